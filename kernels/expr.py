@@ -1,0 +1,235 @@
+"""Element-wise formulas. One statement serves both engines: NumPy evaluates it, and kernels are generated from it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from .layout import Array, Dims
+from .tensor import Tensor
+
+
+class Expr:
+    """A node of a formula. Equal formulas are one object, so a shared part is computed once.
+
+    Operands broadcast: each has either all or one of the images, of the channels and of the pixels.
+    """
+
+    op: str
+    args: tuple[Expr, ...]
+    data: Any
+    dims: Dims
+
+    __slots__ = ("__weakref__", "args", "data", "dims", "op")
+    __array_ufunc__ = None  # so that `numpy_scalar * expr` reaches __rmul__
+    _known: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
+    _lock = threading.Lock()
+
+    def __new__(cls, op: str, *operands: Operand, data: Hashable = None, dims: Dims | None = None) -> Expr:
+        args = tuple(map(as_expr, operands))
+        dims = dims or Dims(*map(max, zip(Dims(), *(arg.dims for arg in args), strict=True)))
+        key = (op, tuple(map(id, args)), data, dims)
+        with cls._lock:
+            self = cls._known.get(key)
+            if self is None:
+                self = cls._known[key] = super().__new__(cls)
+                self.op, self.args, self.data, self.dims = op, args, data, dims
+        return self
+
+    def __add__(self, other: Operand) -> Expr:
+        return self if _equals(other, 0) else Expr("add", self, other)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return self if _equals(other, 1) else Expr("multiply", self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __sub__(self, other: Operand) -> Expr:
+        return Expr("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Expr:
+        return Expr("subtract", other, self)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return self if _equals(other, 1) else Expr("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Expr:
+        return Expr("divide", other, self)
+
+    def __neg__(self) -> Expr:
+        return self * -1
+
+    def __gt__(self, other: Operand) -> Expr:
+        return Expr("greater", self, other)
+
+    def __lt__(self, other: Operand) -> Expr:
+        return Expr("greater", other, self)
+
+    def __ge__(self, other: Operand) -> Expr:
+        return Expr("greater_equal", self, other)
+
+    def __le__(self, other: Operand) -> Expr:
+        return Expr("greater_equal", other, self)
+
+    def __and__(self, other: Expr) -> Expr:
+        return Expr("logical_and", self, other)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a formula has no truth value; use where()")
+
+    def __pow__(self, exponent: float) -> Expr:
+        """For a positive base. Multiples of a quarter use square roots, which are faster and more exact."""
+        if exponent < 0:
+            return 1 / self**-exponent
+        if exponent * 4 % 1 or not 0 < exponent <= 4:
+            return exp(log(self) * exponent)
+        whole, quarters = divmod(int(exponent * 4), 4)
+        first, *rest = [self] * whole + [sqrt(self)] * (quarters // 2) + [sqrt(sqrt(self))] * (quarters % 2)
+        for factor in rest:
+            first *= factor
+        return first
+
+    def nodes(self) -> Iterator[Expr]:
+        """Every part once, operands first."""
+        seen: set[Expr] = set()
+
+        def visit(node: Expr) -> Iterator[Expr]:
+            if node not in seen:
+                seen.add(node)
+                for arg in node.args:
+                    yield from visit(arg)
+                yield node
+
+        return visit(self)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """What the formula reads."""
+        return [node.data for node in self.nodes() if isinstance(node.data, Tensor)]
+
+    def replace(self, parts: Mapping[Expr, Expr]) -> Expr:
+        """The formula with each outermost part found in `parts` exchanged."""
+        done: dict[Expr, Expr] = {}
+
+        def visit(node: Expr) -> Expr:
+            if node in parts:
+                return parts[node]
+            if node.args and node not in done:
+                done[node] = Expr(node.op, *map(visit, node.args), data=node.data)
+            return done.get(node, node)
+
+        return visit(self)
+
+
+Operand = Expr | float
+
+
+def as_expr(value: Operand) -> Expr:
+    return value if isinstance(value, Expr) else Expr("constant", data=float(value))
+
+
+def _equals(value: Operand, number: float) -> bool:
+    return not isinstance(value, Expr) and value == number
+
+
+def where(condition: Expr, yes: Operand, no: Operand) -> Expr:
+    return Expr("where", condition, yes, no)
+
+
+def equal(a: Operand, b: Operand) -> Expr:
+    return Expr("equal", a, b)
+
+
+def maximum(a: Expr, b: Operand) -> Expr:
+    """The larger; `a` if either is NaN."""
+    return where(a < b, b, a)
+
+
+def minimum(a: Expr, b: Operand) -> Expr:
+    """The smaller; `a` if either is NaN."""
+    return where(a > b, b, a)
+
+
+def sign(x: Expr) -> Expr:
+    return where(x > 0, 1, where(x < 0, -1, 0))
+
+
+def sqrt(x: Expr) -> Expr:
+    return Expr("sqrt", x)
+
+
+def floor(x: Expr) -> Expr:
+    return Expr("floor", x)
+
+
+def exp(x: Expr) -> Expr:
+    return Expr("exp", x)
+
+
+def log(x: Expr) -> Expr:
+    return Expr("log", x)
+
+
+def tanh(x: Expr) -> Expr:
+    return Expr("tanh", x)
+
+
+def double(x: Expr) -> Expr:
+    """`x` in float64, and with it everything computed from it until that is stored."""
+    return Expr("float64", x)
+
+
+def load(tensor: Tensor) -> Expr:
+    return Expr("load", data=tensor, dims=tensor.dims)
+
+
+def total(tensor: Tensor) -> Expr:
+    """The sum of a tensor's images, added in order."""
+    return Expr("total", data=tensor, dims=tensor.dims._replace(n=1))
+
+
+def result(dims: Dims) -> Expr:
+    """The value that a kernel has just computed, in the formulas that finish it."""
+    return Expr("result", dims=dims)
+
+
+def channel_index(count: int) -> Expr:
+    return Expr("channel", dims=Dims(c=count))
+
+
+def pixel_index(h: int, w: int) -> Expr:
+    return Expr("pixel", dims=Dims(h=h, w=w))
+
+
+def survives(key: Tensor, dims: Dims, threshold: int) -> Expr:
+    """Whether each element's draw reaches `threshold`. `key` holds a `random.Key`."""
+    return Expr("greater_equal", Expr("draw", data=key, dims=dims), Expr("word", data=threshold))
+
+
+class _Given:
+    """An array, told apart by identity."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+
+def given(array: Array) -> Expr:
+    """A NumPy array as the operand of a formula to `evaluate`."""
+    return Expr("given", data=_Given(array))
+
+
+def evaluate(formula: Expr) -> Array:
+    """Compute a formula of `given` arrays with NumPy."""
+    values: dict[Expr, Any] = {}
+    with np.errstate(all="ignore"):  # where() computes both of its sides
+        for node in formula.nodes():
+            if node.args:
+                function: Callable[..., Any] = getattr(np, node.op)
+                values[node] = function(*(values[arg] for arg in node.args))
+            else:
+                values[node] = node.data.array if node.op == "given" else node.data
+    return np.asarray(values[formula])
