@@ -1,0 +1,72 @@
+"""How we tell users that something is wrong with their input: where, why, and what to do."""
+
+import difflib
+import functools
+import logging
+import os
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from . import caffe_pb2 as pb
+
+Located: TypeAlias = pb.NodeParameter | pb.NetParameter | pb.SolverParameter
+Place: TypeAlias = Located | str | os.PathLike[str] | None
+
+
+class DemitasseError(Exception):
+    """Input that we cannot use. Any other exception is a bug of ours.
+
+    `at` is the message or the file at fault. `field` narrows a message down to the line of one of its fields:
+    "convolution_param.stride", or "bottom[1]" for the second bottom.
+    """
+
+    def __init__(
+        self,
+        cause: str,
+        *,
+        at: Place = None,
+        field: str | None = None,
+        line: int | None = None,
+        found: str | None = None,
+        expected: str | None = None,
+        fix: str | None = None,
+    ) -> None:
+        self.cause, self.found, self.expected, self.fix = cause, found, expected, fix
+        details = {"found:": found, "expected:": expected, "fix:": fix}
+        lines = [f"  {label:<9} {text}" for label, text in details.items() if text]
+        super().__init__("\n".join([locate(cause, at=at, field=field, line=line), *lines]))
+
+
+def locate(text: str, *, at: Place, field: str | None = None, line: int | None = None) -> str:
+    """Put `file:line: layer "name" (Type): ` before the text, or as much of that as is known."""
+    layer = ""
+    if isinstance(at, Located):
+        file, line = at.origin.file, line or _line_of(at.origin, field or "")
+        if isinstance(at, pb.NodeParameter):
+            layer = f'layer "{at.name}"' + (f" ({at.type})" if at.type else "")
+    else:
+        file = os.fspath(at or "")
+    if line:
+        file = f"{file}:{line}" if file else f"line {line}"
+    return ": ".join(part for part in (file, layer, text) if part)
+
+
+def _line_of(origin: pb.Origin, field: str) -> int:
+    """A field that was left out is blamed on the nearest block around it."""
+    field = field.replace("[0]", "")
+    while field and field not in origin.field_lines:
+        field = field[: max(field.rfind("."), field.rfind("["), 0)]
+    return origin.field_lines.get(field, origin.line)
+
+
+def did_you_mean(word: str, candidates: Iterable[str]) -> str | None:
+    """Return the candidate that `word` is probably a misspelling of, whatever its letter case."""
+    by_folded = {candidate.casefold(): candidate for candidate in candidates}
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)
+    return by_folded[matches[0]] if matches else None
+
+
+@functools.cache
+def notice(text: str) -> None:
+    """Warn in one line, once for each distinct text. `notice.cache_clear()` forgets what was said."""
+    logging.getLogger("demitasse").warning("%s", text)

@@ -1,0 +1,37 @@
+"""Keeping the reader's notes on files and lines out of what we write."""
+
+import copy
+from collections.abc import Iterator
+from typing import TypeVar
+
+from google.protobuf.message import Message
+
+from . import caffe_pb2 as pb
+
+M = TypeVar("M", bound=Message)
+
+
+def without_origins(message: M) -> M:
+    """Return the message with no `origin` in it, copying only if needed: weights are large and have none."""
+    if any(_located(message)):
+        message = copy.deepcopy(message)
+        for part in _located(message):
+            part.ClearField("origin")
+    return message
+
+
+def nets_in(solver: pb.SolverParameter) -> list[pb.NetParameter]:
+    """The nets that are written out inside a solver."""
+    single = [getattr(solver, name) for name in ("net_param", "train_net_param") if solver.HasField(name)]
+    return [*single, *solver.test_net_param]
+
+
+def _located(message: Message) -> Iterator[Message]:
+    if "origin" in message.DESCRIPTOR.fields_by_name and message.HasField("origin"):
+        yield message
+    if isinstance(message, pb.SolverParameter):
+        for net in nets_in(message):
+            yield from _located(net)
+    elif isinstance(message, pb.NetParameter):
+        for node in (*message.layer, *message.layers):
+            yield from _located(node)
