@@ -39,7 +39,8 @@ def _parses(content: bytes, message: Message) -> bool:
         return False
     # Messages carry no signature, but another kind of message soon uses a known number with the wrong wire type.
     known = message.DESCRIPTOR.fields_by_number
-    return bool(message.ListFields()) and not any(field.field_number in known for field in UnknownFieldSet(message))
+    unknown = UnknownFieldSet(message)
+    return bool(message.ListFields()) and not any(unknown[i].field_number in known for i in range(len(unknown)))
 
 
 def read_weights(path: StrPath) -> dict[str, list[pb.BlobProto]]:

@@ -1,5 +1,6 @@
 """Changing one field of a message from the command line."""
 
+import os
 import re
 
 from google.protobuf import text_encoding
@@ -45,6 +46,8 @@ def _assign(message: Message, path: str, value: str) -> None:
         change = parse(f"{name}: {_as_text(spec, value)}", type(message)(), "")
         if hasattr(change, "origin"):
             change.ClearField("origin")
+        if any(field.name != name for field, _ in change.ListFields()):
+            raise DemitasseError("that is more than one field", fix="set each on its own")
         message.ClearField(name)
         message.MergeFrom(change)
     elif spec.message_type is None or spec.is_repeated:
@@ -58,5 +61,5 @@ def _as_text(spec: Descriptor, value: str) -> str:
         value = value[1:-1].strip()
     if spec.type == spec.TYPE_STRING and not value.startswith(('"', "'")):
         items = [item.strip() for item in value.split(",") if item] if spec.is_repeated else [value]
-        value = ", ".join(f'"{text_encoding.CEscape(item, as_utf8=True)}"' for item in items)
+        value = ", ".join(f'"{text_encoding.CEscape(os.fsencode(item), as_utf8=False)}"' for item in items)
     return f"[{value}]" if spec.is_repeated else value

@@ -35,7 +35,9 @@ class Unknown:
     top_level: bool = False
 
     def __str__(self) -> str:
-        guess = did_you_mean(self.name, self.candidates)
+        # Compared without the ending that so many fields share, which would make any two look alike.
+        by_stem = {name.removesuffix("_param"): name for name in self.candidates}
+        guess = by_stem.get(did_you_mean(self.name.removesuffix("_param"), by_stem) or "")
         return f'"{self.name}" in {self.owner}' + (f' (did you mean "{guess}"?)' if guess else "")
 
 
@@ -77,6 +79,8 @@ class Scan:
         name = self._take()
         if name.kind != "word" or not name.text.isidentifier():
             fix = "remove it, or add the { that it closes" if name.text == "}" else None
+            if name.text[0].isdigit():
+                fix = "write a decimal with a point, as in 0.5, and a list in brackets, as in [3, 5]"
             raise self._error(name, f"expected a field name at column {name.column}, found {name}", fix)
         spec = self._look_up(block, name)
         if not self._skip(":") and self._token.text not in (*_CLOSERS, "["):

@@ -50,7 +50,7 @@ def parse(text: str, message: M, file: str) -> M:
             f"bad value at column {error.GetColumn()}: {cause}", at=file, line=error.GetLine()
         ) from None
     for route, origin in scan.origins.items():
-        part = message
+        part: Message = message
         for name, index in route:
             value = getattr(part, name)
             part = value if isinstance(value, Message) else value[index]
