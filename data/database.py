@@ -1,0 +1,76 @@
+"""Reading an LMDB database by record number."""
+
+import contextlib
+import itertools
+import threading
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..proto import DemitasseError
+
+
+class Lmdb:
+    """A database opened without its lock file, so that read-only and network folders work."""
+
+    def __init__(self, file: Path) -> None:
+        import lmdb
+
+        self._file, self._failure = file, lmdb.Error
+        with self._errors():
+            self._environment = lmdb.open(str(file), subdir=False, readonly=True, lock=False)
+        statistics = self._environment.stat()
+        self.size: int = statistics["entries"]
+        # Touching a mapped page past the end of the file would kill the process.
+        found, expected = file.stat().st_size, (self._environment.info()["last_pgno"] + 1) * statistics["psize"]
+        if found < expected:
+            self._environment.close()
+            raise DemitasseError(
+                "the database is cut short", at=file, found=f"{found} bytes", expected=f"{expected} bytes"
+            )
+        self._keys: list[bytes] = []
+
+    def key(self, index: int) -> bytes:
+        """The key of a record that has been read."""
+        return self._keys[index]
+
+    def values(self, indices: list[int]) -> list[bytes]:
+        """The values of these records."""
+        with self._errors(), self._environment.begin() as transaction:
+            cursor = transaction.cursor()
+            self._list_keys(cursor, max(indices) + 1)
+            pairs = cursor.getmulti([self._keys[index] for index in indices if index < len(self._keys)])
+        if len(pairs) != len(indices):
+            raise DemitasseError("the database is damaged, or was changed while in use", at=self._file)
+        return [value for _, value in pairs]
+
+    def _list_keys(self, cursor: Any, count: int) -> None:
+        """List keys only as far as needed, so that an unshuffled run starts without a pass over the disk."""
+        start = max(len(self._keys) - 1, 0)
+        if count > len(self._keys) and (not self._keys or cursor.set_key(self._keys[start])):
+            keys = list(itertools.islice(cursor.iternext(values=False), count - start))
+            # One assignment to a slice: threads that list the same keys at once cannot spoil it.
+            self._keys[start : start + len(keys)] = keys
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except self._failure as error:
+            cause = str(error).removeprefix(f"{self._file}: ")
+            fix = "close() the handle that your script got from lmdb.open" if "already open" in cause else None
+            raise DemitasseError(f"cannot read the database: {cause}", at=self._file, fix=fix) from None
+
+
+_open: weakref.WeakValueDictionary[tuple[int, int], Lmdb] = weakref.WeakValueDictionary()
+_opening = threading.Lock()
+
+
+def open_lmdb(file: Path) -> Lmdb:
+    """Share one handle among a database's readers, because the library refuses to open it twice."""
+    status = file.stat()
+    identity = (status.st_dev, status.st_ino)  # Not the path: a database may be rebuilt under the same name.
+    with _opening:
+        database = _open[identity] = _open.get(identity) or Lmdb(file)
+    return database
