@@ -48,4 +48,4 @@ class Order:
         x: Array = counters.astype(np.uint64) * 0x9E3779B97F4A7C15 + np.uint64(self._key(purpose))
         x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
         x = (x ^ (x >> 27)) * 0x94D049BB133111EB
-        return x ^ (x >> 31)
+        return np.asarray(x ^ (x >> 31))

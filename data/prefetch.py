@@ -32,7 +32,9 @@ class Prefetcher(Generic[K, V]):
         if self._process != os.getpid():  # Threads do not survive a fork.
             self._reset()
         earlier = self._pending
-        self._pending = {k: earlier.pop(k, None) or self._worker.submit(self._load, k) for k in (key, *upcoming)}
+        self._pending = {
+            k: earlier.pop(k) if k in earlier else self._worker.submit(self._load, k) for k in (key, *upcoming)
+        }
         for unwanted in earlier.values():
             unwanted.cancel()
         return self._pending.pop(key).result()
