@@ -4,11 +4,16 @@ import contextlib
 import itertools
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ..proto import DemitasseError
+
+_handles: dict[tuple[int, int], Any] = {}
+_readers: Counter[tuple[int, int]] = Counter()
+_lock = threading.RLock()  # The garbage collector may release a handle while this thread opens another.
 
 
 class Lmdb:
@@ -19,13 +24,12 @@ class Lmdb:
 
         self._file, self._failure = file, lmdb.Error
         with self._errors():
-            self._environment = lmdb.open(str(file), subdir=False, readonly=True, lock=False)
+            self._environment = _shared_handle(file, self)
         statistics = self._environment.stat()
         self.size: int = statistics["entries"]
         # Touching a mapped page past the end of the file would kill the process.
         found, expected = file.stat().st_size, (self._environment.info()["last_pgno"] + 1) * statistics["psize"]
         if found < expected:
-            self._environment.close()
             raise DemitasseError(
                 "the database is cut short", at=file, found=f"{found} bytes", expected=f"{expected} bytes"
             )
@@ -63,14 +67,25 @@ class Lmdb:
             raise DemitasseError(f"cannot read the database: {cause}", at=self._file, fix=fix) from None
 
 
-_open: weakref.WeakValueDictionary[tuple[int, int], Lmdb] = weakref.WeakValueDictionary()
-_opening = threading.Lock()
+def _shared_handle(file: Path, reader: object) -> Any:
+    """The one handle on a database, open while any reader lives. The library refuses to open a second."""
+    import lmdb
 
-
-def open_lmdb(file: Path) -> Lmdb:
-    """Share one handle among a database's readers, because the library refuses to open it twice."""
     status = file.stat()
     identity = (status.st_dev, status.st_ino)  # Not the path: a database may be rebuilt under the same name.
-    with _opening:
-        database = _open[identity] = _open.get(identity) or Lmdb(file)
-    return database
+    with _lock:
+        _readers[identity] += 1
+        weakref.finalize(reader, _release, identity)
+        if identity not in _handles:
+            _handles[identity] = lmdb.open(str(file), subdir=False, readonly=True, lock=False)
+        return _handles[identity]
+
+
+def _release(identity: tuple[int, int]) -> None:
+    # The last reader may die on a prefetch thread just as a new one opens, so closing takes the lock too.
+    with _lock:
+        _readers[identity] -= 1
+        if not _readers[identity]:
+            del _readers[identity]
+            if identity in _handles:
+                _handles.pop(identity).close()

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from ..proto import DemitasseError, resolve_path
 from ..proto import caffe_pb2 as pb
-from .database import open_lmdb
+from .database import Lmdb
 from .images import decode
 from .source import Array, Images, Indices
 
@@ -19,7 +19,7 @@ class Records:
     def __init__(self, node: pb.NodeParameter) -> None:
         self._node = node
         self._path = resolve_path(node.data_param.source, node, "data_param.source")
-        self._database = open_lmdb(_lmdb_file(self._path, node))
+        self._database = Lmdb(_lmdb_file(self._path, node))
         self.size = self._database.size
         color = node.transform_param.force_color or node.data_param.force_encoded_color
         self._color = False if node.transform_param.force_gray else color or None

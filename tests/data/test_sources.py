@@ -86,6 +86,11 @@ def test_a_database_opens_twice_and_without_a_lock():
     assert os.listdir("db") == ["data.mdb"]
 
 
+def test_a_database_reopens_while_a_dropped_feed_lets_go_of_it():
+    write_lmdb("db", [DOT])
+    assert {database().next()[0].item() for _ in range(200)} == {7}
+
+
 def test_a_rebuilt_database_is_read_afresh():
     write_lmdb("db", [DOT])
     old = database()
