@@ -119,7 +119,7 @@ class Expr:
             if node in parts:
                 return parts[node]
             if node.args and node not in done:
-                done[node] = Expr(node.op, *map(visit, node.args), data=node.data)
+                done[node] = Expr(node.op, *map(visit, node.args), data=node.data, dims=node.dims)
             return done.get(node, node)
 
         return visit(self)
@@ -192,17 +192,17 @@ def total(tensor: Tensor) -> Expr:
     return Expr("total", data=tensor, dims=tensor.dims._replace(n=1))
 
 
-def result(dims: Dims) -> Expr:
-    """The value that a kernel has just computed, in the formulas that finish it."""
-    return Expr("result", dims=dims)
+def broadcast(x: Expr, dims: Dims) -> Expr:
+    return x if x.dims == dims else Expr("positive", x, dims=dims)
+
+
+def result(dims: Dims, index: int = 0) -> Expr:
+    """A value that a kernel has just computed, in the formulas that finish it."""
+    return Expr("result", data=index, dims=dims)
 
 
 def channel_index(count: int) -> Expr:
     return Expr("channel", dims=Dims(c=count))
-
-
-def pixel_index(h: int, w: int) -> Expr:
-    return Expr("pixel", dims=Dims(h=h, w=w))
 
 
 def survives(key: Tensor, dims: Dims, threshold: int) -> Expr:

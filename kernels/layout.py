@@ -133,7 +133,7 @@ class Matrix(Layout):
     @property
     def dims(self) -> Dims:
         outputs, inputs = self.shape[::-1] if self.transposed else self.shape
-        return Dims(c=outputs, h=round_up(self.channels) * inputs // self.channels)
+        return Dims(c=round_up(outputs), h=round_up(self.channels) * inputs // self.channels)
 
     @property
     def stored(self) -> Shape:
@@ -149,7 +149,7 @@ class Matrix(Layout):
             _unblock(np.moveaxis(panel, -1, 0)[: len(rows)], rows)
 
     def _panels(self, array: Array, buffer: Array) -> list[tuple[Array, Array]]:
-        rows = (array.T if self.transposed else array).reshape(self.dims.c, self.channels, -1)
+        rows = (array.T if self.transposed else array).reshape(-1, self.channels, self.stored[2])
         return [(rows[i * BLOCK : (i + 1) * BLOCK], panel) for i, panel in enumerate(buffer)]
 
 

@@ -1,0 +1,1 @@
+"""Convolution's three passes. `passes` chooses among the kernels."""

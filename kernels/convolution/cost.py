@@ -1,0 +1,47 @@
+"""Estimates in cycles, by which tilings and algorithms are chosen. They never depend on a clock."""
+
+from __future__ import annotations
+
+from ..kernel import Machine
+from ..layout import BLOCK, ceil_div
+
+LINE = 4 * BLOCK
+
+# Cycles for one line, measured on Zen 3; they only have to rank the choices.
+STAGE = 8.0
+"""Through a formula, between memory and scratch."""
+FAR = 3.0
+"""Streamed from beyond the second-level cache, beside arithmetic."""
+MEMORY = 12.0
+"""Streamed from main memory."""
+
+TILE = 30.0
+"""Starting and storing a register tile."""
+TASK = 500.0
+"""Claiming a task and warming up to it."""
+
+SHARED_CACHE = 4 << 20
+"""The part of the last-level cache that a core can count on."""
+
+
+def streaming(size: float, machine: Machine) -> float:
+    """Cycles lost in one sweep over `size` bytes that a core sweeps again and again."""
+    return size / LINE * (0 if size <= machine.target.l2 / 2 else FAR if size <= SHARED_CACHE else MEMORY)
+
+
+def products(rows: int, depth: int, channels: float, width: int, machine: Machine) -> float:
+    """A matrix product, in whole register tiles `width` channels wide."""
+    height = tile_height(rows, machine.target.rows(width))
+    chains = height * ceil_div(width, machine.target.lanes)
+    step = max(chains, 8) / 2  # two units, each with a latency of four
+    return ceil_div(rows, height) * channels / width * (depth * step + TILE)
+
+
+def tile_height(rows: int, most: int) -> int:
+    """The lowest tile that needs no more tiles than the highest does."""
+    return ceil_div(rows, ceil_div(rows, most))
+
+
+def elapsed(tasks: int, cycles: float, machine: Machine) -> float:
+    """Whole rounds of tasks. Cores are never equally fast, so part of a task is lost at the end."""
+    return (ceil_div(tasks, machine.threads) + (0.15 if machine.threads > 1 else 0)) * (cycles + TASK)

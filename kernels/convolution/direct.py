@@ -1,0 +1,169 @@
+"""Direct convolution: the forward pass and, with a reversed geometry and transposed weights, the data gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from ..access import Task, Writer
+from ..bands import Band, Bands, Sheet, Span, portion
+from ..dsl import Index, Pointer, least, unravel
+from ..expr import Expr
+from ..kernel import Kernel, Machine
+from ..layout import BLOCK, Dims, ceil_div
+from ..prefetch import Prefetcher, prefetch_source
+from ..tensor import Tensor
+from . import cost
+from .geometry import Geometry, Strips
+from .tile import SLACK, Step, Strip, Tile, tiles
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A task takes one band and some strips of one group, staging `chunk` blocks of its input at a time."""
+
+    geometry: Geometry
+    bands: Bands
+    strips: Strips
+    chunk: int
+
+    @staticmethod
+    def options(geometry: Geometry, machine: Machine) -> Iterator[Tiling]:
+        for bands in Bands.options(geometry.n, geometry.window.down.steps):
+            block_bytes = 4 * geometry.window.sheet(bands.images, bands.rows, min(geometry.inputs, BLOCK)).size
+            fitting = machine.target.l2 * 2 // 5 // block_bytes  # the rest is for weights and what is prefetched
+            if fitting or bands.images * bands.rows == 1:
+                chunk = ceil_div(geometry.in_blocks, ceil_div(geometry.in_blocks, max(fitting, 1)))
+                for strips in Strips.options(geometry.outputs, machine.target):
+                    yield Tiling(geometry, bands, strips, chunk)
+
+    @property
+    def tasks(self) -> int:
+        return self.bands.count * self.geometry.groups * self.strips.splits
+
+    @property
+    def chunks(self) -> int:
+        return ceil_div(self.geometry.in_blocks, self.chunk)
+
+    @property
+    def steps(self) -> int:
+        return self.bands.images * self.bands.rows * self.geometry.window.across.steps
+
+    @property
+    def source(self) -> Sheet:
+        return self.geometry.window.sheet(self.bands.images, self.bands.rows, min(self.geometry.inputs, BLOCK))
+
+    @property
+    def results(self) -> Sheet:
+        down, across = self.geometry.window
+        return Sheet(self.bands.images, self.bands.rows * down.period, across.steps * across.period)
+
+    def cycles(self, machine: Machine) -> float:
+        g, strips = self.geometry, self.strips
+        depth = g.window.taps * g.inputs
+        weights, panel = 4 * depth * strips.channels, 4 * self.results.size * strips.widest
+        each = self.chunks * cost.products(self.steps, depth // self.chunks, strips.channels, strips.typical, machine)
+        each += self.source.size / self.source.pitch * g.in_blocks * cost.STAGE
+        each += cost.streaming(weights * strips.splits * g.groups, machine) / (strips.splits * g.groups)
+        if self.chunks > 1:
+            each += (self.chunks - 1) * 2 * cost.streaming(2 * panel * strips.each, machine) / 2
+        if panel > machine.target.l1 / 2 * strips.widest:
+            each += panel * strips.each / cost.LINE
+        return cost.elapsed(self.tasks, each, machine)
+
+
+@dataclass(frozen=True)
+class Direct(Kernel):
+    """A task stages its band with padding, so the tiles see neither edges nor strides between planes."""
+
+    source: Expr
+    weights: Tensor
+    tiling: Tiling
+
+    @property
+    def dims(self) -> Dims:
+        return self.tiling.geometry.result_dims
+
+    @property
+    def tasks(self) -> int:
+        return self.tiling.tasks
+
+    @property
+    def pieces(self) -> int:
+        return self.tiling.bands.count
+
+    def emit(self, k: Task, task: Index, out: Writer) -> None:
+        t, g = self.tiling, self.tiling.geometry
+        piece, group, split = unravel(task, g.groups, t.strips.splits)
+        band, result_band = t.bands[piece], g.window.results(t.bands[piece])
+        staged = k.scratch(t.chunk * t.source.spacing + SLACK * BLOCK)
+        pitch = t.results.spacing + SLACK * BLOCK
+        panels = k.scratch(pitch * (t.strips.blocks if t.chunks > 1 else t.strips.widest))
+        tile_count = ceil_div(t.steps, k.target.rows(t.strips.typical)) * g.window.down.period * g.window.across.period
+
+        for chunk in k.range(t.chunks):
+            first, blocks = portion(chunk, t.chunk, g.in_blocks)
+            for block in k.range(blocks):
+                at = staged + block * t.source.spacing
+                t.source.fill(k, at, self.source, group * g.in_blocks + first + block, *g.window.spans(band))
+            next_source = self._next_source(k, task * t.chunks + chunk + 1, tile_count * t.strips.each)
+            for block, channels in t.strips.of(k, split):
+                out_block, last = group * g.out_blocks + block, chunk >= t.chunks - 1
+                panel = Strip(panels + ((block - t.strips.first_block(split)) * pitch if t.chunks > 1 else 0), pitch)
+                region = Span(band.image, t.bands.images), Span(out_block, ceil_div(channels, BLOCK))
+                results = Prefetcher(k, out.streams, *region, Span(result_band.row, t.results.rows), tile_count)
+                for _ in self._multiply(k, band, staged, panel, out_block, channels, chunk):
+                    next_source.step()
+                    with k.when(last):
+                        results.step()
+                with k.when(last):
+                    for i in k.range(ceil_div(channels, BLOCK)):
+                        t.results.drain(k, panel.start + i * pitch, out, out_block + i, result_band, piece)
+
+    def _multiply(
+        self, k: Task, band: Band, staged: Pointer, panel: Strip, out_block: Index, channels: int, chunk: Index
+    ) -> Iterator[None]:
+        """Add a chunk's products to the panel of a strip. Yields in the loop over tiles."""
+        t, g = self.tiling, self.tiling.geometry
+        (down, across), source = g.window, t.source
+        first, blocks = portion(chunk, t.chunk, g.in_blocks)
+        whole, odd = divmod(g.inputs, BLOCK)
+        whole_here = least(blocks, whole - first) if odd else blocks
+        tap, filters = g.inputs * BLOCK, g.window.taps * g.inputs * BLOCK
+        linear = all(axis.extent == axis.period == 1 for axis in g.window)
+        streamed = self.weights.nbytes > k.target.l2 // 2
+
+        for (i, r), (j, s) in product(enumerate(down.phases), enumerate(across.phases)):
+            weights = k.base[self.weights] + out_block * filters + first * BLOCK * BLOCK
+            weights += (r.first * across.kernel + s.first) * tap
+            taps = [
+                Step(r.turns, r.advance * source.columns * source.pitch, r.step * across.kernel * tap),
+                Step(s.turns, s.advance * source.pitch, s.step * tap),
+            ]
+            for number, steps in tiles(k, band.images * band.rows * across.steps, t.steps, channels, overrun=linear):
+                yield
+                a, places = [], []
+                for step in steps:
+                    image, row, column = (0, 0, step) if linear else t.bands.unravel(step, across.steps)
+                    a.append(staged + source.offset(image, row * down.pace + r.offset, column * across.pace + s.offset))
+                    place = t.results.offset(image, row * down.period + i, column * across.period + j)
+                    places.append(Strip(panel.start + place, panel.pitch))
+                # Each of the first few tiles fetches its share of the next strip's weights.
+                ahead = ceil_div(channels, BLOCK) * filters + number % 4 * BLOCK if streamed else None
+                tile = Tile(k, places, channels, resume=chunk > 0)
+                if whole and r.turns * s.turns:
+                    walk = [*taps, Step(whole_here, source.spacing, BLOCK * BLOCK), Step(BLOCK, 1, BLOCK)]
+                    tile.add(a, Strip(weights, filters), walk, ahead=ahead)
+                if odd and r.turns * s.turns:
+                    with k.when(chunk >= t.chunks - 1):
+                        rest = Strip(weights + whole_here * BLOCK * BLOCK, filters)
+                        tile.add([row + whole_here * source.spacing for row in a], rest, [*taps, Step(odd, 1, BLOCK)])
+                tile.store()
+
+    def _next_source(self, k: Task, turn: Index, steps: int) -> Prefetcher:
+        """What this thread will most likely stage next; `turn` counts the chunks of all tasks."""
+        t, g = self.tiling, self.tiling.geometry
+        piece, group, _, chunk = unravel(turn, g.groups, t.strips.splits, t.chunks)
+        blocks = Span(group * g.in_blocks + chunk * t.chunk, t.chunk)
+        return prefetch_source(k, self.source, g.window, t.bands, piece, blocks, steps)

@@ -1,0 +1,118 @@
+"""The shape of a convolution, and how its output channels are cut for register tiles and tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ..access import Task
+from ..bands import even_sizes
+from ..dsl import Index, least
+from ..layout import BLOCK, Dims, ceil_div, round_up
+from ..target import Target
+from ..window import Window
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """`inputs` and `outputs` count the channels of one group."""
+
+    n: int
+    groups: int
+    inputs: int
+    outputs: int
+    window: Window
+
+    def reversed(self) -> Geometry:
+        """The convolution that gives the data gradient."""
+        window = Window(*(replace(axis, backward=True) for axis in self.window))
+        return Geometry(self.n, self.groups, self.outputs, self.inputs, window)
+
+    @property
+    def lanewise(self) -> bool:
+        """Groups so narrow that several share a block, where each lane needs only lanes beside it."""
+        return self.groups > 1 and self.inputs == self.outputs and self.inputs in (1, 2, 4, 8)
+
+    @property
+    def in_blocks(self) -> int:
+        return ceil_div(self.inputs, BLOCK)
+
+    @property
+    def out_blocks(self) -> int:
+        return ceil_div(self.outputs, BLOCK)
+
+    @property
+    def result_dims(self) -> Dims:
+        """Unless lane-wise, each group starts a new block."""
+        each = self.outputs if self.groups == 1 or self.lanewise else round_up(self.outputs)
+        return Dims(self.n, self.groups * each, self.window.down.results, self.window.across.results)
+
+    @property
+    def weight_dims(self) -> Dims:
+        return Dims(c=round_up(self.result_dims.c), h=self.window.taps * self.inputs)
+
+
+@dataclass(frozen=True)
+class Strips:
+    """A group's output channels as `whole` strips of `width` and a `tail`, with `each` strips to a task."""
+
+    width: int
+    whole: int
+    tail: int
+    each: int
+
+    @staticmethod
+    def options(channels: int, target: Target) -> list[Strips]:
+        whole, tail = divmod(round_up(channels, target.lanes), target.strip)
+        if whole and tail == target.lanes:  # a tile one vector wide would be bound by its loads
+            whole, tail = whole - 1, tail + target.strip
+        return [Strips(target.strip, whole, tail, each) for each in even_sizes(whole + bool(tail))]
+
+    @property
+    def count(self) -> int:
+        return self.whole + bool(self.tail)
+
+    @property
+    def splits(self) -> int:
+        return ceil_div(self.count, self.each)
+
+    @property
+    def widest(self) -> int:
+        """Blocks in the widest strip."""
+        return ceil_div(max(self.width * bool(self.whole), self.tail), BLOCK)
+
+    @property
+    def blocks(self) -> int:
+        """The most blocks that a task has."""
+        return (self.each - 1) * (self.width // BLOCK) + self.widest
+
+    @property
+    def typical(self) -> int:
+        return self.width if self.whole else self.tail
+
+    @property
+    def channels(self) -> float:
+        """How many a task multiplies."""
+        return (self.whole * self.width + self.tail) * self.each / self.count
+
+    def first_block(self, split: Index) -> Index:
+        return split * (self.each * self.width // BLOCK)
+
+    def blocks_of(self, k: Task, split: Index, total: int) -> Iterator[Index]:
+        """Loop over a task's blocks, of the group's `total`."""
+        return k.range(self.first_block(split), (k.integer(split) < self.splits - 1).pick(k.integer(self.first_block(split + 1)), total))
+
+    def after(self, k: Task, split: Index, block: Index) -> tuple[Index, Index]:
+        """The first block of the strip that follows in a task, and 1 if that is in the next band."""
+        following = k.integer(block + self.width // BLOCK)
+        inside = following < least(self.first_block(split + 1), self.count * self.width // BLOCK)
+        return inside.pick(following, k.integer(self.first_block(split))), inside.pick(k.integer(0), 1)
+
+    def of(self, k: Task, split: Index) -> Iterator[tuple[Index, int]]:
+        """Loop over a task's strips, giving the first block and the channels of each."""
+        if self.whole:
+            for strip in k.range(split * self.each, least((split + 1) * self.each, self.whole)):
+                yield strip * (self.width // BLOCK), self.width
+        if self.tail:
+            with k.when(split >= self.splits - 1):
+                yield self.whole * (self.width // BLOCK), self.tail

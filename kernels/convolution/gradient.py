@@ -1,0 +1,170 @@
+"""The direct weight gradient: dw[tap, c][k] is the sum over pixels of x[pixel + tap][c] * dy[pixel][k]."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..access import Task, Writer
+from ..bands import Bands, Sheet, Span, even_sizes, portion
+from ..dsl import Index, Pointer, unravel
+from ..expr import Expr
+from ..kernel import Kernel, Machine
+from ..layout import BLOCK, Dims, ceil_div
+from ..prefetch import prefetch_source
+from ..window import Window
+from . import cost
+from .geometry import Geometry, Strips
+from .tile import Step, Strip, Tile, tiles
+
+
+@dataclass(frozen=True)
+class Share:
+    """A task owns `chunk` blocks of one group's inputs by some strips, and sums over one of `parts` runs of bands."""
+
+    geometry: Geometry
+    bands: Bands
+    strips: Strips
+    chunk: int
+    parts: int
+
+    @staticmethod
+    def options(geometry: Geometry, bands: Bands, machine: Machine) -> Iterator[Share]:
+        for chunk in _few(even_sizes(geometry.in_blocks)):
+            for strips in Strips.options(geometry.outputs, machine.target):
+                others = geometry.groups * ceil_div(geometry.in_blocks, chunk) * strips.splits
+                if strips.splits & (strips.splits - 1) == 0 or strips.splits < 8 or strips.each == 1:
+                    for parts in {min(ceil_div(rounds * machine.threads, others), bands.count) for rounds in (1, 4, 8)}:
+                        yield Share(geometry, bands, strips, chunk, parts)
+
+    @property
+    def chunks(self) -> int:
+        return ceil_div(self.geometry.in_blocks, self.chunk)
+
+    @property
+    def channels(self) -> int:
+        return min(self.chunk * BLOCK, self.geometry.inputs)
+
+    @property
+    def tasks(self) -> int:
+        return self.parts * self.geometry.groups * self.chunks * self.strips.splits
+
+    def elapsed(self, per_band: float, per_task: float, machine: Machine) -> float:
+        """Cycles in all, with handing over each task's sums and adding up the parts."""
+        lines = self.geometry.window.taps * self.channels * self.strips.blocks
+        per_task += ceil_div(self.bands.count, self.parts) * per_band + lines * cost.STAGE
+        per_task += lines * 2 * cost.MEMORY if self.parts > 1 else 0
+        return cost.elapsed(self.tasks, per_task, machine)
+
+
+def _few(sizes: list[int]) -> list[int]:
+    return sizes[:4] + sizes[4::2]
+
+
+@dataclass(frozen=True)
+class Gradient(Kernel):
+    """A weight gradient, as one image of partial sums for each part."""
+
+    x: Expr
+    dy: Expr
+    share: Share
+
+    @property
+    def dims(self) -> Dims:
+        return self.share.geometry.weight_dims._replace(n=self.share.parts)
+
+    @property
+    def tasks(self) -> int:
+        return self.share.tasks
+
+    def locate(self, task: Index) -> list[Index]:
+        """Part, group, chunk and split."""
+        return unravel(task, self.share.geometry.groups, self.share.chunks, self.share.strips.splits)
+
+    def run(self, part: Index) -> tuple[Index, Index]:
+        """The first band of a part, and the one after its last."""
+        return part * self.share.bands.count // self.share.parts, (part + 1) * self.share.bands.count // self.share.parts
+
+    def hand_over(self, k: Task, task: Index, out: Writer, block: Index, sums: Pointer) -> None:
+        """Give `out` one block of the task's sums, which lie as [tap][channel][16]."""
+        g, (part, group, chunk, _) = self.share.geometry, self.locate(task)
+        first, channels = portion(chunk, self.share.channels, g.inputs)
+        used = k.constant([float(lane) for lane in range(BLOCK)]) < k.integer(g.outputs - block * BLOCK).to_float().spread()
+        with out.block(group * g.out_blocks + block, 0) as put:
+            for tap in k.range(g.window.taps):
+                for channel in k.range(channels):
+                    value = (sums + (tap * self.share.channels + channel) * BLOCK).load()
+                    put(part, tap * g.inputs + first + channel, used.pick(value, 0.0) if g.outputs % BLOCK else value)
+
+
+class DirectGradient(Gradient):
+    """The band of x stays in the second-level cache, while strips of dy take turns in the first."""
+
+    @staticmethod
+    def options(geometry: Geometry, machine: Machine) -> Iterator[Share]:
+        down, across = geometry.window
+        most_rows = machine.target.l1 // 2 // cost.LINE // across.steps
+        sizes = [bands for bands in Bands.options(geometry.n, down.steps) if bands.images * bands.rows <= most_rows]
+        for bands in sizes[:4] or [Bands(geometry.n, down.steps, 1, 1)]:
+            yield from Share.options(geometry, bands, machine)
+
+    @staticmethod
+    def cycles(share: Share, machine: Machine) -> float:
+        g, bands, strips = share.geometry, share.bands, share.strips
+        rows, depth = g.window.taps * share.channels, bands.images * bands.rows * g.window.across.steps
+        staged = g.window.sheet(bands.images, bands.rows, 1).size * share.chunk
+        each = cost.products(rows, depth, strips.channels, strips.typical, machine)
+        each += (staged + 2 * depth * strips.blocks) * cost.STAGE + cost.streaming(4 * rows * strips.channels, machine)
+        each += strips.each * cost.streaming(staged * 4 * min(g.inputs, BLOCK), machine)
+        return share.elapsed(each, 0, machine)
+
+    @property
+    def title(self) -> str:
+        return "direct weight gradient"
+
+    def emit(self, k: Task, task: Index, out: Writer) -> None:
+        share, g = self.share, self.share.geometry
+        (down, across), bands, strips = g.window, share.bands, share.strips
+        part, group, chunk, split = self.locate(task)
+        first_block, blocks = portion(chunk, share.chunk, g.in_blocks)
+        first_block += group * g.in_blocks
+        x = g.window.sheet(bands.images, bands.rows, min(g.inputs, BLOCK))
+        dy, rows = Sheet(bands.images, bands.rows, across.steps), g.window.taps * share.channels
+        staged_x, staged_dy = k.scratch(share.chunk * x.spacing), k.scratch(strips.widest * dy.spacing)
+        sums = k.scratch(strips.blocks * rows * BLOCK) + strips.first_block(split) * (-rows * BLOCK)
+        tile_count, pointwise = ceil_div(rows, k.target.rows(strips.typical)), Window.pointwise(self.dy.dims)
+
+        def source(row: Index) -> Pointer:
+            r, s, channel = unravel(row, across.kernel, share.channels)
+            block, lane = unravel(channel, BLOCK)
+            return staged_x + (block * x.spacing + x.offset(0, r * down.dilation, s * across.dilation) + lane)
+
+        first, stop = self.run(part)
+        for piece in k.range(first, stop):
+            band = bands[piece]
+            for block in k.range(blocks):
+                x.fill(k, staged_x + block * x.spacing, self.x, first_block + block, *g.window.spans(band))
+            walk = [
+                Step(band.images, x.size // x.images, dy.size // dy.images),
+                Step(band.rows, down.pace * x.columns * x.pitch, dy.columns * BLOCK),
+                Step(across.steps, across.pace * x.pitch, BLOCK),
+            ]
+            own = Span(first_block, share.chunk)
+            next_x = prefetch_source(k, self.x, g.window, bands, piece + 1, own, tile_count * strips.each)
+            for block, channels in strips.of(k, split):
+                for i in k.range(ceil_div(channels, BLOCK)):
+                    at = staged_dy + i * dy.spacing
+                    dy.fill(k, at, self.dy, group * g.out_blocks + block + i, *pointwise.spans(band))
+                following, later = strips.after(k, split, block)
+                region = piece + later, Span(group * g.out_blocks + following, strips.widest)
+                next_dy = prefetch_source(k, self.dy, pointwise, bands, *region, tile_count)
+                for _, members in tiles(k, rows, rows, channels, overrun=False):
+                    next_x.step()
+                    next_dy.step()
+                    places = [Strip(sums + (block * rows + row) * BLOCK, rows * BLOCK) for row in members]
+                    (places[0].start + len(places) * BLOCK).prefetch()
+                    tile = Tile(k, places, channels, resume=piece > first)
+                    tile.add([source(row) for row in members], Strip(staged_dy, dy.spacing), walk)
+                    tile.store()
+        for block in strips.blocks_of(k, split, g.out_blocks):
+            self.hand_over(k, task, out, block, sums + block * rows * BLOCK)

@@ -1,0 +1,103 @@
+"""A convolution's three passes, each on the kernel that the cost model rates fastest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+from operator import itemgetter
+from typing import TypeVar
+
+from ..builder import Builder
+from ..channels import Run
+from ..expr import Expr, total
+from ..kernel import Kernel, Machine
+from ..layout import BLOCK, round_up
+from ..moves import copy_channels
+from ..tensor import Tensor
+from .direct import Direct, Tiling
+from .geometry import Geometry
+from .gradient import DirectGradient, Share
+from .lanewise import Lanewise, LanewiseGradient
+from .transpose import LaneTranspose, Transpose
+from .winograd import Mosaic, Winograd, WinogradGradient, WinogradTiling, WinogradWeights
+
+T = TypeVar("T")
+
+
+class Algorithm(Enum):
+    AUTO = auto()
+    DIRECT = auto()
+    WINOGRAD = auto()
+
+
+def _fastest(direct: list[tuple[float, T]], winograd: list[tuple[float, T]], algorithm: Algorithm) -> T:
+    allowed = {Algorithm.AUTO: direct + winograd, Algorithm.DIRECT: direct, Algorithm.WINOGRAD: winograd}
+    return min(allowed[algorithm], key=itemgetter(0))[1]
+
+
+@lru_cache(maxsize=4096)
+def _tiling(g: Geometry, algorithm: Algorithm, machine: Machine) -> Tiling | WinogradTiling:
+    direct: list[tuple[float, Tiling | WinogradTiling]] = [(t.cycles(machine), t) for t in Tiling.options(g, machine)]
+    return _fastest(direct, [(t.cycles(machine), t) for t in WinogradTiling.options(g, machine)], algorithm)
+
+
+@lru_cache(maxsize=4096)
+def _share(g: Geometry, algorithm: Algorithm, machine: Machine) -> tuple[Share, Mosaic | None]:
+    direct: list[tuple[float, tuple[Share, Mosaic | None]]]
+    direct = [(DirectGradient.cycles(share, machine), (share, None)) for share in DirectGradient.options(g, machine)]
+    winograd = WinogradGradient.options(g, machine)
+    return _fastest(direct, [(WinogradGradient.cycles(*option, machine), option) for option in winograd], algorithm)
+
+
+@dataclass(frozen=True)
+class Passes:
+    """Adds the passes of one convolution to a program. `weights` lie as `layout.Filters` has them."""
+
+    p: Builder
+    geometry: Geometry
+    weights: Tensor
+    algorithm: Algorithm = Algorithm.AUTO
+
+    def forward(self, x: Expr) -> Expr:
+        return self._convolve(x, self.weights, self.geometry)
+
+    def data_gradient(self, dy: Expr) -> Expr:
+        g, weights = self.geometry, self.weights
+        if not (g.lanewise and g.inputs == 1):
+            weights = self.p.run((LaneTranspose if g.lanewise else Transpose)(weights, g)).data
+        return self._convolve(dy, weights, g.reversed())
+
+    def weight_gradient(self, x: Expr, dy: Expr) -> Expr:
+        g, kernel = self.geometry, self._gradient_kernel(self._aligned(x), self._aligned(dy))
+        partial = self.p.run(kernel)
+        return partial if kernel.dims == g.weight_dims else total(partial.data)
+
+    def _gradient_kernel(self, x: Expr, dy: Expr) -> Kernel:
+        if self.geometry.lanewise:
+            return LanewiseGradient.over(x, dy, self.geometry, self.p.machine)
+        share, mosaic = _share(self.geometry, self.algorithm, self.p.machine)
+        return WinogradGradient(x, dy, share, mosaic) if mosaic else DirectGradient(x, dy, share)
+
+    def _convolve(self, source: Expr, weights: Tensor, g: Geometry) -> Expr:
+        p, source = self.p, self._aligned(source)
+        if g.lanewise:
+            return p.run(Lanewise.over(source, weights, g, p.machine))
+        tiling = _tiling(g, self.algorithm, p.machine)
+        if isinstance(tiling, Tiling):
+            results = p.run(Direct(source, weights, tiling))
+        else:
+            results = p.run(Winograd(source, p.run(WinogradWeights(weights, tiling.mosaic)).data, tiling))
+        return self._regrouped(results, g.outputs, round_up(g.outputs), g.outputs)
+
+    def _aligned(self, x: Expr) -> Expr:
+        width = x.dims.c // self.geometry.groups
+        return self._regrouped(self.p.settle(x), width, width, round_up(width))
+
+    def _regrouped(self, x: Expr, width: int, old_pitch: int, new_pitch: int) -> Expr:
+        """Move groups of `width` channels apart, so that each starts a block, or back together."""
+        g = self.geometry
+        if g.groups == 1 or g.lanewise or width % BLOCK == 0:
+            return x
+        runs = [Run(0, group * old_pitch, width, group * new_pitch) for group in range(g.groups)]
+        return copy_channels(self.p, [x], runs, g.groups * new_pitch)

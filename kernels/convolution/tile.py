@@ -1,0 +1,120 @@
+"""The micro-kernel of every matrix product: sums[row][channel] += a[row] * b[channel], along a walk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..access import Task
+from ..dsl import Index, Int, Pointer, Variable, least
+from ..layout import BLOCK
+from .cost import tile_height
+
+UNROLL = 4
+
+
+class Step(NamedTuple):
+    """One loop of a walk, and how far each of its turns moves in a and in b."""
+
+    turns: Index
+    a: int
+    b: int
+
+
+class Strip(NamedTuple):
+    """Channels in memory: `start` for the first sixteen, and `pitch` further for each next sixteen."""
+
+    start: Pointer
+    pitch: int
+
+    def at(self, channel: int) -> Pointer:
+        return self.start + (channel // BLOCK * self.pitch + channel % BLOCK)
+
+
+def tiles(k: Task, rows: Index, most_rows: int, channels: int, *, overrun: bool) -> Iterator[tuple[Index, list[Index]]]:
+    """Loop over register tiles, giving the number and the rows of each.
+
+    The last tile either repeats the last row, or may `overrun` by up to `SLACK` rows into scratch that nothing reads,
+    which lets its rows share one address register.
+    """
+    height = tile_height(most_rows, k.target.rows(channels))
+    exact = isinstance(rows, int) and rows % height == 0
+    for number in k.range((rows + (height - 1)) // height):
+        members = [number * height + i for i in range(height)]
+        yield number, members if overrun or exact else [least(row, rows - 1) for row in members]
+
+
+SLACK = 10
+
+
+class Tile:
+    """Sums held in registers, one row for each of `places`. They start at zero, or as stored if `resume`."""
+
+    def __init__(self, k: Task, places: Sequence[Strip], channels: int, *, resume: Int | bool = False) -> None:
+        self.k, self.places, self.lanes = k, places, k.target.lanes
+        self.columns = range(0, channels, self.lanes)
+        self.sums = [[Variable(k.constant(0.0, self.lanes)) for _ in self.columns] for _ in places]
+        if resume is not False:
+            with k.when(resume):
+                for place, row in zip(places, self.sums, strict=True):
+                    for column, total in zip(self.columns, row, strict=True):
+                        total.value = place.at(column).load(self.lanes)
+
+    def store(self) -> None:
+        for place, row in zip(self.places, self.sums, strict=True):
+            for column, total in zip(self.columns, row, strict=True):
+                place.at(column).store(total.value)
+
+    def add(self, a: Sequence[Pointer], b: Strip, walk: Sequence[Step], *, ahead: Index | None = None) -> None:
+        """Add the products along `walk`, outermost loop first. One line at `b + ahead` is fetched every few steps."""
+        *outer, inner = _merged(walk)
+
+        def descend(loops: Sequence[Step], in_a: Index, in_b: Index) -> None:
+            if loops:
+                for turn in self.k.range(loops[0].turns):
+                    descend(loops[1:], in_a + turn * loops[0].a, in_b + turn * loops[0].b)
+                return
+
+            def unrolled(first: Index, count: int) -> None:
+                at_a, at_b = in_a + first * inner.a, Strip(b.start + (in_b + first * inner.b), b.pitch)
+                if ahead is not None:
+                    for column in range(0, self.columns.stop, BLOCK):
+                        (at_b.at(column) + ahead).prefetch()
+                self._steps([row + at_a for row in a], at_b, inner._replace(turns=count))
+
+            if isinstance(inner.turns, int) and inner.turns < 2 * UNROLL:
+                unrolled(0, inner.turns)
+                return
+            bulk = inner.turns // UNROLL * UNROLL
+            for first in self.k.range(0, bulk, UNROLL):
+                unrolled(first, UNROLL)
+            for first in self.k.range(bulk, inner.turns):
+                unrolled(first, 1)
+
+        descend(outer, 0, 0)
+
+    def _steps(self, a: Sequence[Pointer], b: Strip, step: Step) -> None:
+        assert isinstance(step.turns, int)
+        sums = [[total.value for total in row] for row in self.sums]
+        for turn in range(step.turns):
+            weights = [(b.at(column) + turn * step.b).load(self.lanes) for column in self.columns]
+            for row, source in zip(sums, a, strict=True):
+                x = (source + turn * step.a).scalar().spread(self.lanes)
+                row[:] = [total.plus_product(x, weight) for total, weight in zip(row, weights, strict=True)]
+        for row, values in zip(self.sums, sums, strict=True):
+            for total, value in zip(row, values, strict=True):
+                total.value = value
+
+
+def _merged(walk: Sequence[Step]) -> list[Step]:
+    """The same walk in as few loops as it can have."""
+    loops = [walk[-1]]
+    for step in reversed(walk[:-1]):
+        turns, a, b = loops[0]
+        if turns == 1:
+            loops[0] = step
+        elif isinstance(turns, int) and (step.a, step.b) == (turns * a, turns * b):
+            loops[0] = Step(step.turns * turns, a, b)
+        elif step.turns != 1:
+            loops.insert(0, step)
+    return loops

@@ -1,0 +1,343 @@
+"""A small language over llvmlite's builder, so that kernels read as loops and mathematics.
+
+Python's own loops unroll; `for i in k.range(n)` emits one. Arithmetic on known integers stays in Python.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+from llvmlite import ir
+
+from .layout import BLOCK
+from .target import Target
+
+F32, F64, I8, I32, I64 = ir.FloatType(), ir.DoubleType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
+POINTER, VOID = ir.PointerType(), ir.VoidType()
+
+
+def vector(element: ir.Type, width: int = BLOCK) -> ir.Type:
+    return ir.VectorType(element, width)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A scalar or vector of the generated code."""
+
+    k: Code
+    ir: Any
+
+    @property
+    def element(self) -> ir.Type:
+        return getattr(self.ir.type, "element", self.ir.type)
+
+    @property
+    def width(self) -> int:
+        return int(self.ir.type.count)
+
+    def like(self, other: Self | float) -> Self:
+        """`other`, with a Python number made a constant of this type."""
+        return other if isinstance(other, Value) else type(self)(self.k, self.ir.type(other))
+
+    def _apply(self, instruction: str, other: Self | float, **options: Any) -> Self:
+        return type(self)(self.k, getattr(self.k.builder, instruction)(self.ir, self.like(other).ir, **options))
+
+    def shuffle(self, lanes: Sequence[int], other: Self | None = None) -> Self:
+        """Pick lanes of this vector followed by `other`."""
+        picks = vector(I32, len(lanes))(list(lanes))
+        return type(self)(self.k, self.k.builder.shuffle_vector(self.ir, (other or self).ir, picks))
+
+    def spread(self, width: int = BLOCK) -> Self:
+        """This scalar in every lane."""
+        one = self.k.builder.insert_element(vector(self.ir.type, width)(None), self.ir, I32(0))
+        return type(self)(self.k, self.k.builder.shuffle_vector(one, one, vector(I32, width)(None)))
+
+    def lane(self, index: int) -> Self:
+        return type(self)(self.k, self.k.builder.extract_element(self.ir, I32(index)))
+
+    def with_lane(self, index: int, scalar: Self) -> Self:
+        return type(self)(self.k, self.k.builder.insert_element(self.ir, scalar.ir, I32(index)))
+
+    def _convert(self, instruction: str, element: ir.Type) -> Any:
+        shaped = vector(element, self.width) if isinstance(self.ir.type, ir.VectorType) else element
+        return getattr(self.k.builder, instruction)(self.ir, shaped)
+
+
+class Int(Value):
+    """Integers and truth values. Division and shifts are unsigned; comparisons are signed."""
+
+    def __add__(self, other: Index) -> Int:
+        return self if other == 0 else self._apply("add", other)
+
+    def __mul__(self, other: Index) -> Int:
+        return self if other == 1 else self._apply("mul", other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __sub__(self, other: Index) -> Int:
+        return self if other == 0 else self._apply("sub", other)
+
+    def __rsub__(self, other: int) -> Int:
+        return self.like(other) - self
+
+    def __floordiv__(self, other: Index) -> Int:
+        return self if other == 1 else self._apply("udiv", other)
+
+    def __mod__(self, other: Index) -> Int:
+        return self._apply("urem", other)
+
+    def __and__(self, other: Index) -> Int:
+        return self._apply("and_", other)
+
+    def __or__(self, other: Index) -> Int:
+        return self._apply("or_", other)
+
+    def __xor__(self, other: Index) -> Int:
+        return self._apply("xor", other)
+
+    def __lshift__(self, other: int) -> Int:
+        return self._apply("shl", other)
+
+    def __rshift__(self, other: int) -> Int:
+        return self._apply("lshr", other)
+
+    def __lt__(self, other: Index) -> Int:
+        return self._compare("<", other)
+
+    def __le__(self, other: Index) -> Int:
+        return self._compare("<=", other)
+
+    def __gt__(self, other: Index) -> Int:
+        return self._compare(">", other)
+
+    def __ge__(self, other: Index) -> Int:
+        return self._compare(">=", other)
+
+    def equals(self, other: Index) -> Int:
+        return self._compare("==", other)
+
+    def _compare(self, relation: str, other: Index) -> Int:
+        return Int(self.k, self.k.builder.icmp_signed(relation, self.ir, self.like(other).ir))
+
+    def pick(self, yes: V, no: V | float) -> V:
+        """`yes` where this is true, else `no`."""
+        return type(yes)(self.k, self.k.builder.select(self.ir, yes.ir, yes.like(no).ir))
+
+    def resized(self, element: ir.Type) -> Int:
+        return Int(self.k, self._convert("zext" if element.width > self.element.width else "trunc", element))
+
+    def to_float(self) -> Vec:
+        return Vec(self.k, self._convert("sitofp", F32))
+
+    def float_bits(self) -> Vec:
+        return Vec(self.k, self._convert("bitcast", F32))
+
+
+class Vec(Value):
+    """Floats. A product and a sum may fuse into one instruction; nothing is reordered."""
+
+    def __add__(self, other: Vec | float) -> Vec:
+        return self._apply("fadd", other, flags=("contract",))
+
+    def __sub__(self, other: Vec | float) -> Vec:
+        return self._apply("fsub", other, flags=("contract",))
+
+    def __mul__(self, other: Vec | float) -> Vec:
+        return self._apply("fmul", other, flags=("contract",))
+
+    def __truediv__(self, other: Vec | float) -> Vec:
+        return self._apply("fdiv", other)
+
+    def __gt__(self, other: Vec | float) -> Int:
+        return self._compare(">", other)
+
+    def __ge__(self, other: Vec | float) -> Int:
+        return self._compare(">=", other)
+
+    def __lt__(self, other: Vec | float) -> Int:
+        return self._compare("<", other)
+
+    def equals(self, other: Vec | float) -> Int:
+        return self._compare("==", other)
+
+    def _compare(self, relation: str, other: Vec | float) -> Int:
+        return Int(self.k, self.k.builder.fcmp_ordered(relation, self.ir, self.like(other).ir))
+
+    def plus_product(self, a: Vec, b: Vec) -> Vec:
+        return self._intrinsic("fmuladd", a, b, self)
+
+    def sqrt(self) -> Vec:
+        return self._intrinsic("sqrt", self)
+
+    def _intrinsic(self, name: str, *args: Vec) -> Vec:
+        suffix = f"v{self.width}{self.element.intrinsic_name}"
+        return Vec(self.k, self.k.call(f"llvm.{name}.{suffix}", self.ir.type, *args))
+
+    def resized(self, element: ir.Type) -> Vec:
+        if element == self.element:
+            return self
+        return Vec(self.k, self._convert("fpext" if element == F64 else "fptrunc", element))
+
+    def to_int(self) -> Int:
+        return Int(self.k, self._convert("fptosi", I32))
+
+    def bits(self) -> Int:
+        return Int(self.k, self._convert("bitcast", I32))
+
+    def fold(self, combine: Callable[[Vec, Vec], Vec]) -> Vec:
+        """All lanes combined, in every lane."""
+        value, distance = self, self.width // 2
+        while distance:
+            value = combine(value, value.shuffle([lane ^ distance for lane in range(self.width)]))
+            distance //= 2
+        return value
+
+
+Index = Int | int
+V = TypeVar("V", bound=Value)
+
+
+def least(a: Index, b: Index) -> Index:
+    if isinstance(a, Int):
+        return (a < b).pick(a, b)
+    return least(b, a) if isinstance(b, Int) else min(a, b)
+
+
+def most(a: Index, b: Index) -> Index:
+    if isinstance(a, Int):
+        return (a > b).pick(a, b)
+    return most(b, a) if isinstance(b, Int) else max(a, b)
+
+
+def unravel(index: Index, *sizes: int) -> list[Index]:
+    """The coordinates of `index` in an array whose later axes have `sizes`: one more than there are sizes."""
+    coordinates: list[Index] = []
+    for size in reversed(sizes):
+        coordinates.append(index % size if size > 1 else 0)
+        index //= size
+    return [index, *reversed(coordinates)]
+
+
+@dataclass(frozen=True, eq=False)
+class Pointer:
+    k: Code
+    ir: Any
+    element: Any = F32
+
+    def __add__(self, offset: Index) -> Pointer:
+        if offset == 0:
+            return self
+        address = self.k.builder.gep(self.ir, [self.k.integer(offset).ir], source_etype=self.element)
+        return Pointer(self.k, address, self.element)
+
+    def _load(self, kind: ir.Type) -> Any:
+        return self.k.builder.load(self.ir, typ=kind, align=1)
+
+    def load(self, width: int = BLOCK) -> Vec:
+        return Vec(self.k, self._load(vector(self.element, width)))
+
+    def scalar(self) -> Vec:
+        return Vec(self.k, self._load(self.element))
+
+    def integer(self, width: int | None = None) -> Int:
+        return Int(self.k, self._load(vector(self.element, width) if width else self.element))
+
+    def pointer(self, element: ir.Type = F32) -> Pointer:
+        """The address stored here."""
+        return Pointer(self.k, self._load(POINTER), element)
+
+    def store(self, value: Value) -> None:
+        self.k.builder.store(value.ir, self.ir, align=1)
+
+    def prefetch(self, level: int = 2) -> None:
+        """Ask for this line in the cache of that level. Never faults."""
+        reading, locality, data = (Int(self.k, I32(i)) for i in (0, 4 - level, 1))
+        self.k.call("llvm.prefetch.p0", VOID, self, reading, locality, data)
+
+
+class Variable(Generic[V]):
+    """A value that changes in a loop. LLVM keeps it in a register."""
+
+    def __init__(self, initial: V) -> None:
+        self._kind, self._k = type(initial), initial.k
+        with self._k.builder.goto_entry_block():
+            self._slot = self._k.builder.alloca(initial.ir.type)
+        self.value = initial
+
+    @property
+    def value(self) -> V:
+        return self._kind(self._k, self._k.builder.load(self._slot))
+
+    @value.setter
+    def value(self, new: V) -> None:
+        self._k.builder.store(new.ir, self._slot)
+
+
+class Code:
+    """One function being written."""
+
+    def __init__(self, module: ir.Module, name: str, parameters: Sequence[ir.Type], target: Target) -> None:
+        self.module, self.target = module, target
+        self.function = ir.Function(module, ir.FunctionType(VOID, parameters), name)
+        self.function.attributes.add("nounwind")
+        self.builder = ir.IRBuilder(self.function.append_basic_block())
+        body = self.function.append_basic_block()
+        self.builder.branch(body)
+        self.builder.position_at_end(body)
+
+    def integer(self, value: Index) -> Int:
+        return value if isinstance(value, Int) else Int(self, I64(value))
+
+    def constant(self, value: float | list[float], width: int = BLOCK) -> Vec:
+        return Vec(self, vector(F32, width)(value))
+
+    def call(self, name: str, returns: ir.Type, *args: Value | Pointer) -> Any:
+        """Call an intrinsic, the C library or another function of the module."""
+        values = [arg.ir for arg in args]
+        if name not in self.module.globals:
+            ir.Function(self.module, ir.FunctionType(returns, [value.type for value in values]), name)
+        return self.builder.call(self.module.globals[name], values)
+
+    def range(self, start: Index, stop: Index | None = None, step: int = 1) -> Iterator[Index]:
+        """Emit a counting loop around the body of a `for`."""
+        if stop is None:
+            start, stop = 0, start
+        if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
+            yield from range(start, stop, step)
+            return
+        with self.when(start < stop):
+            builder, before, body = self.builder, self.builder.block, self.function.append_basic_block()
+            builder.branch(body)
+            builder.position_at_end(body)
+            index = Int(self, builder.phi(I64))
+            index.ir.add_incoming(self.integer(start).ir, before)
+            yield index
+            following, after = index + step, self.function.append_basic_block()
+            index.ir.add_incoming(following.ir, builder.block)
+            builder.cbranch((following < stop).ir, body, after)
+            builder.position_at_end(after)
+
+    @contextmanager
+    def when(self, condition: Int | bool) -> Iterator[None]:
+        if condition is True:
+            yield
+            return
+        body, after = self.function.append_basic_block(), self.function.append_basic_block()
+        self.builder.cbranch(condition.ir if isinstance(condition, Int) else ir.IntType(1)(0), body, after)
+        self.builder.position_at_end(body)
+        yield
+        self.builder.branch(after)
+        self.builder.position_at_end(after)
+
+    @contextmanager
+    def repeat_while(self, condition: Callable[[], Int]) -> Iterator[None]:
+        test = self.function.append_basic_block()
+        self.builder.branch(test)
+        self.builder.position_at_end(test)
+        with self.when(condition()):
+            yield
+            self.builder.branch(test)
+            self.builder.position_at_end(self.function.append_basic_block())

@@ -1,0 +1,55 @@
+"""Vector exp, log, tanh and floor. LLVM's own become library calls, one lane at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from .dsl import Vec
+
+# ln 2 in two parts: the first has few bits, so that its product with an exponent is exact.
+LN2_HIGH = 355 / 512
+LN2_LOW = math.log(2) - LN2_HIGH
+SMALLEST_NORMAL = 2.0**-126
+
+
+def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
+    value = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        value = value * x + coefficient
+    return value
+
+
+def floor(x: Vec) -> Vec:
+    whole = x.to_int().to_float()
+    rounded = (whole > x).pick(whole - 1.0, whole)
+    return ((x < 2.0**23) & (x > -(2.0**23))).pick(rounded, x)
+
+
+def exp(x: Vec) -> Vec:
+    """exp(x) = 2^n exp(r), with |r| <= ln 2 / 2, where eight terms of the series suffice."""
+    x = (x < -104.0).pick(x.like(-104.0), (x > 89.0).pick(x.like(89.0), x))
+    shifted = x * (1 / math.log(2)) + 1.5 * 2**23  # the addition rounds n into the low bits
+    n, biased = shifted - 1.5 * 2**23, (shifted.bits() + 254) & 0x1FF
+    r = x - n * LN2_HIGH - n * LN2_LOW
+    half = biased >> 1  # 2^n as two factors, each a normal number
+    series = _polynomial(r, [1 / math.factorial(i) for i in range(8)])
+    return series * (half << 23).float_bits() * ((biased - half) << 23).float_bits()
+
+
+def log(x: Vec) -> Vec:
+    """log(2^n m) = n ln 2 + 2 atanh(s), with m near 1 and s = (m - 1) / (m + 1)."""
+    root_half = 0x3F3504F3
+    moved = x.bits() + (0x3F800000 - root_half)
+    n, m = ((moved >> 23) - 127).to_float(), ((moved & 0x7FFFFF) + root_half).float_bits()
+    s = (m - 1.0) / (m + 1.0)
+    value = n * LN2_HIGH + (n * LN2_LOW + s * _polynomial(s * s, [2 / i for i in (1, 3, 5, 7, 9)]))
+    tiny = (x < 0.0).pick(x.like(math.nan), -math.inf)
+    return (x < SMALLEST_NORMAL).pick(tiny, (x < math.inf).pick(value, x))
+
+
+def tanh(x: Vec) -> Vec:
+    """1 - 2 / (exp(2x) + 1), which cancels near zero: there, the series."""
+    square = x * x
+    series = x * _polynomial(square, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925])
+    return (square < 0.1).pick(series, x.like(1.0) - x.like(2.0) / (exp(x + x) + 1.0))

@@ -1,0 +1,131 @@
+"""What every kernel is: equal tasks that compute blocks of results and hand them to formulas."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from .access import Task, Writer
+from .dsl import Index
+from .expr import Expr
+from .layout import Dims
+from .target import Target
+from .tensor import Tensor
+
+
+class Machine(NamedTuple):
+    """What tiling is chosen for."""
+
+    target: Target
+    threads: int
+
+
+class Kernel(ABC):
+    """A frozen dataclass that fully describes its code. Its `Expr` and `Tensor` fields are what it reads."""
+
+    @property
+    @abstractmethod
+    def dims(self) -> Dims:
+        """The extents of the results."""
+
+    @property
+    @abstractmethod
+    def tasks(self) -> int:
+        """How many tasks there are. They run in any order, on any thread."""
+
+    @property
+    def pieces(self) -> int:
+        """How many partial sums a channel has, if the kernel opens `Writer.block` once for each piece and block."""
+        return 0
+
+    @abstractmethod
+    def emit(self, k: Task, task: Index, out: Writer) -> None:
+        """Write the code of one task."""
+
+    @property
+    def title(self) -> str:
+        """What `demitasse time` calls it."""
+        return type(self).__name__.lower()
+
+
+@dataclass(eq=False)
+class Call:
+    """A kernel and what becomes of its results. All formulas read memory as it was before the call."""
+
+    kernel: Kernel
+    stores: dict[Tensor, Expr] = field(default_factory=dict)
+    sums: dict[Tensor, Expr] = field(default_factory=dict)
+    """Sums over images and pixels, one image of the tensor for each piece."""
+
+    @property
+    def writes(self) -> list[Tensor]:
+        return [*self.stores, *self.sums]
+
+    @property
+    def formulas(self) -> list[Expr]:
+        """All that it evaluates, on the way in and on the way out."""
+        sources = [part for part in _parts(self.kernel) if isinstance(part, Expr)]
+        return [*sources, *self.stores.values(), *self.sums.values()]
+
+    @property
+    def operands(self) -> list[Tensor]:
+        """What the kernel itself reads, in any order and more than once."""
+        return _tensors(self.kernel)
+
+    @property
+    def reads(self) -> list[Tensor]:
+        return _tensors((self.kernel, *self.stores.values(), *self.sums.values()))
+
+    @property
+    def arguments(self) -> list[Tensor]:
+        return list(dict.fromkeys(self.reads + self.writes))
+
+    def signature(self) -> str:
+        """Equal for calls that can share their code."""
+        slots = {tensor: slot for slot, tensor in enumerate(self.arguments)}
+        numbers: dict[Expr, int] = {}
+        lines = [f"{t.dims} {t.dtype.char} {t.plain} {t.image_stride}" for t in slots]
+
+        def name(part: object) -> object:
+            if isinstance(part, Expr):
+                if part not in numbers:
+                    lines.append(f"{part.op} {[*map(name, part.args)]} {name(part.data)} {part.dims[:]}")
+                    numbers[part] = len(numbers)
+                return f"%{numbers[part]}"
+            return f"@{slots[part]}" if isinstance(part, Tensor) else part
+
+        whole = (self.kernel, tuple(self.stores.items()), tuple(self.sums.items()))
+        words = [str(name(part)) for part in _parts(whole)]
+        return "\n".join([*lines, *words])
+
+    def module(self, name: str, target: Target) -> tuple[ir.Module, int]:
+        """The code, and the floats of scratch memory that it needs on each thread."""
+        k = Task(name, self.arguments, target)
+        self.kernel.emit(k, k.index, Writer(k, self.kernel.dims, self.stores, self.sums))
+        k.builder.ret_void()
+        return k.module, k.scratch_size
+
+
+def _parts(whole: object) -> Iterator[object]:
+    """The leaves of nested dataclasses and tuples, with the name and length of each container."""
+    if isinstance(whole, tuple):
+        yield len(whole)
+        for part in whole:
+            yield from _parts(part)
+    elif is_dataclass(whole) and not isinstance(whole, Tensor):
+        yield type(whole).__name__
+        for member in fields(whole):
+            yield from _parts(getattr(whole, member.name))
+    else:
+        yield whole
+
+
+def _tensors(whole: object) -> list[Tensor]:
+    found: list[Tensor] = []
+    for part in _parts(whole):
+        found += part.tensors if isinstance(part, Expr) else [part] if isinstance(part, Tensor) else []
+    return list(dict.fromkeys(found))

@@ -1,0 +1,104 @@
+"""Pooling and its gradient."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .access import Task, Writer, reader
+from .bands import Sheet, streaming_bands
+from .dsl import Index, Variable, least, most
+from .elementwise import Tiled
+from .expr import Expr
+from .kernel import Machine
+from .layout import BLOCK
+from .window import Window
+
+
+def _taps(k: Task, window: Window) -> Iterator[tuple[Index, Index]]:
+    """Loop over a window; a small one is unrolled."""
+    count = range if window.taps <= 16 else k.range
+    for r in count(window.down.kernel):
+        for s in count(window.across.kernel):
+            yield r, s
+
+
+@dataclass(frozen=True)
+class Pool(Tiled):
+    """The sum of each window; or its maximum and, as a second result, the first tap that holds it."""
+
+    source: Expr
+    window: Window
+    maximum: bool
+
+    @staticmethod
+    def over(source: Expr, window: Window, machine: Machine, *, maximum: bool) -> Pool:
+        dims = source.dims._replace(h=window.down.outputs, w=window.across.outputs)
+        weight = max(1, source.dims.pixels // dims.pixels)
+        bands = streaming_bands(dims, machine.threads, tasks_each=dims.blocks, weight=weight)
+        return Pool(dims, bands, source, window, maximum)
+
+    @property
+    def title(self) -> str:
+        return "max pool" if self.maximum else "sum pool"
+
+    def emit(self, k: Task, task: Index, out: Writer) -> None:
+        piece, block = self.locate(task)
+        band, (down, across) = self.bands[piece], self.window
+        sheet = self.window.sheet(self.bands.images, self.bands.rows)
+        staged, empty = k.scratch(sheet.size), -math.inf if self.maximum else 0.0
+        sheet.fill(k, staged, self.source, block, *self.window.spans(band), padding=empty)
+        with out.block(block, piece) as put:
+            for image in k.range(band.images):
+                for row in k.range(band.rows):
+                    for column in k.range(across.outputs):
+                        corner = staged + sheet.offset(image, row * down.pace, column * across.pace)
+                        value = Variable(corner.load() if self.maximum else k.constant(0.0))
+                        choice = Variable(k.constant(0.0))
+                        for r, s in _taps(k, self.window):
+                            x = (corner + sheet.offset(0, r, s)).load()
+                            if self.maximum:
+                                tap, better = k.integer(r * across.kernel + s).to_float().spread(), x > value.value
+                                value.value, choice.value = better.pick(x, value.value), better.pick(tap, choice.value)
+                            else:
+                                value.value += x
+                        put(band.image + image, (band.row + row) * across.outputs + column, value.value, choice.value)
+
+
+@dataclass(frozen=True)
+class Unpool(Tiled):
+    """Adds each value of `source` to all of its window, or to the tap that `choice` names."""
+
+    source: Expr
+    window: Window
+    choice: Expr | None
+
+    @staticmethod
+    def over(source: Expr, window: Window, machine: Machine, choice: Expr | None = None) -> Unpool:
+        dims = source.dims._replace(h=window.down.inputs, w=window.across.inputs)
+        return Unpool(dims, streaming_bands(dims, machine.threads, tasks_each=dims.blocks), source, window, choice)
+
+    def emit(self, k: Task, task: Index, out: Writer) -> None:
+        piece, block = self.locate(task)
+        band, (down, across) = self.bands[piece], self.window
+        # Windows that straddle the band's edges spill into margins, which are never read.
+        margin, columns = down.kernel - 1, (across.outputs - 1) * across.stride + across.kernel
+        sheet = Sheet(self.bands.images, self.bands.rows + 2 * margin, max(columns, across.pad + across.inputs))
+        sums, top = k.scratch(sheet.size), band.row + down.pad - margin
+        first = (most(top, 0) + (down.stride - 1)) // down.stride
+        stop = least((band.row + band.rows + (down.pad - 1)) // down.stride + 1, down.outputs)
+        read = reader(k, self.source, block)
+        read_choice = None if self.choice is None else reader(k, self.choice, block)
+        for image in k.range(band.images):
+            for place in k.range(band.rows * sheet.columns):
+                (sums + sheet.offset(image, margin) + place * BLOCK).store(k.constant(0.0))
+            for row in k.range(first, stop):
+                for column in k.range(across.outputs):
+                    where = band.image + image, row * across.outputs + column
+                    value, choice = read(*where), read_choice and read_choice(*where)
+                    corner = sums + sheet.offset(image, row * down.stride - top, column * across.stride)
+                    for r, s in _taps(k, self.window):
+                        tap, to = k.integer(r * across.kernel + s).to_float().spread(), corner + sheet.offset(0, r, s)
+                        to.store(to.load() + (choice.equals(tap).pick(value, 0.0) if choice else value))
+        sheet.drain(k, sums + sheet.offset(0, margin, across.pad), out, block, band, piece)

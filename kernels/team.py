@@ -1,0 +1,117 @@
+"""The process's persistent team of threads, which runs a list of calls in one native call without the GIL."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ..proto.errors import DemitasseError
+from . import jit, runtime
+from .kernel import Call, Machine
+from .layout import aligned_zeros, round_up
+from .runtime import LINE, Shared
+from .target import for_host
+
+MAX_THREADS = 1024
+
+_chosen: int | None = None
+
+
+def set_threads(count: int) -> None:
+    """Use `count` threads in nets that run for the first time from now on."""
+    global _chosen  # noqa: PLW0603
+    _chosen = _checked(str(count), "the number of threads")
+
+
+def thread_count() -> int:
+    """What `set_threads` or DEMITASSE_THREADS says, or else the cores that this process may use."""
+    asked = os.environ.get("DEMITASSE_THREADS")
+    return _chosen or (_checked(asked, "DEMITASSE_THREADS") if asked else available_cores())
+
+
+def _checked(count: str, what: str) -> int:
+    if not count.isdecimal() or not 1 <= int(count) <= MAX_THREADS:
+        raise DemitasseError(f"{what} is {count}", expected=f"a whole number from 1 to {MAX_THREADS}")
+    return int(count)
+
+
+def available_cores() -> int:
+    """The cores that affinity and the cgroup's quota allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cores, *cpu_quotas()])
+
+
+def cpu_quotas(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
+    """The quotas, in whole cores, of this process's cgroups and their ancestors, in either version of cgroups."""
+    groups = {Path()}
+    with suppress(OSError):
+        for line in membership.read_text().splitlines():
+            group = Path(line.split(":", 2)[-1].lstrip("/"))
+            groups |= {group, *group.parents}
+    quotas = []
+    for group in groups:
+        for folder, names in ((root, ["cpu.max"]), (root / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"])):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                quota, period = map(int, " ".join((folder / group / name).read_text() for name in names).split())
+                quotas += [math.ceil(quota / period)] if quota > 0 else []
+    return quotas
+
+
+class Segment:
+    """Calls, compiled and bound to their tensors' addresses."""
+
+    def __init__(self, calls: Sequence[Call], machine: Machine) -> None:
+        self.calls, self.threads = calls, machine.threads  # the calls keep their tensors' memory alive
+        functions = [jit.function(call.signature(), call.module, machine.target) for call in calls]
+        self.scratch = max(function.scratch for function in functions)
+        self._arguments = [np.array([tensor.address for tensor in call.arguments], np.int64) for call in calls]
+        rows = zip(functions, self._arguments, calls, strict=True)
+        self._table = np.array([(f.address, args.ctypes.data, call.kernel.tasks) for f, args, call in rows], np.int64)
+        self._counters = aligned_zeros(len(calls) * (self.threads + 1) * LINE, np.int64)
+        self.header = [self._table.ctypes.data, len(calls), self._counters.ctypes.data, self.threads]
+
+    def __call__(self) -> None:
+        _team().run(self)
+
+
+class _Team:
+    def __init__(self) -> None:
+        self.lock, self.libc, self.size = threading.Lock(), ctypes.CDLL(None), 1
+        self.memory = aligned_zeros(Shared.SIZE, np.int64)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.memory))  # never freed: workers watch it until exit
+        self.shared = (ctypes.c_int64 * Shared.SIZE).from_buffer(self.memory)
+        self.libc.pthread_mutex_init(ctypes.byref(self.shared, Shared.MUTEX * 8), None)
+        self.libc.pthread_cond_init(ctypes.byref(self.shared, Shared.CONDITION * 8), None)
+        self.scratch = aligned_zeros(0)
+        leader = jit.function("leader", runtime.leader, for_host(""))
+        self.lead = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(leader.address)
+
+    def run(self, segment: Segment) -> None:
+        with self.lock:
+            if segment.threads > self.size or segment.scratch > self.shared[Shared.SCRATCH_STRIDE]:
+                self._grow(segment)
+            self.shared[: len(segment.header)] = segment.header
+            self.lead(self.shared)
+
+    def _grow(self, segment: Segment) -> None:
+        while self.size < segment.threads:
+            serve = ctypes.c_void_p(jit.function("worker", runtime.worker, for_host("")).address)
+            if error := self.libc.pthread_create(ctypes.byref(ctypes.c_void_p()), None, serve, self.shared):
+                cause = f"cannot start thread {self.size + 1} of {segment.threads}: {os.strerror(error)}"
+                raise DemitasseError(cause, fix="ask for fewer with --threads or DEMITASSE_THREADS")
+            self.size += 1
+        stride = max(round_up(segment.scratch, 1024), self.shared[Shared.SCRATCH_STRIDE])
+        self.scratch = aligned_zeros(stride * self.size)
+        self.shared[Shared.SCRATCH], self.shared[Shared.SCRATCH_STRIDE] = self.scratch.ctypes.data, stride
+
+
+_team = cache(_Team)
+os.register_at_fork(after_in_child=_team.cache_clear)  # threads do not survive a fork
