@@ -1,0 +1,70 @@
+"""The learning rate. It depends on the iteration alone, so a snapshot need not store it."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..proto import DemitasseError, did_you_mean
+from ..proto import caffe_pb2 as pb
+
+
+class Policy(NamedTuple):
+    needs: tuple[str, ...]
+    factor: Callable[[pb.SolverParameter, int], float]
+    """What multiplies base_lr at an iteration."""
+
+
+POLICIES = {
+    "fixed": Policy((), lambda p, i: 1.0),
+    "step": Policy(("gamma", "stepsize"), lambda p, i: p.gamma ** steps_down(p, i)),
+    "multistep": Policy(("gamma", "stepvalue"), lambda p, i: p.gamma ** steps_down(p, i)),
+    "exp": Policy(("gamma",), lambda p, i: p.gamma**i),
+    "inv": Policy(("gamma", "power"), lambda p, i: math.pow(1 + p.gamma * i, -p.power)),
+    "poly": Policy(("max_iter", "power"), lambda p, i: math.pow(max(0, 1 - i / p.max_iter), p.power)),
+    "sigmoid": Policy(("gamma", "stepsize"), lambda p, i: (1 + math.tanh(p.gamma * (i - p.stepsize) / 2)) / 2),
+}
+
+
+def learning_rate(param: pb.SolverParameter, iteration: int) -> float:
+    """The rate of the update that follows `iteration` others."""
+    try:
+        return param.base_lr * POLICIES[param.lr_policy].factor(param, iteration)
+    except OverflowError:
+        cause = f"the learning rate overflows at iteration {iteration}"
+        raise DemitasseError(cause, at=param, field="gamma", fix="use a gamma of at most 1") from None
+
+
+def steps_down(param: pb.SolverParameter, iteration: int) -> int:
+    """How often the step or multistep policy has applied gamma."""
+    if param.lr_policy == "step":
+        return iteration // param.stepsize
+    count, due = 0, -1
+    if param.lr_policy == "multistep":
+        for value in param.stepvalue:
+            due = max(value, due + 1)  # As in Caffe, values take effect in order, and one to an iteration.
+            count += due <= iteration
+    return count
+
+
+def check_schedule(param: pb.SolverParameter) -> None:
+    """Refuse a policy that is unknown or incomplete, where Caffe might quietly train at a rate of zero."""
+    name = param.lr_policy
+    if name not in POLICIES:
+        guess = did_you_mean(name, POLICIES)
+        raise DemitasseError(
+            f'unknown lr_policy "{name}"' if name else "lr_policy is missing",
+            at=param,
+            field="lr_policy",
+            expected="one of " + ", ".join(POLICIES),
+            fix=guess and f'did you mean "{guess}"?',
+        )
+    present = {field.name for field, _ in param.ListFields()}
+    for field in POLICIES[name].needs:
+        if field not in present:
+            raise DemitasseError(f'lr_policy "{name}" needs {field}', at=param, field="lr_policy", fix=f"add {field}")
+        if field in ("stepsize", "max_iter") and getattr(param, field) < 1:
+            raise DemitasseError(f'lr_policy "{name}" needs a {field} of 1 or more', at=param, field=field)
+    # A negative gamma makes the sigmoid fall, which is its usual use.
+    for field in {"sigmoid": (), "inv": ("gamma",)}.get(name, POLICIES[name].needs):
+        if field in ("gamma", "power") and getattr(param, field) < 0:
+            raise DemitasseError(f'lr_policy "{name}" needs a {field} of 0 or more', at=param, field=field)
