@@ -1,0 +1,34 @@
+"""Timing whole steps."""
+
+import time
+from collections.abc import Callable
+
+from ..nets.inputs import fill_inputs
+from ..proto import caffe_pb2 as pb
+from .solver import SGDSolver
+
+
+def timing_solver(spec: pb.NetParameter, engine: str | None) -> SGDSolver:
+    """A solver as `train` would build it, with random values in any inputs. Its rate is too small to diverge."""
+    param = pb.SolverParameter(
+        train_net_param=spec,
+        base_lr=1e-6,
+        momentum=0.9,
+        weight_decay=1e-4,
+        lr_policy="fixed",
+        random_seed=1,
+        solver_mode=pb.SolverParameter.CPU,
+    )
+    solver = SGDSolver(param, keep=[], engine=engine)
+    fill_inputs(solver.net)
+    return solver
+
+
+def best_ms(action: Callable[[], object], *, runs: int, seconds: float = 0) -> float:
+    """The shortest of at least so many runs, which together last at least so long."""
+    times: list[float] = []
+    while len(times) < runs or sum(times) < seconds:
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return min(times) * 1e3

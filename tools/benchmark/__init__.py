@@ -1,0 +1,1 @@
+"""The comparison with PyTorch behind `demitasse bench`."""

@@ -1,0 +1,106 @@
+"""Running both sides, each time in a fresh process."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...nets.inputs import label_classes, with_inputs_for_data
+from ...nets.net import Net
+from ...nets.rules import included_layers
+from ...proto import DemitasseError, to_text
+from ...proto import caffe_pb2 as pb
+from .description import Description
+
+# With these, glibc keeps freed tensors rather than faulting their pages in again each step, which PyTorch needs to be
+# at its fastest.
+_KEEP_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
+# Hints for the BLAS of our environment, which must not slow down either side.
+_BLAS_HINTS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One net, in the form that each side takes."""
+
+    name: str
+    batch_size: int
+    text: str
+    description: Description
+
+    @staticmethod
+    def of(name: str, spec: pb.NetParameter) -> "Entry":
+        net = Net(spec, pb.TRAIN, level=spec.state.level, keep=[], seed=0)
+        net.close()
+        if not any(any(step.wanted[len(step.bottoms) :]) for step in net.graph.steps):
+            fix = "add a loss layer, or time its forward pass with: demitasse time --phase test"
+            raise DemitasseError("the net has nothing to train: no loss depends on a weight", at=spec, fix=fix)
+        spec, shapes = with_inputs_for_data(spec, net), {name: blob.shape for name, blob in net.blobs.items()}
+        batch = next((shape[0] for shape in shapes.values() if shape), 1)
+        return Entry(name, batch, to_text(spec), Description(included_layers(spec), shapes, label_classes(net)))
+
+
+@dataclass(frozen=True)
+class Contest:
+    torch_python: str
+    modes: tuple[str, ...]
+    engine: str
+    threads: int
+    rounds: int
+    seconds: float
+
+    def torch_version(self) -> str:
+        fix = "pip install torch, here or in another environment; then name that one's Python with --torch-python"
+        command = [self.torch_python, "-c", "import torch; print(torch.__version__)"]
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        except OSError as error:
+            raise DemitasseError(f"cannot run this Python: {error.strerror}", at=self.torch_python, fix=fix) from None
+        if done.returncode or not done.stdout.strip():
+            found = done.stderr.strip().rpartition("\n")[2]
+            raise DemitasseError("this Python cannot import PyTorch", at=self.torch_python, found=found, fix=fix)
+        return done.stdout.split()[-1]
+
+    def measure(self, entry: Entry) -> dict[str, Any]:
+        """Each side's best step and least memory. The runs alternate, so that both meet the same disturbances."""
+        ours, theirs = [], [self._theirs(entry, "nhwc", {})]  # The plain allocator needs the least memory.
+        for _ in range(self.rounds):
+            ours.append(self._ours(entry))
+            theirs += [self._theirs(entry, mode, _KEEP_HEAP) for mode in self.modes]
+        ms, best = min(run["ms"] for run in ours), min(theirs, key=lambda run: run["ms"])
+        return {
+            "net": entry.name,
+            "batch_size": entry.batch_size,
+            "gflop": entry.description.flops / 1e9,
+            "ms": ms,
+            "torch_ms": best["ms"],
+            "torch_mode": best["mode"],
+            "speedup": best["ms"] / ms,
+            "mib": min(run["mib"] for run in ours),
+            "torch_mib": min(run["mib"] for run in theirs),
+        }
+
+    def _ours(self, entry: Entry) -> dict[str, Any]:
+        command = [sys.executable, "-m", f"{__package__}.our_step"]
+        return self._run(f"our run of {entry.name}", command, {"net": entry.text, "engine": self.engine}, {})
+
+    def _theirs(self, entry: Entry, mode: str, settings: dict[str, str]) -> dict[str, Any]:
+        command = [self.torch_python, str(Path(__file__).with_name("torch_step.py"))]
+        job = {"model": entry.description.to_json(), "mode": mode}
+        return {"mode": mode, **self._run(f"PyTorch's run of {entry.name} ({mode})", command, job, settings)}
+
+    def _run(self, what: str, command: list[str], job: dict[str, Any], settings: dict[str, str]) -> dict[str, Any]:
+        environment = {name: value for name, value in os.environ.items() if name not in _BLAS_HINTS} | settings
+        text = json.dumps({**job, "threads": self.threads, "seconds": self.seconds})
+        done = subprocess.run(
+            command, input=text, env=environment, capture_output=True, text=True, errors="replace", check=False
+        )
+        if done.returncode:
+            last_words = "".join(f"\n  | {line}" for line in done.stderr.splitlines()[-8:])
+            fix = "if it ran out of memory, try a smaller --batch-size" if done.returncode < 0 else None
+            raise DemitasseError(f"{what} ended with status {done.returncode}{last_words}", fix=fix)
+        result: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
+        return result

@@ -1,0 +1,148 @@
+"""Time a training step in PyTorch. This script imports nothing of demitasse, so it runs in any environment.
+
+It reads one JSON object: "model" (see description.py), "mode" ("nchw" or "nhwc", perhaps with "+compile"), "threads"
+and "seconds". It prints another: the best step in "ms", and peak memory in "mib".
+"""
+
+import json
+import math
+import resource
+import sys
+import time
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, axis: int, transpose: bool) -> Tensor:
+    return functional.linear(x.flatten(axis), weight.T if transpose else weight, bias)
+
+
+def batch_norm(x: Tensor, mean: Tensor, variance: Tensor, *affine: Tensor, training: bool, eps: float) -> Tensor:
+    weight, bias = (*affine, None, None)[:2]
+    return functional.batch_norm(x, mean, variance, weight, bias, training, eps=eps)
+
+
+def scale(x: Tensor, factor: Tensor, bias: Tensor | None = None, *, shape: list[int]) -> Tensor:
+    return x * factor.reshape(shape) if bias is None else torch.addcmul(bias.reshape(shape), x, factor.reshape(shape))
+
+
+def weighted_sum(*xs: Tensor, coefficients: list[float]) -> Tensor:
+    total = xs[0] if coefficients[0] == 1 else xs[0] * coefficients[0]
+    for x, coefficient in zip(xs[1:], coefficients[1:], strict=True):
+        total = torch.add(total, x, alpha=coefficient)
+    return total
+
+
+def lrn_within_channel(x: Tensor, *, size: int, alpha: float, beta: float) -> Tensor:
+    return x * (1 + alpha * functional.avg_pool2d(x * x, size, 1, size // 2)) ** -beta
+
+
+def softmax_loss(scores: Tensor, labels: Tensor, *, shape: list[int], ignore: int, divisor: int | None) -> Tensor:
+    """`shape` puts the classes second. Without a divisor, the loss is the mean over the labels that count."""
+    scores, labels = scores.reshape(shape), labels.reshape(shape[:1] + shape[2:]).long()
+    loss = functional.cross_entropy(scores, labels, ignore_index=ignore, reduction="sum" if divisor else "mean")
+    return loss / divisor if divisor else loss
+
+
+def accuracy(scores: Tensor, labels: Tensor, *, shape: list[int], top_k: int) -> Tensor:
+    best = scores.detach().reshape(shape).topk(top_k, 1).indices
+    return (best == labels.reshape(shape[0], 1, *shape[2:])).any(1).float().mean()
+
+
+OPERATIONS: dict[str, Callable[..., Tensor]] = {
+    "accuracy": accuracy,
+    "avg_pool": functional.avg_pool2d,
+    "batch_norm": batch_norm,
+    "concat": lambda *xs, axis: torch.cat(xs, axis),
+    "convolution": functional.conv2d,
+    "detach": Tensor.detach,
+    "dropout": functional.dropout,
+    "global_avg_pool": lambda x: functional.adaptive_avg_pool2d(x, 1),
+    "leaky_relu": functional.leaky_relu,
+    "linear": linear,
+    "lrn": functional.local_response_norm,
+    "lrn_within_channel": lrn_within_channel,
+    "max_pool": functional.max_pool2d,
+    "maximum": lambda *xs: reduce(torch.maximum, xs),
+    "product": lambda *xs: reduce(torch.mul, xs),
+    "relu": functional.relu,
+    "scale": scale,
+    "softmax": functional.softmax,
+    "softmax_loss": softmax_loss,
+    "sum": weighted_sum,
+    "tanh": torch.tanh,
+}
+
+
+def make_tensor(spec: dict[str, Any], channels_last: bool) -> Tensor:
+    shape = spec["shape"]
+    if spec["fill"] == "labels":
+        return torch.randint(spec["classes"], shape)
+    tensor = torch.ones(shape) if spec["fill"] == "ones" else torch.empty(shape).normal_(std=spec["std"])
+    if channels_last and len(shape) == 4:
+        tensor = tensor.to(memory_format=torch.channels_last)
+    return tensor.requires_grad_(spec["gradient"])
+
+
+def loss_function(model: dict[str, Any], tensors: dict[str, Tensor]) -> Callable[[], Tensor]:
+    """The forward pass. It lets go of each value after its last use, as a hand-written model would."""
+    steps, weights = model["steps"], model["losses"]
+    last_use = {name: index for index, step in enumerate(steps) for name in step["inputs"]}
+
+    def forward() -> Tensor:
+        values = dict(tensors)
+        for index, step in enumerate(steps):
+            values[step["output"]] = OPERATIONS[step["op"]](*(values[x] for x in step["inputs"]), **step["options"])
+            for name in step["inputs"]:
+                if last_use[name] == index and name not in weights:
+                    values.pop(name, None)
+        return reduce(torch.add, [values[name].sum() * weight for name, weight in weights.items()])
+
+    return forward
+
+
+def peak_mib() -> float:
+    try:  # On Linux, ru_maxrss starts from the parent's size.
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**10
+    except OSError:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def main() -> None:
+    job = json.load(sys.stdin)
+    model, mode = job["model"], job["mode"].split("+")
+    torch.manual_seed(1)
+    torch.set_num_threads(job["threads"])
+    torch.set_flush_denormal(True)
+    tensors = {name: make_tensor(spec, "nhwc" in mode) for name, spec in model["tensors"].items()}
+    forward = loss_function(model, tensors)
+    if "compile" in mode:
+        forward = torch.compile(forward)
+    learned = [tensors[name] for name in model["learned"]]
+    optimizer = torch.optim.SGD(learned, lr=1e-6, momentum=0.9, weight_decay=1e-4, fused=True)
+
+    def step() -> float:
+        start = time.perf_counter()
+        optimizer.zero_grad()
+        loss = forward()
+        loss.backward()
+        optimizer.step()
+        if not math.isfinite(loss.item()):
+            sys.exit("the loss is not finite")
+        return time.perf_counter() - start
+
+    step()
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < job["seconds"]:
+        times.append(step())
+    print(json.dumps({"ms": min(times) * 1e3, "mib": peak_mib()}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Reading the net that a command line names."""
+
+import os
+from pathlib import Path
+from types import ModuleType
+
+from ..nets import bench, zoo
+from ..nets.inputs import set_batch_size
+from ..proto import DemitasseError, did_you_mean, read_net
+from ..proto import caffe_pb2 as pb
+from ..solvers.net_specs import in_state
+
+
+def find_net(name: str, shelves: tuple[ModuleType, ...] = (zoo, bench)) -> Path:
+    """The file `name` or, failing that, the net of that name on the first of `shelves` that has one."""
+    if os.path.exists(name) and not os.path.isdir(name):
+        return Path(name)
+    for shelf in shelves:
+        if found := shelf.find(name):
+            return Path(found)
+    names = sorted({known for shelf in shelves for known in shelf.names()})
+    guess = did_you_mean(name, names)
+    raise DemitasseError(
+        f'there is no net file "{name}"',
+        expected="a .prototxt, or one of " + ", ".join(names),
+        fix=guess and f'did you mean "{guess}"?',
+    )
+
+
+def read_spec(path: Path, phase: int, batch_size: int | None) -> pb.NetParameter:
+    """The net in `phase`, whatever its file says, and with another batch size if one is given."""
+    spec = read_net(path)
+    spec.state.ClearField("phase")
+    spec = in_state(spec, phase)
+    if batch_size:
+        set_batch_size(spec, batch_size)
+    return spec

@@ -1,0 +1,46 @@
+"""Formatting that the commands share."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from ..kernels.layout import Array
+from ..kernels.target import current
+from ..kernels.team import thread_count
+
+_MOST_PRINTED, _MOST_RECORDED = 10, 1000
+
+
+def outputs_as_text(outputs: Mapping[str, Array]) -> str:
+    """Each output's name and values; of a large one, the mean."""
+
+    def show(array: Array) -> str:
+        if array.size > _MOST_PRINTED:
+            return f"{array.mean():.4g} (mean of {array.size:,})"
+        return " ".join(f"{value:.4g}" for value in array.flat)
+
+    return "  ".join(f"{name} {show(array)}" for name, array in outputs.items())
+
+
+def outputs_as_json(outputs: Mapping[str, Array]) -> dict[str, object]:
+    """Each output as a number or a flat list; of a very large one, the mean. JSON has null for what is not finite."""
+
+    def show(array: Array) -> object:
+        values = [array.mean()] if array.size > _MOST_RECORDED else array.flat
+        numbers = [float(f"{value:.7g}") if math.isfinite(value) else None for value in values]
+        return numbers[0] if len(numbers) == 1 else numbers
+
+    return {name: show(array) for name, array in outputs.items()}
+
+
+def machine(engine: str) -> str:
+    """What does the arithmetic, as in "avx2 kernels, 2 threads"."""
+    if engine == "reference":
+        return "the reference engine"
+    return f"{current().name} kernels, {thread_count()} thread{'s' * (thread_count() != 1)}"
+
+
+def table(rows: Sequence[Sequence[str]], alignment: str) -> str:
+    """Columns of text. `alignment` has a < or a > for each."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    cells = [zip(row, alignment, widths, strict=True) for row in rows]
+    return "\n".join("  ".join(f"{text:{side}{width}}" for text, side, width in row).rstrip() for row in cells)

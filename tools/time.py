@@ -1,0 +1,95 @@
+"""`demitasse time`."""
+
+import argparse
+import json
+from collections.abc import Callable
+from typing import Any
+
+from ..kernels.target import current
+from ..kernels.team import thread_count
+from ..nets.inputs import fill_inputs
+from ..nets.net import Net
+from ..nets.profile import LayerTime, profile
+from ..proto import caffe_pb2 as pb
+from ..solvers.timing import best_ms, timing_solver
+from .net_option import find_net, read_spec
+from .printing import machine, table
+
+_PASSES = ("forward", "backward")
+
+
+def run(args: argparse.Namespace) -> int:
+    path, training = find_net(args.net), args.phase == "train"
+    spec = read_spec(path, pb.TRAIN if training else pb.TEST, args.batch_size)
+    step: Callable[[], object]
+    if training:
+        solver = timing_solver(spec, args.engine)
+        net, step = solver.net, solver.step
+    else:
+        net = Net(spec, pb.TEST, level=spec.state.level, keep=[], engine=args.engine, seed=1)
+        fill_inputs(net)
+        step = net.run_forward
+    step()  # The first one compiles.
+    runs = args.iterations or min(max(round(2000 / best_ms(step, runs=1)), 3), 50)
+    step_ms = best_ms(step, runs=runs)
+    layers = [_layer_record(layer, training) for layer in profile(net, runs)]
+    batch = next((blob.shape[0] for blob in net.blobs.values() if blob.shape), 1)
+    totals = {key: sum(layer[key] for layer in layers) for side in _PASSES for key in (f"{side}_ms", f"{side}_flops")}
+    result = {
+        "net": net.name or path.stem,
+        "phase": args.phase,
+        "batch_size": batch,
+        "engine": net.engine_name,
+        "target": current().name,
+        "threads": thread_count(),
+        "layers": layers,
+        **totals,
+        "step_ms": step_ms,
+        "step_gflops": _gflops(totals["forward_flops"] + totals["backward_flops"], step_ms),
+        "images_per_second": batch / step_ms * 1e3,
+    }
+    print(json.dumps(result, indent=2) if args.json else _as_text(result, runs))
+    return 0
+
+
+def _layer_record(layer: LayerTime, training: bool) -> dict[str, Any]:
+    record: dict[str, Any] = {"name": layer.name, "type": layer.type, "fallback": layer.fallback}
+    for side in _PASSES:
+        runs = training or side == "forward"
+        ms, flops = (getattr(layer, f"{side}_{what}") if runs else 0 for what in ("ms", "flops"))
+        record |= {f"{side}_ms": ms, f"{side}_flops": flops, f"{side}_gflops": _gflops(flops, ms)}
+        record[f"{side}_kernels"] = getattr(layer, f"{side}_kernels") if runs else []
+    return record
+
+
+def _gflops(flops: float, ms: float) -> float:
+    return flops / ms / 1e6 if ms else 0.0
+
+
+def _as_text(result: dict[str, Any], runs: int) -> str:
+    training = result["phase"] == "train"
+    sides = _PASSES if training else _PASSES[:1]
+
+    def figures(record: dict[str, Any]) -> list[str]:
+        pairs = [(record[f"{side}_ms"], record[f"{side}_flops"]) for side in sides]
+        return [text for ms, flops in pairs for text in (_figure(ms, 3), _figure(_gflops(flops, ms), 1))]
+
+    rows = [["layer", "type", *(text for side in sides for text in (f"{side} ms", "GFLOPS")), " | ".join(sides)]]
+    rows += [[layer["name"], layer["type"], *figures(layer), _kernels(layer, sides)] for layer in result["layers"]]
+    rows.append(["all layers", "", *figures(result), ""])
+    return (
+        f"{result['net']}, batch {result['batch_size']}, on {machine(result['engine'])}; best of {runs}\n\n"
+        f"{table(rows, '<<' + '>>' * len(sides) + '<')}\n\n"
+        f"whole {'step, with the update' if training else 'forward pass'}: {result['step_ms']:.2f} ms, "
+        f"{result['step_gflops']:.1f} GFLOPS, {result['images_per_second']:,.1f} images/s"
+    )
+
+
+def _figure(value: float, decimals: int) -> str:
+    return f"{value:.{decimals}f}" if value else "-"
+
+
+def _kernels(layer: dict[str, Any], sides: tuple[str, ...]) -> str:
+    if layer["fallback"]:
+        return "NumPy fallback"
+    return " | ".join(dict.fromkeys(", ".join(layer[f"{side}_kernels"]) or "-" for side in sides))
