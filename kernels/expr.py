@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -26,7 +26,7 @@ class Expr:
 
     __slots__ = ("__weakref__", "args", "data", "dims", "op")
     __array_ufunc__ = None  # so that `numpy_scalar * expr` reaches __rmul__
-    _known: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
+    _known: ClassVar[WeakValueDictionary[Hashable, Expr]] = WeakValueDictionary()
     _lock = threading.Lock()
 
     def __new__(cls, op: str, *operands: Operand, data: Hashable = None, dims: Dims | None = None) -> Expr:

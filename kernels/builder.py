@@ -1,0 +1,240 @@
+"""Collects the calls of a program, and decides where each formula is computed.
+
+Layers hand each other formulas, not tensors. A formula costs nothing until something needs it, and then it is
+  1. finished by the kernel that produced its newest operand, as that stores its results; or
+  2. evaluated by the kernel that reads it, as that stages its source; or, failing both,
+  3. given an element-wise call, which later formulas of the same extents may join.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .elementwise import Elementwise
+from .expr import Expr, broadcast, load, result, total
+from .kernel import Call, Kernel, Machine
+from .layout import Array, Dims
+from .tensor import BYTE, DOUBLE, FLOAT, Tensor
+
+MOST_NODES = 48
+"""In a formula left pending; a call takes on three times as many. This bounds compile time and register spills."""
+CHEAP_NODES = 16
+"""Operations per element that cost less than a trip to memory."""
+_DEAR = {"exp", "log", "tanh", "sqrt", "divide", "draw", "total"}
+
+
+@dataclass(eq=False)
+class HostCall:
+    """Python in the middle of a program."""
+
+    run: Callable[[], None]
+    reads: list[Tensor]
+    writes: list[Tensor] = field(default_factory=list)
+
+
+Op = Call | HostCall
+
+
+class Builder:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.ops: list[Op] = []
+        self.backward_start: int | None = None
+        self.owner: Hashable = None
+        """On whose behalf work is being added."""
+        self.owners: dict[Op, dict[Hashable, None]] = {}
+        """Whose work each call does, beginning with the one that added it."""
+        self.pinned: set[Tensor] = set()
+        """Tensors that must stay where they are, and contiguous."""
+        self._authors: dict[Expr, Hashable] = {}
+        self._stored: dict[Expr, Expr] = {}
+        self._sums: dict[Hashable, Expr] = {}
+        self._written: dict[Tensor, int] = {}
+        self._used: dict[Tensor, int] = {}
+        self._settled: set[Tensor] = set()
+        self._recomputable: dict[Expr, list[Tensor]] = {}
+
+    def run(self, kernel: Kernel) -> Expr:
+        """Add a kernel, and give its result."""
+        contributors: dict[Hashable, None] = {}
+
+        def resolved(value: object) -> object:
+            if type(value) is tuple:
+                return tuple(map(resolved, value))
+            return self._resolve(value, contributors) if isinstance(value, Expr) else value
+
+        changes: dict[str, Any] = {name: resolved(value) for name, value in vars(kernel).items()}
+        tensor = self.tensor(kernel.dims)
+        self.add(Call(replace(kernel, **changes), {tensor: result(kernel.dims)}), contributors)  # type: ignore[type-var]
+        return load(tensor)
+
+    def second_result(self, first: Expr, dtype: np.dtype[Any]) -> Expr:
+        """The other result of the kernel that gave `first`."""
+        index, tensor = self._written[first.data], self.tensor(first.dims, dtype)
+        self._attach(index, {tensor: result(first.dims, 1)}, {})
+        return load(tensor)
+
+    def add(self, op: Op, contributors: Mapping[Hashable, None] | None = None) -> None:
+        self.ops.append(op)
+        self.owners[op] = {self.owner: None, **(contributors or {})}
+        self._note(len(self.ops) - 1, op.reads, op.writes)
+
+    def tensor(self, dims: Dims, dtype: np.dtype[Any] = FLOAT, *, plain: bool = False) -> Tensor:
+        return Tensor(dims, dtype, plain or (dims.c == 1 and dtype != BYTE))
+
+    def constant(self, array: Array) -> Expr:
+        return load(Tensor(Dims.of(array.shape), plain=True, memory=np.ascontiguousarray(array, FLOAT)))
+
+    def view(self, tensor: Tensor, of: Iterable[Tensor]) -> Expr:
+        """Declare that `tensor` is the memory of others."""
+        self._written[tensor] = max(self._written.get(other, -1) for other in of)
+        return load(tensor)
+
+    def store(self, x: Expr, dtype: np.dtype[Any] = FLOAT) -> Tensor:
+        """Put `x` in memory, where every later use finds it."""
+        resolved = self._resolve(x, {})
+        if resolved.op != "load":
+            tensor = self.tensor(x.dims, dtype)
+            if not self._finishes(resolved) and _varies(x) and _is_cheap(resolved, tensors=2):
+                self._recomputable[x] = _streamed(resolved)
+            self.write({tensor: x})
+            resolved = self._stored[x] = load(tensor)
+        stored: Tensor = resolved.data
+        return stored
+
+    def settle(self, x: Expr) -> Expr:
+        """Prepare `x` to be read several times: store it if that is free, or if computing it again costs more.
+
+        The backward pass tolerates two tensors in a formula, since each of its values is read only twice.
+        """
+        resolved = self._resolve(x, {})
+        cheap = _is_cheap(resolved, tensors=1 if self.backward_start is None else 2)
+        if resolved.op == "load" or self._finishes(resolved) or not cheap:
+            self._settled.add(self.store(x))
+        return x
+
+    def hand_on(self, x: Expr) -> Expr:
+        """Credit `x` to the present owner, and store it if it has grown too large."""
+        if x.args:
+            self._authors.setdefault(x, self.owner)
+        if len(list(self._resolve(x, {}).nodes())) > MOST_NODES:
+            self.store(x)
+        return x
+
+    def write(self, values: Mapping[Tensor, Expr]) -> None:
+        """Assign to tensors of equal extents, all at once. No pending formula may read their old contents."""
+        contributors: dict[Hashable, None] = {}
+        stores = {tensor: self._resolve(value, contributors) for tensor, value in values.items()}
+        dims, after = next(iter(values)).dims, max(self._used.get(tensor, -1) for tensor in values)
+        self._attach(self._home(stores.values(), dims, after=after), stores, contributors)
+
+    def sum(self, x: Expr) -> Expr:
+        """The sum over images and pixels, in a fixed order. Factors that depend on the channel alone stay outside."""
+        contributors: dict[Hashable, None] = {}
+        factors = _factors(self._resolve(x, contributors))
+        inside, outside = [f for f in factors if _varies(f)], [f for f in factors if not _varies(f)]
+        if not inside:
+            return x
+        key = frozenset(Counter(inside).items()), x.dims
+        if key not in self._sums:
+            term = broadcast(prod(inside[1:], start=inside[0]), x.dims)
+            index = self._home([term], x.dims, summing=True)
+            call = self.ops[index]
+            assert isinstance(call, Call)
+            dtype = DOUBLE if any(node.op == "float64" for node in term.nodes()) else FLOAT
+            partial = self.tensor(Dims(call.kernel.pieces, x.dims.c), dtype)
+            self._attach(index, {partial: term}, contributors, summing=True)
+            self._sums[key] = load(self.store(total(partial), dtype))
+        return prod(outside, start=self._sums[key])
+
+    def begin_backward(self) -> None:
+        """End the forward pass. Cheap values whose operands are kept for this pass anyway will be computed again."""
+        self.backward_start = len(self.ops)
+        for x, operands in self._recomputable.items():
+            tensor = self._stored[x].data
+            if operands and self._settled.issuperset(operands) and tensor not in self.pinned and not tensor.parent:
+                self._settled.discard(tensor)
+                del self._stored[x]
+
+    def _resolve(self, x: Expr, contributors: dict[Hashable, None]) -> Expr:
+        """`x` in terms of what is in memory, noting whose formulas it still contains."""
+        pending, seen = [x], set()
+        while pending:
+            node = pending.pop()
+            if node not in seen and node not in self._stored:
+                seen.add(node)
+                pending += node.args
+                if node in self._authors:
+                    contributors[self._authors[node]] = None
+        return x.replace(self._stored)
+
+    def _producer(self, formulas: Iterable[Expr], dims: Dims) -> tuple[int, Call | None]:
+        """The last op that the formulas wait for, and its call if they could join that."""
+        reads = [tensor for formula in formulas for tensor in formula.tensors]
+        newest = max((self._written.get(tensor, -1) for tensor in reads), default=-1)
+        call = self._open(newest, dims)
+        whole = call and all(tensor in call.stores for tensor in reads if self._written.get(tensor) == newest)
+        return newest, call if whole else None
+
+    def _open(self, index: int, dims: Dims) -> Call | None:
+        op = self.ops[index] if index >= (self.backward_start or 0) else None
+        if not isinstance(op, Call) or op.kernel.dims != dims:
+            return None
+        nodes = {node for formula in (*op.stores.values(), *op.sums.values()) for node in formula.nodes()}
+        return op if len(nodes) < 3 * MOST_NODES else None
+
+    def _finishes(self, x: Expr) -> bool:
+        """Whether `x` can be stored in place of a kernel's result that nothing else has asked for."""
+        _, call = self._producer([x], x.dims)
+        raw = [t for t in x.tensors if call and call.stores.get(t) is result(x.dims)]
+        return bool(raw) and raw[0] not in self._settled
+
+    def _home(self, formulas: Iterable[Expr], dims: Dims, *, after: int = -1, summing: bool = False) -> int:
+        """The call that is to compute the formulas; a new one if need be."""
+        newest, call = self._producer(formulas, dims)
+        if call and newest > after and (call.kernel.pieces or not summing):
+            return newest
+        for index in range(max(newest + (call is None), after, len(self.ops) - 4, 0), len(self.ops)):
+            other = self._open(index, dims)
+            if other and isinstance(other.kernel, Elementwise):
+                return index
+        self.add(Call(Elementwise.over(dims, self.machine)))
+        return len(self.ops) - 1
+
+    def _attach(
+        self, index: int, formulas: Mapping[Tensor, Expr], contributors: Mapping[Hashable, None], *, summing: bool = False
+    ) -> None:
+        call = self.ops[index]
+        assert isinstance(call, Call)
+        in_hand = {load(tensor): formula for tensor, formula in call.stores.items()}
+        inlined = {tensor: formula.replace(in_hand) for tensor, formula in formulas.items()}
+        (call.sums if summing else call.stores).update(inlined)
+        self.owners[call] |= {**contributors, self.owner: None}
+        self._note(index, [tensor for formula in inlined.values() for tensor in formula.tensors], list(inlined))
+
+    def _note(self, index: int, reads: list[Tensor], writes: list[Tensor]) -> None:
+        self._written.update(dict.fromkeys(writes, index))
+        self._used.update({tensor: max(index, self._used.get(tensor, -1)) for tensor in reads + writes})
+
+
+def _varies(x: Expr) -> bool:
+    return x.dims.n * x.dims.pixels > 1
+
+
+def _factors(x: Expr) -> list[Expr]:
+    return [factor for arg in x.args for factor in _factors(arg)] if x.op == "multiply" else [x]
+
+
+def _streamed(x: Expr) -> list[Tensor]:
+    return [tensor for tensor in x.tensors if tensor.dims == x.dims and tensor.dtype == FLOAT and _varies(x)]
+
+
+def _is_cheap(x: Expr, *, tensors: int) -> bool:
+    work = [node.op for node in x.nodes() if node.dims == x.dims and node.op != "load"]
+    return len(work) <= CHEAP_NODES and _DEAR.isdisjoint(work) and len(_streamed(x)) <= tensors
