@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from ..nets.net import Net
 from ..proto import DemitasseError, locate, notice, read_solver, resolve_path, upgrade_solver, write_binary
 from ..proto import caffe_pb2 as pb
@@ -143,7 +145,7 @@ class SGDSolver:
                 raise diverged(self.net, f"the loss is {loss}", self.iter)
             self.net.run_backward(accumulate=index > 0)
             total += loss
-        return total / self.param.iter_size
+        return float(np.float32(total / self.param.iter_size))  # As a snapshot would store it.
 
     def _test(self) -> bool:
         """Test every test net. A round that is cut short is undone, so that a resumed run repeats it exactly."""

@@ -19,9 +19,12 @@ class _Parser(argparse.ArgumentParser):
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from importlib.metadata import version
+        from importlib.metadata import PackageNotFoundError, version
 
-        print("demitasse", version("demitasse"))
+        try:
+            print("demitasse", version("demitasse"))
+        except PackageNotFoundError:
+            print("demitasse, from a checkout that is not installed")
         parser.exit()
 
 

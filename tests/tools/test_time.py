@@ -1,0 +1,31 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from demitasse.tools.main import main
+
+WITH_INPUTS = """
+layer { name: "in" type: "Input" top: "x" top: "label" input_param { shape { dim: 6 dim: 4 } shape { dim: 6 } } }
+layer { name: "fc" type: "InnerProduct" bottom: "x" top: "fc" inner_product_param { num_output: 2 } }
+layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" top: "loss" }
+"""
+
+
+@pytest.mark.parametrize("phase", ["train", "test"])
+@pytest.mark.parametrize("net", ["net.prototxt", "inputs.prototxt"])
+def test_json_has_each_layer_and_the_step(net, phase, capsys):
+    Path("inputs.prototxt").write_text(WITH_INPUTS)
+    assert main(f"time --net {net} --phase {phase} --batch-size 5 --iterations 1 --json".split()) == 0
+    result = json.loads(capsys.readouterr().out)
+    layer = next(layer for layer in result["layers"] if layer["name"] == "fc")
+    assert (result["batch_size"], result["phase"]) == (5, phase)
+    assert result["step_ms"] > 0
+    assert layer["forward_flops"] > 0
+    assert (layer["backward_flops"] > 0) == (phase == "train")
+
+
+def test_the_table_names_layers_and_fallbacks(capsys):
+    assert main(["time", "--net", "net.prototxt", "--iterations", "1", "--engine", "reference"]) == 0
+    shown = capsys.readouterr().out
+    assert all(part in shown for part in ("Convolution", "backward ms", "GFLOPS", "NumPy", "whole step"))
