@@ -1,0 +1,44 @@
+"""Dropout (Srivastava et al., 2014)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...kernels.layout import Array, Shape
+from ...kernels.random import draws
+from ..declarations import Attribute, Fusion
+from ..node import Node, Parameter
+from ..registry import register
+
+
+@register("Dropout")
+class Dropout(Node):
+    """Zero random elements in training; pass everything through in testing.
+
+    Survivors grow by 1 / (1 - dropout_ratio), which preserves the expected value.
+    """
+
+    fusion = Fusion.ELEMENTWISE
+    dropout_ratio = Attribute[float]("dropout_param.dropout_ratio", at_least=0, below=1)
+    mask: Array = np.zeros((), bool)
+    """The survivors of the last forward pass."""
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        self.threshold = self.dropout_ratio
+        self.scale = 1 / (1 - self.threshold)
+        self.uint_threshold = int(self.threshold * 2**32)
+        return []
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        (x,) = inputs
+        if not self.training:
+            return [x]
+        # Draws are keyed by logical position, so layout, threads and ranks cannot change the mask.
+        self.mask = draws(self.key(x.size), x.shape) >= self.uint_threshold
+        return [np.where(self.mask, x * self.scale, 0)]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        (dy,) = top_diffs
+        return [np.where(self.mask, dy * self.scale, 0) if self.training else dy]

@@ -1,0 +1,61 @@
+"""The sum, product or maximum of several blobs."""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+
+from ...kernels.expr import Expr, equal, maximum, where
+from ...kernels.layout import Shape
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute, Port
+from ..elementwise import Elementwise
+from ..node import Parameter
+from ..registry import register
+
+SUM, PROD, MAX = pb.EltwiseParameter.SUM, pb.EltwiseParameter.PROD, pb.EltwiseParameter.MAX
+
+
+@register("Eltwise")
+class Eltwise(Elementwise):
+    """y = sum of coeff[i] * x[i], or the product or the maximum of bottoms of one shape.
+
+    A product's gradient is always the product of the other factors, which is exact also where one is zero.
+    """
+
+    bottoms = (Port("a"), Port("b", repeated=True))
+    operation = Attribute[int]("eltwise_param.operation")
+    coeff = Attribute[tuple[float, ...]]("eltwise_param.coeff")
+    without_effect = ("eltwise_param.stable_prod_grad",)
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        field = "eltwise_param.coeff"
+        if len(self.coeff) not in (0, len(bottoms)):
+            expected = f"none, or one for each of the {len(bottoms)} bottoms"
+            raise self.error("wrong number of coefficients", field, found=f"{len(self.coeff)}", expected=expected)
+        if self.coeff and self.operation == PROD:
+            raise self.error("a product takes no coefficients", field, fix="remove coeff, or use operation: SUM")
+        if self.coeff and self.operation == MAX:
+            self.warn("coeff has no effect on a maximum", field)
+        self.factors = self.coeff or (1.0,) * len(bottoms)
+        return []
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        if self.operation == SUM:
+            return reduce(operator.add, (x * factor for x, factor in zip(xs, self.factors, strict=True)))
+        return _product(xs) if self.operation == PROD else reduce(maximum, xs)
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        if self.operation == SUM:
+            return [dy * factor for factor in self.factors]
+        if self.operation == PROD:
+            return [_product([dy, *xs[:index], *xs[index + 1 :]]) for index in range(len(xs))]
+        # As in Caffe, a tie goes to the second bottom, then to the first, then to the others in order.
+        gradients = []
+        for x in (xs[1], xs[0], *xs[2:]):
+            gradients.append(where(equal(x, y), dy, 0))
+            dy = where(equal(x, y), 0, dy)
+        return [gradients[1], gradients[0], *gradients[2:]]
+
+
+def _product(factors: Sequence[Expr]) -> Expr:
+    return reduce(operator.mul, factors)

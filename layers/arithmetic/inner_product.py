@@ -1,0 +1,64 @@
+"""The fully connected layer."""
+
+from collections.abc import Sequence
+from math import prod
+
+from ...kernels.layout import Array, Layout, Matrix, Shape
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute, Fusion
+from ..node import Node, Parameter
+from ..registry import register
+
+
+@register("InnerProduct")
+class InnerProduct(Node):
+    """y = x W' + b, with the axes of x from `axis` on flattened into one.
+
+    W is (num_output, inputs), or the reverse with `transpose`.
+    """
+
+    fusion = Fusion.CONVOLUTION
+    num_output = Attribute[int]("inner_product_param.num_output", required=True, at_least=1)
+    bias_term = Attribute[bool]("inner_product_param.bias_term")
+    weight_filler = Attribute[pb.FillerParameter]("inner_product_param.weight_filler")
+    bias_filler = Attribute[pb.FillerParameter]("inner_product_param.bias_filler")
+    axis = Attribute[int]("inner_product_param.axis")
+    transpose = Attribute[bool]("inner_product_param.transpose")
+
+    def first_axis(self, x: Shape) -> int:
+        """The first of the flattened axes."""
+        return self.resolve_axis(self.axis, x, "inner_product_param.axis")
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        flattened = bottoms[0][self.first_axis(bottoms[0]) :]
+        self.num_input = prod(flattened)
+        shape = (self.num_input, self.num_output) if self.transpose else (self.num_output, self.num_input)
+        layout = Matrix(shape, channels=flattened[0], transposed=self.transpose)
+        bias = Parameter("bias", Layout((self.num_output,)), self.bias_filler)
+        return [Parameter("weights", layout, self.weight_filler)] + [bias] * self.bias_term
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        (x,) = bottoms
+        first = self.first_axis(x)
+        if prod(x[first:]) != self.num_input:
+            raise self.shape_error(
+                "the bottom no longer fits the weights",
+                0,
+                x,
+                expected=f"{self.num_input} values from axis {first} on",
+                fix="change only the batch size, or pool globally before this layer",
+            )
+        return [(*x[:first], self.num_output)]
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        x, weights, *bias = inputs
+        y = x.reshape(-1, self.num_input) @ (weights if self.transpose else weights.T)
+        return [(y + bias[0] if bias else y).reshape(self.reshape([x.shape])[0])]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        x, weights, *bias = inputs
+        rows, dy = x.reshape(-1, self.num_input), top_diffs[0].reshape(-1, self.num_output)
+        dx, dw = (dy @ weights.T, rows.T @ dy) if self.transpose else (dy @ weights, dy.T @ rows)
+        return [dx.reshape(x.shape), dw, *(dy.sum(axis=0) for _ in bias)]

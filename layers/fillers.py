@@ -1,0 +1,113 @@
+"""The initial values of parameters."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import SFC64, Generator
+
+from ..kernels.layout import Array, Shape
+from ..kernels.random import Key
+from ..proto import caffe_pb2 as pb
+from ..proto import did_you_mean
+from .node import Node, Parameter
+
+
+def check_filler(node: Node, parameter: Parameter) -> None:
+    """Refuse a filler that `fill` could not honour."""
+    filler, shape, what = parameter.filler, parameter.shape, f"the filler of the {parameter.name}"
+    if filler.type not in _FILLERS:
+        guess = did_you_mean(filler.type, _FILLERS)
+        raise node.error(
+            f'{what} has the unknown type "{filler.type}"',
+            expected=f"one of {', '.join(_FILLERS)}",
+            fix=guess and f'did you mean "{guess}"?',
+        )
+    if not all(map(math.isfinite, (filler.value, filler.min, filler.max, filler.mean, filler.std))):
+        raise node.error(f"{what} has a setting that is not finite")
+    if filler.sparse != -1 and filler.type != "gaussian":
+        raise node.error(f"{what} cannot be sparse", fix='remove sparse, or use type: "gaussian"')
+    if not -1 <= filler.sparse <= _outputs(shape):
+        expected = f"0 to {_outputs(shape)}, the number of outputs"
+        raise node.error(f"{what} has sparse out of range", found=f"{filler.sparse}", expected=expected)
+    if filler.type == "uniform" and filler.min > filler.max:
+        raise node.error(f"{what} has min above max", found=f"min {filler.min:g}, max {filler.max:g}")
+    if filler.type == "gaussian" and filler.std < 0:
+        raise node.error(f"{what} has a negative std", found=f"{filler.std:g}")
+    if filler.type == "bilinear" and (len(shape) != 4 or shape[2] != shape[3]):
+        raise node.error(f"{what} cannot be bilinear", found=f"shape {shape}", expected="square 2-D filters")
+
+
+def fill(filler: pb.FillerParameter, shape: Shape, seed: int, name: str, index: int) -> Array:
+    """The float32 values of parameter `index` of layer `name`. Other layers have no influence on them."""
+    random = Generator(SFC64(Key.of(seed, f"{name}/filler", index)))
+    return _FILLERS[filler.type](filler, shape, random)
+
+
+def _constant(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
+    return np.full(shape, filler.value, np.float32)
+
+
+def _uniform(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
+    return _stretch(random.random(shape, np.float32), filler.max - filler.min, filler.min)
+
+
+def _gaussian(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
+    """With `sparse`, each input keeps that many non-zero weights on average."""
+    values = _stretch(random.standard_normal(shape, np.float32), filler.std, filler.mean)
+    if filler.sparse >= 0:
+        values *= random.random(shape, np.float32) < filler.sparse / _outputs(shape)
+    return values
+
+
+def _positive_unitball(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
+    """Positive weights that sum to 1 for each output."""
+    rows = _stretch(random.random(shape, np.float32), -1, 1).reshape(_outputs(shape), -1)
+    rows /= rows.sum(axis=1, keepdims=True)
+    return rows.reshape(shape)
+
+
+def _xavier(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
+    """Uniform, with variance 1 / fan."""
+    limit = math.sqrt(3 / _fan(filler, shape))
+    return _stretch(random.random(shape, np.float32), 2 * limit, -limit)
+
+
+def _msra(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
+    """Normal, with variance 2 / fan."""
+    return _stretch(random.standard_normal(shape, np.float32), math.sqrt(2 / _fan(filler, shape)), 0)
+
+
+def _bilinear(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
+    """Every filter is the tent that interpolates an image enlarged by half the filter's size, rounded up."""
+    size = shape[-1]
+    tent = 1 - np.abs(np.arange(size) - (size - 1) / 2) / math.ceil(size / 2)
+    return np.full(shape, np.outer(tent, tent), np.float32)
+
+
+def _stretch(values: Array, factor: float, offset: float) -> Array:
+    values *= factor
+    if offset:
+        values += offset
+    return values
+
+
+def _outputs(shape: Shape) -> int:
+    return math.prod(shape[:1])
+
+
+def _fan(filler: pb.FillerParameter, shape: Shape) -> float:
+    fan_in, fan_out = math.prod(shape[1:]), _outputs(shape) * math.prod(shape[2:])
+    fans = {filler.FAN_IN: fan_in, filler.FAN_OUT: fan_out, filler.AVERAGE: (fan_in + fan_out) / 2}
+    return fans[filler.variance_norm]
+
+
+_FILLERS: dict[str, Callable[[pb.FillerParameter, Shape, Generator], Array]] = {
+    "bilinear": _bilinear,
+    "constant": _constant,
+    "gaussian": _gaussian,
+    "msra": _msra,
+    "positive_unitball": _positive_unitball,
+    "uniform": _uniform,
+    "xavier": _xavier,
+}

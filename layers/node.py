@@ -1,0 +1,128 @@
+"""The base class of layers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from ..kernels.layout import Array, Layout, Shape
+from ..kernels.random import Key
+from ..proto import DemitasseError, locate, notice
+from ..proto import caffe_pb2 as pb
+from .blob import Blob
+from .declarations import Attribute, Fusion, Port, match_ports, notice_unused
+
+
+@dataclass
+class Clock:
+    """All that a net's random draws depend on."""
+
+    seed: int = 0
+    passes: int = 0
+    """Forward passes begun."""
+    rank: int = 0
+    ranks: int = 1
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A blob that a layer asks the net to keep for it. A `statistic` is updated by the layer, never by a solver."""
+
+    name: str
+    layout: Layout
+    filler: pb.FillerParameter = field(default_factory=pb.FillerParameter)
+    statistic: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+
+class Node:
+    """One layer: its settings and its mathematics. It holds no buffers.
+
+    `forward` and `backward` are the definition, in NumPy. Their `inputs` are the bottoms and then the parameters, as
+    logical arrays of float32 or float64, of which only statistics may be written.
+    """
+
+    bottoms: ClassVar[tuple[Port, ...]] = (Port("x"),)
+    tops: ClassVar[tuple[Port, ...]] = (Port("y"),)
+    fusion: ClassVar[Fusion] = Fusion.OPAQUE
+    is_loss: ClassVar[bool] = False
+    """The first top counts towards the net's loss by default, and need not be named."""
+    without_effect: ClassVar[tuple[str, ...]] = ()
+    """Settings that only choose among Caffe's ways to reach the same result."""
+
+    def __init__(self, spec: pb.NodeParameter, phase: int, clock: Clock) -> None:
+        self.spec, self.clock = spec, clock
+        self.name, self.type = spec.name, spec.type
+        self.phase = spec.phase if spec.HasField("phase") else phase
+        self.stream = spec.name
+        """The name that keys this layer's draws. The graph makes it unique."""
+        self.blobs: list[Blob] = []
+        """The parameters, once a net has made them."""
+        self.bottom_ports = match_ports(spec, "bottom", self.bottoms, len(spec.bottom))
+        self.top_ports = match_ports(spec, "top", self.tops, max(len(spec.top), self.is_loss))
+        attributes = self.attributes()
+        for name in attributes:
+            getattr(self, name)
+        notice_unused(spec, {*self.without_effect, *(attribute.path for attribute in attributes.values())})
+
+    def __repr__(self) -> str:
+        return f"<{self.type} {self.name!r}>"
+
+    @classmethod
+    def attributes(cls) -> dict[str, Attribute[Any]]:
+        """The settings that the class and its bases declare."""
+        members = (member for base in reversed(cls.__mro__) for member in vars(base).items())
+        return {name: member for name, member in members if isinstance(member, Attribute)}
+
+    @property
+    def training(self) -> bool:
+        return self.phase == pb.TRAIN
+
+    @property
+    def updates_statistics(self) -> bool:
+        """Whether a forward pass writes to the parameters."""
+        return False
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        """Settle what depends on the first shapes, and declare the parameters. Called once."""
+        return []
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        """Check the shapes of the bottoms, and return those of the tops."""
+        return [bottoms[0]]
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        """Return the tops."""
+        raise NotImplementedError
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        """Return the gradient of each input, or None for one that has none."""
+        return [None] * len(inputs)
+
+    def key(self, count: int) -> Key:
+        """The key of this pass's draws, where each rank makes `count` of them."""
+        return Key.of(self.clock.seed, self.stream, self.clock.passes, first=self.clock.rank * count)
+
+    def error(self, cause: str, field: str | None = None, **details: Any) -> DemitasseError:
+        """An error that names this layer, its file and the line of `field`."""
+        return DemitasseError(cause, at=self.spec, field=field, **details)
+
+    def warn(self, text: str, field: str | None = None) -> None:
+        notice(locate(text, at=self.spec, field=field))
+
+    def shape_error(self, cause: str, index: int, shape: Shape, expected: str, fix: str | None = None) -> Exception:
+        """An error about the shape of one bottom."""
+        found = f'"{self.spec.bottom[index]}" is {shape}'
+        return self.error(cause, f"bottom[{index}]", found=found, expected=expected, fix=fix)
+
+    def resolve_axis(self, axis: int, shape: Shape, field: str) -> int:
+        """An axis of the first bottom, counted from the front even if the setting counts from the back."""
+        if not -len(shape) <= axis < len(shape):
+            raise self.error(f"there is no axis {axis}", field, found=f'"{self.spec.bottom[0]}" is {shape}')
+        return axis % len(shape)

@@ -1,0 +1,1 @@
+"""Layers that divide each element by a measure of its neighbours."""

@@ -1,0 +1,80 @@
+"""Batch normalisation (Ioffe and Szegedy, 2015), without the learned part: a Scale layer adds that."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ...kernels.layout import Array, Layout, Shape
+from ..declarations import Attribute, Fusion
+from ..node import Node, Parameter
+from ..registry import register
+
+
+@register("BatchNorm")
+class BatchNorm(Node):
+    """y = (x - mean) / sqrt(variance + eps), for each channel of axis 1.
+
+    Training takes both from the batch, and adds them to three decaying sums: of means, of unbiased variances, and
+    of ones, which divides the other two. Testing uses those sums. `use_global_stats` overrides the choice.
+    """
+
+    fusion = Fusion.REDUCE
+    use_global_stats = Attribute[bool | None]("batch_norm_param.use_global_stats", optional=True)
+    moving_average_fraction = Attribute[float]("batch_norm_param.moving_average_fraction", at_least=0, at_most=1)
+    eps = Attribute[float]("batch_norm_param.eps", at_least=0)
+
+    @property
+    def updates_statistics(self) -> bool:
+        return self.training if self.use_global_stats is None else not self.use_global_stats
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        if self.updates_statistics and not self.training:
+            text = "use_global_stats: false makes test results depend on the batch, and testing change the statistics"
+            self.warn(text, "batch_norm_param.use_global_stats")
+        self.channels = prod(bottoms[0][1:2])
+        sizes = {"mean": self.channels, "variance": self.channels, "weight": 1}
+        return [Parameter(name, Layout((size,)), statistic=True) for name, size in sizes.items()]
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        (x,) = bottoms
+        if prod(x[1:2]) != self.channels:
+            raise self.shape_error("the bottom no longer fits the statistics", 0, x, f"{self.channels} channels")
+        return [x]
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        x, *sums = inputs
+        mean, variance = self._moments(inputs)
+        if self.updates_statistics:
+            count = x.size // self.channels
+            for total, term in zip(sums, (mean, variance * count / max(count - 1, 1), np.ones(1)), strict=True):
+                total[...] = total * self.moving_average_fraction + term.ravel()
+        y = (self._by_channel(x) - mean) / np.sqrt(variance + self.eps)
+        return [y.astype(x.dtype).reshape(x.shape)]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        x, y, dy = inputs[0], self._by_channel(tops[0]), self._by_channel(top_diffs[0])
+        if self.updates_statistics:
+            dy = dy - _mean(dy) - y * _mean(dy * y)
+        dx = dy / np.sqrt(self._moments(inputs)[1] + self.eps)
+        return [dx.astype(x.dtype).reshape(x.shape), None, None, None]
+
+    def _moments(self, inputs: Sequence[Array]) -> tuple[Array, Array]:
+        """The mean and variance to normalise by, as columns."""
+        x, means, variances, weight = inputs
+        if not self.updates_statistics:
+            factor = 1 / weight[0] if weight[0] else 0
+            return means[:, None] * factor, variances[:, None] * factor
+        mean = _mean(self._by_channel(x))
+        return mean, _mean(np.square(self._by_channel(x) - mean))
+
+    def _by_channel(self, x: Array) -> Array:
+        return x.reshape(prod(x.shape[:1]), self.channels, -1)
+
+
+def _mean(x: Array) -> Array:
+    """Of each channel, in float64: the mean may dwarf the deviation."""
+    mean: Array = x.mean(axis=(0, 2), dtype=np.float64)[:, None]
+    return mean

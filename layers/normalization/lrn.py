@@ -1,0 +1,62 @@
+"""Local response normalisation (Krizhevsky et al., 2012)."""
+
+from collections.abc import Sequence
+
+from ...kernels.layout import Array, Shape
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute, Fusion
+from ..node import Node, Parameter
+from ..registry import register
+from ..window import Window
+
+
+@register("LRN")
+class LRN(Node):
+    """y = x * (k + alpha * mean of x² over a neighbourhood) ** -beta, for an (N, C, H, W) blob.
+
+    The neighbourhood is `local_size` channels, or a square of that side within one channel, where k is always 1.
+    Neighbours beyond the edge count as zeros.
+    """
+
+    fusion = Fusion.REDUCE
+    local_size = Attribute[int]("lrn_param.local_size", at_least=1)
+    alpha = Attribute[float]("lrn_param.alpha")
+    beta = Attribute[float]("lrn_param.beta")
+    k = Attribute[float]("lrn_param.k")
+    norm_region = Attribute[int]("lrn_param.norm_region")
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        size = self.local_size
+        if size % 2 == 0:
+            raise self.error("local_size must be odd", "lrn_param.local_size", found=f"{size}")
+        self.across_channels = self.norm_region == pb.LRNParameter.ACROSS_CHANNELS
+        if not self.across_channels and self.k != 1:
+            self.warn("k has no effect within a channel", "lrn_param.k")
+        # y = x * (offset + gain * sum of x²) ** -beta
+        self.offset, self.gain = (self.k, self.alpha / size) if self.across_channels else (1.0, self.alpha / size**2)
+        kernel = (size, 1, 1) if self.across_channels else (1, size, size)
+        self._window = Window(kernel, (1, 1, 1), tuple(extent // 2 for extent in kernel), (1, 1, 1))
+        return []
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        if len(bottoms[0]) != 4:
+            raise self.shape_error("LRN needs four axes", 0, bottoms[0], "(N, C, H, W)")
+        return [bottoms[0]]
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        (x,) = inputs
+        return [x * self._base(x) ** -self.beta]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        (x,), (y,), (dy,) = inputs, tops, top_diffs
+        base = self._base(x)
+        return [dy * base**-self.beta - 2 * self.beta * self.gain * x * self._local_sum(dy * y / base)]
+
+    def _base(self, x: Array) -> Array:
+        return self.offset + self.gain * self._local_sum(x * x)
+
+    def _local_sum(self, x: Array) -> Array:
+        total: Array = self._window.gather(x[:, None], x.shape[1:]).sum(axis=(1, 2))
+        return total

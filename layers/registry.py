@@ -1,0 +1,60 @@
+"""Layer classes by the name that nets give as their `type`."""
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from ..proto import DemitasseError, did_you_mean
+from ..proto import caffe_pb2 as pb
+from .node import Node
+
+N = TypeVar("N", bound=type[Node])
+
+_TYPES: dict[str, type[Node]] = {}
+
+
+def register(name: str) -> Callable[[N], N]:
+    """A class decorator that makes a layer available to nets."""
+
+    def add(cls: N) -> N:
+        if name in _TYPES:
+            raise ValueError(f'the layer type "{name}" is already registered')
+        _TYPES[name] = cls
+        return cls
+
+    return add
+
+
+def layer_types() -> Mapping[str, type[Node]]:
+    _import_layers()
+    return _TYPES
+
+
+def check_types(specs: Iterable[pb.NodeParameter]) -> None:
+    """Refuse unknown types, all in one error."""
+    known = layer_types()
+    unknown: dict[str, pb.NodeParameter] = {}
+    for spec in specs:
+        if spec.type not in known:
+            unknown.setdefault(spec.type, spec)
+    if not unknown:
+        return
+    guesses = [f'"{guess}" for "{name}"' for name in unknown if (guess := did_you_mean(name, known))]
+    raise DemitasseError(
+        "unknown layer type" if len(unknown) == 1 else f"{len(unknown)} unknown layer types",
+        at=next(iter(unknown.values())),
+        field="type",
+        found=", ".join(f'"{name}" (layer "{spec.name}")' for name, spec in unknown.items()),
+        expected=f"one of {', '.join(sorted(known))}",
+        fix=f"did you mean {', '.join(guesses)}?" if guesses else None,
+    )
+
+
+@functools.cache
+def _import_layers() -> None:
+    """Every module here registers its own layers, so a new one needs no entry in a list."""
+    for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+        importlib.import_module(module.name)

@@ -1,0 +1,29 @@
+"""One blob for several readers."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from ...kernels.layout import Array, Shape
+from ..declarations import Port
+from ..node import Node
+from ..registry import register
+
+
+@register("Split")
+class Split(Node):
+    """Every top is the bottom, whose gradient is the sum of theirs. A net inserts one wherever a blob is read twice."""
+
+    tops = (Port("y", repeated=True),)
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        return [bottoms[0]] * len(self.spec.top)
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        return [inputs[0]] * len(self.spec.top)
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        return [reduce(np.add, top_diffs)]
