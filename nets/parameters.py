@@ -1,0 +1,185 @@
+"""A net's parameters: one flat arena of values, and a matching one of gradients."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..kernels.layout import Array, aligned_zeros, round_up
+from ..layers.blob import Blob
+from ..layers.fillers import fill
+from ..layers.mirror import Mirrors
+from ..layers.node import Node, Parameter
+from ..proto import DemitasseError
+from ..proto import caffe_pb2 as pb
+from .graph import Graph, Step
+
+ALIGNMENT = 256
+"""Each parameter starts at a multiple of this many floats, so that a pass over an arena can go in such pieces."""
+
+
+class ParameterBlob(Blob):
+    """One parameter, however many layers share it. It takes `size` floats from `offset` on, in both arenas."""
+
+    values: Array
+    gradients: Array
+    """Its part of each arena, flat. Floats that the layout does not use are zero."""
+
+    def __init__(self, name: str, declared: Parameter, offset: int, data: Mirrors, diffs: Mirrors) -> None:
+        super().__init__(name, declared.shape, data, diffs)
+        self.layout, self.statistic = declared.layout, declared.statistic
+        self.offset, self.size = offset, round_up(math.prod(self.layout.stored), ALIGNMENT)
+        self._multipliers: dict[str, float] = {}
+
+    @property
+    def lr_mult(self) -> float:
+        return 0.0 if self.statistic else self._multipliers.get("lr_mult", 1.0)
+
+    @property
+    def decay_mult(self) -> float:
+        return 0.0 if self.statistic else self._multipliers.get("decay_mult", 1.0)
+
+    def reshape(self, *dims: int) -> None:
+        if dims != self.shape:
+            raise DemitasseError(f'cannot reshape the parameter "{self.name}"', fix="change its layer's settings")
+
+    def stored_in(self, arena: Array) -> Array:
+        """Its part of an arena, such as a solver's history, in the shape that `layout` packs and unpacks."""
+        return arena[self.offset : self.offset + math.prod(self.layout.stored)].reshape(self.layout.stored)
+
+    def place(self, values: Array, gradients: Array) -> None:
+        part = slice(self.offset, self.offset + self.size)
+        self.values, self.gradients = values[part], gradients[part]
+        self.data_mirror.bind(self.stored_in(values), self.layout)
+        self.diff_mirror.bind(self.stored_in(gradients), self.layout)
+
+    def adopt_multipliers(self, node: Node, index: int) -> None:
+        """Any of the layers that share a parameter may set a multiplier, but those that do must agree."""
+        for field, value in node.spec.param[index].ListFields():
+            if field.name not in ("lr_mult", "decay_mult"):
+                continue
+            path = f"param[{index}].{field.name}"
+            if not math.isfinite(value):
+                raise node.error(f"{field.name} is not finite", path)
+            if self.statistic and value and field.name == "lr_mult":
+                node.warn("lr_mult has no effect on statistics", "param")
+            if (earlier := self._multipliers.setdefault(field.name, value)) != value:
+                expected = f'{earlier:g}, as for "{self.name}"'
+                raise node.error(
+                    f"a shared parameter has another {field.name}", path, found=f"{value:g}", expected=expected
+                )
+
+
+class Parameters:
+    """Makes the blobs that a graph's layers declare, as zeros, and hands them to its steps.
+
+    Given a `lender`, layers use the blobs of its layers of the same name; only the others get room in these arenas.
+    """
+
+    def __init__(self, graph: Graph, lender: Parameters | None = None) -> None:
+        self.value_mirrors: Mirrors = lender.value_mirrors if lender else Mirrors()
+        self.gradient_mirrors: Mirrors = lender.gradient_mirrors if lender else Mirrors()
+        self.steps: dict[str, Step] = {}
+        """Those that have parameters, by layer name."""
+        self.blobs: list[ParameterBlob] = []
+        """Those in these arenas, each once, in the order of the net."""
+        self._first_users: list[tuple[Step, int]] = []
+        self._named: dict[str, ParameterBlob] = {}
+        for step in graph.steps:
+            self._provide(step, lender.steps.get(step.node.name) if lender and step.declared else None)
+        size = sum(blob.size for blob in self.blobs)
+        self.values, self.gradients = aligned_zeros(size), aligned_zeros(size)
+        for blob in self.blobs:
+            blob.place(self.values, self.gradients)
+
+    @property
+    def version(self) -> int:
+        """Differs whenever the values may, for all nets that share them. Derived weights are keyed to it."""
+        return self.value_mirrors.version
+
+    def advance(self) -> None:
+        self.value_mirrors.version += 1
+
+    @contextmanager
+    def updating(self) -> Iterator[None]:
+        """Surround direct work on the arenas, to keep it in step with arrays that the user holds."""
+        self.value_mirrors.pack()
+        self.gradient_mirrors.pack()
+        try:
+            yield
+        finally:
+            self.advance()
+            self.value_mirrors.refresh()
+            self.gradient_mirrors.refresh()
+
+    def clear_gradients(self) -> None:
+        self.gradient_mirrors.pack()
+        for step in self.steps.values():
+            for blob in step.parameters:
+                blob.gradients.fill(0)
+        self.gradient_mirrors.refresh()
+
+    def fill(self, seed: int, skip: set[ParameterBlob]) -> None:
+        """Run the fillers of the blobs in these arenas."""
+        for blob, (step, index) in zip(self.blobs, self._first_users, strict=True):
+            if blob not in skip:
+                blob.data_mirror.write(fill(step.declared[index].filler, blob.shape, seed, step.node.name, index))
+
+    def _provide(self, step: Step, lent: Step | None) -> None:
+        node, count = step.node, len(step.declared)
+        if len(node.spec.param) > count:
+            expected = f"at most {count}, the number of its parameters"
+            raise node.error(
+                "too many param blocks", f"param[{count}]", found=f"{len(node.spec.param)}", expected=expected
+            )
+        if count and self.steps.setdefault(node.name, step) is not step:
+            raise node.error(
+                "another layer with parameters has this name", "name", fix="rename one: weights go by name"
+            )
+        if lent and _shapes(lent) != _shapes(step):
+            raise node.error(
+                "cannot share the parameters of the training net's layer of this name",
+                found=f"shapes {_shapes(step)}",
+                expected=f"{_shapes(lent)}",
+                fix="give both nets inputs of the same channels and size, and this layer the same settings",
+            )
+        for index in range(count):
+            spec = node.spec.param[index] if index < len(node.spec.param) else pb.ParamSpec()
+            blob = lent.parameters[index] if lent else self._shared(step, index, spec) or self._new(step, index)
+            if spec.name:
+                self._named.setdefault(spec.name, blob)
+            if not lent and index < len(node.spec.param):
+                blob.adopt_multipliers(node, index)
+            step.parameters.append(blob)
+        node.blobs = list(step.parameters)
+
+    def _shared(self, step: Step, index: int, spec: pb.ParamSpec) -> ParameterBlob | None:
+        blob, declared = self._named.get(spec.name), step.declared[index]
+        if blob is None:
+            return None
+        cause, field = f'cannot share the parameter "{spec.name}"', f"param[{index}].name"
+        if blob.statistic != declared.statistic:
+            raise step.node.error(f"{cause} between a statistic and a learned blob", field)
+        same_count = blob.count == math.prod(declared.shape)
+        if not (same_count if spec.share_mode == spec.PERMISSIVE else blob.shape == declared.shape):
+            raise step.node.error(
+                cause,
+                field,
+                found=f"shape {declared.shape}",
+                expected=f'{blob.shape}, like "{blob.name}"',
+                fix="set share_mode: PERMISSIVE" if same_count else None,
+            )
+        return blob
+
+    def _new(self, step: Step, index: int) -> ParameterBlob:
+        name, declared = step.node.name, step.declared[index]
+        offset = self.blobs[-1].offset + self.blobs[-1].size if self.blobs else 0
+        blob = ParameterBlob(f"{name}/{declared.name}", declared, offset, self.value_mirrors, self.gradient_mirrors)
+        self.blobs.append(blob)
+        self._first_users.append((step, index))
+        return blob
+
+
+def _shapes(step: Step) -> list[tuple[int, ...]]:
+    return [parameter.shape for parameter in step.declared]
