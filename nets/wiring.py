@@ -1,5 +1,6 @@
 """From layers that name their blobs to a graph."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -66,6 +67,8 @@ def _loss_weights(node: Node) -> list[float]:
     if len(given) not in (0, count):
         expected = f"none, or one for each of the {count} tops"
         raise node.error("wrong number of loss weights", "loss_weight", found=f"{len(given)}", expected=expected)
+    if not all(map(math.isfinite, given)):
+        raise node.error("a loss weight is not finite", "loss_weight")
     return given or [float(node.is_loss and index == 0) for index in range(count)]
 
 
