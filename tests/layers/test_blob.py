@@ -1,0 +1,126 @@
+"""Blobs, and the mirrors that keep users' arrays in step with blocked storage."""
+
+import numpy as np
+import pytest
+
+from demitasse import DemitasseError
+from demitasse.kernels.layout import Blocked, Layout
+from demitasse.layers.blob import Blob
+from demitasse.layers.mirror import Mirror, Mirrors, Storage
+
+SHAPE = (2, 3, 1, 2)
+VALUES = np.arange(12, dtype=np.float32).reshape(SHAPE)
+
+
+def storage():
+    return Storage(np.zeros(Blocked(SHAPE).stored, np.float32), Blocked(SHAPE))
+
+
+def bound():
+    mirror, (buffer, layout) = Mirror(SHAPE, Mirrors()), storage()
+    mirror.bind(buffer, layout)
+    return mirror, mirror.group, buffer
+
+
+def test_an_unbound_mirror_holds_the_only_copy():
+    mirror = Mirror(SHAPE, group := Mirrors())
+    mirror.view()[...] = VALUES
+    group.pack()
+    group.refresh()
+    mirror.bind(*storage())
+    assert mirror.buffer[1, 0, 0, 1, 2] == VALUES[1, 2, 0, 1]
+
+
+def test_a_write_is_packed_once_and_then_forgotten():
+    mirror, group, buffer = bound()
+    mirror.view()[...] = VALUES
+    group.pack()
+    buffer *= 2
+    group.refresh()
+    assert not group.watched
+    version = group.version
+    group.pack()
+    assert group.version == version
+    assert np.array_equal(mirror.view(), 2 * VALUES)
+
+
+def test_any_view_keeps_a_mirror_live():
+    mirror, group, buffer = bound()
+    part = mirror.view()[1].T
+    for expected in (2, 4):
+        part += 1
+        version = group.version
+        group.pack()
+        assert group.version > version
+        buffer += 1
+        group.refresh()
+        assert (part == expected).all()
+
+
+def test_read_and_write_leave_no_mirror_but_respect_one():
+    mirror, group, _ = bound()
+    mirror.write(VALUES)
+    assert np.array_equal(mirror.read(), VALUES)
+    assert not group.watched
+    held = mirror.view()
+    held += 1
+    assert np.array_equal(mirror.read(), VALUES + 1)
+    mirror.write(-VALUES)
+    assert np.array_equal(held, -VALUES)
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_rebinding_keeps_contents_on_request(keep):
+    mirror, _, _ = bound()
+    mirror.write(VALUES)
+    mirror.bind(plain := np.zeros(SHAPE, np.float32), Layout(SHAPE), keep=keep)
+    assert np.array_equal(plain, VALUES * keep)
+
+
+def test_rebinding_keeps_held_arrays_live():
+    mirror, group, _ = bound()
+    held = mirror.view()
+    held[...] = VALUES
+    group.pack()
+    mirror.bind(strided := np.zeros((*SHAPE, 2), np.float32)[..., 0], Layout(SHAPE))
+    strided += 1
+    group.refresh()
+    assert np.array_equal(held, VALUES + 1)
+
+
+def test_a_mirror_may_feed_one_array_and_show_another():
+    mirror, fed, shown = Mirror(SHAPE, group := Mirrors()), storage(), storage()
+    mirror.bind(*shown, feed=fed)
+    held = mirror.view()
+    held[...] = VALUES
+    group.pack()
+    shown.buffer[...] = -fed.buffer
+    group.refresh()
+    assert np.array_equal(held, -VALUES)
+
+
+def test_on_shared_storage_the_earlier_data_and_the_later_diff_win():
+    data, diffs, first, second = Mirrors(), Mirrors(), storage(), storage()
+    for position in (1, 0, 2):
+        blob = Blob("x", SHAPE, data, diffs, position)
+        blob.data_mirror.bind(*first)
+        blob.diff_mirror.bind(*second)
+        blob.data[...] = blob.diff[...] = position
+    data.pack()
+    diffs.pack()
+    assert (first.buffer.max(), second.buffer.max()) == (0, 2)
+
+
+def test_shapes():
+    blob = Blob("x", (2, 6), Mirrors(), Mirrors())
+    assert (blob.num, blob.channels, blob.height, blob.width, blob.count) == (2, 6, 1, 1, 12)
+    blob.data[...] = VALUES.reshape(2, 6)
+    blob.reshape(*SHAPE)
+    assert np.array_equal(blob.data, VALUES)
+    blob.reshape()
+    assert (blob.data.shape, blob.diff.shape, blob.count) == ((), (), 1)
+    with pytest.raises(DemitasseError, match="one whole number for each axis"):
+        blob.reshape((1, 2))
+    blob.reshape(1, 1, 1, 1, 1)
+    with pytest.raises(DemitasseError, match="5 axes"):
+        _ = blob.width

@@ -1,0 +1,86 @@
+"""Settings, shapes and labels that a layer refuses, and settings that it reports as having no effect."""
+
+import re
+
+import pytest
+from layer_checks import make, run
+
+from demitasse import TEST, DemitasseError
+
+IMAGE = (2, 4, 5, 5)
+
+
+def conv(settings):
+    return f"convolution_param {{ num_output: 6 {settings} }}"
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "shapes", "message"),
+    [
+        ("ReLU", "", [IMAGE] * 2, "wrong number of bottoms"),
+        ("ReLU", "relu_param { negative_slope: nan }", [IMAGE], "a finite number"),
+        ("Dropout", "dropout_param { dropout_ratio: 1 }", [IMAGE], "less than 1"),
+        ("Dropout", "dropout_param { dropout_ratio: -0.1 }", [IMAGE], "at least 0"),
+        ("Eltwise", "", [IMAGE], "2 or more"),
+        ("Eltwise", "", [IMAGE, (2, 4)], '"x1" is (2, 4)'),
+        ("Eltwise", "eltwise_param { coeff: 1 }", [IMAGE] * 2, "wrong number of coefficients"),
+        ("Eltwise", "eltwise_param { operation: PROD coeff: [1, 2] }", [IMAGE] * 2, "no coefficients"),
+        ("Scale", "scale_param { num_axes: 4 }", [IMAGE], "past the last axis"),
+        ("Scale", "", [IMAGE, (5,)], "does not fit"),
+        ("InnerProduct", "", [IMAGE], "inner_product_param.num_output is missing"),
+        ("Convolution", conv(""), [IMAGE], "kernel_size is missing"),
+        ("Convolution", conv("kernel_size: 3 stride: 0"), [IMAGE], "stride is out of range"),
+        ("Convolution", conv("kernel_size: 3 kernel_h: 3"), [IMAGE], "both given"),
+        ("Convolution", conv("kernel_h: 3"), [IMAGE], "must be given together"),
+        ("Convolution", conv("kernel_h: 3 kernel_w: 3"), [(2, 4, 5)], "for 2 spatial axes"),
+        ("Convolution", conv("kernel_size: [1, 2, 3]"), [IMAGE], "wrong number of values"),
+        ("Convolution", conv("kernel_size: 3 group: 4"), [IMAGE], "group must divide"),
+        ("Convolution", conv("kernel_size: 3 dilation: 3"), [IMAGE], "larger than the padded input"),
+        ("Convolution", conv("kernel_size: 3"), [IMAGE] * 2, "wrong number of tops"),
+        ("Pooling", "pooling_param { kernel_size: 2 pad: 2 }", [IMAGE], "smaller than the kernel"),
+        ("Pooling", "pooling_param { kernel_size: 7 }", [IMAGE], "larger than the padded input"),
+        ("Pooling", "pooling_param { kernel_size: 2 global_pooling: true }", [IMAGE], "takes no kernel"),
+        ("Pooling", "pooling_param { kernel_size: 2 pad: 1 pool: STOCHASTIC }", [IMAGE], "takes no pad"),
+        ("Pooling", "pooling_param { kernel_size: 2 }", [(2, 4)], "four axes"),
+        ("BatchNorm", "batch_norm_param { moving_average_fraction: 2 }", [IMAGE], "at most 1"),
+        ("LRN", "lrn_param { local_size: 4 }", [IMAGE], "must be odd"),
+        ("Softmax", "softmax_param { axis: 4 }", [IMAGE], "no axis 4"),
+        ("SoftmaxWithLoss", "", [(2, 3), (2, 3)], "2 labels"),
+        ("Accuracy", "accuracy_param { top_k: 5 }", [(2, 3), (2,)], "3 classes"),
+        ("Concat", "", [IMAGE, (2, 4, 5, 6)], "except along axis 1"),
+        ("Concat", "concat_param { axis: 1 concat_dim: 1 }", [IMAGE], "both given"),
+        ("Input", "input_param { shape { dim: 1 } shape { dim: 2 } }", [], "wrong number of shapes"),
+        ("Input", "input_param { shape { dim: 0 } }", [], "empty"),
+    ],
+)
+def test_refusals(kind, settings, shapes, message):
+    with pytest.raises(DemitasseError, match=re.escape(message)) as caught:
+        make(kind, settings, shapes)
+    assert f'layer "it" ({kind})' in str(caught.value)
+
+
+@pytest.mark.parametrize("kind", ["SoftmaxWithLoss", "Accuracy"])
+@pytest.mark.parametrize("label", [3, -1, 1.5, float("nan")])
+def test_labels_must_name_a_class(kind, label):
+    with pytest.raises(DemitasseError, match=rf'layer "it".*label {label} is not one of the 3 classes'):
+        run(kind, "", [[[0, 0, 0], [0, 0, 0]], [0, label]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "message"),
+    [
+        ("ReLU", "pooling_param { stride: 2 }", "pooling_param.stride has no effect"),
+        ("ReLU", "relu_param { engine: CUDNN }", "CUDNN has no effect"),
+        ("LRN", "lrn_param { norm_region: WITHIN_CHANNEL k: 2 }", "k has no effect"),
+        ("BatchNorm", "batch_norm_param { use_global_stats: false }", "depend on the batch"),
+    ],
+)
+def test_notices_are_given_once(kind, settings, message, caplog):
+    for _ in range(2):
+        make(kind, settings, [IMAGE], phase=TEST)
+    assert [message in text for text in caplog.messages] == [True]
+
+
+def test_choices_among_caffes_methods_pass_in_silence(caplog):
+    make("Convolution", conv("kernel_size: 1 engine: CAFFE force_nd_im2col: true"), [IMAGE])
+    assert not caplog.messages
