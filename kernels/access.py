@@ -126,8 +126,9 @@ class _Block:
         start = self.k.address(tensor, n, self.block, pixel)
         if tensor.dtype == BYTE:
             return start.integer(BLOCK).resized(I32).to_float()
-        value = start.scalar().spread() if tensor.plain or tensor.dims.c == 1 else start.load()
-        if tensor.plain:
+        scattered = tensor.plain and (tensor.dims.pixels > 1 or tensor.dims.c % BLOCK)
+        value = start.scalar().spread() if scattered or tensor.dims.c == 1 else start.load()
+        if scattered:
             for lane, address in enumerate(self._lanes(tensor, start)[1:], 1):
                 value = value.with_lane(lane, address.scalar())
         return value

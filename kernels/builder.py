@@ -33,6 +33,7 @@ _DEAR = {"exp", "log", "tanh", "sqrt", "divide", "draw", "total"}
 class HostCall:
     """Python in the middle of a program."""
 
+    title: str
     run: Callable[[], None]
     reads: list[Tensor]
     writes: list[Tensor] = field(default_factory=list)
@@ -89,6 +90,7 @@ class Builder:
         return Tensor(dims, dtype, plain or (dims.c == 1 and dtype != BYTE))
 
     def constant(self, array: Array) -> Expr:
+        """A small plain array. Kernels see later changes to one that is contiguous float32."""
         return load(Tensor(Dims.of(array.shape), plain=True, memory=np.ascontiguousarray(array, FLOAT)))
 
     def view(self, tensor: Tensor, of: Iterable[Tensor]) -> Expr:
@@ -208,7 +210,12 @@ class Builder:
         return len(self.ops) - 1
 
     def _attach(
-        self, index: int, formulas: Mapping[Tensor, Expr], contributors: Mapping[Hashable, None], *, summing: bool = False
+        self,
+        index: int,
+        formulas: Mapping[Tensor, Expr],
+        contributors: Mapping[Hashable, None],
+        *,
+        summing: bool = False,
     ) -> None:
         call = self.ops[index]
         assert isinstance(call, Call)

@@ -45,7 +45,7 @@ def flatten(p: Builder, x: Expr) -> Expr:
 
 def unflatten(p: Builder, x: Expr, dims: Dims) -> Expr:
     """The reverse of `flatten`."""
-    return x if dims.pixels == 1 else _reinterpret(p, x, dims, plain=False)
+    return x if x.dims == dims else _reinterpret(p, x, dims, plain=False)
 
 
 def copy_channels(p: Builder, sources: Sequence[Expr], runs: Sequence[Run], channels: int) -> Expr:

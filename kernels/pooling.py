@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,6 +13,9 @@ from .expr import Expr
 from .kernel import Machine
 from .layout import BLOCK
 from .window import Window
+
+LOWEST = -(2.0**128 - 2.0**104)
+"""The lowest float32, which pads a window for its maximum."""
 
 
 def _taps(k: Task, window: Window) -> Iterator[tuple[Index, Index]]:
@@ -47,7 +49,7 @@ class Pool(Tiled):
         piece, block = self.locate(task)
         band, (down, across) = self.bands[piece], self.window
         sheet = self.window.sheet(self.bands.images, self.bands.rows)
-        staged, empty = k.scratch(sheet.size), -math.inf if self.maximum else 0.0
+        staged, empty = k.scratch(sheet.size), LOWEST if self.maximum else 0.0
         sheet.fill(k, staged, self.source, block, *self.window.spans(band), padding=empty)
         with out.block(block, piece) as put:
             for image in k.range(band.images):

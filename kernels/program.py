@@ -48,6 +48,8 @@ class Program:
         ops = _needed(p.ops, lasting)
         early = _steady_calls(ops, steady) if steady else {}
         forward = [op for op in ops if op not in late and op not in early]
+        written = {tensor.root for op in ops for tensor in op.writes}
+        forward.sort(key=lambda op: not _is_independent(op, written))  # so that they split no native call
         backward = [op for op in ops if op in late and op not in early]
         lasting |= _passed_on(early, forward + backward)
         if repeatable:
@@ -72,6 +74,10 @@ def _needed(ops: Sequence[Op], kept: Iterable[Tensor]) -> list[Op]:
             needed.append(op)
             wanted.update(tensor.root for tensor in op.reads)
     return needed[::-1]
+
+
+def _is_independent(op: Op, written: set[Tensor]) -> bool:
+    return isinstance(op, HostCall) and not op.writes and written.isdisjoint(tensor.root for tensor in op.reads)
 
 
 def _steady_calls(ops: Sequence[Op], steady: Collection[Tensor]) -> dict[Op, None]:

@@ -62,6 +62,12 @@ class Tensor:
         """How `buffer` holds an array of the logical `shape`."""
         return Layout(shape) if self.plain else Blocked(shape)
 
+    def read(self) -> Array:
+        """A copy of the contents, as NCHW."""
+        array = np.empty(self.dims, self.dtype)
+        self.layout(self.dims).unpack(self.buffer, array)
+        return array
+
     @property
     def buffer(self) -> Array:
         """The memory as [N][C/16][H][W][16], or as NCHW if plain."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from ..kernels.builder import Builder
 from ..kernels.expr import Expr, evaluate, given
 from ..kernels.layout import Array, Shape
 from .declarations import Fusion
-from .node import Node
+from .node import Lowered, Node
 
 
 class Elementwise(Node):
@@ -40,3 +41,7 @@ class Elementwise(Node):
     ) -> list[Array | None]:
         gradients = self.gradients([given(x) for x in inputs], given(tops[0]), given(top_diffs[0]))
         return [evaluate(gradient) for gradient in gradients]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        y = self.formula(inputs)
+        return Lowered([y], lambda dys: self.gradients(inputs, y, p.settle(dys[0]) if inputs[1:] else dys[0]))

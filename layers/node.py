@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
+from ..kernels.builder import Builder
+from ..kernels.expr import Expr, Operand
 from ..kernels.layout import Array, Layout, Shape
 from ..kernels.random import Key
 from ..proto import DemitasseError, locate, notice
@@ -37,6 +39,13 @@ class Parameter:
     @property
     def shape(self) -> Shape:
         return self.layout.shape
+
+
+class Lowered(NamedTuple):
+    """A layer's tops as formulas, and how to add its backward pass: from the tops' gradients to the inputs'."""
+
+    tops: Sequence[Expr]
+    backward: Callable[[Sequence[Expr]], Sequence[Expr | None]] = lambda _: ()
 
 
 class Node:
@@ -104,6 +113,21 @@ class Node:
     ) -> list[Array | None]:
         """Return the gradient of each input, or None for one that has none."""
         return [None] * len(inputs)
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
+        """Add the forward pass to a program of kernels, or give None to run on NumPy.
+
+        State every gradient: the program drops whatever nobody needs.
+        """
+        return None
+
+    def channel_affine(self, parameters: Sequence[Expr], x: Shape) -> tuple[Expr, Operand] | None:
+        """The scale and shift, if all that the layer does is x * scale + shift for each channel."""
+        return None
+
+    def operations(self, top: Shape) -> int:
+        """Multiplications and additions of a matrix product that makes this top, counted as in direct convolution."""
+        return 0
 
     def key(self, count: int) -> Key:
         """The key of this pass's draws, where each rank makes `count` of them."""

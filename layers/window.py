@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels import window
 from ..kernels.layout import Array, Shape
 from .node import Node
 
@@ -28,6 +29,11 @@ class Window(NamedTuple):
         """How many windows lie wholly within the padded input."""
         axes = zip(size, self.reach, self.stride, self.pad, strict=True)
         return tuple((extent + 2 * pad - reach) // stride + 1 for extent, reach, stride, pad in axes)
+
+    def for_kernels(self, size: Shape, outputs: Shape) -> window.Window:
+        """The same over at most two axes, as kernels take it."""
+        axes = [window.Axis(*values) for values in zip(size, outputs, *self, strict=True)]
+        return window.Window(*axes, *[window.Axis(1, 1)] * (2 - len(axes)))
 
     def gather(self, x: Array, outputs: Shape, fill: float = 0) -> Array:
         """What each tap reads: (N, C, *size) becomes (N, C, taps, *outputs), with `fill` outside the input."""

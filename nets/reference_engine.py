@@ -8,7 +8,7 @@ from ..kernels.layout import Array, Layout
 from ..layers.blob import Blob
 from ..layers.mirror import Storage
 from ..layers.sources import Source
-from .graph import Graph, Step, Value
+from .graph import Graph, Step
 from .parameters import Parameters
 
 
@@ -25,35 +25,40 @@ class ReferenceEngine:
             blob.data_mirror.bind(self._data[last], layout, feed=Storage(self._data[first], layout))
             blob.diff_mirror.bind(self._diffs[first], layout, feed=Storage(self._diffs[last], layout))
 
-    @np.errstate(all="ignore")  # Infinities and NaNs are results, for the solver to judge.
     def forward(self) -> None:
         for step in self._steps:
-            inputs = self._inputs(step)
-            for top, array in zip(step.tops, step.node.forward(inputs), strict=True):
-                assert array.shape == top.shape, step.node
-                self._data[top][...] = array
-            for blob, array in zip(step.parameters, inputs[len(step.bottoms) :], strict=True):
-                if blob.statistic and step.node.updates_statistics:
-                    blob.data_mirror.write(array)
+            self.forward_step(step)
 
-    @np.errstate(all="ignore")
     def backward(self, accumulate: bool) -> None:
         if not accumulate:
             self._parameters.clear_gradients()
         for step in reversed(self._steps):
-            if not any(step.wanted):
+            self.backward_step(step)
+
+    @np.errstate(all="ignore")  # Infinities and NaNs are results, for the solver to judge.
+    def forward_step(self, step: Step) -> None:
+        inputs = self._inputs(step)
+        for top, array in zip(step.tops, step.node.forward(inputs), strict=True):
+            assert array.shape == top.shape, step.node
+            self._data[top][...] = array
+        for blob, array in zip(step.parameters, inputs[len(step.bottoms) :], strict=True):
+            if blob.statistic and step.node.updates_statistics:
+                blob.data_mirror.write(array)
+
+    @np.errstate(all="ignore")
+    def backward_step(self, step: Step) -> None:
+        if not any(step.wanted):
+            return
+        top_diffs = [self._diffs[top] if top.has_gradient else np.zeros(top.shape, np.float32) for top in step.tops]
+        gradients = step.node.backward(self._inputs(step), [self._data[top] for top in step.tops], top_diffs)
+        for target, gradient, wanted in zip([*step.bottoms, *step.parameters], gradients, step.wanted, strict=True):
+            if not wanted:
                 continue
-            top_diffs = [self._diffs[top] if top.has_gradient else np.zeros(top.shape, np.float32) for top in step.tops]
-            gradients = step.node.backward(self._inputs(step), [self._data[top] for top in step.tops], top_diffs)
-            targets: list[Value | Blob] = [*step.bottoms, *step.parameters]
-            for target, gradient, wanted in zip(targets, gradients, step.wanted, strict=True):
-                if not wanted:
-                    continue
-                assert gradient is not None, step.node
-                if isinstance(target, Blob):
-                    target.diff_mirror.write(target.diff_mirror.read() + gradient.reshape(target.shape))
-                else:
-                    self._diffs[target][...] = gradient
+            assert gradient is not None, step.node
+            if isinstance(target, Blob):
+                target.diff_mirror.write(target.diff_mirror.read() + gradient.reshape(target.shape))
+            else:
+                self._diffs[target][...] = gradient
 
     def _inputs(self, step: Step) -> list[Array]:
         pairs = zip(step.parameters, step.declared, strict=True)

@@ -13,6 +13,11 @@ from ..target import Target
 from ..window import Window
 
 
+def is_lanewise(groups: int, inputs: int, outputs: int) -> bool:
+    """Groups so narrow that several share a block, where each lane needs only the lanes beside it."""
+    return groups > 1 and inputs == outputs and inputs in (1, 2, 4, 8)
+
+
 @dataclass(frozen=True)
 class Geometry:
     """`inputs` and `outputs` count the channels of one group."""
@@ -30,8 +35,7 @@ class Geometry:
 
     @property
     def lanewise(self) -> bool:
-        """Groups so narrow that several share a block, where each lane needs only lanes beside it."""
-        return self.groups > 1 and self.inputs == self.outputs and self.inputs in (1, 2, 4, 8)
+        return is_lanewise(self.groups, self.inputs, self.outputs)
 
     @property
     def in_blocks(self) -> int:
@@ -100,7 +104,10 @@ class Strips:
 
     def blocks_of(self, k: Task, split: Index, total: int) -> Iterator[Index]:
         """Loop over a task's blocks, of the group's `total`."""
-        return k.range(self.first_block(split), (k.integer(split) < self.splits - 1).pick(k.integer(self.first_block(split + 1)), total))
+        return k.range(
+            self.first_block(split),
+            (k.integer(split) < self.splits - 1).pick(k.integer(self.first_block(split + 1)), total),
+        )
 
     def after(self, k: Task, split: Index, block: Index) -> tuple[Index, Index]:
         """The first block of the strip that follows in a task, and 1 if that is in the next band."""

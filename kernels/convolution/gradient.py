@@ -83,13 +83,18 @@ class Gradient(Kernel):
 
     def run(self, part: Index) -> tuple[Index, Index]:
         """The first band of a part, and the one after its last."""
-        return part * self.share.bands.count // self.share.parts, (part + 1) * self.share.bands.count // self.share.parts
+        return part * self.share.bands.count // self.share.parts, (
+            part + 1
+        ) * self.share.bands.count // self.share.parts
 
     def hand_over(self, k: Task, task: Index, out: Writer, block: Index, sums: Pointer) -> None:
         """Give `out` one block of the task's sums, which lie as [tap][channel][16]."""
         g, (part, group, chunk, _) = self.share.geometry, self.locate(task)
         first, channels = portion(chunk, self.share.channels, g.inputs)
-        used = k.constant([float(lane) for lane in range(BLOCK)]) < k.integer(g.outputs - block * BLOCK).to_float().spread()
+        used = (
+            k.constant([float(lane) for lane in range(BLOCK)])
+            < k.integer(g.outputs - block * BLOCK).to_float().spread()
+        )
         with out.block(group * g.out_blocks + block, 0) as put:
             for tap in k.range(g.window.taps):
                 for channel in k.range(channels):

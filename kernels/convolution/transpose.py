@@ -51,7 +51,10 @@ class Transpose(Kernel):
                         (start + (2 * self.weights.dims.h + c) * BLOCK).prefetch()
                     for c in k.range(0, BLOCK, lanes):
                         # Rows past the last input repeat it; they become lanes that no result keeps.
-                        rows = [start + (least(c + i, inputs - 1) if g.inputs % BLOCK else c + i) * BLOCK for i in range(lanes)]
+                        rows = [
+                            start + (least(c + i, inputs - 1) if g.inputs % BLOCK else c + i) * BLOCK
+                            for i in range(lanes)
+                        ]
                         for lane in k.range(0, BLOCK, lanes):
                             for i, row in enumerate(_exchange([(row + lane).load(lanes) for row in rows])):
                                 (square + ((lane + i) * BLOCK + c)).store(row)

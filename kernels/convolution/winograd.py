@@ -117,7 +117,9 @@ class _Points:
     def grid(self, block: Index, tile: Index) -> Grid:
         return Grid(self.at(0, block, tile), self.side * self.point_pitch, self.point_pitch)
 
-    def fill(self, k: Task, source: Expr, blocks: Span, window: Window, bands: Bands, band: Band, matrix: Matrix) -> None:
+    def fill(
+        self, k: Task, source: Expr, blocks: Span, window: Window, bands: Bands, band: Band, matrix: Matrix
+    ) -> None:
         sheet = window.sheet(bands.images, bands.rows)
         staged = k.scratch(sheet.size)
         for block in k.range(blocks.count):
@@ -292,7 +294,10 @@ class WinogradGradient(Gradient):
         for piece in k.range(first, stop):
             band = bands[piece]
             x.fill(k, self.x, Span(first_block, blocks), mosaic.source, bands, band, matrices.data)
-            own, walk = Span(first_block, share.chunk), [Step(band.images * band.rows * mosaic.source.across.steps, BLOCK, BLOCK)]
+            own, walk = (
+                Span(first_block, share.chunk),
+                [Step(band.images * band.rows * mosaic.source.across.steps, BLOCK, BLOCK)],
+            )
             next_x = prefetch_source(k, self.x, mosaic.source, bands, piece + 1, own, mosaic.points * strips.each)
             for block, channels in strips.of(k, split):
                 strip = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
@@ -304,7 +309,9 @@ class WinogradGradient(Gradient):
                     next_x.step()
                     next_dy.step()
                     for _, members in tiles(k, rows, rows, channels, overrun=False):
-                        places = [Strip(sums + (block * pitch + point * point_pitch + c * BLOCK), pitch) for c in members]
+                        places = [
+                            Strip(sums + (block * pitch + point * point_pitch + c * BLOCK), pitch) for c in members
+                        ]
                         tile = Tile(k, places, channels, resume=piece > first)
                         a = [x.at(point, c // BLOCK) + c % BLOCK for c in members]
                         tile.add(a, Strip(dy.at(point), dy.block_pitch), walk)
@@ -314,5 +321,10 @@ class WinogradGradient(Gradient):
         for block in strips.blocks_of(k, split, g.out_blocks):
             for c in k.range(rows):
                 points = Grid(sums + (block * pitch + c * BLOCK), mosaic.side * point_pitch, point_pitch)
-                transform(k, transposed(matrices.filter), points, Grid(taps + c * BLOCK, mosaic.r * rows * BLOCK, rows * BLOCK))
+                transform(
+                    k,
+                    transposed(matrices.filter),
+                    points,
+                    Grid(taps + c * BLOCK, mosaic.r * rows * BLOCK, rows * BLOCK),
+                )
             self.hand_over(k, task, out, block, taps)

@@ -1,13 +1,17 @@
 """Dropout (Srivastava et al., 2014)."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
-from ...kernels.layout import Array, Shape
+from ...kernels.builder import Builder, HostCall
+from ...kernels.expr import Expr, load, survives, where
+from ...kernels.layout import Array, Dims, Shape
 from ...kernels.random import draws
+from ...kernels.tensor import BYTE, WORD, Tensor
 from ..declarations import Attribute, Fusion
-from ..node import Node, Parameter
+from ..node import Lowered, Node, Parameter
 from ..registry import register
 
 
@@ -21,7 +25,7 @@ class Dropout(Node):
     fusion = Fusion.ELEMENTWISE
     dropout_ratio = Attribute[float]("dropout_param.dropout_ratio", at_least=0, below=1)
     mask: Array = np.zeros((), bool)
-    """The survivors of the last forward pass."""
+    """The survivors of the last forward pass on NumPy. Kernels keep theirs as bytes in the arena."""
 
     def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
         self.threshold = self.dropout_ratio
@@ -42,3 +46,13 @@ class Dropout(Node):
     ) -> list[Array | None]:
         (dy,) = top_diffs
         return [np.where(self.mask, dy * self.scale, 0) if self.training else dy]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        (x,) = inputs
+        if not self.training:
+            return Lowered([x], list)
+        words = np.zeros(3, WORD)
+        p.add(HostCall("key", lambda: words.put(range(3), self.key(prod(x.dims))), reads=[]))
+        drawn = survives(Tensor(Dims(), WORD, plain=True, memory=words), x.dims, self.uint_threshold)
+        mask = load(p.store(where(drawn, 1, 0), BYTE)) > 0
+        return Lowered([where(mask, x * self.scale, 0)], lambda dys: [where(mask, dys[0] * self.scale, 0)])

@@ -50,7 +50,8 @@ class Eltwise(Elementwise):
         if self.operation == PROD:
             return [_product([dy, *xs[:index], *xs[index + 1 :]]) for index in range(len(xs))]
         # As in Caffe, a tie goes to the second bottom, then to the first, then to the others in order.
-        gradients = []
+        # Kernels may compute the bottoms again with other rounding, so they are compared with each other, not with y.
+        gradients, y = [], reduce(maximum, reversed(xs))
         for x in (xs[1], xs[0], *xs[2:]):
             gradients.append(where(equal(x, y), dy, 0))
             dy = where(equal(x, y), 0, dy)

@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 from math import prod
 
-from ...kernels.layout import Array, Layout, Matrix, Shape
+from ...kernels import moves
+from ...kernels.builder import Builder
+from ...kernels.convolution.geometry import Geometry
+from ...kernels.convolution.passes import Passes
+from ...kernels.expr import Expr
+from ...kernels.layout import Array, Dims, Layout, Matrix, Shape, round_up
+from ...kernels.window import Window
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..node import Node, Parameter
+from ..node import Lowered, Node, Parameter
 from ..registry import register
 
 
@@ -33,7 +39,9 @@ class InnerProduct(Node):
         flattened = bottoms[0][self.first_axis(bottoms[0]) :]
         self.num_input = prod(flattened)
         shape = (self.num_input, self.num_output) if self.transpose else (self.num_output, self.num_input)
-        layout = Matrix(shape, channels=flattened[0], transposed=self.transpose)
+        # Weights in the order of a blocked bottom spare a copy, unless its unused lanes would cost more than that.
+        self.channels = flattened[0] if 3 * round_up(flattened[0]) <= 4 * flattened[0] else self.num_input
+        layout = Matrix(shape, channels=self.channels, transposed=self.transpose)
         bias = Parameter("bias", Layout((self.num_output,)), self.bias_filler)
         return [Parameter("weights", layout, self.weight_filler)] + [bias] * self.bias_term
 
@@ -62,3 +70,23 @@ class InnerProduct(Node):
         rows, dy = x.reshape(-1, self.num_input), top_diffs[0].reshape(-1, self.num_output)
         dx, dw = (dy @ weights.T, rows.T @ dy) if self.transpose else (dy @ weights, dy.T @ rows)
         return [dx.reshape(x.shape), dw, *(dy.sum(axis=0) for _ in bias)]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        """A 1x1 convolution of one pixel for each row."""
+        (x, weights, *bias), (shape,) = inputs, bottoms
+        blocked = Dims(prod(shape) // self.num_input, self.channels, self.num_input // self.channels)
+        if x.dims[:2] == blocked[:2]:
+            blocked = x.dims
+        geometry = Geometry(blocked.n, 1, weights.dims.h, self.num_output, Window.pointwise(Dims()))
+        passes, rows = Passes(p, geometry, p.store(weights)), moves.flatten(p, moves.reshape(p, x, blocked))
+        y = sum(bias, passes.forward(rows))
+
+        def backward(dys: Sequence[Expr]) -> list[Expr]:
+            dy = p.settle(moves.reshape(p, dys[0], y.dims))
+            parameters = [passes.weight_gradient(rows, dy), *(p.sum(dy) for _ in bias)]
+            return [moves.reshape(p, moves.unflatten(p, passes.data_gradient(dy), blocked), x.dims), *parameters]
+
+        return Lowered([moves.reshape(p, y, Dims.of(self.reshape(bottoms)[0]))], backward)
+
+    def operations(self, top: Shape) -> int:
+        return 2 * prod(top) * self.num_input

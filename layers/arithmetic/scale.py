@@ -1,13 +1,18 @@
 """Multiplication by a smaller blob."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
-from ...kernels.layout import Array, Layout, Shape
+from ...kernels.builder import Builder
+from ...kernels.channels import ChannelReduction
+from ...kernels.expr import Expr, Operand
+from ...kernels.layout import Array, Dims, Layout, Shape
+from ...kernels.moves import reshape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
-from ..node import Node, Parameter
+from ..node import Lowered, Node, Parameter
 from ..registry import register
 
 
@@ -63,6 +68,33 @@ class Scale(Node):
     ) -> list[Array | None]:
         (x, scale, *bias), (dy,) = inputs, top_diffs
         return [dy * self._aligned(scale, x), self._summed(dy * x, scale), *(self._summed(dy, b) for b in bias)]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        """With the axes of the scale seen as the channels."""
+        shape, small = bottoms[0], bottoms[1] if bottoms[1:] else self.scale_shape
+        first, count, whole = self.first_axis(shape, small), prod(small), inputs[0].dims
+        dims = Dims(prod(shape[:first]), count, prod(shape[first + len(small) :]))
+        dims = whole if count == 1 or dims[:2] == whole[:2] else dims
+        x = reshape(p, inputs[0], dims)
+        scale, *bias = (reshape(p, each, Dims(c=count)) for each in inputs[1:])
+
+        def summed(large: Expr, like: Expr) -> Expr:
+            sums = p.sum(large)
+            return reshape(
+                p, sums if sums.dims.c == count else p.run(ChannelReduction.over(sums, p.machine)), like.dims
+            )
+
+        def backward(dys: Sequence[Expr]) -> list[Expr]:
+            dy = p.settle(reshape(p, dys[0], dims))
+            parameters = map(summed, [dy * x, dy], inputs[1:])
+            return [reshape(p, dy * scale, whole), *parameters]
+
+        return Lowered([reshape(p, sum(bias, x * scale), whole)], backward)
+
+    def channel_affine(self, parameters: Sequence[Expr], x: Shape) -> tuple[Expr, Operand] | None:
+        if len(self.spec.bottom) > 1 or self.scale_shape != x[1:2] or self.first_axis(x, self.scale_shape) != 1:
+            return None
+        return parameters[0], parameters[1] if self.bias_term else 0
 
     def _aligned(self, small: Array, x: Array) -> Array:
         return small.reshape(small.shape + (1,) * (x.ndim - small.ndim - self.first_axis(x.shape, small.shape)))

@@ -1,11 +1,16 @@
 """How often a classifier is right."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...kernels.layout import Array, Shape
+from ...kernels.builder import Builder
+from ...kernels.channels import ChannelReduction
+from ...kernels.expr import Expr, channel_index, equal, maximum, where
+from ...kernels.layout import Array, Dims, Shape
+from ...kernels.moves import reshape
 from ..declarations import Attribute, Port
+from ..node import Lowered
 from ..registry import register
 from .labelled import Labelled
 
@@ -39,3 +44,19 @@ class Accuracy(Labelled):
         hits, totals = (np.bincount(labels[chosen], minlength=classes) for chosen in (right, counted))
         shares = hits.sum() / max(totals.sum(), 1), hits / np.maximum(totals, 1)
         return [np.asarray(share, scores.dtype) for share in shares[: len(self.top_ports)]]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        x, labels, counted = self._lowered(p, inputs, bottoms[0])
+        classes = channel_index(x.dims.c)
+        own = p.run(ChannelReduction.over(where(equal(classes, labels), p.settle(x), 0), p.machine))
+        ahead = where(classes > labels, where(x >= own, 1, 0), where(x > own, 1, 0))
+        rank = p.run(ChannelReduction.over(where(equal(x, x), ahead, self.top_k), p.machine))
+        right = where(rank < self.top_k, counted, 0)
+
+        def share(among: Callable[[Expr], Expr]) -> Expr:
+            return p.sum(among(right)) / maximum(p.sum(among(counted)), 1)
+
+        tops = [share(lambda each: each)]
+        if self.top_ports[1:]:
+            tops.append(reshape(p, share(lambda each: where(equal(classes, labels), each, 0)), Dims(x.dims.c)))
+        return Lowered(tops)

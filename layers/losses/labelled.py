@@ -6,9 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from ...kernels.builder import Builder, HostCall
+from ...kernels.expr import Expr, as_expr, broadcast, equal, where
 from ...kernels.layout import Array, Shape
+from ...kernels.moves import reshape
 from ..declarations import Attribute, Fusion
 from ..node import Node
+from ..normalization.softmax import classes_as_channels
 
 
 class Labelled(Node):
@@ -58,3 +62,13 @@ class Labelled(Node):
         self.check_labels(labels, classes)
         counted = np.ones(labels.shape, bool) if self.ignore_label is None else labels != self.ignore_label
         return inputs[0].reshape(outer, classes, inner), np.where(counted, labels, 0).astype(np.intp), counted
+
+    def _lowered(self, p: Builder, inputs: Sequence[Expr], scores: Shape) -> tuple[Expr, Expr, Expr]:
+        """`_arranged` for kernels, with the classes as channels. What counts is 1, and the rest 0."""
+        x = reshape(p, inputs[0], classes_as_channels(scores, self.class_axis(scores)))
+        labels = reshape(p, inputs[1], x.dims._replace(c=1))
+        stored = p.store(labels)
+        p.add(HostCall("label check", lambda: self.check_labels(stored.read(), x.dims.c), reads=[stored]))
+        if self.ignore_label is None:
+            return x, labels, broadcast(as_expr(1), labels.dims)
+        return x, labels, where(equal(labels, self.ignore_label), 0, 1)

@@ -4,10 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...kernels.builder import Builder
+from ...kernels.channels import ChannelReduction
+from ...kernels.expr import Expr, channel_index, equal, log, maximum, where
 from ...kernels.layout import Array, Shape
+from ...kernels.moves import reshape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..normalization.softmax import softmax
+from ..node import Lowered
+from ..normalization.softmax import lower_softmax, softmax
 from ..registry import register
 from .labelled import Labelled
 
@@ -60,6 +65,20 @@ class SoftmaxWithLoss(Labelled):
         scores, labels, counted = self._arranged(inputs)
         errors = np.where(counted, softmax(scores, 1) - (np.arange(scores.shape[1])[:, None] == labels), 0)
         return [errors.reshape(inputs[0].shape) * (top_diffs[0] / self._divisor(inputs[0].shape, counted)), None]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        x, labels, counted = self._lowered(p, inputs, bottoms[0])
+        probabilities, is_label = lower_softmax(p, x), equal(channel_index(x.dims.c), labels)
+        own = p.run(ChannelReduction.over(where(is_label, probabilities, 0), p.machine))
+        divisor = self.fixed_divisor(bottoms[0]) or maximum(p.sum(counted), 1)
+        tops = [p.sum(where(counted > 0, -log(maximum(own, SMALLEST)), 0)) / divisor]
+        tops += [reshape(p, probabilities, inputs[0].dims) for _ in self.top_ports[1:]]
+
+        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+            errors = where(counted > 0, probabilities - where(is_label, 1, 0), 0)
+            return [reshape(p, errors * (dys[0] / divisor), inputs[0].dims), None]
+
+        return Lowered(tops, backward)
 
     def _divisor(self, scores: Shape, counted: Array) -> int:
         return self.fixed_divisor(scores) or max(int(counted.sum()), 1)

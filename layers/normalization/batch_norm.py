@@ -5,9 +5,11 @@ from math import prod
 
 import numpy as np
 
+from ...kernels.builder import Builder
+from ...kernels.expr import Expr, Operand, double, equal, load, maximum, sqrt, where
 from ...kernels.layout import Array, Layout, Shape
 from ..declarations import Attribute, Fusion
-from ..node import Node, Parameter
+from ..node import Lowered, Node, Parameter
 from ..registry import register
 
 
@@ -61,6 +63,37 @@ class BatchNorm(Node):
         dx = dy / np.sqrt(self._moments(inputs)[1] + self.eps)
         return [dx.astype(x.dtype).reshape(x.shape), None, None, None]
 
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        x, means, variances, weight = inputs
+        count = x.dims.n * x.dims.pixels
+        if self.updates_statistics:
+            # Sums in float64 keep the variance exact even when the mean dwarfs the deviation.
+            wide = double(p.settle(x))
+            mean = p.sum(wide) / count
+            variance = maximum(p.sum(wide * wide) / count - mean * mean, 0)
+            terms = (means, mean), (variances, variance * (count / max(count - 1, 1))), (weight, 1)
+            for total, term in terms:
+                p.write({total.data: total * self.moving_average_fraction + term})
+        else:
+            mean, variance = _averages(means, variances, weight)
+        gain, mean = load(p.store(1 / sqrt(variance + self.eps))), load(p.store(mean))
+        y = (x - mean) * gain
+
+        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+            (dy,) = dys
+            if self.updates_statistics:
+                dy = p.settle(dy) - p.sum(dy) * (1 / count) - y * (p.sum(dy * y) * (1 / count))
+            return [dy * gain, None, None, None]
+
+        return Lowered([y], backward)
+
+    def channel_affine(self, parameters: Sequence[Expr], x: Shape) -> tuple[Expr, Operand] | None:
+        if self.updates_statistics:
+            return None
+        mean, variance = _averages(*parameters)
+        gain = 1 / sqrt(variance + self.eps)
+        return gain, -mean * gain
+
     def _moments(self, inputs: Sequence[Array]) -> tuple[Array, Array]:
         """The mean and variance to normalise by, as columns."""
         x, means, variances, weight = inputs
@@ -72,6 +105,11 @@ class BatchNorm(Node):
 
     def _by_channel(self, x: Array) -> Array:
         return x.reshape(prod(x.shape[:1]), self.channels, -1)
+
+
+def _averages(means: Expr, variances: Expr, weight: Expr) -> tuple[Expr, Expr]:
+    factor = where(equal(weight, 0), 0, 1 / weight)
+    return means * factor, variances * factor
 
 
 def _mean(x: Array) -> Array:

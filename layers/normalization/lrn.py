@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 
+from ...kernels import window
+from ...kernels.builder import Builder
+from ...kernels.channels import ChannelWindow
+from ...kernels.expr import Expr
 from ...kernels.layout import Array, Shape
+from ...kernels.pooling import Pool
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..node import Node, Parameter
+from ..node import Lowered, Node, Parameter
 from ..registry import register
 from ..window import Window
 
@@ -53,6 +58,24 @@ class LRN(Node):
         (x,), (y,), (dy,) = inputs, tops, top_diffs
         base = self._base(x)
         return [dy * base**-self.beta - 2 * self.beta * self.gain * x * self._local_sum(dy * y / base)]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        def local_sum(terms: Expr) -> Expr:
+            if self.across_channels:
+                return p.run(ChannelWindow.over(terms, self.local_size, p.machine))
+            axes = (window.Axis(size, size, self.local_size, pad=self.local_size // 2) for size in terms.dims[2:])
+            return p.run(Pool.over(terms, window.Window(*axes), p.machine, maximum=False))
+
+        x = p.settle(inputs[0])
+        base = local_sum(x * x) * self.gain + self.offset
+        factor = base**-self.beta
+        p.store(x * factor)
+
+        def backward(dys: Sequence[Expr]) -> list[Expr]:
+            dy = p.settle(dys[0])
+            return [dy * factor - x * (2 * self.beta * self.gain) * local_sum(dy * x * factor / base)]
+
+        return Lowered([x * factor], backward)
 
     def _base(self, x: Array) -> Array:
         return self.offset + self.gain * self._local_sum(x * x)

@@ -1,12 +1,17 @@
 """Scores to probabilities."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
-from ...kernels.layout import Array, Shape
+from ...kernels.builder import Builder
+from ...kernels.channels import ChannelReduction
+from ...kernels.expr import Expr, exp, load
+from ...kernels.layout import Array, Dims, Shape
+from ...kernels.moves import reshape
 from ..declarations import Attribute, Fusion
-from ..node import Node
+from ..node import Lowered, Node
 from ..registry import register
 
 
@@ -32,6 +37,26 @@ class Softmax(Node):
     ) -> list[Array | None]:
         (y,), (dy,) = tops, top_diffs
         return [y * (dy - (dy * y).sum(self.axis, keepdims=True))]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        (x,), (shape,) = inputs, bottoms
+        y = lower_softmax(p, reshape(p, x, classes_as_channels(shape, self.class_axis(shape))))
+
+        def backward(dys: Sequence[Expr]) -> list[Expr]:
+            dy = p.settle(reshape(p, dys[0], y.dims))
+            return [reshape(p, y * (dy - p.run(ChannelReduction.over(dy * y, p.machine))), x.dims)]
+
+        return Lowered([reshape(p, y, x.dims)], backward)
+
+
+def classes_as_channels(shape: Shape, axis: int) -> Dims:
+    return Dims.of(shape) if axis == 1 else Dims(prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :]))
+
+
+def lower_softmax(p: Builder, x: Expr) -> Expr:
+    highest = p.run(ChannelReduction.over(p.settle(x), p.machine, maximum=True))
+    powers = load(p.store(exp(x - highest)))
+    return powers / p.run(ChannelReduction.over(powers, p.machine))
 
 
 def softmax(x: Array, axis: int) -> Array:

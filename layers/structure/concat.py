@@ -1,12 +1,17 @@
 """Joining blobs end to end."""
 
 from collections.abc import Sequence
+from itertools import accumulate
+from math import prod
 
 import numpy as np
 
-from ...kernels.layout import Array, Shape
+from ...kernels import moves
+from ...kernels.builder import Builder
+from ...kernels.expr import Expr
+from ...kernels.layout import Array, Dims, Shape
 from ..declarations import Attribute, Port
-from ..node import Node
+from ..node import Lowered, Node
 from ..registry import register
 
 
@@ -47,3 +52,16 @@ class Concat(Node):
     ) -> list[Array | None]:
         axis = self.joined_axis(inputs[0].shape)
         return [*np.split(top_diffs[0], np.cumsum([x.shape[axis] for x in inputs])[:-1], axis)]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        """Along any axis but the channels, all that follows the axis is taken for channels."""
+        axis = self.joined_axis(bottoms[0])
+        seen = [Dims.of(shape) if axis == 1 else Dims(prod(shape[:axis]), prod(shape[axis:])) for shape in bottoms]
+        y = moves.concatenate(p, [moves.reshape(p, x, dims) for x, dims in zip(inputs, seen, strict=True)])
+
+        def backward(dys: Sequence[Expr]) -> list[Expr]:
+            dy, ends = moves.reshape(p, dys[0], y.dims), accumulate(dims.c for dims in seen)
+            parts = (moves.channels_of(p, dy, end - dims.c, dims.c) for dims, end in zip(seen, ends, strict=True))
+            return [moves.reshape(p, part, x.dims) for part, x in zip(parts, inputs, strict=True)]
+
+        return Lowered([moves.reshape(p, y, Dims.of(self.reshape(bottoms)[0]))], backward)

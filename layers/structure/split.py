@@ -5,9 +5,11 @@ from functools import reduce
 
 import numpy as np
 
+from ...kernels.builder import Builder
+from ...kernels.expr import Expr
 from ...kernels.layout import Array, Shape
 from ..declarations import Port
-from ..node import Node
+from ..node import Lowered, Node
 from ..registry import register
 
 
@@ -27,3 +29,6 @@ class Split(Node):
         self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
     ) -> list[Array | None]:
         return [reduce(np.add, top_diffs)]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        return Lowered([p.settle(inputs[0])] * len(self.spec.top), lambda dys: [sum(dys[1:], dys[0])])

@@ -1,14 +1,22 @@
 """Convolution over any number of spatial axes."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from math import prod
+from operator import add
 
 import numpy as np
 
-from ...kernels.layout import Array, Filters, Layout, Shape
+from ...kernels.builder import Builder
+from ...kernels.convolution.geometry import Geometry, is_lanewise
+from ...kernels.convolution.passes import Algorithm, Passes
+from ...kernels.convolution.winograd import Mosaic
+from ...kernels.expr import Expr
+from ...kernels.layout import Array, Dims, Filters, Layout, Shape
+from ...kernels.moves import reshape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
-from ..node import Node, Parameter
+from ..node import Lowered, Node, Parameter
 from ..registry import register
 from ..window import Window, per_axis
 
@@ -67,13 +75,9 @@ class Convolution(Node):
                 found=f"group {self.group}, {self.channels} channels, num_output {self.num_output}",
             )
         shape = (self.num_output, self.channels // self.group, *self.window.kernel)
-        weights = Parameter("weights", Filters(shape, groups=1 if self.lanewise else self.group), self.weight_filler)
+        lanewise = is_lanewise(self.group, shape[1], self.num_output // self.group)
+        weights = Parameter("weights", Filters(shape, groups=1 if lanewise else self.group), self.weight_filler)
         return [weights] + [Parameter("bias", Layout((self.num_output,)), self.bias_filler)] * self.bias_term
-
-    @property
-    def lanewise(self) -> bool:
-        """Whether each group reads and writes the same few lanes of a block, so that a block holds several groups."""
-        return self.group > 1 and self.channels == self.num_output and self.channels // self.group in (1, 2, 4, 8)
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         x, axis = bottoms[0], self.channel_axis
@@ -92,6 +96,13 @@ class Convolution(Node):
                 x,
                 expected=f"room for {self.window.reach} after padding by {self.window.pad}",
                 fix="use a larger input, more pad or a smaller kernel",
+            )
+        if self.algotype == pb.ConvolutionParameter.WINOGRAD and not ((g := self._geometry(x)) and Mosaic.options(g)):
+            raise self.error(
+                "Winograd's algorithm does not fit this convolution",
+                "convolution_param.algotype",
+                expected="a 3x3 or 5x5 kernel, stride and dilation 1, and groups of more than 8 channels",
+                fix="remove algotype",
             )
         return [(*x[:axis], self.num_output, *outputs)] * len(bottoms)
 
@@ -123,6 +134,36 @@ class Convolution(Node):
             dxs.append(np.concatenate(parts).reshape(x.shape))
             db += dy.sum(axis=(0, 3)).ravel()
         return [*dxs, dw.reshape(weights.shape), *[db] * len(bias)]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
+        if (geometry := self._geometry(bottoms[0])) is None:
+            return None
+        weights, *bias = inputs[len(bottoms) :]
+        passes = Passes(
+            p, geometry, p.store(weights), Algorithm[pb.ConvolutionParameter.AlgoType.Name(self.algotype)]
+        )
+        dims = Dims(geometry.n, self.channels, *(axis.inputs for axis in geometry.window))
+        xs = [reshape(p, x, dims) for x in inputs[: len(bottoms)]]
+        ys = [sum(bias, passes.forward(x)) for x in xs]
+
+        def backward(top_diffs: Sequence[Expr]) -> list[Expr]:
+            dys = [p.settle(reshape(p, dy, ys[0].dims)) for dy in top_diffs]
+            db = [reduce(add, map(p.sum, dys)) for _ in bias]
+            dw = reduce(add, map(passes.weight_gradient, xs, dys))
+            return [*(reshape(p, passes.data_gradient(dy), inputs[0].dims) for dy in dys), dw, *db]
+
+        return Lowered([reshape(p, y, Dims.of(self.reshape(bottoms)[0])) for y in ys], backward)
+
+    def operations(self, top: Shape) -> int:
+        return 2 * prod(top) * prod(self.window.kernel) * self.channels // self.group
+
+    def _geometry(self, x: Shape) -> Geometry | None:
+        """Kernels take up to two spatial axes."""
+        batch, size = x[: self.channel_axis], x[self.channel_axis + 1 :]
+        if len(size) > 2:
+            return None
+        window = self.window.for_kernels(size, self.window.outputs(size))
+        return Geometry(prod(batch), self.group, self.channels // self.group, self.num_output // self.group, window)
 
     def _unrolled(self, x: Array, weights: Array) -> Iterator[tuple[slice, Array]]:
         """A few images at a time, as matrices (images, group, channels / group * taps, pixels)."""

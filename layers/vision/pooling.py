@@ -5,16 +5,19 @@ from math import prod
 
 import numpy as np
 
+from ...kernels.builder import Builder
+from ...kernels.expr import Expr, broadcast, floor, where
 from ...kernels.layout import Array, Shape, ceil_div
+from ...kernels.pooling import LOWEST, Pool, Unpool
 from ...kernels.random import draws
+from ...kernels.tensor import BYTE, FLOAT
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
-from ..node import Node, Parameter
+from ..node import Lowered, Node, Parameter
 from ..registry import register
 from ..window import Window, per_axis
 
 MAX, AVE, STOCHASTIC = pb.PoolingParameter.MAX, pb.PoolingParameter.AVE, pb.PoolingParameter.STOCHASTIC
-_LOWEST = float(np.finfo(np.float32).min)
 
 
 @register("Pooling")
@@ -119,8 +122,27 @@ class Pooling(Node):
             np.put_along_axis(gradients, self._choice(taps), dy, axis=2)
         return [self.window(x.shape).scatter(gradients, x.shape[2:])]
 
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
+        if self.pool == STOCHASTIC:
+            return None
+        (x,), (shape,) = inputs, bottoms
+        _, across = window = self.window(shape).for_kernels(shape[2:], self.outputs(shape))
+        y = p.run(Pool.over(x, window, p.machine, maximum=self.pool == MAX))
+        if self.pool == AVE:
+            share = p.constant(1 / self.areas(shape)[None, None])
+            if self.global_pooling:
+                return Lowered([y * share], lambda dys: [broadcast(dys[0] * share, x.dims)])
+            return Lowered([y * share], lambda dys: [p.run(Unpool.over(dys[0] * share, window, p.machine))])
+        tops, choice = [y], p.second_result(y, BYTE if window.taps <= 256 else FLOAT)
+        if self.top_ports[1:]:
+            rows, columns = (np.arange(axis.outputs) * axis.stride - axis.pad for axis in window)
+            corner = p.constant(np.add.outer(rows * across.inputs, columns)[None, None])
+            index = corner + choice + floor((choice + 0.5) / across.kernel) * (across.inputs - across.kernel)
+            tops.append(where(y > LOWEST, index, -1))
+        return Lowered(tops, lambda dys: [p.run(Unpool.over(dys[0], window, p.machine, choice))])
+
     def _taps(self, x: Array) -> Array:
-        return self.window(x.shape).gather(x, self.outputs(x.shape), fill=_LOWEST if self.pool == MAX else 0)
+        return self.window(x.shape).gather(x, self.outputs(x.shape), fill=LOWEST if self.pool == MAX else 0)
 
     def _choice(self, taps: Array) -> Array:
         """The tap that each window passes on."""

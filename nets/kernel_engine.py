@@ -1,0 +1,96 @@
+"""Runs a graph as a program of generated kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..kernels.expr import load
+from ..kernels.kernel import Machine
+from ..kernels.layout import BLOCK, Dims, Shape, aligned_zeros
+from ..kernels.program import Program
+from ..kernels.target import current
+from ..kernels.team import thread_count
+from ..kernels.tensor import Tensor
+from ..layers.blob import Blob
+from ..layers.mirror import Mirror, Storage
+from ..layers.sources import Source
+from .graph import Graph
+from .lowering import Lowering
+from .parameters import Parameters
+
+
+class KernelEngine:
+    """A net in the TEST phase is planned for forward passes alone, until somebody asks for a backward one."""
+
+    def __init__(self, graph: Graph, parameters: Parameters, kept: Mapping[str, Blob]) -> None:
+        self._graph, self._parameters, self._kept = graph, parameters, kept
+        self._machine = Machine(current(), thread_count())
+        sources = [top for step in graph.steps if isinstance(step.node, Source) for top in step.tops]
+        self._sources = {value: _fed_tensor(value.shape) for value in sources}
+        self._seeds = {end: _fed_tensor(end.shape) for end in graph.ends if end.has_gradient}
+        self._accumulating = np.zeros(1, np.float32)
+        self._repeatable = len(kept) == len(graph.values)  # whoever keeps everything is not short of memory
+        self._plan(backward=any(step.node.training for step in graph.steps))
+
+    def forward(self) -> None:
+        if self._prepared != self._parameters.version:
+            self.program.prepare()
+            self._prepared = self._parameters.version
+        self.program.forward()
+        self._fresh = True
+
+    def backward(self, accumulate: bool) -> None:
+        if not self._differentiable:
+            self._plan(backward=True)
+        if not self._fresh:
+            self._repeat_forward()
+        if not accumulate and self._cleared != self._parameters.gradient_mirrors.version:
+            for blob in self.lowering.weights.keys() - self.lowering.learning:  # no kernel replaces these
+                blob.gradients.fill(0)
+            self._cleared = self._parameters.gradient_mirrors.version
+        self._accumulating[0], self._fresh = accumulate, self._repeatable
+        self.program.backward()
+
+    def _plan(self, *, backward: bool) -> None:
+        self.lowering = lowering = Lowering(self._graph, self._kept, self._machine)
+        lowering.forward(self._sources, folding=not backward)
+        if backward:
+            lowering.backward(self._seeds, load(Tensor(Dims(), plain=True, memory=self._accumulating)) > 0)
+        kept = [*lowering.data.values(), *lowering.diffs.values()]
+        steady = () if backward else lowering.weights.values()
+        self.program = Program(lowering.p, kept, steady=steady, repeatable=self._repeatable)
+        replanned = hasattr(self, "_differentiable")
+        self._differentiable, self._fresh, self._prepared, self._cleared = backward, False, -1, 0
+
+        fed = [
+            (tensor, tensor.buffer.copy()) for tensor in (*self._sources.values(), *self._seeds.values()) if replanned
+        ]
+        for name, blob in self._kept.items():
+            first, *_, last = self._graph.values[name] * 2
+            _bind(blob.data_mirror, lowering.data[name], self._sources.get(first))
+            _bind(blob.diff_mirror, lowering.diffs.get(name), self._seeds.get(last))
+        for tensor, contents in fed:  # binding feeds what the user holds, which for an in-place name is its result
+            tensor.buffer[...] = contents
+
+    def _repeat_forward(self) -> None:
+        """Bring back the values that the backward pass needs, without counting the batch twice."""
+        statistics = [(blob, blob.values.copy()) for blob in self.lowering.weights if blob.statistic]
+        self.forward()
+        for blob, values in statistics:
+            blob.values[:] = values
+
+
+def _fed_tensor(shape: Shape) -> Tensor:
+    """Plain if blocks would be mostly unused lanes, or if it is unlikely to hold channels at all."""
+    dims = Dims.of(shape)
+    tensor = Tensor(dims, plain=dims.c == 1 or (dims.pixels > 1 and (dims.c <= BLOCK // 4 or len(shape) != 4)))
+    tensor.memory = aligned_zeros(dims.n * tensor.image_size)
+    return tensor
+
+
+def _bind(mirror: Mirror, shown: Tensor | None, fed: Tensor | None) -> None:
+    storages = [Storage(tensor.buffer, tensor.layout(mirror.shape)) for tensor in dict.fromkeys((shown, fed)) if tensor]
+    if storages:
+        mirror.bind(*storages[0], feed=storages[1] if storages[1:] else None)

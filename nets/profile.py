@@ -1,0 +1,101 @@
+"""Where a net's time goes, layer by layer."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from ..kernels.kernel import Call
+from ..kernels.program import Pass
+from ..layers.sources import Source
+from ..proto import caffe_pb2 as pb
+from .graph import Step
+from .kernel_engine import KernelEngine
+from .net import Net
+from .reference_engine import ReferenceEngine
+
+
+@dataclass
+class LayerTime:
+    """A fused call counts towards the layer that started it. Operations are those of direct convolution."""
+
+    name: str
+    type: str
+    fallback: bool
+    forward_flops: int
+    backward_flops: int
+    forward_ms: float = 0.0
+    backward_ms: float = 0.0
+    forward_kernels: list[str] = field(default_factory=list)
+    backward_kernels: list[str] = field(default_factory=list)
+
+    def kernels(self, backward: bool) -> list[str]:
+        return self.backward_kernels if backward else self.forward_kernels
+
+
+class _Part(NamedTuple):
+    run: Callable[[], None]
+    backward: bool
+    title: str
+    steps: list[Step]
+
+
+def profile(net: Net, repeats: int) -> list[LayerTime]:
+    """The best of so many passes for each call. A TEST net runs only forward."""
+    net.run_forward()
+    engine, steps = net.engine, [step for step in net.graph.steps if not isinstance(step.node, Source)]
+    if isinstance(engine, KernelEngine):
+        parts, fallbacks, folded = list(_calls(engine)), engine.lowering.fallbacks, engine.lowering.folded
+    else:
+        assert isinstance(engine, ReferenceEngine)
+        parts, fallbacks, folded = list(_definitions(engine, steps)), set(steps), {}
+    parts = [part for part in parts if net.phase == pb.TRAIN or not part.backward]
+    best = [math.inf] * len(parts)
+    for _ in range(repeats + 1):  # the first binds the calls
+        for index, part in enumerate(parts):
+            start = time.perf_counter()
+            part.run()
+            best[index] = min(best[index], (time.perf_counter() - start) * 1e3)
+
+    times = {step: LayerTime(step.node.name, step.node.type, step in fallbacks, *_operations(step)) for step in steps}
+    for (_, backward, title, (first, *fused)), ms in zip(parts, best, strict=True):
+        times[first].forward_ms += 0 if backward else ms
+        times[first].backward_ms += ms if backward else 0
+        _mention(times[first].kernels(backward), " + ".join([title, *(step.node.name for step in fused)]))
+        for step in fused:
+            _mention(times[step].kernels(backward), f"in {first.node.name}")
+    for step, layer in times.items():
+        layer.forward_kernels = layer.forward_kernels or [
+            f"folded into {folded[step].node.name}" if step in folded else "no copy"
+        ]
+    return list(times.values())
+
+
+def _mention(texts: list[str], text: str) -> None:
+    if text not in texts:
+        texts.append(text)
+
+
+def _operations(step: Step) -> tuple[int, int]:
+    """Each of the three passes costs the same, and the backward ones run only if their gradients are wanted."""
+    each, count = [step.node.operations(top.shape) for top in step.tops], len(step.bottoms)
+    for_data = sum(flops for flops, wanted in zip(each, step.wanted[:count], strict=False) if wanted)
+    return sum(each), for_data + sum(each) * any(step.wanted[count : count + 1])
+
+
+def _calls(engine: KernelEngine) -> Iterator[_Part]:
+    program = engine.program
+    for whole in (program.forward, program.backward):
+        for op in whole.ops:
+            steps = [step for step in program.owners[op] if isinstance(step, Step)]
+            title = op.kernel.title if isinstance(op, Call) else op.title
+            yield _Part(Pass([op], whole.machine), whole is program.backward, title, steps)
+
+
+def _definitions(engine: ReferenceEngine, steps: list[Step]) -> Iterator[_Part]:
+    yield from (_Part(partial(engine.forward_step, step), False, "NumPy", [step]) for step in steps)
+    yield from (_Part(partial(engine.backward_step, step), True, "NumPy", [step]) for step in reversed(steps))
