@@ -1,15 +1,10 @@
 """Small nets, written one layer to a line."""
 
-import importlib.util
-
-import pytest
-
 from demitasse import TRAIN, Net
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.proto.text import parse
 
-_no_kernels = importlib.util.find_spec("demitasse.nets.kernel_engine") is None
-ENGINES = ["reference", pytest.param("kernels", marks=pytest.mark.skipif(_no_kernels, reason="no kernel engine"))]
+ENGINES = ["reference", "kernels"]
 
 
 def layer(kind, name, bottoms="", settings="", tops=None):

@@ -62,7 +62,8 @@ def test_inner_product():
     )
     close(run("InnerProduct", settings.format(""), [x], [weights, [0, 0, 1]])[0], [1, 3, 11])
     close(run("InnerProduct", settings.format("transpose: true bias_term: false"), [x], [weights.T])[0], [1, 3, 10])
-    assert make("InnerProduct", settings.format(""), [(2, 5, 2, 2)])[1][0].layout == Matrix((3, 20), channels=5)
+    assert make("InnerProduct", settings.format(""), [(2, 5, 2, 2)])[1][0].layout == Matrix((3, 20), channels=20)
+    assert make("InnerProduct", settings.format(""), [(2, 30, 2, 2)])[1][0].layout == Matrix((3, 120), channels=30)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_parameters_lie_in_order_on_aligned_offsets():
     net = build(*CLASSIFIER)
     blobs = net.parameters.blobs
     assert blobs == [blob for each in net.params.values() for blob in each]
-    assert [blob.offset for blob in blobs] == [0, 512, 768, 1024, 1280, 1536, 2560]
+    assert [blob.offset for blob in blobs] == [0, 512, 768, 1024, 1280, 1536, 2048]
     assert [blob.lr_mult for blob in blobs] == [1, 1, 0, 0, 0, 1, 1]
     assert np.count_nonzero(net.parameters.values) == 5 * 27 + 3 * 20
     assert net.layer_dict["fc"].blobs == net.params["fc"]
