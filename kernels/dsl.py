@@ -13,7 +13,7 @@ from typing import Any, Generic, Self, TypeVar
 from llvmlite import ir
 
 from .layout import BLOCK
-from .target import Target
+from .target import X86, Target
 
 F32, F64, I8, I32, I64 = ir.FloatType(), ir.DoubleType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
 POINTER, VOID = ir.PointerType(), ir.VoidType()
@@ -252,6 +252,11 @@ class Pointer:
     def store(self, value: Value) -> None:
         self.k.builder.store(value.ir, self.ir, align=1)
 
+    def opaque(self) -> Pointer:
+        """The same address, held in one register: LLVM cannot take it apart and add the parts again in a loop."""
+        same = self.k.builder.asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [self.ir], side_effect=False)
+        return Pointer(self.k, same, self.element)
+
     def prefetch(self, level: int = 2) -> None:
         """Ask for this line in the cache of that level. Never faults."""
         reading, locality, data = (Int(self.k, I32(i)) for i in (0, 4 - level, 1))
@@ -300,6 +305,19 @@ class Code:
         if name not in self.module.globals:
             ir.Function(self.module, ir.FunctionType(returns, [value.type for value in values]), name)
         return self.builder.call(self.module.globals[name], values)
+
+    def free_registers(self) -> None:
+        """Make LLVM move what it holds in vector registers to the stack, rather than spill in the loop to come."""
+        if X86:
+            clobbers = ",".join(f"~{{xmm{number}}}" for number in range(self.target.registers))
+            self.builder.asm(ir.FunctionType(VOID, []), "", clobbers, [], side_effect=True)
+
+    def keep_order(self, values: Sequence[Vec]) -> None:
+        """Compute `values` before any load that follows. LLVM would hoist loads until registers spill."""
+        if not X86 or self.target.emulated:
+            return
+        kind = ir.FunctionType(VOID, [value.ir.type for value in values])
+        self.builder.asm(kind, "", "v," * len(values) + "~{memory}", [value.ir for value in values], side_effect=True)
 
     def range(self, start: Index, stop: Index | None = None, step: int = 1) -> Iterator[Index]:
         """Emit a counting loop around the body of a `for`."""

@@ -66,6 +66,7 @@ def _generators() -> str:
 def _new_machine(cpu: str = "", features: str = "") -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(cpu, features, opt=2, jit=True)
 
 

@@ -7,7 +7,6 @@ core from layer to layer, and then helps with the others' shares.
 
 from __future__ import annotations
 
-import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -15,7 +14,7 @@ from enum import IntEnum
 from llvmlite import ir
 
 from .dsl import I32, I64, POINTER, VOID, Code, Index, Int, Pointer, Variable
-from .target import Target
+from .target import X86, Target
 
 LINE = 16
 """Words between counters that different threads write: two cache lines, since they are fetched in pairs."""
@@ -44,9 +43,6 @@ class Shared(IntEnum):
     SIZE = 6 * LINE
 
 
-_X86 = platform.machine() in ("x86_64", "AMD64")
-
-
 def _read(word: Pointer) -> Int:
     return Int(word.k, word.k.builder.load_atomic(word.ir, "seq_cst", 8, typ=I64))
 
@@ -60,7 +56,7 @@ def _wait(k: Code, waiting: Callable[[], Int], sleep: Callable[[], object]) -> N
     tries = Variable(k.integer(0))
     with k.repeat_while(waiting):
         tries.value += 1
-        if _X86:
+        if X86:
             k.call("llvm.x86.sse2.pause", VOID)
         with k.when((tries.value > SPINS) & (tries.value <= SPINS + YIELDS)):
             k.call("sched_yield", I32)
@@ -82,7 +78,7 @@ def _locked(k: Code, shared: Pointer) -> Iterator[None]:
 @contextmanager
 def _denormals_flushed(k: Code) -> Iterator[None]:
     """x86 takes a hundred times as long over a denormal number; other processors do not."""
-    if not _X86:
+    if not X86:
         yield
         return
     with k.builder.goto_entry_block():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,8 @@ import llvmlite.binding as llvm
 
 from ..proto.errors import DemitasseError
 from .layout import BLOCK
+
+X86 = platform.machine() in ("x86_64", "AMD64")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Target:
     """Output channels of a register tile: whole blocks, few enough to leave registers for several rows."""
     cpu: str
     features: str = ""
+    emulated: bool = False
+    """Compiled for a processor with narrower vectors."""
     l1: int = 32 << 10
     l2: int = 512 << 10
 
@@ -63,7 +68,7 @@ def for_host(name: str) -> Target:
         return target
     if name == "generic" and features.get("neon"):
         target = replace(target, registers=32)
-    return replace(target, cpu=llvm.get_host_cpu_name(), features=features.flatten())
+    return replace(target, cpu=llvm.get_host_cpu_name(), features=features.flatten(), emulated=name not in runnable)
 
 
 def _cache_size(index: int, default: int) -> int:

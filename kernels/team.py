@@ -23,6 +23,7 @@ from .target import for_host
 MAX_THREADS = 1024
 
 _chosen: int | None = None
+_share: int | None = None
 
 
 def set_threads(count: int) -> None:
@@ -31,10 +32,16 @@ def set_threads(count: int) -> None:
     _chosen = _checked(str(count), "the number of threads")
 
 
+def set_share(count: int) -> None:
+    """Default to `count` threads, because other ranks have the rest of the cores."""
+    global _share
+    _share = count
+
+
 def thread_count() -> int:
     """What `set_threads` or DEMITASSE_THREADS says, or else the cores that this process may use."""
     asked = os.environ.get("DEMITASSE_THREADS")
-    return _chosen or (_checked(asked, "DEMITASSE_THREADS") if asked else available_cores())
+    return _chosen or (_checked(asked, "DEMITASSE_THREADS") if asked else _share or available_cores())
 
 
 def _checked(count: str, what: str) -> int:

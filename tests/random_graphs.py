@@ -62,7 +62,13 @@ class RandomGraph:
         self.add("Scale", x, f"scale_param {{ {fillers} }}", in_place=True)
 
     def activation(self, x):
-        kinds = ("ReLU", ""), ("ReLU", ""), ("ReLU", "relu_param { negative_slope: -0.2 }"), ("TanH", ""), ("Dropout", "")
+        kinds = (
+            ("ReLU", ""),
+            ("ReLU", ""),
+            ("ReLU", "relu_param { negative_slope: -0.2 }"),
+            ("TanH", ""),
+            ("Dropout", ""),
+        )
         kind, settings = self.pick(*kinds)
         self.add(kind, x, settings, in_place=self.pick(True, False))
 
@@ -84,7 +90,10 @@ class RandomGraph:
         kernel, stride = min(self.pick(2, 3), h, w), self.pick(1, 2)
         stride, pad = min(stride, kernel), self.pick(0, kernel // 2)
         size = [-(-(extent + 2 * pad - kernel) // stride) + 1 for extent in (h, w)]
-        size = [count - (pad > 0 and (count - 1) * stride >= extent + pad) for count, extent in zip(size, (h, w), strict=True)]
+        size = [
+            count - (pad > 0 and (count - 1) * stride >= extent + pad)
+            for count, extent in zip(size, (h, w), strict=True)
+        ]
         settings = f"pool: {self.pick('MAX', 'AVE')} kernel_size: {kernel} stride: {stride} pad: {pad}"
         self.add("Pooling", x, f"pooling_param {{ {settings} }}", (n, c, *size))
 
@@ -132,7 +141,9 @@ def disagreements(graph, keep):
         # Some gradients are zero but for rounding, which is as large as that of the largest gradient.
         floor = 1e-5 * max(1, *(np.abs(array).max() for name, array in wanted.items() if name.startswith("diff")))
         errors = {name: np.abs(array - wanted[name]).max() for name, array in got.items()}
-        wrong = {name: error for name, error in errors.items() if not error <= 1e-4 * np.abs(wanted[name]).max() + floor}
+        wrong = {
+            name: error for name, error in errors.items() if not error <= 1e-4 * np.abs(wanted[name]).max() + floor
+        }
         if not wrong:
             break
     return wrong

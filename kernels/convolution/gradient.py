@@ -169,7 +169,7 @@ class DirectGradient(Gradient):
                     places = [Strip(sums + (block * rows + row) * BLOCK, rows * BLOCK) for row in members]
                     (places[0].start + len(places) * BLOCK).prefetch()
                     tile = Tile(k, places, channels, resume=piece > first)
-                    tile.add([source(row) for row in members], Strip(staged_dy, dy.spacing), walk)
+                    tile.add([source(row).opaque() for row in members], Strip(staged_dy, dy.spacing), walk)
                     tile.store()
         for block in strips.blocks_of(k, split, g.out_blocks):
             self.hand_over(k, task, out, block, sums + block * rows * BLOCK)

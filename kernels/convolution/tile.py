@@ -53,6 +53,7 @@ class Tile:
     def __init__(self, k: Task, places: Sequence[Strip], channels: int, *, resume: Int | bool = False) -> None:
         self.k, self.places, self.lanes = k, places, k.target.lanes
         self.columns = range(0, channels, self.lanes)
+        k.free_registers()
         self.sums = [[Variable(k.constant(0.0, self.lanes)) for _ in self.columns] for _ in places]
         if resume is not False:
             with k.when(resume):
@@ -101,6 +102,7 @@ class Tile:
             for row, source in zip(sums, a, strict=True):
                 x = (source + turn * step.a).scalar().spread(self.lanes)
                 row[:] = [total.plus_product(x, weight) for total, weight in zip(row, weights, strict=True)]
+            self.k.keep_order([total for row in sums for total in row])
         for row, values in zip(self.sums, sums, strict=True):
             for total, value in zip(row, values, strict=True):
                 total.value = value

@@ -21,11 +21,12 @@ Matrix = tuple[tuple[Fraction, ...], ...]
 POINTS = {
     4: "0 1 -1",
     5: "0 1 -1 1/2",
-    6: "0 5/8 -5/8 3/2 -3/2",  # half the error of the usual 1 and 2
-    7: "0 1 -1 1/2 -1/2 2",
+    6: "0 5/8 -5/8 3/2 -3/2",
+    7: "1/4 -1/4 7/8 -7/8 7/4 -7/4",
     8: "0 1 -1 1/2 -1/2 2 -2",
 }
-"""Where the polynomials are evaluated, besides infinity, by the number of products."""
+"""Where the polynomials are evaluated, besides infinity, by the number of products. Of the sets of opposite eighths,
+the larger three magnify rounding errors least."""
 
 
 class Transforms(NamedTuple):

@@ -313,7 +313,7 @@ class WinogradGradient(Gradient):
                             Strip(sums + (block * pitch + point * point_pitch + c * BLOCK), pitch) for c in members
                         ]
                         tile = Tile(k, places, channels, resume=piece > first)
-                        a = [x.at(point, c // BLOCK) + c % BLOCK for c in members]
+                        a = [(x.at(point, c // BLOCK) + c % BLOCK).opaque() for c in members]
                         tile.add(a, Strip(dy.at(point), dy.block_pitch), walk)
                         tile.store()
 
