@@ -7,6 +7,7 @@ from typing import Protocol
 
 from ..layers.blob import Blob
 from ..proto import DemitasseError
+from .completion import GradientListener
 from .graph import Graph
 from .parameters import Parameters
 
@@ -26,10 +27,11 @@ class Engine(Protocol):
     def forward(self) -> None:
         """Compute every top from those of the source layers, which stay as they are."""
 
-    def backward(self, accumulate: bool) -> None:
+    def backward(self, accumulate: bool, listener: GradientListener | None = None) -> None:
         """Compute the wanted gradients from those of the graph's ends, which stay as they are.
 
         The gradients of parameters are added to what the arena holds if `accumulate`, and replace it otherwise.
+        The `listener` hears of them as they become complete.
         """
 
 

@@ -57,7 +57,7 @@ def label_classes(net: Net) -> dict[str, int]:
 
 def fill_inputs(net: Net) -> None:
     """Give every input random values: valid labels where they are read as such, otherwise standard normal."""
-    classes, random = label_classes(net), np.random.default_rng(0)
+    classes, random = label_classes(net), np.random.default_rng(net.clock.rank)
     for name in net.inputs:
         blob = net.blobs[name]
         if name in classes:

@@ -9,13 +9,14 @@ import numpy as np
 from ..kernels.expr import load
 from ..kernels.kernel import Machine
 from ..kernels.layout import BLOCK, Dims, Shape, aligned_zeros
-from ..kernels.program import Program
+from ..kernels.program import Pass, Program
 from ..kernels.target import current
 from ..kernels.team import thread_count
 from ..kernels.tensor import Tensor
 from ..layers.blob import Blob
 from ..layers.mirror import Mirror, Storage
 from ..layers.sources import Source
+from .completion import GradientListener, with_listener
 from .graph import Graph
 from .lowering import Lowering
 from .parameters import Parameters
@@ -30,6 +31,7 @@ class KernelEngine:
         sources = [top for step in graph.steps if isinstance(step.node, Source) for top in step.tops]
         self._sources = {value: _fed_tensor(value.shape) for value in sources}
         self._seeds = {end: _fed_tensor(end.shape) for end in graph.ends if end.has_gradient}
+        self._overlapped: dict[GradientListener, Pass] = {}
         self._accumulating = np.zeros(1, np.float32)
         self._repeatable = len(kept) == len(graph.values)  # whoever keeps everything is not short of memory
         self._plan(backward=any(step.node.training for step in graph.steps))
@@ -41,7 +43,7 @@ class KernelEngine:
         self.program.forward()
         self._fresh = True
 
-    def backward(self, accumulate: bool) -> None:
+    def backward(self, accumulate: bool, listener: GradientListener | None = None) -> None:
         if not self._differentiable:
             self._plan(backward=True)
         if not self._fresh:
@@ -51,7 +53,11 @@ class KernelEngine:
                 blob.gradients.fill(0)
             self._cleared = self._parameters.gradient_mirrors.version
         self._accumulating[0], self._fresh = accumulate, self._repeatable
-        self.program.backward()
+        if listener and listener not in self._overlapped:
+            self._overlapped[listener] = with_listener(
+                self.program.backward, self._parameters.gradients, listener.advance
+            )
+        (self._overlapped[listener] if listener else self.program.backward)()
 
     def _plan(self, *, backward: bool) -> None:
         self.lowering = lowering = Lowering(self._graph, self._kept, self._machine)

@@ -20,6 +20,7 @@ from ..proto import DemitasseError, did_you_mean, locate, notice, read_net, upgr
 from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
 from . import zoo
+from .completion import GradientListener
 from .engine import Engine, choose_engine, engine_class
 from .gradients import choose_gradients
 from .parameters import Parameters
@@ -175,13 +176,15 @@ class Net:
         losses = self.graph.losses
         return sum((loss.loss_weight * float(self.blobs[loss.name].data_mirror.read().sum()) for loss in losses), 0.0)
 
-    def run_backward(self, accumulate: bool) -> None:
+    def run_backward(self, accumulate: bool, listener: GradientListener | None = None) -> None:
         """A backward pass that adds to the parameters' gradients or, without `accumulate`, replaces them."""
         engine = self.engine
         groups = self._diffs, self.parameters.gradient_mirrors, self.parameters.value_mirrors
         for group in groups:
             group.pack()
-        engine.backward(accumulate)
+        engine.backward(accumulate, listener)
+        if listener:
+            listener.finish()
         for group in groups[:2]:
             group.refresh()
 

@@ -89,9 +89,13 @@ class Parameters:
         for step in graph.steps:
             self._provide(step, lender.steps.get(step.node.name) if lender and step.declared else None)
         size = sum(blob.size for blob in self.blobs)
-        self.values, self.gradients = aligned_zeros(size), aligned_zeros(size)
+        self.place(aligned_zeros(size), aligned_zeros(size))
+
+    def place(self, values: Array, gradients: Array) -> None:
+        """Live in these arenas from now on. No engine may have been built on the earlier ones."""
+        self.values, self.gradients = values, gradients
         for blob in self.blobs:
-            blob.place(self.values, self.gradients)
+            blob.place(values, gradients)
 
     @property
     def version(self) -> int:

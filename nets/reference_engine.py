@@ -8,6 +8,7 @@ from ..kernels.layout import Array, Layout
 from ..layers.blob import Blob
 from ..layers.mirror import Storage
 from ..layers.sources import Source
+from .completion import GradientListener, complete_from
 from .graph import Graph, Step
 from .parameters import Parameters
 
@@ -29,11 +30,15 @@ class ReferenceEngine:
         for step in self._steps:
             self.forward_step(step)
 
-    def backward(self, accumulate: bool) -> None:
+    def backward(self, accumulate: bool, listener: GradientListener | None = None) -> None:
         if not accumulate:
             self._parameters.clear_gradients()
-        for step in reversed(self._steps):
+        steps = self._steps[::-1]
+        ends = [max((blob.offset + blob.size for blob in step.parameters), default=0) for step in steps]
+        for step, offset in zip(steps, complete_from(ends), strict=True):
             self.backward_step(step)
+            if listener:
+                listener.advance(offset)
 
     @np.errstate(all="ignore")  # Infinities and NaNs are results, for the solver to judge.
     def forward_step(self, step: Step) -> None:
