@@ -1,0 +1,89 @@
+"""What ranks do together, over MPI."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import ArrayLike
+
+from ..kernels.layout import Array
+from ..proto import DemitasseError
+from .placement import allowed_cores, place
+from .watch import Watch
+from .world import SharedError, T, World
+
+_MOST_ELEMENTS = 2**26  # Counts are 32-bit integers before MPI 4.
+
+
+class MpiWorld(World):
+    """No call blocks inside MPI: each is started and then awaited by the watch, which notices trouble elsewhere."""
+
+    def __init__(self, *, finalize: bool) -> None:
+        self.comm = MPI.COMM_WORLD.Dup()  # The program's own messages cannot meet ours.
+        self.rank, self.ranks = self.comm.rank, self.comm.size
+        host = self.comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
+        self.neighbours: list[int] = host.allgather(self.rank)
+        """The ranks on this host, with this one."""
+        cores = host.allgather(allowed_cores())
+        host.Free()
+        self.watch = Watch(self.comm.Dup(), finalize=finalize)
+        self.by_host = sorted(set(self.gather(tuple(self.neighbours))))
+        self.hosts = len(self.by_host)
+        place(cores, self.neighbours.index(self.rank))
+
+    @property
+    def waited(self) -> float:  # type: ignore[override]
+        return self.watch.waited
+
+    def set_timeout(self, seconds: float) -> None:
+        self.watch.timeout = seconds
+
+    def gather(self, value: T) -> list[T]:
+        own, sizes = pickle.dumps(value), np.empty(self.ranks, np.int64)
+        sizes[self.rank] = len(own)
+        self._finish(self.comm.Iallgather(MPI.IN_PLACE, sizes))
+        whole = np.empty(sizes.sum(), np.uint8)
+        self._finish(self.comm.Iallgatherv(own, (whole, sizes.tolist())))
+        return [pickle.loads(part.data) for part in np.split(whole, np.cumsum(sizes)[:-1])]
+
+    def broadcast(self, value: T) -> T:
+        own = np.frombuffer(bytearray(pickle.dumps(value)), np.uint8)
+        self.overwrite(size := np.array([own.size]))
+        self.overwrite(first := np.resize(own, size))
+        return cast(T, pickle.loads(first.data))
+
+    def overwrite(self, array: Array) -> None:
+        for start in range(0, array.size, _MOST_ELEMENTS):
+            self._finish(self.comm.Ibcast(array[start : start + _MOST_ELEMENTS]))
+
+    def sum(self, values: ArrayLike) -> Array:
+        # MPI does not promise that an all-reduce rounds alike on every rank.
+        own = np.array(values, np.float64, order="C")
+        total = np.empty_like(own)
+        self._finish(self.comm.Ireduce(own, total))
+        self.overwrite(total.reshape(-1))
+        return total
+
+    def any(self, flag: bool) -> bool:
+        count = np.array([flag], np.int32)
+        self._finish(self.comm.Iallreduce(MPI.IN_PLACE, count))
+        return bool(count[0])
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        message = None
+        try:
+            yield
+        except DemitasseError as error:
+            message = f"{self.watch.name}: {error}"
+        if self.any(message is not None):
+            raise SharedError(next(filter(None, self.gather(message))))
+
+    def abort(self, message: str, status: int = 1) -> None:
+        self.watch.abort(message, status)
+
+    def _finish(self, request: MPI.Request) -> None:
+        self.watch.wait(request.Test)

@@ -1,0 +1,53 @@
+"""Dividing a host's cores among its ranks."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+
+from ..kernels.team import cpu_quotas, set_share
+
+Cores = frozenset[int]
+
+
+def allowed_cores() -> Cores:
+    """Those that the launcher has bound this process to; all, if it has not."""
+    return frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
+def place(allowed: Sequence[Cores], index: int) -> None:
+    """Settle this process's default threads and its binding. `allowed` has the cores of each rank on the host."""
+    set_share(fair_threads(allowed, index, min(cpu_quotas(), default=None)))
+    if (cores := near_cores(allowed, index, numa_nodes())) != allowed[index]:
+        with suppress(OSError):
+            os.sched_setaffinity(0, cores)
+
+
+def fair_threads(allowed: Sequence[Cores], index: int, quota: int | None) -> int:
+    """Each core counts in equal parts for the ranks that may use it, and so does the cgroup's quota."""
+    users = Counter(core for cores in allowed for core in cores)
+    share = int(sum(Fraction(1, users[core]) for core in allowed[index]))
+    return max(1, share if quota is None else min(share, quota // len(allowed)))
+
+
+def near_cores(allowed: Sequence[Cores], index: int, nodes: Sequence[Cores]) -> Cores:
+    """Ranks that were given the same cores divide the NUMA nodes among them, if that comes out even.
+
+    A rank then allocates its arenas in the memory next to its cores. Within a node, the system is left to choose.
+    """
+    own = allowed[index]
+    parts = [node & own for node in nodes if node & own]
+    ranks, before = allowed.count(own), allowed[:index].count(own)
+    even = len(set(map(len, parts))) == 1 and not (ranks % len(parts) and len(parts) % ranks)
+    if not even:
+        return own
+    first = before * len(parts) // ranks
+    return frozenset().union(*parts[first : first + max(1, len(parts) // ranks)])
+
+
+def numa_nodes(root: Path = Path("/sys/devices/system/node")) -> list[Cores]:
+    """The cores of each node, or nothing where the system does not say."""
+    nodes = [frozenset(int(core.name[3:]) for core in node.glob("cpu[0-9]*")) for node in root.glob("node[0-9]*")]
+    return sorted(filter(None, nodes), key=min)

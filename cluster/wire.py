@@ -1,0 +1,47 @@
+"""Arithmetic on gradients in transit, in pieces that stay in the cache between NumPy's passes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..kernels.layout import Array
+
+BFLOAT16 = np.dtype(np.uint16)
+"""The upper half of a float32."""
+_PIECE = 2**15  # Floats: three such arrays fit a level-2 cache of 512 KiB.
+
+
+def add(total: Array, terms: Sequence[Array], scale: float) -> None:
+    """total = (total + the terms, in order) * scale. Terms are float32 or bfloat16."""
+    wide = np.empty(_PIECE, np.float32)
+    for piece, *others in _pieces(total, *terms):
+        for other in others:
+            piece += widen(other, wide[: other.size]) if other.dtype == BFLOAT16 else other
+        if scale != 1:
+            piece *= scale
+
+
+def narrow(floats: Array, halves: Array) -> Array:
+    """Round to bfloat16, to the nearest and in a tie to even."""
+    scratch = np.empty(_PIECE, np.uint32)
+    for bits, half in _pieces(floats.view(np.uint32), halves):
+        rounded = np.right_shift(bits, 16, out=scratch[: bits.size])
+        rounded &= 1
+        rounded += 0x7FFF
+        rounded += bits
+        rounded >>= 16
+        half[:] = rounded
+    return halves
+
+
+def widen(halves: Array, floats: Array) -> Array:
+    for half, bits in _pieces(halves, floats.view(np.uint32)):
+        bits[:] = half
+        bits <<= 16
+    return floats
+
+
+def _pieces(*arrays: Array) -> Iterator[list[Array]]:
+    flat = [array.reshape(-1) for array in arrays]
+    for start in range(0, flat[0].size, _PIECE):
+        yield [array[start : start + _PIECE] for array in flat]

@@ -1,0 +1,57 @@
+"""What ranks do together, as one process does it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..kernels.layout import Array
+from ..proto import DemitasseError
+
+T = TypeVar("T")
+
+
+class SharedError(DemitasseError):
+    """One rank's error, raised on every rank at the same point, so that they can still act together."""
+
+
+class World:
+    """A cluster of one. Under MPI, every rank must call the same methods in the same order."""
+
+    rank, ranks, hosts = 0, 1, 1
+    waited = 0.0
+    """Seconds spent so far in waiting for other ranks."""
+
+    def set_timeout(self, seconds: float) -> None:
+        """End the job when a wait lasts this long; with 0, never."""
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, in order."""
+        return [value]
+
+    def broadcast(self, value: T) -> T:
+        """Rank 0's value."""
+        return value
+
+    def overwrite(self, array: Array) -> None:
+        """Replace the contents of a flat array by rank 0's."""
+
+    def sum(self, values: ArrayLike) -> Array:
+        """The sum over ranks in float64, with the same bits on each."""
+        return np.array(values, np.float64)
+
+    def mean(self, values: ArrayLike) -> Array:
+        return self.sum(values) / self.ranks
+
+    def any(self, flag: bool) -> bool:
+        return flag
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """If any rank raises a DemitasseError in the block, all do. The block itself must not involve other ranks."""
+        yield
+
+    def abort(self, message: str, status: int = 1) -> None:
+        """End every rank with one message. A lone process goes on, to report the failure in its own way."""
