@@ -42,7 +42,9 @@ class Feed:
         batches = Batches(node, source, self.batch_size, train=train)
         self.shapes: list[tuple[int, ...]] = [(self.batch_size, *batches.sample_shape), (self.batch_size,)]
         self.position = 0
-        self._node, self._settings, self._rank, self._ranks = node, settings, rank, ranks
+        self.rank, self.ranks = rank, ranks
+        self._node, self._settings = node, settings
+        self._ready: tuple[tuple[Order, int], list[Array]] | None = None
         self._prefetcher: Prefetcher[tuple[Order, int], list[Array]] | None = Prefetcher(batches.make)
         self.seed = seed
 
@@ -60,15 +62,21 @@ class Feed:
 
         A bad sample raises here when its batch is due, and leaves `position` at that batch.
         """
+        batch = self.peek()
+        self.position += self.ranks * self.batch_size
+        self._ready = None
+        return batch
+
+    def peek(self) -> list[Array]:
+        """The arrays that `next` will return, or its error."""
         if self._prefetcher is None:
             raise ValueError("the feed is closed")
-        step = self._ranks * self.batch_size
-        first = self.position + self._rank * self.batch_size
-        # As in Caffe, data_param.prefetch serves every type of data layer.
-        upcoming = [(self._order, first + (ahead + 1) * step) for ahead in range(self._node.data_param.prefetch)]
-        batch = self._prefetcher.get((self._order, first), upcoming)
-        self.position += step
-        return batch
+        step, first = self.ranks * self.batch_size, self.position + self.rank * self.batch_size
+        if self._ready is None or self._ready[0] != (self._order, first):
+            # As in Caffe, data_param.prefetch serves every type of data layer.
+            upcoming = [(self._order, first + (ahead + 1) * step) for ahead in range(self._node.data_param.prefetch)]
+            self._ready = (self._order, first), self._prefetcher.get((self._order, first), upcoming)
+        return self._ready[1]
 
     def close(self) -> None:
         """End the background thread and release the source. Dropping the feed does so too, without waiting."""

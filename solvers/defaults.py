@@ -14,23 +14,23 @@ LEAST_ITERATIONS = 500  # A small data set still needs this many updates.
 MOST_TESTS, MOST_SNAPSHOTS = 100, 5
 
 
-def epoch_length(param: pb.SolverParameter) -> float | None:
+def epoch_length(param: pb.SolverParameter, ranks: int) -> float | None:
     """The updates that see the training data once, or None if the net reads no data."""
     lengths = []
     for layer in data_layers(train_spec(param)):
         with closing(open_feed(layer, train=True, seed=0)) as feed:
-            lengths.append(feed.size / (feed.batch_size * max(param.iter_size, 1)))
+            lengths.append(feed.size / (ranks * feed.batch_size * max(param.iter_size, 1)))
     return max(lengths, default=None)
 
 
-def set_epochs(param: pb.SolverParameter, epochs: float) -> None:
+def set_epochs(param: pb.SolverParameter, epochs: float, ranks: int = 1) -> None:
     """Set `max_iter` to so many passes over the training data."""
-    param.max_iter = _iterations(param, epochs, epoch_length(param))
+    param.max_iter = _iterations(param, epochs, epoch_length(param, ranks))
 
 
-def add_defaults(param: pb.SolverParameter) -> None:
+def add_defaults(param: pb.SolverParameter, ranks: int = 1) -> None:
     """Fill in what is not set. The rate falls linearly to zero, so the schedule stretches with `max_iter`."""
-    epoch = epoch_length(param)
+    epoch = epoch_length(param, ranks)
     total = param.max_iter if param.HasField("max_iter") else max(_iterations(param, EPOCHS, epoch), LEAST_ITERATIONS)
     interval = _multiple(math.ceil(epoch or 100), at_least=total / MOST_TESTS)
     defaults = pb.SolverParameter(

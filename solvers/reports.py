@@ -20,6 +20,8 @@ class Report:
     """The learning rate of the last update, in training."""
     test_net: int = 0
     """Which of the solver's test nets this is about, in a test."""
+    waited: float = 0.0
+    """In training: the seconds that a rank waited for others in an iteration, on average since the last report."""
 
 
 class Listener:

@@ -26,7 +26,9 @@ POLICIES = {
 
 
 def learning_rate(param: pb.SolverParameter, iteration: int) -> float:
-    """The rate of the update that follows `iteration` others."""
+    """The rate of the update that follows `iteration` others. As in Intel Caffe, warm-up does not delay the policy."""
+    if iteration < param.warmup_iter:
+        return param.warmup_start_lr + (param.base_lr - param.warmup_start_lr) * iteration / param.warmup_iter
     try:
         return param.base_lr * POLICIES[param.lr_policy].factor(param, iteration)
     except OverflowError:

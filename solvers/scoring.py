@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..cluster import World
 from ..kernels.layout import Array, ceil_div
 from ..nets.net import Net
 from ..proto import DemitasseError
@@ -15,10 +16,13 @@ def read_outputs(net: Net) -> dict[str, Array]:
 
 
 class Scorer:
-    """Tests a net on its next `batches` batches, or by default on enough to cover its data, from the start."""
+    """Tests a net on its next `batches` batches, or by default on enough to cover its data, from the start.
 
-    def __init__(self, net: Net, batches: int | None = None) -> None:
-        self._net, self._whole = net, batches is None
+    The ranks take the batches in turn, so a test reads the same batches however many ranks there are.
+    """
+
+    def __init__(self, world: World, net: Net, batches: int | None = None) -> None:
+        self._world, self._net, self._whole = world, net, batches is None
         self.batches = batches or max((ceil_div(feed.size, feed.batch_size) for feed in net.feeds.values()), default=1)
         for name, feed in net.feeds.items():
             read = self.batches * feed.batch_size
@@ -30,19 +34,37 @@ class Scorer:
 
     def score(self, stopping: Callable[[], bool] = lambda: False) -> tuple[dict[str, Array], float] | None:
         """The mean of each output and of the weighted loss, or None if `stopping` came true on the way."""
-        if self._whole:
-            for feed in self._net.feeds.values():
-                feed.position = 0
+        net, world = self._net, self._world
+        starts = {feed: 0 if self._whole else feed.position for feed in net.feeds.values()}
+        passes, loss = net.clock.passes, 0.0
         sums: dict[str, Array] = {}
-        loss = 0.0
-        for _ in range(self.batches):
-            if stopping():
-                return None
-            loss += self._net.run_forward()
-            for name, output in read_outputs(self._net).items():
-                total = sums.setdefault(name, np.zeros(output.shape))
-                if total.shape != output.shape:
-                    cause = f'cannot average the output "{name}", whose shape changes from batch to batch'
-                    raise DemitasseError(cause, found=f"{total.shape}, then {output.shape}")
-                total += output
-        return {name: total / self.batches for name, total in sums.items()}, loss / self.batches
+        try:
+            for feed, start in starts.items():
+                feed.position, feed.rank, feed.ranks = start, world.rank, world.ranks
+            for first in range(0, self.batches, world.ranks):
+                if world.any(stopping()):
+                    return None
+                with world.together():
+                    if first + world.rank < self.batches:
+                        net.clock.passes = passes + first + world.rank
+                        loss += net.run_forward()
+                        _add(sums, read_outputs(net))
+        finally:  # The net is left as one process leaves it.
+            net.clock.passes = passes + self.batches
+            for feed, start in starts.items():
+                feed.position, feed.rank, feed.ranks = start + self.batches * feed.batch_size, 0, 1
+        shapes = world.broadcast({name: total.shape for name, total in sums.items()})
+        totals = {name: np.zeros(shape) for name, shape in shapes.items()}
+        with world.together():
+            _add(totals, sums)
+        means = {name: world.sum(total) / self.batches for name, total in totals.items()}
+        return means, float(world.sum(loss)) / self.batches
+
+
+def _add(sums: dict[str, Array], outputs: dict[str, Array]) -> None:
+    for name, output in outputs.items():
+        total = sums.setdefault(name, np.zeros(output.shape))
+        if total.shape != output.shape:
+            cause = f'cannot average the output "{name}", whose shape changes from batch to batch'
+            raise DemitasseError(cause, found=f"{total.shape}, then {output.shape}")
+        total += output

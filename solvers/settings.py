@@ -15,9 +15,14 @@ _LEAST = {
     "max_iter": 0,
     "momentum": 0,
     "snapshot": 0,
+    "stall_timeout": 0,
     "test_interval": 0,
+    "warmup_iter": 0,
+    "warmup_start_lr": 0,
     "weight_decay": 0,
 }
+_CHOICES = {"compress": ("none", "bf16"), "regularization_type": ("L2", "L1"), "shard_update": ("auto", "on", "off")}
+_DEPENDS_ON = {"local_gw_ratio": "local_lr_auto", "warmup_start_lr": "warmup_iter"}
 
 
 def check_type(param: pb.SolverParameter) -> None:
@@ -37,9 +42,13 @@ def check_settings(param: pb.SolverParameter) -> None:
         raise DemitasseError("base_lr is missing", at=param, fix="add a learning rate, such as base_lr: 0.01")
     _check_numbers(param)
     check_schedule(param)
-    if param.regularization_type not in ("L1", "L2"):
-        cause = f'unknown regularization_type "{param.regularization_type}"'
-        raise DemitasseError(cause, at=param, field="regularization_type", expected='"L2" or "L1"')
+    for field, choices in _CHOICES.items():
+        if (value := getattr(param, field)) not in choices:
+            expected = " or ".join(f'"{choice}"' for choice in choices)
+            raise DemitasseError(f'unknown {field} "{value}"', at=param, field=field, expected=expected)
+    for field, switch in _DEPENDS_ON.items():
+        if field in {spec.name for spec, _ in param.ListFields()} and not getattr(param, switch):
+            notice(locate(f"{field} has no effect without {switch}", at=param, field=field))
     if param.snapshot_format == pb.SolverParameter.HDF5:
         raise DemitasseError("HDF5 snapshots are not supported", at=param, field="snapshot_format", fix="remove it")
     if param.solver_mode == pb.SolverParameter.GPU:
@@ -60,6 +69,8 @@ def _check_numbers(param: pb.SolverParameter) -> None:
             raise refuse(spec.name, value, f"{_LEAST[spec.name]} or more")
     if param.momentum >= 1:
         raise refuse("momentum", param.momentum, "less than 1, such as 0.9")
+    if param.local_gw_ratio <= 0:
+        raise refuse("local_gw_ratio", param.local_gw_ratio, "more than 0, such as 0.001")
     for index, count in enumerate(param.test_iter):
         if count < 1:
             raise refuse(f"test_iter[{index}]", count, "1 or more; without test_iter, a test covers the whole set")

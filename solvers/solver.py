@@ -10,12 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from ..cluster import SharedError, World, join
 from ..nets.net import Net
 from ..proto import DemitasseError, locate, notice, read_solver, resolve_path, upgrade_solver, write_binary
 from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
 from . import snapshots
+from .agreement import check_agreement, facts_of
 from .divergence import Diverged, check_weights, diverged
+from .exchange import exchange_for
 from .net_specs import specs_to_test, train_spec
 from .reports import Listener, Report
 from .schedule import learning_rate, steps_down
@@ -29,46 +32,69 @@ class SGDSolver:
 
     `net` is the training net, `test_nets` share its weights, `iter` counts the updates made, and `param` is a copy of
     the settings. `keep` and `engine` are as for `Net`. The solver prints only notices: to follow it, set `listener`.
+
+    Under mpirun it is `rank` of `ranks` solvers that train one net together, unless it is to work `alone`. Every rank
+    must then make the same calls, except of `stop`.
     """
 
     def __init__(
-        self, source: StrPath | pb.SolverParameter, *, keep: Iterable[str] | None = None, engine: str | None = None
+        self,
+        source: StrPath | pb.SolverParameter,
+        *,
+        keep: Iterable[str] | None = None,
+        engine: str | None = None,
+        alone: bool = False,
     ) -> None:
+        self._world = world = World() if alone else join()
+        self.rank, self.ranks = world.rank, world.ranks
         self.param = param = _read(source)
         if param.type != "SGD":
             notice(locate(f'SGDSolver runs SGD, although type is "{param.type}"', at=param, field="type"))
         check_settings(param)
+        world.set_timeout(param.stall_timeout)
+        seed = world.broadcast(param.random_seed if param.random_seed >= 0 else secrets.randbits(63))
+        self.net, *self.test_nets = nets = _build_nets(param, keep, engine, seed)
+        if world.ranks > 1:
+            check_agreement(world, facts_of(param, nets))
         if param.snapshot or param.snapshot_prefix:
             self._prepare_folder()
-        self.net, *self.test_nets = _build_nets(param, keep, engine)
         self.iter = 0
         self.listener = Listener()
-        self._scorers = list(map(Scorer, self.test_nets, param.test_iter or [None] * len(self.test_nets)))
-        self._update = Update(self.net, param)
+        lengths = param.test_iter or [None] * len(self.test_nets)
+        self._scorers = [Scorer(world, net, batches) for net, batches in zip(self.test_nets, lengths, strict=True)]
+        self._exchange = exchange_for(world, self.net, param, diffs_readable=keep is None)
+        self._exchange.share_weights()
+        self._update = Update(self.net, param, self._exchange)
+        self._stepped = False
+        self._waited, self._unreported = 0.0, 0
         self._losses: deque[float] = deque(maxlen=param.average_loss)
         self._stopping = False
         self._saved_at: int | None = None
 
     def step(self, iterations: int = 1) -> None:
         """Make this many updates, with the tests, reports and snapshots that fall due."""
-        param = self.param
+        param, world = self.param, self._world
+        if not self._stepped:  # A script may have loaded or drawn weights of its own by now.
+            self._exchange.share_weights()
+            self._stepped = True
         try:
             for _ in range(iterations):
                 due = param.test_interval and self.iter % param.test_interval == 0
                 if due and (self.iter or param.test_initialization) and not self._test():
                     return
+                waited = world.waited
                 loss = self._compute_gradients()
                 rate = learning_rate(param, self.iter)
                 self._update.apply(rate)
                 self.iter += 1
                 self._losses.append(loss)
+                self._waited, self._unreported = self._waited + world.waited - waited, self._unreported + 1
                 self.listener.on_step(self.iter, loss)
                 if param.display and (self.iter % param.display == 0 or self.iter == param.max_iter):
-                    average = math.fsum(self._losses) / len(self._losses)
-                    self.listener.on_report(Report(self.iter, "train", read_outputs(self.net), average, rate))
+                    self._report(rate)
                 if param.snapshot and self.iter % param.snapshot == 0:
                     self.snapshot()
-                if self._stopping:
+                if world.any(self._stopping):
                     return
         finally:
             self._stopping = False
@@ -88,7 +114,8 @@ class SGDSolver:
         try:
             self.step(self.param.max_iter - start)
         except DemitasseError as error:
-            if self.iter not in (start, self._saved_at) and not isinstance(error, Diverged):
+            in_step = isinstance(error, SharedError) or (self.ranks == 1 and not isinstance(error, Diverged))
+            if in_step and self.iter not in (start, self._saved_at):
                 with suppress(DemitasseError):  # The first error is the one to tell.
                     self.snapshot()
             raise
@@ -108,20 +135,18 @@ class SGDSolver:
         """Write PREFIX_iter_N.caffemodel and PREFIX_iter_N.solverstate, and return the path of the latter."""
         check_weights(self.net, self.iter)
         self._prepare_folder()
-        stem = f"{snapshots.snapshot_prefix(self.param)}_iter_{self.iter}"
-        state = pb.SolverState(
-            iter=self.iter,
-            learned_net=f"{stem}.caffemodel",
-            history=snapshots.history_to_blobs(self.net, self._update.history),
-            current_step=steps_down(self.param, max(self.iter - 1, 0)),
-            format_version=snapshots.FORMAT_VERSION,
-            seed=self.net.clock.seed,
-            nets=map(snapshots.progress_of, [self.net, *self.test_nets]),
-            recent_losses=self._losses,
-        )
-        # The weights go first, so that a .solverstate always has them.
-        self.net.save(state.learned_net, diffs=self.param.snapshot_diff)
-        write_binary(path := Path(f"{stem}.solverstate"), state)
+        stem = self._world.broadcast(f"{snapshots.snapshot_prefix(self.param)}_iter_{self.iter}")
+        path = Path(f"{stem}.solverstate")
+        self._exchange.complete(self._update.history)
+        if self.param.snapshot_diff:
+            with self.net.parameters.updating():
+                self._exchange.complete(self.net.parameters.gradients)
+        with self._world.together():
+            if self.rank == 0:
+                state = self._state(stem)
+                # The weights go first, so that a .solverstate always has them.
+                self.net.save(state.learned_net, diffs=self.param.snapshot_diff)
+                write_binary(path, state)
         self._saved_at = self.iter
         self.listener.on_snapshot(path)
         return path
@@ -129,6 +154,7 @@ class SGDSolver:
     def restore(self, path: StrPath) -> None:
         """Continue from a .solverstate, ours or Caffe's. If it is refused, nothing changes."""
         state = snapshots.read_state(path)
+        check_agreement(self._world, {"the snapshot's iteration": state.iter, "the snapshot's seed": state.seed})
         history = snapshots.history_from_blobs(self.net, state.history, path)
         self.net.copy_from(snapshots.find_weights(state, path))
         snapshots.resume_nets([self.net, *self.test_nets], state, path)
@@ -140,12 +166,21 @@ class SGDSolver:
         """Sum the gradients of `iter_size` batches, and return their mean loss."""
         total = 0.0
         for index in range(self.param.iter_size):
+            self._exchange.await_data()
             loss = self.net.run_forward()
             if not math.isfinite(loss):
                 raise diverged(self.net, f"the loss is {loss}", self.iter)
-            self.net.run_backward(accumulate=index > 0)
+            self._exchange.backward(accumulate=index > 0, last=index == self.param.iter_size - 1)
             total += loss
-        return float(np.float32(total / self.param.iter_size))  # As a snapshot would store it.
+        return float(np.float32(self._exchange.settle(total / self.param.iter_size)))  # As a snapshot would store it.
+
+    def _report(self, rate: float) -> None:
+        """Outputs that are one number are averaged over the ranks. Others may be about this rank's own samples."""
+        world, outputs = self._world, read_outputs(self.net)
+        outputs |= {name: world.mean(value).astype(np.float32) for name, value in outputs.items() if not value.shape}
+        average, waited = math.fsum(self._losses) / len(self._losses), world.mean(self._waited / self._unreported)
+        self._waited, self._unreported = 0.0, 0
+        self.listener.on_report(Report(self.iter, "train", outputs, average, rate, waited=float(waited)))
 
     def _test(self) -> bool:
         """Test every test net. A round that is cut short is undone, so that a resumed run repeats it exactly."""
@@ -164,17 +199,37 @@ class SGDSolver:
             self.listener.on_report(report)
         return True
 
+    def _state(self, stem: str) -> pb.SolverState:
+        return pb.SolverState(
+            iter=self.iter,
+            learned_net=f"{stem}.caffemodel",
+            history=snapshots.history_to_blobs(self.net, self._update.history),
+            current_step=steps_down(self.param, max(self.iter - 1, 0)),
+            format_version=snapshots.FORMAT_VERSION,
+            seed=self.net.clock.seed,
+            nets=map(snapshots.progress_of, [self.net, *self.test_nets]),
+            recent_losses=self._losses,
+        )
+
     def _prepare_folder(self) -> None:
-        snapshots.prepare_folder(Path(snapshots.snapshot_prefix(self.param)).parent)
+        with self._world.together():
+            if self.rank == 0:
+                snapshots.prepare_folder(Path(snapshots.snapshot_prefix(self.param)).parent)
 
 
 def get_solver(
-    source: StrPath | pb.SolverParameter, *, keep: Iterable[str] | None = None, engine: str | None = None
+    source: StrPath | pb.SolverParameter,
+    *,
+    keep: Iterable[str] | None = None,
+    engine: str | None = None,
+    alone: bool = False,
 ) -> SGDSolver:
-    """The solver that a .prototxt or a SolverParameter asks for by its `type`. `keep` and `engine` are as for `Net`."""
+    """The solver that a .prototxt or a SolverParameter asks for by its `type`. The options are as for `SGDSolver`."""
+    if not alone:
+        join()  # First, so that a bad file gives one message, and not one from each rank.
     param = _read(source)
     check_type(param)
-    return SGDSolver(param, keep=keep, engine=engine)
+    return SGDSolver(param, keep=keep, engine=engine, alone=alone)
 
 
 def _read(source: StrPath | pb.SolverParameter) -> pb.SolverParameter:
@@ -185,10 +240,9 @@ def _read(source: StrPath | pb.SolverParameter) -> pb.SolverParameter:
     return param
 
 
-def _build_nets(param: pb.SolverParameter, keep: Iterable[str] | None, engine: str | None) -> list[Net]:
+def _build_nets(param: pb.SolverParameter, keep: Iterable[str] | None, engine: str | None, seed: int) -> list[Net]:
     """The training net, then the test nets."""
     specs = [train_spec(param), *specs_to_test(param)]
-    seed = param.random_seed if param.random_seed >= 0 else secrets.randbits(63)
     weights = [resolve_path(path.strip(), param, "weights") for paths in param.weights for path in paths.split(",")]
     tops = [{top for layer in spec.layer for top in layer.top} for spec in specs]
     names = None if keep is None else [keep] if isinstance(keep, str) else list(keep)

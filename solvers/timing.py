@@ -8,7 +8,9 @@ from ..proto import caffe_pb2 as pb
 from .solver import SGDSolver
 
 
-def timing_solver(spec: pb.NetParameter, engine: str | None) -> SGDSolver:
+def timing_solver(
+    spec: pb.NetParameter, engine: str | None, settings: pb.SolverParameter | None = None, *, alone: bool = True
+) -> SGDSolver:
     """A solver as `train` would build it, with random values in any inputs. Its rate is too small to diverge."""
     param = pb.SolverParameter(
         train_net_param=spec,
@@ -19,7 +21,8 @@ def timing_solver(spec: pb.NetParameter, engine: str | None) -> SGDSolver:
         random_seed=1,
         solver_mode=pb.SolverParameter.CPU,
     )
-    solver = SGDSolver(param, keep=[], engine=engine)
+    param.MergeFrom(settings or pb.SolverParameter())
+    solver = SGDSolver(param, keep=[], engine=engine, alone=alone)
     fill_inputs(solver.net)
     return solver
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..kernels.builder import Builder
+from ..kernels.builder import Builder, Op
 from ..kernels.expr import Expr, Operand, evaluate, given, load, sign
 from ..kernels.kernel import Machine
 from ..kernels.layout import BLOCK, Array, Dims, aligned_zeros
@@ -16,20 +16,20 @@ from ..kernels.tensor import Tensor
 from ..nets.net import Net
 from ..nets.parameters import ALIGNMENT
 from ..proto import caffe_pb2 as pb
+from .exchange import Exchange
 
 
 class Update:
     """SGD with momentum over a net's arenas. `history` is a third arena, laid out like them."""
 
-    def __init__(self, net: Net, param: pb.SolverParameter) -> None:
-        self._parameters, self._param = net.parameters, param
+    def __init__(self, net: Net, param: pb.SolverParameter, exchange: Exchange) -> None:
+        self._parameters, self._param, self._exchange = net.parameters, param, exchange
         self.history = aligned_zeros(net.parameters.values.size)
         arenas, blobs = (net.parameters.values, net.parameters.gradients, self.history), net.parameters.blobs
         self._arenas = [arena.reshape(-1, ALIGNMENT) for arena in arenas]
-        pieces = [blob.size // ALIGNMENT for blob in blobs]
+        self._pieces = pieces = [blob.size // ALIGNMENT for blob in blobs]
         self._lr_mults = np.repeat(np.array([blob.lr_mult for blob in blobs], np.float32), pieces)[:, None]
         self._decay_mults = np.repeat(np.array([blob.decay_mult for blob in blobs], np.float32), pieces)[:, None]
-        self._spans = _spans(self._lr_mults)
         self._rate, self._scale = np.zeros((2, 1), np.float32)
         self._on_kernels = net.engine_name == "kernels"
 
@@ -44,11 +44,15 @@ class Update:
     def apply(self, rate: float) -> None:
         """Update every blob that learns, from gradients that are summed over `iter_size` passes."""
         with self._parameters.updating():
-            self._rate[0], self._scale[0] = rate, self._clipping() / self._param.iter_size
+            scale = self._clipping() / self._param.iter_size
+            self._rate[0], self._scale[0] = rate, scale
+            if self._param.local_lr_auto:
+                self._adapt_rates(scale)
             (self._kernels if self._on_kernels else self._with_numpy)()
+            self._exchange.complete(self._parameters.values)
 
     def _with_numpy(self) -> None:
-        for span in self._spans:
+        for span in self._exchange.updated:
             arenas = [arena[span] for arena in self._arenas]
             tables = self._rate, self._scale, self._lr_mults[span], self._decay_mults[span]
             arenas[0][:], arenas[2][:] = map(evaluate, self._formulas(*map(given, (*arenas, *tables))))
@@ -56,14 +60,17 @@ class Update:
     @cached_property
     def _kernels(self) -> Pass:
         """One memory pass, with each piece of the arenas as an image."""
-        p = Builder(Machine(current(), thread_count()))
-        for span in self._spans:
+        machine = Machine(current(), thread_count())
+        calls: list[Op] = []
+        for span in self._exchange.updated:
+            p = Builder(machine)  # One for all would join spans of equal length into a call with too many streams.
             dims = Dims(span.stop - span.start, BLOCK, ALIGNMENT // BLOCK)
             arenas = [Tensor(dims, memory=arena[span]) for arena in self._arenas]
             tables = self._rate, self._scale, self._lr_mults[span], self._decay_mults[span]
             formulas = self._formulas(*map(load, arenas), *map(p.constant, tables))
             p.write(dict(zip(arenas[::2], formulas, strict=True)))
-        return Program(p).forward
+            calls += Program(p).forward.ops
+        return Pass(calls, machine)
 
     def _formulas(self, *operands: Expr) -> tuple[Expr, Expr]:
         weights, gradient, history, rate, scale, lr_mult, decay_mult = operands
@@ -74,14 +81,29 @@ class Update:
         limit = self._param.clip_gradients
         if limit < 0:
             return 1.0
-        # Short sums keep float32 exact enough, and einsum wakes no BLAS threads to compete with ours.
-        pieces = self._parameters.gradients.reshape(-1, ALIGNMENT)
-        norm = math.sqrt(np.einsum("ij,ij->i", pieces, pieces).sum(dtype=np.float64))
+        norm = math.hypot(*self._norms(self._parameters.gradients))
         return limit / norm if norm > limit else 1.0
 
+    def _adapt_rates(self, scale: float) -> None:
+        """LARS (You, Gitman and Ginsburg, 2017) as Intel Caffe has it: the ratio takes the place of lr_mult."""
+        weights, gradients = self._norms(self._parameters.values), self._norms(self._parameters.gradients) * scale
+        rates = [
+            blob.lr_mult if blob.lr_mult <= 0 else _trust(weight, gradient, self._param)
+            for blob, weight, gradient in zip(self._parameters.blobs, weights, gradients, strict=True)
+        ]
+        self._lr_mults[:, 0] = np.repeat(rates, self._pieces) if rates else 0
 
-def _spans(learning: Array) -> list[slice]:
-    """The runs of pieces that learn. A short gap, such as batch-norm statistics, is cheaper to cover than to skip."""
-    pieces = np.flatnonzero(learning)
-    runs = np.split(pieces, np.flatnonzero(np.diff(pieces) > 64) + 1)
-    return [slice(int(run[0]), int(run[-1]) + 1) for run in runs if run.size]
+    def _norms(self, arena: Array) -> Array:
+        """Of each blob that learns."""
+        pieces = arena.reshape(-1, ALIGNMENT)
+        squares = np.zeros(len(pieces))
+        for span in self._exchange.counted:
+            # Short sums keep float32 exact enough, and einsum wakes no BLAS threads to compete with ours.
+            squares[span] = np.einsum("ij,ij->i", pieces[span], pieces[span])
+        firsts = np.array([blob.offset // ALIGNMENT for blob in self._parameters.blobs], int)
+        return np.sqrt(self._exchange.world.sum(np.add.reduceat(squares, firsts)))
+
+
+def _trust(weight: float, gradient: float, param: pb.SolverParameter) -> float:
+    """The factor on a blob's rate, from the norms of its weights and its gradient."""
+    return param.local_gw_ratio * weight / (gradient + param.weight_decay * weight) if weight and gradient else 1.0

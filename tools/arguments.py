@@ -14,6 +14,9 @@ class _Parser(argparse.ArgumentParser):
         self.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
 
     def error(self, message: str) -> NoReturn:
+        from ..cluster.launch import leave_to_first_rank
+
+        leave_to_first_rank(2)
         self.exit(2, f"error: {message}\nsee: {self.prog} --help\n")
 
 
@@ -37,6 +40,7 @@ def main_parser() -> argparse.ArgumentParser:
         ("test", "score a trained net", _test),
         ("time", "time each layer of a net, and its whole step", _time),
         ("bench", "time training steps beside PyTorch's", _bench),
+        ("scale", "time training steps under mpirun, and project them to many nodes", _scale),
     ):
         define(commands.add_parser(name, help=summary))
     return parser
@@ -57,6 +61,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
         f"{parser.prog} --net lenet",
         f"{parser.prog} --net net.prototxt --epochs 30 --lr 0.05 --set weight_decay=1e-4",
         f"{parser.prog} --solver solver.prototxt --out run --snapshot run/net_iter_5000.solverstate",
+        f"mpirun -n 4 {parser.prog} --net net.prototxt --global-batch 256",
     )
     add = parser.add_argument
     add("--net", metavar="FILE", help=f"{_NET_HELP}; replaces the solver's net")
@@ -69,11 +74,14 @@ def _train(parser: argparse.ArgumentParser) -> None:
     length = parser.add_mutually_exclusive_group().add_argument
     length("--max-iter", type=_COUNT, metavar="N", help="train until N updates are done")
     length("--epochs", type=_POSITIVE, metavar="N", help="train until the data has been seen N times")
-    add("--batch-size", type=_COUNT, metavar="N", help="replace the batch size of the training data")
+    batch = parser.add_mutually_exclusive_group().add_argument
+    batch("--batch-size", type=_COUNT, metavar="N", help="replace the batch size of the training data, on each rank")
+    batch("--global-batch", type=_COUNT, metavar="N", help="divide N samples for each update among the ranks")
     add("--lr", type=_POSITIVE, metavar="RATE", help="the learning rate, base_lr")
     add("--seed", type=_SEED, metavar="N", help="the seed of all that is random (default: a new one)")
     add("--set", action="append", default=[], metavar="FIELD=VALUE", help="set any solver field; may be repeated")
     _add_machine(parser)
+    _add_exchange(parser)
 
 
 def _test(parser: argparse.ArgumentParser) -> None:
@@ -116,10 +124,32 @@ def _bench(parser: argparse.ArgumentParser) -> None:
     _add_machine(parser)
 
 
+def _scale(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Under mpirun, time the ranks' step beside that of independent processes, and beside a model."
+    parser.epilog = _examples("mpirun -n 2 demitasse scale --net resnet50")
+    add = parser.add_argument
+    add("--net", required=True, metavar="FILE", help=_NET_HELP)
+    add("--batch-size", type=_COUNT, metavar="N", help="replace the batch size, on each rank")
+    add("--rounds", type=_COUNT, default=7, metavar="N", help="take the median of N runs (default: 7)")
+    add("--torch-python", metavar="PYTHON", help="also time DistributedDataParallel, in this Python with PyTorch")
+    add("--set", action="append", default=[], metavar="FIELD=VALUE", help="set a solver field; may be repeated")
+    add("--json", action="store_true", help="print one JSON object")
+    _add_machine(parser)
+    _add_exchange(parser)
+
+
 def _add_machine(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--threads", type=_COUNT, metavar="N", help="threads for the kernels (default: the cores that we may use)")
     add("--engine", choices=("kernels", "reference"), help="reference runs the layers' NumPy definitions")
+
+
+def _add_exchange(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("under mpirun").add_argument
+    add("--sync-bn", action="store_true", default=None, help="take batch-norm statistics from the batches of all ranks")
+    add("--compress", choices=("none", "bf16"), help="send gradients as bfloat16, in half the bytes")
+    add("--shard-update", choices=("auto", "on", "off"), help="let each rank update only a part of the weights")
+    add("--stall-timeout", type=_SECONDS, metavar="S", help="name a rank that others wait S seconds for (default: 600)")
 
 
 def _examples(*lines: str) -> str:
@@ -140,4 +170,5 @@ def _number(kind: Callable[[str], float], allowed: Callable[[float], bool], expe
 
 _COUNT = _number(int, lambda n: 0 < n < 2**31, "a whole number from 1 to 2147483647")
 _SEED = _number(int, lambda n: 0 <= n < 2**63, "a whole number from 0 to 2**63 - 1")
+_SECONDS = _number(float, lambda x: 0 <= x < 1e9, "seconds, or 0 for no limit")
 _POSITIVE = _number(float, lambda x: 0 < x < math.inf, "a number above 0")

@@ -2,12 +2,16 @@
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
 
 from .arguments import main_parser, train_parser
+
+_FOR_ONE_PROCESS = ("bench", "time")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,22 +25,28 @@ def train(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
+    from ..cluster import SharedError, World, join
     from ..proto import DemitasseError
 
+    world = World()
     try:
+        world = join()
+        if world.ranks > 1 and args.command in _FOR_ONE_PROCESS:
+            raise SharedError(f"{args.command} measures one process", fix="leave out mpirun, or use: demitasse scale")
         if args.threads:
             from ..kernels.team import set_threads
 
             set_threads(args.threads)
-        status: int = importlib.import_module(f".{args.command}", __package__).run(args)
+        with redirect_stdout(io.StringIO()) if world.rank else nullcontext():
+            status: int = importlib.import_module(f".{args.command}", __package__).run(args)
         sys.stdout.flush()
-    except DemitasseError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except MemoryError:
-        print("error: there is not enough memory; try a smaller batch", file=sys.stderr)
+    except (DemitasseError, MemoryError) as error:
+        message = str(error) if isinstance(error, DemitasseError) else "there is not enough memory; try a smaller batch"
+        world.abort(message if isinstance(error, SharedError) else f"rank {world.rank}: {message}")
+        print(f"error: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
+        world.abort("interrupted", 128 + signal.SIGINT)
         print("interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
     except BrokenPipeError:  # The reader has gone, as in `| head`. Without this, the flush at exit would fail too.

@@ -1,8 +1,10 @@
 """Formatting that the commands share."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from ..cluster import World
 from ..kernels.layout import Array
 from ..kernels.target import current
 from ..kernels.team import thread_count
@@ -37,6 +39,15 @@ def machine(engine: str) -> str:
     if engine == "reference":
         return "the reference engine"
     return f"{current().name} kernels, {thread_count()} thread{'s' * (thread_count() != 1)}"
+
+
+def placement(world: World, engine: str) -> str:
+    """As in "4 ranks on 2 hosts, each with avx2 kernels, 8 threads". Every rank must call it."""
+    kinds = Counter(world.gather(machine(engine)))
+    if world.ranks == 1:
+        return machine(engine)
+    parts = [f"{'each' if count == world.ranks else count} with {kind}" for kind, count in kinds.items()]
+    return f"{world.ranks} ranks on {world.hosts} host{'s' * (world.hosts != 1)}, {'; '.join(parts)}"
 
 
 def table(rows: Sequence[Sequence[str]], alignment: str) -> str:

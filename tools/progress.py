@@ -22,7 +22,10 @@ _QUIET_SECONDS = 30  # Without a terminal, slow runs still show a sign of life t
 
 
 class Monitor(Listener):
-    def __init__(self, folder: Path, *, start: int, stop: int, images_per_step: int, test_nets: int) -> None:
+    def __init__(
+        self, folder: Path, *, start: int, stop: int, images_per_step: int, test_nets: int, ranks: int
+    ) -> None:
+        self._ranks, self._waiting = ranks, ""
         self._folder, self._start, self._stop = folder, start, stop
         self._images_per_step, self._test_nets = images_per_step, test_nets
         self._bar: Progress | None = None
@@ -71,6 +74,9 @@ class Monitor(Listener):
             extras: dict[str, object] = {"lr": float(f"{report.rate:.7g}"), "average_loss": float(f"{report.loss:.7g}")}
             others = {name: value for name, value in report.outputs.items() if name != "loss"}
             text = "  ".join(filter(None, [f"train  loss {report.loss:.4g}", outputs_as_text(others)]))
+            if self._ranks > 1:
+                extras["wait_ms"] = round(report.waited * 1e3, 3)
+                self._waiting = f"  waiting {report.waited * 1e3:,.1f} ms/iter"
             if not self._bar:
                 self._say(f"{self._heading(report.iter)}  {text}  lr {report.rate:.3g}{self._pace()}")
         else:
@@ -93,10 +99,10 @@ class Monitor(Listener):
     def _pace(self) -> str:
         """The speed leaves out tests and snapshots; the time left includes them."""
         if not self._steps:
-            return ""
+            return self._waiting
         left = (self._stop - self._iteration) * (self._last_step - self._first_step) / self._steps
         speed = self._steps * self._images_per_step / self._busy
-        return f"  {speed:,.{0 if speed >= 100 else 1}f} images/s  {timedelta(seconds=round(left))} left"
+        return f"  {speed:,.{0 if speed >= 100 else 1}f} images/s{self._waiting}  {timedelta(seconds=round(left))} left"
 
     def _say(self, line: str) -> None:
         if self._bar:

@@ -3,9 +3,11 @@
 import argparse
 import json
 
+from ..cluster import join
 from ..nets.net import Net
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
+from ..solvers.agreement import check_agreement, facts_of
 from ..solvers.scoring import Scorer
 from .net_option import find_net, read_spec
 from .printing import outputs_as_json, outputs_as_text
@@ -20,7 +22,12 @@ def run(args: argparse.Namespace) -> int:
         raise DemitasseError("the net has no data to test on", at=spec, found=found, fix=fix)
     for path in args.weights.split(","):
         net.copy_from(path)
-    scorer = Scorer(net, args.iterations)
+    world = join()
+    if world.ranks > 1:
+        check_agreement(world, facts_of(pb.SolverParameter(), [net]) | {"--iterations": args.iterations})
+        with net.parameters.updating():
+            world.overwrite(net.parameters.values)
+    scorer = Scorer(world, net, args.iterations)
     scores = scorer.score()
     assert scores is not None
     outputs = scores[0]

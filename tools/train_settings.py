@@ -4,6 +4,7 @@ import argparse
 import os
 import secrets
 
+from ..cluster import World
 from ..nets import zoo
 from ..nets.inputs import set_batch_size
 from ..proto import DemitasseError, read_solver, set_field
@@ -14,7 +15,7 @@ from ..solvers.snapshots import read_state
 from .net_option import find_net
 
 
-def settings_from(args: argparse.Namespace) -> pb.SolverParameter:
+def settings_from(args: argparse.Namespace, world: World) -> pb.SolverParameter:
     """The solver file, if any, changed by --set and then by the other flags. Without a file, defaults fill the rest."""
     if not args.net and not args.solver:
         raise DemitasseError("there is nothing to train", fix="give --net or --solver, as in: train --net lenet")
@@ -24,19 +25,39 @@ def settings_from(args: argparse.Namespace) -> pb.SolverParameter:
     for assignment in args.set:
         set_field(param, assignment)
     flags = {"weights": args.weights, "max_iter": args.max_iter, "base_lr": args.lr, "random_seed": args.seed}
-    for field, value in flags.items():
-        if value is not None:
-            set_field(param, f"{field}={value}")
-    if args.batch_size:
-        _replace_batch_size(param, args.batch_size)
+    for assignment in [*_assignments(flags), *exchange_settings(args)]:
+        set_field(param, assignment)
+    if args.batch_size or args.global_batch:
+        _replace_batch_size(param, args.batch_size or _share_of(args.global_batch, world.ranks, param.iter_size))
     if args.epochs:
-        set_epochs(param, args.epochs)
+        set_epochs(param, args.epochs, world.ranks)
     if not args.solver:
-        add_defaults(param)
+        add_defaults(param, world.ranks)
     if not param.HasField("max_iter"):
         raise DemitasseError("max_iter is missing", at=param, fix="add it, or give --max-iter or --epochs")
-    _settle_seed(param, args)
+    world.set_timeout(param.stall_timeout)
+    _settle_seed(param, args, fresh=world.broadcast(secrets.randbits(31)))
     return param
+
+
+def exchange_settings(args: argparse.Namespace) -> list[str]:
+    """The flags for runs under mpirun, as --set would give them."""
+    return _assignments(
+        {name: getattr(args, name) for name in ("sync_bn", "compress", "shard_update", "stall_timeout")}
+    )
+
+
+def _assignments(flags: dict[str, object]) -> list[str]:
+    return [f"{field}={value}" for field, value in flags.items() if value is not None]
+
+
+def _share_of(samples: int, ranks: int, iter_size: int) -> int:
+    parts = ranks * max(iter_size, 1)
+    if samples % parts:
+        among = f"{ranks} ranks" + f" with iter_size {iter_size}" * (iter_size > 1)
+        fix = f"use a multiple of {parts}, such as {samples + -samples % parts}"
+        raise DemitasseError(f"--global-batch {samples} cannot be divided equally among {among}", fix=fix)
+    return samples // parts
 
 
 def _replace_net(param: pb.SolverParameter, name: str) -> None:
@@ -59,7 +80,7 @@ def _replace_batch_size(param: pb.SolverParameter, size: int) -> None:
     (param.train_net_param if field.startswith("train") else param.net_param).CopyFrom(spec)
 
 
-def _settle_seed(param: pb.SolverParameter, args: argparse.Namespace) -> None:
+def _settle_seed(param: pb.SolverParameter, args: argparse.Namespace, fresh: int) -> None:
     """Name the seed in the settings, so that they repeat the run. A snapshot brings its own."""
     if args.snapshot and (state := read_state(args.snapshot)).HasField("seed"):
         if args.seed not in (None, state.seed):
@@ -67,4 +88,4 @@ def _settle_seed(param: pb.SolverParameter, args: argparse.Namespace) -> None:
             raise DemitasseError(cause, at=args.snapshot, fix="leave --seed out")
         param.random_seed = state.seed % 2**63
     elif param.random_seed < 0:
-        param.random_seed = secrets.randbits(31)
+        param.random_seed = fresh

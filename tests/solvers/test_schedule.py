@@ -13,6 +13,7 @@ from demitasse.solvers.schedule import learning_rate
         ("step", {"gamma": 0.5, "stepsize": 4}, {3: 1, 4: 0.5, 9: 0.25}),
         ("multistep", {"gamma": 0.5, "stepvalue": [2, 5]}, {1: 1, 2: 0.5, 4: 0.5, 5: 0.25, 99: 0.25}),
         ("multistep", {"gamma": 0.5, "stepvalue": [3, 3, 1]}, {2: 1, 3: 0.5, 4: 0.25, 5: 0.125}),
+        ("step", {"gamma": 0.5, "stepsize": 4, "warmup_iter": 5, "warmup_start_lr": 1}, {0: 0.5, 4: 0.9, 5: 0.5}),
         ("exp", {"gamma": 0.5}, {0: 1, 3: 0.125}),
         ("inv", {"gamma": 0.5, "power": 2}, {0: 1, 2: 0.25}),
         ("poly", {"power": 0.5, "max_iter": 8}, {0: 1, 6: 0.5, 8: 0, 9: 0}),

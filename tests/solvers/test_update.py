@@ -36,3 +36,21 @@ def test_steps_follow_caffes_arithmetic(kind, iter_size, clip, bias_rate):
     solver.step(4)
     for array, expected in zip(held, weights, strict=True):
         np.testing.assert_allclose(array, expected, atol=2e-6)  # A few float32 roundings of values near 1.
+
+
+@pytest.mark.parametrize("bias_rate", [0, 3])
+def test_lars_replaces_lr_mult_by_a_ratio_of_norms(bias_rate):
+    Path("net.prototxt").write_text(LINEAR % bias_rate)
+    solver = solver_for("local_lr_auto: true local_gw_ratio: 0.2 weight_decay: 0.1 iter_size: 2")
+    solver.net.blobs["x"].data[...] = X
+    held = [blob.data for blob in solver.net.params["fc"]]
+    weights, histories = [np.float64(array) for array in held], [0, 0]
+    for _ in range(3):
+        for i, (gradient, decay_mult) in enumerate([(np.tile(X, (2, 1)), 2), (np.ones(2), 0.5)][: 1 + bool(bias_rate)]):
+            norm = np.linalg.norm(weights[i])
+            rate = 0.05 * 0.2 * norm / (np.linalg.norm(gradient) + 0.1 * norm)
+            histories[i] = 0.9 * histories[i] + rate * (gradient + 0.1 * decay_mult * weights[i])
+            weights[i] = weights[i] - histories[i]
+    solver.step(3)
+    for array, expected in zip(held, weights, strict=True):
+        np.testing.assert_allclose(array, expected, atol=2e-6)

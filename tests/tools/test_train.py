@@ -140,6 +140,8 @@ def test_without_test_data_nothing_is_tested():
         ("train --net net.prototxt --weights train.idx", "not a weights file"),
         ("train --net net.prototxt --snapshot none", "cannot read the snapshot file"),
         ("train --net net.prototxt --lr 1e38 --out a", "diverged"),
+        ("train --net net.prototxt --global-batch 5 --set iter_size=2", "use a multiple of 2"),
+        ("scale --net lenet", "there is only one rank"),
         ("train --net cifar", "no data layer"),
         ("test --net cifar --weights none", "no data to test on"),
     ],

@@ -83,13 +83,18 @@ class Contest:
             "torch_mib": min(run["mib"] for run in theirs),
         }
 
+    def distributed(self, entry: Entry, mode: str, group: dict[str, Any], steps: int) -> float:
+        """The median milliseconds of so many steps, as one rank of PyTorch's DistributedDataParallel on this host."""
+        settings = _KEEP_HEAP | {"GLOO_SOCKET_IFNAME": "lo"}
+        return float(self._theirs(entry, mode, settings, group=group, steps=steps)["median_ms"])
+
     def _ours(self, entry: Entry) -> dict[str, Any]:
         command = [sys.executable, "-m", f"{__package__}.our_step"]
         return self._run(f"our run of {entry.name}", command, {"net": entry.text, "engine": self.engine}, {})
 
-    def _theirs(self, entry: Entry, mode: str, settings: dict[str, str]) -> dict[str, Any]:
+    def _theirs(self, entry: Entry, mode: str, settings: dict[str, str], **more: Any) -> dict[str, Any]:
         command = [self.torch_python, str(Path(__file__).with_name("torch_step.py"))]
-        job = {"model": entry.description.to_json(), "mode": mode}
+        job = {"model": entry.description.to_json(), "mode": mode, **more}
         return {"mode": mode, **self._run(f"PyTorch's run of {entry.name} ({mode})", command, job, settings)}
 
     def _run(self, what: str, command: list[str], job: dict[str, Any], settings: dict[str, str]) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Time a training step in PyTorch. This script imports nothing of demitasse, so it runs in any environment.
 
 It reads one JSON object: "model" (see description.py), "mode" ("nchw" or "nhwc", perhaps with "+compile"), "threads"
-and "seconds". It prints another: the best step in "ms", and peak memory in "mib".
+and "seconds". It prints another: the best step in "ms", the median in "median_ms", and peak memory in "mib".
+"steps" is the least number of them. With a "group" ("rank", "ranks" and a file as "store"), it is one of several ranks.
 """
 
 import json
@@ -12,6 +13,7 @@ import time
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
@@ -107,6 +109,16 @@ def loss_function(model: dict[str, Any], tensors: dict[str, Tensor]) -> Callable
     return forward
 
 
+def data_parallel(forward: Callable[[], Tensor], learned: list[Tensor], group: dict[str, Any]) -> Callable[[], Tensor]:
+    torch.distributed.init_process_group(
+        "gloo", f"file://{group['store']}", rank=group["rank"], world_size=group["ranks"]
+    )
+    module = torch.nn.Module()
+    module.learned, module.forward = torch.nn.ParameterList(learned), lambda _: forward()
+    wrapped = torch.nn.parallel.DistributedDataParallel(module, gradient_as_bucket_view=True)
+    return lambda: wrapped(None)
+
+
 def peak_mib() -> float:
     try:  # On Linux, ru_maxrss starts from the parent's size.
         return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**10
@@ -121,10 +133,13 @@ def main() -> None:
     torch.set_num_threads(job["threads"])
     torch.set_flush_denormal(True)
     tensors = {name: make_tensor(spec, "nhwc" in mode) for name, spec in model["tensors"].items()}
+    tensors |= {name: torch.nn.Parameter(tensors[name]) for name in model["learned"] if "group" in job}
     forward = loss_function(model, tensors)
     if "compile" in mode:
         forward = torch.compile(forward)
     learned = [tensors[name] for name in model["learned"]]
+    if "group" in job:
+        forward = data_parallel(forward, learned, job["group"])
     optimizer = torch.optim.SGD(learned, lr=1e-6, momentum=0.9, weight_decay=1e-4, fused=True)
 
     def step() -> float:
@@ -139,9 +154,9 @@ def main() -> None:
 
     step()
     times: list[float] = []
-    while len(times) < 3 or sum(times) < job["seconds"]:
+    while len(times) < job.get("steps", 3) or sum(times) < job["seconds"]:
         times.append(step())
-    print(json.dumps({"ms": min(times) * 1e3, "mib": peak_mib()}))
+    print(json.dumps({"ms": min(times) * 1e3, "median_ms": median(times) * 1e3, "mib": peak_mib()}))
 
 
 if __name__ == "__main__":

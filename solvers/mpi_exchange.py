@@ -1,0 +1,99 @@
+"""Keeping the ranks' copies of a net identical: each trains on its share of the batch, and all take the same step."""
+
+import numpy as np
+
+from ..cluster import World
+from ..cluster.arena import Arena, shared_copy
+from ..cluster.mpi_world import MpiWorld
+from ..cluster.reduction import Reduction
+from ..kernels.layout import Array
+from ..layers.normalization.batch_norm import BatchNorm
+from ..nets.net import Net
+from ..nets.parameters import ALIGNMENT
+from ..proto import caffe_pb2 as pb
+from ..proto import notice
+from .exchange import Exchange
+
+
+class MpiExchange(Exchange):
+    """It must be made before the net first runs, since it may move the net's arenas into shared memory."""
+
+    def __init__(self, world: World, net: Net, param: pb.SolverParameter, *, diffs_readable: bool) -> None:
+        assert isinstance(world, MpiWorld)
+        super().__init__(world, net)
+        self._param = param
+        net.clock.rank, net.clock.ranks = world.rank, world.ranks
+        for feed in net.feeds.values():
+            feed.rank, feed.ranks = world.rank, world.ranks
+        for node in net.layers:
+            if param.sync_bn and isinstance(node, BatchNorm):
+                node.sum_over_ranks = world.sum
+        self._statistics = np.zeros(0, int) if param.sync_bn else _statistics(net)
+
+        self._values, gradients = _arenas(world, net, param.shared_memory)
+        net.parameters.place(self._values.own.reshape(-1), gradients.own.reshape(-1))
+        sharing = bool(gradients.neighbours)
+        if param.compress != "none" and sharing and world.hosts == 1:
+            notice("compress has no effect: the ranks share memory, so no gradients are sent")
+        # Between hosts, gradients return during the backward pass, whereas new weights could only follow the update.
+        sharded = {"on": None, "off": 0, "auto": int(sharing and not diffs_readable)}[param.shard_update]
+        self._reduction = Reduction(world, gradients, self.updated, sharded=sharded, compress=param.compress != "none")
+        self.counted = self._reduction.summed
+        if sharded != 0:
+            self.updated = [span for span in self._reduction.held if span.stop > span.start]
+
+    def share_weights(self) -> None:
+        with self._net.parameters.updating():
+            self.world.overwrite(self._net.parameters.values)
+
+    def await_data(self) -> None:
+        if self._net.feeds:
+            with self.world.together():
+                for feed in self._net.feeds.values():
+                    feed.peek()
+
+    def backward(self, *, accumulate: bool, last: bool) -> None:
+        self._net.run_backward(accumulate, self if last else None)
+
+    def advance(self, offset: int) -> None:
+        if self._param.layer_wise_reduce:
+            self._reduction.advance(-(-offset // ALIGNMENT))
+
+    def finish(self) -> None:
+        self._reduction.finish()
+
+    def settle(self, loss: float) -> float:
+        parameters = self._net.parameters
+        with parameters.updating():
+            means = self.world.mean(np.append(parameters.values[self._statistics], loss))
+            parameters.values[self._statistics] = means[:-1]
+        return float(means[-1])
+
+    def complete(self, arena: Array) -> None:
+        known = arena is self._net.parameters.values
+        self._reduction.complete(self._values if known else Arena(arena.reshape(-1, ALIGNMENT), {}))
+
+
+def _arenas(world: MpiWorld, net: Net, share: bool) -> list[Arena]:
+    """For values and gradients: in shared memory, if the hosts have equally many ranks and that is possible."""
+    private = [Arena(flat.reshape(-1, ALIGNMENT), {}) for flat in (net.parameters.values, net.parameters.gradients)]
+    if not share or world.hosts == world.ranks or not net.parameters.blobs:
+        return private
+    if len(set(map(len, world.by_host))) > 1:
+        notice("the hosts have different numbers of ranks, so gradients go by messages within a host too")
+        return private
+    shared = [copy for arena in private if (copy := shared_copy(world, arena.own)) is not None]
+    if len(shared) < len(private):
+        notice("the ranks on a host cannot share memory, so gradients go by messages there too")
+        return private
+    return shared
+
+
+def _statistics(net: Net) -> Array:
+    """Where in the arena are the floats that a forward pass changes."""
+    changing = np.zeros(net.parameters.values.size, bool)
+    for step in net.graph.steps:
+        for blob in step.parameters:
+            if blob.statistic and step.node.updates_statistics:
+                blob.stored_in(changing)[...] = True
+    return np.flatnonzero(changing)

@@ -1,0 +1,146 @@
+"""Whatever goes wrong on one rank ends the job promptly, with one message."""
+
+import re
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from data_files import encoded
+from mpi_jobs import OPEN_MPI_LIBRARY, TRAIN, finish, mpich, open_mpi, run, script, started, succeed
+from training_files import NET, write_solver
+
+from demitasse import get_solver
+from demitasse.proto import read_weights
+from demitasse.tools.main import train
+
+PROMPTLY = 10
+"""Seconds from a failure to the end of the job."""
+
+
+def only_error(result):
+    assert result.status != 0
+    assert len(re.findall(r"^error: ", result.err, re.MULTILINE)) == 1, result.err
+    return result.err
+
+
+def fail_on_rank_1(launcher, action, **environment):
+    get_solver(
+        write_solver("stall_timeout: 3"), keep=[]
+    ).step()  # This compiles, so that no rank is late for that reason.
+    text = f"solver.step(2)\nif solver.rank == 1: print('now', flush=True); {action}\nsolver.step(10**6)"
+    with started([*launcher, "-n", 3, *script(text)], **environment) as job:
+        return finish_after("now", job)
+
+
+def finish_after(line, job, then=lambda: None):
+    limit = threading.Timer(90, job.kill)
+    limit.start()
+    try:
+        assert any(line in each for each in job.stdout), job.stderr.read()
+    finally:
+        limit.cancel()
+    then()
+    return finish(job, PROMPTLY)
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        ("1 / 0", r"rank 1: Traceback[\s\S]*ZeroDivisionError"),
+        ("solver.net.copy_from('none')", r"rank 1: none: cannot read"),
+        ("sys.exit(0)", r"rank 1 exited while the others"),
+        ("os.kill(os.getpid(), signal.SIGKILL)", r"rank 1 \(process \d+ on .*\) (was killed by SIGKILL|died)"),
+        ("time.sleep(60)", r"rank 1 has stalled: the others have waited 3 s"),
+        ("os.kill(os.getpid(), signal.SIGSTOP)", r"rank 1 has stalled"),
+    ],
+)
+def test_one_rank_fails(action, message):
+    assert re.search(message, only_error(fail_on_rank_1(mpich(), action)))
+
+
+def test_one_rank_fails_under_open_mpi():
+    assert "rank 1: Traceback" in only_error(fail_on_rank_1(open_mpi(), "1 / 0", **OPEN_MPI_LIBRARY))
+    result = fail_on_rank_1(open_mpi(), "os.kill(os.getpid(), signal.SIGKILL)", **OPEN_MPI_LIBRARY)
+    assert result.status != 0
+    assert re.search(r"rank 1 .* signal 9", result.err)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--net none", 'no net file "none"'),
+        ("--net net.prototxt --nett", "unrecognized arguments"),
+        ("--net net.prototxt --global-batch 10", "use a multiple of 3, such as 12"),
+        ("--net net.prototxt --lr 1e38 --out a", "diverged"),
+    ],
+)
+def test_an_error_on_every_rank_is_told_once(flags, message):
+    error = only_error(run([*mpich(), "-n", 3, *TRAIN, *flags.split()]))
+    assert message in error
+    assert "Traceback" not in error
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--net other.prototxt", 'rank 1: layer "drop" of the net differs'),
+        ("--net net.prototxt --lr 0.5", "rank 1: the solver's base_lr differs from rank 0's\n  found:    0.5 here"),
+    ],
+)
+def test_ranks_with_different_jobs_are_refused(flags, message):
+    Path("other.prototxt").write_text(NET.replace("ratio: 0.2", "ratio: 0.3"))
+    command = [*mpich(), "-n", 1, *TRAIN, "--net", "net.prototxt", ":", "-n", 1, *TRAIN, *flags.split()]
+    assert message in only_error(run(command))
+    assert not [*Path().glob("runs/*")]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "environment", "message"),
+    [
+        (mpich, {"MPI4PY_LIBMPI": "/no/libmpi.so"}, "pip install 'demitasse[mpi]'"),
+        (lambda: open_mpi() and mpich(), OPEN_MPI_LIBRARY, "the launcher does not match the MPI library"),
+        (lambda: mpich() and open_mpi(), {}, "set MPI4PY_LIBMPI=libmpi.so.40"),
+    ],
+)
+def test_ranks_that_cannot_join_are_refused(launcher, environment, message):
+    assert message in only_error(run([*launcher(), "-n", 2, *TRAIN, "--net", "net.prototxt"], **environment))
+    assert not Path("runs").exists()
+
+
+def test_lone_processes_under_srun_are_refused():
+    mpich()
+    assert "srun --mpi=" in only_error(run([*TRAIN, "--net", "net.prototxt"], SLURM_STEP_NUM_TASKS="2"))
+
+
+def test_one_process_loads_no_mpi():
+    succeed(script("solver.step()\nassert 'mpi4py' not in sys.modules"), SLURM_NTASKS="4")
+
+
+def test_a_bad_sample_on_one_rank_leaves_a_snapshot():
+    for index in range(16):
+        Path(f"{index}.png").write_bytes(b"" if index == 14 else encoded(np.full((5, 5), index)))
+    Path("list.txt").write_text("".join(f"{index}.png {index % 3}\n" for index in range(16)))
+    data = 'layer { name: "data" type: "ImageData" top: "data" top: "label"\n'
+    data += '  image_data_param { source: "list.txt" batch_size: 2 } }\n'
+    Path("net.prototxt").write_text(data + NET[NET.index('layer { name: "conv"') :])
+    error = only_error(run([*mpich(), "-n", 2, *TRAIN, "--net", "net.prototxt", "--out", "a"]))
+    assert re.search(r"rank 1: .*14\.png", error)
+    assert Path("a/net_iter_3.solverstate").exists()
+
+
+def test_sigterm_leaves_a_snapshot_that_resumes_on_other_ranks():
+    write_solver("display: 1")
+    flags = ["--solver", "solver.prototxt", "--global-batch", "12", "--sync-bn", "--lr", "1e-4"]
+    with started([*mpich(), "-n", 3, *TRAIN, *flags, "--max-iter", 10**6, "--out", "a"]) as job:
+        result = finish_after("train  loss", job, job.terminate)
+    assert result.status != 0
+    (stopped,) = re.findall(r"Stopped at iteration (\d+)", result.err)
+    assert "error" not in result.err
+    flags += ["--max-iter", str(int(stopped) + 5)]
+    succeed([*mpich(), "-n", 2, *TRAIN, *flags, "--out", "a", "--snapshot", f"a/tiny_iter_{stopped}.solverstate"])
+    assert train([*flags, "--out", "whole"]) == 0
+    resumed, whole = (read_weights(f"{folder}/final.caffemodel") for folder in ("a", "whole"))
+    for name, blobs in whole.items():
+        for ours, theirs in zip(resumed[name], blobs, strict=True):
+            np.testing.assert_allclose(ours.data, theirs.data, rtol=1e-5, atol=1e-6)  # The order of sums differs.

@@ -1,0 +1,95 @@
+"""The commands and scripts under mpirun."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from mpi_jobs import TRAIN, mpich, run, script, succeed
+from training_files import NET, write_solver
+
+from demitasse import get_solver
+from demitasse.kernels.team import available_cores
+from demitasse.proto import read_weights
+from demitasse.tools.main import main
+
+COMMAND = TRAIN[:-1]
+
+
+def test_only_rank_0_prints_and_writes(tmp_path):
+    """With a cold kernel cache, which the ranks fill together."""
+    Path("net.prototxt").write_text(NET.replace("batch_size: 3", "batch_size: 5"))
+    command = [*mpich(), "-n", 2, *TRAIN, "--net", "net.prototxt", "--epochs", 4]
+    _, out, err = succeed(command, DEMITASSE_THREADS="", DEMITASSE_CACHE=str(tmp_path / "cache"))
+    threads = max(1, available_cores() // 2)
+    assert (
+        len(re.findall(rf"batches of 2 x 4\) on 2 ranks on 1 host, each with \w+ kernels, {threads} thread", out)) == 1
+    )
+    assert out.count("Done in") == err.count("a test reads 15 samples") == 1
+    assert "waiting" in out
+    assert [path.name for path in Path("runs").iterdir()] == ["tiny-1"]
+    records = [json.loads(line) for line in Path("runs/tiny-1/metrics.jsonl").read_text().splitlines()]
+    assert [record["iter"] for record in records if "wait_ms" in record] == [3, 6, 9, 11]
+
+
+@pytest.mark.parametrize("batches", [1, 7])
+def test_a_shared_test_equals_one_process(batches, capsys):
+    solver = get_solver("solver.prototxt")
+    solver.step(3)
+    solver.net.save("weights")
+    flags = ["test", "--net", "net.prototxt", "--weights", "weights", "--json", "--iterations", str(batches)]
+    assert main(flags) == 0
+    assert succeed([*mpich(), "-n", 3, *COMMAND, *flags]).out == capsys.readouterr().out
+
+
+def test_a_script_starts_from_rank_0s_weights_and_saves_mean_statistics():
+    write_solver(random_seed=None, base_lr=0)
+    Path("net.prototxt").write_text(
+        'layer { name: "in" type: "Input" top: "x" input_param { shape { dim: 2 dim: 1 } } }\n'
+        'layer { name: "norm" type: "BatchNorm" bottom: "x" top: "y" }\n'
+        'layer { name: "scale" type: "Scale" bottom: "y" top: "z" loss_weight: 1 }\n'
+    )
+    text = """
+solver.net.params["scale"][0].data[...] = solver.rank + 5
+solver.net.blobs["x"].data[:, 0] = [0, 2 + 4 * solver.rank]
+solver.step()
+assert solver.net.params["scale"][0].data == 5
+solver.snapshot()
+"""
+    succeed([*mpich(), "-n", 2, *script(text)])
+    statistics = [blob.data[0] for blob in read_weights("solver_iter_1.caffemodel")["norm"]]
+    assert statistics == [(1 + 3) / 2, (2 + 18) / 2, 1]
+
+
+def test_a_script_sees_mean_gradients_and_any_rank_can_stop_it():
+    Path("net.prototxt").write_text(
+        'layer { name: "in" type: "Input" top: "x" input_param { shape { dim: 1 dim: 2000 } } }\n'
+        'layer { name: "scale" type: "Scale" bottom: "x" top: "y" loss_weight: 1 }\n'
+    )
+    text = """
+import demitasse
+for alone in (False, True):
+    solver = demitasse.get_solver("solver.prototxt", alone=alone)
+    rank = demitasse.cluster.join().rank
+    solver.net.blobs["x"].data[...] = 1 + rank
+    held = solver.net.params["scale"][0].diff
+    solver.listener.on_step = lambda iteration, loss: rank == 1 and iteration == 3 and solver.stop()
+    solver.step(5)
+    assert (held == (1 + rank if alone else 1.5)).all()
+    assert solver.iter == (5 if alone and rank == 0 else 3)
+demitasse.proto.notice(f"a word from rank {rank}")
+"""
+    assert "a word from rank 1" in succeed([*mpich(), "-n", 2, sys.executable, "-c", text]).err
+
+
+def test_commands_for_one_process_are_refused():
+    result = run([*mpich(), "-n", 2, *COMMAND, "time", "--net", "net.prototxt"])
+    assert result.status == 1
+    assert "time measures one process" in result.err
+
+
+def test_scale_measures_and_projects():
+    out = succeed([*mpich(), "-n", 2, *COMMAND, "scale", "--net", "net.prototxt", "--rounds", 1]).out
+    assert re.search(r"ranks, without overlap( +[\d.,]+){4}%", out)
+    assert re.search(r"projection, not a measurement.*\n.*1,024", out)

@@ -1,0 +1,99 @@
+"""What needs no MPI: placement, the plan of a reduction, and its arithmetic."""
+
+import numpy as np
+import pytest
+
+from demitasse import get_solver
+from demitasse.cluster import plan, wire
+from demitasse.cluster.model import Bucket, Link, StepModel
+from demitasse.cluster.placement import fair_threads, near_cores, numa_nodes
+from demitasse.nets import completion
+
+
+def cores(start, stop):
+    return frozenset(range(start, stop))
+
+
+@pytest.mark.parametrize(
+    ("allowed", "quota", "threads"),
+    [
+        ([cores(0, 8)] * 4, None, [2] * 4),
+        ([cores(0, 8)] * 3, None, [2] * 3),
+        ([cores(0, 2)] * 3, None, [1] * 3),
+        ([cores(0, 6), cores(6, 8)], None, [6, 2]),
+        ([cores(0, 6), cores(6, 12)] * 3, None, [2] * 6),
+        ([cores(0, 64)] * 2, 6, [3, 3]),
+    ],
+)
+def test_threads_follow_the_binding_and_the_quota(allowed, quota, threads):
+    assert [fair_threads(allowed, index, quota) for index in range(len(allowed))] == threads
+
+
+@pytest.mark.parametrize(
+    ("allowed", "bound"),
+    [
+        ([cores(0, 8)] * 2, [cores(0, 4), cores(4, 8)]),
+        ([cores(0, 4)] * 4, [cores(0, 2)] * 2 + [cores(2, 4)] * 2),
+        ([cores(0, 8)] * 3, None),
+        ([cores(0, 3)] * 2, None),
+        ([cores(0, 4), cores(4, 8)], None),
+    ],
+)
+def test_ranks_divide_numa_nodes_where_that_is_even(allowed, bound, tmp_path):
+    for core in range(8):
+        (tmp_path / f"node{core // 2}/cpu{core}").mkdir(parents=True)
+    (tmp_path / "node0/cpulist").touch()
+    nodes = numa_nodes(tmp_path)
+    assert [near_cores(allowed, index, nodes) for index in range(len(allowed))] == (bound or allowed)
+    assert near_cores(allowed, 0, []) == allowed[0]
+
+
+def test_buckets_cover_the_spans_from_the_end():
+    buckets = plan.cut_buckets([slice(0, 6000), slice(7000, 12000)], 1024)
+    ends = [(11096, 12000), (7000, 11096), (5120, 6000), (1024, 5120), (0, 1024)]
+    assert buckets == [slice(*each) for each in ends]
+
+
+@pytest.mark.parametrize(("ranks", "sizes"), [(1, []), (6, [6]), (37, [37]), (66, [22, 3]), (1024, [32, 32])])
+def test_groups_reach_every_rank_once(ranks, sizes):
+    assert plan.group_sizes(ranks) == sizes
+    reached = [ranks - 1]
+    for stage in range(len(sizes)):
+        reached = [member for rank in reached for member in plan.groups_of(rank, range(ranks))[stage]]
+    assert sorted(reached) == list(range(ranks))
+
+
+def test_the_model_hides_what_leaves_early():
+    model = StepModel(compute=10, buckets=[Bucket(300, lead=2), Bucket(100, lead=1)], statistics=0, summing=200)
+    link = Link(latency=0, bandwidth=100)
+    assert model.seconds(link, 1) == 10
+    assert model.seconds(link, 2, overlap=False) == 10 + 1 + 4
+    assert model.seconds(link, 2) == 10 + 1 + 2
+    assert model.seconds(link, 2, wire=0.5) == 10 + 1
+    assert model.seconds(link, 1, sharing=2) == 10 + 2
+
+
+def test_bfloat16_rounds_to_nearest_even():
+    values = np.float32([1 + 2**-8, 1 + 3 * 2**-8, -1 - 2**-8 - 2**-20, 0, np.inf, np.nan] * 10000)
+    total = np.ones_like(values)
+    wire.add(total, [wire.narrow(values, np.empty(values.size, wire.BFLOAT16)), total.copy()], 0.5)
+    rounded = np.float32([1, 1 + 2**-6, -1 - 2**-7, 0, np.inf, np.nan] * 10000)
+    np.testing.assert_array_equal(total, (rounded + 2) / 2)
+
+
+@pytest.mark.parametrize("engine", ["kernels", "reference"])
+def test_gradients_are_announced_during_the_pass_and_are_final(engine, monkeypatch):
+    monkeypatch.setattr(completion, "_BYTES_BETWEEN_CALLS", 0)
+    net = get_solver("solver.prototxt", keep=[], engine=engine).net
+    arena, seen = net.parameters.gradients, []
+
+    class Listener:
+        def advance(self, offset):
+            seen.append((offset, arena.copy()))
+
+        def finish(self):
+            assert all(np.array_equal(then[offset:], arena[offset:]) for offset, then in seen)
+
+    net.run_forward()
+    net.run_backward(False, Listener())
+    assert any(then[offset:].any() and not then[:offset].any() and offset for offset, then in seen)

@@ -1,0 +1,54 @@
+"""R ranks of batch B do what one process of batch R * B does."""
+
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+import replicas
+from mpi_jobs import OPEN_MPI_LIBRARY, mpich, open_mpi, succeed, unavailable
+from two_hosts import OVER_TCP, two_hosts
+
+SCRIPT = [sys.executable, replicas.__file__]
+
+
+def check_job(launcher, ranks, ways, one_process, **environment):
+    succeed([*launcher, *SCRIPT, *ways], **environment)
+    results = replicas.load(ranks)
+    for way in ways:
+        replicas.check(results, way, one_process(way))
+    return results[0]
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 4])
+def test_ranks_match_one_process(ranks, one_process):
+    ways = [way for way in replicas.WAYS if way != "local batch norm"]
+    results = check_job([*mpich(), "-n", ranks], ranks, ways, one_process)
+    assert replicas.error(results["bf16"], results["messages"]) > 1e-5
+    assert replicas.error(results["no overlap"], results["default"]) == 0
+
+
+def test_local_batch_norm_differs_but_replicas_do_not(one_process):
+    way = "local batch norm"
+    succeed([*mpich(), "-n", 2, *SCRIPT, way])
+    first, second = (each[way] for each in replicas.load(2))
+    assert replicas.error(first, second) == 0
+    assert replicas.error(first, one_process(way)) > 1e-3
+
+
+def test_open_mpi(one_process):
+    ways = ["default", "sharded messages", "large batch", "bf16"]
+    check_job([*open_mpi(), "-n", 3], 3, ways, one_process, **OPEN_MPI_LIBRARY)
+
+
+@pytest.mark.parametrize(("ranks_each", "rate"), [(1, None), (1, "20mbit"), (2, None)])
+def test_two_hosts_over_tcp(ranks_each, rate, one_process):
+    ways = ["default", "large batch", "sharded bf16"]
+    with ExitStack() as stack:
+        try:
+            hosts = stack.enter_context(two_hosts(rate))
+        except (OSError, subprocess.CalledProcessError) as error:
+            unavailable(f"cannot make network namespaces: {error}")
+        results = check_job(hosts.mpirun(*mpich(), ranks_each), 2 * ranks_each, ways, one_process, **OVER_TCP)
+        assert hosts.bytes_sent() > replicas.STEPS * sum(array.nbytes for array in results["default"]["gradients"])
+    assert replicas.error(results["sharded bf16"], results["default"]) > 1e-5
