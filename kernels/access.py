@@ -78,7 +78,7 @@ class _Block:
         for formula in formulas:
             varying: set[Expr] = set()
             for node in formula.nodes():
-                if node.op == "result" or node.dims.n * node.dims.pixels > 1 or varying.intersection(node.args):
+                if node.op == "result" or node.varies or varying.intersection(node.args):
                     varying.add(node)
                 else:
                     self.evaluate(node, 0, 0, self.invariant)

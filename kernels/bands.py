@@ -66,6 +66,10 @@ class Bands:
         across, down = unravel(index, ceil_div(self.h, self.rows))
         return Band(*portion(across, self.images, self.n), *portion(down, self.rows, self.h))
 
+    def run(self, part: Index, parts: int) -> tuple[Index, Index]:
+        """The first band of one of so many even `parts`, and the band after its last."""
+        return part * self.count // parts, (part + 1) * self.count // parts
+
     def unravel(self, place: Index, width: int) -> list[Index]:
         """The image, row and column of a place in a band."""
         return unravel(place, self.rows, width) if self.images > 1 else [0, *unravel(place, width)]
@@ -90,10 +94,10 @@ def pixels(k: Task, band: Band, width: int) -> Iterator[tuple[Index, Index, Inde
 
 
 class Span(NamedTuple):
-    """Positions `first + i * step` along an axis, for `count` values of i. Those outside the tensor are padding."""
+    """Positions `first + i * step` along an axis, for `length` values of i. Those outside the tensor are padding."""
 
     first: Index
-    count: Index
+    length: Index
     step: int = 1
 
 
@@ -144,15 +148,15 @@ class Sheet:
                 put(line + column * self.pitch, k.constant(padding))
 
         (top, bottom), (left, right) = _inside(rows, dims.h), _inside(columns, dims.w)
-        for image in k.range(images.count):
+        for image in k.range(images.length):
             pad(at + self.offset(image), 0, top * self.columns)
             for row in k.range(top, bottom):
                 line, start = at + self.offset(image, row), (rows.first + row * rows.step) * dims.w + columns.first
                 pad(line, 0, left)
                 for column in k.range(left, right):
                     put(line + column * self.pitch, read(images.first + image, start + column * columns.step))
-                pad(line, right, columns.count)
-            pad(at + self.offset(image), bottom * self.columns, rows.count * self.columns)
+                pad(line, right, columns.length)
+            pad(at + self.offset(image), bottom * self.columns, rows.length * self.columns)
 
     def drain(self, k: Task, at: Pointer, out: Writer, block: Index, band: Band, piece: Index) -> None:
         """Hand the sheet over as the results of a band."""
@@ -169,4 +173,4 @@ class Sheet:
 def _inside(span: Span, size: int) -> tuple[Index, Index]:
     """The range of i that falls inside an axis of `size`."""
     start, stop = ((most(edge - span.first, 0) + (span.step - 1)) // span.step for edge in (0, size))
-    return least(start, span.count), least(stop, span.count)
+    return least(start, span.length), least(stop, span.length)

@@ -8,18 +8,17 @@ Layers hand each other formulas, not tensors. A formula costs nothing until some
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from math import prod
 from typing import Any
 
 import numpy as np
 
 from .elementwise import Elementwise
-from .expr import Expr, broadcast, load, result, total
+from .expr import Expr, load, result, total
 from .kernel import Call, Kernel, Machine
 from .layout import Array, Dims
+from .sums import KnownSums, varying_part
 from .tensor import BYTE, DOUBLE, FLOAT, Tensor
 
 MOST_NODES = 48
@@ -55,7 +54,7 @@ class Builder:
         """Tensors that must stay where they are, and contiguous."""
         self._authors: dict[Expr, Hashable] = {}
         self._stored: dict[Expr, Expr] = {}
-        self._sums: dict[Hashable, Expr] = {}
+        self._sums = KnownSums()
         self._written: dict[Tensor, int] = {}
         self._used: dict[Tensor, int] = {}
         self._settled: set[Tensor] = set()
@@ -103,9 +102,11 @@ class Builder:
         resolved = self._resolve(x, {})
         if resolved.op != "load":
             tensor = self.tensor(x.dims, dtype)
-            if not self._finishes(resolved) and _varies(x) and _is_cheap(resolved, tensors=2):
+            if not self._finishes(resolved) and x.varies and _is_cheap(resolved, tensors=2):
                 self._recomputable[x] = _streamed(resolved)
+            asking, self.owner = self.owner, self._authors.get(x, self.owner)
             self.write({tensor: x})
+            self.owner = asking
             resolved = self._stored[x] = load(tensor)
         stored: Tensor = resolved.data
         return stored
@@ -119,6 +120,12 @@ class Builder:
         cheap = _is_cheap(resolved, tensors=1 if self.backward_start is None else 2)
         if resolved.op == "load" or self._finishes(resolved) or not cheap:
             self._settled.add(self.store(x))
+        return x
+
+    def finish(self, x: Expr) -> Expr:
+        """Prepare `x` to be read once: store it only if that is free."""
+        if self._finishes(self._resolve(x, {})):
+            self.store(x)
         return x
 
     def hand_on(self, x: Expr) -> Expr:
@@ -137,23 +144,20 @@ class Builder:
         self._attach(self._home(stores.values(), dims, after=after), stores, contributors)
 
     def sum(self, x: Expr) -> Expr:
-        """The sum over images and pixels, in a fixed order. Factors that depend on the channel alone stay outside."""
+        """The sum over images and pixels, in a fixed order."""
         contributors: dict[Hashable, None] = {}
-        factors = _factors(self._resolve(x, contributors))
-        inside, outside = [f for f in factors if _varies(f)], [f for f in factors if not _varies(f)]
-        if not inside:
-            return x
-        key = frozenset(Counter(inside).items()), x.dims
-        if key not in self._sums:
-            term = broadcast(prod(inside[1:], start=inside[0]), x.dims)
-            index = self._home([term], x.dims, summing=True)
-            call = self.ops[index]
-            assert isinstance(call, Call)
-            dtype = DOUBLE if any(node.op == "float64" for node in term.nodes()) else FLOAT
-            partial = self.tensor(Dims(call.kernel.pieces, x.dims.c), dtype)
-            self._attach(index, {partial: term}, contributors, summing=True)
-            self._sums[key] = load(self.store(total(partial), dtype))
-        return prod(outside, start=self._sums[key])
+        resolved = self._resolve(x, contributors)
+        if (known := self._sums.find(resolved, x.dims)) is not None:
+            return known
+        term = varying_part(resolved)
+        index = self._home([term], x.dims, summing=True)
+        call = self.ops[index]
+        assert isinstance(call, Call)
+        dtype = DOUBLE if any(node.op == "float64" for node in term.nodes()) else FLOAT
+        partial = self.tensor(Dims(call.kernel.pieces, x.dims.c), dtype)
+        self._attach(index, {partial: term}, contributors, summing=True)
+        self._sums.add(term, load(self.store(total(partial), dtype)))
+        return self.sum(x)
 
     def begin_backward(self) -> None:
         """End the forward pass. Cheap values whose operands are kept for this pass anyway will be computed again."""
@@ -204,7 +208,11 @@ class Builder:
             return newest
         for index in range(max(newest + (call is None), after, len(self.ops) - 4, 0), len(self.ops)):
             other = self._open(index, dims)
-            if other and isinstance(other.kernel, Elementwise):
+            if (
+                other
+                and isinstance(other.kernel, Elementwise)
+                and (dims.n * dims.pixels > 1 or self.owner in self.owners[other])
+            ):
                 return index
         self.add(Call(Elementwise.over(dims, self.machine)))
         return len(self.ops) - 1
@@ -230,16 +238,8 @@ class Builder:
         self._used.update({tensor: max(index, self._used.get(tensor, -1)) for tensor in reads + writes})
 
 
-def _varies(x: Expr) -> bool:
-    return x.dims.n * x.dims.pixels > 1
-
-
-def _factors(x: Expr) -> list[Expr]:
-    return [factor for arg in x.args for factor in _factors(arg)] if x.op == "multiply" else [x]
-
-
 def _streamed(x: Expr) -> list[Tensor]:
-    return [tensor for tensor in x.tensors if tensor.dims == x.dims and tensor.dtype == FLOAT and _varies(x)]
+    return [tensor for tensor in x.tensors if tensor.dims == x.dims and tensor.dtype == FLOAT and x.varies]
 
 
 def _is_cheap(x: Expr, *, tensors: int) -> bool:

@@ -103,11 +103,11 @@ class ChannelWindow(Kernel):
 
 
 class Run(NamedTuple):
-    """`count` channels from `start` of source number `source`, going to the channels from `to`."""
+    """`length` channels from `start` of source number `source`, going to the channels from `to`."""
 
     source: int
     start: int
-    count: int
+    length: int
     to: int
 
 
@@ -147,7 +147,6 @@ class ChannelCopy(Tiled):
         band, width = self.bands[piece], self.shape.w
         size, count = self.bands.images * self.bands.rows * width * BLOCK, band.images * band.rows * width
         merged, staged = k.scratch(size), k.scratch(size + 2 * BLOCK) + BLOCK
-        numbers = k.constant([float(lane) for lane in range(BLOCK)])
 
         def entry(table: Tensor, index: Index) -> Int:
             return (k.base[table] + index).integer().resized(I64)
@@ -161,7 +160,7 @@ class ChannelCopy(Tiled):
                 read = reader(k, source, from_block)
                 for n, pixel, place in pixels(k, band, width):
                     (staged + place * BLOCK).store(read(n, pixel))
-                wanted = (numbers >= to_lane.to_float().spread()) & (numbers < (to_lane + lanes).to_float().spread())
+                wanted = k.lanes_below(to_lane + lanes) ^ k.lanes_below(to_lane)
                 for place in k.range(count):
                     moved, to = (staged + (lane - to_lane) + place * BLOCK).load(), merged + place * BLOCK
                     to.store(wanted.pick(moved, to.load()))

@@ -200,6 +200,12 @@ Index = Int | int
 V = TypeVar("V", bound=Value)
 
 
+def known(index: Index) -> int:
+    """An index that must be a constant."""
+    assert isinstance(index, int)
+    return index
+
+
 def least(a: Index, b: Index) -> Index:
     if isinstance(a, Int):
         return (a < b).pick(a, b)
@@ -296,8 +302,12 @@ class Code:
     def integer(self, value: Index) -> Int:
         return value if isinstance(value, Int) else Int(self, I64(value))
 
-    def constant(self, value: float | list[float], width: int = BLOCK) -> Vec:
+    def constant(self, value: float, width: int = BLOCK) -> Vec:
         return Vec(self, vector(F32, width)(value))
+
+    def lanes_below(self, count: Index) -> Int:
+        """True in the first `count` lanes of a block."""
+        return Int(self, vector(I32)(list(range(BLOCK)))) < self.integer(count).resized(I32).spread()
 
     def call(self, name: str, returns: ir.Type, *args: Value | Pointer) -> Any:
         """Call an intrinsic, the C library or another function of the module."""

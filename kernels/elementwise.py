@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .access import Task, Writer
-from .bands import Bands, pixels, streaming_bands
+from .bands import Bands, Span, pixels, streaming_bands
 from .dsl import Index, unravel
+from .expr import Expr
 from .kernel import Kernel, Machine
 from .layout import Dims
+from .prefetch import Prefetcher, prefetch_source
+from .window import Window
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,11 @@ class Tiled(Kernel):
         bands_down = -(-self.bands.h // self.bands.rows)
         across, block, down = unravel(task, self.shape.blocks, bands_down)
         return across * bands_down + down, block
+
+    def next_source(self, k: Task, task: Index, source: Expr, window: Window, steps: int) -> Prefetcher:
+        """A prefetcher for what the next task, which this thread will most likely take, reads of `source`."""
+        piece, block = self.locate(task + 1)
+        return prefetch_source(k, source, window, self.bands, piece, Span(block, 1), steps)
 
 
 class Elementwise(Tiled):

@@ -107,6 +107,11 @@ class Expr:
         return visit(self)
 
     @property
+    def varies(self) -> bool:
+        """Whether it has more than one value for a channel."""
+        return self.dims.n * self.dims.pixels > 1
+
+    @property
     def tensors(self) -> list[Tensor]:
         """What the formula reads."""
         return [node.data for node in self.nodes() if isinstance(node.data, Tensor)]

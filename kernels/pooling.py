@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .access import Task, Writer, reader
-from .bands import Sheet, streaming_bands
+from .bands import Sheet, Span, streaming_bands
 from .dsl import Index, Variable, least, most
 from .elementwise import Tiled
 from .expr import Expr
 from .kernel import Machine
-from .layout import BLOCK
+from .layout import BLOCK, ceil_div
+from .prefetch import prefetch_results
 from .window import Window
 
 LOWEST = -(2.0**128 - 2.0**104)
@@ -51,10 +52,12 @@ class Pool(Tiled):
         sheet = self.window.sheet(self.bands.images, self.bands.rows)
         staged, empty = k.scratch(sheet.size), LOWEST if self.maximum else 0.0
         sheet.fill(k, staged, self.source, block, *self.window.spans(band), padding=empty)
+        ahead = self.next_source(k, task, self.source, self.window, sheet.images * self.bands.rows * across.outputs)
         with out.block(block, piece) as put:
             for image in k.range(band.images):
                 for row in k.range(band.rows):
                     for column in k.range(across.outputs):
+                        ahead.step()
                         corner = staged + sheet.offset(image, row * down.pace, column * across.pace)
                         value = Variable(corner.load() if self.maximum else k.constant(0.0))
                         choice = Variable(k.constant(0.0))
@@ -90,13 +93,17 @@ class Unpool(Tiled):
         sums, top = k.scratch(sheet.size), band.row + down.pad - margin
         first = (most(top, 0) + (down.stride - 1)) // down.stride
         stop = least((band.row + band.rows + (down.pad - 1)) // down.stride + 1, down.outputs)
-        read = reader(k, self.source, block)
+        read, windows = reader(k, self.source, block), ceil_div(self.bands.rows, down.stride) * across.outputs
+        ahead = prefetch_results(
+            k, out, band, replace(sheet, rows=self.bands.rows), Span(block, 1), sheet.images * windows
+        )
         read_choice = None if self.choice is None else reader(k, self.choice, block)
         for image in k.range(band.images):
             for place in k.range(band.rows * sheet.columns):
                 (sums + sheet.offset(image, margin) + place * BLOCK).store(k.constant(0.0))
             for row in k.range(first, stop):
                 for column in k.range(across.outputs):
+                    ahead.step()
                     where = band.image + image, row * across.outputs + column
                     value, choice = read(*where), read_choice and read_choice(*where)
                     corner = sums + sheet.offset(image, row * down.stride - top, column * across.stride)

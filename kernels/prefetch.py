@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .access import Task, streams
-from .bands import Bands, Span
-from .dsl import Index, Variable, unravel
+from .access import Task, Writer, streams
+from .bands import Band, Bands, Sheet, Span
+from .dsl import Index, Variable, known, unravel
 from .expr import Expr
 from .layout import BLOCK, ceil_div
 from .tensor import Tensor
@@ -23,15 +23,12 @@ class Prefetcher:
         self.k, self.tensors, self.done = k, tensors, Variable(k.integer(0))
         if not tensors:
             return
-        assert isinstance(images.count, int) and isinstance(blocks.count, int) and isinstance(rows.count, int)  # noqa: PT018
+        self.images, planes, height = (known(span.length) for span in (images, blocks, rows))
         dims = tensors[0].dims
-        if rows.count >= dims.h:  # whole planes follow one another
-            self.planes, run, first = 1, blocks.count * dims.pixels, 0
-        else:
-            self.planes, run, first = blocks.count, rows.count * dims.w, rows.first * dims.w
-        runs = images.count * self.planes
-        self.starts = [k.address(tensor, images.first, blocks.first, first) for tensor in tensors]
-        self.images, self.lines = images.count, min(ceil_div(run, max(1, steps // runs)), MOST_LINES)
+        whole = height >= dims.h  # whole planes follow one another, and make one run
+        self.planes, run = (1, planes * dims.pixels) if whole else (planes, height * dims.w)
+        self.starts = [k.address(t, images.first, blocks.first, 0 if whole else rows.first * dims.w) for t in tensors]
+        self.lines = min(ceil_div(run, max(1, steps // (self.images * self.planes))), MOST_LINES)
         self.steps_in_run = ceil_div(run, self.lines)
 
     def step(self) -> None:
@@ -41,10 +38,14 @@ class Prefetcher:
         self.done.value += 1
         with self.k.when(plane < self.planes):
             for tensor, start in zip(self.tensors, self.starts, strict=True):
-                offset: Index = image * tensor.image_stride + (plane * tensor.dims.pixels + part * self.lines) * BLOCK
-                at = start + offset
+                at = start + image * tensor.image_stride + (plane * tensor.dims.pixels + part * self.lines) * BLOCK
                 for line in range(self.lines):
                     (at + line * BLOCK).prefetch()
+
+
+def prefetch_results(k: Task, out: Writer, band: Band, sheet: Sheet, blocks: Span, steps: int) -> Prefetcher:
+    """A prefetcher for what handing over some blocks of a band will read and write."""
+    return Prefetcher(k, out.streams, Span(band.image, sheet.images), blocks, Span(band.row, sheet.rows), steps)
 
 
 def prefetch_source(

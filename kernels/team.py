@@ -28,7 +28,7 @@ _share: int | None = None
 
 def set_threads(count: int) -> None:
     """Use `count` threads in nets that run for the first time from now on."""
-    global _chosen  # noqa: PLW0603
+    global _chosen
     _chosen = _checked(str(count), "the number of threads")
 
 
@@ -94,7 +94,7 @@ class _Team:
         self.lock, self.libc, self.size = threading.Lock(), ctypes.CDLL(None), 1
         self.memory = aligned_zeros(Shared.SIZE, np.int64)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.memory))  # never freed: workers watch it until exit
-        self.shared = (ctypes.c_int64 * Shared.SIZE).from_buffer(self.memory)
+        self.shared = (ctypes.c_int64 * Shared.SIZE).from_address(self.memory.ctypes.data)
         self.libc.pthread_mutex_init(ctypes.byref(self.shared, Shared.MUTEX * 8), None)
         self.libc.pthread_cond_init(ctypes.byref(self.shared, Shared.CONDITION * 8), None)
         self.scratch = aligned_zeros(0)
@@ -105,7 +105,7 @@ class _Team:
         with self.lock:
             if segment.threads > self.size or segment.scratch > self.shared[Shared.SCRATCH_STRIDE]:
                 self._grow(segment)
-            self.shared[: len(segment.header)] = segment.header
+            self.memory[: len(segment.header)] = segment.header
             self.lead(self.shared)
 
     def _grow(self, segment: Segment) -> None:

@@ -34,6 +34,10 @@ class KernelEngine:
         self._overlapped: dict[GradientListener, Pass] = {}
         self._accumulating = np.zeros(1, np.float32)
         self._repeatable = len(kept) == len(graph.values)  # whoever keeps everything is not short of memory
+        self._fresh = False
+        """Whether the arena holds what the backward pass needs of the forward one."""
+        self._prepared, self._cleared = -1, 0
+        """The version of the weights last folded or transformed, and that of the gradients last cleared."""
         self._plan(backward=any(step.node.training for step in graph.steps))
 
     def forward(self) -> None:
@@ -44,12 +48,12 @@ class KernelEngine:
         self._fresh = True
 
     def backward(self, accumulate: bool, listener: GradientListener | None = None) -> None:
-        if not self._differentiable:
-            self._plan(backward=True)
+        if self.lowering.p.backward_start is None:
+            self._plan_again()
         if not self._fresh:
             self._repeat_forward()
         if not accumulate and self._cleared != self._parameters.gradient_mirrors.version:
-            for blob in self.lowering.weights.keys() - self.lowering.learning:  # no kernel replaces these
+            for blob in self.lowering.weights.keys() - self.lowering.learning.keys():  # no kernel replaces these
                 blob.gradients.fill(0)
             self._cleared = self._parameters.gradient_mirrors.version
         self._accumulating[0], self._fresh = accumulate, self._repeatable
@@ -67,17 +71,17 @@ class KernelEngine:
         kept = [*lowering.data.values(), *lowering.diffs.values()]
         steady = () if backward else lowering.weights.values()
         self.program = Program(lowering.p, kept, steady=steady, repeatable=self._repeatable)
-        replanned = hasattr(self, "_differentiable")
-        self._differentiable, self._fresh, self._prepared, self._cleared = backward, False, -1, 0
-
-        fed = [
-            (tensor, tensor.buffer.copy()) for tensor in (*self._sources.values(), *self._seeds.values()) if replanned
-        ]
+        self._fresh, self._prepared = False, -1
         for name, blob in self._kept.items():
-            first, *_, last = self._graph.values[name] * 2
-            _bind(blob.data_mirror, lowering.data[name], self._sources.get(first))
-            _bind(blob.diff_mirror, lowering.diffs.get(name), self._seeds.get(last))
-        for tensor, contents in fed:  # binding feeds what the user holds, which for an in-place name is its result
+            values = self._graph.values[name]
+            _bind(blob.data_mirror, lowering.data[name], self._sources.get(values[0]))
+            _bind(blob.diff_mirror, lowering.diffs.get(name), self._seeds.get(values[-1]))
+
+    def _plan_again(self) -> None:
+        """Binding feeds what the user holds, which for an in-place name is its result: put the inputs back."""
+        fed = {tensor: tensor.buffer.copy() for tensor in (*self._sources.values(), *self._seeds.values())}
+        self._plan(backward=True)
+        for tensor, contents in fed.items():
             tensor.buffer[...] = contents
 
     def _repeat_forward(self) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache
 
 from ..kernels import moves
 from ..kernels.builder import Builder
@@ -32,8 +31,8 @@ class Lowering:
         self.weights: dict[ParameterBlob, Tensor] = {
             blob: Tensor(blob.layout.dims, memory=blob.values) for step in graph.steps for blob in step.parameters
         }
-        self.learning: set[ParameterBlob] = set()
-        """The parameters that the backward pass gives a gradient."""
+        self.learning: dict[ParameterBlob, Tensor] = {}
+        """The parameters that the backward pass gives a gradient, and where."""
         self._lowered: dict[Step, Lowered] = {}
 
     def forward(self, sources: Mapping[Value, Tensor], *, folding: bool) -> None:
@@ -57,7 +56,6 @@ class Lowering:
     def backward(self, seeds: Mapping[Value, Tensor], accumulating: Expr) -> None:
         """Parameter gradients are added to the arena's where `accumulating` holds, and replace them elsewhere."""
         p, gradients = self.p, {value: load(tensor) for value, tensor in seeds.items()}
-        arena = cache(lambda blob: Tensor(blob.layout.dims, memory=blob.gradients))
         self.diffs = {value.name: tensor for value, tensor in seeds.items() if self._shows(value, 0)}
         p.pinned.update(self.data.values())
         p.begin_backward()
@@ -66,10 +64,8 @@ class Lowering:
                 continue
             p.owner = step
             dys = [gradients.get(top, broadcast(as_expr(0), Dims.of(top.shape))) for top in step.tops]
-            results = zip(
-                [*step.bottoms, *step.parameters], self._lowered[step].backward(dys), step.wanted, strict=True
-            )
-            for target, gradient, wanted in results:
+            targets: list[Value | ParameterBlob] = [*step.bottoms, *step.parameters]
+            for target, gradient, wanted in zip(targets, self._lowered[step].backward(dys), step.wanted, strict=True):
                 if not wanted:
                     continue
                 assert gradient is not None, step.node
@@ -78,14 +74,13 @@ class Lowering:
                     if self._shows(target, 0):
                         self.diffs[target.name] = self._own_tensor(gradient)
                 else:
-                    before = load(arena(target))
-                    p.write(
-                        {
-                            before.data: gradient
-                            + (before if target in self.learning else where(accumulating, before, 0))
-                        }
-                    )
-                    self.learning.add(target)
+                    self._learn(target, gradient, accumulating)
+
+    def _learn(self, blob: ParameterBlob, gradient: Expr, accumulating: Expr) -> None:
+        """A shared parameter's later gradients always add to its first."""
+        first = blob not in self.learning
+        tensor = self.learning.setdefault(blob, Tensor(blob.layout.dims, memory=blob.gradients))
+        self.p.write({tensor: gradient + (where(accumulating, load(tensor), 0) if first else load(tensor))})
 
     def _lower(self, step: Step, inputs: Sequence[Expr]) -> Lowered:
         if step in self.folded:

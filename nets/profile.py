@@ -88,10 +88,11 @@ def _operations(step: Step) -> tuple[int, int]:
 
 
 def _calls(engine: KernelEngine) -> Iterator[_Part]:
-    program = engine.program
+    program, order = engine.program, {step: index for index, step in enumerate(engine.lowering.graph.steps)}
     for whole in (program.forward, program.backward):
         for op in whole.ops:
-            steps = [step for step in program.owners[op] if isinstance(step, Step)]
+            first, *fused = (step for step in program.owners[op] if isinstance(step, Step))
+            steps = [first, *sorted(fused, key=order.__getitem__)]
             title = op.kernel.title if isinstance(op, Call) else op.title
             yield _Part(Pass([op], whole.machine), whole is program.backward, title, steps)
 

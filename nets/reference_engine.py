@@ -9,7 +9,7 @@ from ..layers.blob import Blob
 from ..layers.mirror import Storage
 from ..layers.sources import Source
 from .completion import GradientListener, complete_from
-from .graph import Graph, Step
+from .graph import Graph, Step, Value
 from .parameters import Parameters
 
 
@@ -56,7 +56,8 @@ class ReferenceEngine:
             return
         top_diffs = [self._diffs[top] if top.has_gradient else np.zeros(top.shape, np.float32) for top in step.tops]
         gradients = step.node.backward(self._inputs(step), [self._data[top] for top in step.tops], top_diffs)
-        for target, gradient, wanted in zip([*step.bottoms, *step.parameters], gradients, step.wanted, strict=True):
+        targets: list[Value | Blob] = [*step.bottoms, *step.parameters]
+        for target, gradient, wanted in zip(targets, gradients, step.wanted, strict=True):
             if not wanted:
                 continue
             assert gradient is not None, step.node

@@ -3,9 +3,9 @@
 import random
 
 import numpy as np
+from net_texts import build, layer, source
 
 from demitasse import TEST, TRAIN
-from net_texts import build, layer, source
 
 CHANNELS = (1, 3, 8, 16, 17, 24, 32, 40)
 FILLERS = 'weight_filler { type: "msra" } bias_filler { type: "gaussian" std: 0.3 }'

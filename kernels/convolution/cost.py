@@ -29,6 +29,11 @@ def streaming(size: float, machine: Machine) -> float:
     return size / LINE * (0 if size <= machine.target.l2 / 2 else FAR if size <= SHARED_CACHE else MEMORY)
 
 
+def spilling(lines: float, written: float, machine: Machine) -> float:
+    """Cycles lost in writing so many lines of scratch, where so many `lines` want to stay in the cache."""
+    return written * FAR * max(0, 1 - machine.target.l2 / 2 / (lines * LINE))
+
+
 def products(rows: int, depth: int, channels: float, width: int, machine: Machine) -> float:
     """A matrix product, in whole register tiles `width` channels wide."""
     height = tile_height(rows, machine.target.rows(width))

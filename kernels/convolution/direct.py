@@ -12,7 +12,7 @@ from ..dsl import Index, Pointer, least, unravel
 from ..expr import Expr
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, Dims, ceil_div
-from ..prefetch import Prefetcher, prefetch_source
+from ..prefetch import Prefetcher, prefetch_results, prefetch_source
 from ..tensor import Tensor
 from . import cost
 from .geometry import Geometry, Strips
@@ -111,14 +111,14 @@ class Direct(Kernel):
             for block, channels in t.strips.of(k, split):
                 out_block, last = group * g.out_blocks + block, chunk >= t.chunks - 1
                 panel = Strip(panels + ((block - t.strips.first_block(split)) * pitch if t.chunks > 1 else 0), pitch)
-                region = Span(band.image, t.bands.images), Span(out_block, ceil_div(channels, BLOCK))
-                results = Prefetcher(k, out.streams, *region, Span(result_band.row, t.results.rows), tile_count)
+                strip = Span(out_block, ceil_div(channels, BLOCK))
+                results = prefetch_results(k, out, result_band, t.results, strip, tile_count)
                 for _ in self._multiply(k, band, staged, panel, out_block, channels, chunk):
                     next_source.step()
                     with k.when(last):
                         results.step()
                 with k.when(last):
-                    for i in k.range(ceil_div(channels, BLOCK)):
+                    for i in k.range(strip.length):
                         t.results.drain(k, panel.start + i * pitch, out, out_block + i, result_band, piece)
 
     def _multiply(

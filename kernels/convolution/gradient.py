@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
+from typing import TypeVar
 
 from ..access import Task, Writer
 from ..bands import Bands, Sheet, Span, even_sizes, portion
@@ -16,6 +18,8 @@ from ..window import Window
 from . import cost
 from .geometry import Geometry, Strips
 from .tile import Step, Strip, Tile, tiles
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,11 @@ class Share:
 
     @staticmethod
     def options(geometry: Geometry, bands: Bands, machine: Machine) -> Iterator[Share]:
-        for chunk in _few(even_sizes(geometry.in_blocks)):
-            for strips in Strips.options(geometry.outputs, machine.target):
-                others = geometry.groups * ceil_div(geometry.in_blocks, chunk) * strips.splits
-                if strips.splits & (strips.splits - 1) == 0 or strips.splits < 8 or strips.each == 1:
-                    for parts in {min(ceil_div(rounds * machine.threads, others), bands.count) for rounds in (1, 4, 8)}:
-                        yield Share(geometry, bands, strips, chunk, parts)
+        all_strips = Strips.options(geometry.outputs, machine.target)
+        for chunk, strips in product(_thinned(even_sizes(geometry.in_blocks)), _thinned(all_strips)):
+            others = geometry.groups * ceil_div(geometry.in_blocks, chunk) * strips.splits
+            for parts in sorted({min(ceil_div(rounds * machine.threads, others), bands.count) for rounds in (1, 4, 8)}):
+                yield Share(geometry, bands, strips, chunk, parts)
 
     @property
     def chunks(self) -> int:
@@ -57,8 +60,9 @@ class Share:
         return cost.elapsed(self.tasks, per_task, machine)
 
 
-def _few(sizes: list[int]) -> list[int]:
-    return sizes[:4] + sizes[4::2]
+def _thinned(options: list[T]) -> list[T]:
+    """Neighbours among the finer cuts differ little, and the search is over a product of lists."""
+    return options[:4] + options[5:-1:2] + options[4:][-1:]
 
 
 @dataclass(frozen=True)
@@ -81,20 +85,11 @@ class Gradient(Kernel):
         """Part, group, chunk and split."""
         return unravel(task, self.share.geometry.groups, self.share.chunks, self.share.strips.splits)
 
-    def run(self, part: Index) -> tuple[Index, Index]:
-        """The first band of a part, and the one after its last."""
-        return part * self.share.bands.count // self.share.parts, (
-            part + 1
-        ) * self.share.bands.count // self.share.parts
-
     def hand_over(self, k: Task, task: Index, out: Writer, block: Index, sums: Pointer) -> None:
         """Give `out` one block of the task's sums, which lie as [tap][channel][16]."""
         g, (part, group, chunk, _) = self.share.geometry, self.locate(task)
         first, channels = portion(chunk, self.share.channels, g.inputs)
-        used = (
-            k.constant([float(lane) for lane in range(BLOCK)])
-            < k.integer(g.outputs - block * BLOCK).to_float().spread()
-        )
+        used = k.lanes_below(g.outputs - block * BLOCK)
         with out.block(group * g.out_blocks + block, 0) as put:
             for tap in k.range(g.window.taps):
                 for channel in k.range(channels):
@@ -144,7 +139,7 @@ class DirectGradient(Gradient):
             block, lane = unravel(channel, BLOCK)
             return staged_x + (block * x.spacing + x.offset(0, r * down.dilation, s * across.dilation) + lane)
 
-        first, stop = self.run(part)
+        first, stop = bands.run(part, share.parts)
         for piece in k.range(first, stop):
             band = bands[piece]
             for block in k.range(blocks):

@@ -11,12 +11,13 @@ from functools import partial
 from itertools import product
 
 from ..access import Task, Writer
-from ..bands import Band, Bands, Sheet, streaming_bands
+from ..bands import Band, Bands, Sheet, Span, streaming_bands
 from ..dsl import Index, Pointer, Variable, Vec, unravel
 from ..elementwise import Tiled
 from ..expr import Expr
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, Dims, ceil_div, round_up
+from ..prefetch import prefetch_results, prefetch_source
 from ..tensor import Tensor
 from ..window import Window
 from .cost import tile_height
@@ -60,10 +61,15 @@ class Lanewise(Tiled):
         width = tile_height(across.steps, k.target.lanes // 2)  # eight registers of sums
         results = Sheet(sheet.images, self.bands.rows * down.period, round_up(across.steps, width) * across.period)
         panel, weights = k.scratch(results.size), k.address(self.weights, 0, block, 0)
+        tile_count, result_band = sheet.images * self.bands.rows * ceil_div(across.steps, width), g.window.results(band)
+        next_source = self.next_source(k, task, self.source, g.window, tile_count)
+        next_results = prefetch_results(k, out, result_band, results, Span(block, 1), tile_count)
 
         for image in k.range(band.images):
             for row in k.range(band.rows):
                 for column in k.range(0, across.steps, width):
+                    next_source.step()
+                    next_results.step()
                     corner = staged + sheet.offset(image, row * down.pace, column * across.pace)
                     place = panel + results.offset(image, row * down.period, column * across.period)
                     for (i, r), (j, s) in product(enumerate(down.phases), enumerate(across.phases)):
@@ -80,7 +86,7 @@ class Lanewise(Tiled):
                                         total.value = total.value.plus_product(value, weight)
                         for p, total in enumerate(sums):
                             (place + results.offset(0, i, p * across.period + j)).store(total.value)
-        results.drain(k, panel, out, block, g.window.results(band), piece)
+        results.drain(k, panel, out, block, result_band, piece)
 
 
 @dataclass(frozen=True)
@@ -113,20 +119,25 @@ class LanewiseGradient(Kernel):
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         part, block = unravel(task, self.dims.blocks)
         g, bands, (down, across) = self.geometry, self.bands, self.geometry.window
-        dy = Sheet(bands.images, bands.rows, across.steps)
+        dy, pointwise = Sheet(bands.images, bands.rows, across.steps), Window.pointwise(self.dy.dims)
         staged_dy, sums = k.scratch(dy.size), k.scratch(self.dims.h * BLOCK)
         for row in k.range(self.dims.h):
             (sums + row * BLOCK).store(k.constant(0.0))
 
-        for piece in k.range(part * bands.count // self.parts, (part + 1) * bands.count // self.parts):
+        for piece in k.range(*bands.run(part, self.parts)):
             band = bands[piece]
             x, staged_x = _stage(k, self.x, g, bands, band, block)
-            dy.fill(k, staged_dy, self.dy, block, *Window.pointwise(self.dy.dims).spans(band))
+            dy.fill(k, staged_dy, self.dy, block, *pointwise.spans(band))
+            region = piece + 1, Span(block, 1), down.kernel * g.inputs * bands.images * bands.rows
+            next_x = prefetch_source(k, self.x, g.window, bands, *region)
+            next_dy = prefetch_source(k, self.dy, pointwise, bands, *region)
             for line in k.range(down.kernel * g.inputs):
                 r, lane = unravel(line, g.inputs)
                 totals = [Variable(k.constant(0.0)) for _ in range(across.kernel)]
                 for image in k.range(band.images):
                     for row in k.range(band.rows):
+                        next_x.step()
+                        next_dy.step()
                         start = staged_x + (x.offset(image, row * down.pace + r * down.dilation) + lane * BLOCK)
                         for column in k.range(across.steps):
                             gradient = (staged_dy + dy.offset(image, row, column)).load()

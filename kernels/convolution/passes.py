@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Flag, auto
 from functools import lru_cache
-from operator import itemgetter
-from typing import TypeVar
 
 from ..builder import Builder
 from ..channels import Run
@@ -19,35 +17,34 @@ from .direct import Direct, Tiling
 from .geometry import Geometry
 from .gradient import DirectGradient, Share
 from .lanewise import Lanewise, LanewiseGradient
+from .mosaic import Mosaic
 from .transpose import LaneTranspose, Transpose
-from .winograd import Mosaic, Winograd, WinogradGradient, WinogradTiling, WinogradWeights
+from .winograd import Winograd, WinogradTiling, WinogradWeights
+from .winograd_gradient import WinogradGradient
 
-T = TypeVar("T")
 
-
-class Algorithm(Enum):
-    AUTO = auto()
+class Algorithm(Flag):
     DIRECT = auto()
     WINOGRAD = auto()
-
-
-def _fastest(direct: list[tuple[float, T]], winograd: list[tuple[float, T]], algorithm: Algorithm) -> T:
-    allowed = {Algorithm.AUTO: direct + winograd, Algorithm.DIRECT: direct, Algorithm.WINOGRAD: winograd}
-    return min(allowed[algorithm], key=itemgetter(0))[1]
+    AUTO = DIRECT | WINOGRAD
 
 
 @lru_cache(maxsize=4096)
-def _tiling(g: Geometry, algorithm: Algorithm, machine: Machine) -> Tiling | WinogradTiling:
-    direct: list[tuple[float, Tiling | WinogradTiling]] = [(t.cycles(machine), t) for t in Tiling.options(g, machine)]
-    return _fastest(direct, [(t.cycles(machine), t) for t in WinogradTiling.options(g, machine)], algorithm)
+def _tiling(g: Geometry, allowed: Algorithm, machine: Machine) -> Tiling | WinogradTiling:
+    options: list[Tiling | WinogradTiling] = []
+    options += Tiling.options(g, machine) if Algorithm.DIRECT in allowed else ()
+    options += WinogradTiling.options(g, machine) if Algorithm.WINOGRAD in allowed else ()
+    return min(options, key=lambda tiling: tiling.cycles(machine))
 
 
 @lru_cache(maxsize=4096)
-def _share(g: Geometry, algorithm: Algorithm, machine: Machine) -> tuple[Share, Mosaic | None]:
-    direct: list[tuple[float, tuple[Share, Mosaic | None]]]
-    direct = [(DirectGradient.cycles(share, machine), (share, None)) for share in DirectGradient.options(g, machine)]
-    winograd = WinogradGradient.options(g, machine)
-    return _fastest(direct, [(WinogradGradient.cycles(*option, machine), option) for option in winograd], algorithm)
+def _share(g: Geometry, allowed: Algorithm, machine: Machine) -> tuple[Share, Mosaic | None]:
+    cycles: dict[tuple[Share, Mosaic | None], float] = {}
+    for share in DirectGradient.options(g, machine) if Algorithm.DIRECT in allowed else ():
+        cycles[share, None] = DirectGradient.cycles(share, machine)
+    for share, mosaic in WinogradGradient.options(g, machine) if Algorithm.WINOGRAD in allowed else ():
+        cycles[share, mosaic] = WinogradGradient.cycles(share, mosaic, machine)
+    return min(cycles, key=cycles.__getitem__)
 
 
 @dataclass(frozen=True)

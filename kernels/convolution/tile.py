@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from ..access import Task
-from ..dsl import Index, Int, Pointer, Variable, least
+from ..dsl import Index, Int, Pointer, Variable, known, least
 from ..layout import BLOCK
 from .cost import tile_height
 
 UNROLL = 4
+"""Steps in the innermost loop's body. Eight were no faster."""
+SLACK = 10
+"""The most rows that a tile has."""
 
 
 class Step(NamedTuple):
@@ -42,9 +46,6 @@ def tiles(k: Task, rows: Index, most_rows: int, channels: int, *, overrun: bool)
     for number in k.range((rows + (height - 1)) // height):
         members = [number * height + i for i in range(height)]
         yield number, members if overrun or exact else [least(row, rows - 1) for row in members]
-
-
-SLACK = 10
 
 
 class Tile:
@@ -95,17 +96,15 @@ class Tile:
         descend(outer, 0, 0)
 
     def _steps(self, a: Sequence[Pointer], b: Strip, step: Step) -> None:
-        assert isinstance(step.turns, int)
         sums = [[total.value for total in row] for row in self.sums]
-        for turn in range(step.turns):
+        for turn in range(known(step.turns)):
             weights = [(b.at(column) + turn * step.b).load(self.lanes) for column in self.columns]
             for row, source in zip(sums, a, strict=True):
                 x = (source + turn * step.a).scalar().spread(self.lanes)
                 row[:] = [total.plus_product(x, weight) for total, weight in zip(row, weights, strict=True)]
-            self.k.keep_order([total for row in sums for total in row])
-        for row, values in zip(self.sums, sums, strict=True):
-            for total, value in zip(row, values, strict=True):
-                total.value = value
+            self.k.keep_order(list(chain(*sums)))
+        for variable, total in zip(chain(*self.sums), chain(*sums), strict=True):
+            variable.value = total
 
 
 def _merged(walk: Sequence[Step]) -> list[Step]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..access import Task, Writer
 from ..bands import portion
-from ..dsl import Index, Vec, least, unravel
+from ..dsl import Index, Pointer, Vec, least, unravel
 from ..kernel import Kernel
 from ..layout import BLOCK, Dims
 from ..tensor import Tensor
@@ -22,6 +22,18 @@ def _exchange(rows: list[Vec]) -> list[Vec]:
         rows = [rows[i & ~bit].shuffle(high if i & bit else low, rows[i | bit]) for i in range(len(rows))]
         bit *= 2
     return rows
+
+
+def _transpose_square(k: Task, source: Pointer, rows: Index, to: Pointer, ahead: int) -> None:
+    """Sixteen blocks. Those past `rows` repeat the last, and become lanes that no result keeps."""
+    lanes = k.target.lanes
+    for line in range(BLOCK):
+        (source + (ahead + line * BLOCK)).prefetch()
+    for row in k.range(0, BLOCK, lanes):
+        places = [source + (row + i if rows == BLOCK else least(row + i, rows - 1)) * BLOCK for i in range(lanes)]
+        for lane in k.range(0, BLOCK, lanes):
+            for i, column in enumerate(_exchange([(place + lane).load(lanes) for place in places])):
+                (to + ((lane + i) * BLOCK + row)).store(column)
 
 
 @dataclass(frozen=True)
@@ -40,24 +52,14 @@ class Transpose(Kernel):
         return self.dims.blocks
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
-        g, lanes, square = self.geometry, k.target.lanes, k.scratch(BLOCK * BLOCK)
+        g, square = self.geometry, k.scratch(BLOCK * BLOCK)
         group, in_block = unravel(task, g.in_blocks)
         first, inputs = portion(in_block, BLOCK, g.inputs)
         with out.block(task, 0) as put:
             for tap in k.range(g.window.taps):
                 for out_block in k.range(g.out_blocks):
                     start = k.address(self.weights, 0, group * g.out_blocks + out_block, tap * g.inputs + first)
-                    for c in range(BLOCK):
-                        (start + (2 * self.weights.dims.h + c) * BLOCK).prefetch()
-                    for c in k.range(0, BLOCK, lanes):
-                        # Rows past the last input repeat it; they become lanes that no result keeps.
-                        rows = [
-                            start + (least(c + i, inputs - 1) if g.inputs % BLOCK else c + i) * BLOCK
-                            for i in range(lanes)
-                        ]
-                        for lane in k.range(0, BLOCK, lanes):
-                            for i, row in enumerate(_exchange([(row + lane).load(lanes) for row in rows])):
-                                (square + ((lane + i) * BLOCK + c)).store(row)
+                    _transpose_square(k, start, inputs, square, ahead=2 * self.weights.dims.h * BLOCK)
                     first_output, outputs = portion(out_block, BLOCK, g.outputs)
                     for i in k.range(outputs):
                         put(0, tap * g.outputs + first_output + i, (square + i * BLOCK).load())

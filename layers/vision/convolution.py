@@ -9,8 +9,8 @@ import numpy as np
 
 from ...kernels.builder import Builder
 from ...kernels.convolution.geometry import Geometry, is_lanewise
+from ...kernels.convolution.mosaic import Mosaic
 from ...kernels.convolution.passes import Algorithm, Passes
-from ...kernels.convolution.winograd import Mosaic
 from ...kernels.expr import Expr
 from ...kernels.layout import Array, Dims, Filters, Layout, Shape
 from ...kernels.moves import reshape
@@ -139,9 +139,7 @@ class Convolution(Node):
         if (geometry := self._geometry(bottoms[0])) is None:
             return None
         weights, *bias = inputs[len(bottoms) :]
-        passes = Passes(
-            p, geometry, p.store(weights), Algorithm[pb.ConvolutionParameter.AlgoType.Name(self.algotype)]
-        )
+        passes = Passes(p, geometry, p.store(weights), Algorithm[pb.ConvolutionParameter.AlgoType.Name(self.algotype)])
         dims = Dims(geometry.n, self.channels, *(axis.inputs for axis in geometry.window))
         xs = [reshape(p, x, dims) for x in inputs[: len(bottoms)]]
         ys = [sum(bias, passes.forward(x)) for x in xs]

@@ -127,7 +127,7 @@ class Pooling(Node):
             return None
         (x,), (shape,) = inputs, bottoms
         _, across = window = self.window(shape).for_kernels(shape[2:], self.outputs(shape))
-        y = p.run(Pool.over(x, window, p.machine, maximum=self.pool == MAX))
+        y = p.run(Pool.over(p.finish(x), window, p.machine, maximum=self.pool == MAX))
         if self.pool == AVE:
             share = p.constant(1 / self.areas(shape)[None, None])
             if self.global_pooling:

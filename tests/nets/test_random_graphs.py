@@ -3,7 +3,6 @@
 import itertools
 
 import pytest
-
 from random_graphs import RandomGraph, disagreements
 
 CASES = itertools.product(("avx512", "avx2", "generic"), ("DIRECT", "WINOGRAD"), range(4))

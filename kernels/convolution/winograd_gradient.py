@@ -1,0 +1,97 @@
+"""The weight gradient by Winograd's algorithm."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..access import Task, Writer
+from ..bands import Span, portion
+from ..dsl import Index
+from ..kernel import Machine
+from ..layout import BLOCK, ceil_div
+from ..prefetch import prefetch_source
+from . import cost
+from .geometry import Geometry
+from .gradient import Gradient, Share
+from .mosaic import TRANSFORM, Mosaic, Points
+from .tile import Step, Strip, Tile, tiles
+from .transforms import Grid, transform, transforms, transposed
+
+
+@dataclass(frozen=True)
+class WinogradGradient(Gradient):
+    """dw = Gt [sum over tiles of (A dy At) * (Bt x B)] G: the forward pass, transposed."""
+
+    mosaic: Mosaic
+
+    @staticmethod
+    def options(geometry: Geometry, machine: Machine) -> Iterator[tuple[Share, Mosaic]]:
+        for mosaic in Mosaic.options(geometry):
+            for bands in mosaic.bands()[:6]:
+                yield from ((share, mosaic) for share in Share.options(geometry, bands, machine))
+
+    @staticmethod
+    def cycles(share: Share, mosaic: Mosaic, machine: Machine) -> float:
+        count, strips = mosaic.tiles(share.bands), share.strips
+        sums = 4 * mosaic.points * share.channels * strips.channels
+        each = mosaic.points * cost.products(share.channels, count, strips.channels, strips.typical, machine)
+        each += mosaic.transforming(share.bands, share.chunk + strips.blocks, machine) + cost.streaming(sums, machine)
+        each += (strips.each / 4 + 1) * cost.streaming(mosaic.points * count * share.chunk * cost.LINE, machine)
+        lines = count * (mosaic.points + 2 * mosaic.m**2) * (share.chunk + strips.widest)
+        each += cost.spilling(lines, count * mosaic.points * (share.chunk + strips.blocks), machine)
+        return share.elapsed(each, sums / cost.LINE * TRANSFORM, machine)
+
+    @property
+    def title(self) -> str:
+        return f"{self.mosaic.title} weight gradient"
+
+    def emit(self, k: Task, task: Index, out: Writer) -> None:
+        share, mosaic, g = self.share, self.mosaic, self.share.geometry
+        bands, strips, count, rows = share.bands, share.strips, mosaic.tiles(share.bands), share.channels
+        part, group, chunk, split = self.locate(task)
+        first_block, blocks = portion(chunk, share.chunk, g.in_blocks)
+        first_block += group * g.in_blocks
+        matrices, point_pitch = transforms(mosaic.m, mosaic.r), (rows | 1) * BLOCK
+        x, dy = Points.of(k, mosaic, share.chunk, count), Points.of(k, mosaic, strips.widest, count)
+        pitch = mosaic.points * point_pitch
+        sums = k.scratch(strips.blocks * pitch) + strips.first_block(split) * -pitch
+
+        first, stop = bands.run(part, share.parts)
+        for piece in k.range(first, stop):
+            band = bands[piece]
+            x.fill(k, self.x, Span(first_block, blocks), mosaic.source, bands, band, matrices.data)
+            own, walk = (
+                Span(first_block, share.chunk),
+                [Step(band.images * band.rows * mosaic.source.across.steps, BLOCK, BLOCK)],
+            )
+            next_x = prefetch_source(k, self.x, mosaic.source, bands, piece + 1, own, mosaic.points * strips.each)
+            for block, channels in strips.of(k, split):
+                strip = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
+                dy.fill(k, self.dy, strip, mosaic.results, bands, band, transposed(matrices.result))
+                following, later = strips.after(k, split, block)
+                region = piece + later, Span(group * g.out_blocks + following, strips.widest)
+                next_dy = prefetch_source(k, self.dy, mosaic.results, bands, *region, mosaic.points)
+                for point in k.range(mosaic.points):
+                    next_x.step()
+                    next_dy.step()
+                    for _, members in tiles(k, rows, rows, channels, overrun=False):
+                        places = [
+                            Strip(sums + (block * pitch + point * point_pitch + c * BLOCK), pitch) for c in members
+                        ]
+                        tile = Tile(k, places, channels, resume=piece > first)
+                        a = [(x.at(point, c // BLOCK) + c % BLOCK).opaque() for c in members]
+                        tile.add(a, Strip(dy.at(point), dy.block_pitch), walk)
+                        tile.store()
+
+        taps = k.scratch(g.window.taps * rows * BLOCK)
+        for block in strips.blocks_of(k, split, g.out_blocks):
+            for c in k.range(rows):
+                points = Grid(sums + (block * pitch + c * BLOCK), mosaic.side * point_pitch, point_pitch)
+                transform(
+                    k,
+                    transposed(matrices.filter),
+                    points,
+                    Grid(taps + c * BLOCK, mosaic.r * rows * BLOCK, rows * BLOCK),
+                )
+            self.hand_over(k, task, out, block, taps)

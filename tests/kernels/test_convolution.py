@@ -1,0 +1,150 @@
+"""Every convolution kernel against the NumPy definition, under tilings that the cost model might never choose."""
+
+import random
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from kernel_checks import TARGETS, assert_close, builder, computed, normal, stored
+
+from demitasse.kernels import jit
+from demitasse.kernels.convolution import passes
+from demitasse.kernels.convolution.geometry import Geometry
+from demitasse.kernels.convolution.passes import Algorithm, Passes
+from demitasse.kernels.convolution.transforms import transforms
+from demitasse.kernels.kernel import Machine
+from demitasse.kernels.layout import Filters
+from demitasse.kernels.target import TARGETS as PROCESSORS
+from demitasse.kernels.target import X86
+from demitasse.layers.window import Window
+
+
+class Case:
+    def __init__(self, shape, outputs, kernel, stride=(1, 1), pad=(0, 0), dilation=(1, 1), groups=1):
+        self.window, (n, c, *size) = Window(kernel, stride, pad, dilation), shape
+        top = self.window.outputs(size)
+        self.geometry = Geometry(n, groups, c // groups, outputs // groups, self.window.for_kernels(size, top))
+        self.x, self.w, self.dy = (
+            normal(*shape),
+            normal(outputs, c // groups, *kernel, seed=1),
+            normal(n, outputs, *top, seed=2),
+        )
+        self.layout = Filters(self.w.shape, 1 if self.geometry.lanewise else groups)
+
+    def expected(self):
+        n, groups, top = self.geometry.n, self.geometry.groups, self.dy.shape[2:]
+        columns = self.window.gather(self.x.astype(float), top).reshape(n, groups, -1, np.prod(top))
+        w, dy = self.w.reshape(groups, self.geometry.outputs, -1), self.dy.reshape(n, groups, -1, np.prod(top))
+        dx = self.window.scatter((w.mT @ dy.astype(float)).reshape(*self.x.shape[:2], -1, *top), self.x.shape[2:])
+        return (w @ columns).reshape(self.dy.shape), dx, (dy @ columns.mT).sum(0).reshape(self.w.shape)
+
+    def lowered(self, p, algorithm):
+        three, x, dy = (
+            Passes(p, self.geometry, stored(self.w, self.layout).data, algorithm),
+            stored(self.x),
+            stored(self.dy),
+        )
+        return three.forward(x), three.data_gradient(dy), three.weight_gradient(x, dy)
+
+    def check(self, p, algorithm, tolerance=1e-5):
+        formulas, dw = self.lowered(p, algorithm), np.empty_like(self.w)
+        y, dx, gradient, sums = computed(p, *formulas, p.sum(formulas[0] * formulas[0]))
+        self.layout.unpack(gradient.buffer.reshape(self.layout.stored), dw)
+        assert np.count_nonzero(gradient.buffer) == np.count_nonzero(dw)
+        expected = self.expected()
+        for got, wanted in zip((y.read(), dx.read(), dw), expected, strict=True):
+            assert_close(got, wanted, tolerance)
+        assert_close(sums.read().ravel(), np.square(expected[0]).sum((0, 2, 3)), tolerance)
+
+
+DIRECT = {
+    "one of everything": Case((1, 1, 1, 1), 1, (1, 1)),
+    "first layer": Case((3, 3, 13, 11), 20, (5, 5), (2, 2), (2, 2)),
+    "pointwise": Case((5, 70, 3, 5), 88, (1, 1)),
+    "pointwise, strided": Case((2, 33, 8, 7), 72, (1, 1), (2, 2)),
+    "pointwise, padded": Case((2, 16, 3, 4), 8, (1, 1), (2, 1), (1, 2)),
+    "matrix product": Case((13, 200, 1, 1), 50, (1, 1)),
+    "oblong, strided": Case((2, 40, 9, 12), 24, (3, 2), (2, 3), (1, 0)),
+    "dilated, strided": Case((1, 17, 11, 9), 32, (3, 3), (2, 1), (2, 3), (2, 2)),
+    "whole-block groups": Case((2, 64, 5, 5), 32, (3, 3), pad=(1, 1), groups=2),
+    "odd groups": Case((2, 18, 7, 6), 30, (3, 3), pad=(1, 1), groups=3),
+    "depthwise": Case((3, 24, 9, 7), 24, (3, 3), pad=(1, 1), groups=24),
+    "depthwise, strided": Case((1, 40, 10, 11), 40, (5, 3), (2, 2), (2, 1), groups=40),
+    "depthwise, multiplied": Case((2, 5, 6, 6), 10, (3, 3), groups=5),
+    "groups of two": Case((2, 18, 5, 6), 18, (3, 3), dilation=(2, 2), pad=(2, 2), groups=9),
+    "groups of four, strided": Case((2, 24, 10, 9), 24, (3, 3), (2, 2), (1, 1), groups=6),
+    "groups of eight": Case((1, 32, 7, 7), 32, (3, 3), pad=(1, 1), groups=4),
+}
+WINOGRAD = {
+    "3x3": Case((3, 20, 9, 14), 50, (3, 3), pad=(1, 1)),
+    "3x3, unpadded": Case((1, 3, 6, 3), 8, (3, 3)),
+    "3x3, overpadded": Case((2, 16, 2, 4), 16, (3, 3), pad=(3, 2)),
+    "3x3, groups": Case((2, 48, 7, 7), 96, (3, 3), pad=(1, 1), groups=2),
+    "5x5": Case((4, 33, 8, 11), 24, (5, 5), pad=(2, 2)),
+    "5x5, unpadded": Case((2, 32, 12, 12), 80, (5, 5)),
+}
+
+
+@pytest.fixture
+def any_tiling(monkeypatch, request):
+    """Choose at random among the options, with caches so small that channels are staged in chunks."""
+    choices = random.Random(request.node.name)
+    monkeypatch.setattr(passes, "min", lambda options, key: choices.choice(list(options)), raising=False)
+    for name in ("_tiling", "_share"):
+        search = getattr(passes, name).__wrapped__
+
+        def cramped(geometry, allowed, machine, search=search):
+            return search(geometry, allowed, machine._replace(target=replace(machine.target, l1=8 << 10, l2=12 << 10)))
+
+        monkeypatch.setattr(passes, name, cramped)
+
+
+@pytest.mark.usefixtures("any_tiling")
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", DIRECT)
+def test_direct(name, target):
+    DIRECT[name].check(builder(target), Algorithm.DIRECT)
+
+
+@pytest.mark.usefixtures("any_tiling")
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", WINOGRAD)
+def test_winograd(name, target):
+    """The largest tiles magnify rounding about thirtyfold."""
+    p = builder(target)
+    WINOGRAD[name].check(p, Algorithm.WINOGRAD, tolerance=3e-5)
+    assert sum(bool(re.match(r"winograd \d", op.kernel.title)) for op in p.ops) == 3
+
+
+@pytest.mark.parametrize(("m", "r"), [(2, 3), (3, 3), (4, 3), (5, 3), (2, 5), (4, 5)])
+def test_the_transforms_are_exact(m, r):
+    data, taps, result = (np.array(matrix, object) for matrix in transforms(m, r))
+    d, g = np.arange(m + r - 1) ** 3 - 7, np.array([3, -1, 4, 1, -5][:r])
+    assert list(result @ ((taps @ g) * (data @ d))) == list(np.correlate(d, g))
+
+
+@pytest.mark.parametrize("threads", [2, 8])
+def test_one_small_image_has_a_task_for_every_thread(threads):
+    p = builder(threads=threads)
+    Case((1, 512, 7, 7), 512, (3, 3), pad=(1, 1)).lowered(p, Algorithm.AUTO)
+    assert min(op.kernel.tasks for op in p.ops) >= threads
+
+
+@pytest.mark.skipif(not X86, reason="reads x86 assembly")
+@pytest.mark.parametrize(("target", "register"), [("avx512", "zmm"), ("avx2", "ymm")])
+@pytest.mark.parametrize("algorithm", [Algorithm.DIRECT, Algorithm.WINOGRAD])
+def test_register_tiles_do_not_spill(target, register, algorithm):
+    """Compiled for the real processor, whether or not this is one."""
+    p = builder()
+    p.machine = Machine(PROCESSORS[target], 2)
+    Case((8, 64, 16, 16), 136, (3, 3), pad=(1, 1)).lowered(p, algorithm)
+    heavy = [op for op in p.ops if re.match(r"direct|winograd \d", op.kernel.title)]
+    assert len(heavy) == 3
+    for call in heavy:
+        blocks = re.split(r"\n(?=\.LBB)", jit.assembly(call.module, p.machine.target))
+        loops = [loop[2] for block in blocks if (loop := re.match(r"(\.LBB\w+):(.*?)\tj\w+\t\1\b", block, re.DOTALL))]
+        tiles = [loop for loop in loops if "#APP" in loop and "vfmadd" in loop]
+        assert tiles
+        assert all(register in tile for tile in tiles)
+        assert not [line for tile in tiles for line in tile.splitlines() if "%rsp" in line and "mm" in line]

@@ -1,0 +1,77 @@
+"""Formulas as kernels, against NumPy."""
+
+import numpy as np
+import pytest
+from kernel_checks import TARGETS, assert_close, builder, computed, normal, stored
+
+from demitasse.kernels import expr
+from demitasse.kernels.layout import Dims
+from demitasse.kernels.random import Key, draws
+from demitasse.kernels.tensor import WORD, Tensor
+
+SPECIAL = [
+    0,
+    1,
+    -1,
+    0.5,
+    -2.5,
+    1e-4,
+    -1e-20,
+    0.316,
+    0.317,
+    88.7,
+    89,
+    -87,
+    -200,
+    3e7,
+    -3e9,
+    1e38,
+    np.inf,
+    -np.inf,
+    np.nan,
+]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "floor", "sqrt"])
+def test_functions_are_right_to_a_few_units_in_the_last_place(name, target):
+    x = np.concatenate([SPECIAL, normal(1000) * 10, np.exp(normal(1000) * 10)]).astype(np.float32).reshape(1, -1, 1, 1)
+    (y,) = computed(builder(target), getattr(expr, name)(stored(x)))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(y.read(), getattr(np, name)(x.astype(float)).astype(np.float32), rtol=6e-7)
+
+
+@pytest.mark.parametrize("exponent", [-0.75, 0.5, 2, -1, 0.6, 0])
+def test_powers(exponent):
+    x = np.abs(normal(2, 17, 3, 1)) + 0.1
+    assert_close(computed(builder(), stored(x) ** exponent)[0].read(), x**exponent)
+    assert_close(expr.evaluate(expr.given(x) ** exponent), x**exponent)
+
+
+def test_operands_broadcast():
+    p, arrays = builder(), [normal(*shape) for shape in [(3, 20, 2, 5), (1, 20, 1, 1), (3, 20, 1, 1), (3, 1, 2, 5)]]
+    (x, channel, plane), pixel = map(stored, arrays[:3]), p.constant(arrays[3])
+    assert_close(computed(p, x * channel + plane - pixel)[0].read(), arrays[0] * arrays[1] + arrays[2] - arrays[3])
+
+
+def test_draws_are_those_of_numpy():
+    key, dims = Key.of(7, "drop", 3, first=2**32 - 100), Dims(3, 21, 2, 3)
+    drawn = expr.survives(Tensor(Dims(), WORD, plain=True, memory=np.array(key, WORD)), dims, 3 << 30)
+    wanted = draws(key, dims) >= 3 << 30
+    assert 0.15 < wanted.mean() < 0.35
+    np.testing.assert_array_equal(computed(builder(), expr.where(drawn, 1, 0))[0].read(), wanted)
+
+
+def test_sums_in_float64_survive_a_large_mean():
+    p, x = builder(), normal(4, 5, 30, 30) + 1e4
+    wide = expr.double(stored(x))
+    mean = p.sum(wide) / 3600
+    assert_close(computed(p, p.sum(wide * wide) / 3600 - mean * mean)[0].read().ravel(), x.var((0, 2, 3), float))
+
+
+def test_sums_that_follow_from_others_are_not_computed():
+    p, x, factor = builder(), normal(4, 20, 3, 3), normal(1, 20, 1, 1)
+    operand = stored(x)
+    _, scaled = computed(p, p.sum(operand), p.sum((operand - 2) * stored(factor)))
+    assert_close(scaled.read().ravel(), ((x - 2) * factor).sum((0, 2, 3)))
+    assert sum(len(op.sums) for op in p.ops) == 1
