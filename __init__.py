@@ -1,6 +1,7 @@
 """Train Caffe nets on CPUs. `import demitasse as caffe` gives pycaffe's interface."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 __all__ = ["TEST", "TRAIN", "DemitasseError", "Net", "SGDSolver", "get_solver", "proto"]
@@ -14,6 +15,9 @@ _HOMES = {
     "TRAIN": ".proto.caffe_pb2",
     "get_solver": ".solvers",
 }
+
+if os.environ.get("PMI_SIZE", "1") != "1":  # A script may fail before it has a solver to end the other ranks.
+    importlib.import_module(".cluster.early", __name__).end_job_on_exception()
 
 if TYPE_CHECKING:
     from . import proto

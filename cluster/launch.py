@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ..proto import DemitasseError
+from .witness import Witness
 from .world import World
 
 
@@ -51,14 +52,18 @@ def join() -> World:
     launcher = _launcher()
     if launcher is None:
         return World()
+    witness = Witness(_join_seconds() + (0 if _is_first_on_host(launcher) else _SECONDS_TO_SPEAK))
     try:
         started = _start_mpi(launcher)
     except DemitasseError:
+        witness.dismiss()
         leave_to_first_rank(1)
         raise
     from .mpi_world import MpiWorld
 
-    return MpiWorld(finalize=started)
+    world = MpiWorld(witness, finalize=started)
+    witness.joined()
+    return world
 
 
 def launched_ranks() -> int:
@@ -70,9 +75,21 @@ def launched_ranks() -> int:
 def leave_to_first_rank(status: int) -> None:
     """For errors that come before MPI: all ranks but the first on each host exit, once that has had time to speak."""
     launcher = _launcher()
-    if launcher and os.environ.get(launcher.place_on_host, "0") != "0":
+    if launcher and not _is_first_on_host(launcher):
         time.sleep(_SECONDS_TO_SPEAK)
         sys.exit(status)
+
+
+def _join_seconds() -> int:
+    text = os.environ.get("DEMITASSE_JOIN_TIMEOUT") or "600"
+    if not text.isdecimal() or not 0 < int(text) < 10**9:
+        leave_to_first_rank(1)
+        raise DemitasseError(f"DEMITASSE_JOIN_TIMEOUT is {text}", expected="whole seconds, 1 or more")
+    return int(text)
+
+
+def _is_first_on_host(launcher: Launcher) -> bool:
+    return os.environ.get(launcher.place_on_host, "0") == "0"
 
 
 def _launcher() -> Launcher | None:

@@ -12,6 +12,8 @@ class Link(NamedTuple):
     """Seconds for a short message."""
     bandwidth: float
     """Bytes a second that one rank sends, while it receives as many."""
+    effort: float = 0.0
+    """Seconds of its own processor for each of those bytes, which no overlap can hide."""
 
 
 class Bucket(NamedTuple):
@@ -40,9 +42,11 @@ class StepModel:
         added, copied = size * (1 - 1 / ranks), size * (1 - 1 / sharing)
         messages = 2 * sum(members - 1 for members in group_sizes(hosts))
         done = -math.inf  # When the link is free, counted from the end of the backward pass.
+        effort = 0.0
         for bucket in self.buckets:
             sent = 2 * (1 - 1 / hosts) * bucket.size / sharing * wire
             done = max(done, -bucket.lead if overlap else 0) + messages * link.latency + sent / link.bandwidth
+            effort += sent * link.effort
         # Three agreements (data, loss, stopping) each go up a tree and down again.
         agreeing = 2 * math.ceil(math.log2(ranks)) * (3 * link.latency + self.statistics / link.bandwidth)
-        return self.compute + (added + copied) / self.summing + max(done, 0) + agreeing
+        return self.compute + (added + copied) / self.summing + max(done, effort) + agreeing

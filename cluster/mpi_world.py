@@ -13,6 +13,7 @@ from ..kernels.layout import Array
 from ..proto import DemitasseError
 from .placement import allowed_cores, place
 from .watch import Watch
+from .witness import Witness
 from .world import SharedError, T, World
 
 _MOST_ELEMENTS = 2**26  # Counts are 32-bit integers before MPI 4.
@@ -21,7 +22,7 @@ _MOST_ELEMENTS = 2**26  # Counts are 32-bit integers before MPI 4.
 class MpiWorld(World):
     """No call blocks inside MPI: each is started and then awaited by the watch, which notices trouble elsewhere."""
 
-    def __init__(self, *, finalize: bool) -> None:
+    def __init__(self, witness: Witness, *, finalize: bool) -> None:
         self.comm = MPI.COMM_WORLD.Dup()  # The program's own messages cannot meet ours.
         self.rank, self.ranks = self.comm.rank, self.comm.size
         host = self.comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
@@ -29,7 +30,7 @@ class MpiWorld(World):
         """The ranks on this host, with this one."""
         cores = host.allgather(allowed_cores())
         host.Free()
-        self.watch = Watch(self.comm.Dup(), finalize=finalize)
+        self.watch = Watch(self.comm.Dup(), witness, finalize=finalize)
         self.by_host = sorted(set(self.gather(tuple(self.neighbours))))
         self.hosts = len(self.by_host)
         place(cores, self.neighbours.index(self.rank))

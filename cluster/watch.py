@@ -5,7 +5,6 @@ import logging
 import os
 import sys
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +16,7 @@ from mpi4py import MPI
 
 from ..proto import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
+from .early import describe, say_last_words
 from .witness import Witness
 from .world import SharedError
 
@@ -34,7 +34,7 @@ class Watch:
     speaks), and those that do not answer are the ones that are not waiting.
     """
 
-    def __init__(self, comm: MPI.Intracomm, *, finalize: bool) -> None:
+    def __init__(self, comm: MPI.Intracomm, witness: Witness, *, finalize: bool) -> None:
         self.name = f"rank {comm.rank}"
         self.timeout: float = pb.SolverParameter().stall_timeout
         self.waited = 0.0
@@ -43,7 +43,7 @@ class Watch:
         self._sending: list[MPI.Request] = []
         self._heard: dict[str, dict[int, Any]] = {"call": {}, "here": {}, "left": {}}
         self._notices: deque[str] = deque()
-        self._witness = Witness(self.name)
+        self._witness = witness
         if comm.rank:
             logging.getLogger("demitasse").addFilter(self._hold_notice)
         sys.excepthook = self._on_exception
@@ -122,17 +122,14 @@ class Watch:
         return [rank for rank in others if rank not in self._heard["here"]]
 
     def _end(self, message: str, status: int) -> NoReturn:
-        with suppress(OSError, ValueError):
-            sys.stdout.flush()
-        os.write(2, f"error: {message}\n".encode(errors="backslashreplace"))
+        say_last_words(message)
         self._witness.dismiss()
         time.sleep(0.2)  # A launcher drops the output that it has not yet passed on.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPICH would add a message of its own.
         MPI.COMM_WORLD.Abort(status)
 
     def _on_exception(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        text = str(error) if isinstance(error, DemitasseError) else "".join(traceback.format_exception(error)).rstrip()
-        self.abort(text if isinstance(error, SharedError) else f"{self.name}: {text}")
+        self.abort(str(error) if isinstance(error, SharedError) else f"{self.name}: {describe(error)}")
 
     def _leave(self) -> None:
         """If only some ranks leave, one of them is followed by a rank that stays, so it is enough to tell the next."""

@@ -28,11 +28,11 @@ class Hosts:
         self.shell.write_text(f'#!/bin/sh\nwhile [ "${{1#-}}" != "$1" ]; do shift; done\n{enter}\n')
         self.shell.chmod(0o755)
 
-    def mpirun(self, launcher, ranks_each):
-        """The start of a command line for MPICH's launcher."""
-        hosts = ",".join(f"{address}:{ranks_each}" for address in ADDRESSES)
+    def mpirun(self, launcher, ranks):
+        """The start of a command line for MPICH's launcher, with so many ranks on each host."""
+        hosts = ",".join(f"{address}:{count}" for address, count in zip(ADDRESSES, ranks, strict=True))
         options = ["-launcher", "ssh", "-launcher-exec", self.shell, "-localhost", ADDRESSES[0], "-hosts", hosts]
-        return ["ip", "netns", "exec", self.names[0], launcher, *options, "-n", str(2 * ranks_each)]
+        return ["ip", "netns", "exec", self.names[0], launcher, *options, "-n", str(sum(ranks))]
 
     def bytes_sent(self):
         return int(_call(f"ip netns exec {self.names[0]} cat /sys/class/net/{DEVICE}/statistics/tx_bytes"))
@@ -66,5 +66,5 @@ def _call(line):
 
 if __name__ == "__main__":
     with two_hosts(sys.argv[1]) as made:
-        mpirun = made.mpirun(Path(sys.executable).with_name("mpirun"), 1)
+        mpirun = made.mpirun(Path(sys.executable).with_name("mpirun"), (1, 1))
         sys.exit(subprocess.run([*mpirun, *sys.argv[2:]], env=os.environ | OVER_TCP).returncode)

@@ -38,7 +38,7 @@ class Monitor(Listener):
 
     @contextmanager
     def showing(self) -> Iterator[None]:
-        if not sys.stdout.isatty():
+        if not sys.stdout.isatty() or self._ranks > 1:  # Open MPI gives ranks a terminal even if it has none itself.
             yield
             return
         from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn

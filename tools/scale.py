@@ -22,10 +22,11 @@ from .net_option import find_net, read_spec
 from .printing import placement, table
 from .train_settings import exchange_settings
 
+_TCP_EFFORT = 0.6e-9  # Measured between network namespaces, on an AMD EPYC.
 _NETWORKS = {
-    "1 Gbit/s, 50 us": Link(50e-6, 1e9 / 8),
-    "10 Gbit/s, 20 us": Link(20e-6, 10e9 / 8),
-    "100 Gbit/s, 2 us": Link(2e-6, 100e9 / 8),
+    "TCP, 1 Gbit/s, 50 us": Link(50e-6, 1e9 / 8, _TCP_EFFORT),
+    "TCP, 10 Gbit/s, 20 us": Link(20e-6, 10e9 / 8, _TCP_EFFORT),
+    "RDMA, 100 Gbit/s, 2 us": Link(2e-6, 100e9 / 8),
 }
 _NODES = (4, 16, 64, 256, 1024)
 _STEPS = {"alone": "independent processes", "overlap": "ranks", "no_overlap": "ranks, without overlap"}
@@ -71,6 +72,7 @@ def _measure(args: argparse.Namespace, world: World, entry: Entry) -> dict[str, 
         "gradient_bytes": sum(bucket.size for bucket in model.buckets),
         "latency_us": link.latency * 1e6,
         "gbit_per_second": link.bandwidth * 8e-9,
+        "processor_seconds_per_gb": link.effort * 1e9,
         "projected_efficiency": _projection(model, wire),
     }
 
@@ -107,6 +109,7 @@ def _as_text(result: dict[str, Any]) -> str:
         figures = f"{step:,.1f}", f"{model:,.1f}" if model else "", f"{images / step * 1e3:,.1f}"
         rows.append([label, *figures, f"{ms['alone'] / step:.1%}"])
     link = f"messages take {result['latency_us']:.0f} us and carry {result['gbit_per_second']:.2f} Gbit/s"
+    link += f", for {result['processor_seconds_per_gb']:.2f} s of processor time a GB"
     lines = [
         f"{result['net']}, batch {result['batch_size']} on each of {result['placement']}",
         f"{result['gradient_bytes'] / 1e6:.1f} MB of gradients; {link}\n",

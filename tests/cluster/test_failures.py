@@ -1,6 +1,7 @@
 """Whatever goes wrong on one rank ends the job promptly, with one message."""
 
 import re
+import sys
 import threading
 from pathlib import Path
 
@@ -57,6 +58,16 @@ def finish_after(line, job, then=lambda: None):
 )
 def test_one_rank_fails(action, message):
     assert re.search(message, only_error(fail_on_rank_1(mpich(), action)))
+
+
+@pytest.mark.parametrize(
+    ("action", "message"), [("1 / 0", "rank 1: Traceback"), ("sys.exit()", "have not joined the others within 3 s")]
+)
+def test_one_rank_fails_before_it_has_a_solver(action, message):
+    text = f"import os, sys, demitasse\nif os.environ['PMI_RANK'] == '1': print('now', flush=True); {action}\n"
+    command = [*mpich(), "-n", 3, sys.executable, "-c", text + "demitasse.get_solver('solver.prototxt')"]
+    with started(command, DEMITASSE_JOIN_TIMEOUT="3") as job:
+        assert message in only_error(finish_after("now", job))
 
 
 def test_one_rank_fails_under_open_mpi():

@@ -83,6 +83,11 @@ demitasse.proto.notice(f"a word from rank {rank}")
     assert "a word from rank 1" in succeed([*mpich(), "-n", 2, sys.executable, "-c", text]).err
 
 
+def test_ranks_that_cannot_share_memory_send_messages():
+    text = "if solver.rank == 1: del os.memfd_create\ndemitasse.get_solver('solver.prototxt').step()"
+    assert succeed([*mpich(), "-n", 2, *script(text)]).err.count("cannot share memory") == 1
+
+
 def test_commands_for_one_process_are_refused():
     result = run([*mpich(), "-n", 2, *COMMAND, "time", "--net", "net.prototxt"])
     assert result.status == 1

@@ -41,14 +41,14 @@ def test_open_mpi(one_process):
     check_job([*open_mpi(), "-n", 3], 3, ways, one_process, **OPEN_MPI_LIBRARY)
 
 
-@pytest.mark.parametrize(("ranks_each", "rate"), [(1, None), (1, "20mbit"), (2, None)])
-def test_two_hosts_over_tcp(ranks_each, rate, one_process):
+@pytest.mark.parametrize(("ranks", "rate"), [((1, 1), "20mbit"), ((2, 2), None), ((2, 1), None)])
+def test_two_hosts_over_tcp(ranks, rate, one_process):
     ways = ["default", "large batch", "sharded bf16"]
     with ExitStack() as stack:
         try:
             hosts = stack.enter_context(two_hosts(rate))
         except (OSError, subprocess.CalledProcessError) as error:
             unavailable(f"cannot make network namespaces: {error}")
-        results = check_job(hosts.mpirun(*mpich(), ranks_each), 2 * ranks_each, ways, one_process, **OVER_TCP)
+        results = check_job(hosts.mpirun(*mpich(), ranks), sum(ranks), ways, one_process, **OVER_TCP)
         assert hosts.bytes_sent() > replicas.STEPS * sum(array.nbytes for array in results["default"]["gradients"])
     assert replicas.error(results["sharded bf16"], results["default"]) > 1e-5

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from statistics import median
 
 import numpy as np
@@ -36,16 +37,21 @@ def measure_link(world: MpiWorld) -> Link:
     place, shift = order.index(world.rank), len(world.by_host[0]) % world.ranks or 1
     after, before = order[(place + shift) % world.ranks], order[place - shift]
 
+    sent, received = np.ones((2, 4 * BUCKET_BYTES), np.uint8)
+
+    def swap(size: int, nap: float = 0) -> None:
+        requests = [world.comm.Irecv(received[:size], before), world.comm.Isend(sent[:size], after)]
+        while nap and not MPI.Request.Testall(requests):
+            time.sleep(nap)
+        world.watch.wait(lambda: MPI.Request.Testall(requests))
+
     def seconds(size: int, repeats: int) -> float:
-        sent, received = np.ones((2, size), np.uint8)
+        return float(world.mean(median(_timed(world, partial(swap, size), repeats) for _ in range(3))))
 
-        def swap() -> None:
-            requests = [world.comm.Irecv(received, before), world.comm.Isend(sent, after)]
-            world.watch.wait(lambda: MPI.Request.Testall(requests))
-
-        return float(world.mean(median(_timed(world, swap, repeats) for _ in range(3))))
-
-    return Link(seconds(8, 200), BUCKET_BYTES / seconds(BUCKET_BYTES, 4))
+    latency, transfer = seconds(8, 200), seconds(sent.size, 1)
+    start = time.thread_time()
+    swap(sent.size, nap=0.001)  # Sleeping between polls leaves only the work on the processor's clock.
+    return Link(latency, sent.size / transfer, float(world.mean(time.thread_time() - start)) / sent.size)
 
 
 def measure_model(world: MpiWorld, net: Net, compute: float) -> StepModel:
