@@ -8,7 +8,7 @@ from itertools import product
 
 from ..access import Task, Writer
 from ..bands import Band, Bands, Sheet, Span, portion
-from ..dsl import Index, Pointer, least, unravel
+from ..dsl import Index, Pointer, known, least, unravel
 from ..expr import Expr
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, Dims, ceil_div
@@ -17,6 +17,7 @@ from ..tensor import Tensor
 from . import cost
 from .geometry import Geometry, Strips
 from .tile import SLACK, Step, Strip, Tile, tiles
+from .transpose import transpose_square
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class Direct(Kernel):
     source: Expr
     weights: Tensor
     tiling: Tiling
+    transposing: bool = False
+    """The weights are those of the reverse 1x1 convolution. A task transposes its own, which spares a memory pass."""
 
     @property
     def dims(self) -> Dims:
@@ -113,7 +116,8 @@ class Direct(Kernel):
                 panel = Strip(panels + ((block - t.strips.first_block(split)) * pitch if t.chunks > 1 else 0), pitch)
                 strip = Span(out_block, ceil_div(channels, BLOCK))
                 results = prefetch_results(k, out, result_band, t.results, strip, tile_count)
-                for _ in self._multiply(k, band, staged, panel, out_block, channels, chunk):
+                weights = self._weights(k, strip, Span(first, blocks))
+                for _ in self._multiply(k, band, staged, weights, panel, channels, chunk):
                     next_source.step()
                     with k.when(last):
                         results.step()
@@ -121,8 +125,23 @@ class Direct(Kernel):
                     for i in k.range(strip.length):
                         t.results.drain(k, panel.start + i * pitch, out, out_block + i, result_band, piece)
 
+    def _weights(self, k: Task, strip: Span, chunk: Span) -> Strip:
+        g = self.tiling.geometry
+        if not self.transposing:
+            return Strip(k.address(self.weights, 0, strip.first, chunk.first * BLOCK), self.weights.dims.h * BLOCK)
+        pitch = self.tiling.chunk * BLOCK * BLOCK
+        squares = k.scratch(known(strip.length) * pitch)
+        for block in k.range(chunk.length):
+            for i in k.range(strip.length):
+                first, rows = portion(strip.first + i, BLOCK, g.outputs)
+                source = k.address(self.weights, 0, chunk.first + block, first)
+                transpose_square(
+                    k, source, rows, squares + i * pitch + block * BLOCK * BLOCK, 2 * self.weights.dims.h * BLOCK
+                )
+        return Strip(squares, pitch)
+
     def _multiply(
-        self, k: Task, band: Band, staged: Pointer, panel: Strip, out_block: Index, channels: int, chunk: Index
+        self, k: Task, band: Band, staged: Pointer, filters: Strip, panel: Strip, channels: int, chunk: Index
     ) -> Iterator[None]:
         """Add a chunk's products to the panel of a strip. Yields in the loop over tiles."""
         t, g = self.tiling, self.tiling.geometry
@@ -130,13 +149,12 @@ class Direct(Kernel):
         first, blocks = portion(chunk, t.chunk, g.in_blocks)
         whole, odd = divmod(g.inputs, BLOCK)
         whole_here = least(blocks, whole - first) if odd else blocks
-        tap, filters = g.inputs * BLOCK, g.window.taps * g.inputs * BLOCK
+        tap = g.inputs * BLOCK
         linear = all(axis.extent == axis.period == 1 for axis in g.window)
-        streamed = self.weights.nbytes > k.target.l2 // 2
+        streamed = self.weights.nbytes > k.target.l2 // 2 and not self.transposing
 
         for (i, r), (j, s) in product(enumerate(down.phases), enumerate(across.phases)):
-            weights = k.base[self.weights] + out_block * filters + first * BLOCK * BLOCK
-            weights += (r.first * across.kernel + s.first) * tap
+            weights = filters.start + (r.first * across.kernel + s.first) * tap
             taps = [
                 Step(r.turns, r.advance * source.columns * source.pitch, r.step * across.kernel * tap),
                 Step(s.turns, s.advance * source.pitch, s.step * tap),
@@ -150,14 +168,14 @@ class Direct(Kernel):
                     place = t.results.offset(image, row * down.period + i, column * across.period + j)
                     places.append(Strip(panel.start + place, panel.pitch))
                 # Each of the first few tiles fetches its share of the next strip's weights.
-                ahead = ceil_div(channels, BLOCK) * filters + number % 4 * BLOCK if streamed else None
+                ahead = ceil_div(channels, BLOCK) * filters.pitch + number % 4 * BLOCK if streamed else None
                 tile = Tile(k, places, channels, resume=chunk > 0)
                 if whole and r.turns * s.turns:
                     walk = [*taps, Step(whole_here, source.spacing, BLOCK * BLOCK), Step(BLOCK, 1, BLOCK)]
-                    tile.add(a, Strip(weights, filters), walk, ahead=ahead)
+                    tile.add(a, Strip(weights, filters.pitch), walk, ahead=ahead)
                 if odd and r.turns * s.turns:
                     with k.when(chunk >= t.chunks - 1):
-                        rest = Strip(weights + whole_here * BLOCK * BLOCK, filters)
+                        rest = Strip(weights + whole_here * BLOCK * BLOCK, filters.pitch)
                         tile.add([row + whole_here * source.spacing for row in a], rest, [*taps, Step(odd, 1, BLOCK)])
                 tile.store()
 

@@ -1,4 +1,4 @@
-"""What the three passes of Winograd convolution share, for square kernels of 3 or 5 at stride 1.
+"""What the three passes of Winograd convolution share, for square kernels of 3, 5 or 7 at stride 1.
 
 A tile of m x m results costs (m + r - 1)^2 products for each pair of channels. Each of those *points* is a matrix
 product over the tiles of a band.
@@ -21,7 +21,7 @@ from .geometry import Geometry
 from .tile import SLACK
 from .transforms import Grid, Matrix, transform
 
-TILE_SIZES = {3: (2, 3, 4, 5), 5: (2, 4)}
+TILE_SIZES = {3: (2, 3, 4, 5), 5: (2, 4), 7: (2,)}
 """By kernel size. Larger tiles would cost more than a digit of float32's accuracy."""
 
 TRANSFORM = 6.0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Flag, auto
 from functools import lru_cache
 
@@ -17,6 +16,7 @@ from .direct import Direct, Tiling
 from .geometry import Geometry
 from .gradient import DirectGradient, Share
 from .lanewise import Lanewise, LanewiseGradient
+from .merging import Rearrange, merged
 from .mosaic import Mosaic
 from .transpose import LaneTranspose, Transpose
 from .winograd import Winograd, WinogradTiling, WinogradWeights
@@ -47,28 +47,34 @@ def _share(g: Geometry, allowed: Algorithm, machine: Machine) -> tuple[Share, Mo
     return min(cycles, key=cycles.__getitem__)
 
 
-@dataclass(frozen=True)
 class Passes:
     """Adds the passes of one convolution to a program. `weights` lie as `layout.Filters` has them."""
 
-    p: Builder
-    geometry: Geometry
-    weights: Tensor
-    algorithm: Algorithm = Algorithm.AUTO
+    def __init__(self, p: Builder, geometry: Geometry, weights: Tensor, algorithm: Algorithm = Algorithm.AUTO) -> None:
+        self.p, self.algorithm, self.given, self.geometry = p, algorithm, geometry, merged(geometry, p.machine.target)
+        self.weights = (
+            weights if self.geometry == geometry else p.run(Rearrange.of(weights, geometry, self.geometry)).data
+        )
 
     def forward(self, x: Expr) -> Expr:
         return self._convolve(x, self.weights, self.geometry)
 
     def data_gradient(self, dy: Expr) -> Expr:
         g, weights = self.geometry, self.weights
-        if not (g.lanewise and g.inputs == 1):
-            weights = self.p.run((LaneTranspose if g.lanewise else Transpose)(weights, g)).data
-        return self._convolve(dy, weights, g.reversed())
+        if g.lanewise:
+            weights = weights if g.inputs == 1 else self.p.run(LaneTranspose(weights, g)).data
+        elif g.groups == g.window.taps == 1:
+            tiling = _tiling(g.reversed(), Algorithm.DIRECT, self.p.machine)
+            if tiling.bands.count == 1 and isinstance(tiling, Tiling):  # each weight is used by one task alone
+                return self.p.run(Direct(self.p.settle(dy), weights, tiling, transposing=True))
+        return self._convolve(dy, weights if g.lanewise else self.p.run(Transpose(weights, g)).data, g.reversed())
 
     def weight_gradient(self, x: Expr, dy: Expr) -> Expr:
-        g, kernel = self.geometry, self._gradient_kernel(self._aligned(x), self._aligned(dy))
-        partial = self.p.run(kernel)
-        return partial if kernel.dims == g.weight_dims else total(partial.data)
+        parts = self.p.run(self._gradient_kernel(self._aligned(x), self._aligned(dy)))
+        dw = parts if parts.dims.n == 1 else total(parts.data)
+        return (
+            dw if self.geometry == self.given else self.p.run(Rearrange.of(self.p.store(dw), self.geometry, self.given))
+        )
 
     def _gradient_kernel(self, x: Expr, dy: Expr) -> Kernel:
         if self.geometry.lanewise:

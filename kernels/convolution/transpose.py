@@ -24,7 +24,7 @@ def _exchange(rows: list[Vec]) -> list[Vec]:
     return rows
 
 
-def _transpose_square(k: Task, source: Pointer, rows: Index, to: Pointer, ahead: int) -> None:
+def transpose_square(k: Task, source: Pointer, rows: Index, to: Pointer, ahead: int) -> None:
     """Sixteen blocks. Those past `rows` repeat the last, and become lanes that no result keeps."""
     lanes = k.target.lanes
     for line in range(BLOCK):
@@ -59,7 +59,7 @@ class Transpose(Kernel):
             for tap in k.range(g.window.taps):
                 for out_block in k.range(g.out_blocks):
                     start = k.address(self.weights, 0, group * g.out_blocks + out_block, tap * g.inputs + first)
-                    _transpose_square(k, start, inputs, square, ahead=2 * self.weights.dims.h * BLOCK)
+                    transpose_square(k, start, inputs, square, ahead=2 * self.weights.dims.h * BLOCK)
                     first_output, outputs = portion(out_block, BLOCK, g.outputs)
                     for i in k.range(outputs):
                         put(0, tap * g.outputs + first_output + i, (square + i * BLOCK).load())

@@ -101,7 +101,7 @@ class Convolution(Node):
             raise self.error(
                 "Winograd's algorithm does not fit this convolution",
                 "convolution_param.algotype",
-                expected="a 3x3 or 5x5 kernel, stride and dilation 1, and groups of more than 8 channels",
+                expected="a 3x3, 5x5 or 7x7 kernel, stride and dilation 1, and no groups of 1, 2, 4 or 8 channels",
                 fix="remove algotype",
             )
         return [(*x[:axis], self.num_output, *outputs)] * len(bottoms)

@@ -69,6 +69,8 @@ DIRECT = {
     "dilated, strided": Case((1, 17, 11, 9), 32, (3, 3), (2, 1), (2, 3), (2, 2)),
     "whole-block groups": Case((2, 64, 5, 5), 32, (3, 3), pad=(1, 1), groups=2),
     "odd groups": Case((2, 18, 7, 6), 30, (3, 3), pad=(1, 1), groups=3),
+    "odd groups, kept apart": Case((1, 120, 4, 3), 72, (3, 3), pad=(1, 1), groups=3),
+    "groups of three": Case((2, 72, 4, 5), 72, (3, 3), pad=(1, 1), groups=24),
     "depthwise": Case((3, 24, 9, 7), 24, (3, 3), pad=(1, 1), groups=24),
     "depthwise, strided": Case((1, 40, 10, 11), 40, (5, 3), (2, 2), (2, 1), groups=40),
     "depthwise, multiplied": Case((2, 5, 6, 6), 10, (3, 3), groups=5),
@@ -81,6 +83,7 @@ WINOGRAD = {
     "3x3, unpadded": Case((1, 3, 6, 3), 8, (3, 3)),
     "3x3, overpadded": Case((2, 16, 2, 4), 16, (3, 3), pad=(3, 2)),
     "3x3, groups": Case((2, 48, 7, 7), 96, (3, 3), pad=(1, 1), groups=2),
+    "7x7": Case((2, 20, 9, 8), 17, (7, 7), pad=(3, 3)),
     "5x5": Case((4, 33, 8, 11), 24, (5, 5), pad=(2, 2)),
     "5x5, unpadded": Case((2, 32, 12, 12), 80, (5, 5)),
 }
@@ -117,10 +120,17 @@ def test_winograd(name, target):
     assert sum(bool(re.match(r"winograd \d", op.kernel.title)) for op in p.ops) == 3
 
 
-@pytest.mark.parametrize(("m", "r"), [(2, 3), (3, 3), (4, 3), (5, 3), (2, 5), (4, 5)])
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_few_rows_transpose_their_weights_as_they_go(target):
+    p = builder(target)
+    Case((3, 330, 1, 1), 500, (1, 1)).check(p, Algorithm.AUTO)
+    assert "transpose" not in [op.kernel.title for op in p.ops]
+
+
+@pytest.mark.parametrize(("m", "r"), [(2, 3), (3, 3), (4, 3), (5, 3), (2, 5), (4, 5), (2, 7)])
 def test_the_transforms_are_exact(m, r):
     data, taps, result = (np.array(matrix, object) for matrix in transforms(m, r))
-    d, g = np.arange(m + r - 1) ** 3 - 7, np.array([3, -1, 4, 1, -5][:r])
+    d, g = np.arange(m + r - 1) ** 3 - 7, np.array([3, -1, 4, 1, -5, 9, 2][:r])
     assert list(result @ ((taps @ g) * (data @ d))) == list(np.correlate(d, g))
 
 
