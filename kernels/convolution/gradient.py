@@ -13,7 +13,7 @@ from ..dsl import Index, Pointer, unravel
 from ..expr import Expr
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, Dims, ceil_div
-from ..prefetch import prefetch_source
+from ..prefetch import Prefetcher, prefetch_source
 from ..window import Window
 from . import cost
 from .geometry import Geometry, Strips
@@ -114,7 +114,8 @@ class DirectGradient(Gradient):
         rows, depth = g.window.taps * share.channels, bands.images * bands.rows * g.window.across.steps
         staged = g.window.sheet(bands.images, bands.rows, 1).size * share.chunk
         each = cost.products(rows, depth, strips.channels, strips.typical, machine)
-        each += (staged + 2 * depth * strips.blocks) * cost.STAGE + cost.streaming(4 * rows * strips.channels, machine)
+        each += (staged + 2 * depth * strips.blocks) * cost.STAGE
+        each += cost.streaming(4 * rows * strips.channels, machine) if bands.count > share.parts else 0
         each += strips.each * cost.streaming(staged * 4 * min(g.inputs, BLOCK), machine)
         return share.elapsed(each, 0, machine)
 
@@ -131,7 +132,8 @@ class DirectGradient(Gradient):
         x = g.window.sheet(bands.images, bands.rows, min(g.inputs, BLOCK))
         dy, rows = Sheet(bands.images, bands.rows, across.steps), g.window.taps * share.channels
         staged_x, staged_dy = k.scratch(share.chunk * x.spacing), k.scratch(strips.widest * dy.spacing)
-        sums = k.scratch(strips.blocks * rows * BLOCK) + strips.first_block(split) * (-rows * BLOCK)
+        lasting = bands.count > share.parts  # otherwise a strip is done after one band, and the next takes its place
+        scratch = k.scratch((strips.blocks if lasting else strips.widest) * rows * BLOCK)
         tile_count, pointwise = ceil_div(rows, k.target.rows(strips.typical)), Window.pointwise(self.dy.dims)
 
         def source(row: Index) -> Pointer:
@@ -152,19 +154,26 @@ class DirectGradient(Gradient):
             own = Span(first_block, share.chunk)
             next_x = prefetch_source(k, self.x, g.window, bands, piece + 1, own, tile_count * strips.each)
             for block, channels in strips.of(k, split):
-                for i in k.range(ceil_div(channels, BLOCK)):
+                strip, last = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK)), piece >= stop - 1
+                sums = scratch + ((block - strips.first_block(split)) * rows * BLOCK if lasting else 0)
+                for i in k.range(strip.length):
                     at = staged_dy + i * dy.spacing
-                    dy.fill(k, at, self.dy, group * g.out_blocks + block + i, *pointwise.spans(band))
+                    dy.fill(k, at, self.dy, strip.first + i, *pointwise.spans(band))
                 following, later = strips.after(k, split, block)
                 region = piece + later, Span(group * g.out_blocks + following, strips.widest)
                 next_dy = prefetch_source(k, self.dy, pointwise, bands, *region, tile_count)
+                written = Span(chunk * share.channels if g.window.taps == 1 else 0, rows)
+                results = Prefetcher(k, out.streams, Span(part, 1), strip, written, tile_count)
                 for _, members in tiles(k, rows, rows, channels, overrun=False):
                     next_x.step()
                     next_dy.step()
-                    places = [Strip(sums + (block * rows + row) * BLOCK, rows * BLOCK) for row in members]
+                    with k.when(last):
+                        results.step()
+                    places = [Strip(sums + row * BLOCK, rows * BLOCK) for row in members]
                     (places[0].start + len(places) * BLOCK).prefetch()
                     tile = Tile(k, places, channels, resume=piece > first)
                     tile.add([source(row).opaque() for row in members], Strip(staged_dy, dy.spacing), walk)
                     tile.store()
-        for block in strips.blocks_of(k, split, g.out_blocks):
-            self.hand_over(k, task, out, block, sums + block * rows * BLOCK)
+                with k.when(last):
+                    for i in k.range(strip.length):
+                        self.hand_over(k, task, out, block + i, sums + i * rows * BLOCK)

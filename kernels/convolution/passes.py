@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from enum import Flag, auto
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from ..builder import Builder
 from ..channels import Run
-from ..expr import Expr, total
+from ..expr import Expr, load, total
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, round_up
 from ..moves import copy_channels
@@ -52,9 +52,8 @@ class Passes:
 
     def __init__(self, p: Builder, geometry: Geometry, weights: Tensor, algorithm: Algorithm = Algorithm.AUTO) -> None:
         self.p, self.algorithm, self.given, self.geometry = p, algorithm, geometry, merged(geometry, p.machine.target)
-        self.weights = (
-            weights if self.geometry == geometry else p.run(Rearrange.of(weights, geometry, self.geometry)).data
-        )
+        self.weights = self._rearranged(load(weights), geometry, self.geometry).data
+        self._aligned = cache(self._align)  # two passes read each operand
 
     def forward(self, x: Expr) -> Expr:
         return self._convolve(x, self.weights, self.geometry)
@@ -72,9 +71,10 @@ class Passes:
     def weight_gradient(self, x: Expr, dy: Expr) -> Expr:
         parts = self.p.run(self._gradient_kernel(self._aligned(x), self._aligned(dy)))
         dw = parts if parts.dims.n == 1 else total(parts.data)
-        return (
-            dw if self.geometry == self.given else self.p.run(Rearrange.of(self.p.store(dw), self.geometry, self.given))
-        )
+        return self._rearranged(dw, self.geometry, self.given)
+
+    def _rearranged(self, weights: Expr, old: Geometry, new: Geometry) -> Expr:
+        return weights if old == new else self.p.run(Rearrange.of(self.p.store(weights), old, new))
 
     def _gradient_kernel(self, x: Expr, dy: Expr) -> Kernel:
         if self.geometry.lanewise:
@@ -93,7 +93,7 @@ class Passes:
             results = p.run(Winograd(source, p.run(WinogradWeights(weights, tiling.mosaic)).data, tiling))
         return self._regrouped(results, g.outputs, round_up(g.outputs), g.outputs)
 
-    def _aligned(self, x: Expr) -> Expr:
+    def _align(self, x: Expr) -> Expr:
         width = x.dims.c // self.geometry.groups
         return self._regrouped(self.p.settle(x), width, width, round_up(width))
 
