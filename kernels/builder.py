@@ -206,13 +206,10 @@ class Builder:
         newest, call = self._producer(formulas, dims)
         if call and newest > after and (call.kernel.pieces or not summing):
             return newest
+        large = dims.n * dims.pixels > 1  # small work of unrelated owners is not worth a kernel of its own shape
         for index in range(max(newest + (call is None), after, len(self.ops) - 4, 0), len(self.ops)):
             other = self._open(index, dims)
-            if (
-                other
-                and isinstance(other.kernel, Elementwise)
-                and (dims.n * dims.pixels > 1 or self.owner in self.owners[other])
-            ):
+            if other and isinstance(other.kernel, Elementwise) and (large or self.owner in self.owners[other]):
                 return index
         self.add(Call(Elementwise.over(dims, self.machine)))
         return len(self.ops) - 1

@@ -38,9 +38,8 @@ def place(ops: Sequence[Op], lasting: Collection[Tensor]) -> Array:
 
     ordered = sorted((life for root, life in lives.items() if root is life.tensors[0]), key=_size, reverse=True)
     offsets = _first_fit(ordered)
-    arena = aligned_zeros(
-        max((at + _size(life) for at, life in zip(offsets, ordered, strict=True)), default=0), np.uint8
-    )
+    ends = [offset + _size(life) for offset, life in zip(offsets, ordered, strict=True)]
+    arena = aligned_zeros(max(ends, default=0), np.uint8)
     for offset, life in zip(offsets, ordered, strict=True):
         for tensor in life.tensors:
             tensor.memory = arena[offset : offset + tensor.nbytes]

@@ -94,9 +94,8 @@ class Unpool(Tiled):
         first = (most(top, 0) + (down.stride - 1)) // down.stride
         stop = least((band.row + band.rows + (down.pad - 1)) // down.stride + 1, down.outputs)
         read, windows = reader(k, self.source, block), ceil_div(self.bands.rows, down.stride) * across.outputs
-        ahead = prefetch_results(
-            k, out, band, replace(sheet, rows=self.bands.rows), Span(block, 1), sheet.images * windows
-        )
+        results = replace(sheet, rows=self.bands.rows)
+        ahead = prefetch_results(k, out, band, results, Span(block, 1), sheet.images * windows)
         read_choice = None if self.choice is None else reader(k, self.choice, block)
         for image in k.range(band.images):
             for place in k.range(band.rows * sheet.columns):

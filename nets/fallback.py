@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -37,9 +38,8 @@ class _Place(NamedTuple):
     def _storage(self) -> tuple[Layout, Array]:
         if self.layout is None:
             return self.tensor.layout(self.shape), self.tensor.buffer
-        return self.layout, self.tensor.buffer.reshape(-1)[: np.prod(self.layout.stored, dtype=int)].reshape(
-            self.layout.stored
-        )
+        stored = self.layout.stored
+        return self.layout, self.tensor.buffer.reshape(-1)[: prod(stored)].reshape(stored)
 
 
 def on_numpy(p: Builder, step: Step, inputs: Sequence[Expr]) -> Lowered:

@@ -69,9 +69,8 @@ def profile(net: Net, repeats: int) -> list[LayerTime]:
         for step in fused:
             _mention(times[step].kernels(backward), f"in {first.node.name}")
     for step, layer in times.items():
-        layer.forward_kernels = layer.forward_kernels or [
-            f"folded into {folded[step].node.name}" if step in folded else "no copy"
-        ]
+        if not layer.forward_kernels:
+            layer.forward_kernels = [f"folded into {folded[step].node.name}" if step in folded else "no copy"]
     return list(times.values())
 
 

@@ -67,9 +67,8 @@ class Tiling:
         each = self.chunks * cost.products(self.steps, depth // self.chunks, strips.channels, strips.typical, machine)
         each += self.source.size / self.source.pitch * g.in_blocks * cost.STAGE
         each += cost.streaming(weights * strips.splits * g.groups, machine) / (strips.splits * g.groups)
-        if self.chunks > 1:
-            each += (self.chunks - 1) * 2 * cost.streaming(2 * panel * strips.each, machine) / 2
-        if panel > machine.target.l1 / 2 * strips.widest:
+        each += (self.chunks - 1) * cost.streaming(2 * panel * strips.each, machine)
+        if panel > machine.target.l1 / 2 * strips.widest:  # the results leave the first-level cache before they drain
             each += panel * strips.each / cost.LINE
         return cost.elapsed(self.tasks, each, machine)
 
@@ -129,15 +128,13 @@ class Direct(Kernel):
         g = self.tiling.geometry
         if not self.transposing:
             return Strip(k.address(self.weights, 0, strip.first, chunk.first * BLOCK), self.weights.dims.h * BLOCK)
-        pitch = self.tiling.chunk * BLOCK * BLOCK
+        pitch, ahead = self.tiling.chunk * BLOCK * BLOCK, 2 * self.weights.dims.h * BLOCK
         squares = k.scratch(known(strip.length) * pitch)
         for block in k.range(chunk.length):
             for i in k.range(strip.length):
                 first, rows = portion(strip.first + i, BLOCK, g.outputs)
                 source = k.address(self.weights, 0, chunk.first + block, first)
-                transpose_square(
-                    k, source, rows, squares + i * pitch + block * BLOCK * BLOCK, 2 * self.weights.dims.h * BLOCK
-                )
+                transpose_square(k, source, rows, squares + i * pitch + block * BLOCK * BLOCK, ahead)
         return Strip(squares, pitch)
 
     def _multiply(

@@ -104,10 +104,8 @@ class Strips:
 
     def blocks_of(self, k: Task, split: Index, total: int) -> Iterator[Index]:
         """Loop over a task's blocks, of the group's `total`."""
-        return k.range(
-            self.first_block(split),
-            (k.integer(split) < self.splits - 1).pick(k.integer(self.first_block(split + 1)), total),
-        )
+        is_last = k.integer(split) >= self.splits - 1
+        return k.range(self.first_block(split), is_last.pick(k.integer(total), k.integer(self.first_block(split + 1))))
 
     def after(self, k: Task, split: Index, block: Index) -> tuple[Index, Index]:
         """The first block of the strip that follows in a task, and 1 if that is in the next band."""

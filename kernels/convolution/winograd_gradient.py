@@ -61,10 +61,8 @@ class WinogradGradient(Gradient):
         for piece in k.range(first, stop):
             band = bands[piece]
             x.fill(k, self.x, Span(first_block, blocks), mosaic.source, bands, band, matrices.data)
-            own, walk = (
-                Span(first_block, share.chunk),
-                [Step(band.images * band.rows * mosaic.source.across.steps, BLOCK, BLOCK)],
-            )
+            walk = [Step(band.images * band.rows * mosaic.source.across.steps, BLOCK, BLOCK)]
+            own = Span(first_block, share.chunk)
             next_x = prefetch_source(k, self.x, mosaic.source, bands, piece + 1, own, mosaic.points * strips.each)
             for block, channels in strips.of(k, split):
                 strip = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
@@ -75,10 +73,9 @@ class WinogradGradient(Gradient):
                 for point in k.range(mosaic.points):
                     next_x.step()
                     next_dy.step()
+                    at_point = sums + (block * pitch + point * point_pitch)
                     for _, members in tiles(k, rows, rows, channels, overrun=False):
-                        places = [
-                            Strip(sums + (block * pitch + point * point_pitch + c * BLOCK), pitch) for c in members
-                        ]
+                        places = [Strip(at_point + c * BLOCK, pitch) for c in members]
                         tile = Tile(k, places, channels, resume=piece > first)
                         a = [(x.at(point, c // BLOCK) + c % BLOCK).opaque() for c in members]
                         tile.add(a, Strip(dy.at(point), dy.block_pitch), walk)
@@ -88,10 +85,6 @@ class WinogradGradient(Gradient):
         for block in strips.blocks_of(k, split, g.out_blocks):
             for c in k.range(rows):
                 points = Grid(sums + (block * pitch + c * BLOCK), mosaic.side * point_pitch, point_pitch)
-                transform(
-                    k,
-                    transposed(matrices.filter),
-                    points,
-                    Grid(taps + c * BLOCK, mosaic.r * rows * BLOCK, rows * BLOCK),
-                )
+                weights = Grid(taps + c * BLOCK, mosaic.r * rows * BLOCK, rows * BLOCK)
+                transform(k, transposed(matrices.filter), points, weights)
             self.hand_over(k, task, out, block, taps)

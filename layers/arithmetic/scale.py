@@ -80,9 +80,9 @@ class Scale(Node):
 
         def summed(large: Expr, like: Expr) -> Expr:
             sums = p.sum(large)
-            return reshape(
-                p, sums if sums.dims.c == count else p.run(ChannelReduction.over(sums, p.machine)), like.dims
-            )
+            if sums.dims.c != count:  # one scale for all channels
+                sums = p.run(ChannelReduction.over(sums, p.machine))
+            return reshape(p, sums, like.dims)
 
         def backward(dys: Sequence[Expr]) -> list[Expr]:
             dy = p.settle(reshape(p, dys[0], dims))

@@ -3,7 +3,13 @@
 import itertools
 
 import pytest
+from net_texts import build
 from random_graphs import RandomGraph, disagreements
+
+from demitasse.kernels import jit
+from demitasse.kernels.kernel import Call
+from demitasse.kernels.target import TARGETS, X86
+from demitasse.nets import kernel_engine
 
 CASES = itertools.product(("avx512", "avx2", "generic"), ("DIRECT", "WINOGRAD"), range(4))
 
@@ -16,3 +22,13 @@ def test_engines_agree(seed, case, keep, monkeypatch):
     monkeypatch.setenv("DEMITASSE_THREADS", str(threads + 1))
     graph = RandomGraph(seed, algotype)
     assert not disagreements(graph, keep), "\n".join(graph.lines)
+
+
+@pytest.mark.skipif(not X86, reason="compiles for x86")
+@pytest.mark.parametrize("name", TARGETS)
+def test_kernels_compile_for_the_real_processors_without_library_calls(name, monkeypatch):
+    monkeypatch.setattr(kernel_engine, "current", lambda: TARGETS[name])
+    for seed in range(3):
+        program = build(*RandomGraph(seed).lines, keep=[], engine="kernels").engine.program
+        for op in program.forward.ops + program.backward.ops:
+            assert not isinstance(op, Call) or "\tcall" not in jit.assembly(op.module, TARGETS[name]), op.kernel.title
