@@ -46,7 +46,7 @@ INEXACT = {"local batch norm", "bf16", "sharded bf16"}
 
 
 def train(way, ranks):
-    """The weights, gradients, history and reports after STEPS updates."""
+    """The weights, statistics, gradients, history and reports after STEPS updates."""
     net = _NET.replace("batch_size: 4", f"batch_size: {GLOBAL_BATCH // ranks}")
     if way == "without batch norm":
         net = net.replace('"BatchNorm"', '"TanH"')
@@ -58,10 +58,11 @@ def train(way, ranks):
     solver.listener = Recorder()
     solver.step(STEPS)
     blobs = [blob for group in solver.net.params.values() for blob in group]
-    weights = [blob.data.copy() for blob in blobs]
+    weights, statistics = ([blob.data.copy() for blob in blobs if blob.statistic == kind] for kind in (False, True))
     state = pb.SolverState.FromString(solver.snapshot().read_bytes())
     return {
         "weights": weights,
+        "statistics": statistics or weights,
         "gradients": [blob.diff.copy() for blob in blobs],
         "history": [np.array(blob.data) for blob in state.history],
         "reports": [

@@ -115,7 +115,8 @@ def _as_text(result: dict[str, Any]) -> str:
         f"{result['gradient_bytes'] / 1e6:.1f} MB of gradients; {link}\n",
         table(rows, "<>>>>"),
     ]
-    if result["hosts"] > 1 and (exchange := ms["no_overlap"] - ms["alone"]) > 0:
+    exchange = ms["no_overlap"] - ms["alone"]
+    if result["hosts"] > 1 and exchange > 0.1 * ms["alone"]:  # Any less is lost in the noise of the steps.
         lines.append(f"\nOverlap hides {(ms['no_overlap'] - ms['overlap']) / exchange:.0%} of {exchange:,.0f} ms.")
     rows = [["nodes", *(f"{nodes:,}" for nodes in _NODES)]]
     rows += [[name, *(f"{x:.0%}" for x in shares.values())] for name, shares in result["projected_efficiency"].items()]
