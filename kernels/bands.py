@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from .access import Task, Writer, reader
@@ -58,7 +59,7 @@ class Bands:
         fitting = (b for b in Bands.options(n, h) if b.images * b.rows <= most_rows and b.count >= fewest)
         return next(fitting, Bands(n, h, 1, 1))
 
-    @property
+    @cached_property
     def count(self) -> int:
         return ceil_div(self.n, self.images) * ceil_div(self.h, self.rows)
 

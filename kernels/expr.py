@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
@@ -24,7 +25,6 @@ class Expr:
     data: Any
     dims: Dims
 
-    __slots__ = ("__weakref__", "args", "data", "dims", "op")
     __array_ufunc__ = None  # so that `numpy_scalar * expr` reaches __rmul__
     _known: ClassVar[WeakValueDictionary[Hashable, Expr]] = WeakValueDictionary()
     _lock = threading.Lock()
@@ -111,10 +111,10 @@ class Expr:
         """Whether it has more than one value for a channel."""
         return self.dims.n * self.dims.pixels > 1
 
-    @property
+    @cached_property
     def tensors(self) -> list[Tensor]:
         """What the formula reads."""
-        return [node.data for node in self.nodes() if isinstance(node.data, Tensor)]
+        return list(dict.fromkeys(node.data for node in self.nodes() if isinstance(node.data, Tensor)))
 
     def replace(self, parts: Mapping[Expr, Expr]) -> Expr:
         """The formula with each outermost part found in `parts` exchanged."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -65,20 +66,17 @@ class Call:
     def writes(self) -> list[Tensor]:
         return [*self.stores, *self.sums]
 
-    @property
-    def formulas(self) -> list[Expr]:
-        """All that it evaluates, on the way in and on the way out."""
-        sources = [part for part in _parts(self.kernel) if isinstance(part, Expr)]
-        return [*sources, *self.stores.values(), *self.sums.values()]
-
-    @property
+    @cached_property
     def operands(self) -> list[Tensor]:
         """What the kernel itself reads, in any order and more than once."""
-        return _tensors(self.kernel)
+        parts = list(_parts(self.kernel))
+        formulas = [part for part in parts if isinstance(part, Expr)]
+        return [*(t for formula in formulas for t in formula.tensors), *(t for t in parts if isinstance(t, Tensor))]
 
     @property
     def reads(self) -> list[Tensor]:
-        return _tensors((self.kernel, *self.stores.values(), *self.sums.values()))
+        formulas = *self.stores.values(), *self.sums.values()
+        return list(dict.fromkeys([*self.operands, *(t for formula in formulas for t in formula.tensors)]))
 
     @property
     def arguments(self) -> list[Tensor]:
@@ -122,10 +120,3 @@ def _parts(whole: object) -> Iterator[object]:
             yield from _parts(getattr(whole, member.name))
     else:
         yield whole
-
-
-def _tensors(whole: object) -> list[Tensor]:
-    found: list[Tensor] = []
-    for part in _parts(whole):
-        found += part.tensors if isinstance(part, Expr) else [part] if isinstance(part, Tensor) else []
-    return list(dict.fromkeys(found))

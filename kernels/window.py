@@ -46,7 +46,7 @@ class Axis:
     def period(self) -> int:
         return self.stride if self.backward else 1
 
-    @property
+    @cached_property
     def steps(self) -> int:
         return ceil_div(self.results, self.period)
 
@@ -72,7 +72,7 @@ class Axis:
         """A strided window of one tap stages only the positions that it reads."""
         return self.stride if self.extent == 1 and not self.backward else 1
 
-    @property
+    @cached_property
     def pace(self) -> int:
         """Staged positions from one step to the next."""
         return 1 if self.backward else self.stride // self._skip

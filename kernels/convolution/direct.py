@@ -36,7 +36,7 @@ class Tiling:
             fitting = machine.target.l2 * 2 // 5 // block_bytes  # the rest is for weights and what is prefetched
             if fitting or bands.images * bands.rows == 1:
                 chunk = ceil_div(geometry.in_blocks, ceil_div(geometry.in_blocks, max(fitting, 1)))
-                for strips in Strips.options(geometry.outputs, machine.target):
+                for strips in Strips.for_tasks(geometry.outputs, bands.count * geometry.groups, machine):
                     yield Tiling(geometry, bands, strips, chunk)
 
     @property

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 from ..access import Task
 from ..bands import even_sizes
 from ..dsl import Index, least
+from ..kernel import Machine
 from ..layout import BLOCK, Dims, ceil_div, round_up
 from ..target import Target
 from ..window import Window
@@ -37,11 +39,11 @@ class Geometry:
     def lanewise(self) -> bool:
         return is_lanewise(self.groups, self.inputs, self.outputs)
 
-    @property
+    @cached_property
     def in_blocks(self) -> int:
         return ceil_div(self.inputs, BLOCK)
 
-    @property
+    @cached_property
     def out_blocks(self) -> int:
         return ceil_div(self.outputs, BLOCK)
 
@@ -66,35 +68,42 @@ class Strips:
     each: int
 
     @staticmethod
+    @cache
     def options(channels: int, target: Target) -> list[Strips]:
         whole, tail = divmod(round_up(channels, target.lanes), target.strip)
         if whole and tail == target.lanes:  # a tile one vector wide would be bound by its loads
             whole, tail = whole - 1, tail + target.strip
         return [Strips(target.strip, whole, tail, each) for each in even_sizes(whole + bool(tail))]
 
-    @property
+    @staticmethod
+    def for_tasks(channels: int, tasks: int, machine: Machine) -> list[Strips]:
+        """The options worth rating beside so many other tasks. Each split stages the source again."""
+        first, *others = Strips.options(channels, machine.target)
+        return [first, *(strips for strips in others if tasks * strips.splits <= 32 * machine.threads)]
+
+    @cached_property
     def count(self) -> int:
         return self.whole + bool(self.tail)
 
-    @property
+    @cached_property
     def splits(self) -> int:
         return ceil_div(self.count, self.each)
 
-    @property
+    @cached_property
     def widest(self) -> int:
         """Blocks in the widest strip."""
         return ceil_div(max(self.width * bool(self.whole), self.tail), BLOCK)
 
-    @property
+    @cached_property
     def blocks(self) -> int:
         """The most blocks that a task has."""
         return (self.each - 1) * (self.width // BLOCK) + self.widest
 
-    @property
+    @cached_property
     def typical(self) -> int:
         return self.width if self.whole else self.tail
 
-    @property
+    @cached_property
     def channels(self) -> float:
         """How many a task multiplies."""
         return (self.whole * self.width + self.tail) * self.each / self.count

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
 from typing import TypeVar
 
 from ..access import Task, Writer
@@ -34,11 +33,12 @@ class Share:
 
     @staticmethod
     def options(geometry: Geometry, bands: Bands, machine: Machine) -> Iterator[Share]:
-        all_strips = Strips.options(geometry.outputs, machine.target)
-        for chunk, strips in product(_thinned(even_sizes(geometry.in_blocks)), _thinned(all_strips)):
-            others = geometry.groups * ceil_div(geometry.in_blocks, chunk) * strips.splits
-            for parts in sorted({min(ceil_div(rounds * machine.threads, others), bands.count) for rounds in (1, 4, 8)}):
-                yield Share(geometry, bands, strips, chunk, parts)
+        wanted = [rounds * machine.threads for rounds in (1, 4, 8)]
+        for chunk in _thinned(even_sizes(geometry.in_blocks)):
+            chunks = geometry.groups * ceil_div(geometry.in_blocks, chunk)
+            for strips in _thinned(Strips.for_tasks(geometry.outputs, chunks, machine)):
+                for parts in sorted({min(ceil_div(tasks, chunks * strips.splits), bands.count) for tasks in wanted}):
+                    yield Share(geometry, bands, strips, chunk, parts)
 
     @property
     def chunks(self) -> int:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..access import Task
 from ..bands import Band, Bands, Sheet, Span
@@ -41,25 +42,25 @@ class Mosaic:
         plain = all(axis.stride == axis.dilation == 1 for axis in geometry.window) and down.kernel == across.kernel
         return [Mosaic(geometry, m) for m in TILE_SIZES.get(down.kernel, ()) if plain and not geometry.lanewise]
 
-    @property
+    @cached_property
     def r(self) -> int:
         return self.geometry.window.down.kernel
 
-    @property
+    @cached_property
     def side(self) -> int:
         return self.m + self.r - 1
 
-    @property
+    @cached_property
     def points(self) -> int:
         return self.side**2
 
-    @property
+    @cached_property
     def source(self) -> Window:
         """From tile to tile over the source."""
         m = self.m
         return Window(*(Axis(0, ceil_div(a.results, m), self.side, m, -a.lowest) for a in self.geometry.window))
 
-    @property
+    @cached_property
     def results(self) -> Window:
         """From tile to tile over the results."""
         return Window(*(Axis(0, axis.outputs, self.m, self.m) for axis in self.source))

@@ -64,7 +64,7 @@ class WinogradTiling:
     def options(geometry: Geometry, machine: Machine) -> Iterator[WinogradTiling]:
         for mosaic in Mosaic.options(geometry):
             for bands in mosaic.bands():
-                for strips in Strips.options(geometry.outputs, machine.target):
+                for strips in Strips.for_tasks(geometry.outputs, bands.count * geometry.groups, machine):
                     yield WinogradTiling(mosaic, bands, strips)
 
     @property
