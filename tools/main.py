@@ -11,17 +11,17 @@ from contextlib import nullcontext, redirect_stdout
 
 from .arguments import main_parser, train_parser
 
-_FOR_ONE_PROCESS = ("bench", "time")
+_FOR_MANY_RANKS = ("run", "scale", "test", "train")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `demitasse` with these arguments, or the process's, and return its exit status."""
-    return _run(main_parser().parse_args(argv))
+    return _run(main_parser().parse_args(sys.argv[1:] if argv is None else argv))
 
 
 def train(argv: Sequence[str] | None = None) -> int:
     """Run `train` with these arguments, or the process's, and return its exit status."""
-    return _run(train_parser().parse_args(argv))
+    return _run(train_parser().parse_args(sys.argv[1:] if argv is None else argv))
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -31,8 +31,11 @@ def _run(args: argparse.Namespace) -> int:
     world = World()
     try:
         world = join()
-        if world.ranks > 1 and args.command in _FOR_ONE_PROCESS:
-            raise SharedError(f"{args.command} measures one process", fix="leave out mpirun, or use: demitasse scale")
+        if world.ranks > 1 and args.command not in _FOR_MANY_RANKS:
+            if args.command in ("bench", "time"):
+                fix = "leave out mpirun, or use: demitasse scale"
+                raise SharedError(f"{args.command} measures one process", fix=fix)
+            raise SharedError("this command runs in one process", fix="leave out mpirun")
         if args.threads:
             from ..kernels.team import set_threads
 
