@@ -14,14 +14,14 @@ from typing import Any
 from llvmlite import ir
 
 from . import functions
-from .dsl import F32, F64, I8, I32, I64, POINTER, Code, Index, Int, Pointer, Variable, Vec, least, vector
+from .dsl import F32, F64, I32, I64, POINTER, Code, Index, Int, Pointer, Variable, Vec, least, vector
 from .expr import Expr
+from .formats import FORMATS
 from .layout import BLOCK, Dims, round_up
 from .random import scramble
 from .target import Target
-from .tensor import BYTE, DOUBLE, FLOAT, WORD, Tensor
+from .tensor import Tensor
 
-_ELEMENTS = {FLOAT: F32, DOUBLE: F64, BYTE: I8, WORD: I32}
 _SIGN = 1 << 31  # flipped, so that signed comparisons order draws as unsigned numbers
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -32,8 +32,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "greater": operator.gt,
     "greater_equal": operator.ge,
     "equal": Vec.equals,
-    "logical_and": operator.and_,
-    "where": Int.pick,
+    "logical_and": lambda a, b: _truth(a) & _truth(b),
+    "where": lambda condition, yes, no: _truth(condition).pick(yes, no),
+    "fraction": lambda draw: ((draw ^ _SIGN) >> 8).to_float() * 2.0**-24,
     "positive": lambda x: x,
     "float64": lambda x: x.resized(F64),
     "sqrt": Vec.sqrt,
@@ -44,6 +45,15 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def _truth(value: Vec | Int) -> Int:
+    return value.nonzero() if isinstance(value, Vec) else value
+
+
+def _number(value: Any) -> Any:
+    """A truth as 0 or 1; anything else as it is."""
+    return value.pick(value.k.constant(1.0), 0.0) if value.element == ir.IntType(1) else value
+
+
 class Task(Code):
     """The function `(addresses of the tensors, task index, scratch memory)` of a kernel."""
 
@@ -52,7 +62,7 @@ class Task(Code):
         addresses, index, scratch = self.function.args
         table = Pointer(self, addresses, I64)
         self.index, self._scratch, self.scratch_size = Int(self, index), Pointer(self, scratch), 0
-        self.base = {tensor: (table + i).pointer(_ELEMENTS[tensor.dtype]) for i, tensor in enumerate(tensors)}
+        self.base = {tensor: (table + i).pointer(FORMATS[tensor.dtype].element) for i, tensor in enumerate(tensors)}
 
     def scratch(self, floats: int) -> Pointer:
         """Memory of this thread's own, with undefined contents."""
@@ -86,13 +96,19 @@ class _Block:
     def evaluate(self, node: Expr, n: Index, pixel: Index, known: dict[Expr, Any]) -> Any:
         if node not in known:
             if node.args:
-                args = [self.evaluate(arg, n, pixel, known) for arg in node.args]
-                if any(arg.element == F64 for arg in args):
-                    args = [arg.resized(F64) if isinstance(arg, Vec) else arg for arg in args]
-                known[node] = _OPERATIONS[node.op](*args)
+                known[node] = self._apply(node, [self.evaluate(arg, n, pixel, known) for arg in node.args])
             else:
                 known[node] = self._leaf(node, n, pixel)
         return known[node]
+
+    def _apply(self, node: Expr, args: list[Any]) -> Any:
+        conditions = {"where": 1, "logical_and": 2}.get(node.op, 0)
+        args[conditions:] = map(_number, args[conditions:])
+        if node.op == "cast":
+            return FORMATS[node.data].decode(FORMATS[node.data].encode(args[0]))
+        if any(arg.element == F64 for arg in args):
+            args = [arg.resized(F64) if isinstance(arg, Vec) else arg for arg in args]
+        return _OPERATIONS[node.op](*args)
 
     def _leaf(self, node: Expr, n: Index, pixel: Index) -> Vec | Int:
         k = self.k
@@ -124,25 +140,21 @@ class _Block:
 
     def _load(self, tensor: Tensor, n: Index, pixel: Index) -> Vec:
         start = self.k.address(tensor, n, self.block, pixel)
-        if tensor.dtype == BYTE:
-            return start.integer(BLOCK).resized(I32).to_float()
         scattered = tensor.plain and (tensor.dims.pixels > 1 or tensor.dims.c % BLOCK)
-        value = start.scalar().spread() if scattered or tensor.dims.c == 1 else start.load()
+        value: Any = start.stored().spread() if scattered or tensor.dims.c == 1 else start.stored(BLOCK)
         if scattered:
             for lane, address in enumerate(self._lanes(tensor, start)[1:], 1):
-                value = value.with_lane(lane, address.scalar())
-        return value
+                value = value.with_lane(lane, address.stored())
+        return FORMATS[tensor.dtype].decode(value)
 
     def store(self, tensor: Tensor, n: Index, pixel: Index, value: Vec) -> None:
-        start = self.k.address(tensor, n, self.block, pixel)
-        if tensor.dtype == BYTE:
-            start.store(self.masked(value).to_int().resized(I8))
-        elif tensor.plain:
-            value = value.resized(start.element)
+        start, encode = self.k.address(tensor, n, self.block, pixel), FORMATS[tensor.dtype].encode
+        if tensor.plain:
+            value = encode(_number(value))
             for lane, address in reversed(list(enumerate(self._lanes(tensor, start)))):
                 address.store(value.lane(lane))  # backwards, so that the last channel's own lane lands last
         else:
-            start.store(self.masked(value.resized(start.element)))
+            start.store(encode(self.masked(_number(value))))
 
     def masked(self, value: Vec, fill: float = 0.0) -> Vec:
         """`value` with `fill` in its unused lanes."""
@@ -155,7 +167,7 @@ def reader(k: Task, source: Expr, block: Index, unused: float = 0.0) -> Callable
     clean = source.op == "load" and not source.data.plain and source.dims.c > 1 and unused == 0
 
     def read(n: Index, pixel: Index) -> Vec:
-        value: Vec = here.evaluate(source, n, pixel, dict(here.invariant)).resized(F32)
+        value: Vec = _number(here.evaluate(source, n, pixel, dict(here.invariant))).resized(F32)
         return value if clean else here.masked(value, unused)
 
     return read
@@ -179,16 +191,17 @@ class Writer:
         """Gives `put(image, pixel, *results)`."""
         here = _Block(self.k, self.dims, block, self.formulas)
         results = {node for formula in self.formulas for node in formula.nodes() if node.op == "result"}
-        totals = {tensor: Variable(self.k.constant(0.0).resized(_ELEMENTS[tensor.dtype])) for tensor in self.sums}
+        totals = {tensor: Variable(self.k.constant(0.0).resized(FORMATS[tensor.dtype].element)) for tensor in self.sums}
 
         def put(n: Index, pixel: Index, *computed: Vec) -> None:
             known = here.invariant | {node: computed[node.data] for node in results}
             for formula in self.formulas:
                 here.evaluate(formula, n, pixel, known)
             for tensor, formula in self.stores.items():
-                here.store(tensor, n, pixel, known[formula])
+                rounds_twice = formula.op == "cast" and formula.data == tensor.dtype
+                here.store(tensor, n, pixel, known[formula.args[0] if rounds_twice else formula])
             for tensor, formula in self.sums.items():
-                totals[tensor].value += known[formula]
+                totals[tensor].value += _number(known[formula])
 
         yield put
         for tensor, total in totals.items():

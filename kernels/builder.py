@@ -97,11 +97,11 @@ class Builder:
         self._written[tensor] = max(self._written.get(other, -1) for other in of)
         return load(tensor)
 
-    def store(self, x: Expr, dtype: np.dtype[Any] = FLOAT) -> Tensor:
+    def store(self, x: Expr, dtype: np.dtype[Any] | None = None) -> Tensor:
         """Put `x` in memory, where every later use finds it."""
         resolved = self._resolve(x, {})
         if resolved.op != "load":
-            tensor = self.tensor(x.dims, dtype)
+            tensor = self.tensor(x.dims, x.dtype if dtype is None else dtype)
             if not self._finishes(resolved) and x.varies and _is_cheap(resolved, tensors=2):
                 self._recomputable[x] = _streamed(resolved)
             asking, self.owner = self.owner, self._authors.get(x, self.owner)
@@ -236,7 +236,7 @@ class Builder:
 
 
 def _streamed(x: Expr) -> list[Tensor]:
-    return [tensor for tensor in x.tensors if tensor.dims == x.dims and tensor.dtype == FLOAT and x.varies]
+    return [tensor for tensor in x.tensors if tensor.dims == x.dims and tensor.dtype.itemsize > 1 and x.varies]
 
 
 def _is_cheap(x: Expr, *, tensors: int) -> bool:

@@ -15,7 +15,8 @@ from llvmlite import ir
 from .layout import BLOCK
 from .target import X86, Target
 
-F32, F64, I8, I32, I64 = ir.FloatType(), ir.DoubleType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
+F32, F64 = ir.FloatType(), ir.DoubleType()
+I8, I16, I32, I64 = map(ir.IntType, (8, 16, 32, 64))
 POINTER, VOID = ir.PointerType(), ir.VoidType()
 
 
@@ -129,8 +130,8 @@ class Int(Value):
     def resized(self, element: ir.Type) -> Int:
         return Int(self.k, self._convert("zext" if element.width > self.element.width else "trunc", element))
 
-    def to_float(self) -> Vec:
-        return Vec(self.k, self._convert("sitofp", F32))
+    def to_float(self, element: ir.Type = F32) -> Vec:
+        return Vec(self.k, self._convert("sitofp", element))
 
     def float_bits(self) -> Vec:
         return Vec(self.k, self._convert("bitcast", F32))
@@ -162,6 +163,10 @@ class Vec(Value):
 
     def equals(self, other: Vec | float) -> Int:
         return self._compare("==", other)
+
+    def nonzero(self) -> Int:
+        """True for NaN too."""
+        return Int(self.k, self.k.builder.fcmp_unordered("!=", self.ir, self.like(0.0).ir))
 
     def _compare(self, relation: str, other: Vec | float) -> Int:
         return Int(self.k, self.k.builder.fcmp_ordered(relation, self.ir, self.like(other).ir))
@@ -250,6 +255,12 @@ class Pointer:
 
     def integer(self, width: int | None = None) -> Int:
         return Int(self.k, self._load(vector(self.element, width) if width else self.element))
+
+    def stored(self, width: int | None = None) -> Vec | Int:
+        """Floats or integers, whichever lie here."""
+        if isinstance(self.element, ir.IntType):
+            return self.integer(width)
+        return self.load(width) if width else self.scalar()
 
     def pointer(self, element: ir.Type = F32) -> Pointer:
         """The address stored here."""

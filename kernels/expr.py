@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .layout import Array, Dims
-from .tensor import Tensor
+from .tensor import DOUBLE, FLOAT, INT, Tensor
 
 
 class Expr:
@@ -111,6 +112,11 @@ class Expr:
         """Whether it has more than one value for a channel."""
         return self.dims.n * self.dims.pixels > 1
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type in which it is stored."""
+        return self.data.dtype if self.op == "load" else self.data if self.op == "cast" else FLOAT
+
     @cached_property
     def tensors(self) -> list[Tensor]:
         """What the formula reads."""
@@ -188,6 +194,15 @@ def double(x: Expr) -> Expr:
     return Expr("float64", x)
 
 
+def cast(x: Expr, dtype: DTypeLike) -> Expr:
+    """`x` rounded to a type, in which it is also stored. A bool counts as 0 or 1, and an int32 as a float64.
+
+    Floats round to the nearest. Integers round towards zero and stop at the ends of their range; NaN gives 0.
+    """
+    dtype = np.dtype(dtype)
+    return x if x.op in ("cast", "load") and x.dtype == dtype else Expr("cast", x, data=dtype)
+
+
 def load(tensor: Tensor) -> Expr:
     return Expr("load", data=tensor, dims=tensor.dims)
 
@@ -215,6 +230,11 @@ def survives(key: Tensor, dims: Dims, threshold: int) -> Expr:
     return Expr("greater_equal", Expr("draw", data=key, dims=dims), Expr("word", data=threshold))
 
 
+def uniform(key: Tensor, dims: Dims) -> Expr:
+    """Each element's draw, as `random.fractions` gives it."""
+    return Expr("fraction", Expr("draw", data=key, dims=dims))
+
+
 class _Given:
     """An array, told apart by identity."""
 
@@ -232,9 +252,19 @@ def evaluate(formula: Expr) -> Array:
     values: dict[Expr, Any] = {}
     with np.errstate(all="ignore"):  # where() computes both of its sides
         for node in formula.nodes():
-            if node.args:
+            if node.op == "cast":
+                values[node] = rounded(values[node.args[0]], node.data)
+            elif node.args:
                 function: Callable[..., Any] = getattr(np, node.op)
                 values[node] = function(*(values[arg] for arg in node.args))
             else:
                 values[node] = node.data.array if node.op == "given" else node.data
     return np.asarray(values[formula])
+
+
+def rounded(array: Array, dtype: np.dtype[Any]) -> Array:
+    """What `cast` computes, with NumPy."""
+    if dtype == INT:
+        return np.nan_to_num(np.asarray(array, DOUBLE)).clip(-(2**31), 2**31 - 1).astype(INT).astype(DOUBLE)
+    with np.errstate(all="ignore"):
+        return np.asarray(array, FLOAT).astype(dtype).astype(FLOAT)

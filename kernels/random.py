@@ -57,3 +57,8 @@ def draws(key: Key, shape: Shape) -> Array:
     index = np.arange(prod(shape), dtype=np.uint32) + first
     words: Array = scramble(index, low, high)
     return words.reshape(shape)
+
+
+def fractions(key: Key, shape: Shape) -> Array:
+    """The draws' upper 24 bits, as float32 in [0, 1)."""
+    return np.asarray((draws(key, shape) >> 8) * 2.0**-24, np.float32)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from .layout import BLOCK, Array, Blocked, Dims, Layout, Shape
 
 FLOAT, DOUBLE, BYTE, WORD = (np.dtype(t) for t in (np.float32, np.float64, np.uint8, np.uint32))
+HALF, BFLOAT, INT, BOOL = (np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.int32, np.bool_))
 
 
 @dataclass(eq=False)
@@ -73,7 +75,7 @@ class Tensor:
         """The memory as [N][C/16][H][W][16], or as NCHW if plain."""
         flat, shape = self._flat, self.layout(self.dims).stored
         strides = [self.image_stride * flat.itemsize, *flat[: self.image_size].reshape(shape[1:]).strides]
-        return np.lib.stride_tricks.as_strided(flat, shape, strides)
+        return np.ndarray(shape, self.dtype, flat.view(BYTE), strides=strides)
 
     @property
     def _flat(self) -> Array:

@@ -19,7 +19,7 @@ def add_machine(parser: argparse.ArgumentParser) -> None:
 
 
 class _NoGpu(argparse.Action):
-    def __call__(self, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, *_: object) -> None:
         print("note: --gpu has no effect: every layer runs on the CPU", file=sys.stderr)
 
 
