@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property
@@ -29,6 +30,7 @@ class Expr:
     __array_ufunc__ = None  # so that `numpy_scalar * expr` reaches __rmul__
     _known: ClassVar[WeakValueDictionary[Hashable, Expr]] = WeakValueDictionary()
     _lock = threading.Lock()
+    os.register_at_fork(after_in_child=lambda: setattr(Expr, "_lock", threading.Lock()))  # its holder may be gone
 
     def __new__(cls, op: str, *operands: Operand, data: Hashable = None, dims: Dims | None = None) -> Expr:
         args = tuple(map(as_expr, operands))

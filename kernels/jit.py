@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+import os
 import threading
 from collections.abc import Callable
 from functools import cache as memoise
@@ -27,6 +28,8 @@ class Function(NamedTuple):
 
 _loaded: dict[str, Function] = {}
 _lock = threading.Lock()
+# A child forked while another thread compiles would inherit a half-changed LLVM, and a lock that nobody releases.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def function(signature: str, generate: Generator, target: Target) -> Function:

@@ -61,6 +61,8 @@ class Call:
     stores: dict[Tensor, Expr] = field(default_factory=dict)
     sums: dict[Tensor, Expr] = field(default_factory=dict)
     """Sums over images and pixels, one image of the tensor for each piece."""
+    frees: list[Tensor] = field(default_factory=list)
+    """What is dead after this call, by the memory plan."""
 
     @property
     def writes(self) -> list[Tensor]:

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from ..proto.errors import DemitasseError
-from . import jit, runtime
+from . import checked, jit, runtime
 from .kernel import Call, Machine
-from .layout import aligned_zeros, round_up
+from .layout import Array, aligned_zeros, round_up
 from .runtime import LINE, Shared
 from .target import for_host
 
@@ -77,16 +77,25 @@ class Segment:
 
     def __init__(self, calls: Sequence[Call], machine: Machine) -> None:
         self.calls, self.threads = calls, machine.threads  # the calls keep their tensors' memory alive
-        functions = [jit.function(call.signature(), call.module, machine.target) for call in calls]
-        self.scratch = max(function.scratch for function in functions)
+        self._functions = functions = [jit.function(call.signature(), call.module, machine.target) for call in calls]
+        self._scratch = max(function.scratch for function in functions)
         self._arguments = [np.array([tensor.address for tensor in call.arguments], np.int64) for call in calls]
         rows = zip(functions, self._arguments, calls, strict=True)
         self._table = np.array([(f.address, args.ctypes.data, call.kernel.tasks) for f, args, call in rows], np.int64)
         self._counters = aligned_zeros(len(calls) * (self.threads + 1) * LINE, np.int64)
-        self.header = [self._table.ctypes.data, len(calls), self._counters.ctypes.data, self.threads]
+        self._header = [self._table.ctypes.data, len(calls), self._counters.ctypes.data, self.threads]
+        self._checked = checked.enabled()
 
     def __call__(self) -> None:
-        _team().run(self)
+        if not self._checked:
+            return _team().run(self._header, self._scratch)
+        for index, (call, function) in enumerate(zip(self.calls, self._functions, strict=True)):
+            scratch = checked.Guarded(self.threads * function.scratch * 4)
+            with checked.isolated(call) as self._arguments[index][:]:
+                header = [self._table[index].ctypes.data, 1, *self._header[2:]]
+                _team().run(header, function.scratch, scratch.bytes)
+            assert scratch.intact, f"{call.kernel.title} wrote before its scratch memory"
+        return None
 
 
 class _Team:
@@ -97,27 +106,31 @@ class _Team:
         self.shared = (ctypes.c_int64 * Shared.SIZE).from_address(self.memory.ctypes.data)
         self.libc.pthread_mutex_init(ctypes.byref(self.shared, Shared.MUTEX * 8), None)
         self.libc.pthread_cond_init(ctypes.byref(self.shared, Shared.CONDITION * 8), None)
-        self.scratch = aligned_zeros(0)
+        self.scratch, self.scratch_address, self.stride = aligned_zeros(0), 0, 0
         leader = jit.function("leader", runtime.leader, for_host(""))
         self.lead = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(leader.address)
 
-    def run(self, segment: Segment) -> None:
+    def run(self, header: list[int], floats: int, scratch: Array | None = None) -> None:
+        """`header` is the first words of `Shared`. Each thread gets `floats` of the team's scratch, or of this."""
         with self.lock:
-            if segment.threads > self.size or segment.scratch > self.shared[Shared.SCRATCH_STRIDE]:
-                self._grow(segment)
-            self.memory[: len(segment.header)] = segment.header
+            if header[Shared.THREADS] > self.size:
+                self._hire(header[Shared.THREADS])
+            if scratch is None:
+                self.stride = floats = max(self.stride, round_up(floats, 1024))
+                if self.scratch.size < floats * self.size:
+                    self.scratch = aligned_zeros(floats * self.size)
+                    self.scratch_address = self.scratch.ctypes.data
+            address = self.scratch_address if scratch is None else scratch.ctypes.data
+            self.shared[: Shared.OPEN] = [*header, address, floats]
             self.lead(self.shared)
 
-    def _grow(self, segment: Segment) -> None:
-        while self.size < segment.threads:
-            serve = ctypes.c_void_p(jit.function("worker", runtime.worker, for_host("")).address)
+    def _hire(self, threads: int) -> None:
+        serve = ctypes.c_void_p(jit.function("worker", runtime.worker, for_host("")).address)
+        while self.size < threads:
             if error := self.libc.pthread_create(ctypes.byref(ctypes.c_void_p()), None, serve, self.shared):
-                cause = f"cannot start thread {self.size + 1} of {segment.threads}: {os.strerror(error)}"
+                cause = f"cannot start thread {self.size + 1} of {threads}: {os.strerror(error)}"
                 raise DemitasseError(cause, fix="ask for fewer with --threads or DEMITASSE_THREADS")
             self.size += 1
-        stride = max(round_up(segment.scratch, 1024), self.shared[Shared.SCRATCH_STRIDE])
-        self.scratch = aligned_zeros(stride * self.size)
-        self.shared[Shared.SCRATCH], self.shared[Shared.SCRATCH_STRIDE] = self.scratch.ctypes.data, stride
 
 
 _team = cache(_Team)
