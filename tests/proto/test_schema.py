@@ -54,6 +54,11 @@ def test_schema_matches_caffes(shared):
     messages = pb.DESCRIPTOR.message_types_by_name.values()
     enums = [pb.Phase.DESCRIPTOR, *(enum for message in messages for enum in message.enum_types)]
     ours = {(caffe_name(m), *describe(field)) for m in messages for field in m.fields if field.number < 10000}
-    ours |= {(caffe_name(e), value.name, str(value.number), "enum", "", "", "") for e in enums for value in e.values}
+    ours |= {
+        (caffe_name(e), value.name, str(value.number), "enum", "", "", "")
+        for e in enums
+        for value in e.values
+        if value.number < 10000
+    }
     owners = {row[0] for row in theirs}
     assert {row for row in ours if row[0] in owners} == theirs
