@@ -10,10 +10,11 @@ from ..kernels.builder import Builder
 from ..kernels.expr import Expr, Operand
 from ..kernels.layout import Array, Layout, Shape
 from ..kernels.random import Key
-from ..proto import DemitasseError, locate, notice
+from ..proto import DemitasseError, did_you_mean, locate, notice
 from ..proto import caffe_pb2 as pb
 from .blob import Blob
 from .declarations import Attribute, Fusion, Port, match_ports, notice_unused
+from .dtypes import ANY, FLOATS, NUMBERS, DType, Signature
 
 
 @dataclass
@@ -62,6 +63,14 @@ class Node:
     """The first top counts towards the net's loss by default, and need not be named."""
     without_effect: ClassVar[tuple[str, ...]] = ()
     """Settings that only choose among Caffe's ways to reach the same result."""
+    signatures: ClassVar[tuple[Signature, ...]] = ()
+    """The legal types; the first that fits counts. With none, any floats give float32, and labels may be int32."""
+    dynamic: ClassVar[bool] = False
+    """The shapes of the tops depend on the data: `reshape` gives those before the first pass, `forward` any others."""
+    pure: ClassVar[bool] = False
+    """The tops depend on the bottoms and the settings alone, so constant bottoms give constant tops."""
+    has_effects: ClassVar[bool] = False
+    """The layer must run even if nothing uses its tops."""
 
     def __init__(self, spec: pb.NodeParameter, phase: int, clock: Clock) -> None:
         self.spec, self.clock = spec, clock
@@ -87,6 +96,11 @@ class Node:
         members = (member for base in reversed(cls.__mro__) for member in vars(base).items())
         return {name: member for name, member in members if isinstance(member, Attribute)}
 
+    @classmethod
+    def legal_types(cls) -> tuple[Signature, ...]:
+        bottoms = tuple(FLOATS if port.differentiable else NUMBERS for port in cls.bottoms)
+        return cls.signatures or (Signature(bottoms, (DType.FLOAT32,)),)
+
     @property
     def training(self) -> bool:
         return self.phase == pb.TRAIN
@@ -103,6 +117,27 @@ class Node:
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         """Check the shapes of the bottoms, and return those of the tops."""
         return [bottoms[0]]
+
+    def top_types(self, bottoms: Sequence[DType]) -> list[DType]:
+        """Check the types of the bottoms, and return those of the tops. The layer's `dtype` spares indices."""
+        signature = next((each for each in self.legal_types() if each.takes(bottoms)), None)
+        if signature is None:
+            legal = dict.fromkeys(each.describe(len(bottoms), len(self.top_ports)) for each in self.legal_types())
+            raise self.error(
+                "the types of the bottoms are not supported",
+                "bottom",
+                found=", ".join(f'"{name}" is {dtype}' for name, dtype in zip(self.spec.bottom, bottoms, strict=True)),
+                expected="; ".join(legal),
+                fix="put a Cast layer before this one",
+            )
+        tops = signature.gives(len(self.top_ports))
+        if not self.spec.HasField("dtype"):
+            return tops
+        if not all(top.is_float for top in tops):
+            raise self.error(f"dtype cannot change a top of {tops[0]}", "dtype", fix="put a Cast layer after this one")
+        stored = self.read_dtype(self.spec.dtype, "dtype", FLOATS if bottoms else ANY)
+        spared = [index and not port.differentiable for index, port in enumerate(self.top_ports)]
+        return [top if keeps else stored for top, keeps in zip(tops, spared, strict=True)]
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
         """Return the tops."""
@@ -144,6 +179,14 @@ class Node:
         """An error about the shape of one bottom."""
         found = f'"{self.spec.bottom[index]}" is {shape}'
         return self.error(cause, f"bottom[{index}]", found=found, expected=expected, fix=fix)
+
+    def read_dtype(self, name: str, field: str, allowed: Sequence[DType] = ANY) -> DType:
+        """The type that a setting names."""
+        if name.lower() not in allowed:
+            guess = None if name.lower() in ANY else did_you_mean(name, allowed)
+            fix = guess and f'did you mean "{guess}"?'
+            raise self.error(f'{field} cannot be "{name}"', field, expected=f"one of {', '.join(allowed)}", fix=fix)
+        return DType(name.lower())
 
     def resolve_axis(self, axis: int, shape: Shape, field: str) -> int:
         """An axis of the first bottom, counted from the front even if the setting counts from the back."""

@@ -29,7 +29,8 @@ def choose_gradients(graph: Graph, *, force: bool) -> None:
 
 
 def _differentiable_tops(step: Step) -> list[Value]:
-    return [top for top, port in zip(step.tops, step.node.top_ports, strict=True) if port.differentiable]
+    ports = zip(step.tops, step.node.top_ports, strict=True)
+    return [top for top, port in ports if port.differentiable and top.dtype.is_float]
 
 
 def _bottoms_wanted(step: Step, learning: set[Value], force: bool) -> list[bool]:
@@ -41,7 +42,8 @@ def _bottoms_wanted(step: Step, learning: set[Value], force: bool) -> list[bool]
         if wanted and not port.differentiable:
             raise node.error(f"the {port.name} have no gradient", f"propagate_down[{index}]", fix="set it to false")
     asked = asked or [bottom in learning for bottom in step.bottoms]
-    return [port.differentiable and (wanted or force) for port, wanted in zip(node.bottom_ports, asked, strict=True)]
+    bottoms = zip(step.bottoms, node.bottom_ports, asked, strict=True)
+    return [port.differentiable and bottom.dtype.is_float and (wanted or force) for bottom, port, wanted in bottoms]
 
 
 def _parameters_wanted(step: Step, force: bool) -> list[bool]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ..kernels.layout import Shape
+from ..layers.dtypes import DType
 from ..layers.fillers import check_filler
 from ..layers.node import Node, Parameter
 
@@ -19,6 +21,7 @@ class Value:
 
     name: str
     shape: Shape = ()
+    dtype: DType = DType.FLOAT32
     loss_weight: float = 0.0
     """Only a value that no step reads has one."""
     has_gradient: bool = False
@@ -38,6 +41,24 @@ class Step:
     """Their blobs. A shared one has the shape and layout that its first user declared, which may be different."""
     wanted: list[bool] = field(default_factory=list)
     """For each input, whether a backward pass computes its gradient. If none, the step does not run."""
+    inserted: bool = False
+    """Whether this is a Split that the net's description does not have."""
+    origin: Step | None = None
+    """If a rewrite made this step, the user's own that it stands for."""
+    is_set_up: bool = False
+
+    def infer(self) -> None:
+        """Give the tops their types and shapes, from those that the bottoms have now."""
+        node, shapes = self.node, [bottom.shape for bottom in self.bottoms]
+        if not self.is_set_up:
+            for top, dtype in zip(self.tops, node.top_types([each.dtype for each in self.bottoms]), strict=True):
+                top.dtype = dtype
+            self.declared = node.setup(shapes)
+            for parameter in self.declared:
+                check_filler(node, parameter)
+            self.is_set_up = True
+        for top, shape in zip(self.tops, node.reshape(shapes), strict=True):
+            top.shape = shape
 
 
 class Graph:
@@ -54,22 +75,21 @@ class Graph:
         self.ends = [top for top in tops if top not in read]
         """The values that no step reads."""
         self.losses = [end for end in self.ends if end.loss_weight]
-        self._set_up = False
 
-    def infer_shapes(self) -> None:
-        """Give every value its shape, starting from the `shapes` of the source layers."""
-        for step in self.steps:
-            node, bottoms = step.node, [bottom.shape for bottom in step.bottoms]
-            if not self._set_up:
-                step.declared = node.setup(bottoms)
-                for parameter in step.declared:
-                    check_filler(node, parameter)
-            for top, shape in zip(step.tops, node.reshape(bottoms), strict=True):
-                top.shape = shape
-                if shape != (before := self.values[top.name][0].shape):
-                    raise node.error(
-                        f'cannot work in place on "{top.name}", whose shape would change from {before} to {shape}',
-                        "top",
-                        fix="give the top a name of its own",
-                    )
-        self._set_up = True
+    def infer_shapes(self, steps: Iterable[Step] | None = None) -> None:
+        """Give shapes and types to the tops of these steps, or of all, starting from the `shapes` of the sources."""
+        for step in self.steps if steps is None else steps:
+            step.infer()
+            for top in step.tops:
+                _check_in_place(step.node, self.values[top.name][0], top)
+
+
+def _check_in_place(node: Node, first: Value, later: Value) -> None:
+    """One blob shows all the values of a name."""
+    if later.shape != first.shape:
+        change = f"shape would change from {first.shape} to {later.shape}"
+    elif later.dtype != first.dtype and not (later.dtype.is_float and first.dtype.is_float):
+        change = f"type would change from {first.dtype} to {later.dtype}"
+    else:
+        return
+    raise node.error(f'cannot work in place on "{first.name}", whose {change}', "top", fix="give the top its own name")

@@ -94,4 +94,4 @@ def _with_splits(steps: list[Step]) -> Iterator[Step]:
             for (reader, position), copy in zip(readers[top], copies[weighted:], strict=True):
                 reader.bottoms[position] = copy
             spec = pb.NodeParameter(name=name, type="Split", bottom=[top.name], top=[copy.name for copy in copies])
-            yield Step(layer_types()["Split"](spec, step.node.phase, step.node.clock), [top], copies)
+            yield Step(layer_types()["Split"](spec, step.node.phase, step.node.clock), [top], copies, inserted=True)
