@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
+MOST_BYTES = 256 << 20
+"""Room for some fifty large nets. Beyond it, the entries that were read longest ago make way."""
 
 
 def folder() -> Path:
@@ -22,10 +24,11 @@ def _digest(key: str, contents: bytes) -> bytes:
 
 
 def read(key: str) -> bytes | None:
-    """The entry, if it is whole and this user's: loading a damaged object file would crash the process."""
+    """The entry, if it is whole and only this user can have written it: its contents will be run."""
     try:
-        with (folder() / key).open("rb") as file:
-            ours = os.fstat(file.fileno()).st_uid == os.getuid()
+        with (folder() / f"{key}.kernel").open("rb") as file:
+            status = os.fstat(file.fileno())
+            ours = status.st_uid == os.getuid() and not status.st_mode & 0o022
             digest, contents = file.read(_DIGEST_SIZE), file.read()
     except OSError:
         return None
@@ -40,6 +43,24 @@ def write(key: str, contents: bytes) -> None:
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.write(_digest(key, contents) + contents)
-            os.replace(temporary, folder() / key)
+            os.replace(temporary, folder() / f"{key}.kernel")
         finally:
             Path(temporary).unlink(missing_ok=True)
+        if key.startswith("00"):  # One write in 256.
+            prune()
+
+
+def entries() -> list[tuple[Path, os.stat_result]]:
+    """Without other files, since the folder may be one that the user keeps more in."""
+    found = []
+    for path in folder().glob("*.kernel"):
+        with suppress(OSError):
+            found.append((path, path.stat()))
+    return found
+
+
+def prune() -> None:
+    kept = 0
+    for path, status in sorted(entries(), key=lambda entry: entry[1].st_atime, reverse=True):
+        if (kept := kept + status.st_size) > MOST_BYTES:
+            path.unlink(missing_ok=True)

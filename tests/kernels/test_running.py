@@ -10,7 +10,7 @@ import pytest
 from kernel_checks import builder, computed, normal, stored
 
 from demitasse import DemitasseError
-from demitasse.kernels import jit, target, team
+from demitasse.kernels import cache, jit, target, team
 from demitasse.kernels.kernel import Call
 from demitasse.kernels.peak import peak_gflops
 
@@ -48,6 +48,25 @@ def test_a_damaged_entry_is_compiled_again(compilations, tmp_path, damage):
     (entry,) = (tmp_path / "cache").iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
     assert [compilations(), compilations()] == [1, 0]
+
+
+def test_an_entry_that_others_may_write_is_not_run(compilations, tmp_path):
+    compilations()
+    (entry,) = (tmp_path / "cache").iterdir()
+    assert entry.stat().st_mode & 0o077 == 0
+    entry.chmod(0o666)
+    assert [compilations(), compilations()] == [1, 0]
+
+
+def test_a_full_cache_drops_what_was_read_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("DEMITASSE_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_BYTES", 2500)
+    (tmp_path / "notes.txt").write_bytes(bytes(9000))
+    for age, key in enumerate(["recent", "old"]):
+        cache.write(key, bytes(1000))
+        os.utime(tmp_path / f"{key}.kernel", (1000 - age, 0))
+    cache.write("00", bytes(1000))
+    assert {path.stem for path in tmp_path.iterdir()} == {"notes", "recent", "00"}
 
 
 def test_no_cache_is_needed(compilations, tmp_path):
