@@ -24,8 +24,8 @@ lint: .venv/has-tools
 # The generator writes under the schema's installed path, which is also the name that pickle needs.
 proto: .venv/has-tools
 	$(BIN)/python -m grpc_tools.protoc -Idemitasse/proto=proto --python_out=.venv --pyi_out=.venv \
-		demitasse/proto/demitasse.proto
-	mv .venv/demitasse/proto/* proto/ && rm -r .venv/demitasse
+		$(addprefix demitasse/,$(wildcard proto/*.proto proto/*/*.proto))
+	cp -r .venv/demitasse/proto/. proto/ && rm -r .venv/demitasse
 
 $(BIN)/pip:
 	@$(PYTHON) $(NEW_ENOUGH) 2>/dev/null || { \
