@@ -59,6 +59,17 @@ class Builder:
         self._used: dict[Tensor, int] = {}
         self._settled: set[Tensor] = set()
         self._recomputable: dict[Expr, list[Tensor]] = {}
+        self._scope: Hashable = None
+        self._scopes: dict[Hashable, tuple[dict[Expr, Expr], KnownSums]] = {}
+        self._fence = 0
+        """No formula joins an op before this one."""
+
+    def enter(self, scope: Hashable) -> None:
+        """Go on with work that may be skipped apart from that of other scopes, so shares no call or result with it."""
+        if scope != self._scope:
+            self._scopes[self._scope] = self._stored, self._sums
+            self._stored, self._sums = self._scopes.get(scope) or ({}, KnownSums())
+            self._scope, self._fence = scope, len(self.ops)
 
     def run(self, kernel: Kernel) -> Expr:
         """Add a kernel, and give its result."""
@@ -102,7 +113,7 @@ class Builder:
         resolved = self._resolve(x, {})
         if resolved.op != "load":
             tensor = self.tensor(x.dims, x.dtype if dtype is None else dtype)
-            if not self._finishes(resolved) and x.varies and _is_cheap(resolved, tensors=2):
+            if self._scope is None and not self._finishes(resolved) and x.varies and _is_cheap(resolved, tensors=2):
                 self._recomputable[x] = _streamed(resolved)
             asking, self.owner = self.owner, self._authors.get(x, self.owner)
             self.write({tensor: x})
@@ -161,7 +172,8 @@ class Builder:
 
     def begin_backward(self) -> None:
         """End the forward pass. Cheap values whose operands are kept for this pass anyway will be computed again."""
-        self.backward_start = len(self.ops)
+        self.enter(None)
+        self.backward_start = self._fence = len(self.ops)
         for x, operands in self._recomputable.items():
             tensor = self._stored[x].data
             if operands and self._settled.issuperset(operands) and tensor not in self.pinned and not tensor.parent:
@@ -189,7 +201,7 @@ class Builder:
         return newest, call if whole else None
 
     def _open(self, index: int, dims: Dims) -> Call | None:
-        op = self.ops[index] if index >= (self.backward_start or 0) else None
+        op = self.ops[index] if index >= self._fence else None
         if not isinstance(op, Call) or op.kernel.dims != dims:
             return None
         nodes = {node for formula in (*op.stores.values(), *op.sums.values()) for node in formula.nodes()}

@@ -56,15 +56,20 @@ def available_cores() -> int:
     return min([cores, *cpu_quotas()])
 
 
-def cpu_quotas(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
-    """The quotas, in whole cores, of this process's cgroups and their ancestors, in either version of cgroups."""
+def cgroups(membership: Path = Path("/proc/self/cgroup")) -> set[Path]:
+    """This process's cgroups and their ancestors, as relative paths."""
     groups = {Path()}
     with suppress(OSError):
         for line in membership.read_text().splitlines():
             group = Path(line.split(":", 2)[-1].lstrip("/"))
             groups |= {group, *group.parents}
+    return groups
+
+
+def cpu_quotas(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
+    """The quotas, in whole cores, of this process's cgroups, in either version of cgroups."""
     quotas = []
-    for group in groups:
+    for group in cgroups(membership):
         for folder, names in ((root, ["cpu.max"]), (root / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"])):
             with suppress(OSError, ValueError):  # no such file, or "max"
                 quota, period = map(int, " ".join((folder / group / name).read_text() for name in names).split())
