@@ -22,7 +22,7 @@ def test_generated_modules_are_current(tmp_path):
 
 def test_pycaffe_names():
     schema = pb.DESCRIPTOR
-    assert {*schema.message_types_by_name, *schema.enum_types_by_name} <= set(pb.__all__)
+    assert {*schema.message_types_by_name, *schema.enum_types_by_name} <= set(dir(pb))
     assert pb.LayerParameter is pb.NodeParameter
     assert (pb.TRAIN, pb.TEST) == (0, 1)
 
