@@ -75,21 +75,25 @@ class Parameters:
     """Makes the blobs that a graph's layers declare, as zeros, and hands them to its steps.
 
     Given a `lender`, layers use the blobs of its layers of the same name; only the others get room in these arenas.
+    Without `allocate`, there are no arenas until `place`.
     """
 
-    def __init__(self, graph: Graph, lender: Parameters | None = None) -> None:
+    def __init__(self, graph: Graph, lender: Parameters | None = None, *, allocate: bool = True) -> None:
         self.value_mirrors: Mirrors = lender.value_mirrors if lender else Mirrors()
         self.gradient_mirrors: Mirrors = lender.gradient_mirrors if lender else Mirrors()
         self.steps: dict[str, Step] = {}
         """Those that have parameters, by layer name."""
         self.blobs: list[ParameterBlob] = []
         """Those in these arenas, each once, in the order of the net."""
+        self.loaded: set[ParameterBlob] = set()
+        """Those whose values came from a file."""
         self._first_users: list[tuple[Step, int]] = []
         self._named: dict[str, ParameterBlob] = {}
         for step in graph.steps:
             self._provide(step, lender.steps.get(step.node.name) if lender and step.declared else None)
-        size = sum(blob.size for blob in self.blobs)
-        self.place(aligned_zeros(size), aligned_zeros(size))
+        if allocate:
+            size = sum(blob.size for blob in self.blobs)
+            self.place(aligned_zeros(size), aligned_zeros(size))
 
     def place(self, values: Array, gradients: Array) -> None:
         """Live in these arenas from now on. No engine may have been built on the earlier ones."""

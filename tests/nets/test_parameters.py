@@ -148,7 +148,8 @@ def test_blobs_in_the_description_are_the_initial_values():
 def test_a_partial_match_lists_what_was_left(caplog):
     lines = X, linear("a", "x"), linear("b", "a")
     net = build(*lines, weights=write_weights(a=ones((3, 3), (3,)), other=ones((1,))))
-    assert caplog.messages == ['w.caffemodel: no weights for "b", left as initialised']
+    report = 'loaded 1 of 2 layers ("a"); skipped "other", which the net lacks; no weights for "b", left as initialised'
+    assert caplog.messages == [f"w.caffemodel: {report}"]
     assert np.array_equal(net.params["b"][0].data, build(*lines).params["b"][0].data)
 
 
