@@ -1,39 +1,90 @@
 """Train Caffe nets on CPUs. `import demitasse as caffe` gives pycaffe's interface."""
 
 import importlib
+import importlib.util
 import os
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import TYPE_CHECKING
 
-__all__ = ["TEST", "TRAIN", "DemitasseError", "Net", "SGDSolver", "get_solver", "proto"]
-
 # Each name loads on first use, so that a command can print its help without NumPy or LLVM.
-_HOMES = {
-    "DemitasseError": ".proto",
-    "Net": ".nets.net",
-    "SGDSolver": ".solvers",
-    "TEST": ".proto.caffe_pb2",
-    "TRAIN": ".proto.caffe_pb2",
-    "get_solver": ".solvers",
+_NAMES = {
+    ".api.process": "Timer has_nccl init_log layer_type_list log set_device set_mode_cpu set_mode_gpu set_multiprocess "
+    "set_solver_count set_solver_rank solver_count solver_rank",
+    ".nets.net": "Net",
+    ".nets.seeds": "set_random_seed",
+    ".proto": "DemitasseError",
+    ".proto.caffe_pb2": "TEST TRAIN",
+    ".proto.net_spec": "NetSpec params to_proto",
+    ".solvers": "SGDSolver get_solver",
 }
+_HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
+_MODULES = {
+    "_caffe": ".",
+    "classifier": ".api.classifier",
+    "coord_map": ".api.coord_map",
+    "detector": ".api.detector",
+    "draw": ".api.draw",
+    "io": ".api.io",
+    "layers": ".layers",
+    "net_spec": ".proto.net_spec",
+    "proto": ".proto",
+    "pycaffe": ".",
+}
+"""pycaffe's modules, and where ours are."""
+
+__all__ = [*_HOMES, "install_as_caffe", "io", "layers", "proto"]  # noqa: PLE0604
+
+
+class _Aliases:
+    """An import hook that finds our modules under pycaffe's names. None of them is loaded a second time."""
+
+    def __init__(self) -> None:
+        self.roots = {__name__}
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        root, _dot, rest = name.partition(".")
+        if root not in self.roots:
+            return None
+        real = importlib.util.resolve_name(_MODULES.get(rest, f".{rest}"), __name__)
+        if real == name or not importlib.util.find_spec(real):
+            return None
+        return ModuleSpec(name, self, loader_state=real)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, stand_in: ModuleType) -> None:
+        assert stand_in.__spec__
+        sys.modules[stand_in.__name__] = importlib.import_module(stand_in.__spec__.loader_state)
+
+
+_aliases = _Aliases()
+sys.meta_path.insert(0, _aliases)
+
+
+def install_as_caffe() -> None:
+    """Make `import caffe` give demitasse from now on, in this process, unless a Caffe has been imported already."""
+    if sys.modules.setdefault("caffe", sys.modules[__name__]) is sys.modules[__name__]:
+        _aliases.roots.add("caffe")
+
 
 if os.environ.get("PMI_SIZE", "1") != "1":  # A script may fail before it has a solver to end the other ranks.
     importlib.import_module(".cluster.early", __name__).end_job_on_exception()
 
 if TYPE_CHECKING:
-    from . import proto
-    from .nets.net import Net
-    from .proto import DemitasseError
-    from .proto.caffe_pb2 import TEST, TRAIN
-    from .solvers import SGDSolver, get_solver
-
-    __version__: str
+    from .nets.net import Net as Net
+    from .proto import DemitasseError as DemitasseError
+    from .proto.caffe_pb2 import TEST as TEST
+    from .proto.caffe_pb2 import TRAIN as TRAIN
 else:
 
     def __getattr__(name: str) -> object:
         if name in _HOMES:
             return getattr(importlib.import_module(_HOMES[name], __name__), name)
-        if name == "proto":
-            return importlib.import_module(".proto", __name__)
+        if name in _MODULES:
+            return importlib.import_module(_MODULES[name], __name__)
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version("demitasse")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

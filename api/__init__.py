@@ -1,0 +1,1 @@
+"""The rest of pycaffe's interface, and other formats."""

@@ -1,0 +1,102 @@
+"""pycaffe's functions that concern the whole process: devices, logging and ranks."""
+
+import logging
+import time
+
+from ..cluster import join
+from ..proto import DemitasseError, notice
+
+_LOG = logging.getLogger("demitasse")
+_LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
+
+
+def set_mode_cpu() -> None:
+    """Has no effect: it is the only mode."""
+
+
+def set_mode_gpu() -> None:
+    """Has no effect, and says so once."""
+    notice("the choice of a GPU has no effect: every layer runs on the CPU")
+
+
+def set_device(device: int) -> None:
+    """Has no effect, and says so once."""
+    set_mode_gpu()
+
+
+def layer_type_list() -> list[str]:
+    """The types of layer that nets may use."""
+    from ..layers.registry import layer_types
+
+    return sorted(layer_types())
+
+
+def init_log(level: int = 0, stderr: bool = True) -> None:
+    """Show all messages (level 0), only warnings (1), or none. Without a handler of yours, they go to stderr."""
+    _LOG.setLevel(_LEVELS[min(max(level, 0), len(_LEVELS) - 1)])
+    if not _LOG.hasHandlers():
+        _LOG.addHandler(logging.StreamHandler())
+
+
+def log(text: str) -> None:
+    """Log a message, which shows unless `init_log` has set a level above 0."""
+    if not _LOG.level:
+        init_log()
+    _LOG.info("%s", text)
+
+
+def solver_count() -> int:
+    """The number of ranks under mpirun, or else 1."""
+    return join().ranks
+
+
+def solver_rank() -> int:
+    """This process's rank under mpirun, or else 0."""
+    return join().rank
+
+
+def set_solver_count(count: int) -> None:
+    """Only checks the number, which mpirun decides."""
+    _confirm("number of solvers", count, solver_count())
+
+
+def set_solver_rank(rank: int) -> None:
+    """Only checks the rank, which mpirun decides."""
+    _confirm("solver's rank", rank, solver_rank())
+
+
+def set_multiprocess(multiprocess: bool) -> None:
+    """Has no effect: ranks are always processes."""
+
+
+def has_nccl() -> bool:
+    """Always False: solvers exchange their gradients over MPI, by themselves."""
+    return False
+
+
+def _confirm(what: str, wanted: int, actual: int) -> None:
+    if wanted != actual:
+        fix = "train with one solver in the script, and start it with: mpirun -n N demitasse run script.py"
+        raise DemitasseError(f"cannot set the {what} to {wanted}: it is {actual}", fix=fix)
+
+
+class Timer:
+    """A stopwatch."""
+
+    def __init__(self) -> None:
+        self._started: float | None = None
+        self._seconds = 0.0
+
+    def start(self) -> None:
+        if self._started is None:
+            self._started = time.perf_counter()
+
+    def stop(self) -> None:
+        if self._started is not None:
+            self._seconds, self._started = time.perf_counter() - self._started, None
+
+    @property
+    def ms(self) -> float:
+        """Milliseconds from the last start to the last stop. Reading it stops the watch."""
+        self.stop()
+        return self._seconds * 1000
