@@ -63,6 +63,8 @@ class Attribute(Generic[T]):
     at_least: float | None = None
     at_most: float | None = None
     below: float | None = None
+    above: float | None = None
+    finite: bool = True
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -96,10 +98,12 @@ class Attribute(Generic[T]):
         return cast(T, tuple(value) if repeated else value)
 
     def _broken_limit(self, number: float) -> str | None:
-        if not math.isfinite(number):
+        if self.finite and not math.isfinite(number):
             return "a finite number"
         if self.at_least is not None and number < self.at_least:
             return f"at least {self.at_least:g}"
+        if self.above is not None and number <= self.above:
+            return f"more than {self.above:g}"
         if self.at_most is not None and number > self.at_most:
             return f"at most {self.at_most:g}"
         if self.below is not None and number >= self.below:

@@ -3,9 +3,9 @@
 import functools
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..proto import DemitasseError, did_you_mean
 from ..proto import caffe_pb2 as pb
@@ -51,6 +51,18 @@ def check_types(specs: Iterable[pb.NodeParameter]) -> None:
         expected=f"one of {', '.join(sorted(known))}",
         fix=f"did you mean {', '.join(guesses)}?" if guesses else None,
     )
+
+
+def make_spec(
+    kind: str, name: str, bottoms: Sequence[str], tops: Sequence[str], settings: Mapping[str, Any]
+) -> pb.NodeParameter:
+    """A layer's description. `settings` go by the names of the class's attributes, or of the layer's own fields."""
+    attributes = layer_types()[kind].attributes()
+    fields: dict[str, Any] = {}
+    for setting, value in settings.items():
+        block, _, field = (attributes[setting].path if setting in attributes else setting).rpartition(".")
+        (fields.setdefault(block, {}) if block else fields)[field] = value
+    return pb.NodeParameter(name=name, type=kind, bottom=bottoms, top=tops, **fields)
 
 
 @functools.cache

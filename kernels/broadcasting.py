@@ -1,0 +1,62 @@
+"""Repeating and summing along any axes. Whole images, channels or pixels cost no copy; other axes cost one each.
+
+`small` and `large` are logical shapes of one rank, which differ only where `small` has 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from math import prod
+
+from .builder import Builder
+from .channels import ChannelReduction
+from .expr import Expr, broadcast, total
+from .layout import Dims, Shape
+from .moves import reshape
+from .pooling import Pool
+from .window import Axis, Window
+
+
+def repeat(p: Builder, x: Expr, small: Shape, large: Shape) -> Expr:
+    """`x`, of the shape `small`, repeated to fill `large`."""
+    for before, after in _stages(small, large):
+        x = broadcast(p.settle(reshape(p, x, before)), after)
+    return reshape(p, x, Dims.of(large))
+
+
+def reduce(p: Builder, x: Expr, large: Shape, small: Shape) -> Expr:
+    """The transpose of `repeat`: the sum of all the places that it would fill from each element."""
+    for after, before in reversed(list(_stages(small, large))):
+        x = _sum(p, reshape(p, x, before), after)
+    return reshape(p, x, Dims.of(small))
+
+
+def _stages(small: Shape, large: Shape) -> Iterator[tuple[Dims, Dims]]:
+    """Broadcasts that formulas can state, and that lead from one shape to the other."""
+    if small == large:
+        return
+    if small[2:] == large[2:] or prod(small[2:]) == 1:
+        yield Dims.of(small), Dims.of(large)
+        return
+    outer, inner = 1, prod(small)
+    for repeated, run in groupby((axis for axis, n in enumerate(large) if n > 1), key=lambda axis: small[axis] == 1):
+        extent = prod(large[axis] for axis in run)
+        if not repeated:
+            inner //= extent
+        elif outer == 1:
+            yield Dims(1, inner), Dims(extent, inner)
+        else:
+            yield Dims(outer, 1, inner), Dims(outer, extent, inner)
+        outer *= extent
+
+
+def _sum(p: Builder, x: Expr, dims: Dims) -> Expr:
+    if dims.n * dims.pixels == 1:
+        x = broadcast(p.sum(x), Dims(c=x.dims.c))
+    elif dims.pixels < x.dims.pixels:
+        window = Window(*(Axis(extent, 1, kernel=extent) for extent in x.dims[2:]))
+        x = p.run(Pool.over(p.finish(x), window, p.machine, maximum=False))
+    elif dims.n < x.dims.n:
+        x = p.settle(total(p.store(x)))
+    return p.run(ChannelReduction.over(x, p.machine)) if dims.c < x.dims.c else x

@@ -1,0 +1,1 @@
+"""Tensor operators with declared types. Caffe has none of them but Tile."""

@@ -1,0 +1,105 @@
+"""Operators that make values from their settings."""
+
+from collections.abc import Sequence
+from math import prod
+
+import ml_dtypes
+import numpy as np
+
+from ...kernels.builder import Builder, HostCall
+from ...kernels.expr import Expr, as_expr, broadcast, floor, rounded, uniform
+from ...kernels.layout import Array, Dims, Shape
+from ...kernels.random import fractions
+from ...kernels.tensor import WORD, Tensor
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute, Fusion, Port
+from ..dtypes import ANY, FLOATS, DType, Signature
+from ..node import Lowered, Node
+from ..registry import register
+
+
+class Generated(Node):
+    fusion = Fusion.ELEMENTWISE
+    tops = (Port("y", differentiable=False),)
+
+    def top_types(self, bottoms: Sequence[DType]) -> list[DType]:
+        allowed = [signature.tops[0] for signature in self.signatures]
+        self.dtype = self.read_dtype(self.spec.dtype or "float32", "dtype", allowed)
+        return [self.dtype]
+
+    def checked_shape(self, shape: pb.BlobShape, field: str) -> Shape:
+        if any(extent < 1 for extent in shape.dim):
+            raise self.error("the top is empty", field, found=f"{tuple(shape.dim)}", expected="1 or more on each axis")
+        return tuple(shape.dim)
+
+
+@register("Const")
+class Const(Generated):
+    """A constant of the layer's `dtype`: one `value` for all elements, or one for each.
+
+    Without a `shape` it is a scalar, or a vector if there are several values.
+    """
+
+    bottoms = ()
+    signatures = tuple(Signature((), (dtype,)) for dtype in DType)
+    pure = True
+    shape = Attribute[pb.BlobShape | None]("const_param.shape", optional=True)
+    value = Attribute[tuple[float, ...]]("const_param.value", required=True, finite=False)
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        field, count = "const_param.value", len(self.value)
+        if not self.dtype.is_float and (wrong := np.flatnonzero(self._values() != self.value)).size:
+            raise self.error(f"a value is no {self.dtype}", field, found=f"{self.value[wrong[0]]:.12g}")
+        if self.shape is None:
+            return [(count,) if count > 1 else ()]
+        shape = self.checked_shape(self.shape, "const_param.shape")
+        if count not in (1, prod(shape)):
+            raise self.error("wrong number of values", field, found=f"{count}", expected=f"1 or {prod(shape)}")
+        return [shape]
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        values, (shape,) = self._values(), self.reshape([])
+        return [np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
+        values, (shape,) = self._values(), self.reshape([])
+        if self.dtype is DType.INT32 and abs(values).max() > 2**24:  # The constants of kernels are float32.
+            return None
+        if len(values) == 1:
+            return Lowered([broadcast(as_expr(values[0]), Dims.of(shape))])
+        return Lowered([p.constant(values.reshape(shape))])
+
+    def _values(self) -> Array:
+        return rounded(np.array(self.value), self.dtype.numpy)
+
+
+@register("Uniform")
+class Uniform(Generated):
+    """Fresh draws from [0, 1) for each pass, in the layer's `dtype`: of the given `shape`, or of a bottom's.
+
+    Ranks draw different values. Without either shape, the top is a scalar.
+    """
+
+    bottoms = (Port("like", optional=True, differentiable=False),)
+    signatures = tuple(Signature((ANY,), (dtype,)) for dtype in FLOATS)
+    shape = Attribute[pb.BlobShape]("uniform_param.shape")
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        if bottoms and self.spec.uniform_param.HasField("shape"):
+            raise self.error("a shape and a bottom are both given", "uniform_param.shape", fix="keep one of them")
+        return [bottoms[0] if bottoms else self.checked_shape(self.shape, "uniform_param.shape")]
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        (shape,) = self.reshape([x.shape for x in inputs])
+        return [np.asarray(np.floor(fractions(self.key(prod(shape)), shape) * self._steps) / self._steps)]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        dims, words = Dims.of(self.reshape(bottoms)[0]), np.zeros(3, WORD)
+        p.add(HostCall("key", lambda: words.put(range(3), self.key(prod(dims))), reads=[]))
+        u = uniform(Tensor(Dims(), WORD, plain=True, memory=words), dims)
+        return Lowered([u if self.dtype is DType.FLOAT32 else floor(u * self._steps) * (1 / self._steps)])
+
+    @property
+    def _steps(self) -> int:
+        """Draws are multiples of one over this, which the type holds exactly: none rounds up to 1."""
+        return 2 << int(ml_dtypes.finfo(self.dtype.numpy).nmant)

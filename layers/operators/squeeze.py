@@ -1,0 +1,58 @@
+"""Taking axes of extent 1 away, and putting them back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...kernels.builder import Builder
+from ...kernels.expr import Expr
+from ...kernels.layout import Array, Dims, Shape
+from ...kernels.moves import reshape
+from ..declarations import Attribute, Port
+from ..registry import register
+from .gradient import Linear
+from .reductions import distinct_axes
+
+
+class SameValues(Linear):
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        return [inputs[0].reshape(self.reshape([inputs[0].shape])[0])]
+
+    def lower_top(self, p: Builder, x: Expr, shape: Shape) -> Expr:
+        return reshape(p, x, Dims.of(self.reshape([shape])[0]))
+
+
+@register("Squeeze")
+class Squeeze(SameValues):
+    """x without each `axis`, which must be 1; with none given, without every axis of 1. Its gradient is SqueezeGrad."""
+
+    transpose = "SqueezeGrad"
+    axis = Attribute[tuple[int, ...]]("squeeze_param.axis")
+
+    def transpose_settings(self, x: Shape) -> dict[str, Any]:
+        return {"x_shape": x or [1]}
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        (x,), axes = bottoms, distinct_axes(self, self.axis, bottoms[0], "squeeze_param.axis")
+        for axis in axes:
+            if x[axis] != 1:
+                raise self.shape_error(f"cannot squeeze axis {axis}", 0, x, f"1 along axis {axis}")
+        return [tuple(extent for axis, extent in enumerate(x) if axis not in axes) if axes else _squeezed(x)]
+
+
+@register("SqueezeGrad")
+class SqueezeGrad(SameValues):
+    """dy in the shape `x_shape`, which differs from its own only by axes of 1."""
+
+    bottoms = (Port("dy"),)
+    tops = (Port("dx"),)
+    transpose = "Squeeze"
+    x_shape = Attribute[Shape]("squeeze_grad_param.x_shape", required=True, at_least=0)
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        if _squeezed(bottoms[0]) != _squeezed(self.x_shape):
+            raise self.shape_error("dy does not fit x_shape", 0, bottoms[0], f"{self.x_shape}, but for axes of 1")
+        return [self.x_shape]
+
+
+def _squeezed(x: Shape) -> Shape:
+    return tuple(extent for extent in x if extent != 1)
