@@ -1,4 +1,4 @@
-"""Pooling and its gradient."""
+"""Pooling and its gradient, and sums over whole axes."""
 
 from __future__ import annotations
 
@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 
 from .access import Task, Writer, reader
 from .bands import Sheet, Span, streaming_bands
+from .builder import Builder
+from .channels import ChannelReduction
 from .dsl import Index, Variable, least, most
 from .elementwise import Tiled
-from .expr import Expr
+from .expr import Expr, total
 from .kernel import Machine
-from .layout import BLOCK, ceil_div
+from .layout import BLOCK, Dims, ceil_div
 from .prefetch import prefetch_results
-from .window import Window
+from .window import Axis, Window
 
 LOWEST = -(2.0**128 - 2.0**104)
 """The lowest float32, which pads a window for its maximum."""
@@ -64,7 +66,9 @@ class Pool(Tiled):
                         for r, s in _taps(k, self.window):
                             x = (corner + sheet.offset(0, r, s)).load()
                             if self.maximum:
-                                tap, better = k.integer(r * across.kernel + s).to_float().spread(), x > value.value
+                                tap = k.integer(r * across.kernel + s).to_float().spread()
+                                number = value.value.equals(value.value)  # the first NaN wins, and stays
+                                better = number ^ (number & (value.value >= x))
                                 value.value, choice.value = better.pick(x, value.value), better.pick(tap, choice.value)
                             else:
                                 value.value += x
@@ -110,3 +114,15 @@ class Unpool(Tiled):
                         tap, to = k.integer(r * across.kernel + s).to_float().spread(), corner + sheet.offset(0, r, s)
                         to.store(to.load() + (choice.equals(tap).pick(value, 0.0) if choice else value))
         sheet.drain(k, sums + sheet.offset(0, margin, across.pad), out, block, band, piece)
+
+
+def sum_to(p: Builder, x: Expr, dims: Dims) -> Expr:
+    """The sum of `x` over its images, its channels or its pixels: those of which `dims` has only one."""
+    if dims.n == dims.pixels == 1:
+        x = p.sum(x)
+    if dims.pixels < x.dims.pixels:
+        window = Window(Axis(x.dims.h, 1, x.dims.h), Axis(x.dims.w, 1, x.dims.w))
+        x = p.run(Pool.over(x, window, p.machine, maximum=False))
+    if dims.c < x.dims.c:
+        x = p.run(ChannelReduction.over(x, p.machine))
+    return total(p.store(x)) if dims.n < x.dims.n else x

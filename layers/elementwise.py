@@ -1,10 +1,15 @@
-"""The base of layers that are a formula of their bottoms, element by element."""
+"""The bases of layers that are a formula of their inputs, element by element, and formulas that several share."""
 
 from collections.abc import Sequence
+from math import prod
+
+import numpy as np
 
 from ..kernels.builder import Builder
-from ..kernels.expr import Expr, evaluate, given
-from ..kernels.layout import Array, Shape
+from ..kernels.expr import Expr, as_expr, broadcast, evaluate, exp, given, maximum, minimum, where
+from ..kernels.layout import Array, Dims, Shape
+from ..kernels.moves import reshape
+from ..kernels.pooling import sum_to
 from .declarations import Fusion
 from .node import Lowered, Node
 
@@ -13,12 +18,13 @@ class Elementwise(Node):
     """A subclass states its formula and derivatives once, and both engines use that statement."""
 
     fusion = Fusion.ELEMENTWISE
+    pure = True
 
     def formula(self, xs: Sequence[Expr]) -> Expr:
         raise NotImplementedError
 
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
-        """One for each bottom. Prefer `y` to `xs`: the next layer usually needs it anyway, so it costs no memory."""
+        """One for each input. Prefer `y` to `xs`: the next layer usually needs it anyway, so it costs no memory."""
         raise NotImplementedError
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
@@ -34,14 +40,96 @@ class Elementwise(Node):
         return [bottoms[0]]
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
-        return [evaluate(self.formula([given(x) for x in inputs]))]
+        return [_evaluated(self.formula([given(x) for x in inputs]), like=max(inputs, key=np.size))]
 
     def backward(
         self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
     ) -> list[Array | None]:
         gradients = self.gradients([given(x) for x in inputs], given(tops[0]), given(top_diffs[0]))
-        return [evaluate(gradient) for gradient in gradients]
+        return [_evaluated(gradient, like=top_diffs[0]) for gradient in gradients]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
-        y = self.formula(inputs)
-        return Lowered([y], lambda dys: self.gradients(inputs, y, p.settle(dys[0]) if inputs[1:] else dys[0]))
+        dims = max((x.dims for x in inputs), key=prod)
+        y = broadcast(self.formula(inputs), dims)
+
+        def backward(dys: Sequence[Expr]) -> list[Expr]:
+            dy = p.settle(dys[0]) if inputs[1:] else dys[0]
+            return [broadcast(gradient, dims) for gradient in self.gradients(inputs, y, dy)]
+
+        return Lowered([y], backward)
+
+
+class Broadcasting(Elementwise):
+    """Inputs smaller than the top have only a run of its axes, and repeat along the others.
+
+    Their `gradients` are stated for each element of the top, and summed here.
+    """
+
+    def small_axes(self, bottoms: Sequence[Shape]) -> range:
+        """The axes of the top that the smaller inputs have."""
+        raise NotImplementedError
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        return super().forward(self._aligned(inputs))
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        aligned, gradients = self._aligned(inputs), super().backward(self._aligned(inputs), tops, top_diffs)
+        for index, gradient in enumerate(gradients):
+            assert gradient is not None
+            if axes := tuple(np.flatnonzero(np.not_equal(aligned[index].shape, gradient.shape))):
+                gradient = np.asarray(gradient.sum(axes, np.float64), gradient.dtype)
+            gradients[index] = gradient.reshape(inputs[index].shape)
+        return gradients
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        top, (whole, small) = self.reshape(bottoms)[0], map(Dims.of, self._shapes(bottoms))
+        large, axes = whole, self.small_axes(bottoms)
+        if small.pixels not in (1, whole.pixels):  # kernels repeat all the pixels or none: take the axes for channels
+            large, small = Dims(prod(top[: axes.start]), prod(small), prod(top[axes.stop :])), Dims(c=prod(small))
+        xs = [reshape(p, x, large) if prod(x.dims) == prod(top) else p.settle(reshape(p, x, small)) for x in inputs]
+        inner = super().lower(p, xs, bottoms)
+
+        def backward(dys: Sequence[Expr]) -> list[Expr]:
+            gradients = zip(inner.backward([reshape(p, dys[0], large)]), xs, inputs, strict=True)
+            return [reshape(p, sum_to(p, dx, x.dims), own.dims) for dx, x, own in gradients if dx is not None]
+
+        return Lowered([reshape(p, inner.tops[0], whole)], backward)
+
+    def _shapes(self, bottoms: Sequence[Shape]) -> tuple[Shape, Shape]:
+        """Of the top, and of a smaller input with as many axes."""
+        top, axes = self.reshape(bottoms)[0], self.small_axes(bottoms)
+        return top, tuple(extent if axis in axes else 1 for axis, extent in enumerate(top))
+
+    def _aligned(self, inputs: Sequence[Array]) -> list[Array]:
+        top, small = self._shapes([x.shape for x in inputs[: len(self.spec.bottom)]])
+        return [x.reshape(top if x.size == prod(top) else small) for x in inputs]
+
+
+def _evaluated(formula: Expr, like: Array) -> Array:
+    """A formula of constants alone has neither the shape nor the type of its layer's arrays."""
+    return np.broadcast_to(evaluate(formula).astype(np.result_type(like, np.float32), copy=False), like.shape)
+
+
+def absolute(x: Expr) -> Expr:
+    return where(x < 0, -x, x)
+
+
+def clip(x: Expr, low: float, high: float) -> Expr:
+    return minimum(maximum(x, low), high)
+
+
+def sigmoid(x: Expr) -> Expr:
+    return 1 / (1 + exp(-x))
+
+
+def power(x: Expr, exponent: float) -> Expr:
+    """As C's pow: a negative base gives a number with a whole exponent, and NaN with any other."""
+    if exponent % 1:
+        return x**exponent
+    if exponent <= 0:
+        return 1 / power(x, -exponent) if exponent else as_expr(1)
+    if exponent % 2:
+        return x if exponent == 1 else x * power(x, exponent - 1)
+    return power(x * x, exponent / 2) if exponent <= 32 else absolute(x) ** exponent

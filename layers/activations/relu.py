@@ -1,10 +1,13 @@
-"""The rectifier."""
+"""The rectifier and its kin."""
 
 from collections.abc import Sequence
 
-from ...kernels.expr import Expr, maximum, where
+from ...kernels.expr import Expr, exp, maximum, sign, where
+from ...kernels.layout import Layout, Shape
+from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute
-from ..elementwise import Elementwise
+from ..elementwise import Broadcasting, Elementwise, absolute
+from ..node import Parameter
 from ..registry import register
 
 
@@ -21,3 +24,62 @@ class ReLU(Elementwise):
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
         positive = (y if self.negative_slope >= 0 else xs[0]) > 0
         return [where(positive, dy, dy * self.negative_slope if self.negative_slope else 0)]
+
+
+@register("PReLU")
+class PReLU(Broadcasting):
+    """y = x where x > 0, and slope * x elsewhere (He et al., 2015).
+
+    The slope is learned, for each channel or once if `channel_shared`. Without a `filler` it starts at 0.25.
+    """
+
+    filler = Attribute[pb.FillerParameter | None]("prelu_param.filler", optional=True)
+    channel_shared = Attribute[bool]("prelu_param.channel_shared")
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        self.slope_shape = () if self.channel_shared else bottoms[0][1:2]
+        return [Parameter("slope", Layout(self.slope_shape), self.filler or pb.FillerParameter(value=0.25))]
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        (x,) = bottoms
+        if len(x) < 2:
+            raise self.shape_error("the bottom has no channels", 0, x, "(N, C, ...)")
+        if self.slope_shape not in ((), x[1:2]):
+            raise self.shape_error("the bottom no longer fits the slopes", 0, x, f"{self.slope_shape[0]} channels")
+        return [x]
+
+    def small_axes(self, bottoms: Sequence[Shape]) -> range:
+        return range(1, 1 + len(self.slope_shape))
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        x, slope = xs
+        return where(x > 0, x, x * slope)
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        x, slope = xs
+        return [where(x > 0, dy, dy * slope), where(x > 0, 0, dy * x)]
+
+
+@register("ELU")
+class ELU(Elementwise):
+    """y = x where x > 0, and alpha * (exp(x) - 1) elsewhere (Clevert et al., 2016)."""
+
+    alpha = Attribute[float]("elu_param.alpha")
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        (x,) = xs
+        return where(x > 0, x, (exp(x) - 1) * self.alpha)
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        return [where((y if self.alpha >= 0 else xs[0]) > 0, dy, dy * (y + self.alpha))]
+
+
+@register("AbsVal")
+class AbsVal(Elementwise):
+    """y = |x|. The gradient at 0 is 0."""
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        return absolute(xs[0])
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        return [dy * sign(xs[0])]

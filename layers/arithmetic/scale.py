@@ -1,105 +1,143 @@
-"""Multiplication by a smaller blob."""
+"""Multiplication by a smaller blob, and addition of one."""
 
 from collections.abc import Sequence
-from math import prod
+from typing import ClassVar
 
-import numpy as np
-
-from ...kernels.builder import Builder
-from ...kernels.channels import ChannelReduction
-from ...kernels.expr import Expr, Operand
-from ...kernels.layout import Array, Dims, Layout, Shape
-from ...kernels.moves import reshape
+from ...kernels.expr import Expr, Operand, as_expr
+from ...kernels.layout import Layout, Shape
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Fusion, Port
-from ..node import Lowered, Node, Parameter
+from ..declarations import Attribute, Port
+from ..elementwise import Broadcasting
+from ..node import Parameter
 from ..registry import register
 
 
+class _Affine(Broadcasting):
+    """The operand is the second bottom if there is one, and otherwise a parameter."""
+
+    operand: ClassVar[str]
+    axis: Attribute[int]
+    num_axes: Attribute[int]
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        self.small_shape = bottoms[1] if bottoms[1:] else self._learned_shape(bottoms[0])
+        self.declared = self.parameters(Layout(self.small_shape))[len(bottoms) - 1 :]
+        return self.declared
+
+    def parameters(self, layout: Layout) -> list[Parameter]:
+        """The operand, and any others of its shape."""
+        raise NotImplementedError
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        x = bottoms[0]
+        for shape in [*bottoms[1:], *(parameter.shape for parameter in self.declared)]:
+            first = self.first_axis(x, shape)
+            if x[first : first + len(shape)] != shape:
+                cause = f"the {self.operand} does not fit the bottom"
+                raise self.shape_error(cause, 0, x, f"{shape} from axis {first} on")
+        return [x]
+
+    def first_axis(self, x: Shape, small: Shape) -> int:
+        """The axis of x that the operand's first lines up with."""
+        return self.resolve_axis(self.axis, x, f"{self.operand}_param.axis") if small else 0
+
+    def small_axes(self, bottoms: Sequence[Shape]) -> range:
+        small = bottoms[1] if bottoms[1:] else self.small_shape
+        first = self.first_axis(bottoms[0], small)
+        return range(first, first + len(small))
+
+    def learns_per_channel(self, x: Shape) -> bool:
+        return len(self.spec.bottom) == 1 and self.small_axes([x]) == range(1, 2)
+
+    def _learned_shape(self, x: Shape) -> Shape:
+        if not self.num_axes:
+            return ()
+        rest = x[self.resolve_axis(self.axis, x, f"{self.operand}_param.axis") :]
+        if self.num_axes > len(rest):
+            expected = f"{self.num_axes} axes from axis {self.axis} on"
+            raise self.shape_error("num_axes reaches past the last axis", 0, x, expected)
+        return rest if self.num_axes == -1 else rest[: self.num_axes]
+
+
 @register("Scale")
-class Scale(Node):
+class Scale(_Affine):
     """y = x * scale + bias, where scale and bias match the axes of x from `axis` on, and repeat along the others.
 
     The scale is the second bottom if there is one, and otherwise a parameter of `num_axes` axes that starts at 1.
     """
 
     bottoms = (Port("x"), Port("scale", optional=True))
-    fusion = Fusion.ELEMENTWISE
+    operand = "scale"
     axis = Attribute[int]("scale_param.axis")
     num_axes = Attribute[int]("scale_param.num_axes", at_least=-1)
     filler = Attribute[pb.FillerParameter | None]("scale_param.filler", optional=True)
     bias_term = Attribute[bool]("scale_param.bias_term")
     bias_filler = Attribute[pb.FillerParameter]("scale_param.bias_filler")
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
-        self.scale_shape = bottoms[1] if len(bottoms) > 1 else self._learned_shape(bottoms[0])
-        scale = Parameter("scale", Layout(self.scale_shape), self.filler or pb.FillerParameter(value=1))
-        bias = Parameter("bias", Layout(self.scale_shape), self.bias_filler)
-        return [scale] * (len(bottoms) == 1) + [bias] * self.bias_term
+    def parameters(self, layout: Layout) -> list[Parameter]:
+        scale = Parameter("scale", layout, self.filler or pb.FillerParameter(value=1))
+        return [scale] + [Parameter("bias", layout, self.bias_filler)] * self.bias_term
 
-    def _learned_shape(self, x: Shape) -> Shape:
-        if not self.num_axes:
-            return ()
-        rest = x[self.resolve_axis(self.axis, x, "scale_param.axis") :]
-        if self.num_axes > len(rest):
-            expected = f"{self.num_axes} axes from axis {self.axis} on"
-            raise self.shape_error("num_axes reaches past the last axis", 0, x, expected)
-        return rest if self.num_axes == -1 else rest[: self.num_axes]
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        x, scale, *bias = xs
+        return sum(bias, x * scale)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
-        x = bottoms[0]
-        for shape in [*bottoms[1:], *[self.scale_shape] * (len(bottoms) == 1 or self.bias_term)]:
-            first = self.first_axis(x, shape)
-            if x[first : first + len(shape)] != shape:
-                raise self.shape_error("the scale does not fit the bottom", 0, x, f"{shape} from axis {first} on")
-        return [x]
-
-    def first_axis(self, x: Shape, scale: Shape) -> int:
-        """The axis of x that the scale's first lines up with."""
-        return self.resolve_axis(self.axis, x, "scale_param.axis") if scale else 0
-
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
-        x, scale, *bias = inputs
-        y = x * self._aligned(scale, x)
-        return [y + self._aligned(bias[0], x) if bias else y]
-
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
-        (x, scale, *bias), (dy,) = inputs, top_diffs
-        return [dy * self._aligned(scale, x), self._summed(dy * x, scale), *(self._summed(dy, b) for b in bias)]
-
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
-        """With the axes of the scale seen as the channels."""
-        shape, small = bottoms[0], bottoms[1] if bottoms[1:] else self.scale_shape
-        first, count, whole = self.first_axis(shape, small), prod(small), inputs[0].dims
-        dims = Dims(prod(shape[:first]), count, prod(shape[first + len(small) :]))
-        dims = whole if count == 1 or dims[:2] == whole[:2] else dims
-        x = reshape(p, inputs[0], dims)
-        scale, *bias = (reshape(p, each, Dims(c=count)) for each in inputs[1:])
-
-        def summed(large: Expr, like: Expr) -> Expr:
-            sums = p.sum(large)
-            if sums.dims.c != count:  # one scale for all channels
-                sums = p.run(ChannelReduction.over(sums, p.machine))
-            return reshape(p, sums, like.dims)
-
-        def backward(dys: Sequence[Expr]) -> list[Expr]:
-            dy = p.settle(reshape(p, dys[0], dims))
-            parameters = map(summed, [dy * x, dy], inputs[1:])
-            return [reshape(p, dy * scale, whole), *parameters]
-
-        return Lowered([reshape(p, sum(bias, x * scale), whole)], backward)
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        x, scale, *bias = xs
+        return [dy * scale, dy * x, *(dy for _ in bias)]
 
     def channel_affine(self, parameters: Sequence[Expr], x: Shape) -> tuple[Expr, Operand] | None:
-        if len(self.spec.bottom) > 1 or self.scale_shape != x[1:2] or self.first_axis(x, self.scale_shape) != 1:
-            return None
-        return parameters[0], parameters[1] if self.bias_term else 0
+        return (parameters[0], parameters[1] if self.bias_term else 0) if self.learns_per_channel(x) else None
 
-    def _aligned(self, small: Array, x: Array) -> Array:
-        return small.reshape(small.shape + (1,) * (x.ndim - small.ndim - self.first_axis(x.shape, small.shape)))
 
-    def _summed(self, large: Array, like: Array) -> Array:
-        first = self.first_axis(large.shape, like.shape)
-        others = (*range(first), *range(first + like.ndim, large.ndim))
-        return np.asarray(large.sum(others, np.float64), large.dtype)
+@register("Bias")
+class Bias(_Affine):
+    """y = x + bias, where the bias matches the axes of x from `axis` on, and repeats along the others.
+
+    The bias is the second bottom if there is one, and otherwise a parameter of `num_axes` axes.
+    """
+
+    bottoms = (Port("x"), Port("bias", optional=True))
+    operand = "bias"
+    axis = Attribute[int]("bias_param.axis")
+    num_axes = Attribute[int]("bias_param.num_axes", at_least=-1)
+    filler = Attribute[pb.FillerParameter]("bias_param.filler")
+
+    def parameters(self, layout: Layout) -> list[Parameter]:
+        return [Parameter("bias", layout, self.filler)]
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        return xs[0] + xs[1]
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        return [dy, dy]
+
+    def channel_affine(self, parameters: Sequence[Expr], x: Shape) -> tuple[Expr, Operand] | None:
+        return (as_expr(1), parameters[0]) if self.learns_per_channel(x) else None
+
+
+@register("Axpy")
+class Axpy(Broadcasting):
+    """a * x + y, where a has one value for each channel of each image: (N, C) or (N, C, 1, 1). From SENet's Caffe."""
+
+    bottoms = (Port("a"), Port("x"), Port("y"))
+    tops = (Port("z"),)
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        a, x, y = bottoms
+        if y != x:
+            raise self.shape_error("bottom shapes differ", 2, y, f'{x}, like "{self.spec.bottom[1]}"')
+        if a[:2] != x[:2] or set(a[2:]) - {1}:
+            raise self.shape_error("the scale does not fit", 0, a, f"{x[:2]}, perhaps followed by axes of 1")
+        return [x]
+
+    def small_axes(self, bottoms: Sequence[Shape]) -> range:
+        return range(2)
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        a, x, y = xs
+        return x * a + y
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        a, x, _ = xs
+        return [dy * x, dy * a, dy]

@@ -1,16 +1,16 @@
-"""Joining blobs end to end."""
+"""Joining blobs end to end, and cutting one apart. Each is the other's gradient."""
 
 from collections.abc import Sequence
-from itertools import accumulate
-from math import prod
+from itertools import pairwise
 
 import numpy as np
 
 from ...kernels import moves
 from ...kernels.builder import Builder
 from ...kernels.expr import Expr
-from ...kernels.layout import Array, Dims, Shape
+from ...kernels.layout import Array, Shape
 from ..declarations import Attribute, Port
+from ..dtypes import MOVES
 from ..node import Lowered, Node
 from ..registry import register
 
@@ -20,15 +20,13 @@ class Concat(Node):
     """The bottoms, one after another along `axis`. They must agree on every other axis."""
 
     bottoms = (Port("x", repeated=True),)
+    signatures = MOVES
+    pure = True
     axis = Attribute[int]("concat_param.axis")
     concat_dim = Attribute[int | None]("concat_param.concat_dim", optional=True)
 
     def joined_axis(self, x: Shape) -> int:
-        if self.concat_dim is None:
-            return self.resolve_axis(self.axis, x, "concat_param.axis")
-        if self.spec.concat_param.HasField("axis"):
-            raise self.error("axis and concat_dim are both given", "concat_param.concat_dim", fix="keep only axis")
-        return self.resolve_axis(self.concat_dim, x, "concat_param.concat_dim")
+        return _axis(self, "concat", x)
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         first, axis = bottoms[0], self.joined_axis(bottoms[0])
@@ -50,18 +48,64 @@ class Concat(Node):
     def backward(
         self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
     ) -> list[Array | None]:
-        axis = self.joined_axis(inputs[0].shape)
-        return [*np.split(top_diffs[0], np.cumsum([x.shape[axis] for x in inputs])[:-1], axis)]
+        return [*_cut(top_diffs[0], [x.shape for x in inputs], self.joined_axis(inputs[0].shape))]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
-        """Along any axis but the channels, all that follows the axis is taken for channels."""
         axis = self.joined_axis(bottoms[0])
-        seen = [Dims.of(shape) if axis == 1 else Dims(prod(shape[:axis]), prod(shape[axis:])) for shape in bottoms]
-        y = moves.concatenate(p, [moves.reshape(p, x, dims) for x, dims in zip(inputs, seen, strict=True)])
+        return Lowered([moves.join(p, inputs, bottoms, axis)], lambda dys: moves.cut(p, dys[0], bottoms, axis))
 
-        def backward(dys: Sequence[Expr]) -> list[Expr]:
-            dy, ends = moves.reshape(p, dys[0], y.dims), accumulate(dims.c for dims in seen)
-            parts = (moves.channels_of(p, dy, end - dims.c, dims.c) for dims, end in zip(seen, ends, strict=True))
-            return [moves.reshape(p, part, x.dims) for part, x in zip(parts, inputs, strict=True)]
 
-        return Lowered([moves.reshape(p, y, Dims.of(self.reshape(bottoms)[0]))], backward)
+@register("Slice")
+class Slice(Node):
+    """The bottom, cut along `axis` before each `slice_point`, or into equal parts if there is none."""
+
+    tops = (Port("y", repeated=True),)
+    signatures = MOVES
+    pure = True
+    axis = Attribute[int]("slice_param.axis")
+    slice_dim = Attribute[int | None]("slice_param.slice_dim", optional=True)
+    slice_point = Attribute[tuple[int, ...]]("slice_param.slice_point")
+
+    def cut_axis(self, x: Shape) -> int:
+        return _axis(self, "slice", x)
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        (x,), count, field = bottoms, len(self.spec.top), "slice_param.slice_point"
+        axis = self.cut_axis(x)
+        if len(self.slice_point) not in (0, count - 1):
+            expected = f"none, or {count - 1} for {count} tops"
+            raise self.error("wrong number of slice points", field, found=f"{len(self.slice_point)}", expected=expected)
+        if not self.slice_point and x[axis] % count:
+            expected = f"a multiple of {count} along axis {axis}"
+            raise self.shape_error("the bottom has no equal parts", 0, x, expected, fix="give slice_point")
+        sizes = [stop - start for start, stop in pairwise((0, *self.slice_point, x[axis]))]
+        if self.slice_point and min(sizes) < 1:
+            expected = f'rising, above 0 and below {x[axis]}: "{self.spec.bottom[0]}" is {x}'
+            raise self.error("a slice would be empty", field, found=f"{list(self.slice_point)}", expected=expected)
+        return [(*x[:axis], size, *x[axis + 1 :]) for size in (sizes if sizes[1:] else [x[axis] // count] * count)]
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        (x,) = inputs
+        return _cut(x, self.reshape([x.shape]), self.cut_axis(x.shape))
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        return [np.concatenate(top_diffs, self.cut_axis(inputs[0].shape))]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        shapes, axis = self.reshape(bottoms), self.cut_axis(bottoms[0])
+        return Lowered(moves.cut(p, inputs[0], shapes, axis), lambda dys: [moves.join(p, dys, shapes, axis)])
+
+
+def _axis(node: Node, kind: str, x: Shape) -> int:
+    """From `axis`, or from its older name."""
+    block, older = getattr(node.spec, f"{kind}_param"), f"{kind}_dim"
+    if block.HasField("axis") and block.HasField(older):
+        raise node.error(f"axis and {older} are both given", f"{kind}_param.{older}", fix="keep only axis")
+    name = older if block.HasField(older) else "axis"
+    return node.resolve_axis(getattr(block, name), x, f"{kind}_param.{name}")
+
+
+def _cut(x: Array, shapes: Sequence[Shape], axis: int) -> list[Array]:
+    return np.split(x, np.cumsum([shape[axis] for shape in shapes])[:-1], axis)

@@ -9,6 +9,7 @@ from ...kernels.builder import Builder
 from ...kernels.expr import Expr
 from ...kernels.layout import Array, Shape
 from ..declarations import Port
+from ..dtypes import MOVES
 from ..node import Lowered, Node
 from ..registry import register
 
@@ -18,6 +19,8 @@ class Split(Node):
     """Every top is the bottom, whose gradient is the sum of theirs. A net inserts one wherever a blob is read twice."""
 
     tops = (Port("y", repeated=True),)
+    signatures = MOVES
+    pure = True
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         return [bottoms[0]] * len(self.spec.top)

@@ -25,6 +25,26 @@ CASES = [
     case("ReLU", "relu", "negative_slope: 0.1"),
     case("ReLU", "relu", "negative_slope: -0.5"),
     case("TanH"),
+    case("AbsVal"),
+    case("BNLL"),
+    case("Clip", "clip", "min: -0.5 max: 1"),
+    case("ELU", "elu", "alpha: 0.7"),
+    case("ELU", "elu", "alpha: -0.7"),
+    case("Exp", "exp", "base: 3 scale: 0.5 shift: -1"),
+    case("Log", "log", "base: 3 scale: 0.5 shift: 1", positive=True),
+    case("Power", "power", "scale: -2 shift: 1"),
+    case("Power", "power", "power: 3 scale: -2 shift: 1"),
+    case("Power", "power", "power: -2 scale: -2", positive=True),
+    case("Power", "power", "power: 0.3 shift: 1", positive=True),
+    case("Power", "power", "power: 2 scale: 0 shift: 3"),
+    case("Sigmoid"),
+    case("Swish", "swish", "beta: 1.5"),
+    case("Threshold"),
+    case("PReLU"),
+    case("PReLU", "prelu", "channel_shared: true"),
+    case("Bias", "bias", "num_axes: 2"),
+    case("Bias", "bias", "axis: -1", [IMAGE, (7,)]),
+    case("Axpy", bottoms=[(2, 4, 1, 1), IMAGE, IMAGE]),
     case("Dropout", "dropout", "dropout_ratio: 0.3"),
     case("Dropout", phase=TEST),
     case("Eltwise", "eltwise", "coeff: [1, -2, 0.5]", [IMAGE] * 3),
@@ -63,6 +83,12 @@ CASES = [
     case("Concat", bottoms=[IMAGE, (2, 1, 5, 7)]),
     case("Concat", "concat", "axis: -1", [(2, 3), (2, 1), (2, 2)]),
     case("Split", tops=3),
+    case("Slice", "slice", "axis: -1 slice_point: [1, 5]", tops=3),
+    case("Crop", "crop", "offset: [1, 3]", [IMAGE, (1, 1, 3, 4)]),
+    case("Flatten"),
+    case("Reshape", "reshape", "shape { dim: [0, -1, 2] }"),
+    case("Parameter", "parameter", "shape { dim: [2, 3] }", []),
+    case("Silence", tops=0),
 ]
 
 
@@ -76,5 +102,7 @@ def test_convolution_in_several_pieces(monkeypatch):
     check_gradients("Convolution", "convolution_param { num_output: 3 kernel_size: 3 }", [IMAGE])
 
 
-def test_every_layer_that_computes_has_a_case():
-    assert {each.values[0] for each in CASES} == {name for name, kind in layer_types().items() if kind.bottoms}
+@pytest.mark.parametrize("folder", ["activations", "arithmetic", "recurrent", "structure", "vision"])
+def test_every_layer_has_a_case(folder):
+    kinds = {name for name, kind in layer_types().items() if f".{folder}." in kind.__module__}
+    assert kinds <= {each.values[0] for each in CASES}

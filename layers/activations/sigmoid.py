@@ -1,0 +1,46 @@
+"""The logistic function, and layers built on it."""
+
+from collections.abc import Sequence
+
+from ...kernels.expr import Expr, equal, exp, log, maximum, where
+from ..declarations import Attribute
+from ..elementwise import Elementwise, absolute, sigmoid
+from ..registry import register
+
+
+@register("Sigmoid")
+class Sigmoid(Elementwise):
+    """y = 1 / (1 + exp(-x))."""
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        return sigmoid(xs[0])
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        return [dy * (y * (1 - y))]
+
+
+@register("Swish")
+class Swish(Elementwise):
+    """y = x * sigmoid(beta * x) (Ramachandran et al., 2017)."""
+
+    beta = Attribute[float]("swish_param.beta")
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        return xs[0] * sigmoid(xs[0] * self.beta)
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        z = xs[0] * self.beta
+        return [dy * (sigmoid(z) * (1 + z * (1 - sigmoid(z))))]
+
+
+@register("BNLL")
+class BNLL(Elementwise):
+    """y = log(1 + exp(x)), also known as softplus."""
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        small = exp(-absolute(xs[0]))
+        rounded = 1 + small  # the last factor below makes up for the digits that this loses
+        return maximum(xs[0], 0) + where(equal(rounded, 1), small, log(rounded) * (small / (rounded - 1)))
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        return [dy * sigmoid(xs[0])]

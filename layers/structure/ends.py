@@ -1,0 +1,68 @@
+"""Layers with no bottom, or no top."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...kernels.builder import Builder
+from ...kernels.expr import Expr
+from ...kernels.layout import Array, Dims, Layout, Shape
+from ...kernels.moves import reshape
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute, Port
+from ..dtypes import ANY, Signature
+from ..node import Lowered, Node, Parameter
+from ..registry import register
+
+
+@register("Parameter")
+class LearnedBlob(Node):
+    """The top is a parameter of this `shape`, which starts as zeros."""
+
+    bottoms = ()
+    shape = Attribute[pb.BlobShape]("parameter_param.shape")
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        if min(self.shape.dim, default=1) < 1:
+            found, expected = f"{list(self.shape.dim)}", "at least 1 on each axis"
+            raise self.error("the shape is empty", "parameter_param.shape", found=found, expected=expected)
+        return [Parameter("values", Layout(tuple(self.shape.dim)))]
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        return [tuple(self.shape.dim)]
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        return [inputs[0]]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        return [top_diffs[0]]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        y = reshape(p, inputs[0], Dims.of(tuple(self.shape.dim)))
+        return Lowered([y], lambda dys: [reshape(p, dys[0], inputs[0].dims)])
+
+
+@register("Silence")
+class Silence(Node):
+    """Reads its bottoms and does nothing, so that they are not outputs of the net."""
+
+    bottoms = (Port("x", repeated=True),)
+    tops = ()
+    signatures = (Signature((ANY,), ()),)
+    pure = True
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        return []
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        return []
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        return [np.zeros_like(x) for x in inputs]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        return Lowered([])
