@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 # Each name loads on first use, so that a command can print its help without NumPy or LLVM.
 _NAMES = {
+    ".api.classifier": "Classifier",
+    ".api.detector": "Detector",
     ".api.process": "Timer has_nccl init_log layer_type_list log set_device set_mode_cpu set_mode_gpu set_multiprocess "
     "set_solver_count set_solver_rank solver_count solver_rank",
     ".nets.net": "Net",

@@ -1,7 +1,7 @@
 """pycaffe's functions that concern the whole process: devices, logging and ranks."""
 
 import logging
-import time
+from time import perf_counter
 
 from ..cluster import join
 from ..proto import DemitasseError, notice
@@ -89,11 +89,11 @@ class Timer:
 
     def start(self) -> None:
         if self._started is None:
-            self._started = time.perf_counter()
+            self._started = perf_counter()
 
     def stop(self) -> None:
         if self._started is not None:
-            self._seconds, self._started = time.perf_counter() - self._started, None
+            self._seconds, self._started = perf_counter() - self._started, None
 
     @property
     def ms(self) -> float:
