@@ -1,0 +1,57 @@
+"""`demitasse run`."""
+
+import argparse
+import importlib.util
+import os
+import runpy
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+from .. import install_as_caffe
+from ..cluster import join
+from ..proto import DemitasseError
+
+_STAND_IN = "import sys, demitasse\ndel sys.modules['caffe']\ndemitasse.install_as_caffe()\n"
+
+
+def run(args: argparse.Namespace) -> int:
+    install_as_caffe()
+    if args.engine:
+        os.environ["DEMITASSE_ENGINE"] = args.engine
+    if join().rank:  # Other commands speak with one voice, but a script decides for itself.
+        sys.stdout = sys.__stdout__
+    sys.argv = [args.script, *args.arguments]
+    sys.path.insert(0, os.getcwd() if args.module else os.path.dirname(os.path.realpath(args.script)))
+    if not (_is_module(args.script) if args.module else os.path.exists(args.script)):
+        raise DemitasseError(f'there is no {"module" if args.module else "script"} "{args.script}"')
+    with tempfile.TemporaryDirectory(prefix="demitasse-") as folder:
+        # The script may start other interpreters, as multiprocessing does. They find this module.
+        Path(folder, "caffe.py").write_text(_STAND_IN)
+        sys.path.insert(1, folder)
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
+        try:
+            if args.module:
+                runpy.run_module(args.script, run_name="__main__", alter_sys=True)
+            else:
+                runpy.run_path(args.script, run_name="__main__")
+        except DemitasseError as error:
+            _show_call(error)
+            raise
+    return 0
+
+
+def _is_module(name: str) -> bool:
+    try:
+        return importlib.util.find_spec(name.partition(".")[0]) is not None
+    except ValueError:
+        return False
+
+
+def _show_call(error: DemitasseError) -> None:
+    """Bad input gets no traceback, but the user must know which of the script's lines met it."""
+    ours = tuple(f"{folder}{os.sep}" for folder in sys.modules["demitasse"].__path__)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
+    if frames and frames[-1].line:
+        print(f"{frames[-1].filename}:{frames[-1].lineno}: {frames[-1].line}", file=sys.stderr)
