@@ -67,7 +67,7 @@ def operations(step: Step) -> int:
     return sum(step.node.operations(top.shape) for top in step.tops)
 
 
-def natural_phase(spec: pb.NetParameter) -> pb.Phase.ValueType:
+def natural_phase(spec: pb.NetParameter) -> pb.Phase:
     """That of the description's state; without one, TRAIN if there is then a loss, and otherwise TEST."""
     if spec.state.HasField("phase"):
         return spec.state.phase
@@ -141,7 +141,7 @@ def _top_shapes(step: Step, given: Mapping[str, Shape]) -> list[Shape]:
 def _fed_shapes(node: Fed, given: Mapping[str, Shape]) -> dict[str, Shape]:
     """From the settings or, where those do not tell and the data happens to be here, from that."""
     tops = node.spec.top
-    from_settings = getattr(node, "known_shapes", list)()
+    from_settings: list[Shape | None] = getattr(node, "known_shapes", list)()
     shapes = {name: shape for name, shape in zip(tops, from_settings, strict=False) if shape is not None}
     if set(tops) - shapes.keys() - given.keys():
         with suppress(DemitasseError), closing(open_feed(node.spec, train=node.training, seed=0)) as feed:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from math import prod
 
-import ml_dtypes
 import numpy as np
 
 from ...kernels.builder import Builder, HostCall
@@ -102,4 +101,4 @@ class Uniform(Generated):
     @property
     def _steps(self) -> int:
         """Draws are multiples of one over this, which the type holds exactly: none rounds up to 1."""
-        return 2 << int(ml_dtypes.finfo(self.dtype.numpy).nmant)
+        return {DType.FLOAT16: 2**11, DType.BFLOAT16: 2**8}.get(self.dtype, 2**24)
