@@ -1,22 +1,38 @@
-"""The schema, and the files that hold its messages. Older formats are translated here and go no further."""
+"""The schema, and the files that hold its messages. Dialects are translated here and go no further."""
 
 from . import caffe_pb2
 from .binary import read_binary, read_weights, write_binary
 from .blobs import array_to_blob, blob_to_array
-from .errors import DemitasseError, did_you_mean, locate, notice
-from .files import read_bytes, read_text, resolve_path, search_path, write_atomically
+from .errors import DemitasseError, did_you_mean, locate, notice, printable
+from .files import (
+    atomic_path,
+    native_path,
+    path_text,
+    read_bytes,
+    read_text,
+    resolve_path,
+    search_path,
+    write_atomically,
+)
 from .overrides import set_field
-from .text import read_net, read_solver, to_text
+from .text import is_text, parse_net, parse_solver, read_net, read_solver, to_text
 from .upgrade import upgrade_net, upgrade_solver
 
 __all__ = [
     "DemitasseError",
     "array_to_blob",
+    "atomic_path",
     "blob_to_array",
     "caffe_pb2",
     "did_you_mean",
+    "is_text",
     "locate",
+    "native_path",
     "notice",
+    "parse_net",
+    "parse_solver",
+    "path_text",
+    "printable",
     "read_binary",
     "read_bytes",
     "read_net",

@@ -4,23 +4,23 @@ from google.protobuf.message import DecodeError, EncodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from . import caffe_pb2 as pb
+from .dialects import stored_pb2
 from .errors import DemitasseError
 from .files import StrPath, is_binary, read_bytes, write_atomically
+from .limits import MESSAGE_BYTES
 from .origins import M, without_origins
-from .upgrade import refuse_v0
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_MAX_BYTES = 2**31 - 1  # Protobuf's parsers read no more.
 
 
 def read_binary(path: StrPath, message_type: type[M], kind: str) -> M:
     """Read one message. `kind` names the file in errors: "weights", "snapshot", "mean"."""
-    content = read_bytes(path, kind)
+    content = read_bytes(path, kind, MESSAGE_BYTES)
     message = message_type()
     if not content:
         found = "an empty file"
     elif content.startswith(_HDF5_SIGNATURE):
-        found = "an HDF5 file, which is not supported"
+        found = "an HDF5 file"
     elif _parses(content, message):
         return message
     elif is_binary(content):
@@ -44,13 +44,15 @@ def _parses(content: bytes, message: Message) -> bool:
 
 
 def read_weights(path: StrPath) -> dict[str, list[pb.BlobProto]]:
-    """Read a .caffemodel, old or current: the blobs of each layer that has any, by layer name."""
-    net = read_binary(path, pb.NetParameter, "weights")
-    refuse_v0(net, at=path)
-    layers: list[pb.V1LayerParameter | pb.NodeParameter] = [*net.layers, *net.layer]
+    """Read a .caffemodel of any age or fork: the blobs of each layer that has any, by layer name."""
+    net = read_binary(path, stored_pb2.NetParameter, "weights")
+    layers: list[stored_pb2.V0Layer | stored_pb2.V1Layer | stored_pb2.Layer] = [
+        *(old.layer if old.HasField("layer") else old for old in net.layers),
+        *net.layer,
+    ]
     if not layers:
         raise DemitasseError("this weights file holds no layers", at=path, expected="a .caffemodel")
-    return {layer.name: list(layer.blobs) for layer in layers if layer.blobs}
+    return {layer.name.decode(errors="replace"): list(layer.blobs) for layer in layers if layer.blobs}
 
 
 def write_binary(path: StrPath, message: Message) -> None:
@@ -59,6 +61,5 @@ def write_binary(path: StrPath, message: Message) -> None:
         content = without_origins(message).SerializeToString(deterministic=True)
     except EncodeError as error:
         raise DemitasseError(f"cannot write the file: {error}", at=path) from None
-    if len(content) > _MAX_BYTES:
-        raise DemitasseError(f"cannot write {len(content):,} bytes: the format holds at most 2 GB", at=path)
+    MESSAGE_BYTES.check(len(content), "the file to write", at=path)
     write_atomically(path, content)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import caffe_pb2 as pb
 from .errors import DemitasseError, Place
+from .limits import AXES, BLOB_VALUES
 
 _LENGTH_DELIMITED = 2  # The wire type of a packed field.
 
@@ -21,6 +22,8 @@ def blob_to_array(blob: pb.BlobProto, *, diff: bool = False, at: Place = None) -
     values = np.array(double, np.float64) if double else np.array(single, np.float32)
     old_shape = (blob.num, blob.channels, blob.height, blob.width)
     shape = old_shape if any(old_shape) else tuple(blob.shape.dim)
+    AXES.check(len(shape), "a stored blob", at=at)
+    BLOB_VALUES.check(math.prod(filter(None, shape)), "a stored blob", at=at)
     if values.size != math.prod(shape) or min(shape, default=0) < 0:
         raise DemitasseError(f"a stored blob of shape {shape} holds {values.size} values", at=at)
     return values.reshape(shape)

@@ -1,5 +1,6 @@
 """How we tell users that something is wrong with their input: where, why, and what to do."""
 
+import contextlib
 import difflib
 import functools
 import logging
@@ -34,7 +35,7 @@ class DemitasseError(Exception):
         self.cause, self.found, self.expected, self.fix = cause, found, expected, fix
         details = {"found:": found, "expected:": expected, "fix:": fix}
         lines = [f"  {label:<9} {text}" for label, text in details.items() if text]
-        super().__init__("\n".join([locate(cause, at=at, field=field, line=line), *lines]))
+        super().__init__(_printable_lines("\n".join([locate(cause, at=at, field=field, line=line), *lines])))
 
 
 def locate(text: str, *, at: Place, field: str | None = None, line: int | None = None) -> str:
@@ -48,7 +49,20 @@ def locate(text: str, *, at: Place, field: str | None = None, line: int | None =
         file = os.fspath(at or "")
     if line:
         file = f"{file}:{line}" if file else f"line {line}"
-    return ": ".join(part for part in (file, layer, text) if part)
+    return ": ".join(part for part in (printable(file), printable(layer), text) if part)
+
+
+def printable(text: str) -> str:
+    """Spell out what a terminal would obey or hide: escapes, line breaks, marks that reverse the text."""
+    if text.isprintable():
+        return text
+    with contextlib.suppress(UnicodeError):  # Under an ASCII locale, the accents of a path arrive as surrogates.
+        text = text.encode(errors="surrogateescape").decode()
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _line_of(origin: pb.Origin, field: str) -> int:
@@ -69,4 +83,4 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str | None:
 @functools.cache
 def notice(text: str) -> None:
     """Warn in one line, once for each distinct text. `notice.cache_clear()` forgets what was said."""
-    logging.getLogger("demitasse").warning("%s", text)
+    logging.getLogger("demitasse").warning("%s", printable(text))

@@ -5,10 +5,12 @@ import contextlib
 import os
 import re
 import secrets
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
 
 from .errors import DemitasseError, Located
+from .limits import FILE_BYTES, Limit
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -29,23 +31,42 @@ def resolve_path(path: str, at: Located, field: str | None = None) -> Path:
 
 def search_path(path: str, at: Located) -> list[Path]:
     """The places where `resolve_path` looks, in order."""
-    return [Path(path), Path(at.origin.file).parent / path]
+    return [native_path(path), native_path(at.origin.file).parent / native_path(path)]
 
 
-def read_bytes(path: StrPath, kind: str) -> bytes:
+def native_path(path: str) -> Path:
+    """The file that text names. Text is UTF-8, and so are the names of files, also where the locale is ASCII."""
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        path = os.fsdecode(path.encode(errors="surrogateescape"))
+    return Path(path)
+
+
+def path_text(path: StrPath) -> str:
+    """A path as a message can hold it, in valid UTF-8. `native_path` is the way back."""
+    return os.fspath(path).encode(errors="surrogateescape").decode(errors="replace")
+
+
+def read_bytes(path: StrPath, kind: str, limit: Limit = FILE_BYTES) -> bytes:
     """Read a whole file. `kind` names it in errors, as in "cannot read the net file"."""
     try:
-        return Path(path).read_bytes()
+        with native_path(os.fspath(path)).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            limit.check(size, f"this {kind} file", at=path)
+            content = file.read() if size else file.read(limit.most + 1)  # A pipe has no size, and perhaps no end.
     except OSError as error:
         raise DemitasseError(f"cannot read the {kind} file: {error.strerror}", at=path) from None
+    limit.check(len(content), f"this {kind} file", at=path)
+    return content
 
 
-def read_text(path: StrPath, kind: str) -> str:
+def read_text(path: StrPath, kind: str, limit: Limit = FILE_BYTES) -> str:
     """Read UTF-8 or UTF-16 text with any line ends.
 
     Other bytes become lone surrogates, so that they do no harm in a comment and still open a file of that name.
     """
-    content = read_bytes(path, kind)
+    content = read_bytes(path, kind, limit)
     if is_binary(content):
         raise DemitasseError(
             f"this is not a {kind} file",
@@ -53,7 +74,12 @@ def read_text(path: StrPath, kind: str) -> str:
             found="binary data, such as weights or a snapshot",
             expected=f"a {kind} as text, in UTF-8",
         )
-    return _decode(content).replace("\r\n", "\n").replace("\r", "\n")
+    return plain_lines(_decode(content))
+
+
+def plain_lines(text: str) -> str:
+    """The text without a byte-order mark, and with every line ended by a line feed."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def is_binary(content: bytes) -> bool:
@@ -64,22 +90,27 @@ def is_binary(content: bytes) -> bool:
 def _decode(content: bytes) -> str:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return content.decode("utf-16", "replace")
-    return content.decode("utf-8-sig", "surrogateescape")
+    return content.decode("utf-8", "surrogateescape")
 
 
 def write_atomically(path: StrPath, content: bytes) -> None:
     """Leave at `path` either all of the content or what was there before, even if the power fails."""
-    folder = Path(path).parent
-    temporary = folder / f".{secrets.token_hex(8)}.partial"
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
+@contextlib.contextmanager
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """Give a name to write a file under. It becomes `path` once it is whole and on the disk, or else is removed."""
+    target = native_path(os.fspath(path))
+    temporary = target.parent / f".{secrets.token_hex(8)}.partial"
     try:
-        with temporary.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
+        yield temporary
+        _sync(temporary)
+        temporary.replace(target)
     except OSError as error:
         raise DemitasseError(
-            f"cannot write the file: {error.strerror}",
+            f"cannot write the file: {os.strerror(error.errno) if error.errno else error}",
             at=path,
             fix="check that its folder exists, is writable and has room",
         ) from None
@@ -88,8 +119,12 @@ def write_atomically(path: StrPath, content: bytes) -> None:
             temporary.unlink()
     # This makes the new name durable. Some file systems cannot sync a folder; the file is whole there too.
     with contextlib.suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

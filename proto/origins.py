@@ -1,4 +1,4 @@
-"""Keeping the reader's notes on files and lines out of what we write."""
+"""The reader's notes on files and lines, which follow translations and stay out of what we write."""
 
 import copy
 from collections.abc import Iterator
@@ -18,6 +18,12 @@ def without_origins(message: M) -> M:
         for part in _located(message):
             part.ClearField("origin")
     return message
+
+
+def move_lines(origin: pb.Origin, old: str, new: str) -> None:
+    """Follow a field, or a block with all its fields, to the name that a translation gives it."""
+    for path in [path for path in origin.field_lines if path == old or path.startswith(old + ".")]:
+        origin.field_lines[new + path.removeprefix(old)] = origin.field_lines.pop(path)
 
 
 def nets_in(solver: pb.SolverParameter) -> list[pb.NetParameter]:

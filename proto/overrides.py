@@ -8,8 +8,7 @@ from google.protobuf.message import Message
 
 from . import caffe_pb2 as pb
 from .errors import DemitasseError, Located, did_you_mean
-from .scan import Descriptor
-from .text import parse
+from .parser import Descriptor, parse
 from .upgrade import upgrade_solver
 
 

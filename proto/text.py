@@ -1,32 +1,73 @@
-"""Nets and solvers as text."""
+"""Nets and solvers as text: telling the dialect, and handing it to its translation."""
 
 import os
 import re
+from collections.abc import Collection
 
 from google.protobuf import text_format
 from google.protobuf.message import Message
 
 from . import caffe_pb2 as pb
+from .dialects import gxm_net, gxm_pb2, gxm_solver, intel, intel_pb2
 from .errors import DemitasseError
-from .files import StrPath, read_text
-from .origins import M, without_origins
-from .scan import Scan, Unknown
+from .files import StrPath, plain_lines, read_text
+from .limits import TEXT_BYTES
+from .origins import without_origins
+from .parser import Parser, parse
+from .tokens import outline
 from .upgrade import upgrade_net, upgrade_solver
 
-_KINDS = {"NetParameter": "net", "SolverParameter": "solver"}
-_MAX_LISTED = 100
+__all__ = ["is_text", "parse", "parse_net", "parse_solver", "read_net", "read_solver", "to_text"]
+
+_LAYER_FIELDS = {"layer", "layers", "node"}
+_CAFFE_SOLVER, _GXM_SOLVER = (set(each.SolverParameter.DESCRIPTOR.fields_by_name) for each in (pb, gxm_pb2))
+_TEXT = re.compile(r"[\n{]|^\s*\w\w+\s*:")
+_OTHER_FORMATS = {
+    r"\s*<(?i:!doctype|html)": "a web page; download the raw file instead",
+    r"\{\\rtf": "rich text; save it as plain text",
+    r"version https://git-lfs": "a Git LFS pointer; run git lfs pull",
+}
 
 
-def read_net(path: StrPath) -> pb.NetParameter:
-    """Read a net's .prototxt, in the current format whatever its age. Each node knows its file and line."""
-    net = _read(path, pb.NetParameter())
+def is_text(source: object) -> bool:
+    """Whether this is the text of a net or solver, as opposed to the name of a file."""
+    return isinstance(source, str) and bool(_TEXT.search(source)) and not os.path.exists(source)
+
+
+def read_net(source: StrPath) -> pb.NetParameter:
+    """Read a net of any dialect from its .prototxt file, or from its text. Each node knows its file and line."""
+    if is_text(source):
+        return parse_net(str(source))
+    return parse_net(read_text(source, "net", TEXT_BYTES), os.fspath(source))
+
+
+def read_solver(source: StrPath) -> pb.SolverParameter:
+    """Read a solver of any dialect from its .prototxt file, or from its text."""
+    if is_text(source):
+        return parse_solver(str(source))
+    return parse_solver(read_text(source, "solver", TEXT_BYTES), os.fspath(source))
+
+
+def parse_net(text: str, file: str = "<net>") -> pb.NetParameter:
+    """The net that a text describes. `file` is the name for errors."""
+    names, parser = _open(text, file, "net")
+    if "node" in names:
+        parser.fill(gxm := gxm_pb2.NTGParameter())
+        return gxm_net.translate(gxm)
+    parser.fill(net := pb.NetParameter(), additions := intel_pb2.NetParameter())
+    intel.translate_net(net, additions)
     upgrade_net(net)
     return net
 
 
-def read_solver(path: StrPath) -> pb.SolverParameter:
-    """Read a solver's .prototxt, in the current format whatever its age."""
-    solver = _read(path, pb.SolverParameter())
+def parse_solver(text: str, file: str = "<solver>") -> pb.SolverParameter:
+    """The solver that a text describes. `file` is the name for errors."""
+    names, parser = _open(text, file, "solver")
+    if len(_GXM_SOLVER.intersection(names)) > len(_CAFFE_SOLVER.intersection(names)):
+        parser.fill(gxm := gxm_pb2.SolverParameter())
+        return gxm_solver.translate(gxm)
+    parser.fill(solver := pb.SolverParameter(), additions := intel_pb2.SolverParameter())
+    intel.translate_solver(solver, additions)
     upgrade_solver(solver)
     return solver
 
@@ -36,62 +77,20 @@ def to_text(message: Message) -> str:
     return text_format.MessageToString(without_origins(message), as_utf8=True)
 
 
-def parse(text: str, message: M, file: str) -> M:
-    """Fill an empty message from text. `file` is the name for errors and origins."""
-    # A message holds only valid UTF-8, which a file's name need not be.
-    scan = Scan(text, message.DESCRIPTOR, file.encode(errors="replace").decode())
-    if scan.unknown:
-        raise _wrong_kind(scan, message) or _unknown_names(scan)
-    try:
-        text_format.Parse(text, message)
-    except text_format.ParseError as error:
-        cause = re.sub(r"^\d+:\d+ : ('.*': )?", "", str(error))
-        raise DemitasseError(
-            f"bad value at column {error.GetColumn()}: {cause}", at=file, line=error.GetLine()
-        ) from None
-    for route, origin in scan.origins.items():
-        part: Message = message
-        for name, index in route:
-            value = getattr(part, name)
-            part = value if isinstance(value, Message) else value[index]
-        if hasattr(part, "origin"):
-            part.origin.CopyFrom(origin)
-    return message
-
-
-def _read(path: StrPath, message: M) -> M:
-    kind = _KINDS[message.DESCRIPTOR.name]
-    parse(read_text(path, kind), message, os.fspath(path))
-    if all(field.name == "origin" for field, _ in message.ListFields()):
-        raise DemitasseError(f"this {kind} file is empty", at=path)
-    return message
-
-
-def _wrong_kind(scan: Scan, message: Message) -> DemitasseError | None:
-    kind = _KINDS.get(message.DESCRIPTOR.name)
-    names = {unknown.name for unknown in scan.unknown if unknown.top_level}
-    understood = scan.origins[()].field_lines
-    if kind == "net" and "node" in names:
-        return DemitasseError('GxM\'s format, "node { ... }", is not supported', at=scan.file, expected="layer { ... }")
-    if kind == "net" and "layer" not in understood and names & {"net", "train_net", "base_lr", "max_iter"}:
-        return DemitasseError("this is not a net file", at=scan.file, found="a solver", expected="a net")
-    if kind == "solver" and "base_lr" not in understood and names & {"layer", "layers", "node"}:
-        return DemitasseError("this is not a solver file", at=scan.file, found="a net", expected="a solver")
-    return None
-
-
-def _unknown_names(scan: Scan) -> DemitasseError:
-    groups: dict[tuple[str, str], list[Unknown]] = {}
-    for unknown in scan.unknown:
-        groups.setdefault((unknown.name, unknown.owner), []).append(unknown)
-    first = scan.unknown[0]
-    if len(scan.unknown) == 1:
-        cause = f"unknown name {first}"
-    else:
-        cause = f"{len(scan.unknown)} unknown names"
-        for group in list(groups.values())[:_MAX_LISTED]:
-            cause += f"\n  line {group[0].line}: {group[0]}" + (f", {len(group)} times" if len(group) > 1 else "")
-        if len(groups) > _MAX_LISTED:
-            cause += f"\n  and {len(groups) - _MAX_LISTED} others"
-    fix = "correct or remove; the additions of Intel Caffe and other forks are not supported"
-    return DemitasseError(cause, at=scan.file, line=first.line, fix=fix)
+def _open(text: str, file: str, kind: str) -> tuple[Collection[str], Parser]:
+    """The names at the top level, and a parser, unless the text is plainly not of this kind."""
+    TEXT_BYTES.check(len(text), f"this {kind}", at=file)
+    text = plain_lines(text)
+    found = next((what for start, what in _OTHER_FORMATS.items() if re.match(start, text)), None)
+    names = () if found else outline(text, file)
+    has_layers, has_rate = not _LAYER_FIELDS.isdisjoint(names), "base_lr" in names or "learning_rate" in names
+    if kind == "net" and not has_layers and (has_rate or "max_iter" in names or "train_net" in names):
+        found = "a solver"
+    if kind == "solver" and has_layers and not has_rate:
+        found = "a net"
+    if found:
+        raise DemitasseError(f"this is not a {kind} file", at=file, found=found, expected=f"a {kind}")
+    parser = Parser(text, file)
+    if parser.at_end:
+        raise DemitasseError(f"this {kind} file is empty", at=file)
+    return names, parser

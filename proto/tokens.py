@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from .errors import DemitasseError
+from .limits import LAYERS, NESTING
 
 _TOKEN = re.compile(
     r"""
@@ -17,6 +19,9 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+# An unclosed string runs to the end of its line, so that no text is searched twice.
+_BRACE = re.compile(r"""\#.*|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|[{}<>]""")
+_NAME = re.compile(r"\b[a-z_]\w*")
 BACKSLASH_FIX = r"write paths with / or with \\"
 
 
@@ -32,6 +37,29 @@ class Token(NamedTuple):
         if self.kind == "end":
             return "the end of the text"
         return self.text[:80] if self.kind == "string" else f'"{self.text[:80]}"'
+
+
+def outline(text: str, file: str) -> Counter[str]:
+    """Count the names outside all blocks, which tell the kind of file, and check the limits.
+
+    This is some ten times as fast as parsing, so a file past a limit is refused at once.
+    """
+    names: Counter[str] = Counter()
+    depth = position = 0
+    for match in _BRACE.finditer(text):
+        if not depth:
+            names.update(_NAME.findall(text, position, match.start()))
+            if (count := names["layer"] + names["layers"] + names["node"]) > LAYERS.most:
+                raise LAYERS.error(count, "this net", at=file, or_more=True)
+        position = match.end()
+        if match[0] in "{<":
+            depth += 1
+            if depth > NESTING.most:
+                cause, line = f"blocks are nested more than {NESTING.most} deep", text.count("\n", 0, position) + 1
+                raise DemitasseError(cause, at=file, line=line, fix="look for a missing }")
+        elif match[0] in "}>":
+            depth = max(depth - 1, 0)
+    return names + Counter([] if depth else _NAME.findall(text, position))
 
 
 def tokenize(text: str, file: str) -> Iterator[Token]:

@@ -1,8 +1,9 @@
 """Translating Caffe's older spellings, so that no other folder meets them."""
 
 from . import caffe_pb2 as pb
-from .errors import DemitasseError, Place
-from .origins import nets_in
+from .dialects.v0 import upgrade_v0
+from .errors import DemitasseError
+from .origins import move_lines, nets_in
 
 # Other old type names only change their case: INNER_PRODUCT is InnerProduct.
 _IRREGULAR_TYPES = {
@@ -30,19 +31,24 @@ _SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")  #
 
 def upgrade_net(net: pb.NetParameter) -> None:
     """Bring a net to the current format, in place. A current net is left as it is."""
-    refuse_v0(net, at=net)
-    if net.layers and net.layer:
-        raise DemitasseError(
-            'the net mixes "layer" with the older "layers"', at=net, field="layers", fix='write each as "layer"'
-        )
-    net.layer.extend(_from_v1(old) for old in net.layers)
-    net.ClearField("layers")
+    upgrade_layers(net)
     if net.input or net.input_shape or net.input_dim:
         net.layer.insert(0, _input_layer(net))
         for name in ("input", "input_shape", "input_dim"):
             net.ClearField(name)
     for node in net.layer:
         _gather_transform(node)
+
+
+def upgrade_layers(net: pb.NetParameter) -> None:
+    """Turn the older `layers` into `layer`, in place."""
+    if net.layers and net.layer:
+        raise DemitasseError(
+            'the net mixes "layer" with the older "layers"', at=net, field="layers", fix='write each as "layer"'
+        )
+    upgrade_v0(net)
+    net.layer.extend(_from_v1(old) for old in net.layers)
+    net.ClearField("layers")
 
 
 def upgrade_solver(solver: pb.SolverParameter) -> None:
@@ -54,20 +60,9 @@ def upgrade_solver(solver: pb.SolverParameter) -> None:
             )
         solver.type = _SOLVER_TYPES[solver.solver_type]
         solver.ClearField("solver_type")
-        _move_line(solver.origin, "solver_type", "type")
+        move_lines(solver.origin, "solver_type", "type")
     for net in nets_in(solver):
         upgrade_net(net)
-
-
-def refuse_v0(net: pb.NetParameter, at: Place) -> None:
-    """Refuse the format that Caffe left in 2014."""
-    if any(old.HasField("layer") for old in net.layers):
-        raise DemitasseError(
-            'Caffe\'s oldest format, "layers { layer { ... } }", is not supported',
-            at=at,
-            field="layers",
-            fix="convert the file with Caffe's upgrade_net_proto_text or upgrade_net_proto_binary",
-        )
 
 
 def _from_v1(old: pb.V1LayerParameter) -> pb.NodeParameter:
@@ -113,9 +108,4 @@ def _gather_transform(node: pb.NodeParameter) -> None:
                 )
             setattr(transform, name, value)
             settings.ClearField(name)
-            _move_line(node.origin, f"{block}.{name}", f"transform_param.{name}")
-
-
-def _move_line(origin: pb.Origin, old: str, new: str) -> None:
-    if old in origin.field_lines:
-        origin.field_lines[new] = origin.field_lines.pop(old)
+            move_lines(node.origin, f"{block}.{name}", f"transform_param.{name}")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from google.protobuf.message import DecodeError
 
 from demitasse.proto import DemitasseError, array_to_blob, blob_to_array, read_weights, write_binary
 from demitasse.proto import caffe_pb2 as pb
@@ -37,10 +38,22 @@ def test_a_blob_must_fill_its_shape():
         blob_to_array(pb.BlobProto(shape={"dim": [3]}, data=[1, 2]), at="w")
 
 
-@pytest.mark.parametrize("net", [WEIGHTS, pb.NetParameter(layers=[{"name": "fc", "blobs": WEIGHTS.layer[0].blobs}])])
+FC = {"name": "fc", "blobs": WEIGHTS.layer[0].blobs}
+
+
+@pytest.mark.parametrize("net", [WEIGHTS, pb.NetParameter(layers=[FC]), pb.NetParameter(layers=[{"layer": FC}])])
 def test_current_and_old_weights(net):
     write_binary("w", net)
     assert {name: blob_to_array(blobs[0]).tolist() for name, blobs in read_weights("w").items()} == {"fc": [[1, 2]]}
+
+
+def test_weights_load_whatever_a_fork_means_by_other_numbers():
+    # To us 147 and 148 are the blocks of Swish and Clip, and the net's 6 is its state. Here each holds text.
+    layer = pb.NodeParameter(**FC).SerializeToString() + b"\x9a\x09\x03MKL\xa2\x09\x03MKL"
+    Path("w").write_bytes(b"\x32\x03MKL\xa2\x06" + bytes([len(layer)]) + layer)
+    with pytest.raises(DecodeError):
+        pb.NetParameter.FromString(Path("w").read_bytes())
+    assert blob_to_array(read_weights("w")["fc"][0]).tolist() == [[1, 2]]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +66,6 @@ def test_current_and_old_weights(net):
         (pb.SolverState(iter=5, history=[array_to_blob([1])]).SerializeToString(), "another kind"),
         (array_to_blob([1]).SerializeToString(), "another kind"),
         (pb.NetParameter(name="a").SerializeToString(), "no layers"),
-        (pb.NetParameter(layers=[{"layer": {"name": "a"}}]).SerializeToString(), "oldest format"),
     ],
 )
 def test_other_files_are_not_taken_for_weights(content, message):

@@ -129,8 +129,10 @@ def test_a_notice_is_given_once(caplog):
         pytest.param("a {" * 5000, "nested more than 32 deep", id="deep"),
         ("# nothing\n", "this net file is empty"),
         ("base_lr: 0.1", "found:    a solver"),
-        ('node { name: "a" }', "GxM"),
-        ('layers { layer { name: "a" } }', "oldest format"),
+        ("<!DOCTYPE html>\n<html>", "a web page"),
+        ("version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        ("force_backward: yes", 'bad value at column 17: "force_backward" takes true or false, not "yes"'),
+        ("input_dim: 3000000000", "up to 2,147,483,647"),
         ("layers {}\nlayer {}", "mixes"),
         ('input: "a" input_dim: 1', "do not pair up"),
         ("layer { data_param { scale: 2 } transform_param { scale: 3 } }", "disagree on scale"),
@@ -148,7 +150,7 @@ def test_all_unknown_names_are_listed():
         "net.prototxt:1: 4 unknown names",
         '  line 1: "botom" in layer (did you mean "bottom"?), 2 times',
         '  line 2: "roi_param" in layer',
-        '  line 4: "MKL" in engine, which takes DEFAULT, CAFFE, CUDNN',
+        '  line 4: "MKL" in engine, which takes DEFAULT, CAFFE, CUDNN, MKL2017, MKLDNN',
     ]
 
 
