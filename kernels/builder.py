@@ -19,7 +19,7 @@ from .expr import Expr, load, result, total
 from .kernel import Call, Kernel, Machine
 from .layout import Array, Dims
 from .sums import KnownSums, varying_part
-from .tensor import BYTE, DOUBLE, FLOAT, Tensor
+from .tensor import BFLOAT, BYTE, DOUBLE, FLOAT, Tensor
 
 MOST_NODES = 48
 """In a formula left pending; a call takes on three times as many. This bounds compile time and register spills."""
@@ -71,8 +71,8 @@ class Builder:
             self._stored, self._sums = self._scopes.get(scope) or ({}, KnownSums())
             self._scope, self._fence = scope, len(self.ops)
 
-    def run(self, kernel: Kernel) -> Expr:
-        """Add a kernel, and give its result."""
+    def run(self, kernel: Kernel, dtype: np.dtype[Any] | None = None) -> Expr:
+        """Add a kernel, and give its result, which by default is as narrow as its operands."""
         contributors: dict[Hashable, None] = {}
 
         def resolved(value: object) -> object:
@@ -81,8 +81,10 @@ class Builder:
             return self._resolve(value, contributors) if isinstance(value, Expr) else value
 
         changes: dict[str, Any] = {name: resolved(value) for name, value in vars(kernel).items()}
-        tensor = self.tensor(kernel.dims)
-        self.add(Call(replace(kernel, **changes), {tensor: result(kernel.dims)}), contributors)  # type: ignore[type-var]
+        call = Call(replace(kernel, **changes))  # type: ignore[type-var]
+        tensor = self.tensor(kernel.dims, self._like(call.operands, kernel.dims) if dtype is None else dtype)
+        call.stores[tensor] = result(kernel.dims)
+        self.add(call, contributors)
         return load(tensor)
 
     def second_result(self, first: Expr, dtype: np.dtype[Any]) -> Expr:
@@ -99,6 +101,10 @@ class Builder:
     def tensor(self, dims: Dims, dtype: np.dtype[Any] = FLOAT, *, plain: bool = False) -> Tensor:
         return Tensor(dims, dtype, plain or (dims.c == 1 and dtype != BYTE))
 
+    def activation_type(self, dims: Dims) -> np.dtype[Any]:
+        """Scores, and sums over pixels or channels, stay float32: they are small, and losses need their digits."""
+        return BFLOAT if self.machine.narrow and dims.c > 1 and dims.pixels > 1 else FLOAT
+
     def constant(self, array: Array) -> Expr:
         """A small plain array. Kernels see later changes to one that is contiguous float32."""
         return load(Tensor(Dims.of(array.shape), plain=True, memory=np.ascontiguousarray(array, FLOAT)))
@@ -112,7 +118,9 @@ class Builder:
         """Put `x` in memory, where every later use finds it."""
         resolved = self._resolve(x, {})
         if resolved.op != "load":
-            tensor = self.tensor(x.dims, x.dtype if dtype is None else dtype)
+            if dtype is None:
+                dtype = x.dtype if x.op == "cast" else self._like(resolved.tensors, x.dims)
+            tensor = self.tensor(x.dims, dtype)
             if self._scope is None and not self._finishes(resolved) and x.varies and _is_cheap(resolved, tensors=2):
                 self._recomputable[x] = _streamed(resolved)
             asking, self.owner = self.owner, self._authors.get(x, self.owner)
@@ -179,6 +187,10 @@ class Builder:
             if operands and self._settled.issuperset(operands) and tensor not in self.pinned and not tensor.parent:
                 self._settled.discard(tensor)
                 del self._stored[x]
+
+    def _like(self, operands: Iterable[Tensor], dims: Dims) -> np.dtype[Any]:
+        """In bfloat16 training, what is computed from narrow feature maps is narrow too."""
+        return self.activation_type(dims) if any(tensor.dtype == BFLOAT for tensor in operands) else FLOAT
 
     def _resolve(self, x: Expr, contributors: dict[Hashable, None]) -> Expr:
         """`x` in terms of what is in memory, noting whose formulas it still contains."""

@@ -1,4 +1,4 @@
-"""Object code on disk. Every failure here only costs a compilation."""
+"""Object code, and the results of tuning, on disk. Every failure here only costs doing that work again."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ def _digest(key: str, contents: bytes) -> bytes:
     return hashlib.sha256(key.encode() + contents).digest()
 
 
-def read(key: str) -> bytes | None:
+def read(key: str, kind: str = ".kernel") -> bytes | None:
     """The entry, if it is whole and only this user can have written it: its contents will be run."""
     try:
-        with (folder() / f"{key}.kernel").open("rb") as file:
+        with (folder() / (key + kind)).open("rb") as file:
             status = os.fstat(file.fileno())
             ours = status.st_uid == os.getuid() and not status.st_mode & 0o022
             digest, contents = file.read(_DIGEST_SIZE), file.read()
@@ -35,7 +35,7 @@ def read(key: str) -> bytes | None:
     return contents if ours and digest == _digest(key, contents) else None
 
 
-def write(key: str, contents: bytes) -> None:
+def write(key: str, contents: bytes, kind: str = ".kernel") -> None:
     """Store an entry atomically, so that processes can share the folder."""
     with suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -43,7 +43,7 @@ def write(key: str, contents: bytes) -> None:
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.write(_digest(key, contents) + contents)
-            os.replace(temporary, folder() / f"{key}.kernel")
+            os.replace(temporary, folder() / (key + kind))
         finally:
             Path(temporary).unlink(missing_ok=True)
         if key.startswith("00"):  # One write in 256.

@@ -136,6 +136,13 @@ class Int(Value):
     def float_bits(self) -> Vec:
         return Vec(self.k, self._convert("bitcast", F32))
 
+    def paired_bits(self) -> Vec:
+        """Lanes of 16 bits, two to a float."""
+        return Vec(self.k, self.k.builder.bitcast(self.ir, vector(F32, self.width // 2)))
+
+    def bfloat_bits(self) -> Vec:
+        return (self.resized(I32) << 16).float_bits()
+
 
 class Vec(Value):
     """Floats. A product and a sum may fuse into one instruction; nothing is reordered."""
@@ -173,6 +180,16 @@ class Vec(Value):
 
     def plus_product(self, a: Vec, b: Vec) -> Vec:
         return self._intrinsic("fmuladd", a, b, self)
+
+    def plus_pairs(self, a: Vec, b: Vec) -> Vec:
+        """Add the dot product of the two bfloat16 numbers in each lane of `a` with those of `b`."""
+        if not self.k.target.emulated:
+            return Vec(self.k, self.k.call("llvm.x86.avx512bf16.dpbf16ps.512", self.ir.type, self, a.bits(), b.bits()))
+        high, low = (
+            [(x.bits() & 0xFFFF0000).float_bits() for x in (a, b)],
+            [(x.bits() << 16).float_bits() for x in (a, b)],
+        )
+        return self.plus_product(*high).plus_product(*low)
 
     def sqrt(self) -> Vec:
         return self._intrinsic("sqrt", self)
@@ -248,6 +265,9 @@ class Pointer:
         return self.k.builder.load(self.ir, typ=kind, align=1)
 
     def load(self, width: int = BLOCK) -> Vec:
+        """Floats. Elements of 16 bits are taken for bfloat16, and widened."""
+        if self.element == I16:
+            return self.integer(width).bfloat_bits()
         return Vec(self.k, self._load(vector(self.element, width)))
 
     def scalar(self) -> Vec:

@@ -61,7 +61,7 @@ def _from_byte(byte: Int) -> Vec:
 FORMATS = {
     FLOAT: Format(F32, lambda x: x.resized(F32), lambda x: x),
     DOUBLE: Format(F64, lambda x: x.resized(F64), lambda x: x),
-    BFLOAT: Format(I16, _to_bfloat, lambda bits: (bits.resized(I32) << 16).float_bits()),
+    BFLOAT: Format(I16, _to_bfloat, Int.bfloat_bits),
     HALF: Format(I16, _to_half, _from_half),
     INT: Format(I32, _to_int, lambda whole: whole.to_float(F64)),
     WORD: Format(I32, _to_int, lambda whole: whole.to_float(F64)),

@@ -16,6 +16,7 @@ from .expr import Expr
 from .layout import Dims
 from .target import Target
 from .tensor import Tensor
+from .tuning import Tuning
 
 
 class Machine(NamedTuple):
@@ -23,6 +24,14 @@ class Machine(NamedTuple):
 
     target: Target
     threads: int
+    narrow: bool = False
+    """Activations, their gradients and a copy of the weights are bfloat16."""
+    tuning: Tuning | None = None
+
+    @property
+    def pairings(self) -> tuple[bool, ...]:
+        """Whether products may take pairs of bfloat16, or single floats: each that is possible."""
+        return (True, False) if self.narrow and self.target.pairs else (False,)
 
 
 class Kernel(ABC):

@@ -39,7 +39,7 @@ class Prefetcher:
         with self.k.when(plane < self.planes):
             for tensor, start in zip(self.tensors, self.starts, strict=True):
                 at = start + image * tensor.image_stride + (plane * tensor.dims.pixels + part * self.lines) * BLOCK
-                for line in range(self.lines):
+                for line in range(0, self.lines, 2 if tensor.dtype.itemsize < 4 else 1):
                     (at + line * BLOCK).prefetch()
 
 

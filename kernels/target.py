@@ -28,6 +28,8 @@ class Target:
     features: str = ""
     emulated: bool = False
     """Compiled for a processor with narrower vectors."""
+    pairs: bool = False
+    """It has a dot product of pairs of bfloat16 numbers."""
     l1: int = 32 << 10
     l2: int = 512 << 10
 
@@ -43,6 +45,7 @@ class Target:
 
 
 TARGETS = {
+    "avx512bf16": Target("avx512bf16", 16, 32, 64, cpu="x86-64-v4", features="+avx512bf16", pairs=True),
     "avx512": Target("avx512", lanes=16, registers=32, strip=64, cpu="x86-64-v4"),
     "avx2": Target("avx2", lanes=8, registers=16, strip=16, cpu="x86-64-v3"),
     "generic": Target("generic", lanes=4, registers=16, strip=16, cpu=""),
@@ -58,7 +61,8 @@ def current() -> Target:
 def for_host(name: str) -> Target:
     """A target that runs here. One beyond the processor keeps its tiling, in the instructions that there are."""
     features = llvm.get_host_cpu_features()
-    needs = {"avx512": ("avx512f", "avx512vl", "avx512bw", "avx512dq"), "avx2": ("avx2", "fma"), "generic": ()}
+    wide = "avx512f", "avx512vl", "avx512bw", "avx512dq"
+    needs = {"avx512bf16": (*wide, "avx512bf16"), "avx512": wide, "avx2": ("avx2", "fma"), "generic": ()}
     runnable = [name for name, flags in needs.items() if all(features.get(flag) for flag in flags)]
     name = name.lower() or runnable[0]
     if name not in TARGETS:

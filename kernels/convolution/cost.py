@@ -15,6 +15,9 @@ FAR = 3.0
 MEMORY = 12.0
 """Streamed from main memory."""
 
+PAIR = 4.0
+"""Joining it with its neighbour into pairs of bfloat16. Counted from the instructions, not measured."""
+
 TILE = 30.0
 """Starting and storing a register tile."""
 TASK = 500.0
@@ -43,8 +46,11 @@ def products(rows: int, depth: int, channels: float, width: int, machine: Machin
 
 
 def tile_height(rows: int, most: int) -> int:
-    """The lowest tile that needs no more tiles than the highest does."""
-    return ceil_div(rows, ceil_div(rows, most))
+    """The height that wastes least, in rows past the end and in starting tiles. Much lower ones would wait for loads."""
+    lowest = ceil_div(rows, ceil_div(rows, most))
+    return min(
+        range(min(lowest, most - most // 5), lowest + 1), key=lambda height: ceil_div(rows, height) * (height + 0.2)
+    )
 
 
 def elapsed(tasks: int, cycles: float, machine: Machine) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 from ..access import Task, Writer
@@ -16,6 +17,7 @@ from ..prefetch import Prefetcher, prefetch_results, prefetch_source
 from ..tensor import Tensor
 from . import cost
 from .geometry import Geometry, Strips
+from .pairs import pair_channels
 from .tile import SLACK, Step, Strip, Tile, tiles
 from .transpose import transpose_square
 
@@ -28,16 +30,23 @@ class Tiling:
     bands: Bands
     strips: Strips
     chunk: int
+    paired: bool = False
+    """Both operands are pairs of bfloat16, for the processor's dot product."""
 
     @staticmethod
     def options(geometry: Geometry, machine: Machine) -> Iterator[Tiling]:
-        for bands in Bands.options(geometry.n, geometry.window.down.steps):
-            block_bytes = 4 * geometry.window.sheet(bands.images, bands.rows, min(geometry.inputs, BLOCK)).size
+        for paired, bands in product(machine.pairings, Bands.options(geometry.n, geometry.window.down.steps)):
+            words = ceil_div(min(geometry.inputs, BLOCK), 1 + paired)
+            block_bytes = 4 * geometry.window.sheet(bands.images, bands.rows, words).size
             fitting = machine.target.l2 * 2 // 5 // block_bytes  # the rest is for weights and what is prefetched
             if fitting or bands.images * bands.rows == 1:
                 chunk = ceil_div(geometry.in_blocks, ceil_div(geometry.in_blocks, max(fitting, 1)))
                 for strips in Strips.for_tasks(geometry.outputs, bands.count * geometry.groups, machine):
-                    yield Tiling(geometry, bands, strips, chunk)
+                    yield Tiling(geometry, bands, strips, chunk, paired)
+
+    def words(self, channels: int) -> int:
+        """The floats that so many input channels take, staged or among the weights."""
+        return ceil_div(channels, 1 + self.paired)
 
     @property
     def tasks(self) -> int:
@@ -53,7 +62,9 @@ class Tiling:
 
     @property
     def source(self) -> Sheet:
-        return self.geometry.window.sheet(self.bands.images, self.bands.rows, min(self.geometry.inputs, BLOCK))
+        return self.geometry.window.sheet(
+            self.bands.images, self.bands.rows, self.words(min(self.geometry.inputs, BLOCK))
+        )
 
     @property
     def results(self) -> Sheet:
@@ -62,7 +73,7 @@ class Tiling:
 
     def cycles(self, machine: Machine) -> float:
         g, strips = self.geometry, self.strips
-        depth = g.window.taps * g.inputs
+        depth = g.window.taps * self.words(g.inputs)
         weights, panel = 4 * depth * strips.channels, 4 * self.results.size * strips.widest
         each = self.chunks * cost.products(self.steps, depth // self.chunks, strips.channels, strips.typical, machine)
         each += self.source.size / self.source.pitch * g.in_blocks * cost.STAGE
@@ -100,6 +111,7 @@ class Direct(Kernel):
         piece, group, split = unravel(task, g.groups, t.strips.splits)
         band, result_band = t.bands[piece], g.window.results(t.bands[piece])
         staged = k.scratch(t.chunk * t.source.spacing + SLACK * BLOCK)
+        arrange = partial(pair_channels, t.source.pitch) if t.paired else None
         pitch = t.results.spacing + SLACK * BLOCK
         panels = k.scratch(pitch * (t.strips.blocks if t.chunks > 1 else t.strips.widest))
         tile_count = ceil_div(t.steps, k.target.rows(t.strips.typical)) * g.window.down.period * g.window.across.period
@@ -108,7 +120,8 @@ class Direct(Kernel):
             first, blocks = portion(chunk, t.chunk, g.in_blocks)
             for block in k.range(blocks):
                 at = staged + block * t.source.spacing
-                t.source.fill(k, at, self.source, group * g.in_blocks + first + block, *g.window.spans(band))
+                in_block = group * g.in_blocks + first + block
+                t.source.fill(k, at, self.source, in_block, *g.window.spans(band), arrange=arrange)
             next_source = self._next_source(k, task * t.chunks + chunk + 1, tile_count * t.strips.each)
             for block, channels in t.strips.of(k, split):
                 out_block, last = group * g.out_blocks + block, chunk >= t.chunks - 1
@@ -127,7 +140,8 @@ class Direct(Kernel):
     def _weights(self, k: Task, strip: Span, chunk: Span) -> Strip:
         g = self.tiling.geometry
         if not self.transposing:
-            return Strip(k.address(self.weights, 0, strip.first, chunk.first * BLOCK), self.weights.dims.h * BLOCK)
+            start = k.address(self.weights, 0, strip.first, chunk.first * self.tiling.words(BLOCK))
+            return Strip(start, self.weights.dims.h * BLOCK)
         pitch, ahead = self.tiling.chunk * BLOCK * BLOCK, 2 * self.weights.dims.h * BLOCK
         squares = k.scratch(known(strip.length) * pitch)
         for block in k.range(chunk.length):
@@ -146,7 +160,7 @@ class Direct(Kernel):
         first, blocks = portion(chunk, t.chunk, g.in_blocks)
         whole, odd = divmod(g.inputs, BLOCK)
         whole_here = least(blocks, whole - first) if odd else blocks
-        tap = g.inputs * BLOCK
+        tap, deep = t.words(g.inputs) * BLOCK, t.words(BLOCK)
         linear = all(axis.extent == axis.period == 1 for axis in g.window)
         streamed = self.weights.nbytes > k.target.l2 // 2 and not self.transposing
 
@@ -166,14 +180,15 @@ class Direct(Kernel):
                     places.append(Strip(panel.start + place, panel.pitch))
                 # Each of the first few tiles fetches its share of the next strip's weights.
                 ahead = ceil_div(channels, BLOCK) * filters.pitch + number % 4 * BLOCK if streamed else None
-                tile = Tile(k, places, channels, resume=chunk > 0)
+                tile = Tile(k, places, channels, resume=chunk > 0, paired=t.paired)
                 if whole and r.turns * s.turns:
-                    walk = [*taps, Step(whole_here, source.spacing, BLOCK * BLOCK), Step(BLOCK, 1, BLOCK)]
+                    walk = [*taps, Step(whole_here, source.spacing, deep * BLOCK), Step(deep, 1, BLOCK)]
                     tile.add(a, Strip(weights, filters.pitch), walk, ahead=ahead)
                 if odd and r.turns * s.turns:
                     with k.when(chunk >= t.chunks - 1):
-                        rest = Strip(weights + whole_here * BLOCK * BLOCK, filters.pitch)
-                        tile.add([row + whole_here * source.spacing for row in a], rest, [*taps, Step(odd, 1, BLOCK)])
+                        rest = Strip(weights + whole_here * deep * BLOCK, filters.pitch)
+                        walk = [*taps, Step(t.words(odd), 1, BLOCK)]
+                        tile.add([row + whole_here * source.spacing for row in a], rest, walk)
                 tile.store()
 
     def _next_source(self, k: Task, turn: Index, steps: int) -> Prefetcher:

@@ -54,6 +54,12 @@ class Geometry:
         return Dims(self.n, self.groups * each, self.window.down.results, self.window.across.results)
 
     @property
+    def source_dims(self) -> Dims:
+        """With each group on a new block."""
+        size = (axis.outputs if axis.backward else axis.inputs for axis in self.window)
+        return Dims(self.n, self.groups * round_up(self.inputs), *size)
+
+    @property
     def weight_dims(self) -> Dims:
         return Dims(c=round_up(self.result_dims.c), h=self.window.taps * self.inputs)
 

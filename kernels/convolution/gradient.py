@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import TypeVar
 
 from ..access import Task, Writer
@@ -11,11 +12,13 @@ from ..bands import Bands, Sheet, Span, even_sizes, portion
 from ..dsl import Index, Pointer, unravel
 from ..expr import Expr
 from ..kernel import Kernel, Machine
-from ..layout import BLOCK, Dims, ceil_div
+from ..layout import BLOCK, Dims, ceil_div, round_up
 from ..prefetch import Prefetcher, prefetch_source
 from ..window import Window
 from . import cost
 from .geometry import Geometry, Strips
+from .mosaic import Mosaic
+from .pairs import pair_pixels
 from .tile import Step, Strip, Tile, tiles
 
 T = TypeVar("T")
@@ -30,15 +33,27 @@ class Share:
     strips: Strips
     chunk: int
     parts: int
+    mosaic: Mosaic | None
+    """Winograd's tiles, or None for the direct sum."""
+    paired: bool
+    """Neighbouring pixels go through the bfloat16 dot product together."""
 
     @staticmethod
-    def options(geometry: Geometry, bands: Bands, machine: Machine) -> Iterator[Share]:
+    def options(
+        geometry: Geometry, bands: Bands, machine: Machine, mosaic: Mosaic | None = None, *, paired: bool = False
+    ) -> Iterator[Share]:
         wanted = [rounds * machine.threads for rounds in (1, 4, 8)]
         for chunk in _thinned(even_sizes(geometry.in_blocks)):
             chunks = geometry.groups * ceil_div(geometry.in_blocks, chunk)
             for strips in _thinned(Strips.for_tasks(geometry.outputs, chunks, machine)):
                 for parts in sorted({min(ceil_div(tasks, chunks * strips.splits), bands.count) for tasks in wanted}):
-                    yield Share(geometry, bands, strips, chunk, parts)
+                    yield Share(geometry, bands, strips, chunk, parts, mosaic, paired)
+
+    @property
+    def window(self) -> Window:
+        """For pairs, rows have an even length: staging gives the extra pixel a gradient of zero."""
+        down, across = window = self.geometry.window
+        return Window(down, replace(across, outputs=round_up(across.outputs, 2))) if self.paired else window
 
     @property
     def chunks(self) -> int:
@@ -105,16 +120,16 @@ class DirectGradient(Gradient):
         down, across = geometry.window
         most_rows = machine.target.l1 // 2 // cost.LINE // across.steps
         sizes = [bands for bands in Bands.options(geometry.n, down.steps) if bands.images * bands.rows <= most_rows]
-        for bands in sizes[:4] or [Bands(geometry.n, down.steps, 1, 1)]:
-            yield from Share.options(geometry, bands, machine)
+        for paired, bands in product(machine.pairings, sizes[:4] or [Bands(geometry.n, down.steps, 1, 1)]):
+            yield from Share.options(geometry, bands, machine, paired=paired)
 
     @staticmethod
     def cycles(share: Share, machine: Machine) -> float:
         g, bands, strips = share.geometry, share.bands, share.strips
-        rows, depth = g.window.taps * share.channels, bands.images * bands.rows * g.window.across.steps
+        rows, depth = g.window.taps * share.channels, bands.images * bands.rows * share.window.across.steps
         staged = g.window.sheet(bands.images, bands.rows, 1).size * share.chunk
-        each = cost.products(rows, depth, strips.channels, strips.typical, machine)
-        each += (staged + 2 * depth * strips.blocks) * cost.STAGE
+        each = cost.products(rows, depth // (1 + share.paired), strips.channels, strips.typical, machine)
+        each += (staged + 2 * depth * strips.blocks) * (cost.STAGE + share.paired * cost.PAIR)
         each += cost.streaming(4 * rows * strips.channels, machine) if bands.count > share.parts else 0
         each += strips.each * cost.streaming(staged * 4 * min(g.inputs, BLOCK), machine)
         return share.elapsed(each, 0, machine)
@@ -125,16 +140,19 @@ class DirectGradient(Gradient):
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         share, g = self.share, self.share.geometry
-        (down, across), bands, strips = g.window, share.bands, share.strips
+        window, bands, strips, stride = share.window, share.bands, share.strips, 1 + share.paired
+        down, across = window
         part, group, chunk, split = self.locate(task)
         first_block, blocks = portion(chunk, share.chunk, g.in_blocks)
         first_block += group * g.in_blocks
-        x = g.window.sheet(bands.images, bands.rows, min(g.inputs, BLOCK))
+        x = window.sheet(bands.images, bands.rows, min(g.inputs, BLOCK))
         dy, rows = Sheet(bands.images, bands.rows, across.steps), g.window.taps * share.channels
-        staged_x, staged_dy = k.scratch(share.chunk * x.spacing), k.scratch(strips.widest * dy.spacing)
+        staged_x = k.scratch(share.chunk * x.spacing + across.pace * x.pitch * share.paired)
+        staged_dy = k.scratch(strips.widest * dy.spacing)
         lasting = bands.count > share.parts  # otherwise a strip is done after one band, and the next takes its place
         scratch = k.scratch((strips.blocks if lasting else strips.widest) * rows * BLOCK)
-        tile_count, pointwise = ceil_div(rows, k.target.rows(strips.typical)), Window.pointwise(self.dy.dims)
+        tile_count = ceil_div(rows, k.target.rows(strips.typical))
+        pointwise = Window.pointwise(self.dy.dims._replace(w=across.steps))
 
         def source(row: Index) -> Pointer:
             r, s, channel = unravel(row, across.kernel, share.channels)
@@ -145,11 +163,13 @@ class DirectGradient(Gradient):
         for piece in k.range(first, stop):
             band = bands[piece]
             for block in k.range(blocks):
-                x.fill(k, staged_x + block * x.spacing, self.x, first_block + block, *g.window.spans(band))
+                x.fill(k, staged_x + block * x.spacing, self.x, first_block + block, *window.spans(band))
+                if share.paired:
+                    pair_pixels(k, staged_x + block * x.spacing, x.size, across.pace * x.pitch)
             walk = [
                 Step(band.images, x.size // x.images, dy.size // dy.images),
                 Step(band.rows, down.pace * x.columns * x.pitch, dy.columns * BLOCK),
-                Step(across.steps, across.pace * x.pitch, BLOCK),
+                Step(across.steps // stride, stride * across.pace * x.pitch, stride * BLOCK),
             ]
             own = Span(first_block, share.chunk)
             next_x = prefetch_source(k, self.x, g.window, bands, piece + 1, own, tile_count * strips.each)
@@ -159,6 +179,8 @@ class DirectGradient(Gradient):
                 for i in k.range(strip.length):
                     at = staged_dy + i * dy.spacing
                     dy.fill(k, at, self.dy, strip.first + i, *pointwise.spans(band))
+                    if share.paired:
+                        pair_pixels(k, at, dy.size, BLOCK, step=2 * BLOCK)
                 following, later = strips.after(k, split, block)
                 region = piece + later, Span(group * g.out_blocks + following, strips.widest)
                 next_dy = prefetch_source(k, self.dy, pointwise, bands, *region, tile_count)
@@ -171,7 +193,7 @@ class DirectGradient(Gradient):
                         results.step()
                     places = [Strip(sums + row * BLOCK, rows * BLOCK) for row in members]
                     (places[0].start + len(places) * BLOCK).prefetch()
-                    tile = Tile(k, places, channels, resume=piece > first)
+                    tile = Tile(k, places, channels, resume=piece > first, paired=share.paired)
                     tile.add([source(row).opaque() for row in members], Strip(staged_dy, dy.spacing), walk)
                     tile.store()
                 with k.when(last):

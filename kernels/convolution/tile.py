@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from ..access import Task
-from ..dsl import Index, Int, Pointer, Variable, known, least
+from ..dsl import Index, Int, Pointer, Variable, Vec, known, least
 from ..layout import BLOCK
 from .cost import tile_height
 
@@ -51,8 +51,11 @@ def tiles(k: Task, rows: Index, most_rows: int, channels: int, *, overrun: bool)
 class Tile:
     """Sums held in registers, one row for each of `places`. They start at zero, or as stored if `resume`."""
 
-    def __init__(self, k: Task, places: Sequence[Strip], channels: int, *, resume: Int | bool = False) -> None:
+    def __init__(
+        self, k: Task, places: Sequence[Strip], channels: int, *, resume: Int | bool = False, paired: bool = False
+    ) -> None:
         self.k, self.places, self.lanes = k, places, k.target.lanes
+        self.plus = Vec.plus_pairs if paired else Vec.plus_product
         self.columns = range(0, channels, self.lanes)
         k.free_registers()
         self.sums = [[Variable(k.constant(0.0, self.lanes)) for _ in self.columns] for _ in places]
@@ -101,7 +104,7 @@ class Tile:
             weights = [(b.at(column) + turn * step.b).load(self.lanes) for column in self.columns]
             for row, source in zip(sums, a, strict=True):
                 x = (source + turn * step.a).scalar().spread(self.lanes)
-                row[:] = [total.plus_product(x, weight) for total, weight in zip(row, weights, strict=True)]
+                row[:] = [self.plus(total, x, weight) for total, weight in zip(row, weights, strict=True)]
             self.k.keep_order(list(chain(*sums)))
         for variable, total in zip(chain(*self.sums), chain(*sums), strict=True):
             variable.value = total

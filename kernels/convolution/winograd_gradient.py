@@ -23,16 +23,21 @@ from .transforms import Grid, transform, transforms, transposed
 class WinogradGradient(Gradient):
     """dw = Gt [sum over tiles of (A dy At) * (Bt x B)] G: the forward pass, transposed."""
 
-    mosaic: Mosaic
+    @property
+    def mosaic(self) -> Mosaic:
+        assert self.share.mosaic
+        return self.share.mosaic
 
     @staticmethod
-    def options(geometry: Geometry, machine: Machine) -> Iterator[tuple[Share, Mosaic]]:
+    def options(geometry: Geometry, machine: Machine) -> Iterator[Share]:
         for mosaic in Mosaic.options(geometry):
             for bands in mosaic.bands()[:6]:
-                yield from ((share, mosaic) for share in Share.options(geometry, bands, machine))
+                yield from Share.options(geometry, bands, machine, mosaic)
 
     @staticmethod
-    def cycles(share: Share, mosaic: Mosaic, machine: Machine) -> float:
+    def cycles(share: Share, machine: Machine) -> float:
+        mosaic = share.mosaic
+        assert mosaic
         count, strips = mosaic.tiles(share.bands), share.strips
         sums = 4 * mosaic.points * share.channels * strips.channels
         each = mosaic.points * cost.products(share.channels, count, strips.channels, strips.typical, machine)

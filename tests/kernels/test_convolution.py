@@ -1,22 +1,26 @@
 """Every convolution kernel against the NumPy definition, under tilings that the cost model might never choose."""
 
+import copy
 import random
 import re
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 from kernel_checks import TARGETS, assert_close, builder, computed, normal, stored
 
 from demitasse.kernels import jit
-from demitasse.kernels.convolution import passes
+from demitasse.kernels.convolution import plans
 from demitasse.kernels.convolution.geometry import Geometry
 from demitasse.kernels.convolution.passes import Algorithm, Passes
 from demitasse.kernels.convolution.transforms import transforms
+from demitasse.kernels.expr import rounded
 from demitasse.kernels.kernel import Machine
 from demitasse.kernels.layout import Filters
 from demitasse.kernels.target import TARGETS as PROCESSORS
 from demitasse.kernels.target import X86
+from demitasse.kernels.tensor import BFLOAT
 from demitasse.layers.window import Window
 
 
@@ -25,11 +29,8 @@ class Case:
         self.window, (n, c, *size) = Window(kernel, stride, pad, dilation), shape
         top = self.window.outputs(size)
         self.geometry = Geometry(n, groups, c // groups, outputs // groups, self.window.for_kernels(size, top))
-        self.x, self.w, self.dy = (
-            normal(*shape),
-            normal(outputs, c // groups, *kernel, seed=1),
-            normal(n, outputs, *top, seed=2),
-        )
+        shapes = shape, (outputs, c // groups, *kernel), (n, outputs, *top)
+        self.x, self.w, self.dy = (normal(*shape, seed=seed) for seed, shape in enumerate(shapes))
         self.layout = Filters(self.w.shape, 1 if self.geometry.lanewise else groups)
 
     def expected(self):
@@ -93,14 +94,18 @@ WINOGRAD = {
 def any_tiling(monkeypatch, request):
     """Choose at random among the options, with caches so small that channels are staged in chunks."""
     choices = random.Random(request.node.name)
-    monkeypatch.setattr(passes, "min", lambda options, key: choices.choice(list(options)), raising=False)
-    for name in ("_tiling", "_share"):
-        search = getattr(passes, name).__wrapped__
+
+    def any_one(options, *_):
+        return {choices.choice([o for o in options if getattr(o, "paired", False)] or options): 0}
+
+    monkeypatch.setattr(plans, "_shortlist", any_one)
+    for name in ("tilings", "shares"):
+        search = getattr(plans, name).__wrapped__
 
         def cramped(geometry, allowed, machine, search=search):
             return search(geometry, allowed, machine._replace(target=replace(machine.target, l1=8 << 10, l2=12 << 10)))
 
-        monkeypatch.setattr(passes, name, cramped)
+        monkeypatch.setattr(plans, name, cramped)
 
 
 @pytest.mark.usefixtures("any_tiling")
@@ -118,6 +123,27 @@ def test_winograd(name, target):
     p = builder(target)
     WINOGRAD[name].check(p, Algorithm.WINOGRAD, tolerance=3e-5)
     assert sum(bool(re.match(r"winograd \d", op.kernel.title)) for op in p.ops) == 3
+
+
+@pytest.mark.usefixtures("any_tiling")
+@pytest.mark.parametrize(
+    ("name", "target"), [*product(DIRECT, ["avx512bf16"]), *product([*DIRECT][1::3], ["avx2"]), ("5x5", "avx2")]
+)
+def test_bfloat16(name, target, monkeypatch):
+    """From operands that are bfloat16 already, the only loss is in storing a feature map."""
+    monkeypatch.setenv("DEMITASSE_CHECKED", "1")
+    case, p, dw = copy.copy((DIRECT | WINOGRAD)[name]), builder(target), np.empty_like((DIRECT | WINOGRAD)[name].w)
+    case.x, case.w, case.dy = (rounded(array, BFLOAT) for array in (case.x, case.w, case.dy))
+    p.machine = p.machine._replace(narrow=True)
+    y, dx, gradient = computed(p, *case.lowered(p, Algorithm.DIRECT if name in DIRECT else Algorithm.WINOGRAD))
+    case.layout.unpack(gradient.buffer.reshape(case.layout.stored), dw)
+    *maps, wanted_dw = case.expected()
+    for got, wanted in zip((y, dx), maps, strict=True):
+        assert (got.dtype == BFLOAT) == (got.dims.pixels > 1)
+        np.testing.assert_allclose(got.read().astype(float), wanted, rtol=2**-8, atol=3e-5 * np.abs(wanted).max())
+    assert_close(dw, wanted_dw, 3e-5)
+    titles = [op.kernel.title for op in p.ops]
+    assert titles.count("paired weights") == 2 * (target == "avx512bf16" and not case.geometry.lanewise)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -142,19 +168,27 @@ def test_one_small_image_has_a_task_for_every_thread(threads):
 
 
 @pytest.mark.skipif(not X86, reason="reads x86 assembly")
-@pytest.mark.parametrize(("target", "register"), [("avx512", "zmm"), ("avx2", "ymm")])
-@pytest.mark.parametrize("algorithm", [Algorithm.DIRECT, Algorithm.WINOGRAD])
-def test_register_tiles_do_not_spill(target, register, algorithm):
+@pytest.mark.parametrize(
+    ("target", "narrow", "algorithm", "instruction"),
+    [
+        *product(["avx512"], [False], [Algorithm.DIRECT, Algorithm.WINOGRAD], ["vfmadd.*zmm"]),
+        *product(["avx2"], [False], [Algorithm.DIRECT, Algorithm.WINOGRAD], ["vfmadd.*ymm"]),
+        ("avx512bf16", True, Algorithm.DIRECT, "vdpbf16ps.*zmm"),
+        ("avx512", True, Algorithm.DIRECT, "vfmadd.*zmm"),
+        ("avx2", True, Algorithm.DIRECT, "vfmadd.*ymm"),
+    ],
+)
+def test_register_tiles_do_not_spill(target, narrow, algorithm, instruction):
     """Compiled for the real processor, whether or not this is one."""
     p = builder()
-    p.machine = Machine(PROCESSORS[target], 2)
+    p.machine = Machine(PROCESSORS[target], 2, narrow)
     Case((8, 64, 16, 16), 136, (3, 3), pad=(1, 1)).lowered(p, algorithm)
     heavy = [op for op in p.ops if re.match(r"direct|winograd \d", op.kernel.title)]
     assert len(heavy) == 3
     for call in heavy:
         blocks = re.split(r"\n(?=\.LBB)", jit.assembly(call.module, p.machine.target))
         loops = [loop[2] for block in blocks if (loop := re.match(r"(\.LBB\w+):(.*?)\tj\w+\t\1\b", block, re.DOTALL))]
-        tiles = [loop for loop in loops if "#APP" in loop and "vfmadd" in loop]
+        tiles = [loop for loop in loops if "#APP" in loop and re.search("vfmadd|vdpbf", loop)]
         assert tiles
-        assert all(register in tile for tile in tiles)
+        assert all(re.search(instruction, tile) for tile in tiles)
         assert not [line for tile in tiles for line in tile.splitlines() if "%rsp" in line and "mm" in line]
