@@ -23,7 +23,7 @@ def check_filler(node: Node, parameter: Parameter) -> None:
             expected=f"one of {', '.join(_FILLERS)}",
             fix=guess and f'did you mean "{guess}"?',
         )
-    if not all(map(math.isfinite, (filler.value, filler.min, filler.max, filler.mean, filler.std))):
+    if not all(map(math.isfinite, (filler.value, filler.min, filler.max, filler.mean, filler.std, filler.scale))):
         raise node.error(f"{what} has a setting that is not finite")
     if filler.sparse != -1 and filler.type != "gaussian":
         raise node.error(f"{what} cannot be sparse", fix='remove sparse, or use type: "gaussian"')
@@ -34,8 +34,8 @@ def check_filler(node: Node, parameter: Parameter) -> None:
         raise node.error(f"{what} has min above max", found=f"min {filler.min:g}, max {filler.max:g}")
     if filler.type == "gaussian" and filler.std < 0:
         raise node.error(f"{what} has a negative std", found=f"{filler.std:g}")
-    if filler.type == "bilinear" and (len(shape) != 4 or shape[2] != shape[3]):
-        raise node.error(f"{what} cannot be bilinear", found=f"shape {shape}", expected="square 2-D filters")
+    if filler.type in ("bilinear", "gabor") and (len(shape) != 4 or shape[2] != shape[3]):
+        raise node.error(f"{what} cannot be {filler.type}", found=f"shape {shape}", expected="square 2-D filters")
 
 
 def fill(filler: pb.FillerParameter, shape: Shape, seed: int, name: str, index: int) -> Array:
@@ -74,8 +74,8 @@ def _xavier(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Arra
 
 
 def _msra(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
-    """Normal, with variance 2 / fan."""
-    return _stretch(random.standard_normal(shape, np.float32), math.sqrt(2 / _fan(filler, shape)), 0)
+    """Normal, with variance 2 / fan, times `scale`."""
+    return _stretch(random.standard_normal(shape, np.float32), filler.scale * math.sqrt(2 / _fan(filler, shape)), 0)
 
 
 def _bilinear(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
@@ -83,6 +83,22 @@ def _bilinear(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Ar
     size = shape[-1]
     tent = 1 - np.abs(np.arange(size) - (size - 1) / 2) / math.ceil(size / 2)
     return np.full(shape, np.outer(tent, tent), np.float32)
+
+
+def _gabor(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
+    """Waves under a bell, each of unit norm: half alike in all channels, and half opposing them.
+
+    Intel Caffe has hand-picked banks for three sizes of layer. These are drawn, so they suit any.
+    """
+    count, channels, size, _ = shape
+    y, x = (np.indices((size, size)) - (size - 1) / 2) / size
+    angle, phase, turns = random.random((3, count, 1, 1, 1))
+    along = x * np.cos(np.pi * angle) + y * np.sin(np.pi * angle)
+    waves = np.exp(-8 * (x * x + y * y)) * np.cos(2 * np.pi * (along * (0.5 + turns * size / 4) + phase))
+    colours = np.ones((count, channels, 1, 1))
+    colours[count // 2 :] = random.standard_normal(colours[count // 2 :].shape)
+    filters = waves * colours
+    return np.asarray(filters / np.sqrt(np.square(filters).sum((1, 2, 3), keepdims=True)), np.float32)
 
 
 def _stretch(values: Array, factor: float, offset: float) -> Array:
@@ -105,6 +121,7 @@ def _fan(filler: pb.FillerParameter, shape: Shape) -> float:
 _FILLERS: dict[str, Callable[[pb.FillerParameter, Shape, Generator], Array]] = {
     "bilinear": _bilinear,
     "constant": _constant,
+    "gabor": _gabor,
     "gaussian": _gaussian,
     "msra": _msra,
     "positive_unitball": _positive_unitball,

@@ -1,1 +1,1 @@
-"""Layers that compare scores with labels."""
+"""Layers that compare predictions with labels or targets."""

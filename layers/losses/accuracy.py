@@ -19,8 +19,8 @@ from .labelled import Labelled
 class Accuracy(Labelled):
     """The share of labels that are among the `top_k` highest scores. A second top receives it for each class.
 
-    Of equal scores the later class ranks higher, as in Caffe 1.0. A prediction with a NaN in it is wrong, and the
-    share of no labels is 0.
+    Of equal scores the later class ranks higher, as in Caffe 1.0; with `ties_lose` every other one does, as in GxM.
+    A prediction with a NaN in it is wrong, and the share of no labels is 0.
     """
 
     bottoms = (Port("scores", differentiable=False), Port("labels", differentiable=False))
@@ -28,6 +28,7 @@ class Accuracy(Labelled):
     axis = Attribute[int]("accuracy_param.axis")
     ignore_label = Attribute[int | None]("accuracy_param.ignore_label", optional=True)
     top_k = Attribute[int]("accuracy_param.top_k", at_least=1)
+    ties_lose = Attribute[bool]("accuracy_param.ties_lose")
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         self.check_shapes(bottoms)
@@ -39,7 +40,8 @@ class Accuracy(Labelled):
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
         scores, labels, counted = self._arranged(inputs)
         classes, own = scores.shape[1], np.take_along_axis(scores, labels, 1)
-        ahead = np.where(np.arange(classes)[:, None] > labels, scores >= own, scores > own)
+        distance = np.arange(classes)[:, None] - labels
+        ahead = np.where(distance != 0 if self.ties_lose else distance > 0, scores >= own, scores > own)
         right = counted & (ahead.sum(1, keepdims=True) < self.top_k) & ~np.isnan(scores).any(1, keepdims=True)
         hits, totals = (np.bincount(labels[chosen], minlength=classes) for chosen in (right, counted))
         shares = hits.sum() / max(totals.sum(), 1), hits / np.maximum(totals, 1)
@@ -49,7 +51,8 @@ class Accuracy(Labelled):
         x, labels, counted = self._lowered(p, inputs, bottoms[0])
         classes = channel_index(x.dims.c)
         own = p.run(ChannelReduction.over(where(equal(classes, labels), p.settle(x), 0), p.machine))
-        ahead = where(classes > labels, where(x >= own, 1, 0), where(x > own, 1, 0))
+        wins_ties = where(equal(classes, labels), 0, 1) > 0 if self.ties_lose else classes > labels
+        ahead = where(wins_ties, where(x >= own, 1, 0), where(x > own, 1, 0))
         rank = p.run(ChannelReduction.over(where(equal(x, x), ahead, self.top_k), p.machine))
         right = where(rank < self.top_k, counted, 0)
 

@@ -11,16 +11,16 @@ from ...kernels.expr import Expr, as_expr, broadcast, equal, where
 from ...kernels.layout import Array, Shape
 from ...kernels.moves import reshape
 from ..declarations import Attribute, Fusion
-from ..node import Node
+from ..indexing.indexed import Indexed
 from ..normalization.softmax import classes_as_channels
 
 
-class Labelled(Node):
+class Labelled(Indexed):
     """Scores have their classes along `axis`. There is one label, in a blob of any shape, for each other position."""
 
     fusion = Fusion.REDUCE
     axis: ClassVar[Attribute[int]]
-    ignore_label: ClassVar[Attribute[int | None]]
+    ignore_label: ClassVar[Attribute[int | None] | None] = None
 
     def class_axis(self, scores: Shape) -> int:
         return self.resolve_axis(self.axis, scores, type(self).axis.path)
@@ -31,7 +31,7 @@ class Labelled(Node):
         return prod(scores[:axis]), scores[axis], prod(scores[axis + 1 :])
 
     def check_shapes(self, bottoms: Sequence[Shape]) -> None:
-        scores, labels = bottoms
+        scores, labels = bottoms[:2]
         outer, _, inner = self.extents(scores)
         if prod(labels) != outer * inner:
             raise self.shape_error(
@@ -42,33 +42,31 @@ class Labelled(Node):
                 fix="give the scores first, then one class number (not a one-hot row) for each prediction",
             )
 
-    def check_labels(self, labels: Array, classes: int) -> None:
-        """Refuse a label that is neither the number of a class nor `ignore_label`."""
-        good = (labels >= 0) & (labels < classes) & (labels == np.floor(labels))
-        if self.ignore_label is not None:
-            good |= labels == self.ignore_label
-        if not good.all():
-            raise self.error(
-                f"label {labels[~good].flat[0]:g} is not one of the {classes} classes",
-                "bottom[1]",
-                expected=f"a whole number from 0 to {classes - 1}",
-                fix=f'number the classes from 0, give "{self.spec.bottom[0]}" more outputs, or set ignore_label',
-            )
+    def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
+        return {1: self.extents(bottoms[0])[1]}
+
+    def _classes(self, labels: Array, classes: int) -> tuple[Array, Array]:
+        """Each label's class, and whether it counts. One that is neither a class nor `ignore_label` is refused."""
+        counted = np.ones(labels.shape, bool) if self.ignore_label is None else labels != self.ignore_label
+        fix = f'number the classes from 0, or give "{self.spec.bottom[0]}" more outputs'
+        fix += ", or set ignore_label" if type(self).ignore_label else ""
+        return self.indices(np.where(counted, labels, 0), classes, 1, "label", "classes", fix), counted
 
     def _arranged(self, inputs: Sequence[Array]) -> tuple[Array, Array, Array]:
         """Scores as (outer, classes, inner); then, as (outer, 1, inner), each label's class and whether it counts."""
         outer, classes, inner = self.extents(inputs[0].shape)
-        labels = inputs[1].reshape(outer, 1, inner)
-        self.check_labels(labels, classes)
-        counted = np.ones(labels.shape, bool) if self.ignore_label is None else labels != self.ignore_label
-        return inputs[0].reshape(outer, classes, inner), np.where(counted, labels, 0).astype(np.intp), counted
+        return inputs[0].reshape(outer, classes, inner), *self._classes(inputs[1].reshape(outer, 1, inner), classes)
 
     def _lowered(self, p: Builder, inputs: Sequence[Expr], scores: Shape) -> tuple[Expr, Expr, Expr]:
         """`_arranged` for kernels, with the classes as channels. What counts is 1, and the rest 0."""
         x = reshape(p, inputs[0], classes_as_channels(scores, self.class_axis(scores)))
         labels = reshape(p, inputs[1], x.dims._replace(c=1))
         stored = p.store(labels)
-        p.add(HostCall("label check", lambda: self.check_labels(stored.read(), x.dims.c), reads=[stored]))
+
+        def check() -> None:
+            self._classes(stored.read(), x.dims.c)
+
+        p.add(HostCall("label check", check, reads=[stored]))
         if self.ignore_label is None:
             return x, labels, broadcast(as_expr(1), labels.dims)
         return x, labels, where(equal(labels, self.ignore_label), 0, 1)

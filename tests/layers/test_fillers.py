@@ -27,6 +27,7 @@ def filled(shape=SHAPE, seed=1, name="conv", index=0, **settings):
         ({"type": "uniform", "min": -1, "max": 5}, 2, 3),
         ({"type": "gaussian", "mean": 1, "std": 3}, 1, 9),
         ({"type": "xavier"}, 0, 1 / 200),
+        ({"type": "msra", "scale": 3}, 0, 18 / 200),
         ({"type": "xavier", "variance_norm": "FAN_OUT"}, 0, 1 / 800),
         ({"type": "msra"}, 0, 2 / 200),
         ({"type": "msra", "variance_norm": "AVERAGE"}, 0, 2 / 500),
@@ -76,3 +77,12 @@ def test_values_follow_seed_layer_and_index(other):
 def test_refusals(settings, message):
     with pytest.raises(DemitasseError, match=message):
         check_filler(make("ReLU")[0], Parameter("weights", Layout((3, 4)), pb.FillerParameter(**settings)))
+
+
+def test_gabor_filters_are_distinct_local_and_half_gray():
+    filters = filled((8, 3, 11, 11), type="gabor")
+    rows = filters.reshape(8, -1)
+    np.testing.assert_allclose(np.square(rows).sum(1), 1, rtol=1e-5)
+    assert np.linalg.matrix_rank(rows) == 8
+    assert np.square(filters[..., 2:-2, 2:-2]).sum() > 0.9 * 8
+    assert [bool((each == each[0]).all()) for each in filters] == [True] * 4 + [False] * 4

@@ -1,0 +1,1 @@
+"""The layers of object detectors: SSD and Faster R-CNN."""

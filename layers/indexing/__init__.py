@@ -1,0 +1,1 @@
+"""Layers that pick, reorder and gather elements."""

@@ -1,0 +1,67 @@
+"""Sums over the last axes."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ...kernels.builder import Builder
+from ...kernels.channels import ChannelReduction
+from ...kernels.expr import Expr, as_expr, broadcast, evaluate, given, sign
+from ...kernels.layout import Array, Dims, Shape
+from ...kernels.moves import reshape
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute, Fusion
+from ..node import Lowered, Node
+from ..registry import register
+
+
+@register("Reduction")
+class Reduction(Node):
+    """y = coeff * the SUM, MEAN, sum of magnitudes (ASUM) or sum of squares (SUMSQ) over all axes from `axis` on."""
+
+    fusion = Fusion.REDUCE
+    operation = Attribute[int]("reduction_param.operation")
+    axis = Attribute[int]("reduction_param.axis")
+    coeff = Attribute[float]("reduction_param.coeff")
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        (x,) = bottoms
+        return [x[: self.resolve_axis(self.axis, x or (1,), "reduction_param.axis")]]
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        (x,) = inputs
+        rows, factor = self._rows(x.shape)
+        sums = evaluate(self._term(given(x))[0]).reshape(rows).sum(1) * factor
+        return [sums.astype(x.dtype).reshape(self.reshape([x.shape])[0])]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        (x,) = inputs
+        rows, factor = self._rows(x.shape)
+        dx = evaluate(self._term(given(x.reshape(rows)))[1]) * (top_diffs[0].reshape(-1, 1) * factor)
+        return [np.broadcast_to(dx, rows).astype(x.dtype).reshape(x.shape)]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        rows, factor = self._rows(bottoms[0])
+        x = reshape(p, inputs[0], Dims(*rows))
+        term, slope = self._term(x)
+        y = p.run(ChannelReduction.over(term, p.machine)) * factor
+
+        def backward(dys: Sequence[Expr]) -> list[Expr]:
+            return [reshape(p, broadcast(slope * (reshape(p, dys[0], y.dims) * factor), x.dims), inputs[0].dims)]
+
+        return Lowered([reshape(p, y, Dims.of(self.reshape(bottoms)[0]))], backward)
+
+    def _term(self, x: Expr) -> tuple[Expr, Expr]:
+        """What is summed, and its derivative."""
+        if self.operation == pb.ReductionParameter.ASUM:
+            return x * sign(x), sign(x)
+        return (x * x, x * 2) if self.operation == pb.ReductionParameter.SUMSQ else (x, as_expr(1))
+
+    def _rows(self, x: Shape) -> tuple[Shape, float]:
+        """The bottom as one row for each result, and what a row's sum is multiplied by."""
+        (kept,) = self.reshape([x])
+        length = prod(x[len(kept) :])
+        return (prod(kept), length), self.coeff / (length or 1 if self.operation == pb.ReductionParameter.MEAN else 1)

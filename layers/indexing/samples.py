@@ -1,0 +1,88 @@
+"""Choosing samples from a batch."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ...kernels.layout import Array, Shape
+from ...proto import caffe_pb2 as pb
+from ..declarations import Port
+from ..node import Clock, Node, Parameter
+from ..registry import register
+from .indexed import Indexed
+
+
+@register("BatchReindex")
+class BatchReindex(Indexed):
+    """y[i] = x[indices[i]], along the first axis. An index may repeat, and its gradients then add up."""
+
+    bottoms = (Port("x"), Port("indices", differentiable=False))
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        x, indices = bottoms
+        if not x:
+            raise self.shape_error("a scalar has no samples", 0, x, "at least one axis")
+        if len(indices) != 1:
+            raise self.shape_error("the indices must be a list", 1, indices, "one axis")
+        return [(*indices, *x[1:])]
+
+    def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
+        return {1: bottoms[0][0]}
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        return [inputs[0][self._chosen(inputs)]]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        dx = np.zeros_like(inputs[0])
+        np.add.at(dx, self._chosen(inputs), top_diffs[0])
+        return [dx, None]
+
+    def _chosen(self, inputs: Sequence[Array]) -> Array:
+        return self.indices(inputs[1], len(inputs[0]), 1, "index", "samples")
+
+
+@register("Filter")
+class Filter(Node):
+    """Each top has those samples of its bottom whose value in the last bottom, the selector, is not 0.
+
+    So the batch size of the tops changes from pass to pass, and may be 0. Before the first pass it is the bottoms'.
+    """
+
+    bottoms = (Port("x"), Port("x or selector", repeated=True))
+    tops = (Port("y", repeated=True),)
+    dynamic = True
+
+    def __init__(self, spec: pb.NodeParameter, phase: int, clock: Clock) -> None:
+        super().__init__(spec, phase, clock)
+        self.bottom_ports[-1] = Port("selector", differentiable=False)
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        if len(self.spec.top) != len(bottoms) - 1:
+            expected = f"{len(bottoms) - 1}, one for each bottom but the selector"
+            raise self.error("wrong number of tops", "top", found=f"{len(self.spec.top)}", expected=expected)
+        return []
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        *xs, selector = bottoms
+        if not selector or prod(selector[1:]) != 1:
+            raise self.shape_error("the selector must have one value for each sample", len(xs), selector, "(N, 1…)")
+        for index, x in enumerate(xs):
+            if x[:1] != selector[:1]:
+                raise self.shape_error("the selector does not match the batch", index, x, f"{selector[0]} samples")
+        return xs
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        if np.isnan(inputs[-1]).any():
+            raise self.error("the selector holds a NaN", f"bottom[{len(inputs) - 1}]", expected="0 or another number")
+        return [x[inputs[-1].ravel() != 0] for x in inputs[:-1]]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        gradients = [np.zeros_like(x) for x in inputs[:-1]]
+        for dx, dy in zip(gradients, top_diffs, strict=True):
+            dx[inputs[-1].ravel() != 0] = dy
+        return [*gradients, None]

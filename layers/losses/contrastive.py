@@ -1,0 +1,64 @@
+"""The loss of siamese nets (Hadsell et al., 2006)."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ...kernels.layout import Array, Shape
+from ..declarations import Attribute, Port
+from ..indexing.indexed import Indexed
+from ..registry import register
+
+
+@register("ContrastiveLoss")
+class ContrastiveLoss(Indexed):
+    """loss = (sum of d² over similar pairs + sum of max(margin - d, 0)² over the others) / 2N, where d = |a - b|.
+
+    `legacy_version` uses max(margin - d², 0) for the others. A pair is dissimilar if its label is 0. A negative or
+    fractional label is refused: Caffe takes -1 for similar and 0.9 for dissimilar.
+    """
+
+    bottoms = (Port("a"), Port("b"), Port("labels", differentiable=False))
+    tops = (Port("loss"),)
+    is_loss = True
+    margin = Attribute[float]("contrastive_loss_param.margin")
+    legacy_version = Attribute[bool]("contrastive_loss_param.legacy_version")
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        a, b, labels = bottoms
+        if a[:1] != b[:1] or prod(a) != prod(b):
+            raise self.shape_error("the pairs do not match", 1, b, f'{a}, like "{self.spec.bottom[0]}"')
+        if prod(labels) != prod(a[:1]):
+            raise self.shape_error("the labels do not match the pairs", 2, labels, f"{prod(a[:1])} labels")
+        return [()]
+
+    def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
+        return {2: 2}
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        losses, _ = self._terms(inputs)
+        return [np.asarray(losses.sum() / max(2 * len(losses), 1), inputs[0].dtype)]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        _, slopes = self._terms(inputs)
+        da = slopes * top_diffs[0] / len(slopes)
+        return [da.reshape(inputs[0].shape), -da.reshape(inputs[1].shape), None]
+
+    def _terms(self, inputs: Sequence[Array]) -> tuple[Array, Array]:
+        """Each pair's loss, and half its derivative by a."""
+        a, b, labels = inputs
+        if (bad := labels[~((labels >= 0) & (labels == np.floor(labels)))]).size:
+            expected = "1 for a similar pair and 0 for a dissimilar one"
+            raise self.error(f"label {bad[0]:g} is not one of the 2 classes", "bottom[2]", expected=expected)
+        difference = (a - b.reshape(a.shape)).reshape(labels.size, prod(a.shape[1:]))
+        squares, similar = np.square(difference).sum(1, keepdims=True), labels.reshape(-1, 1) > 0
+        if self.legacy_version:
+            apart = np.maximum(self.margin - squares, 0)
+            push = np.sign(apart)
+        else:
+            gap = np.maximum(self.margin - np.sqrt(squares), 0)
+            apart, push = gap * gap, gap / (np.sqrt(squares) + 1e-4)  # Caffe's guard against equal points
+        return np.where(similar, squares, apart), difference * np.where(similar, 1, -push)

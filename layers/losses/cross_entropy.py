@@ -1,0 +1,181 @@
+"""Cross-entropy between the softmax of scores and a distribution that the label selects."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import ClassVar
+
+import numpy as np
+
+from ...kernels.builder import Builder
+from ...kernels.channels import ChannelReduction
+from ...kernels.expr import Expr, Operand, channel_index, equal, log, maximum, where
+from ...kernels.layout import Array, Shape
+from ...kernels.moves import reshape
+from ...proto import blob_to_array, read_binary, resolve_path
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute, Port
+from ..node import Lowered, Parameter
+from ..normalization.softmax import lower_softmax, softmax
+from ..registry import register
+from .averaged import Averaged, or_one
+from .labelled import Labelled
+
+
+class CrossEntropy(Averaged, Labelled):
+    """loss = -sum of targets * log softmax(scores). A subclass says what the targets are."""
+
+    tops = (Port("loss"), Port("probabilities", optional=True, differentiable=False))
+    smallest: ClassVar[float]
+    """Probabilities count as at least this."""
+    ignore_label = Attribute[int | None]("loss_param.ignore_label", optional=True)
+
+    def targets(self, inputs: Sequence[Array], labels: Array, classes: int) -> Array:
+        """Each class's factor at each position: (outer, classes, inner) for labels of (outer, 1, inner)."""
+        raise NotImplementedError
+
+    def count(self, inputs: Sequence[Array], counted: Array) -> float:
+        """What VALID divides by."""
+        return float(counted.sum())
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        self.check_shapes(bottoms)
+        return [(), bottoms[0]][: len(self.top_ports)]
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        probabilities, targets, _, divisor = self._parts(inputs)
+        terms = np.where(targets != 0, targets * -np.log(np.maximum(probabilities, self.smallest)), 0)
+        loss = np.asarray(terms.sum(dtype=np.float64) / divisor, probabilities.dtype)
+        return [loss, probabilities.reshape(inputs[0].shape)][: len(self.top_ports)]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        probabilities, targets, counted, divisor = self._parts(inputs)
+        errors = np.where(counted, probabilities * targets.sum(1, keepdims=True) - targets, 0)
+        return [errors.reshape(inputs[0].shape) * (top_diffs[0] / divisor), *[None] * len(inputs[1:])]
+
+    def _parts(self, inputs: Sequence[Array]) -> tuple[Array, Array, Array, float]:
+        """The probabilities, the targets, the positions that count, and the divisor."""
+        scores, labels, counted = self._arranged(inputs)
+        targets = np.where(counted, self.targets(inputs, labels, scores.shape[1]), 0).astype(scores.dtype)
+        divisor = self.fixed_divisor(len(scores), labels.size) or self.count(inputs, counted)
+        return softmax(scores, 1), targets, counted, divisor if divisor > 0 else 1
+
+
+@register("SoftmaxWithLoss")
+class SoftmaxWithLoss(CrossEntropy):
+    """loss = sum of -weight * log softmax(scores)[label], over a count that `normalization` chooses.
+
+    VALID counts the labels that are not ignored, FULL all labels, and BATCH_SIZE the positions before `axis`.
+    A second top receives the probabilities. Beyond Caffe 1.0:
+
+    - `class_weighting`, one for each class, weights each label by its class and leaves the count alone, as in SegNet.
+    - A third bottom gives each label a weight, and VALID then divides by the sum of these, as in Intel Caffe.
+    - `label_smoothing` s aims at 1 - s on the label plus s / classes on every class.
+    """
+
+    bottoms = (
+        Port("scores"),
+        Port("labels", differentiable=False),
+        Port("weights", optional=True, differentiable=False),
+    )
+    smallest = float(np.finfo(np.float32).tiny)  # which caps one label's loss at 87.3, as in Caffe
+    axis = Attribute[int]("softmax_param.axis")
+    label_smoothing = Attribute[float]("loss_param.label_smoothing", at_least=0, at_most=1)
+    class_weighting = Attribute[tuple[float, ...]]("loss_param.class_weighting", at_least=0)
+    weight_by_label_freqs = Attribute[bool]("loss_param.weight_by_label_freqs")
+
+    @property
+    def class_weights(self) -> Array | None:
+        return np.array(self.class_weighting) if self.class_weighting and self.weight_by_label_freqs else None
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        tops, (_, classes, _) = super().reshape(bottoms), self.extents(bottoms[0])
+        if self.class_weights is not None and len(self.class_weights) != classes:
+            raise self.error(
+                "wrong number of class weights",
+                "loss_param.class_weighting",
+                found=f"{len(self.class_weights)}",
+                expected=f"{classes}, one for each class",
+            )
+        if prod(bottoms[-1]) != prod(bottoms[1]):
+            expected = f"{prod(bottoms[1])} weights, one for each label"
+            raise self.shape_error("the weights do not match the labels", 2, bottoms[2], expected)
+        return tops
+
+    def targets(self, inputs: Sequence[Array], labels: Array, classes: int) -> Array:
+        is_label = np.arange(classes)[:, None] == labels
+        targets: Array = is_label * (1 - self.label_smoothing) + self.label_smoothing / classes
+        if self.class_weights is not None:
+            targets *= self.class_weights[labels]
+        return targets * inputs[2].reshape(labels.shape) if inputs[2:] else targets
+
+    def count(self, inputs: Sequence[Array], counted: Array) -> float:
+        return float(inputs[2].reshape(counted.shape)[counted].sum() if inputs[2:] else counted.sum())
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        def over_classes(terms: Expr) -> Expr:
+            return p.run(ChannelReduction.over(terms, p.machine))
+
+        x, labels, counted = self._lowered(p, inputs, bottoms[0])
+        probabilities, is_label = lower_softmax(p, x), equal(channel_index(x.dims.c), labels)
+        spread = self.label_smoothing / x.dims.c
+        targets = where(is_label, 1 - self.label_smoothing + spread, spread)
+        if spread:
+            losses = over_classes(targets * -log(maximum(probabilities, self.smallest)))
+        else:
+            losses = -log(maximum(over_classes(where(is_label, probabilities, 0)), self.smallest))
+
+        weights: Operand = reshape(p, inputs[2], labels.dims) if inputs[2:] else 1
+        (samples, _, _), terms = self.extents(bottoms[0]), prod(bottoms[1])
+        divisor: Operand | None = self.fixed_divisor(samples, terms)
+        if divisor is None:
+            all_count = self.ignore_label is None and not inputs[2:]
+            divisor = terms if all_count else or_one(p.sum(where(counted > 0, weights, 0)))
+        if self.class_weights is not None:
+            weights *= over_classes(where(is_label, p.constant(self.class_weights[None]), 0))
+        tops = [p.sum(where(counted > 0, losses * weights, 0)) / divisor]
+        tops += [reshape(p, probabilities, inputs[0].dims) for _ in self.top_ports[1:]]
+
+        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+            errors = where(counted > 0, (probabilities - targets) * weights, 0)
+            return [reshape(p, errors * (dys[0] / divisor), inputs[0].dims), *[None] * len(inputs[1:])]
+
+        return Lowered(tops, backward)
+
+
+@register("InfogainLoss")
+class InfogainLoss(CrossEntropy):
+    """loss = sum of -H[label, c] * log softmax(scores)[c] over all classes c, divided as in SoftmaxWithLoss.
+
+    H is the third bottom, or else the BlobProto in the file `source`. A second top receives the probabilities.
+    """
+
+    bottoms = (Port("scores"), Port("labels", differentiable=False), Port("gains", optional=True, differentiable=False))
+    smallest = 1e-20
+    axis = Attribute[int]("infogain_loss_param.axis")
+    source = Attribute[str]("infogain_loss_param.source")
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        if not bottoms[2:]:
+            path = resolve_path(self.source, self.spec, "infogain_loss_param.source")
+            self._gains = blob_to_array(read_binary(path, pb.BlobProto, "infogain"), at=path)
+        elif self.source:
+            self.warn("source has no effect beside a third bottom", "infogain_loss_param.source")
+        return []
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        (_, classes, _), gains = self.extents(bottoms[0]), bottoms[2] if bottoms[2:] else self._gains.shape
+        if prod(gains) != classes * classes:
+            raise self.error(
+                "the infogain matrix does not match the scores",
+                "bottom[2]" if bottoms[2:] else "infogain_loss_param.source",
+                found=f"shape {gains}",
+                expected=f"{classes} by {classes} values",
+            )
+        return super().reshape(bottoms)
+
+    def targets(self, inputs: Sequence[Array], labels: Array, classes: int) -> Array:
+        gains = inputs[2] if inputs[2:] else self._gains
+        rows: Array = gains.reshape(classes, classes)[labels[:, 0]]
+        return rows.transpose(0, 2, 1)

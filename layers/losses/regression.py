@@ -1,0 +1,156 @@
+"""Losses that compare each prediction with a target of its own."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ...kernels.builder import Builder, HostCall
+from ...kernels.expr import Expr, Operand, equal, evaluate, exp, floor, given, log, maximum, sign, where
+from ...kernels.layout import Array, Dims, Shape
+from ...kernels.moves import reshape
+from ...kernels.pooling import sum_to
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute, Fusion, Port
+from ..node import Lowered, Node
+from ..registry import register
+from .averaged import Averaged, or_one
+
+
+class Pointwise(Node):
+    """A subclass states each element's loss and its derivatives once, and both engines use that statement.
+
+    The bottoms need only agree in their batch size and their count, as in Caffe.
+    """
+
+    tops = (Port("loss"),)
+    fusion = Fusion.REDUCE
+    is_loss = True
+
+    def terms(self, xs: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
+        """Each element's loss, and its derivative by each of the leading bottoms that have one."""
+        raise NotImplementedError
+
+    def divisor(self, xs: Sequence[Expr], shape: Shape) -> float | Expr:
+        """What the sum is divided by: a number, or a formula to be summed over the elements."""
+        return prod(shape[:1]) or 1
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        for index, shape in enumerate(bottoms):
+            if prod(shape[:1]) != prod(bottoms[0][:1]) or prod(shape) != prod(bottoms[0]):
+                expected = f'as many samples and values as "{self.spec.bottom[0]}", which is {bottoms[0]}'
+                raise self.shape_error("bottom shapes differ", index, shape, expected)
+        return [()]
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        losses, _, divisor = self._given(inputs)
+        return [np.asarray(evaluate(losses).sum(dtype=np.float64) / divisor, inputs[0].dtype)]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        _, slopes, divisor = self._given(inputs)
+        pairs = zip(slopes, inputs, strict=False)
+        gradients = [(evaluate(slope) * (top_diffs[0] / divisor)).reshape(x.shape) for slope, x in pairs]
+        return [*gradients, *[None] * (len(inputs) - len(slopes))]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        xs = [p.settle(reshape(p, x, inputs[0].dims)) for x in inputs]
+        (losses, slopes), count = self.terms(xs), self.divisor(xs, bottoms[0])
+        divisor = or_one(sum_to(p, count, Dims())) if isinstance(count, Expr) else count
+
+        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+            pairs = zip(slopes, inputs, strict=False)
+            gradients = [reshape(p, slope * (dys[0] / divisor), x.dims) for slope, x in pairs]
+            return [*gradients, *[None] * (len(inputs) - len(slopes))]
+
+        return Lowered([sum_to(p, losses, Dims()) / divisor], backward)
+
+    def _given(self, inputs: Sequence[Array]) -> tuple[Expr, list[Expr], float]:
+        xs = [given(x.ravel()) for x in inputs]
+        count = self.divisor(xs, inputs[0].shape)
+        return *self.terms(xs), (float(evaluate(count).sum()) or 1) if isinstance(count, Expr) else count
+
+
+@register("EuclideanLoss")
+class EuclideanLoss(Pointwise):
+    """loss = sum of (a - b)² / 2N."""
+
+    bottoms = (Port("a"), Port("b"))
+
+    def terms(self, xs: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
+        difference = xs[0] - xs[1]
+        return difference * difference * 0.5, [difference, -difference]
+
+
+@register("SmoothL1Loss")
+class SmoothL1Loss(Pointwise):
+    """loss = sum of outside * f(inside * (a - b)) / N, the box loss of Fast R-CNN. Both weights default to 1.
+
+    f(d) = (sigma * d)² / 2 where |d| < 1 / sigma², and |d| - 1 / (2 sigma²) elsewhere. `normalization: NONE` leaves
+    out the division by N, and the other modes mean N, as in Intel Caffe.
+    """
+
+    bottoms = (
+        Port("a"),
+        Port("b"),
+        Port("inside", optional=True, differentiable=False),
+        Port("outside", optional=True, differentiable=False),
+    )
+    sigma = Attribute[float]("smooth_l1_loss_param.sigma", at_least=1e-6)
+    normalization = Attribute[int]("loss_param.normalization")
+
+    def terms(self, xs: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
+        weights: list[Operand] = [*xs[2:], 1, 1]
+        inside, outside = weights[:2]
+        d, steepness = (xs[0] - xs[1]) * inside, self.sigma**2
+        size = d * sign(d)
+        losses = where(size >= 1 / steepness, size - 0.5 / steepness, d * d * (0.5 * steepness))
+        slope = where(size >= 1 / steepness, sign(d), d * steepness) * inside * outside
+        return losses * outside, [slope, -slope]
+
+    def divisor(self, xs: Sequence[Expr], shape: Shape) -> float | Expr:
+        return 1 if self.normalization == pb.LossParameter.NONE else super().divisor(xs, shape)
+
+
+@register("SigmoidCrossEntropyLoss")
+class SigmoidCrossEntropyLoss(Averaged, Pointwise):
+    """loss = sum of -t log p - (1 - t) log(1 - p), where p = sigmoid(scores), over N.
+
+    `normalization` chooses another count, as in SoftmaxWithLoss. A target whose whole part is `ignore_label` does not
+    count. Others outside 0 to 1, which leave the loss without a minimum, draw a warning.
+    """
+
+    bottoms = (Port("scores"), Port("targets", differentiable=False))
+    default_mode = pb.LossParameter.BATCH_SIZE
+    ignore_label = Attribute[int | None]("loss_param.ignore_label", optional=True)
+
+    def terms(self, xs: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
+        x, targets = xs
+        tail = exp(-(x * sign(x)))
+        losses = maximum(x, 0) - x * targets + log(1 + tail)
+        return self._counted(targets, losses), [self._counted(targets, where(x > 0, 1, tail) / (1 + tail) - targets)]
+
+    def divisor(self, xs: Sequence[Expr], shape: Shape) -> float | Expr:
+        fixed = self.fixed_divisor(prod(shape[:1]), prod(shape))
+        return fixed or ((prod(shape) or 1) if self.ignore_label is None else self._counted(xs[1], 1))
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        self._check(inputs[1])
+        return super().forward(inputs)
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        targets = p.store(inputs[1])
+        p.add(HostCall("label check", lambda: self._check(targets.read()), reads=[targets]))
+        return super().lower(p, inputs, bottoms)
+
+    def _counted(self, targets: Expr, values: Operand) -> Expr:
+        if self.ignore_label is None:
+            assert isinstance(values, Expr)
+            return values
+        return where(equal(sign(targets) * floor(targets * sign(targets)), self.ignore_label), 0, values)
+
+    def _check(self, targets: Array) -> None:
+        stray = targets[(targets < 0) | (targets > 1)]
+        if np.any(np.trunc(stray) != self.ignore_label):
+            self.warn("some targets are outside 0 to 1: scale them, or set ignore_label", "bottom[1]")

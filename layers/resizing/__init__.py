@@ -1,0 +1,1 @@
+"""Layers that change the height and width of an image."""
