@@ -95,7 +95,10 @@ def translate(net: gxm.NTGParameter) -> pb.NetParameter:
 
 def _convolution(chain: _Chain) -> None:
     chain.expect(1)
-    _add_bias(chain, _add_convolution(chain, "pad", "stride"), "convolution_param")
+    layer = _add_convolution(chain, "pad", "stride")
+    _add_bias(chain, layer, "convolution_param")
+    if chain.is_bfloat16:  # Even before a ReLU, since it also tells the layout of a checkpoint's weights.
+        layer.dtype = "bfloat16"
     if chain.settings.fusedReLU:
         chain.add("ReLU", "/relu")
 
