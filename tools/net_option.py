@@ -1,6 +1,7 @@
 """Reading the net that a command line names."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
@@ -27,11 +28,13 @@ def find_net(name: str, shelves: tuple[ModuleType, ...] = (zoo, bench)) -> Path:
     )
 
 
-def read_spec(path: Path, phase: int, batch_size: int | None) -> pb.NetParameter:
-    """The net in `phase`, whatever its file says, and with another batch size if one is given."""
+def read_spec(
+    path: Path, phase: int, batch_size: int | None, stages: Iterable[str] = (), level: int | None = None
+) -> pb.NetParameter:
+    """The net in `phase`, whatever its file says, and with another batch size or level and more stages if given."""
     spec = read_net(path)
     spec.state.ClearField("phase")
-    spec = in_state(spec, phase)
+    spec = in_state(spec, phase, pb.NetState(stage=stages, level=level))
     if batch_size:
         set_batch_size(spec, batch_size)
     return spec
