@@ -1,5 +1,8 @@
 """From files to batches: sources, their order, transforms and prefetching."""
 
-from .feed import Feed, open_feed
+from .classes import class_names
+from .feed import Feed
+from .opening import open_feed
+from .preprocessor import Preprocessor
 
-__all__ = ["Feed", "open_feed"]
+__all__ = ["Feed", "Preprocessor", "class_names", "open_feed"]

@@ -1,57 +1,121 @@
-"""Making the batch that starts at a given position of the global order."""
+"""Making the batch for some positions of the global order."""
+
+from typing import TypeAlias
 
 import numpy as np
 
-from ..proto import DemitasseError
+from ..proto import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
 from .order import Order
-from .source import Array, Source
+from .resizing import Resizer
+from .source import Array, Images, Indices, Samples, Shape, Source
 from .transform import Transform
+
+Batch: TypeAlias = list[Array | None]  # None leaves a top as it is.
+
+_SPARES = 100  # Samples to try in the place of a damaged one.
 
 
 class Batches:
-    """A pure function from (order, position) to [data, labels], so any thread can make any batch."""
+    """A pure function from positions to the values of the tops, so any thread can make any batch."""
 
-    def __init__(self, node: pb.NodeParameter, source: Source, batch_size: int, *, train: bool) -> None:
-        self._node, self._source, self._batch_size = node, source, batch_size
-        self._transform = Transform(node, train=train)
-        images, _ = source.read(np.array([0]))
-        self._stored_shape = images[0].shape
-        self.sample_shape = self._transform.shape_for(self._stored_shape, source.describe(0))
+    node: pb.NodeParameter
+    batch_size: int
+    shapes: list[Shape]
+    order: Order
+    """The feed adds the seed, and what feed_param says."""
+    cheap = False
+    """One thread is enough, and had better make several batches at once."""
+    prefetch = True
+    divisible = True
+    """A batch may hold any number of samples."""
 
-    def make(self, start: tuple[Order, int]) -> list[Array]:
-        order, position = start
-        positions = np.arange(position, position + self._batch_size)
-        indices = order.indices(positions)
-        images, labels = self._source.read(indices)
+    def make(self, order: Order, positions: Indices) -> Batch:
+        raise NotImplementedError
+
+
+class SampleBatches(Batches):
+    """Samples of a source, resized and transformed."""
+
+    def __init__(
+        self, node: pb.NodeParameter, source: Source, batch_size: int, *, train: bool, shuffle: bool, rand_skip: int
+    ) -> None:
+        self.node, self.batch_size, self._source = node, batch_size, source
+        self._resizer, self._transform = Resizer(node, train=train), Transform(node, train=train)
+        self._declared = tuple(node.feed_param.shape.dim)
+        views = self._transform.views
+        self.order = Order(source.size, shuffle=shuffle, rand_skip=rand_skip, views=views, blocks=source.blocks)
+        first = np.array([0])
+        (images, labels), (self._first_index,) = self._read(self.order, first, first)
+        self._first_shape = self._resizer.apply(images, self.order, first)[0].shape
+        shape = self._shape_for(self._first_shape, self._first_index)
+        self.shapes = [(batch_size, *shape), *((batch_size, *top.shape[1:]) for top in labels)]
+        self.cheap = not (source.decodes or self._resizer.active or batch_size == 1)
+
+    def make(self, order: Order, positions: Indices) -> Batch:
+        (images, labels), indices = self._read(order, order.indices(positions), positions)
+        if self._declared:
+            self._check_declared(images, indices)
+        images = self._resizer.apply(images, order, positions)
+        if not isinstance(images, np.ndarray) and len({image.shape for image in images}) == 1:
+            images = np.stack(images)
         if isinstance(images, np.ndarray):
-            self._check(images.shape[1:], indices[0])
-            data = self._transform.apply(images, order, positions)
+            data = self._finish(images, order, positions, indices[0])
         else:
-            parts = []
-            for i, image in enumerate(images):
-                self._check(image.shape, indices[i])
-                parts.append(self._transform.apply(image[None], order, positions[i : i + 1]))
-            data = np.concatenate(parts)
-        return [data, labels.astype(np.float32)]
+            data = np.concatenate(
+                [self._finish(image[None], order, positions[i : i + 1], indices[i]) for i, image in enumerate(images)]
+            )
+        with np.errstate(over="ignore"):
+            return [data, *(top.astype(np.float32, order="C") for top in labels)]
 
-    def _check(self, stored: tuple[int, ...], index: int) -> None:
-        if stored == self._stored_shape:
-            return
-        sample = self._source.describe(index)
-        shape = self._transform.shape_for(stored, sample)
-        if shape == self.sample_shape or self._batch_size == 1:
-            return
-        if shape[0] != self.sample_shape[0]:
-            fix = "for encoded records, set force_color or force_gray in transform_param"
-        elif self._node.type == "ImageData":
-            fix = "set new_height and new_width, or crop_size, or batch_size: 1"
-        else:
-            fix = "set crop_size, or batch_size: 1"
-        raise DemitasseError(
-            "the samples differ in shape",
-            at=self._node,
-            found=f"{sample} is {stored}",
-            expected=f"{self._stored_shape}, like {self._source.describe(0)} (C, H, W)",
-            fix=fix,
-        )
+    def _read(self, order: Order, indices: Indices, positions: Indices) -> tuple[Samples, Indices]:
+        """The samples and their numbers, which change where damaged ones are skipped."""
+        try:
+            return self._source.read(indices), indices
+        except DemitasseError:
+            if not self.node.feed_param.skip_damaged:
+                raise
+        indices = np.array([self._whole(order, *pair) for pair in zip(indices, positions, strict=True)])
+        return self._source.read(indices), indices
+
+    def _whole(self, order: Order, index: int, position: int) -> int:
+        """This sample if it can be read, or else one drawn at random that can."""
+        for candidate in (index, *order.choose("spare", position * _SPARES + np.arange(_SPARES), order.size)):
+            try:
+                self._source.read(np.array([candidate]))
+            except DemitasseError as error:
+                notice(f"{str(error).splitlines()[0]}; another sample takes its place")
+            else:
+                return candidate
+        raise DemitasseError(f"{self._source.describe(index)} is damaged, and so are {_SPARES} others", at=self.node)
+
+    def _check_declared(self, images: Images, indices: Indices) -> None:
+        for image, index in zip(images[:1] if isinstance(images, np.ndarray) else images, indices, strict=False):
+            if image.shape != self._declared:
+                found, expected = f"{self._source.describe(index)} is {image.shape}", f"{self._declared}"
+                cause = "a sample does not have the declared shape"
+                raise DemitasseError(cause, at=self.node, field="feed_param.shape", found=found, expected=expected)
+
+    def _shape_for(self, shape: Shape, index: int) -> Shape:
+        return self._transform.shape_for(shape, self._source.describe(index)) if self._source.images else shape
+
+    def _finish(self, images: Array, order: Order, positions: Indices, index: int) -> Array:
+        stored, expected = images.shape[1:], self.shapes[0][1:]
+        if (
+            stored != self._first_shape
+            and (shape := self._shape_for(stored, index)) != expected
+            and self.batch_size > 1
+        ):
+            raise DemitasseError(
+                "the samples differ in shape",
+                at=self.node,
+                found=f"{self._source.describe(index)} is {stored}",
+                expected=f"{self._first_shape}, like {self._source.describe(self._first_index)} (C, H, W)",
+                fix="for encoded records, set force_color or force_gray in transform_param"
+                if shape[0] != expected[0]
+                else "set resize_h and resize_w, or crop_size, in transform_param; or batch_size: 1",
+            )
+        with np.errstate(over="ignore", invalid="ignore"):  # The solver reports what is not finite.
+            if self._source.images:
+                return self._transform.apply(images, order, positions)
+            return images.astype(np.float32, order="C")

@@ -1,90 +1,197 @@
 """A data layer's endless stream of batches."""
 
-import copy
-from collections.abc import Callable
+import contextlib
+import functools
+import itertools
+import math
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
 
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
-from .batches import Batches
-from .idx import IdxFiles
-from .image_list import ImageList
+from .batches import Batch, Batches
 from .order import Order
 from .prefetch import Prefetcher
-from .records import Records
-from .source import Array, Source
+from .source import Indices
 
-# For each layer type: its block of settings, and its source.
-_SOURCES: dict[str, tuple[str, Callable[[pb.NodeParameter], Source]]] = {
-    "Data": ("data_param", Records),
-    "IdxData": ("idx_data_param", IdxFiles),
-    "ImageData": ("image_data_param", ImageList),
-}
+_MOST_AHEAD = 64
+# Waking a thread stalls the kernels' team for longer than a small batch takes to make, so one job makes several.
+_JOB_VALUES, _MOST_IN_JOB = 2**19, 16
+
+
+class _Walk(NamedTuple):
+    """One rank's way through the order. `shards` ranks read the same source, and this one takes part `shard`."""
+
+    order: Order
+    batch_size: int
+    shard: int
+    shards: int
+    interleave: bool
+    end: int | None
+
+    def positions(self, start: int) -> Indices:
+        """This rank's, in the step that starts here."""
+        slots = np.arange(self.batch_size)
+        positions = start + (
+            slots * self.shards + self.shard if self.interleave else slots + self.shard * self.batch_size
+        )
+        return positions if self.end is None else positions[positions < self.end]
+
+
+_Job = tuple[_Walk, range]  # With the starts of some steps.
+_Made = dict[int, Batch | DemitasseError]  # By start.
 
 
 class Feed:
-    """One rank's share of a source. Each step takes the next ranks * batch_size samples, and this rank its slice.
+    """One rank's share of a source. Each step takes the next ranks * batch_size samples, and this rank its part.
 
     `position` counts the samples that all ranks have consumed, not those that are only prefetched. With `seed` it
     fixes every later batch: to resume, set both.
     """
 
-    def __init__(self, node: pb.NodeParameter, *, train: bool, seed: int, rank: int, ranks: int) -> None:
-        node = copy.deepcopy(node)  # Read from another thread, so the caller's later edits must not reach it.
-        block, open_source = _SOURCES[node.type]
-        settings = getattr(node, block)
-        self.batch_size: int = settings.batch_size
-        if not self.batch_size:
-            raise DemitasseError(f"{block} needs a batch_size of 1 or more", at=node, field=f"{block}.batch_size")
-        source = open_source(node)
-        self.size = source.size
-        if not self.size:
-            raise DemitasseError(f'"{settings.source}" holds no samples', at=node, field=f"{block}.source")
-        batches = Batches(node, source, self.batch_size, train=train)
-        self.shapes: list[tuple[int, ...]] = [(self.batch_size, *batches.sample_shape), (self.batch_size,)]
-        self.position = 0
-        self.rank, self.ranks = rank, ranks
-        self._node, self._settings = node, settings
-        self._ready: tuple[tuple[Order, int], list[Array]] | None = None
-        self._prefetcher: Prefetcher[tuple[Order, int], list[Array]] | None = Prefetcher(batches.make)
-        self.seed = seed
+    _prefetcher: Prefetcher[_Job, _Made] | None
+    _made: _Made
+    _made_on: _Walk
+
+    def __init__(self, batches: Batches, *, seed: int, rank: int = 0, ranks: int = 1) -> None:
+        self.batch_size, self.shapes = batches.batch_size, batches.shapes
+        self.seed, self.position, self.rank, self.ranks = seed, 0, rank, ranks
+        self._node, self._sweeping = batches.node, False
+        values = sum(map(math.prod, self.shapes))
+        if 4 * values > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
+            found = f"{self.shapes[0]}, which takes {4 * values / 1e9:,.0f} GB"
+            raise DemitasseError("one batch is larger than this machine's memory", at=self._node, found=found)
+        self._steps_in_job = min(_JOB_VALUES // max(values, 1), _MOST_IN_JOB) or 1 if batches.cheap else 1
+        # As in Caffe, data_param.prefetch serves every type of data layer.
+        prefetch, threads = self._node.data_param.prefetch, self._node.feed_param.threads
+        self._ahead = min(max(prefetch, threads), _MOST_AHEAD) if prefetch and batches.prefetch else 0
+        self._threads = threads or (1 if batches.cheap else os.cpu_count() or 1)
+        self._attach(batches)
 
     @property
-    def seed(self) -> int:
-        return self._order.seed
+    def size(self) -> int:
+        """The samples in an epoch, or in a whole test. Each view counts as one."""
+        return (self._node.feed_param.epoch_size or self._order.size) * self._order.views
 
-    @seed.setter
-    def seed(self, seed: int) -> None:
-        shuffle, rand_skip = self._settings.shuffle, getattr(self._settings, "rand_skip", 0)
-        self._order = Order(self.size, seed=seed, name=self._node.name, shuffle=shuffle, rand_skip=rand_skip)
+    @property
+    def epoch_batches(self) -> float:
+        """The batches that each rank takes in an epoch."""
+        return count_batches(self._node, self.size, self.batch_size, self.ranks)
 
-    def next(self) -> list[Array]:
-        """Return new float32 arrays: NCHW data and (N,) labels. With a batch of one, the data's shape may vary.
+    def next(self) -> Batch:
+        """Return a new float32 array for each top. With a batch of one, the first one's shape may vary.
 
         A bad sample raises here when its batch is due, and leaves `position` at that batch.
         """
         batch = self.peek()
+        del self._made[self._start(self._made_on)]
         self.position += self.ranks * self.batch_size
-        self._ready = None
         return batch
 
-    def peek(self) -> list[Array]:
+    def peek(self) -> Batch:
         """The arrays that `next` will return, or its error."""
         if self._prefetcher is None:
             raise ValueError("the feed is closed")
-        step, first = self.ranks * self.batch_size, self.position + self.rank * self.batch_size
-        if self._ready is None or self._ready[0] != (self._order, first):
-            # As in Caffe, data_param.prefetch serves every type of data layer.
-            upcoming = [(self._order, first + (ahead + 1) * step) for ahead in range(self._node.data_param.prefetch)]
-            self._ready = (self._order, first), self._prefetcher.get((self._order, first), upcoming)
-        return self._ready[1]
+        walk = self._walk()
+        start = self._start(walk)
+        if walk != self._made_on or start not in self._made:
+            job, *upcoming = self._jobs(walk, start)
+            self._made, self._made_on = self._prefetcher.get(job, upcoming), walk
+        batch = self._made[start]
+        if isinstance(batch, DemitasseError):
+            del self._made[start]  # A second try reads the sample again.
+            raise batch
+        return batch
+
+    @contextlib.contextmanager
+    def sweep(self, rank: int = 0, ranks: int = 1) -> Iterator[list[int]]:
+        """Go through one epoch from its start, so that the ranks together see each sample exactly once.
+
+        Gives the size of this rank's batch at each step: the last may be smaller, or 0, and is then not to be taken.
+        Afterwards the feed is where it was.
+        """
+        before = self.position, self.rank, self.ranks
+        self.position, self.rank, self.ranks, self._sweeping = 0, rank, ranks, True
+        try:
+            walk = self._walk()
+            starts = range(0, self.size, walk.shards * self.batch_size)
+            yield [self.batch_size] * (len(starts) - 1) + [len(walk.positions(starts[-1]))]
+        finally:
+            self.position, self.rank, self.ranks, self._sweeping = *before, False
 
     def close(self) -> None:
-        """End the background thread and release the source. Dropping the feed does so too, without waiting."""
+        """End the background threads and release the source. Dropping the feed does so too, without waiting."""
         if self._prefetcher is not None:
             self._prefetcher.close()
             self._prefetcher = None
 
+    def _attach(self, batches: Batches) -> None:
+        settings = self._node.feed_param
+        self._order = batches.order._replace(
+            size=min(batches.order.size, settings.max_samples or batches.order.size),
+            name=settings.random_name or self._node.name,
+            shuffle_once=settings.shuffle_once,
+        )
+        self._divisible = batches.divisible
+        self._made, self._made_on = {}, self._walk()
+        threads = max(min(self._threads, self._ahead), 1)
+        self._prefetcher = Prefetcher(functools.partial(_make, batches), threads)
 
-def open_feed(node: pb.NodeParameter, *, train: bool, seed: int, rank: int = 0, ranks: int = 1) -> Feed:
-    """Open the source of a Data, ImageData or IdxData layer, and check it against the layer's settings."""
-    return Feed(node, train=train, seed=seed, rank=rank, ranks=ranks)
+    def _walk(self) -> _Walk:
+        settings, shards = self._node.feed_param, _shards(self._node, self.ranks)
+        order, end = self._order._replace(seed=self.seed), None
+        if self._sweeping:
+            order = order._replace(rand_skip=0)
+            end = self.size if self._divisible else math.ceil(self.size / self.batch_size) * self.batch_size
+        elif settings.restart_epochs:
+            order = order._replace(period=int(self.epoch_batches) * shards * self.batch_size)
+        return _Walk(order, self.batch_size, self.rank % shards, shards, settings.interleave and self._divisible, end)
+
+    def _start(self, walk: _Walk) -> int:
+        return self.position * walk.shards // self.ranks
+
+    def _jobs(self, walk: _Walk, start: int) -> list[_Job]:
+        """The job that is due, then those to begin."""
+        step, count = walk.shards * self.batch_size, self._steps_in_job if self._ahead else 1
+        starts = range(start, start + (self._ahead + 1) * count * step, step)
+        if walk.end is not None:
+            starts = starts[: sum(len(walk.positions(first)) > 0 for first in starts)]
+            if not starts:
+                raise ValueError("the sweep has no more samples for this rank")
+        return [(walk, starts[first : first + count]) for first in range(0, len(starts), count)]
+
+
+def count_batches(node: pb.NodeParameter, size: int, batch_size: int, ranks: int) -> float:
+    """The batches that each rank takes in an epoch of `size` samples."""
+    batches = size / (_shards(node, ranks) * batch_size)
+    return math.ceil(batches) if node.feed_param.epoch_size or node.feed_param.restart_epochs else batches
+
+
+def _shards(node: pb.NodeParameter, ranks: int) -> int:
+    """The number of ranks that find the same samples at the source."""
+    splits = ranks if node.feed_param.split_by_rank else node.feed_param.splits or 1
+    if ranks > splits and ranks % splits:
+        cause = f"{ranks} ranks cannot share {splits} splits equally"
+        raise DemitasseError(cause, at=node, field="feed_param.splits", fix=f"use a multiple of {splits} ranks")
+    return ranks // splits or 1
+
+
+def _make(batches: Batches, job: _Job) -> _Made:
+    walk, starts = job
+    positions = [walk.positions(start) for start in starts]
+    try:
+        tops = batches.make(walk.order, np.concatenate(positions))
+    except DemitasseError as error:
+        if len(starts) == 1:
+            return {starts[0]: error}
+        return {start: _make(batches, (walk, range(start, start + 1)))[start] for start in starts}
+    if len(starts) == 1:
+        return {starts[0]: tops}
+    bounds = itertools.pairwise(itertools.accumulate(map(len, positions), initial=0))
+    return {
+        start: [None if top is None else top[first:last] for top in tops]
+        for start, (first, last) in zip(starts, bounds, strict=True)
+    }

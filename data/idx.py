@@ -1,6 +1,7 @@
 """IDX files, the format of MNIST: two zero bytes, a type, a rank, the sizes, and the values, all big-endian."""
 
 import gzip
+import io
 import math
 import struct
 import zlib
@@ -10,36 +11,28 @@ import numpy as np
 
 from ..proto import DemitasseError, read_bytes, resolve_path
 from ..proto import caffe_pb2 as pb
-from .source import Array, Images, Indices
+from .arrays import Arrays, as_images
+from .source import Array
 
 _GZIP_START = b"\x1f\x8b"
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_PIECE = 2**24
 
 
-class IdxFiles:
+def open_idx(node: pb.NodeParameter) -> Arrays:
     """The source of an IdxData layer, held in memory."""
-
-    def __init__(self, node: pb.NodeParameter) -> None:
-        self._path, images = _load(node, "images", (3, 4), "(N, H, W) or (N, C, H, W)")
-        self._images = images[:, None] if images.ndim == 3 else images
-        self.size = len(images)
-        if len(node.top) == 1 and not node.idx_data_param.labels:
-            self._labels: Array = np.zeros(self.size, np.uint8)
-            return
-        labels_path, self._labels = _load(node, "labels", (1,), "(N,)")
-        if len(self._labels) != self.size:
+    path, images = _load(node, "images", (3, 4), "(N, H, W) or (N, C, H, W)")
+    labels: Array = np.zeros(len(images), np.uint8)
+    if len(node.top) > 1 or node.idx_data_param.labels:
+        labels_path, labels = _load(node, "labels", (1,), "(N,)")
+        if len(labels) != len(images):
             raise DemitasseError(
                 "the images and the labels do not pair up",
                 at=node,
                 field="idx_data_param.labels",
-                found=f"{self.size} images in {self._path}, {len(self._labels)} labels in {labels_path}",
+                found=f"{len(images)} images in {path}, {len(labels)} labels in {labels_path}",
             )
-
-    def read(self, indices: Indices) -> tuple[Images, Array]:
-        return self._images[indices], self._labels[indices]
-
-    def describe(self, index: int) -> str:
-        return f"image {index} of {self._path}"
+    return Arrays([as_images(node, images), labels], str(path), images=True)
 
 
 def _load(node: pb.NodeParameter, name: str, ranks: tuple[int, ...], layout: str) -> tuple[Path, Array]:
@@ -49,20 +42,32 @@ def _load(node: pb.NodeParameter, name: str, ranks: tuple[int, ...], layout: str
     def refusal(found: str, expected: str | None = None) -> DemitasseError:
         return DemitasseError(f"cannot read {name} from {path}", at=node, field=field, found=found, expected=expected)
 
-    content = read_bytes(path, name)
-    if content.startswith(_GZIP_START):
+    def take(count: int) -> bytearray:
+        """In pieces, so that neither a header nor a gzip stream can make us claim memory that the other denies."""
+        taken = bytearray()
         try:
-            content = gzip.decompress(content)
+            while piece := stream.read(min(count - len(taken), _PIECE)):
+                taken += piece
         except (OSError, EOFError, zlib.error) as error:
             raise refusal(f"a damaged gzip file: {error}") from None
-    if len(content) < 4 or content[:2] != b"\0\0" or content[2] not in _TYPES or len(content) < 4 + 4 * content[3]:
-        raise refusal(f"a file that starts {content[:8]!r}", "an IDX file, gzipped or not")
-    dtype, rank = np.dtype(_TYPES[content[2]]), content[3]
-    shape = struct.unpack_from(f">{rank}I", content, 4)
-    if rank not in ranks or 0 in shape:
+        return taken
+
+    content = read_bytes(path, name)
+    stream = gzip.open(io.BytesIO(content)) if content.startswith(_GZIP_START) else io.BytesIO(content)  # noqa: SIM115
+    start = bytes(take(4))
+    if (
+        len(start) < 4
+        or start[:2] != b"\0\0"
+        or start[2] not in _TYPES
+        or len(sizes := take(4 * start[3])) < 4 * start[3]
+    ):
+        raise refusal(f"a file that starts {start!r}", "an IDX file, gzipped or not")
+    dtype, shape = np.dtype(_TYPES[start[2]]), struct.unpack(f">{start[3]}I", sizes)
+    if len(shape) not in ranks or 0 in shape:
         raise refusal(f"an array of shape {shape}", f"shape {layout}")
-    start = 4 + 4 * rank
-    length = start + math.prod(shape) * dtype.itemsize
-    if len(content) != length:
-        raise refusal(f"{len(content)} bytes", f"{length} bytes, for shape {shape}")
-    return path, np.frombuffer(content, dtype, offset=start).reshape(shape)
+    header, length = 4 + len(sizes), math.prod(shape) * dtype.itemsize
+    values = take(length + 1)
+    if len(values) != length:
+        found = "more" if len(values) > length else f"{header + len(values)} bytes"
+        raise refusal(found, f"{header + length} bytes, for shape {shape}")
+    return path, np.frombuffer(values, dtype).reshape(shape)

@@ -1,4 +1,4 @@
-"""Decoding and resizing images so that they match what Caffe gets from OpenCV."""
+"""Decoding images so that they match what Caffe gets from OpenCV."""
 
 import io
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..proto import DemitasseError, locate, notice
-from ..proto import caffe_pb2 as pb
+from ..proto.errors import Place
 from .source import Array
 
 if TYPE_CHECKING:
@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 
 # Pillow knows many more, some of which start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "JPEG2000")
+EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".ppm", ".pgm", ".gif", ".tif", ".tiff", ".webp", ".jp2")
+MAX_PIXELS = 150_000_000  # A file of a few kilobytes can claim any size.
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 
 
-def decode(content: bytes, *, color: bool | None, node: pb.NodeParameter, sample: str) -> Array:
+def decode(content: bytes, *, color: bool | None, node: Place, sample: str) -> Array:
     """Decode an image file to CHW bytes: BGR if `color`, gray if not, and with its own channels if None."""
     try:
         return _pixels(content, color)
@@ -34,6 +36,8 @@ def decode(content: bytes, *, color: bool | None, node: pb.NodeParameter, sample
             return pixels
     if problem.startswith("cannot identify"):
         problem = f"{len(content)} bytes that are not an image" if content else "it is empty"
+    elif "decompression bomb" in problem:
+        problem = f"more pixels than the limit of {MAX_PIXELS:,}"
     raise DemitasseError(f"cannot decode {sample}", at=node, found=problem, fix="replace or remove it")
 
 
@@ -41,6 +45,8 @@ def _pixels(content: bytes, color: bool | None) -> Array:
     from PIL import Image, ImageOps
 
     image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    if image.height * image.width > MAX_PIXELS:
+        raise ValueError(f"{image.height}x{image.width} pixels, where the limit is {MAX_PIXELS:,}")
     image.load()
     if color is None:
         mode = "RGBA" if image.mode == "RGBA" else "L" if Image.getmodebase(image.mode) == "L" else "RGB"
@@ -60,21 +66,3 @@ def _convert(image: "Image", mode: str) -> "Image":
         image = fromarray((np.asarray(image) >> 8).astype(np.uint8))
     image.info.pop("transparency", None)  # Dropped anyway; Pillow would warn.
     return image if image.mode == mode else image.convert(mode)
-
-
-def resize(image: Array, height: int, width: int) -> Array:
-    """Resize CHW bytes bilinearly, with half-pixel centres. Unlike Pillow, Caffe does not smooth when it shrinks."""
-    if image.shape[1:] == (height, width):
-        return image
-    resized = _interpolate(_interpolate(image, 1, height), 2, width)
-    return np.asarray(resized + 0.5, np.uint8)
-
-
-def _interpolate(image: Array, axis: int, count: int) -> Array:
-    last = image.shape[axis] - 1
-    places = np.clip((np.arange(count) + 0.5) * (last + 1) / count - 0.5, 0, last)
-    before = places.astype(np.intp)
-    weights = (places - before).astype(np.float32).reshape((-1, 1) if axis == 1 else -1)
-    low = image.take(before, axis).astype(np.float32, copy=False)
-    result: Array = low + (image.take(np.minimum(before + 1, last), axis) - low) * weights
-    return result

@@ -4,48 +4,73 @@ Each choice is a hash of the seed, the layer's name and the position in that ord
 would need saving, or whose stream could change with NumPy's version.
 """
 
+import functools
 import hashlib
+from typing import NamedTuple
 
 import numpy as np
 
 from .source import Array, Indices
 
 
-class Order:
-    """Maps positions 0, 1, 2, ... to samples, epoch after epoch."""
+class Order(NamedTuple):
+    """Maps positions 0, 1, 2, ... to samples, epoch after epoch. Each sample takes `views` positions in a row."""
 
-    def __init__(self, size: int, *, seed: int, name: str, shuffle: bool, rand_skip: int) -> None:
-        self.size, self.seed, self.name, self.shuffle = size, seed, name, shuffle
-        self._skip = self._key("skip") % rand_skip if rand_skip else 0
-        self._latest = (-1, np.empty(0, np.int64))  # An epoch and its permutation.
+    size: int
+    seed: int = 0
+    name: str = ""
+    shuffle: bool = False
+    shuffle_once: bool = False
+    rand_skip: int = 0
+    views: int = 1
+    period: int = 0
+    """The positions in an epoch, if it is to wrap around before it ends."""
+    blocks: tuple[int, ...] = ()
 
     def indices(self, positions: Indices) -> Indices:
         """The samples at these positions, which must rise."""
-        epochs, indices = np.divmod(positions + self._skip, self.size)
+        epochs, places = self._places(positions)
+        indices = places // self.views % self.size
+        if self.shuffle_once:
+            return _permutation(self._replace(period=0), 0)[indices]
         if self.shuffle:
             for epoch in range(epochs[0], epochs[-1] + 1):
                 within = epochs == epoch
-                indices[within] = self._permutation(epoch)[indices[within]]
+                indices[within] = _permutation(self._replace(period=0), epoch)[indices[within]]
         return indices
+
+    def view_numbers(self, positions: Indices) -> Indices:
+        return self._places(positions)[1] % self.views
 
     def choose(self, purpose: str, positions: Indices, count: int) -> Indices:
         """For each position, one of 0 to count - 1. Different purposes choose independently."""
-        return (self._draws(purpose, positions) % np.uint64(count)).astype(np.int64)
+        return (self.draws(purpose, positions) % np.uint64(count)).astype(np.int64)
 
-    def _permutation(self, epoch: int) -> Indices:
-        latest = self._latest
-        if latest[0] != epoch:
-            # Draws never tie, so the result does not depend on the sorting algorithm.
-            latest = self._latest = (epoch, np.argsort(self._draws(f"epoch {epoch}", np.arange(self.size))))
-        return latest[1]
+    def uniform(self, purpose: str, positions: Indices, low: float, high: float) -> Array:
+        """For each position, a number from low to high."""
+        return np.asarray(low + (self.draws(purpose, positions) >> 11) * (2.0**-53 * (high - low)))
 
-    def _key(self, purpose: str) -> int:
-        digest = hashlib.blake2b(f"{self.seed}/{purpose}/{self.name}".encode(), digest_size=8).digest()
-        return int.from_bytes(digest, "little")
-
-    def _draws(self, purpose: str, counters: Indices) -> Array:
+    def draws(self, purpose: str, counters: Indices) -> Array:
         """SplitMix64 (Steele, Lea and Flood), a bijection of the counter."""
         x: Array = counters.astype(np.uint64) * 0x9E3779B97F4A7C15 + np.uint64(self._key(purpose))
         x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
         x = (x ^ (x >> 27)) * 0x94D049BB133111EB
         return np.asarray(x ^ (x >> 31))
+
+    def _places(self, positions: Indices) -> tuple[Indices, Indices]:
+        skip = self._key("skip") % self.rand_skip if self.rand_skip else 0
+        return np.divmod(positions + skip * self.views, self.period or self.size * self.views)
+
+    def _key(self, purpose: str) -> int:
+        digest = hashlib.blake2b(f"{self.seed}/{purpose}/{self.name}".encode(), digest_size=8).digest()
+        return int.from_bytes(digest, "little")
+
+
+@functools.lru_cache(8)  # Threads work on both sides of an epoch's end, and for several layers.
+def _permutation(order: Order, epoch: int) -> Indices:
+    # Draws never tie, so the result does not depend on the sorting algorithm.
+    draws = order.draws(f"epoch {epoch}", np.arange(order.size))
+    if len(order.blocks) < 2:
+        return np.argsort(draws)
+    blocks = np.repeat(order.draws(f"blocks {epoch}", np.arange(len(order.blocks))), order.blocks)
+    return np.lexsort((draws, blocks[: order.size]))

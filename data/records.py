@@ -1,38 +1,41 @@
 """The source of a Data layer: a database of Datum messages, in the order of their keys."""
 
 import math
+import os
 from pathlib import Path
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from ..proto import DemitasseError, resolve_path
+from ..proto import DemitasseError, locate, notice, resolve_path
 from ..proto import caffe_pb2 as pb
 from .database import Lmdb
 from .images import decode
-from .source import Array, Images, Indices
+from .leveldb import LevelDb
+from .source import Array, Indices, Samples, Source
 
 
-class Records:
+class Records(Source):
     """Raw, float and encoded records, which may be mixed."""
 
     def __init__(self, node: pb.NodeParameter) -> None:
         self._node = node
         self._path = resolve_path(node.data_param.source, node, "data_param.source")
-        self._database = Lmdb(_lmdb_file(self._path, node))
+        self._database = _open_database(self._path, node)
         self.size = self._database.size
         color = node.transform_param.force_color or node.data_param.force_encoded_color
         self._color = False if node.transform_param.force_gray else color or None
 
-    def read(self, indices: Indices) -> tuple[Images, Array]:
+    def read(self, indices: Indices) -> Samples:
         numbers = indices.tolist()
         datums = list(map(self._parse, numbers, self._database.values(numbers)))
-        labels = np.array([datum.label for datum in datums])
+        labels = [np.array([datum.label for datum in datums])]
         # Raw bytes of one shape are the usual case, and a small net wants them every few microseconds.
         pixels = [datum.data for datum in datums]
         (shape, encoded), *others = {((d.channels, d.height, d.width), d.encoded) for d in datums}
         if not others and not encoded and min(shape) > 0 and set(map(len, pixels)) == {math.prod(shape)}:
             return np.frombuffer(b"".join(pixels), np.uint8).reshape(-1, *shape), labels
+        self.decodes |= encoded  # The first sample, which is read on opening, tells the feed.
         return list(map(self._image, numbers, datums)), labels
 
     def describe(self, index: int) -> str:
@@ -59,17 +62,17 @@ class Records:
         return values.reshape(shape)
 
 
-def _lmdb_file(path: Path, node: pb.NodeParameter) -> Path:
+def _open_database(path: Path, node: pb.NodeParameter) -> Lmdb | LevelDb:
     """Go by what is on disk: `backend` defaults to LevelDB, which few who leave it out mean."""
-    file = path / "data.mdb" if path.is_dir() else path
-    if not file.is_file():
-        if (path / "CURRENT").exists():
-            cause, fix = f"{path} is a LevelDB database, which is not supported", "convert it to LMDB"
-        else:
-            cause, fix = f"{path} is not a database", "name the folder that holds data.mdb"
-        raise DemitasseError(cause, at=node, field="data_param.source", fix=fix)
-    if node.data_param.HasField("backend") and node.data_param.backend != pb.DataParameter.LMDB:
-        raise DemitasseError(
-            f"{path} is not a LevelDB database", at=node, field="data_param.backend", fix="write backend: LMDB"
-        )
-    return file
+    file = path / "data.mdb" if os.path.isdir(path) else path
+    present = {pb.DataParameter.LMDB: os.path.isfile(file), pb.DataParameter.LEVELDB: os.path.isfile(path / "CURRENT")}
+    backend = node.data_param.backend
+    if not any(present.values()):
+        fix = "name the folder that holds data.mdb (LMDB) or CURRENT (LevelDB); for images, use an ImageData layer"
+        raise DemitasseError(f"{path} is not a database", at=node, field="data_param.source", fix=fix)
+    if not present[backend]:
+        backend = max(present, key=present.__getitem__)
+        if node.data_param.HasField("backend"):
+            text = f"{path} is read as {pb.DataParameter.DB.Name(backend)}, which it is, whatever backend says"
+            notice(locate(text, at=node, field="data_param.backend"))
+    return Lmdb(file) if backend == pb.DataParameter.LMDB else LevelDb(path)

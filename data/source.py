@@ -1,23 +1,33 @@
 """What a feed needs from a store of samples."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
 Indices: TypeAlias = NDArray[np.int64]
-Images: TypeAlias = Array | Sequence[Array]  # One NCHW array, or CHW arrays that may differ in shape.
+Images: TypeAlias = Array | Sequence[Array]  # One array, or one for each sample, which may differ in shape.
+Samples: TypeAlias = tuple[Images, list[Array]]  # The values of the first top, and those of the others.
 
 
-class Source(Protocol):
-    """Numbered samples that can be read in any order. It keeps no position: that is the feed's job."""
+class Source:
+    """Numbered samples that any thread can read in any order. It keeps no position: that is the feed's job."""
 
     size: int
+    decodes = False
+    """Reading takes long enough to deserve several threads."""
+    images = True
+    """The first top holds CHW images, for transform_param."""
+    blocks: tuple[int, ...] = ()
+    """The lengths of runs of samples that are cheap to read only together. Shuffling keeps each in one piece."""
 
-    def read(self, indices: Indices) -> tuple[Images, Array]:
-        """Decode these samples, giving their images in the stored type, and their labels."""
+    def read(self, indices: Indices) -> Samples:
+        """Decode these samples, in their stored type."""
+        raise NotImplementedError
 
     def describe(self, index: int) -> str:
         """Name a sample so that the user can find it."""
+        raise NotImplementedError

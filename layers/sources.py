@@ -1,8 +1,10 @@
 """Layers where values enter a net. They compute nothing: the net fills their tops before a pass."""
 
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
-from ..kernels.layout import Shape
+from ..data import Feed, open_feed
+from ..kernels.layout import Array, Shape
 from ..proto import caffe_pb2 as pb
 from .declarations import Attribute, Port
 from .node import Clock, Node
@@ -38,29 +40,33 @@ class Input(Source):
 
 
 class Fed(Source):
-    """A source that a feed fills with a new batch for each pass. The feed checks the settings."""
+    """A source that a feed fills with a new batch for each pass. `settings` is the type's own block."""
 
-    tops = (Port("data"), Port("label", optional=True, differentiable=False))
-    transform = Attribute[pb.TransformationParameter]("transform_param")
+    tops: ClassVar[tuple[Port, ...]] = (Port("data"), Port("label", optional=True, differentiable=False))
+    settings: ClassVar[Attribute[Any]]
+    feeding = Attribute[pb.FeedParameter]("feed_param")
     prefetch = Attribute[int]("data_param.prefetch")
 
+    @property
+    def batch_size(self) -> int:
+        if not self.settings.batch_size:
+            block = type(self).settings.path
+            raise self.error(f"{block} needs a batch_size of 1 or more", f"{block}.batch_size")
+        return int(self.settings.batch_size)
 
-@register("Data")
-class Data(Fed):
-    """Batches of records from an LMDB database."""
+    @batch_size.setter
+    def batch_size(self, size: int) -> None:
+        self.settings.batch_size = size
 
-    settings = Attribute[pb.DataParameter]("data_param", required=True)
+    def open(self) -> Feed:
+        """Open the data, and check it against the settings."""
+        clock = self.clock
+        return open_feed(self.spec, train=self.training, seed=clock.seed, rank=clock.rank, ranks=clock.ranks)
 
+    def known_shapes(self) -> Sequence[Shape | None]:
+        """The shape of each top as far as the settings tell it, without opening any file."""
+        return [None] * len(self.spec.top)
 
-@register("IdxData")
-class IdxData(Fed):
-    """Batches from a pair of files in MNIST's format. Caffe has no such layer."""
-
-    settings = Attribute[pb.IdxDataParameter]("idx_data_param", required=True)
-
-
-@register("ImageData")
-class ImageData(Fed):
-    """Batches of the image files named in a list, in BGR order."""
-
-    settings = Attribute[pb.ImageDataParameter]("image_data_param", required=True)
+    def constants(self) -> dict[str, Array]:
+        """The first values of the tops that the feed leaves alone, and that scripts may overwrite."""
+        return {}

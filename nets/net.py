@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Feed, open_feed
+from ..data import Feed
 from ..kernels.layout import Array
 from ..layers.blob import Blob
 from ..layers.mirror import Mirror, Mirrors
@@ -82,6 +82,9 @@ class Net:
         self.outputs = sorted(end.name for end in graph.ends if end not in unnamed)
         self._kept = self.blobs if keep is None else self._keep_only(_names(keep), spec)
         self._seed_losses()
+        constants = {name: value for node in self._fed for name, value in node.constants().items()}
+        _assign({name: self.blobs[name].data_mirror for name in constants}, constants, "input")
+        self._constants = set(constants)
         self._engine: Engine | None = None
         self._updates_statistics = any(node.updates_statistics for node in self.layers)
 
@@ -123,7 +126,7 @@ class Net:
         self._engine = None
         ends = {end.name for end in self.graph.ends}
         for name, blob in self.blobs.items():
-            blob.data_mirror.unbind(keep=name in self.inputs)
+            blob.data_mirror.unbind(keep=name in self.inputs or name in self._constants)
             blob.diff_mirror.unbind(keep=name in ends)
             blob.reshape(*self.graph.values[name][0].shape)
         self._seed_losses()
@@ -158,7 +161,8 @@ class Net:
         """A forward pass that converts no blob unless the user holds it. Returns the weighted sum of the losses."""
         batches: list[tuple[Blob, Array]] = []
         for node, feed in zip(self._fed, self.feeds.values(), strict=True):
-            batches += zip((self.blobs[name] for name in node.spec.top), feed.next(), strict=False)
+            pairs = zip(node.spec.top, feed.next(), strict=False)
+            batches += [(self.blobs[name], batch) for name, batch in pairs if batch is not None]
         for blob, batch in batches:
             if blob.shape != batch.shape:
                 blob.reshape(*batch.shape)
@@ -190,11 +194,10 @@ class Net:
 
     def _open_feeds(self) -> None:
         self._fed = [node for node in self.layers if isinstance(node, Fed)]
-        clock = self.clock
         for node in self._fed:
             if node.name in self.feeds:
                 raise node.error("another data layer has this name", "name", fix="rename one of them")
-            feed = open_feed(node.spec, train=node.training, seed=clock.seed, rank=clock.rank, ranks=clock.ranks)
+            feed = node.open()
             self.feeds[node.name], node.shapes = feed, feed.shapes[: len(node.spec.top)]
 
     def _keep_only(self, names: list[str], spec: pb.NetParameter) -> dict[str, Blob]:

@@ -103,7 +103,7 @@ def test_a_rebuilt_database_is_read_afresh():
     ("files", "message"),
     [
         ({}, "not a database"),
-        ({"CURRENT": b""}, "is a LevelDB"),
+        ({"CURRENT": b""}, "cannot read the database"),
         ({"data.mdb": b"x" * 9000}, "cannot read the database"),
     ],
 )
@@ -123,7 +123,7 @@ def test_bad_databases_are_refused():
         database(source="empty")
     with pytest.raises(DemitasseError, match="cut short"):
         database(source="cut")
-    with pytest.raises(DemitasseError, match="write backend: LMDB"):
+    with pytest.raises(DemitasseError, match="cut short"):
         database("backend: LEVELDB", source="cut")
 
 

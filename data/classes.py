@@ -1,0 +1,77 @@
+"""Folders of class folders, and the names of classes."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ..proto import DemitasseError, locate, notice, read_text, search_path
+from ..proto import caffe_pb2 as pb
+from .finder import as_text
+from .images import EXTENSIONS
+from .lists import Listing
+
+NAMES_FILE = "labels.txt"
+
+
+def class_names(node: pb.NodeParameter) -> list[str] | None:
+    """The names of a data layer's classes, if its source is at hand and keeps them."""
+    source = node.data_param.source or node.image_data_param.source
+    path = next(filter(os.path.exists, search_path(source, node)), None) if source else None
+    return names_at(path, class_folders=node.type == "ImageData") if path else None
+
+
+def names_at(source: Path, *, class_folders: bool) -> list[str] | None:
+    """From labels.txt, which lies in a folder or beside a file; or from the class folders."""
+    file = (source if source.is_dir() else source.parent) / NAMES_FILE
+    if file.is_file() and file != source:
+        return [line.strip() for line in read_text(file, "class names").rstrip().split("\n")]
+    return list(_class_folders(source)) if class_folders and source.is_dir() else None
+
+
+def read_class_folders(root: Path) -> Listing:
+    """All images under the folders of `root`, by absolute path. The classes are numbered as `names_at` gives them."""
+    folders, numbers = _class_folders(root), {n: i for i, n in enumerate(names_at(root, class_folders=True) or ())}
+    if not folders:
+        expected = "a folder for each class, such as cats/tom.jpg and dogs/rex.jpg"
+        raise DemitasseError("there are no class folders here", at=root, expected=expected)
+    paths, labels, others = [], [], []
+    for name, folder in folders.items():
+        if name not in numbers:
+            raise DemitasseError(f'the class folder "{name}" is not named here', at=root / NAMES_FILE)
+        files = list(_files_under(folder, frozenset()))
+        images = [as_text(file) for file in files if file.lower().endswith(EXTENSIONS)]
+        others += [file for file in files if not file.lower().endswith(EXTENSIONS)]
+        if not images:
+            notice(locate("this class has no images", at=folder))
+        paths += images
+        labels += [numbers[name]] * len(images)
+    others += [entry.path for entry in _visible(root) if entry.name.lower().endswith(EXTENSIONS) and entry.is_file()]
+    if others:
+        text = f"{len(others)} files are left out, being no images or in no class folder, such as {others[0]}"
+        notice(locate(text, at=root))
+    return Listing(paths, [], np.array(labels, np.float32).reshape(-1, 1))
+
+
+def _class_folders(root: Path) -> dict[str, str]:
+    """By name, in alphabetical order; or in the order of their values, if all names are numbers."""
+    folders = [entry for entry in _visible(root) if entry.is_dir()]
+    if all(entry.name.isdecimal() for entry in folders):
+        folders.sort(key=lambda entry: int(entry.name))
+    return {as_text(entry.name): os.path.abspath(entry) for entry in folders}
+
+
+def _files_under(folder: str, above: frozenset[str]) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) not in above:  # A link may lead back up.
+        for entry in _visible(folder):
+            yield from _files_under(entry.path, above | {real}) if entry.is_dir() else [entry.path]
+
+
+def _visible(folder: Path | str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            shown = [e for e in entries if not e.name.startswith(".") and e.name not in ("__MACOSX", "Thumbs.db")]
+    except OSError as error:
+        raise DemitasseError(f"cannot read the folder: {error.strerror}", at=folder) from None
+    return sorted(shown, key=lambda entry: os.fsencode(entry.name))

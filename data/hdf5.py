@@ -1,0 +1,137 @@
+"""HDF5 files with a dataset for each top: the source of HDF5Data, and what HDF5Output writes."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..proto import DemitasseError, resolve_path
+from ..proto import caffe_pb2 as pb
+from .arrays import as_images, check_shapes
+from .finder import Finder
+from .lists import read_lines, unquoted, without_headings
+from .numpy_files import no_such_array, numbers
+from .source import Array, Indices, Samples, Shape, Source
+
+
+class Hdf5Files(Source):
+    """The rows of one file after another. As in Caffe, shuffling mixes the files, and the rows within each."""
+
+    def __init__(self, node: pb.NodeParameter) -> None:
+        self._node, self.images = node, node.HasField("transform_param")
+        self._paths = _paths(node)
+        shapes = [_shapes(node, path) for path in self._paths]
+        for path, own in zip(self._paths, shapes, strict=True):
+            for top, shape, first in zip(node.top, own, shapes[0], strict=True):
+                if shape[1:] != first[1:] and node.hdf5_data_param.batch_size > 1:
+                    cause, expected = f'the files differ in the shape of "{top}"', f"{first} as in {self._paths[0]}"
+                    raise DemitasseError(cause, at=node, found=f"{shape} in {path}", expected=expected)
+        self.blocks = tuple(own[0][0] for own in shapes)
+        self._starts = np.cumsum([0, *self.blocks])
+        self.size = int(self._starts[-1])
+        self._load = functools.lru_cache(2)(functools.partial(_load, list(node.top)))
+        self._loading = threading.Lock()
+
+    def read(self, indices: Indices) -> Samples:
+        files = np.searchsorted(self._starts, indices, "right") - 1
+        cuts = np.flatnonzero(np.diff(files)) + 1
+        runs = []
+        for file, run in zip(files[np.r_[0, cuts]], np.split(indices, cuts), strict=True):
+            with self._loading:
+                arrays = self._load(self._paths[file])
+            if len(arrays[0]) != self.blocks[file]:
+                raise DemitasseError("the file was changed while in use", at=self._paths[file])
+            runs.append([array[run - self._starts[file]] for array in arrays])
+        first, *others = (np.concatenate(parts) for parts in zip(*runs, strict=True))
+        return as_images(self._node, first) if self.images else first, others
+
+    def describe(self, index: int) -> str:
+        file = np.searchsorted(self._starts, index, "right") - 1
+        return f"row {index - self._starts[file]} of {self._paths[file]}"
+
+
+def append_rows(path: Path, datasets: Mapping[str, Array], *, fresh: bool) -> None:
+    """Add rows to the datasets of a file, which is started anew if `fresh`, and is whole again on return."""
+    with _opened(path, "w" if fresh else "r+") as file:
+        for name, rows in datasets.items():
+            if not fresh and file[name].shape[1:] != rows.shape[1:]:
+                found, expected = f"{rows.shape}", f"rows of {file[name].shape[1:]}, as before"
+                raise DemitasseError(f'the shape of "{name}" has changed', at=path, found=found, expected=expected)
+        for name, rows in datasets.items():
+            if fresh:
+                file.create_dataset(name, data=rows, maxshape=(None, *rows.shape[1:]))
+            elif len(rows):
+                file[name].resize(len(file[name]) + len(rows), axis=0)
+                file[name][-len(rows) :] = rows
+
+
+def _paths(node: pb.NodeParameter) -> list[Path]:
+    """The source is a list of files, or a file itself."""
+    import h5py
+
+    source = resolve_path(node.hdf5_data_param.source, node, "hdf5_data_param.source").absolute()
+    with contextlib.suppress(OSError):
+        if h5py.is_hdf5(source):
+            return [source]
+    finder = Finder(node, source)
+    return [
+        Path(finder.require(name, f'"{name}" ({source}:{number})'))
+        for number, text in without_headings(source, read_lines(source), finder)
+        for name in _names(unquoted(text), finder)
+    ]
+
+
+def _names(line: str, finder: Finder) -> list[str]:
+    """For Caffe any white space parts two names, but a line may also be one name with spaces."""
+    words = line.split()
+    return words if words and not finder.find(line) and finder.find(words[0]) else [line]
+
+
+def _shapes(node: pb.NodeParameter, path: Path) -> list[Shape]:
+    with _opened(path) as file:
+        shapes = [dataset.shape or () for dataset in _datasets(file, node.top, path)]
+    check_shapes(node, shapes, str(path))
+    return shapes
+
+
+def _load(tops: Sequence[str], path: Path) -> list[Array]:
+    """Datasets that lie in the file as plain arrays are mapped, so they may be larger than memory."""
+    with _opened(path) as file:
+        return [
+            np.asarray(np.memmap(path, dataset.dtype, "r", dataset.id.get_offset(), dataset.shape))
+            if _is_plain(dataset, file)
+            else dataset[()]
+            for dataset in _datasets(file, tops, path)
+        ]
+
+
+def _is_plain(dataset: Any, file: Any) -> bool:
+    import h5py
+
+    in_one_piece = dataset.file == file and not file.userblock_size and dataset.id.get_offset() is not None
+    return bool(in_one_piece and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype))
+
+
+def _datasets(file: Any, names: Sequence[str], path: Path) -> list[Any]:
+    import h5py
+
+    for name in names:
+        if not isinstance(file.get(name), h5py.Dataset):
+            raise no_such_array(name, list(map(str, file)), path, "name each top after its dataset")
+    return [numbers(file[name], f'"{name}"', path) for name in names]
+
+
+@contextlib.contextmanager
+def _opened(path: Path, mode: str = "r") -> Iterator[Any]:
+    import h5py
+
+    try:
+        with h5py.File(path, mode) as file:
+            yield file
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError, MemoryError) as error:
+        cause = f"cannot {'read' if mode == 'r' else 'write'} the HDF5 file"
+        raise DemitasseError(cause, at=path, found=str(error)[:300]) from None

@@ -1,0 +1,65 @@
+"""NumPy's files. Pickled objects are never loaded, since they can run code."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..proto import DemitasseError, did_you_mean
+from .source import Array
+
+_NPY_START, _ZIP_START = b"\x93NUMPY", b"PK"
+
+
+def is_npz(path: Path) -> bool:
+    with _errors(path), path.open("rb") as file:
+        start = file.read(len(_NPY_START))
+    if not start.startswith((_NPY_START, _ZIP_START)):
+        raise DemitasseError("this is not a .npy or .npz file", at=path, found=f"a file that starts {start!r}")
+    return start.startswith(_ZIP_START)
+
+
+def read_npy(path: Path) -> Array:
+    """The array, mapped rather than read."""
+    if is_npz(path):
+        raise DemitasseError("this is a .npz file, where a .npy file is expected", at=path)
+    with _errors(path):
+        return numbers(np.asarray(np.load(path, mmap_mode="r", allow_pickle=False)), "the array", path)
+
+
+def read_npz(path: Path, keys: Sequence[str]) -> list[Array]:
+    with _errors(path), path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+        for key in keys:
+            if key not in archive.files:
+                raise no_such_array(key, archive.files, path, "name the tops after the arrays, or set key")
+        return [numbers(np.asarray(archive[key]), f'"{key}"', path) for key in keys]
+
+
+def numbers(array: Array, name: str, path: Path) -> Array:
+    """The array itself, if it holds real numbers."""
+    if array.dtype.kind not in "biuf":
+        raise DemitasseError(f"{name} does not hold numbers", at=path, found=f"the type {array.dtype}")
+    return array
+
+
+def no_such_array(name: str, present: Sequence[str], path: Path, fix: str) -> DemitasseError:
+    guess = did_you_mean(name, present)
+    found = ", ".join(f'"{other}"' for other in present[:20]) or "none"
+    fix = f'did you mean "{guess}"?' if guess else fix
+    return DemitasseError(f'there is no array named "{name}"', at=path, found=found, fix=fix)
+
+
+@contextlib.contextmanager
+def _errors(path: Path) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except DemitasseError:
+        raise
+    except Exception as error:  # The parsers of headers and archives raise a dozen types on damaged files.
+        if "Python objects" in str(error) or "pickle" in str(error):
+            fix = "save arrays of numbers, as with np.save(path, np.stack(images))"
+            raise DemitasseError("the file holds Python objects, which we do not load", at=path, fix=fix) from None
+        raise DemitasseError("cannot read the arrays", at=path, found=str(error)[:200]) from None

@@ -1,0 +1,54 @@
+"""From the settings of a data layer that reads files to its feed."""
+
+import copy
+from collections.abc import Callable
+
+from ..proto import DemitasseError
+from ..proto import caffe_pb2 as pb
+from .arrays import open_numpy
+from .batches import Batches, SampleBatches
+from .feed import Feed
+from .hdf5 import Hdf5Files
+from .idx import open_idx
+from .image_list import ImageList
+from .records import Records
+from .source import Source
+from .windows import Windows
+
+# For each layer type: its block of settings, and its source.
+_SOURCES: dict[str, tuple[str, Callable[[pb.NodeParameter], Source | Batches]]] = {
+    "Data": ("data_param", Records),
+    "HDF5Data": ("hdf5_data_param", Hdf5Files),
+    "IdxData": ("idx_data_param", open_idx),
+    "ImageData": ("image_data_param", ImageList),
+    "NumpyData": ("numpy_data_param", open_numpy),
+    "WindowData": ("window_data_param", Windows),
+}
+
+
+def open_feed(node: pb.NodeParameter, *, train: bool, seed: int, rank: int = 0, ranks: int = 1) -> Feed:
+    """Open the source of a data layer, and check it against the layer's settings."""
+    node = copy.deepcopy(node)  # Read from other threads, so the caller's later edits must not reach it.
+    block = _SOURCES[node.type][0]
+    settings = getattr(node, block)
+    if not settings.batch_size:
+        raise DemitasseError(f"{block} needs a batch_size of 1 or more", at=node, field=f"{block}.batch_size")
+    batches = open_source(node)
+    if isinstance(batches, Source):
+        skip = getattr(settings, "rand_skip", 0)
+        batches = SampleBatches(
+            node, batches, settings.batch_size, train=train, shuffle=settings.shuffle, rand_skip=skip
+        )
+    return Feed(batches, seed=seed, rank=rank, ranks=ranks)
+
+
+def open_source(node: pb.NodeParameter) -> Source | Batches:
+    """The samples as they are stored; or whole batches, for a type that has no such samples."""
+    block, opener = _SOURCES[node.type]
+    source = opener(node)
+    if isinstance(source, Source) and not source.size:
+        name = getattr(node, block).source
+        raise DemitasseError(
+            f'"{name if isinstance(name, str) else name[0]}" holds no samples', at=node, field=f"{block}.source"
+        )
+    return source

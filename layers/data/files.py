@@ -1,0 +1,101 @@
+"""Data layers that read files."""
+
+from ...data.preprocessor import declared_shape
+from ...kernels.layout import Shape
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute, Port
+from ..registry import register
+from ..sources import Fed
+
+_ARRAYS = (Port("x", repeated=True),)
+
+
+class Images(Fed):
+    """Its tops are images (N, C, H, W) and labels (N)."""
+
+    transform = Attribute[pb.TransformationParameter]("transform_param")
+
+    def known_shapes(self) -> list[Shape | None]:
+        image = declared_shape(self.spec)
+        return [image and (self.batch_size, *image), *[(self.batch_size,)] * (len(self.spec.top) - 1)]
+
+
+@register("Data")
+class Data(Images):
+    """Batches of raw, float or encoded records from an LMDB or LevelDB database: (N, C, H, W) and labels (N).
+
+    The format is told from the files, whatever `backend` says.
+    """
+
+    settings = Attribute[pb.DataParameter]("data_param", required=True)
+
+
+@register("IdxData")
+class IdxData(Images):
+    """Batches from a pair of files in MNIST's format: (N, C, H, W) and labels (N). Caffe has no such layer."""
+
+    settings = Attribute[pb.IdxDataParameter]("idx_data_param", required=True)
+
+
+@register("ImageData")
+class ImageData(Images):
+    """Batches of the image files named in a list, or in a folder of class folders: (N, C, H, W) in BGR order.
+
+    Labels are (N). Unlike in Caffe they may have fractions, and K of them on each line give (N, K), or K tops of (N).
+    """
+
+    tops = (Port("data"), Port("label", optional=True, repeated=True, differentiable=False))
+    settings = Attribute[pb.ImageDataParameter]("image_data_param", required=True)
+
+    def known_shapes(self) -> list[Shape | None]:
+        shapes = super().known_shapes()
+        if len(shapes) == 2 and self.settings.label_count > 1:
+            shapes[1] = (self.batch_size, self.settings.label_count)
+        return shapes
+
+
+@register("HDF5Data")
+class Hdf5Data(Fed):
+    """Batches of rows from the HDF5 files named in a list. Each top is the dataset of its name, as float32.
+
+    Unlike in Caffe, `source` may be an HDF5 file itself, and `transform_param` applies to the first top.
+    """
+
+    tops = _ARRAYS
+    settings = Attribute[pb.HDF5DataParameter]("hdf5_data_param", required=True)
+    transform = Images.transform
+
+
+@register("NumpyData")
+class NumpyData(Fed):
+    """Batches of rows from a .npz file, or from a .npy file for each top, as float32. Caffe has no such layer.
+
+    `transform_param` applies to the first top.
+    """
+
+    tops = _ARRAYS
+    settings = Attribute[pb.NumpyDataParameter]("numpy_data_param", required=True)
+    transform = Images.transform
+
+
+@register("WindowData")
+class WindowData(Fed):
+    """Boxes cut from images and warped to (N, 3, crop_size, crop_size), with their classes (N), as R-CNN trains on.
+
+    Each batch is drawn at random: first background boxes, with label 0, then `fg_fraction` of foreground ones.
+    """
+
+    tops = (Port("data"), Port("label", differentiable=False))
+    settings = Attribute[pb.WindowDataParameter]("window_data_param", required=True)
+    crop_size = Attribute[int]("transform_param.crop_size", required=True, at_least=1)
+    mirror = Attribute[bool]("transform_param.mirror")
+    scale = Attribute[float]("transform_param.scale")
+    mean_file = Attribute[str]("transform_param.mean_file")
+    mean_value = Attribute[tuple[float, ...]]("transform_param.mean_value")
+    scale_value = Attribute[tuple[float, ...]]("transform_param.scale_value")
+    bgr2rgb = Attribute[bool]("transform_param.bgr2rgb")
+    feeding = Attribute[str]("feed_param.random_name")  # type: ignore[assignment]
+    threads = Attribute[int]("feed_param.threads")
+
+    def known_shapes(self) -> list[Shape | None]:
+        return [(self.batch_size, 3, self.crop_size, self.crop_size), (self.batch_size,)]

@@ -1,0 +1,110 @@
+"""Which values a net accepts in each blob, so that data can be made up for it."""
+
+from collections.abc import Callable
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from ..kernels.layout import Array, Shape
+from ..layers.losses.labelled import Labelled
+from .graph import Graph, Step, Value
+
+
+class Below(NamedTuple):
+    """Whole numbers from 0."""
+
+    bound: int
+
+    def draw(self, shape: Shape, random: Generator) -> Array:
+        return random.integers(max(self.bound, 1), size=shape)
+
+
+class Positive(NamedTuple):
+    """Fit for a logarithm or a divisor, and as a probability or a weight."""
+
+    least: float = 0.1
+
+    def draw(self, shape: Shape, random: Generator) -> Array:
+        return random.uniform(self.least, 1, shape)
+
+
+class Boxes(NamedTuple):
+    """Rows of an image's number, x1, y1, x2 and y2."""
+
+    images: int
+    height: float
+    width: float
+
+    def draw(self, shape: Shape, random: Generator) -> Array:
+        if prod(shape) % 5:  # The columns are joined on the way.
+            return np.zeros(shape)
+        corners = np.sort(random.random((prod(shape) // 5, 2, 2)), axis=1) * (self.width, self.height)
+        return np.column_stack([random.integers(self.images, size=len(corners)), corners.reshape(-1, 4) // 1]).reshape(
+            shape
+        )
+
+
+Domain: TypeAlias = Below | Positive | Boxes
+_FLAGS = Below(2)
+
+# These hand on the values of their bottoms, or of the first so many, unchanged.
+_MOVERS: dict[str, int | None] = {
+    **dict.fromkeys(("Concat", "Filter", "SelectInput")),
+    **dict.fromkeys(("BatchReindex", "Cast", "Crop", "Flatten", "Interp", "Permute", "Reshape", "SelectOutput"), 1),
+    **dict.fromkeys(("Slice", "Split", "Squeeze", "Tile"), 1),
+}
+
+
+def _boxes(step: Step) -> Boxes:
+    (images, _, height, width), scale = step.bottoms[0].shape, step.node.spec.roi_pooling_param.spatial_scale or 1
+    return Boxes(images, height / scale, width / scale)
+
+
+def _classes(step: Step) -> Below:
+    return Below(prod(step.bottoms[0].shape) // prod(step.bottoms[1].shape))
+
+
+# What each type of layer asks of its bottoms, by their number.
+_DEMANDS: dict[str, Callable[[Step], dict[int, Domain]]] = {
+    "BatchReindex": lambda step: {1: Below(step.bottoms[0].shape[0])},
+    "ContrastiveLoss": lambda _: {2: _FLAGS},
+    "Div": lambda _: {1: Positive()},
+    "Embed": lambda step: {0: Below(step.node.spec.embed_param.input_dim)},
+    "Filter": lambda _: {-1: _FLAGS},
+    "GkDropOut": lambda _: {1: Positive(0)},
+    "HingeLoss": lambda step: {1: _classes(step)},
+    "InfogainLoss": lambda step: {1: _classes(step), 2: Positive()},
+    "Log": lambda _: {0: Positive()},
+    "LSTM": lambda _: {1: _FLAGS},
+    "LSTMUnit": lambda _: {2: _FLAGS},
+    "MultinomialLogisticLoss": lambda step: {0: Positive(), 1: _classes(step)},
+    "Power": lambda step: {0: Positive()} if step.node.spec.power_param.power not in range(100) else {},
+    "RNN": lambda _: {1: _FLAGS},
+    "ROIPooling": lambda step: {1: _boxes(step)},
+    "SelectInput": lambda step: {-1: Below(len(step.bottoms) - 1)},
+    "SelectOutput": lambda step: {1: Below(len(step.tops))},
+    "SigmoidCrossEntropyLoss": lambda _: {1: _FLAGS},
+    "SmoothL1Loss": lambda _: {2: Positive(), 3: Positive()},
+    "SoftmaxWithLoss": lambda _: {2: Positive()},
+    "Upsample": lambda step: {1: Below(prod(step.tops[0].shape[2:]))},
+}
+
+
+def find_domains(graph: Graph) -> dict[Value, Domain]:
+    """The demands of the layers, traced back through those that only move values. Other values may be anything."""
+    domains: dict[Value, Domain] = {}
+    for step in reversed(graph.steps):
+        node = step.node
+        demands = _DEMANDS[node.type](step) if node.type in _DEMANDS else {}
+        if isinstance(node, Labelled):
+            demands[1] = _classes(step)
+        if node.type in _MOVERS and (passed := [domains[top] for top in step.tops if top in domains]):
+            domains |= dict.fromkeys(step.bottoms[: _MOVERS[node.type]], min(passed, key=_narrowness))
+        domains |= {step.bottoms[index]: domain for index, domain in demands.items() if index < len(step.bottoms)}
+    return domains
+
+
+def _narrowness(domain: Domain) -> tuple[int, int]:
+    return (0, domain.bound) if isinstance(domain, Below) else (1 + isinstance(domain, Positive), 0)
