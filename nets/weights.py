@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +27,7 @@ from ..proto.errors import Place
 from ..proto.files import StrPath
 from . import hdf5
 from .graph import Graph, Step
+from .gxm_checkpoint import read_checkpoint
 from .parameters import ParameterBlob, Parameters
 
 Stored: TypeAlias = Sequence[pb.BlobProto | Array | None]
@@ -139,7 +140,15 @@ def _files(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
 
 
 def _read(path: StrPath, steps: Mapping[str, Step]) -> Mapping[str, Stored]:
-    return _read_hdf5(path) if hdf5.is_hdf5(path) else read_weights(path)
+    if os.path.isdir(path):
+        return read_checkpoint(path, steps)
+    stored: dict[str, Stored] = _read_hdf5(path) if hdf5.is_hdf5(path) else dict(read_weights(path))
+    # Intel Caffe's BatchNorm swallows the Scale after it, and saves that layer's blobs behind its own three.
+    for norm, scale in pairwise(step.node for step in steps.values()):
+        blobs = stored.get(norm.name, ())
+        if (norm.type, scale.type) == ("BatchNorm", "Scale") and len(blobs) > 3 and scale.name not in stored:
+            stored[norm.name], stored[scale.name] = blobs[:3], blobs[3:]
+    return stored
 
 
 def _arrays(layers: list[tuple[Step, Stored, Place]]) -> dict[ParameterBlob, Array]:
