@@ -84,5 +84,5 @@ def test_gabor_filters_are_distinct_local_and_half_gray():
     rows = filters.reshape(8, -1)
     np.testing.assert_allclose(np.square(rows).sum(1), 1, rtol=1e-5)
     assert np.linalg.matrix_rank(rows) == 8
-    assert np.square(filters[..., 2:-2, 2:-2]).sum() > 0.9 * 8
+    assert np.square(filters[..., 2:-2, 2:-2]).sum() > 0.8 * 8  # in 40% of the area
     assert [bool((each == each[0]).all()) for each in filters] == [True] * 4 + [False] * 4

@@ -117,7 +117,8 @@ def test_sigmoid_targets_outside_the_unit_range_draw_a_warning(engine, caplog):
     net.forward(x1=[0, 0.5, 255])
     assert not caplog.messages
     net.forward(x1=[0, -1, 255])
-    assert 'layer "it"' in caplog.text and "outside 0 to 1" in caplog.text
+    assert 'layer "it"' in caplog.text
+    assert "outside 0 to 1" in caplog.text
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -5,7 +5,7 @@ import pytest
 from layer_checks import make, run
 from net_texts import ENGINES, build, layer, source
 
-from demitasse import TEST, TRAIN
+from demitasse import TEST
 from demitasse.proto import DemitasseError
 
 X = [[[[1, 3]], [[0, 8]]]]  # one sample of two channels, with means 2, 4 and variances 1, 16
@@ -94,4 +94,5 @@ def test_runs_of_a_batch_count_as_batches():
 def test_batch_statistics_in_test_are_obeyed_with_a_warning(engine, caplog):
     norm = layer("BatchNorm", "norm", "x", "batch_norm_param { use_global_stats: false }")
     close(build(source("x", 1, 2, 1, 2), norm, phase=TEST, engine=engine).forward(x=X)["norm"], [-1, 1, -1, 1])
-    assert 'layer "norm"' in caplog.text and "depend on the batch" in caplog.text
+    assert 'layer "norm"' in caplog.text
+    assert "depend on the batch" in caplog.text
