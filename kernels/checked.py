@@ -55,7 +55,7 @@ class _Copy(Guarded):
     def __init__(self, start: int, stop: int) -> None:
         super().__init__(stop - start)
         self.start, self.stop = start, stop
-        self.original = np.frombuffer((ctypes.c_char * (stop - start)).from_address(start), BYTE)
+        self.original = np.ctypeslib.as_array((ctypes.c_uint8 * (stop - start)).from_address(start))
         self.bytes[:] = self.original
 
     def buffer(self, tensor: Tensor) -> Array:

@@ -46,7 +46,7 @@ def products(rows: int, depth: int, channels: float, width: int, machine: Machin
 
 
 def tile_height(rows: int, most: int) -> int:
-    """The height that wastes least, in rows past the end and in starting tiles. Much lower ones would wait for loads."""
+    """What wastes least, in rows past the end and in starting tiles. Much lower ones would wait for loads."""
     lowest = ceil_div(rows, ceil_div(rows, most))
     return min(
         range(min(lowest, most - most // 5), lowest + 1), key=lambda height: ceil_div(rows, height) * (height + 0.2)
