@@ -43,6 +43,8 @@ def place(ops: Sequence[Op], lasting: Collection[Tensor]) -> Array:
     for offset, life in zip(offsets, ordered, strict=True):
         for tensor in life.tensors:
             tensor.memory = arena[offset : offset + tensor.nbytes]
+        if life.last < len(ops) and isinstance(last := ops[life.last], Call):
+            last.frees.append(life.tensors[-1])
     return arena
 
 

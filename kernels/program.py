@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
+from typing import Protocol
 
 from . import memory
 from .builder import Builder, HostCall, Op
@@ -13,24 +14,34 @@ from .team import Segment
 from .tensor import Tensor
 
 
-class Pass:
-    """Ops in order. Each run of calls between host calls is one native call."""
+class Condition(Protocol):
+    def taken(self) -> bool:
+        """Whether the ops under it are to run now."""
 
-    def __init__(self, ops: Sequence[Op], machine: Machine) -> None:
-        self.ops, self.machine = ops, machine
+
+class Pass:
+    """Ops in order. Each run of calls between host calls is one native call.
+
+    An op with a condition is skipped unless that holds when its turn comes.
+    """
+
+    def __init__(self, ops: Sequence[Op], machine: Machine, conditions: Mapping[Op, Condition] | None = None) -> None:
+        self.ops, self.machine, self.conditions = ops, machine, conditions or {}
 
     @cached_property
-    def _parts(self) -> list[Callable[[], None]]:
-        parts: list[Callable[[], None]] = []
-        for _, group in groupby(self.ops, key=type):
+    def _parts(self) -> list[tuple[Condition | None, Callable[[], None]]]:
+        parts: list[tuple[Condition | None, Callable[[], None]]] = []
+        for (_, condition), group in groupby(self.ops, key=lambda op: (type(op), self.conditions.get(op))):
             ops = list(group)
             calls = [op for op in ops if isinstance(op, Call)]
-            parts += [Segment(calls, self.machine)] if calls else [op.run for op in ops if isinstance(op, HostCall)]
+            runs = [Segment(calls, self.machine)] if calls else [op.run for op in ops if isinstance(op, HostCall)]
+            parts += [(condition, run) for run in runs]
         return parts
 
     def __call__(self) -> None:
-        for part in self._parts:
-            part()
+        for condition, run in self._parts:
+            if condition is None or condition.taken():
+                run()
 
 
 class Program:
@@ -41,21 +52,29 @@ class Program:
     """
 
     def __init__(
-        self, p: Builder, kept: Iterable[Tensor] = (), *, steady: Collection[Tensor] = (), repeatable: bool = False
+        self,
+        p: Builder,
+        kept: Iterable[Tensor] = (),
+        *,
+        steady: Collection[Tensor] = (),
+        repeatable: bool = False,
+        conditions: Mapping[Op, Condition] | None = None,
     ) -> None:
+        conditions = conditions or {}
         lasting = dict.fromkeys(tensor.root for tensor in kept)
         late = set(p.ops[len(p.ops) if p.backward_start is None else p.backward_start :])
         ops = _needed(p.ops, lasting)
         early = _steady_calls(ops, steady) if steady else {}
         forward = [op for op in ops if op not in late and op not in early]
         written = {tensor.root for op in ops for tensor in op.writes}
-        forward.sort(key=lambda op: not _is_independent(op, written))  # so that they split no native call
+        forward.sort(key=lambda op: op in conditions or not _is_independent(op, written))  # to split no native call
         backward = [op for op in ops if op in late and op not in early]
         lasting |= _passed_on(early, forward + backward)
         if repeatable:
             lasting |= _passed_on(forward, backward)
         self.arena = memory.place([*early, *forward, *backward], lasting)
-        self.prepare, self.forward, self.backward = (Pass(part, p.machine) for part in (list(early), forward, backward))
+        self.prepare = Pass(list(early), p.machine)
+        self.forward, self.backward = (Pass(part, p.machine, conditions) for part in (forward, backward))
         self.owners = {op: list(p.owners[op]) for op in ops}
 
 

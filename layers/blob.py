@@ -9,16 +9,11 @@ from .mirror import Mirror, Mirrors
 
 
 class Blob:
-    """`data` and `diff` are writable float32 arrays in logical (NCHW) order, which stay live while referenced.
+    """`data` and `diff` are writable arrays in logical (NCHW) order, which stay live while referenced."""
 
-    `position` is the blob's place in its net. Of blobs that share storage, the earliest decides the data and the
-    latest the diff, since that is the way each flows.
-    """
-
-    def __init__(self, name: str, shape: Shape, data: Mirrors, diffs: Mirrors, position: int = 0) -> None:
+    def __init__(self, name: str, shape: Shape, data: Mirrors | None = None, diffs: Mirrors | None = None) -> None:
         self.name = name
-        self.data_mirror = Mirror(shape, data, -position)
-        self.diff_mirror = Mirror(shape, diffs, position)
+        self.data_mirror, self.diff_mirror = Mirror(shape, data), Mirror(shape, diffs)
 
     def __repr__(self) -> str:
         return f"<Blob {self.name!r} {self.shape}>"
@@ -62,6 +57,8 @@ class Blob:
 
     def reshape(self, *dims: int) -> None:
         """Change the shape; the net follows at its next pass. Arrays taken before no longer belong to the blob."""
+        if dims == self.shape:
+            return
         if not all(isinstance(dim, Integral) and dim >= 0 for dim in dims):
             raise DemitasseError(
                 f'cannot reshape blob "{self.name}"',
@@ -69,9 +66,8 @@ class Blob:
                 expected="one whole number for each axis, as in reshape(1, 3, 224, 224) or reshape(*array.shape)",
             )
         shape = tuple(map(int, dims))
-        if shape != self.shape:
-            self.data_mirror.reshape(shape)
-            self.diff_mirror.reshape(shape)
+        self.data_mirror.reshape(shape)
+        self.diff_mirror.reshape(shape)
 
     def drop(self) -> None:
         """Refuse every later access to the contents, which the engine need not produce."""

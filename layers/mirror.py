@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import weakref
-from typing import NamedTuple
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels.layout import Array, Layout, Shape
+from ..kernels.tensor import FLOAT
 from ..proto import DemitasseError
 
 
@@ -17,89 +19,139 @@ class Storage(NamedTuple):
     buffer: Array
     layout: Layout
 
+    @staticmethod
+    def of(array: Array) -> Storage:
+        return Storage(array, Layout(array.shape))
+
+    def read(self, dtype: np.dtype[Any] = FLOAT) -> Array:
+        """A copy in logical order."""
+        array = np.empty(self.layout.shape, dtype)
+        self.layout.unpack(self.buffer, array)
+        return array
+
+    def write(self, array: Array) -> None:
+        self.layout.pack(array, self.buffer)
+
+    def copy_from(self, other: Storage) -> None:
+        if other.layout != self.layout:
+            self.write(other.buffer if type(other.layout) is Layout else other.read(other.buffer.dtype))
+        elif other.buffer is not self.buffer:
+            self.buffer[...] = other.buffer.reshape(self.buffer.shape)
+
 
 class Mirror:
     """The data or the diff of one blob.
 
     Users get views of an *owner* array. Every NumPy view keeps its owner alive, so a weak reference tells whether
-    any is left. The mirror itself holds the owner only from an access until the next `pack`, or while it has no
-    storage and the owner is the only copy.
+    any is left. The mirror itself holds the owner only from an access until a pass has dealt with it, or while it has
+    no storage and the owner is the only copy.
     """
 
-    def __init__(self, shape: Shape, group: Mirrors, priority: int = 0) -> None:
-        self.shape = shape
-        self.group = group
-        self.priority = priority
-        """Where mirrors share storage, the one with the highest priority is packed last, and wins."""
+    def __init__(self, shape: Shape, group: Mirrors | None = None) -> None:
+        self.shape, self.dtype, self.group = shape, FLOAT, group or Mirrors()
+        self.blank = 0.0
+        """What it reads as until something is written."""
         self.refusal: str | None = None
         """Why the contents cannot be had, if they cannot."""
         self._shown: Storage | None = None
         self._fed: Storage | None = None
+        """Where a pass takes the contents from. A name that layers rewrite in place shows another array."""
         self._held: Array | None = None
         self._owner: weakref.ref[Array] | None = None
 
     def view(self) -> Array:
         """A writable array that stays in step with the storage for as long as it, or any view of it, is referenced."""
-        return self._hold(self._shown).view()
+        return self.owner().view()
+
+    def owner(self) -> Array:
+        self.check_kept()
+        owner = self._live()
+        if owner is None:
+            owner = self._contents(self._shown).read(self.dtype)
+        self.follow(owner)
+        return owner
 
     @property
     def buffer(self) -> Array:
         """The storage, or the plain array while there is none."""
         return self._shown.buffer if self._shown else self.view()
 
+    def check_kept(self) -> None:
+        if self.refusal:
+            raise DemitasseError(self.refusal, fix="add its name to keep=, or leave keep= out")
+
     def read(self) -> Array:
         """A copy of the contents, which leaves no mirror behind."""
-        owner = self._live()
-        return self._unpacked(self._shown) if owner is None else owner.copy()
+        self.check_kept()
+        return self._contents(self._shown).read(self.dtype)
 
     def write(self, array: Array) -> None:
         """Replace the contents, leaving no mirror behind."""
-        owner = self._live() if self._fed else self._hold(None)
-        if owner is not None:
-            owner[...] = array.reshape(self.shape)
+        array = np.asarray(array, self.dtype).reshape(self.shape)
+        if (owner := self._live()) is not None:
+            owner[...] = array
         if self._fed:
-            self._fed.layout.pack(array, self._fed.buffer)
-        if self._shown and self._shown is not self._fed:
-            self._shown.layout.pack(array, self._shown.buffer)
+            self._fed.write(array)
+        elif owner is None:
+            self.follow(array.copy())
+        self._shown = self._fed
         self.group.version += 1
 
-    def bind(self, buffer: Array, layout: Layout, *, feed: Storage | None = None, keep: bool = False) -> None:
-        """Attach storage. Arrays that the user holds stay live, and are copied into it.
+    def follow(self, array: Array) -> None:
+        """Stand for this owner from now on, which may be another mirror's too."""
+        self._held, self._owner = array, weakref.ref(array)
+        self.group.watched.add(self)
 
-        `feed` is where writes go, if not to `buffer`: a name that layers rewrite in place stands for several arrays.
-        `keep` carries the contents of earlier storage over even if the user holds none.
-        """
-        self.unbind(keep=keep)
-        self._shown = Storage(buffer, layout)
-        self._fed = feed or self._shown
-        if self._held is not None:
-            self._fed.layout.pack(self._held, self._fed.buffer)
+    def bind(self, buffer: Array, layout: Layout) -> None:
+        """Use this storage with what it holds, unless the user holds an array: that stays live, and is copied in."""
+        self._shown = self._fed = Storage(buffer, layout)
+        self.pack()
 
-    def unbind(self, *, keep: bool = False) -> None:
-        """Let go of the storage. What was fed to it survives if `keep` is set or the user holds an array."""
-        if (keep and self._fed) or self._live() is not None:
-            self._hold(self._fed)
-        self._shown = self._fed = None
+    def feed(self, storage: Storage) -> None:
+        """Bring what was last written into `storage`, and send later writes there, whatever is shown."""
+        if storage is not self._fed:
+            storage.copy_from(self._contents(self._fed or self._shown))
+            self._shown = self._fed = storage
+            self._held = None
+        else:
+            self.pack()
+
+    def move(self, storage: Storage) -> None:
+        """Bring what is shown into `storage`, and show that."""
+        storage.copy_from(self._contents(self._shown))
+        self._shown, self._held = storage, None
+
+    def show(self, storage: Storage) -> None:
+        """Present a result, also in the user's arrays."""
+        self._shown, self._held = storage, None
+        self.refresh()
+
+    def share(self, other: Mirror) -> None:
+        """Show what `other` does now."""
+        other.check_kept()
+        self.show(other._contents(other._shown))
+
+    def clear(self) -> None:
+        """Show zeros."""
+        self.show(Storage.of(np.broadcast_to(np.zeros((), self.dtype), self.shape)))
 
     def reshape(self, shape: Shape) -> None:
         """Let go of the storage and of the user's arrays. The contents survive if their count does."""
-        known = self._fed is not None or self._held is not None
-        contents = self.read() if known and np.prod(shape) == np.prod(self.shape) else None
+        known = (self._shown or self._held is not None) and prod(shape) == prod(self.shape)
+        contents = self._contents(self._shown).read(self.dtype) if known else None
         self.shape = shape
         self._shown = self._fed = self._held = self._owner = None
         self.group.watched.discard(self)
-        self.group.reshaped = True
         if contents is not None:
             self.write(contents)
 
-    def pack(self) -> bool:
-        """Copy what the user may have written into the storage, and tell whether there was anything."""
+    def pack(self) -> None:
+        """Copy what the user may have written into the storage."""
         owner = self._live()
-        if owner is None or self._fed is None:
-            return False
-        self._fed.layout.pack(owner, self._fed.buffer)
-        self._held = None
-        return True
+        if owner is not None and self._fed:
+            self._fed.write(owner)
+            self._held = None
+            self.group.version += 1
 
     def refresh(self) -> None:
         """Bring the user's arrays up to date, or stop being watched if there are none."""
@@ -112,37 +164,25 @@ class Mirror:
     def _live(self) -> Array | None:
         return self._owner() if self._owner else None
 
-    def _hold(self, source: Storage | None) -> Array:
-        owner = self._live()
-        if owner is None:
-            owner = self._unpacked(source)
-            self._owner = weakref.ref(owner)
-        self._held = owner
-        self.group.watched.add(self)
-        return owner
-
-    def _unpacked(self, source: Storage | None) -> Array:
-        if self.refusal:
-            raise DemitasseError(self.refusal, fix="add its name to keep=, or leave keep= out")
-        array = np.zeros(self.shape, np.float32)
-        if source:
-            source.layout.unpack(source.buffer, array)
-        return array
+    def _contents(self, storage: Storage | None) -> Storage:
+        """The user's array is newer than any storage."""
+        if (owner := self._live()) is not None:
+            return Storage.of(owner)
+        return storage or Storage.of(np.broadcast_to(np.array(self.blank, self.dtype), self.shape))
 
 
 class Mirrors:
-    """The mirrors that one kind of pass reads and writes. Only those that a user has touched cost any time."""
+    """The mirrors of one arena. Only those that a user has touched cost any time."""
 
     def __init__(self) -> None:
         self.watched: set[Mirror] = set()
         self.version = 0
         """Advances whenever the storage may have been written through a mirror."""
-        self.reshaped = False
 
     def pack(self) -> None:
         """Call before the storage is read."""
-        for mirror in sorted(self.watched, key=lambda mirror: mirror.priority):
-            self.version += mirror.pack()
+        for mirror in list(self.watched):
+            mirror.pack()
 
     def refresh(self) -> None:
         """Call after the storage was written, which must come after a `pack`."""

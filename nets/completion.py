@@ -1,6 +1,6 @@
 """Telling how much of the gradient arena a backward pass has completed, so that it can leave for other ranks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Protocol
@@ -8,6 +8,7 @@ from typing import Protocol
 from ..kernels.builder import HostCall, Op
 from ..kernels.layout import Array
 from ..kernels.program import Pass
+from .parameters import ParameterBlob
 
 _BYTES_BETWEEN_CALLS = 2 << 20
 """Memory that kernels touch before the listener is called again, so that short kernels stay in one native call."""
@@ -19,6 +20,10 @@ class GradientListener(Protocol):
 
     def finish(self) -> None:
         """Called after the pass, before the arrays that users hold are refreshed."""
+
+
+def gradients_end(blobs: Iterable[ParameterBlob]) -> int:
+    return max((blob.offset + blob.size for blob in blobs), default=0)
 
 
 def complete_from(ends: Sequence[int]) -> list[int]:
@@ -36,7 +41,7 @@ def with_listener(backward: Pass, gradients: Array, advance: Callable[[int], Non
         if touched >= _BYTES_BETWEEN_CALLS:
             ops.append(HostCall("exchange", partial(advance, offset), reads=[]))
             touched = 0
-    return Pass(ops, backward.machine)
+    return Pass(ops, backward.machine, backward.conditions)
 
 
 def _end(op: Op, gradients: Array) -> int:

@@ -1,51 +1,51 @@
-"""What runs a graph, and how one is chosen."""
+"""What runs a part of a graph, and how one is chosen."""
 
-import importlib
 import os
-from collections.abc import Mapping
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 
-from ..layers.blob import Blob
+from ..layers.mirror import Storage
 from ..proto import DemitasseError
-from .completion import GradientListener
-from .graph import Graph
-from .parameters import Parameters
+from .graph import Value
 
-_ENGINES = {"kernels": (".kernel_engine", "KernelEngine"), "reference": (".reference_engine", "ReferenceEngine")}
+_NAMES = ("kernels", "reference")
+
+Advance = Callable[[int], None]
+"""Hears, throughout a backward pass, from which offset on it will not touch the gradient arena again."""
 
 
-class Engine(Protocol):
-    """Runs one graph at one set of shapes. The net packs the mirrors before each pass and refreshes them after."""
+class Engine(ABC):
+    """Runs one part at one set of shapes. It knows nothing of blobs."""
 
-    def __init__(self, graph: Graph, parameters: Parameters, kept: Mapping[str, Blob]) -> None:
-        """Bind the mirrors of the `kept` blobs to storage that no pass reuses for anything else.
+    inputs: dict[Value, Storage]
+    seeds: dict[Value, Storage]
+    """Where the caller puts the data of the inputs, and the gradients of the outputs. No pass changes them."""
 
-        A blob's data shows the last value of its name and feeds the first; its diff shows the first and feeds the
-        last. A mirror left unbound reads as zeros, or as what the user wrote.
-        """
-
+    @abstractmethod
     def forward(self) -> None:
-        """Compute every top from those of the source layers, which stay as they are."""
+        """Compute the tops of the steps on the branches taken."""
 
-    def backward(self, accumulate: bool, listener: GradientListener | None = None) -> None:
-        """Compute the wanted gradients from those of the graph's ends, which stay as they are.
+    @abstractmethod
+    def repeat(self) -> None:
+        """A forward pass that leaves the statistics alone."""
 
-        The gradients of parameters are added to what the arena holds if `accumulate`, and replace it otherwise.
-        The `listener` hears of them as they become complete.
-        """
+    @abstractmethod
+    def backward(self, accumulate: bool, advance: Advance | None = None) -> None:
+        """Compute the wanted gradients. Those of parameters are added to the arena's if `accumulate`."""
+
+    @abstractmethod
+    def data(self, value: Value) -> Storage:
+        """Of a value that the part shows, after a forward pass."""
+
+    @abstractmethod
+    def diff(self, value: Value) -> Storage:
+        """Of a value whose gradient the part shows, after a backward pass."""
 
 
 def choose_engine(name: str | None) -> str:
     """The engine that the caller names, or else the environment, or else the default."""
     chosen = name or os.environ.get("DEMITASSE_ENGINE") or "kernels"
-    if chosen not in _ENGINES:
+    if chosen not in _NAMES:
         where = "" if name else " in DEMITASSE_ENGINE"
-        raise DemitasseError(f'unknown engine "{chosen}"{where}', expected=" or ".join(_ENGINES))
+        raise DemitasseError(f'unknown engine "{chosen}"{where}', expected=" or ".join(_NAMES))
     return chosen
-
-
-def engine_class(name: str) -> type[Engine]:
-    """Imported on first use, since LLVM is slow to load."""
-    module, attribute = _ENGINES[name]
-    found: type[Engine] = getattr(importlib.import_module(module, __package__), attribute)
-    return found

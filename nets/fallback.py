@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.builder import Builder, HostCall
-from ..kernels.expr import Expr, load
+from ..kernels.expr import Expr, load, rounded
 from ..kernels.layout import Array, Dims, Layout, Shape
-from ..kernels.tensor import Tensor
+from ..kernels.tensor import FLOAT, INT, Tensor
 from ..layers.node import Lowered
 from .graph import Step
 
@@ -25,7 +25,7 @@ class _Place(NamedTuple):
 
     def read(self) -> Array:
         layout, buffer = self._storage()
-        array = np.empty(layout.shape, np.float32)
+        array = np.empty(layout.shape, np.float64 if self.tensor.dtype == INT else np.float32)
         layout.unpack(buffer, array)
         return array.reshape(self.shape)
 
@@ -33,6 +33,8 @@ class _Place(NamedTuple):
         layout, buffer = self._storage()
         if self.layout:
             self.tensor.buffer.fill(0)
+        if self.tensor.dtype != FLOAT:
+            array = np.asarray(rounded(array, self.tensor.dtype))
         layout.pack(array.reshape(layout.shape), buffer)
 
     def _storage(self) -> tuple[Layout, Array]:
@@ -48,7 +50,7 @@ def on_numpy(p: Builder, step: Step, inputs: Sequence[Expr]) -> Lowered:
     parameters = zip(inputs[count:], step.declared, step.parameters, strict=True)
     places = bottoms + [_Place(x.data, own.shape, blob.layout) for x, own, blob in parameters]
     statistics = [count + i for i, own in enumerate(step.declared) if own.statistic and node.updates_statistics]
-    tops = [_Place(p.tensor(Dims.of(top.shape)), top.shape) for top in step.tops]
+    tops = [_Place(p.tensor(Dims.of(top.shape), top.dtype.numpy), top.shape) for top in step.tops]
 
     @np.errstate(all="ignore")  # Infinities and NaNs are results, for the solver to judge.
     def forward() -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import os
-import secrets
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,22 +13,29 @@ from numpy.typing import ArrayLike
 from ..data import Feed
 from ..kernels.layout import Array
 from ..layers.blob import Blob
-from ..layers.mirror import Mirror, Mirrors
+from ..layers.mirror import Mirror
 from ..layers.node import Clock
-from ..layers.sources import Fed, Input, Source
-from ..proto import DemitasseError, did_you_mean, locate, notice, read_net, upgrade_net, write_binary
+from ..layers.python import Python
+from ..layers.sources import Fed, Input
+from ..proto import DemitasseError, read_net, upgrade_net
 from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
 from . import zoo
-from .completion import GradientListener
-from .engine import Engine, choose_engine, engine_class
+from .blobs import check_names, keep_only, make_blobs
+from .branching import find_branches
+from .engine import choose_engine
+from .engine_pool import EnginePool
 from .gradients import choose_gradients
-from .parameters import Parameters
-from .weights import load_inline_weights, load_weights, to_message
+from .graph import Step
+from .parameters import ParameterBlob, Parameters
+from .passes import Passes
+from .runner import Runner
+from .seeds import fresh_seed
+from .weights import load_inline_weights, load_weights, save_weights
 from .wiring import build_graph
 
 
-class Net:
+class Net(Passes):
     """The layers of a description that belong to one phase, with their blobs and parameters.
 
     `source` is a .prototxt file, the name of a net in the zoo, or a NetParameter. pycaffe's older order,
@@ -62,75 +69,70 @@ class Net:
         spec.state.phase, spec.state.level = pb.TRAIN if phase == pb.TRAIN else pb.TEST, level
         spec.state.stage.extend(_names(stages))
         self.name, self.phase, self.engine_name = spec.name, phase, choose_engine(engine)
-        self.clock = Clock(secrets.randbits(63) if seed is None else seed)
+        self.debug_info = spec.debug_info
+        self.clock = Clock(fresh_seed() if seed is None else seed)
         self.graph = graph = build_graph(spec, self.clock)
-        self.layers = [step.node for step in graph.steps]
-        self.layer_dict = {node.name: node for node in self.layers}
+        nodes = [step.node for step in graph.steps]
         self.feeds: dict[str, Feed] = {}
-        self._open_feeds()
-        graph.infer_shapes()
+        self._open_feeds([node for node in nodes if isinstance(node, Fed)])
+        self.blobs = make_blobs(graph)
+        self.branches = find_branches(graph)
         choose_gradients(graph, force=spec.force_backward)
+        kept = self.blobs if keep is None else keep_only(self.blobs, _names(keep), graph, spec)
 
-        self._data, self._diffs = Mirrors(), Mirrors()
-        self.blobs = {
-            name: Blob(name, values[0].shape, self._data, self._diffs, position)
-            for position, (name, values) in enumerate(graph.values.items())
-        }
+        self.layers: list[Any] = [node.instance if isinstance(node, Python) else node for node in nodes]
+        """As in pycaffe, a Python layer appears as the user's own object."""
+        self.layer_dict = {node.name: layer for node, layer in zip(nodes, self.layers, strict=True)}
         self.blob_loss_weights = {name: values[-1].loss_weight for name, values in graph.values.items()}
-        self.inputs = [name for node in self.layers if isinstance(node, Input) for name in node.spec.top]
+        self.inputs = [name for node in nodes if isinstance(node, Input) for name in node.spec.top]
         unnamed = {step.tops[0] for step in graph.steps if step.tops and not step.node.spec.top}
         self.outputs = sorted(end.name for end in graph.ends if end not in unnamed)
-        self._kept = self.blobs if keep is None else self._keep_only(_names(keep), spec)
-        self._seed_losses()
-        constants = {name: value for node in self._fed for name, value in node.constants().items()}
-        _assign({name: self.blobs[name].data_mirror for name in constants}, constants, "input")
-        self._constants = set(constants)
-        self._engine: Engine | None = None
-        self._updates_statistics = any(node.updates_statistics for node in self.layers)
 
         self.parameters: Parameters = Parameters(graph, share.parameters if share else None)
         self.params = {name: step.node.blobs for name, step in self.parameters.steps.items()}
-        loaded = load_inline_weights(self.parameters, graph)
-        if weights is not None:
-            loaded |= load_weights(self.parameters, weights)
-        self.parameters.fill(self.clock.seed, skip=loaded)
+        self._initialise(weights)
+        self._pool = EnginePool(self.engine_name, self.parameters)
+        super().__init__(Runner(graph, self.blobs, kept, self.branches, self.parameters, self._pool))
 
-    def forward(self, blobs: Iterable[str] | None = None, **inputs: ArrayLike) -> dict[str, Array]:
+    def forward(
+        self,
+        blobs: Iterable[str] | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        **inputs: ArrayLike,
+    ) -> dict[str, Array]:
         """Set any `inputs`, run the net, and return the data of its outputs and of `blobs`.
 
+        Only the layers from `start` to `end` run, both included. With `end`, its tops take the place of the outputs.
         The arrays are live, as in Caffe: the next pass overwrites them.
         """
-        shown = self._find([*self.outputs, *_names(blobs)])
-        _assign({name: self.blobs[name].data_mirror for name in self.inputs}, inputs, "input")
-        self.run_forward()
-        return {blob.name: blob.data for blob in shown}
+        first, last = self._between(start, end)
+        outputs = self.outputs if end is None else [top.name for top in self.graph.steps[last].tops]
+        shown = self._find([*outputs, *_names(blobs)])
+        with self._lock:
+            _assign({name: self.blobs[name].data_mirror for name in self.inputs}, inputs, "input")
+            self._forward(first, last)
+            return {blob.name: blob.data for blob in shown}
 
-    def backward(self, diffs: Iterable[str] | None = None, **top_diffs: ArrayLike) -> dict[str, Array]:
+    def backward(
+        self,
+        diffs: Iterable[str] | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        **top_diffs: ArrayLike,
+    ) -> dict[str, Array]:
         """Set the diffs of any outputs, run the net backward, and return the diffs of its inputs and of `diffs`.
 
+        Only the layers from `start` down to `end` run. With `end`, its bottoms take the place of the inputs.
         The diffs of parameters add up from call to call; all others are replaced.
         """
-        shown = self._find([*self.inputs, *_names(diffs)])
-        _assign({name: self.blobs[name].diff_mirror for name in self.outputs}, top_diffs, "output")
-        self.run_backward(accumulate=True)
-        return {blob.name: blob.diff for blob in shown}
-
-    def reshape(self) -> None:
-        """Bring the shapes of all blobs into line with those of the inputs. A pass does so by itself."""
-        if not self._data.reshaped:
-            return
-        for node in self.layers:
-            if isinstance(node, Source):
-                node.shapes = [self.blobs[name].shape for name in node.spec.top]
-        self.graph.infer_shapes()
-        self._engine = None
-        ends = {end.name for end in self.graph.ends}
-        for name, blob in self.blobs.items():
-            blob.data_mirror.unbind(keep=name in self.inputs or name in self._constants)
-            blob.diff_mirror.unbind(keep=name in ends)
-            blob.reshape(*self.graph.values[name][0].shape)
-        self._seed_losses()
-        self._data.reshaped = False
+        first, last = self._between(end, start)
+        inputs = self.inputs if end is None else [bottom.name for bottom in self.graph.steps[first].bottoms]
+        shown = self._find([*inputs, *_names(diffs)])
+        with self._lock:
+            _assign({name: self.blobs[name].diff_mirror for name in self.outputs}, top_diffs, "output")
+            self._backward(last, first)
+            return {blob.name: blob.diff for blob in shown}
 
     def clear_param_diffs(self) -> None:
         """Set the diff of every parameter to zero."""
@@ -141,8 +143,8 @@ class Net:
         load_weights(self.parameters, path)
 
     def save(self, path: StrPath, *, diffs: bool = False) -> None:
-        """Write a .caffemodel, with the parameters' gradients too if `diffs`."""
-        write_binary(path, to_message(self.graph, self.name, diffs=diffs))
+        """Write a .caffemodel, or HDF5 if the name ends in .h5; with the parameters' gradients too if `diffs`."""
+        save_weights(self.graph, self.name, path, diffs=diffs)
 
     def close(self) -> None:
         """Stop prefetching and release the data sources now, rather than when the net is dropped."""
@@ -150,75 +152,63 @@ class Net:
             feed.close()
 
     @property
-    def engine(self) -> Engine:
-        """The engine for the current shapes, built on first use."""
-        self.reshape()
-        if self._engine is None:
-            self._engine = engine_class(self.engine_name)(self.graph, self.parameters, self._kept)
-        return self._engine
+    def always_compiles(self) -> bool:
+        """Whether a new shape is compiled at once. A solver sets it, so that rounding does not depend on history."""
+        return self._pool.always_compiles
 
-    def run_forward(self) -> float:
-        """A forward pass that converts no blob unless the user holds it. Returns the weighted sum of the losses."""
-        batches: list[tuple[Blob, Array]] = []
-        for node, feed in zip(self._fed, self.feeds.values(), strict=True):
-            pairs = zip(node.spec.top, feed.next(), strict=False)
-            batches += [(self.blobs[name], batch) for name, batch in pairs if batch is not None]
-        for blob, batch in batches:
-            if blob.shape != batch.shape:
-                blob.reshape(*batch.shape)
-        engine = self.engine
-        self._data.pack()
-        for blob, batch in batches:
-            blob.data_mirror.write(batch)
-        self.parameters.value_mirrors.pack()
-        if self._updates_statistics:
-            self.parameters.advance()  # Beforehand, so that weights derived in this pass serve the backward one too.
-        self.clock.passes += 1
-        engine.forward()
-        self._data.refresh()
-        self.parameters.value_mirrors.refresh()
-        losses = self.graph.losses
-        return sum((loss.loss_weight * float(self.blobs[loss.name].data_mirror.read().sum()) for loss in losses), 0.0)
+    @always_compiles.setter
+    def always_compiles(self, always: bool) -> None:
+        self._pool.always_compiles = always
 
-    def run_backward(self, accumulate: bool, listener: GradientListener | None = None) -> None:
-        """A backward pass that adds to the parameters' gradients or, without `accumulate`, replaces them."""
-        engine = self.engine
-        groups = self._diffs, self.parameters.gradient_mirrors, self.parameters.value_mirrors
-        for group in groups:
-            group.pack()
-        engine.backward(accumulate, listener)
-        if listener:
-            listener.finish()
-        for group in groups[:2]:
-            group.refresh()
+    @property
+    def branched(self) -> list[Step]:
+        """The steps that run only when their branch is taken."""
+        return [step for step in self.graph.steps if self.branches[step]]
 
-    def _open_feeds(self) -> None:
-        self._fed = [node for node in self.layers if isinstance(node, Fed)]
-        for node in self._fed:
+    def skipped_parameters(self) -> list[ParameterBlob]:
+        """Those that no layer used in the last forward pass."""
+        if not self.branches:
+            return []
+        used = {blob for step in self.parameters.steps.values() if self.branches.runs(step) for blob in step.parameters}
+        return [blob for blob in self.parameters.blobs if blob not in used]
+
+    def _open_feeds(self, nodes: list[Fed]) -> None:
+        for node in nodes:
             if node.name in self.feeds:
                 raise node.error("another data layer has this name", "name", fix="rename one of them")
             feed = node.open()
             self.feeds[node.name], node.shapes = feed, feed.shapes[: len(node.spec.top)]
 
-    def _keep_only(self, names: list[str], spec: pb.NetParameter) -> dict[str, Blob]:
-        """Drop all blobs but these, the sources' and the ends. A name from another phase is no mistake."""
-        _check_names(names, {*self.blobs, *(top for layer in spec.layer for top in layer.top)}, "blob")
-        kept = {*names, *(end.name for end in self.graph.ends)}
-        for node in self.layers:
-            if isinstance(node, Source) or node.is_loss:
-                kept.update(node.spec.top)
-            kept.update(top for top, weight in zip(node.spec.top, node.spec.loss_weight, strict=False) if weight)
-        for name in self.blobs.keys() - kept:
-            self.blobs[name].drop()
-        return {name: blob for name, blob in self.blobs.items() if name in kept}
+    def _initialise(self, weights: StrPath | None) -> None:
+        """Parameters get the first of: the file's values, the description's, a Python layer's, their filler's."""
+        own, done = set(self.parameters.blobs), set()
+        for step in self.graph.steps:
+            if isinstance(step.node, Python):
+                step.node.adopt_parameters(initialise=[blob in own and blob not in done for blob in step.parameters])
+                done.update(step.parameters)
+        done |= load_inline_weights(self.parameters, self.graph)
+        if weights is not None:
+            done |= load_weights(self.parameters, weights)
+        self.parameters.fill(self.clock.seed, skip=done)
 
-    def _seed_losses(self) -> None:
-        for loss in self.graph.losses:
-            self.blobs[loss.name].diff_mirror.write(np.full(loss.shape, loss.loss_weight, np.float32))
+    def _between(self, first: str | None, last: str | None) -> tuple[int, int]:
+        """The indices of two layers, or of the net's first and last."""
+        if first is None and last is None:
+            return 0, len(self.layers) - 1
+        names = self._layer_names
+        check_names([name for name in (first, last) if name is not None], names, "layer")
+        indices = 0 if first is None else names.index(first), len(names) - 1 if last is None else names.index(last)
+        if indices[0] > indices[1]:
+            fix = "exchange start and end: a forward pass starts at the earlier layer, a backward pass at the later"
+            raise DemitasseError(f'the layer "{first}" comes after "{last}"', fix=fix)
+        return indices
 
     def _find(self, names: list[str]) -> list[Blob]:
-        _check_names(names, self.blobs, "blob")
-        return [self.blobs[name] for name in names]
+        check_names(names, self.blobs, "blob")
+        blobs = [self.blobs[name] for name in names]
+        for blob in blobs:
+            blob.data_mirror.check_kept()
+        return blobs
 
 
 def _read(source: StrPath | pb.NetParameter) -> pb.NetParameter:
@@ -227,8 +217,6 @@ def _read(source: StrPath | pb.NetParameter) -> pb.NetParameter:
         upgrade_net(spec)
     else:
         spec = read_net(source if os.path.isfile(source) else zoo.find(os.fspath(source)) or source)
-    if spec.debug_info:
-        notice(locate("debug_info has no effect", at=spec, field="debug_info"))
     return spec
 
 
@@ -236,20 +224,9 @@ def _names(names: Iterable[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def _check_names(names: Iterable[str], known: Collection[str], kind: str) -> None:
-    for name in names:
-        if name not in known:
-            guess = did_you_mean(name, known)
-            raise DemitasseError(
-                f'the net has no {kind} named "{name}"',
-                expected=f"one of {', '.join(sorted(known))}" if 0 < len(known) <= 12 else None,
-                fix=guess and f'did you mean "{guess}"?',
-            )
-
-
 def _assign(mirrors: Mapping[str, Mirror], arrays: Mapping[str, ArrayLike], kind: str) -> None:
     """Copy arrays into the mirrors of their names. Their shapes may differ only by axes of one."""
-    _check_names(arrays, mirrors, kind)
+    check_names(arrays, mirrors, kind)
     for name, given in arrays.items():
         array, shape = np.asarray(given), mirrors[name].shape
         if array.squeeze().shape != tuple(extent for extent in shape if extent != 1):

@@ -17,6 +17,7 @@ from .graph import Step
 from .kernel_engine import KernelEngine
 from .net import Net
 from .reference_engine import ReferenceEngine
+from .sections import EngineSection, Section
 
 
 @dataclass
@@ -47,12 +48,24 @@ class _Part(NamedTuple):
 def profile(net: Net, repeats: int) -> list[LayerTime]:
     """The best of so many passes for each call. A TEST net runs only forward."""
     net.run_forward()
-    engine, steps = net.engine, [step for step in net.graph.steps if not isinstance(step.node, Source)]
-    if isinstance(engine, KernelEngine):
-        parts, fallbacks, folded = list(_calls(engine)), engine.lowering.fallbacks, engine.lowering.folded
-    else:
-        assert isinstance(engine, ReferenceEngine)
-        parts, fallbacks, folded = list(_definitions(engine, steps)), set(steps), {}
+    if net.phase == pb.TRAIN:
+        net.run_backward(accumulate=False)
+    steps = [step for step in net.graph.steps if not isinstance(step.node, Source)]
+    parts: list[_Part] = []
+    fallbacks: set[Step] = set()
+    folded: dict[Step, Step] = {}
+    for section in net.runner.sections:
+        engine = section.load(buy=True) if isinstance(section, EngineSection) else None
+        if isinstance(engine, KernelEngine):
+            parts += _calls(engine)
+            fallbacks.update(map(_users, engine.lowering.fallbacks))
+            folded |= {_users(step): _users(into) for step, into in engine.lowering.folded.items()}
+        elif isinstance(engine, ReferenceEngine):
+            parts += _definitions(engine)
+            fallbacks.update(section.part.steps)
+        else:
+            parts += _python_layer(section)
+    parts.sort(key=lambda part: part.backward)
     parts = [part for part in parts if net.phase == pb.TRAIN or not part.backward]
     best = [math.inf] * len(parts)
     for _ in range(repeats + 1):  # the first binds the calls
@@ -86,16 +99,28 @@ def _operations(step: Step) -> tuple[int, int]:
     return sum(each), for_data + sum(each) * any(step.wanted[count : count + 1])
 
 
+def _users(step: Step) -> Step:
+    """The user's own layer, for a step that a rewrite made."""
+    return step.origin or step
+
+
 def _calls(engine: KernelEngine) -> Iterator[_Part]:
-    program, order = engine.program, {step: index for index, step in enumerate(engine.lowering.graph.steps)}
+    program, order = engine.program, {step: index for index, step in enumerate(engine.part.steps)}
     for whole in (program.forward, program.backward):
         for op in whole.ops:
             first, *fused = (step for step in program.owners[op] if isinstance(step, Step))
-            steps = [first, *sorted(fused, key=order.__getitem__)]
+            steps = dict.fromkeys(map(_users, [first, *sorted(fused, key=order.__getitem__)]))
             title = op.kernel.title if isinstance(op, Call) else op.title
-            yield _Part(Pass([op], whole.machine), whole is program.backward, title, steps)
+            yield _Part(Pass([op], whole.machine, whole.conditions), whole is program.backward, title, list(steps))
 
 
-def _definitions(engine: ReferenceEngine, steps: list[Step]) -> Iterator[_Part]:
-    yield from (_Part(partial(engine.forward_step, step), False, "NumPy", [step]) for step in steps)
-    yield from (_Part(partial(engine.backward_step, step), True, "NumPy", [step]) for step in reversed(steps))
+def _definitions(engine: ReferenceEngine) -> Iterator[_Part]:
+    steps = engine.part.steps
+    yield from (_Part(partial(engine.forward_step, step), False, "NumPy", [_users(step)]) for step in steps)
+    yield from (_Part(partial(engine.backward_step, step), True, "NumPy", [_users(step)]) for step in reversed(steps))
+
+
+def _python_layer(section: Section) -> Iterator[_Part]:
+    yield _Part(section.forward, False, "Python", section.part.steps)
+    if section.has_backward:
+        yield _Part(partial(section.backward, True, None), True, "Python", section.part.steps)

@@ -69,12 +69,13 @@ def test_read_and_write_leave_no_mirror_but_respect_one():
     assert np.array_equal(held, -VALUES)
 
 
-@pytest.mark.parametrize("keep", [False, True])
-def test_rebinding_keeps_contents_on_request(keep):
+@pytest.mark.parametrize("method", [Mirror.feed, Mirror.move])
+@pytest.mark.parametrize("target", [storage, lambda: Storage.of(np.zeros(SHAPE, np.float32))])
+def test_contents_follow_to_other_storage(method, target):
     mirror, _, _ = bound()
     mirror.write(VALUES)
-    mirror.bind(plain := np.zeros(SHAPE, np.float32), Layout(SHAPE), keep=keep)
-    assert np.array_equal(plain, VALUES * keep)
+    method(mirror, other := target())
+    assert np.array_equal(other.read(), VALUES)
 
 
 def test_rebinding_keeps_held_arrays_live():
@@ -89,26 +90,14 @@ def test_rebinding_keeps_held_arrays_live():
 
 
 def test_a_mirror_may_feed_one_array_and_show_another():
-    mirror, fed, shown = Mirror(SHAPE, group := Mirrors()), storage(), storage()
-    mirror.bind(*shown, feed=fed)
-    held = mirror.view()
-    held[...] = VALUES
-    group.pack()
-    shown.buffer[...] = -fed.buffer
-    group.refresh()
-    assert np.array_equal(held, -VALUES)
-
-
-def test_on_shared_storage_the_earlier_data_and_the_later_diff_win():
-    data, diffs, first, second = Mirrors(), Mirrors(), storage(), storage()
-    for position in (1, 0, 2):
-        blob = Blob("x", SHAPE, data, diffs, position)
-        blob.data_mirror.bind(*first)
-        blob.diff_mirror.bind(*second)
-        blob.data[...] = blob.diff[...] = position
-    data.pack()
-    diffs.pack()
-    assert (first.buffer.max(), second.buffer.max()) == (0, 2)
+    mirror, fed, shown = Mirror(SHAPE), storage(), storage()
+    mirror.view()[...] = VALUES
+    mirror.feed(fed)
+    shown.write(-VALUES)
+    mirror.show(shown)
+    assert np.array_equal(mirror.read(), -VALUES)
+    mirror.feed(other := storage())
+    assert np.array_equal(other.read(), VALUES)
 
 
 def test_shapes():

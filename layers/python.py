@@ -1,0 +1,177 @@
+"""Layers that users write in Python, with pycaffe's protocol."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from types import ModuleType
+
+from ..kernels.layout import Layout, Shape
+from ..proto import DemitasseError, did_you_mean, locate
+from ..proto import caffe_pb2 as pb
+from .blob import Blob
+from .declarations import Attribute, Port
+from .dtypes import ANY, DType, Signature
+from .node import Node, Parameter
+from .registry import register
+
+
+class BlobList(list[Blob]):
+    """A Python layer's parameters."""
+
+    def add_blob(self, *shape: int) -> None:
+        """Add a parameter of zeros. Call it in `setup`."""
+        self.append(Blob(str(len(self)), ()))
+        self[-1].reshape(*shape)
+
+
+class Layer:
+    """The base class of Python layers. `bottom` and `top` are lists of the net's blobs.
+
+    `param_str` is that of the layer's `python_param`, `phase` is TRAIN or TEST, and `blobs` are its parameters.
+    """
+
+    type = "Python"
+    name: str
+    param_str: str
+    param_str_: str
+    """Its name in the Caffe of Faster R-CNN."""
+    phase: int
+
+    def __init__(self, param: pb.NodeParameter | None = None) -> None:
+        """Caffe passes the layer's description."""
+
+    @cached_property
+    def blobs(self) -> BlobList:
+        return BlobList()
+
+    def setup(self, bottom: list[Blob], top: list[Blob]) -> None:
+        """Called once, as the net is built."""
+
+    def reshape(self, bottom: list[Blob], top: list[Blob]) -> None:
+        """Give the tops their shapes. Called after `setup`, and before each `forward`."""
+
+    def forward(self, bottom: list[Blob], top: list[Blob]) -> None:
+        """Write the `data` of the tops, which may be reshaped here too."""
+        raise NotImplementedError(f"{self.__class__.__name__} has no forward method")
+
+    def backward(self, top: list[Blob], propagate_down: list[bool], bottom: list[Blob]) -> None:
+        """Write the `diff` of the bottoms for which `propagate_down` holds, and add to that of the parameters."""
+        raise NotImplementedError(f"{self.__class__.__name__} has no backward method")
+
+
+@register("Python")
+class Python(Node):
+    """The class `layer` of the Python module `module`, a subclass of `demitasse.Layer`.
+
+    Building a net with this layer imports the module, and so **runs code that the net's file names**. Checking or
+    drawing the net does not. The module is sought on Python's path, then beside that file and in the working folder.
+    """
+
+    bottoms = (Port("x", optional=True, repeated=True),)
+    tops = (Port("y", optional=True, repeated=True),)
+    signatures = (Signature((ANY,), (DType.FLOAT32,)),)
+    dynamic = has_effects = True
+    without_effect = ("python_param.share_in_parallel",)
+    module = Attribute[str]("python_param.module", required=True)
+    layer = Attribute[str]("python_param.layer", required=True)
+    param_str = Attribute[str]("python_param.param_str")
+
+    instance: Layer | None = None
+    shapes: list[Shape] | None = None
+    """What stands in for the shapes of the tops, where the user's code is not to run."""
+
+    def attach(self, bottom: list[Blob], top: list[Blob]) -> None:
+        """Import the user's class, which is to work on these blobs."""
+        self.bottom, self.top = bottom, top
+        self.instance = layer = self._find_class()(self.spec)
+        layer.name, layer.phase = self.name, self.phase
+        layer.param_str = layer.param_str_ = self.param_str
+
+    def call(self, method: str, *arguments: object) -> None:
+        """The user's exceptions pass as they are, as in pycaffe."""
+        try:
+            getattr(self.instance, method)(*arguments)
+        except Exception as error:
+            error.add_note(locate(f"raised in {self.module}.{self.layer}.{method}", at=self.spec))
+            raise
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        if self.instance is None:
+            return []
+        self.call("setup", self.bottom, self.top)
+        self.call("reshape", self.bottom, self.top)  # Some layers size their parameters here.
+        self._just_reshaped = True
+        return [Parameter(str(index), Layout(blob.shape)) for index, blob in enumerate(self.instance.blobs)]
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        if self.instance is not None:
+            if not self._just_reshaped:
+                self.call("reshape", self.bottom, self.top)
+            self._just_reshaped = False
+            return [blob.shape for blob in self.top]
+        if self.shapes is None and self.spec.top:
+            fix = f"give them, as in --shape {self.spec.top[0]}=1,3,224,224"
+            raise self.error("only the layer's own code can tell the shapes of its tops", "top", fix=fix)
+        return self.shapes or []
+
+    def adopt_parameters(self, *, initialise: Sequence[bool]) -> None:
+        """Once the net has made the real parameters: let the blobs of `setup`, and their arrays, stand for those."""
+        assert self.instance is not None
+        for own, real, first_user in zip(self.instance.blobs, self.blobs, initialise, strict=True):
+            if first_user:
+                real.data_mirror.follow(own.data_mirror.owner())
+            own.data_mirror, own.diff_mirror = real.data_mirror, real.diff_mirror
+        self.instance.blobs[:] = self.blobs
+
+    def _find_class(self) -> type[Layer]:
+        module = self._import()
+        found = getattr(module, self.layer, None)
+        if isinstance(found, type) and issubclass(found, Layer):
+            return found
+        if found is not None:
+            raise self.error(f"{self.module}.{self.layer} is not a subclass of caffe.Layer", "python_param.layer")
+        guess = did_you_mean(self.layer, vars(module))
+        raise self.error(
+            f'the module "{self.module}" has no class "{self.layer}"',
+            "python_param.layer",
+            found=getattr(module, "__file__", None),
+            fix=guess and f'did you mean "{guess}"?',
+        )
+
+    def _import(self) -> ModuleType:
+        from .. import install_as_caffe
+
+        if not all(self.module.split(".")) or self.module.endswith(".py") or "/" in self.module:
+            fix = 'name it as an import statement would: "my_layers" for my_layers.py'
+            raise self.error(f'"{self.module}" is not the name of a module', "python_param.module", fix=fix)
+        install_as_caffe()
+        _extend_path(self.module.partition(".")[0], [os.path.dirname(self.spec.origin.file), ""])
+        try:
+            return importlib.import_module(self.module)
+        except ModuleNotFoundError as error:
+            own = f"{self.module}.".startswith(f"{error.name}.")
+            raise DemitasseError(
+                f'cannot import the module "{self.module}"',
+                at=self.spec,
+                field="python_param.module",
+                found=str(error),
+                fix="put it beside the net's file, or add its folder to PYTHONPATH"
+                if own
+                else "install what it imports",
+            ) from error
+
+
+def _extend_path(name: str, folders: list[str]) -> None:
+    """If Python cannot find this module, add the first of the folders that has it."""
+    importlib.invalidate_caches()
+    if name in sys.modules or importlib.util.find_spec(name):
+        return
+    for folder in map(os.path.abspath, folders):
+        if importlib.machinery.PathFinder.find_spec(name, [folder]):
+            sys.path.append(folder)
+            return

@@ -1,0 +1,91 @@
+"""A net's engines, kept by shape, and the choice between running on NumPy and compiling."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from math import prod
+from typing import TYPE_CHECKING
+
+from ..layers.declarations import Fusion
+from .engine import Engine
+from .parameters import Parameters
+from .part import Part
+from .reference_engine import PlainWeights, ReferenceEngine
+
+if TYPE_CHECKING:
+    from .kernel_engine import KernelEngine
+
+MOST_ENGINES, MOST_BYTES = 64, 1 << 30
+"""Beyond those that a pass has just used. An engine that had to go is planned again, but not compiled again."""
+MOST_SHAPES = 4096
+"""For which the rent is remembered."""
+
+# Seconds on one core of about 2020. Only their ratios matter, and no clock is read, so that the choice is repeatable.
+_COMPILE_KERNEL = 0.08
+_NUMPY_STEP, _NUMPY_ELEMENT, _NUMPY_OPERATION = 5e-5, 4e-9, 2e-11
+
+
+class EnginePool:
+    """Rent or buy: a new shape runs on NumPy until the time spent so would have paid for compiling it.
+
+    That never costs much more than twice what the better choice would have. The first shape of a part is bought.
+    """
+
+    def __init__(self, name: str, parameters: Parameters) -> None:
+        self.always_compiles = False
+        self._name, self._parameters, self._weights = name, parameters, PlainWeights()
+        self._engines: dict[Hashable, KernelEngine] = {}
+        """The one used last comes last."""
+        self._owed: dict[Hashable, float] = {}
+        self._started: set[Hashable] = set()
+
+    def engine(self, span: Hashable, part: Part, held: Engine | None = None, *, buy: bool = False) -> Engine:
+        """The engine for one pass over `part` at its present shapes. The caller `held` one for those already."""
+        if held and not isinstance(held, ReferenceEngine):
+            return held
+        key = span, *(value.shape for value in part.inputs)
+        if engine := self._engines.pop(key, None):
+            self._engines[key] = engine
+            return engine
+        if self._name == "reference" or not _can_compile(part) or not (buy or self._is_paid(span, key, part)):
+            return held or self.reference(part)
+        from .kernel_engine import KernelEngine  # LLVM is slow to load.
+
+        self._make_room()
+        engine = self._engines[key] = KernelEngine(part.rewritten(), self._parameters)
+        return engine
+
+    def reference(self, part: Part) -> ReferenceEngine:
+        return ReferenceEngine(part.rewritten(), self._weights)
+
+    def _is_paid(self, span: Hashable, key: Hashable, part: Part) -> bool:
+        at_once = self.always_compiles or span not in self._started
+        self._started.add(span)
+        owed = self._owed.pop(key) if key in self._owed else _price(part)
+        self._owed[key] = owed = 0 if at_once else owed - _rent(part)
+        if len(self._owed) > MOST_SHAPES:
+            del self._owed[next(iter(self._owed))]
+        return owed <= 0
+
+    def _make_room(self) -> None:
+        engines = self._engines
+        while len(engines) >= MOST_ENGINES or sum(engine.nbytes for engine in engines.values()) > MOST_BYTES:
+            del engines[next(iter(engines))]
+
+
+def _can_compile(part: Part) -> bool:
+    values = (value for step in part.steps for value in (*step.bottoms, *step.tops))
+    return not any(step.node.dynamic for step in part.steps) and all(prod(value.shape) for value in values)
+
+
+def _price(part: Part) -> float:
+    """Of the forward pass. A backward pass would multiply the price and the rent alike."""
+    joining = (step.node.fusion is Fusion.ELEMENTWISE or step.inserted for step in part.steps)
+    return _COMPILE_KERNEL * max(sum(not joins for joins in joining), 1)
+
+
+def _rent(part: Part) -> float:
+    steps = [step for step in part.steps if not step.inserted]
+    elements = sum(prod(value.shape) for step in steps for value in (*step.bottoms, *step.tops))
+    operations = sum(step.node.operations(top.shape) for step in steps for top in step.tops)
+    return len(steps) * _NUMPY_STEP + elements * _NUMPY_ELEMENT + operations * _NUMPY_OPERATION

@@ -1,0 +1,167 @@
+"""What surrounds a pass: feeding, the clock, the arrays that users hold, the loss and callbacks."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+
+from ..data import Feed
+from ..layers.blob import Blob
+from ..layers.node import Clock
+from ..layers.sources import Fed, Source
+from ..proto import DemitasseError
+from .branching import Branches
+from .completion import GradientListener
+from .engine import Engine
+from .graph import Graph, Step
+from .parameters import Parameters
+from .pycaffe import PycaffeNet
+from .runner import Runner
+from .sections import EngineSection
+from .trace import print_debug_info
+
+_nets: weakref.WeakSet[Passes] = weakref.WeakSet()
+
+
+class Passes(PycaffeNet):
+    """A base of `Net`, which provides the members declared here. Ranges are of indices into the graph's steps."""
+
+    graph: Graph
+    blobs: dict[str, Blob]
+    feeds: dict[str, Feed]
+    branches: Branches
+    parameters: Parameters
+    clock: Clock
+    debug_info: bool
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner, steps = runner, self.graph.steps
+        self._all = range(len(steps))
+        self._sources = {index: step for index, step in enumerate(steps) if isinstance(step.node, Source)}
+        self._losses = {top: index for index, step in enumerate(steps) for top in step.tops if top.loss_weight}
+        self._updates_statistics = any(step.node.updates_statistics for step in steps)
+        self._lock = threading.RLock()
+        """Passes share their memory, so threads take turns."""
+        _nets.add(self)
+
+    def reshape(self) -> None:
+        """Bring the shapes of all blobs into line with those of the inputs. A pass does so by itself."""
+        with self._lock:
+            for step in self._sources.values():
+                self._reshape_source(step)
+            self.runner.reshape()
+
+    @property
+    def engines(self) -> list[Engine]:
+        """Those of the sections for the present shapes, compiled if they can be."""
+        self.reshape()
+        return [section.load(buy=True) for section in self.runner.sections if isinstance(section, EngineSection)]
+
+    @property
+    def engine(self) -> Engine:
+        """That of a net which runs in one piece."""
+        (engine,) = self.engines
+        return engine
+
+    def run_forward(self, steps: range | None = None) -> float:
+        """A forward pass that converts no blob unless the user holds it. Returns the weighted sum of the losses."""
+        steps = self._all if steps is None else steps
+        with self._lock:
+            if self.callbacks:
+                self._begin_forward()
+                for index in steps:
+                    with self.calling("forward", index):
+                        self._feed(range(index, index + 1))
+                        self._compute(range(index, index + 1))
+            else:
+                self._feed(steps)  # A batch that cannot be read leaves the clock alone.
+                self._begin_forward()
+                self._compute(steps)
+            if self.debug_info:
+                print_debug_info(self.runner, steps, backward=False)
+            losses = (loss for loss, index in self._losses.items() if index in steps and self.branches.runs(loss))
+            sums = ((loss, self.blobs[loss.name].data_mirror.read().astype("f", copy=False).sum()) for loss in losses)
+            return sum((loss.loss_weight * float(total) for loss, total in sums), 0.0)
+
+    def run_backward(
+        self, accumulate: bool, listener: GradientListener | None = None, steps: range | None = None
+    ) -> None:
+        """A backward pass that adds to the parameters' gradients or, without `accumulate`, replaces them."""
+        steps = self._all if steps is None else steps
+        with self._lock:
+            if self.callbacks:
+                if not accumulate:
+                    self.parameters.clear_gradients()
+                for index in reversed(steps):
+                    with self.calling("backward", index):
+                        self._differentiate(range(index, index + 1), True)
+                if listener:
+                    listener.finish()
+                    self.parameters.gradient_mirrors.refresh()
+            else:
+                self._differentiate(steps, accumulate, listener)
+            if self.debug_info:
+                print_debug_info(self.runner, steps, backward=True)
+
+    def _forward(self, start: int, end: int) -> float:
+        """As in pycaffe: layers by index, both included."""
+        steps = self._range(start, end)
+        if start:
+            self.runner.check_forward(steps)
+        return self.run_forward(steps)
+
+    def _backward(self, start: int, end: int) -> None:
+        steps = self._range(end, start)
+        if steps != self._all:
+            self.runner.check_backward(steps)
+        self.run_backward(True, steps=steps)
+
+    def _range(self, first: int, last: int) -> range:
+        if first < 0 or last >= len(self._all):
+            raise DemitasseError(f"there are no layers {first} to {last}", expected=f"0 to {len(self._all) - 1}")
+        return range(first, last + 1)
+
+    def _feed(self, steps: range) -> None:
+        for step in (step for index, step in self._sources.items() if index in steps):
+            if isinstance(step.node, Fed):
+                for top, batch in zip(step.tops, self.feeds[step.node.name].next(), strict=False):
+                    if batch is not None:
+                        self.blobs[top.name].reshape(*batch.shape)
+                        self.blobs[top.name].data_mirror.write(batch)
+            self._reshape_source(step)
+
+    def _reshape_source(self, step: Step) -> None:
+        shapes = [self.blobs[top.name].shape for top in step.tops]
+        if isinstance(step.node, Source) and shapes != [top.shape for top in step.tops]:
+            step.node.shapes = shapes
+            step.infer()
+
+    def _begin_forward(self) -> None:
+        if self._updates_statistics:
+            self.parameters.advance()  # Beforehand, so that weights derived in this pass serve the backward one too.
+        self.clock.passes += 1
+
+    def _compute(self, steps: range) -> None:
+        self.parameters.value_mirrors.pack()
+        try:
+            self.runner.forward(steps)
+        finally:
+            self.parameters.value_mirrors.refresh()
+
+    def _differentiate(self, steps: range, accumulate: bool, listener: GradientListener | None = None) -> None:
+        self.parameters.gradient_mirrors.pack()
+        self.parameters.value_mirrors.pack()
+        self.runner.backward(steps, accumulate, listener.advance if listener else None)
+        if listener:
+            listener.finish()
+        self.parameters.gradient_mirrors.refresh()
+
+
+def _unlock() -> None:
+    """The thread that was in a pass does not exist in a forked child."""
+    for net in _nets:
+        net._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock)

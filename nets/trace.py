@@ -1,0 +1,119 @@
+"""Looking inside the last pass, by repeating it layer by layer on NumPy. The net is left as it is."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..kernels.layout import Array
+from ..layers.normalization.batch_norm import BatchNorm
+from ..proto import printable
+from .graph import Step
+from .reference_engine import ReferenceEngine
+from .runner import Runner
+from .sections import EngineSection, Section
+
+if TYPE_CHECKING:
+    from .net import Net
+
+
+class Seen(NamedTuple):
+    """An array that a step read or made: data in a forward pass, and a gradient in a backward one."""
+
+    step: Step
+    kind: str
+    """Caffe's word: top, bottom or param."""
+    name: str
+    array: Array
+
+
+def first_non_finite(net: Net, *, backward: bool) -> tuple[Step, str] | None:
+    """The first step of the last pass that has an infinity or a NaN, and where."""
+    with closing(trace(net.runner, range(len(net.graph.steps)), backward=backward)) as arrays:
+        for step, kind, name, array in arrays:
+            if not np.isfinite(array).all():
+                what = "the gradient of" if backward else "top" if kind == "top" else "the parameter"
+                return step, f'{what} "{name}"'
+    return None
+
+
+def print_debug_info(runner: Runner, steps: range, *, backward: bool) -> None:
+    """The mean magnitude of each array, in the lines that Caffe logs."""
+    title, what = ("Backward", "diff") if backward else ("Forward", "data")
+    for step, kind, name, array in trace(runner, steps, backward=backward):
+        mean = np.abs(array).mean(dtype=np.float64) if array.size else 0
+        print(printable(f"    [{title}] Layer {step.node.name}, {kind} blob {name} {what}: {mean:g}"), file=sys.stderr)
+
+
+def trace(runner: Runner, steps: range, *, backward: bool) -> Generator[Seen, None, None]:
+    """What these steps did, in the order of the pass."""
+    sections = runner.sections_of(steps)
+    if not backward:
+        yield from _sources(runner, steps)
+    for section in reversed(sections) if backward else sections:
+        if not isinstance(section, EngineSection):
+            yield from _python_layer(section, backward)
+        elif section.engine and (section.has_backward or not backward):
+            with section.at_its_pass(), _alone(section):
+                yield from _replay(section.twin(), backward)
+
+
+def _sources(runner: Runner, steps: range) -> Iterator[Seen]:
+    engines = [section.engine for section in runner.sections if isinstance(section, EngineSection)]
+    fed = {value: storage for engine in engines if engine for value, storage in engine.inputs.items()}
+    for step in runner.wiring.graph.steps[steps.start : steps.stop]:
+        for top in filter(runner.wiring.sources.__contains__, step.tops):
+            array = fed[top].read() if top in fed else runner.wiring.blobs[top.name].data_mirror.read()
+            yield Seen(step, "top", top.name, array)
+
+
+def _replay(engine: ReferenceEngine, backward: bool) -> Iterator[Seen]:
+    steps, runs = engine.part.steps, engine.part.branches.runs
+    for step in steps:
+        engine.forward_step(step, counting=False)
+        if runs(step) and not backward:
+            yield from _parameters(step)
+            yield from (Seen(step.origin or step, "top", top.name, engine.data(top).read()) for top in step.tops)
+    for step in reversed(steps) if backward else ():
+        learned, named = engine.gradients(step), step.origin or step
+        for bottom in step.bottoms:
+            if bottom.has_gradient and runs(step):
+                yield Seen(named, "bottom", bottom.name, engine.diff(bottom).buffer)
+        yield from (Seen(named, "param", blob.name, gradient) for blob, gradient in learned)
+
+
+def _python_layer(section: Section, backward: bool) -> Iterator[Seen]:
+    """The user's code does not run again: its blobs are still there."""
+    (step,), blobs = section.part.steps, section.wiring.blobs
+    if not section.part.branches.runs(step):
+        return
+    if not backward:
+        yield from _parameters(step)
+        yield from (Seen(step, "top", top.name, blobs[top.name].data_mirror.read()) for top in step.tops)
+    elif section.has_backward:
+        bottoms = (blobs[bottom.name] for bottom in step.bottoms if bottom.has_gradient)
+        yield from (Seen(step, "bottom", blob.name, blob.diff_mirror.read()) for blob in bottoms)
+        yield from (Seen(step, "param", blob.name, blob.diff_mirror.read()) for blob in step.parameters)
+
+
+def _parameters(step: Step) -> Iterator[Seen]:
+    """Statistics are left out: the pass has already changed them, and they are at fault only if the top is."""
+    blobs = (blob for blob in step.parameters if not blob.statistic)
+    return (Seen(step.origin or step, "param", blob.name, blob.data_mirror.read()) for blob in blobs)
+
+
+@contextmanager
+def _alone(section: Section) -> Iterator[None]:
+    """Other ranks take no part, so batch norm must not wait for their sums."""
+    nodes = {step.node: step.node.sum_over_ranks for step in section.part.steps if isinstance(step.node, BatchNorm)}
+    for node in nodes:
+        node.sum_over_ranks = None
+    try:
+        yield
+    finally:
+        for node, add_up in nodes.items():
+            node.sum_over_ranks = add_up
