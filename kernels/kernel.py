@@ -52,6 +52,11 @@ class Kernel(ABC):
         """How many partial sums a channel has, if the kernel opens `Writer.block` once for each piece and block."""
         return 0
 
+    @property
+    def operations(self) -> int:
+        """The multiplications and additions of its products, without those on padding lanes or in transforms."""
+        return 0
+
     @abstractmethod
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         """Write the code of one task."""

@@ -1,18 +1,28 @@
-"""The machine's multiply-add peak, against which benchmarks are judged."""
+"""The machine's peaks of arithmetic and memory, against which benchmarks are judged."""
 
 from __future__ import annotations
 
 import ctypes
-import time
+import timeit
+from functools import partial
+from math import prod
 
 import numpy as np
 from llvmlite import ir
 
 from . import jit
+from .builder import Builder
 from .dsl import POINTER, Code, Pointer, Variable
+from .expr import load
+from .kernel import Machine
+from .layout import BLOCK, Dims, aligned_zeros
+from .program import Program
 from .target import Target, for_host
+from .tensor import Tensor
 
 CHAINS, ROUNDS = 12, 1_000_000
+STREAMED = Dims(256, BLOCK, 128, 128)
+"""256 MiB, which few caches hold."""
 
 
 def _spin(name: str, target: Target) -> tuple[ir.Module, int]:
@@ -32,9 +42,13 @@ def peak_gflops(threads: int) -> float:
     """One core's best of many short bursts, times `threads`: on a shared machine only the best shows the hardware."""
     target = for_host("")
     spin = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(jit.function("peak", _spin, target).address)
-    values, times = np.zeros(CHAINS * target.lanes, np.float32), []
-    for _ in range(300):
-        start = time.perf_counter()
-        spin(values.ctypes.data)
-        times.append(time.perf_counter() - start)
-    return threads * ROUNDS * CHAINS * target.lanes * 2 / min(times) / 1e9
+    values = np.zeros(CHAINS * target.lanes, np.float32)
+    seconds = min(timeit.repeat(partial(spin, values.ctypes.data), number=1, repeat=300))
+    return threads * ROUNDS * CHAINS * target.lanes * 2 / seconds / 1e9
+
+
+def peak_bandwidth(threads: int) -> float:
+    """Gigabytes read plus gigabytes written in a second, as so many threads change a large array in place."""
+    tensor, p = Tensor(STREAMED, memory=aligned_zeros(prod(STREAMED))), Builder(Machine(for_host(""), threads))
+    p.write({tensor: load(tensor) + 1})
+    return 2 * tensor.nbytes / min(timeit.repeat(Program(p).forward, number=1, repeat=8)) / 1e9

@@ -106,6 +106,10 @@ class Direct(Kernel):
     def pieces(self) -> int:
         return self.tiling.bands.count
 
+    @property
+    def operations(self) -> int:
+        return self.tiling.geometry.operations
+
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         t, g = self.tiling, self.tiling.geometry
         piece, group, split = unravel(task, g.groups, t.strips.splits)

@@ -54,6 +54,11 @@ class Geometry:
         return Dims(self.n, self.groups * each, self.window.down.results, self.window.across.results)
 
     @property
+    def operations(self) -> int:
+        down, across = self.window
+        return 2 * self.n * self.groups * self.inputs * self.outputs * self.window.taps * down.outputs * across.outputs
+
+    @property
     def source_dims(self) -> Dims:
         """With each group on a new block."""
         size = (axis.outputs if axis.backward else axis.inputs for axis in self.window)

@@ -96,6 +96,10 @@ class Gradient(Kernel):
     def tasks(self) -> int:
         return self.share.tasks
 
+    @property
+    def operations(self) -> int:
+        return (self.share.mosaic or self.share.geometry).operations
+
     def locate(self, task: Index) -> list[Index]:
         """Part, group, chunk and split."""
         return unravel(task, self.share.geometry.groups, self.share.chunks, self.share.strips.splits)

@@ -54,6 +54,10 @@ class Lanewise(Tiled):
     def over(source: Expr, weights: Tensor, geometry: Geometry, machine: Machine) -> Lanewise:
         return Lanewise(geometry.result_dims, _bands(geometry, machine), source, weights, geometry)
 
+    @property
+    def operations(self) -> int:
+        return self.geometry.operations
+
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         piece, block = self.locate(task)
         g, band = self.geometry, self.bands[piece]
@@ -115,6 +119,10 @@ class LanewiseGradient(Kernel):
     @property
     def tasks(self) -> int:
         return self.parts * self.dims.blocks
+
+    @property
+    def operations(self) -> int:
+        return self.geometry.operations
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         part, block = unravel(task, self.dims.blocks)

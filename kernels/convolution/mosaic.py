@@ -69,6 +69,11 @@ class Mosaic:
     def title(self) -> str:
         return f"winograd {self.m}x{self.m}"
 
+    @property
+    def operations(self) -> int:
+        g, (down, across) = self.geometry, self.source
+        return 2 * g.n * g.groups * g.inputs * g.outputs * self.points * down.steps * across.steps
+
     def tiles(self, bands: Bands) -> int:
         return bands.images * bands.rows * self.source.across.steps
 

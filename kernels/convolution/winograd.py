@@ -109,6 +109,10 @@ class Winograd(Kernel):
     def pieces(self) -> int:
         return self.tiling.bands.count
 
+    @property
+    def operations(self) -> int:
+        return self.tiling.mosaic.operations
+
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         mosaic, bands, strips = self.tiling.mosaic, self.tiling.bands, self.tiling.strips
         g, m, count = mosaic.geometry, mosaic.m, mosaic.tiles(bands)

@@ -12,7 +12,7 @@ from kernel_checks import builder, computed, normal, stored
 from demitasse import DemitasseError
 from demitasse.kernels import cache, jit, target, team
 from demitasse.kernels.kernel import Call
-from demitasse.kernels.peak import peak_gflops
+from demitasse.kernels.peak import peak_bandwidth, peak_gflops
 
 
 def tripled(threads=2):
@@ -125,5 +125,6 @@ def test_bad_settings_are_refused(name, value, monkeypatch):
         (team.thread_count if name == "THREADS" else target.current)()
 
 
-def test_the_peak_is_a_rate():
+def test_the_peaks_are_rates():
     assert 0 < peak_gflops(1) < 1e4
+    assert 0 < peak_bandwidth(1) < 1e4

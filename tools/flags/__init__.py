@@ -23,6 +23,13 @@ class _NoGpu(argparse.Action):
         print("note: --gpu has no effect: every layer runs on the CPU", file=sys.stderr)
 
 
+def add_precision(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--precision", choices=("fp32", "bf16"), help="bf16 halves the memory of feature maps (default: fp32)")
+    tune = "first time kernels for up to S seconds (default: 60), and remember the best for this processor"
+    add("--tune", type=POSITIVE, nargs="?", const=60.0, metavar="S", help=tune)
+
+
 def add_state(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--stage", type=names, action="extend", default=[], metavar="A,B", help="stages for the net's include rules")
