@@ -10,12 +10,10 @@ from itertools import groupby
 from math import prod
 
 from .builder import Builder
-from .channels import ChannelReduction
-from .expr import Expr, broadcast, total
+from .expr import Expr, broadcast
 from .layout import Dims, Shape
 from .moves import reshape
-from .pooling import Pool
-from .window import Axis, Window
+from .pooling import sum_to
 
 
 def repeat(p: Builder, x: Expr, small: Shape, large: Shape) -> Expr:
@@ -28,7 +26,7 @@ def repeat(p: Builder, x: Expr, small: Shape, large: Shape) -> Expr:
 def reduce(p: Builder, x: Expr, large: Shape, small: Shape) -> Expr:
     """The transpose of `repeat`: the sum of all the places that it would fill from each element."""
     for after, before in reversed(list(_stages(small, large))):
-        x = _sum(p, reshape(p, x, before), after)
+        x = p.settle(broadcast(sum_to(p, reshape(p, x, before), after), after))
     return reshape(p, x, Dims.of(small))
 
 
@@ -49,14 +47,3 @@ def _stages(small: Shape, large: Shape) -> Iterator[tuple[Dims, Dims]]:
         else:
             yield Dims(outer, 1, inner), Dims(outer, extent, inner)
         outer *= extent
-
-
-def _sum(p: Builder, x: Expr, dims: Dims) -> Expr:
-    if dims.n * dims.pixels == 1:
-        x = broadcast(p.sum(x), Dims(c=x.dims.c))
-    elif dims.pixels < x.dims.pixels:
-        window = Window(*(Axis(extent, 1, kernel=extent) for extent in x.dims[2:]))
-        x = p.run(Pool.over(p.finish(x), window, p.machine, maximum=False))
-    elif dims.n < x.dims.n:
-        x = p.settle(total(p.store(x)))
-    return p.run(ChannelReduction.over(x, p.machine)) if dims.c < x.dims.c else x

@@ -10,13 +10,14 @@ from itertools import compress
 from math import prod
 from typing import NamedTuple
 
-from ..data import open_feed
 from ..kernels.layout import Shape
-from ..layers.node import Clock, Node
+from ..layers.node import Clock
+from ..layers.python import Python
 from ..layers.registry import layer_types
-from ..layers.sources import Fed, Input
+from ..layers.sources import Fed, Source
 from ..proto import DemitasseError, did_you_mean
 from ..proto import caffe_pb2 as pb
+from .branching import find_branches
 from .gradients import choose_gradients
 from .graph import Graph, Step, Value
 from .parameters import Parameters
@@ -87,12 +88,13 @@ def check_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = None) 
     graph = build_graph(spec, Clock())
     _check_names(graph, shapes)
     for step in graph.steps:
-        if _takes_shapes(step.node):
-            vars(step.node)["shapes"] = _top_shapes(step, shapes)
+        if isinstance(step.node, Source | Python):
+            step.node.shapes = _top_shapes(step, shapes)
         graph.infer_shapes([step])
+    find_branches(graph)
     choose_gradients(graph, force=spec.force_backward)
     # Only its own code knows what parameters a Python layer has.
-    blobs = Parameters(Graph([step for step in graph.steps if step.node.type != "Python"]), allocate=False).blobs
+    blobs = Parameters(Graph([step for step in graph.steps if not isinstance(step.node, Python)]), allocate=False).blobs
 
     counts, uncounted = {}, {blob for blob in blobs if not blob.statistic}
     for step in graph.steps:
@@ -102,12 +104,8 @@ def check_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = None) 
     return Report(graph, counts, _memory(graph, sum(blob.count for blob in blobs)))
 
 
-def _takes_shapes(node: Node) -> bool:
-    return isinstance(node, Fed | Input) or node.type == "Python"
-
-
 def _check_names(graph: Graph, shapes: Mapping[str, Shape]) -> None:
-    known = [top.name for step in graph.steps if _takes_shapes(step.node) for top in step.tops]
+    known = [top.name for step in graph.steps if isinstance(step.node, Source | Python) for top in step.tops]
     for name in shapes.keys() - known:
         guess = did_you_mean(name, known)
         raise DemitasseError(
@@ -122,7 +120,7 @@ def _top_shapes(step: Step, given: Mapping[str, Shape]) -> list[Shape]:
     node, names = step.node, [top.name for top in step.tops]
     if isinstance(node, Fed):
         known = _fed_shapes(node, given)
-    elif isinstance(node, Input):
+    elif isinstance(node, Source):
         known = dict(zip(names, node.shapes, strict=True))
     else:  # A Python layer that works in place keeps the shape.
         known = {name: bottom.shape for name, bottom in zip(node.spec.bottom, step.bottoms, strict=True)}
@@ -141,10 +139,9 @@ def _top_shapes(step: Step, given: Mapping[str, Shape]) -> list[Shape]:
 def _fed_shapes(node: Fed, given: Mapping[str, Shape]) -> dict[str, Shape]:
     """From the settings or, where those do not tell and the data happens to be here, from that."""
     tops = node.spec.top
-    from_settings: list[Shape | None] = getattr(node, "known_shapes", list)()
-    shapes = {name: shape for name, shape in zip(tops, from_settings, strict=False) if shape is not None}
+    shapes = {name: shape for name, shape in zip(tops, node.known_shapes(), strict=False) if shape is not None}
     if set(tops) - shapes.keys() - given.keys():
-        with suppress(DemitasseError), closing(open_feed(node.spec, train=node.training, seed=0)) as feed:
+        with suppress(DemitasseError), closing(node.open()) as feed:
             shapes = dict(zip(tops, feed.shapes, strict=False))
     if data := given.get(tops[0]):  # The labels follow the batch size of the data.
         batch = shapes.get(tops[0], shapes.get(tops[-1], ()))[:1]

@@ -28,6 +28,22 @@ def choose_gradients(graph: Graph, *, force: bool) -> None:
             bottom.has_gradient = wanted
 
 
+def inherit_gradients(steps: list[Step]) -> None:
+    """The same for the steps of a replacement, whose inputs and results already know whether they have a gradient."""
+    made = {top for step in steps for top in step.tops}
+    learning = {bottom for step in steps for bottom in step.bottoms if bottom.has_gradient}
+    for step in steps:
+        step.wanted = _bottoms_wanted(step, learning, force=False)
+        if any(step.wanted):
+            learning.update(_differentiable_tops(step))
+    for step in reversed(steps):
+        runs = any(top.has_gradient for top in _differentiable_tops(step))
+        step.wanted = [runs and wanted for wanted in step.wanted]
+        for bottom, wanted in zip(step.bottoms, step.wanted, strict=True):
+            if bottom in made:
+                bottom.has_gradient = wanted
+
+
 def _differentiable_tops(step: Step) -> list[Value]:
     ports = zip(step.tops, step.node.top_ports, strict=True)
     return [top for top, port in ports if port.differentiable and top.dtype.is_float]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import prod
 from typing import TYPE_CHECKING
 
 from ..kernels.layout import Shape
 from ..layers.dtypes import DType
 from ..layers.fillers import check_filler
 from ..layers.node import Node, Parameter
+from ..proto.limits import AXES, BLOB_VALUES
 
 if TYPE_CHECKING:
     from .parameters import ParameterBlob
@@ -42,7 +44,7 @@ class Step:
     wanted: list[bool] = field(default_factory=list)
     """For each input, whether a backward pass computes its gradient. If none, the step does not run."""
     inserted: bool = False
-    """Whether this is a Split that the net's description does not have."""
+    """Whether the net added this step for its own purposes, as it does a Split wherever a value is read twice."""
     origin: Step | None = None
     """If a rewrite made this step, the user's own that it stands for."""
     is_set_up: bool = False
@@ -55,9 +57,11 @@ class Step:
                 top.dtype = dtype
             self.declared = node.setup(shapes)
             for parameter in self.declared:
+                _check_size(node, parameter.shape, f'the parameter "{parameter.name}"')
                 check_filler(node, parameter)
             self.is_set_up = True
         for top, shape in zip(self.tops, node.reshape(shapes), strict=True):
+            _check_size(node, shape, f'the top "{top.name}"')
             top.shape = shape
 
 
@@ -82,6 +86,11 @@ class Graph:
             step.infer()
             for top in step.tops:
                 _check_in_place(step.node, self.values[top.name][0], top)
+
+
+def _check_size(node: Node, shape: Shape, what: str) -> None:
+    AXES.check(len(shape), what, at=node.spec)
+    BLOB_VALUES.check(prod(shape), f"{what}, of shape {shape},", at=node.spec)
 
 
 def _check_in_place(node: Node, first: Value, later: Value) -> None:

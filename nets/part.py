@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .branching import Branches
 from .graph import Step, Value
 from .parameters import ParameterBlob
+from .rewrites import rewrite
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Part:
 
     def rewritten(self) -> Part:
         """The steps that are to run in place of the user's, at the present shapes."""
-        return self
+        return replace(self, steps=rewrite(self.steps, self.shown | self.shown_diffs).steps)
 
     @property
     def seeded(self) -> list[Value]:

@@ -6,10 +6,10 @@ from ..proto import caffe_pb2 as pb
 
 def included_layers(spec: pb.NetParameter) -> list[pb.NodeParameter]:
     """The layers whose rules admit `spec.state`."""
-    return [layer for layer in spec.layer if _included(layer, spec.state)]
+    return [layer for layer in spec.layer if is_included(layer, spec.state)]
 
 
-def _included(layer: pb.NodeParameter, state: pb.NetState) -> bool:
+def is_included(layer: pb.NodeParameter, state: pb.NetState) -> bool:
     if layer.include and layer.exclude:
         raise DemitasseError(
             "the layer has both include and exclude rules", at=layer, field="exclude", fix="keep one kind"

@@ -8,12 +8,14 @@ from ..layers.node import Clock, Node
 from ..layers.registry import check_types, layer_types
 from ..proto import DemitasseError, did_you_mean
 from ..proto import caffe_pb2 as pb
+from ..proto.limits import LAYERS
 from .graph import Graph, Step, Value
 from .rules import included_layers
 
 
 def build_graph(spec: pb.NetParameter, clock: Clock) -> Graph:
     """The graph of the layers that belong to `spec.state`, as yet without shapes."""
+    LAYERS.check(len(spec.layer), "this net", at=spec)
     layers = included_layers(spec)
     if not layers:
         raise DemitasseError(f"the net has no layers in the {pb.Phase.Name(spec.state.phase)} phase", at=spec)
@@ -88,10 +90,17 @@ def _with_splits(steps: list[Step]) -> Iterator[Step]:
             name = f"{top.name}_{step.node.name}_{index}_split"
             while any(f"{name}_{use}" in taken for use in range(uses)):
                 name += "_"
-            copies = [Value(f"{name}_{use}") for use in range(uses)]
-            taken.update(copy.name for copy in copies)
-            copies[0].loss_weight, top.loss_weight = top.loss_weight, 0.0
-            for (reader, position), copy in zip(readers[top], copies[weighted:], strict=True):
-                reader.bottoms[position] = copy
-            spec = pb.NodeParameter(name=name, type="Split", bottom=[top.name], top=[copy.name for copy in copies])
-            yield Step(layer_types()["Split"](spec, step.node.phase, step.node.clock), [top], copies, inserted=True)
+            names = [f"{name}_{use}" for use in range(uses)]
+            taken.update(names)
+            fan = split(top, name, names, readers[top], step.node)
+            fan.tops[0].loss_weight, top.loss_weight = top.loss_weight, 0.0
+            yield fan
+
+
+def split(value: Value, name: str, tops: list[str], readers: list[tuple[Step, int]], like: Node) -> Step:
+    """A Split of `value`. Its last tops become the bottoms of `readers`, each given as a step and a position."""
+    copies = [Value(top) for top in tops]
+    for (reader, position), copy in zip(reversed(readers), reversed(copies), strict=False):
+        reader.bottoms[position] = copy
+    spec = pb.NodeParameter(name=name, type="Split", bottom=[value.name], top=tops)
+    return Step(layer_types()["Split"](spec, like.phase, like.clock), [value], copies, inserted=True)

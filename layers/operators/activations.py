@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ...kernels.expr import Expr, maximum, minimum, where
+from ...kernels.expr import Expr, as_expr, where
 from ..declarations import Port
 from ..dtypes import FLOATS, alike
-from ..elementwise import Elementwise
+from ..elementwise import Elementwise, clip
 from ..registry import register
 from .gradient import gradient_node
 
@@ -17,7 +17,7 @@ class ReLU6(Elementwise):
     signatures = alike(FLOATS)
 
     def formula(self, xs: Sequence[Expr]) -> Expr:
-        return minimum(maximum(xs[0], 0), 6)
+        return clip(xs[0], 0, 6)
 
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
         return [gradient_node(self, "ReLU6Grad").formula([dy, y])]  # y is inside (0, 6) exactly where x is
@@ -36,7 +36,7 @@ class ReLU6Grad(Elementwise):
         return where((x > 0) & (x < 6), dy, 0)
 
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
-        return [self.formula([dy, xs[1]]), dy * 0]
+        return [self.formula([dy, xs[1]]), as_expr(0)]
 
 
 @register("HSigmoid")
@@ -46,7 +46,7 @@ class HSigmoid(Elementwise):
     signatures = alike(FLOATS)
 
     def formula(self, xs: Sequence[Expr]) -> Expr:
-        return minimum(maximum(xs[0] + 3, 0), 6) * (1 / 6)
+        return clip(xs[0] + 3, 0, 6) * (1 / 6)
 
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
         return [where((xs[0] > -3) & (xs[0] < 3), dy * (1 / 6), 0)]

@@ -32,6 +32,9 @@ class Binary(Elementwise):
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         return [broadcast_shape(self, bottoms)]
 
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        return super().forward(np.broadcast_arrays(*inputs))
+
     def backward(
         self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
     ) -> list[Array | None]:
@@ -69,9 +72,6 @@ class Mul(Binary):
 class Predicate(Binary):
     bottoms = (Port("a", differentiable=False), Port("b", differentiable=False))
     tops = (Port("y", differentiable=False),)
-
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
-        return [super().forward(inputs)[0].astype(np.float32)]
 
     backward = Node.backward
 

@@ -1,0 +1,150 @@
+"""Layers that only expand into others, which then fuse as usual."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from ...kernels.layout import Shape
+from ..declarations import Attribute, Fusion, Port
+from ..dtypes import ANY, FLOATS, DType, alike
+from ..node import Node
+from ..registry import register
+from .binary import broadcast_shape
+
+_MOST_TERMS = 1000
+
+
+class Typed(Protocol):
+    """A blob, as far as it is known while a net is built."""
+
+    name: str
+    shape: Shape
+    dtype: DType
+
+
+class Composite(Node):
+    """A layer without a definition of its own. `reshape` checks the bottoms, and `expand` says what to compute."""
+
+    def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
+        """The tops, from calls such as `op.Power(x, power=2)`. Each is then cast to the layer's declared type."""
+        raise NotImplementedError
+
+
+def _in_float32(op: Any, x: Typed) -> Typed:
+    """So that the result is rounded only once."""
+    return x if x.dtype is DType.FLOAT32 else op.Cast(x, dst_type=DType.FLOAT32)
+
+
+@register("Div")
+class Div(Composite):
+    """y = a / b. The shapes broadcast as in NumPy.
+
+    It becomes Mul by Power(-1), which rounds twice, and overflows where |b| is below 3e-39.
+    """
+
+    bottoms = (Port("a"), Port("b"))
+    fusion = Fusion.ELEMENTWISE
+    signatures = alike(FLOATS)
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        return [broadcast_shape(self, bottoms)]
+
+    def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
+        a, b = bottoms
+        return [op.Mul(_in_float32(op, a), op.Power(b, power=-1))]
+
+
+@register("ZerosLike")
+class ZerosLike(Composite):
+    """Zeros of the shape and type of x, also where x is infinite or NaN. It becomes Power with a scale of 0."""
+
+    fusion = Fusion.ELEMENTWISE
+    signatures = alike(ANY)
+
+    def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
+        return [op.Power(_in_float32(op, bottoms[0]), scale=0)]
+
+
+@register("GkDropOut")
+class GkDropOut(Composite):
+    """Dropout by given draws: mask = (u <= keep_prob) as 0 or 1, and y = x / keep_prob * mask, in either phase.
+
+    u has the shape of x, and usually comes from Uniform. It expands into Const, LessEqual, Cast, Power and Mul,
+    which run as one kernel.
+    """
+
+    bottoms = (Port("x"), Port("u", differentiable=False))
+    tops = (Port("y"), Port("mask", optional=True, differentiable=False))
+    fusion = Fusion.ELEMENTWISE
+    signatures = tuple(signature._replace(bottoms=(*signature.bottoms, FLOATS)) for signature in alike(FLOATS))
+    keep_prob = Attribute[float]("gk_dropout_param.keep_prob", required=True, above=0, at_most=1)
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        x, u = bottoms
+        if u != x:
+            raise self.shape_error("bottom shapes differ", 1, u, f'{x}, like "{self.spec.bottom[0]}"')
+        return [x] * len(self.top_ports)
+
+    def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
+        x, u = bottoms
+        mask = op.Cast(op.LessEqual(_in_float32(op, u), op.Const(value=[self.keep_prob])), dst_type=DType.FLOAT32)
+        return [op.Mul(op.Power(x, scale=1 / self.keep_prob), mask), mask][: len(self.top_ports)]
+
+
+@register("PNorm")
+class PNorm(Composite):
+    """(sum of x^p)^(1/p) over each `group` of neighbouring channels: (N, C, ...) becomes (N, C / group, ...).
+
+    It expands into Power, Reshape, ReduceSum and Power. x keeps its sign, so unless p is even, put AbsVal before it.
+    The gradient of a group of zeros is zero, or 1 for p = 1.
+    """
+
+    fusion = Fusion.REDUCE
+    signatures = alike(FLOATS)
+    p = Attribute[float]("pnorm_param.p", required=True, above=0)
+    group = Attribute[int]("pnorm_param.group", required=True, at_least=1)
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        (x,) = bottoms
+        if len(x) < 2 or x[1] % self.group:
+            expected = f"(N, C, ...), with C a multiple of {self.group}"
+            raise self.shape_error("the channels do not divide by group", 0, x, expected)
+        return [(x[0], x[1] // self.group, *x[2:])]
+
+    def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
+        (x,) = bottoms
+        shape = {"dim": [x.shape[1] // self.group, self.group]}
+        groups = op.Reshape(op.Power(x, power=self.p), shape=shape, axis=1, num_axes=1)
+        return [op.Power(op.ReduceSum(groups, axis=[2]), power=1 / self.p)]
+
+
+@register("ExpMean")
+class ExpMean(Composite):
+    """y = the mean over i = first ... last of c^-i * exp(c^i * x^p), where c is `decay`.
+
+    It expands into Power, Const, Mul, Exp, Concat and ReduceMean, for at most 1,000 terms.
+    """
+
+    signatures = alike(FLOATS)
+    p = Attribute[float]("exp_mean_param.p", required=True)
+    first = Attribute[int]("exp_mean_param.first", required=True)
+    last = Attribute[int]("exp_mean_param.last", required=True)
+    decay = Attribute[float]("exp_mean_param.decay", above=0)
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        if not 0 <= self.last - self.first < _MOST_TERMS:
+            expected = f"from {self.first} to {self.first + _MOST_TERMS - 1}"
+            raise self.error("last is out of range", "exp_mean_param.last", found=f"{self.last}", expected=expected)
+        if abs(math.log2(self.decay)) * max(abs(self.first), abs(self.last)) > 126:
+            fix = "bring decay nearer to 1, or first and last nearer to 0"
+            raise self.error("a power of decay is beyond the range of float32", "exp_mean_param", fix=fix)
+        return [bottoms[0]]
+
+    def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
+        base = op.Power(bottoms[0], power=self.p)
+        one_more_axis = {"dim": [1] * (len(base.shape) + 1)}  # Broadcasting gives it to each term, for Concat.
+        terms = []
+        for i in range(self.first, self.last + 1):
+            grown = op.Exp(op.Mul(base, op.Const(value=[self.decay**i])))
+            terms.append(op.Mul(grown, op.Const(value=[self.decay**-i], shape=one_more_axis)))
+        return [op.ReduceMean(op.Concat(*terms, axis=0), axis=[0])]

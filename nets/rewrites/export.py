@@ -1,0 +1,109 @@
+"""Writing what the rewrites make of a net as a description again."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping
+
+from ...kernels.layout import Shape
+from ...proto import DemitasseError, locate, notice
+from ...proto import caffe_pb2 as pb
+from ..check import check_net, natural_phase
+from ..graph import Step, Value
+from ..rules import is_included
+from .ops import Names
+from .patterns import Links
+from .rewriter import rewrite
+
+
+def optimize_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = None) -> pb.NetParameter:
+    """The net as the commands run it. `shapes` are as for `check_net`.
+
+    A blob that a layer with include or exclude rules names is left alone, so the result serves every state.
+    """
+    shapes = shapes or {}
+    first = natural_phase(spec)
+    result = _optimized(spec, first, shapes)
+    other = pb.NetState(
+        phase=pb.TEST if first == pb.TRAIN else pb.TRAIN, level=spec.state.level, stage=spec.state.stage
+    )
+    if any(layer.include or layer.exclude for layer in spec.layer):
+        tops = {top for layer in result.layer if is_included(layer, other) for top in layer.top}
+        try:
+            return _optimized(result, other.phase, {name: shape for name, shape in shapes.items() if name in tops})
+        except DemitasseError as error:
+            notice(f"layers of the {pb.Phase.Name(other.phase)} phase alone are left as they are: {error.cause}")
+    return result
+
+
+def _optimized(spec: pb.NetParameter, phase: pb.Phase, shapes: Mapping[str, Shape]) -> pb.NetParameter:
+    phased = copy.deepcopy(spec)
+    phased.state.phase = phase
+    graph = check_net(phased, shapes).graph
+    fixed = {name for layer in spec.layer if layer.include or layer.exclude for name in (*layer.bottom, *layer.top)}
+    taken = [name for layer in spec.layer for name in (layer.name, *layer.top)]
+    kept = [*graph.ends, *(value for name in fixed for value in graph.values.get(name, ()))]
+    writer = _Writer(rewrite(graph.steps, kept, taken).steps, set(graph.ends), fixed)
+
+    result, own = copy.deepcopy(spec), (step for step in graph.steps if not step.inserted)
+    result.ClearField("layer")
+    for layer in spec.layer:
+        result.layer.extend(writer.layers(next(own)) if is_included(layer, phased.state) else [layer])
+    return result
+
+
+class _Writer:
+    """A description reaches only the latest value of a name, so a top gets a new name where its own is in use."""
+
+    def __init__(self, steps: list[Step], outputs: set[Value], fixed: set[str]) -> None:
+        self._outputs, self._fixed, self._links = outputs, fixed, Links(steps)
+        self._fresh = Names([*fixed, *(value.name for value in self._links.maker)]).fresh
+        self._standing_for: dict[Step, list[Step]] = {}
+        self._last_reader: dict[Value, Step] = {}
+        for step in steps:
+            if not step.inserted:
+                self._standing_for.setdefault(step.origin or step, []).append(step)
+                self._last_reader.update(dict.fromkeys(map(self._links.source, step.bottoms), step))
+        self._names: dict[Value, str] = {}
+        self._latest: dict[str, Value] = {}
+        self._written: set[Step] = set()
+
+    def layers(self, own: Step) -> Iterator[pb.NodeParameter]:
+        """Those that stand for one of the user's. Call it for each, in order."""
+        for step in self._standing_for.get(own, ()):
+            self._written.add(step)
+            layer = _under_rules_of(own.node.spec, step.node.spec) if step.origin else copy.deepcopy(step.node.spec)
+            layer.bottom[:] = [self._names[self._links.source(bottom)] for bottom in step.bottoms]
+            if layer.top:
+                layer.top[:] = [self._name(top, layer) for top in step.tops]
+            if step.origin and any(weights := [self._loss_weight(top) for top in step.tops]):
+                layer.loss_weight[:] = weights
+            if step.origin and own.node.spec.propagate_down:
+                layer.propagate_down[:] = step.wanted
+            yield layer
+            if unused := [self._names[top] for top in step.tops if not self._is_used(top)]:
+                silence = pb.NodeParameter(name=self._fresh(f"{layer.name}/Silence"), type="Silence", bottom=unused)
+                yield _under_rules_of(layer, silence)
+
+    def _name(self, top: Value, layer: pb.NodeParameter) -> str:
+        name, holder = top.name, self._latest.get(top.name)
+        if holder and (name not in layer.bottom or self._last_reader[holder] not in self._written):
+            if name in self._fixed:
+                raise DemitasseError(f'cannot be rewritten in place on "{name}"', at=layer, fix="rename its top")
+            name = self._fresh(name)
+            if top in self._outputs:
+                notice(locate(f'the output "{top.name}" is now "{name}"', at=layer))
+        self._names[top], self._latest[name] = name, top
+        return name
+
+    def _loss_weight(self, top: Value) -> float:
+        return sum(copy.loss_weight for copy in self._links.copies(top))
+
+    def _is_used(self, top: Value) -> bool:
+        return top in self._last_reader or not self._outputs.isdisjoint(self._links.copies(top))
+
+
+def _under_rules_of(model: pb.NodeParameter, spec: pb.NodeParameter) -> pb.NodeParameter:
+    layer = pb.NodeParameter(include=model.include, exclude=model.exclude)
+    layer.MergeFrom(spec)
+    return layer
