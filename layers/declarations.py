@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, Self, TypeVar, cast, overload
 
 from google.protobuf.message import Message
 
-from ..proto import DemitasseError, locate, notice
+from ..proto import DemitasseError, did_you_mean, locate, notice
 from ..proto import caffe_pb2 as pb
 
 T = TypeVar("T")
@@ -90,12 +90,21 @@ class Attribute(Generic[T]):
                 raise DemitasseError(f"{self.path} is missing", at=spec, field=self.path)
             if self.optional:
                 return cast(T, None)
-        for number in value if repeated else [value]:
+        self._check_limits(spec, value if repeated else [value])
+        return cast(T, tuple(value) if repeated else value)
+
+    def write(self, spec: pb.NodeParameter, value: Any) -> None:
+        """Give the setting a value, in any form that the constructors of messages take."""
+        for name in reversed(self.path.split(".")):
+            value = {name: value}
+        spec.MergeFrom(pb.NodeParameter(**value))
+
+    def _check_limits(self, spec: pb.NodeParameter, values: Sequence[object]) -> None:
+        for number in values:
             if isinstance(number, int | float) and (expected := self._broken_limit(number)):
                 raise DemitasseError(
                     f"{self.path} is out of range", at=spec, field=self.path, found=f"{number:g}", expected=expected
                 )
-        return cast(T, tuple(value) if repeated else value)
 
     def _broken_limit(self, number: float) -> str | None:
         if self.finite and not math.isfinite(number):
@@ -109,6 +118,43 @@ class Attribute(Generic[T]):
         if self.below is not None and number >= self.below:
             return f"less than {self.below:g}"
         return None
+
+
+@dataclass
+class Setting(Attribute[float]):
+    """A number that the schema has no field for. Nets give it as `setting { name: "gain" value: 2 }`.
+
+    Without a `default`, it is required.
+    """
+
+    path: str = ""
+    default: float | None = None
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name, self.path, self.required = name, f"setting.{name}", self.default is None
+
+    def read(self, spec: pb.NodeParameter) -> float:
+        values = [value for setting in spec.setting if setting.name == self._name for value in setting.value]
+        if not values and self.default is not None:
+            return self.default
+        if len(values) != 1:
+            cause = f'the setting "{self._name}" ' + ("has several values" if values else "is missing")
+            raise DemitasseError(
+                cause, at=spec, field="setting", fix=f'give setting {{ name: "{self._name}" value: 1 }}'
+            )
+        self._check_limits(spec, values)
+        return values[0]
+
+    def write(self, spec: pb.NodeParameter, value: Any) -> None:
+        spec.setting.add(name=self._name, value=[value])
+
+
+def refuse_unknown_settings(spec: pb.NodeParameter, attributes: Mapping[str, Attribute[Any]]) -> None:
+    for index, setting in enumerate(spec.setting):
+        if not isinstance(attributes.get(setting.name), Setting):
+            guess = did_you_mean(setting.name, [name for name, each in attributes.items() if isinstance(each, Setting)])
+            fix = f'did you mean "{guess}"?' if guess else f"see: demitasse layers {spec.type}"
+            raise DemitasseError(f'there is no setting "{setting.name}"', at=spec, field=f"setting[{index}]", fix=fix)
 
 
 def notice_unused(spec: pb.NodeParameter, known: Collection[str]) -> None:

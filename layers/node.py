@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
@@ -13,7 +14,7 @@ from ..kernels.random import Key
 from ..proto import DemitasseError, did_you_mean, locate, notice
 from ..proto import caffe_pb2 as pb
 from .blob import Blob
-from .declarations import Attribute, Fusion, Port, match_ports, notice_unused
+from .declarations import Attribute, Fusion, Port, match_ports, notice_unused, refuse_unknown_settings
 from .dtypes import ANY, FLOATS, NUMBERS, DType, Signature
 
 
@@ -83,6 +84,7 @@ class Node:
         self.bottom_ports = match_ports(spec, "bottom", self.bottoms, len(spec.bottom))
         self.top_ports = match_ports(spec, "top", self.tops, max(len(spec.top), self.is_loss))
         attributes = self.attributes()
+        refuse_unknown_settings(spec, attributes)
         for name in attributes:
             getattr(self, name)
         notice_unused(spec, {*self.without_effect, *(attribute.path for attribute in attributes.values())})
@@ -91,6 +93,7 @@ class Node:
         return f"<{self.type} {self.name!r}>"
 
     @classmethod
+    @functools.cache
     def attributes(cls) -> dict[str, Attribute[Any]]:
         """The settings that the class and its bases declare."""
         members = (member for base in reversed(cls.__mro__) for member in vars(base).items())

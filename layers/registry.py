@@ -4,14 +4,18 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..proto import DemitasseError, did_you_mean
+from ..proto import DemitasseError, did_you_mean, notice
 from ..proto import caffe_pb2 as pb
 from .node import Node
 
 N = TypeVar("N", bound=type[Node])
+
+PLUGINS = "demitasse.plugins"
+"""The group of entry points that name modules with layers and rewrites."""
 
 _TYPES: dict[str, type[Node]] = {}
 
@@ -48,7 +52,7 @@ def check_types(specs: Iterable[pb.NodeParameter]) -> None:
         at=next(iter(unknown.values())),
         field="type",
         found=", ".join(f'"{name}" (layer "{spec.name}")' for name, spec in unknown.items()),
-        expected=f"one of {', '.join(sorted(known))}",
+        expected=f"one of {', '.join(sorted(known, key=str.lower))}",
         fix=f"did you mean {', '.join(guesses)}?" if guesses else None,
     )
 
@@ -58,15 +62,20 @@ def make_spec(
 ) -> pb.NodeParameter:
     """A layer's description. `settings` go by the names of the class's attributes, or of the layer's own fields."""
     attributes = layer_types()[kind].attributes()
-    fields: dict[str, Any] = {}
-    for setting, value in settings.items():
-        block, _, field = (attributes[setting].path if setting in attributes else setting).rpartition(".")
-        (fields.setdefault(block, {}) if block else fields)[field] = value
-    return pb.NodeParameter(name=name, type=kind, bottom=bottoms, top=tops, **fields)
+    own = {field: value for field, value in settings.items() if field not in attributes}
+    spec = pb.NodeParameter(name=name, type=kind, bottom=bottoms, top=tops, **own)
+    for setting in settings.keys() - own.keys():
+        attributes[setting].write(spec, settings[setting])
+    return spec
 
 
 @functools.cache
 def _import_layers() -> None:
-    """Every module here registers its own layers, so a new one needs no entry in a list."""
+    """Every module here registers its own layers, so a new one needs no entry in a list. Then come other packages'."""
     for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
         importlib.import_module(module.name)
+    for plugin in entry_points(group=PLUGINS):
+        try:
+            plugin.load()
+        except Exception as error:  # One broken package must not stop nets that do not use it.
+            notice(f'cannot load the plugin "{plugin.name}" ({plugin.value}): {type(error).__name__}: {error}')

@@ -1,0 +1,93 @@
+"""The registry as data, from which `demitasse layers` and the layer reference are written."""
+
+import inspect
+from typing import Any, NamedTuple
+
+import numpy as np
+from google.protobuf.descriptor import FieldDescriptor
+
+from ..proto import DemitasseError, did_you_mean
+from ..proto import caffe_pb2 as pb
+from .declarations import Attribute, Port, Setting
+from .dtypes import Signature
+from .registry import layer_types
+
+_SCALARS = {
+    FieldDescriptor.CPPTYPE_BOOL: "bool",
+    FieldDescriptor.CPPTYPE_DOUBLE: "number",
+    FieldDescriptor.CPPTYPE_FLOAT: "number",
+    FieldDescriptor.CPPTYPE_STRING: "string",
+}
+
+
+class Field(NamedTuple):
+    """A setting. One that is absent, repeated or a block has no default."""
+
+    name: str
+    type: str
+    required: bool
+    repeated: bool
+    default: bool | float | str | None
+    limits: dict[str, float]
+
+
+class Entry(NamedTuple):
+    type: str
+    kind: str
+    """The folder of one of our layers, or the package of a plugin's."""
+    doc: str
+    bottoms: tuple[Port, ...]
+    tops: tuple[Port, ...]
+    attributes: list[Field]
+    without_effect: tuple[str, ...]
+    dtypes: tuple[Signature, ...]
+    declares_dtypes: bool
+    fusion: str
+    is_loss: bool
+
+
+def all_entries() -> list[Entry]:
+    return [entry(name) for name in sorted(layer_types(), key=str.lower)]
+
+
+def entry(name: str) -> Entry:
+    cls = layer_types().get(name)
+    if cls is None:
+        guess = did_you_mean(name, layer_types())
+        fix = f'did you mean "{guess}"?' if guess else "see them all with: demitasse layers"
+        raise DemitasseError(f'unknown layer type "{name}"', fix=fix)
+    return Entry(
+        type=name,
+        kind=cls.__module__.removeprefix(f"{__package__}.").partition(".")[0],
+        doc=inspect.cleandoc(cls.__doc__ or ""),
+        bottoms=cls.bottoms,
+        tops=cls.tops,
+        attributes=[_field(attribute) for attribute in cls.attributes().values()],
+        without_effect=cls.without_effect,
+        dtypes=cls.legal_types(),
+        declares_dtypes=bool(cls.signatures),
+        fusion=cls.fusion.name.lower(),
+        is_loss=cls.is_loss,
+    )
+
+
+def _field(attribute: Attribute[Any]) -> Field:
+    bounds = {name: getattr(attribute, name) for name in ("at_least", "above", "at_most", "below")}
+    limits = {name: bound for name, bound in bounds.items() if bound is not None}
+    if isinstance(attribute, Setting):
+        return Field(attribute.path, "number", attribute.required, False, attribute.default, limits)
+    message: Any = pb.NodeParameter.DESCRIPTOR
+    for name in attribute.path.split("."):
+        field = message.fields_by_name[name]
+        message = field.message_type
+    default = field.default_value
+    if field.enum_type:
+        kind = "|".join(value.name for value in field.enum_type.values)
+        default = None if field.is_repeated else field.enum_type.values_by_number[default].name
+    else:
+        kind = message.name if message else _SCALARS.get(field.cpp_type, "integer")
+    if message or field.is_repeated or attribute.required or attribute.optional:
+        default = None
+    elif field.cpp_type == FieldDescriptor.CPPTYPE_FLOAT:
+        default = float(str(np.float32(default)))  # the digits that the schema has
+    return Field(attribute.path, kind, attribute.required, field.is_repeated, default, limits)

@@ -1,0 +1,105 @@
+"""`demitasse check`: validate a net and describe it, without running it."""
+
+import argparse
+import json
+
+from ..layers.dtypes import DType
+from ..nets.check import Report, check_net, natural_phase, operations
+from ..nets.graph import Value
+from ..nets.rewrites import Event, rewrite
+from ..proto import caffe_pb2 as pb
+from ..proto import printable, read_net
+from .net_option import find_net
+from .printing import table
+
+
+def run(args: argparse.Namespace) -> int:
+    spec = chosen_net(args)
+    report = check_net(spec, dict(args.shape))
+    events = rewrite(report.graph.steps, report.graph.ends).events  # An expansion can fail too.
+    if args.json:
+        explained = {"rewrites": [event._asdict() for event in events]} if args.explain else {}
+        print(json.dumps(_as_json(spec, report) | explained))
+    else:
+        print(_as_text(spec, report) + (f"\n\n{_explanation(events)}" if args.explain else ""))
+    return 0
+
+
+def chosen_net(args: argparse.Namespace) -> pb.NetParameter:
+    """The net that --net, --phase, --stage and --level describe."""
+    spec = read_net(find_net(args.net))
+    spec.state.stage.extend(args.stage)
+    if args.level is not None:
+        spec.state.level = args.level
+    spec.state.phase = {"train": pb.TRAIN, "test": pb.TEST}[args.phase] if args.phase else natural_phase(spec)
+    return spec
+
+
+def _as_json(spec: pb.NetParameter, report: Report) -> dict[str, object]:
+    layers = [
+        {
+            "name": step.node.name,
+            "type": step.node.type,
+            "bottoms": list(step.node.spec.bottom),
+            "tops": list(step.node.spec.top),
+            "parameter_shapes": [parameter.shape for parameter in step.declared],
+            "parameters": count,
+            "operations": operations(step),
+        }
+        for step, count in report.counts.items()
+    ]
+    return {
+        "name": spec.name,
+        "phase": pb.Phase.Name(spec.state.phase),
+        "parameters": report.parameters,
+        "operations": report.operations,
+        "memory": report.memory._asdict(),
+        "blobs": report.blobs,
+        "dtypes": {name: value.dtype for name, value in report.values.items()},
+        "layers": layers,
+    }
+
+
+def _as_text(spec: pb.NetParameter, report: Report) -> str:
+    rows = [["layer", "type", "top", "shape", "parameters", "operations"]]
+    for step, count in report.counts.items():
+        first, *others = [[printable(top.name), _shape(top)] for top in step.tops] or [["", ""]]
+        counts = [f"{number:,}" if number else "" for number in (count, operations(step))]
+        rows += [
+            [printable(step.node.name), step.node.type, *first, *counts],
+            *(["", "", *top, "", ""] for top in others),
+        ]
+    memory = ", ".join(f"{_size(size)} of {name}" for name, size in report.memory._asdict().items() if size)
+    return (
+        f"{table(rows, '<<<<>>')}\n\n"
+        f"{printable(spec.name) or 'The net'} is valid in the {pb.Phase.Name(spec.state.phase)} phase.\n"
+        f"layers      {len(report.counts):,}\n"
+        f"parameters  {report.parameters:,}\n"
+        f"operations  {report.operations:,} in the matrix products of a forward pass\n"
+        f"memory      {memory}, before fusion and reuse"
+    )
+
+
+def _explanation(events: list[Event]) -> str:
+    lines = [
+        f"{'applied' if applied else 'refused'}  {name} at {', '.join(map(_quoted, layers))}: {printable(reason)}"
+        for name, layers, applied, reason in events
+    ]
+    return "\n".join(lines) or "No rewrite matches this net."
+
+
+def _quoted(name: str) -> str:
+    return f'"{printable(name)}"'
+
+
+def _shape(value: Value) -> str:
+    extents = " x ".join(map(str, value.shape)) or "scalar"
+    return extents if value.dtype is DType.FLOAT32 else f"{extents} {value.dtype}"
+
+
+def _size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
