@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 _NAMES = {
     ".api.classifier": "Classifier",
     ".api.detector": "Detector",
-    ".api.process": "Timer has_nccl init_log layer_type_list log set_device set_mode_cpu set_mode_gpu set_multiprocess "
-    "set_solver_count set_solver_rank solver_count solver_rank",
+    ".api.process": "NCCL Timer has_nccl init_log layer_type_list log set_device set_mode_cpu set_mode_gpu "
+    "set_multiprocess set_solver_count set_solver_rank solver_count solver_rank",
+    ".layers.python": "Layer",
     ".nets.net": "Net",
     ".nets.seeds": "set_random_seed",
     ".proto": "DemitasseError",
@@ -28,13 +29,14 @@ _MODULES = {
     "coord_map": ".api.coord_map",
     "detector": ".api.detector",
     "draw": ".api.draw",
+    "extend": ".api.extend",
     "io": ".api.io",
     "layers": ".layers",
     "net_spec": ".proto.net_spec",
     "proto": ".proto",
     "pycaffe": ".",
 }
-"""pycaffe's modules, and where ours are."""
+"""The public modules, by pycaffe's names."""
 
 __all__ = [*_HOMES, "install_as_caffe", "io", "layers", "proto"]  # noqa: PLE0604
 

@@ -74,6 +74,23 @@ def has_nccl() -> bool:
     return False
 
 
+class NCCL:
+    """Has no effect, for the same reason. With it, scripts written for several GPUs run when told to use one."""
+
+    def __init__(self, solver: object, uid: bytes) -> None:
+        set_mode_gpu()
+
+    def __call__(self, *_: object) -> None:
+        """Scripts add it to solvers and nets as a callback."""
+
+    @staticmethod
+    def new_uid() -> bytes:
+        return b""
+
+    def bcast(self) -> None:
+        """A solver gives all ranks the same weights by itself."""
+
+
 def _confirm(what: str, wanted: int, actual: int) -> None:
     if wanted != actual:
         fix = "train with one solver in the script, and start it with: mpirun -n N demitasse run script.py"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..data.memory import MemoryFeed
 from ..kernels.layout import Array
 from ..layers.blob import Blob
 from ..proto import DemitasseError
@@ -50,10 +51,11 @@ class PycaffeNet:
         return batches.join(data), batches.join(gradients)
 
     def set_input_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
-        """Give the MemoryData layer its samples."""
-        from ..layers import sources
-
-        sources.set_input_arrays(self._net.feeds, data, labels)  # type: ignore[attr-defined]
+        """Give the first MemoryData layer its samples, which are not copied."""
+        feed = next((feed for feed in self._net.feeds.values() if isinstance(feed, MemoryFeed)), None)
+        if feed is None:
+            raise DemitasseError("the net has no MemoryData layer", fix="fill Input blobs with forward(name=array)")
+        feed.set_arrays(data, labels)
 
     def share_with(self, other: Net) -> None:
         """Use the parameter values of `other`'s layers of the same names from now on. Either net may change them."""
