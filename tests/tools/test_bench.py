@@ -52,6 +52,11 @@ CASES = [
     [("Eltwise", f"{TWO} eltwise_param {{ operation: PROD }}")],
     [("Eltwise", f"{TWO} eltwise_param {{ operation: MAX }}")],
     [("Concat", f"{TWO} concat_param {{ axis: -1 }}"), ("Softmax", f"{IN_PLACE} softmax_param {{ axis: 2 }}")],
+    [
+        ("Deconvolution", f'bottom: "b" top: "up" convolution_param {{ num_output: 6 group: 2 {WINDOW} {FILL} }}'),
+        ("Crop", 'bottom: "up" bottom: "a" top: "y" crop_param { offset: 2 offset: 1 }'),
+    ],
+    [("Flatten", ONE), ("Sigmoid", IN_PLACE)],
     [("LRN", f"{ONE} lrn_param {{ local_size: 3 alpha: 0.5 k: 2 }}")],
     [("LRN", f"{ONE} lrn_param {{ local_size: 3 norm_region: WITHIN_CHANNEL }}")],
     [

@@ -15,8 +15,8 @@ from ...proto import caffe_pb2 as pb
 
 Node = pb.NodeParameter
 
-# The gradient of these needs their own output, which a ReLU must therefore not overwrite.
-_KEEP_OUTPUT = {"detach", "leaky_relu", "relu", "softmax", "tanh"}
+# A ReLU must not overwrite the output of these: their gradient needs it, or it is a view of their input.
+_KEEP_OUTPUT = {"crop", "detach", "leaky_relu", "relu", "reshape", "sigmoid", "softmax", "tanh"}
 
 
 @dataclass
@@ -61,10 +61,10 @@ class Description:
             self._with_gradient.add(name)
         return name
 
-    def count_product(self, node: Node, x: str, weights: str, terms: int) -> None:
+    def count_product(self, node: Node, x: str, weights: str, products: int) -> None:
         """Count the forward pass, and each gradient that is needed."""
         passes = 1 + (x in self._with_gradient) + (weights in self._with_gradient)
-        self.flops += passes * 2 * terms * prod(self.shapes[node.top[0]])
+        self.flops += passes * 2 * products
 
     def _add(self, node: Node) -> None:
         inputs = [self._values[name] for name in node.bottom]
@@ -140,13 +140,15 @@ def _convolution(net: Description, node: Node, inputs: list[str]) -> Step:
     settings, shape = node.convolution_param, net.shapes[node.bottom[0]]
     if len(shape) != 4 or settings.axis % 4 != 1:
         raise _no_match(node, "a convolution that is not over NCHW images", "convolution_param.axis")
-    filters = [settings.num_output, shape[1] // settings.group, *_pair(settings, "kernel", 1)]
+    transposed, top = node.type == "Deconvolution", net.shapes[node.top[0]]
+    coarse, fine = (shape, top) if transposed else (top, shape)
+    filters = [coarse[1], fine[1] // settings.group, *_pair(settings, "kernel", 1)]
     parameters = [net.parameter(node, 0, filters, std=prod(filters[1:]) ** -0.5)]
-    parameters += [net.parameter(node, 1, filters[:1])] if settings.bias_term else []
-    net.count_product(node, inputs[0], parameters[0], prod(filters[1:]))
+    parameters += [net.parameter(node, 1, top[1:2])] if settings.bias_term else []
+    net.count_product(node, inputs[0], parameters[0], prod(filters[1:]) * prod(coarse))
     geometry = {"stride": _pair(settings, "stride", 1), "padding": _pair(settings, "pad", 0)}
     options = {**geometry, "dilation": _pair(settings, "dilation", 1), "groups": settings.group}
-    return Step("convolution", inputs + parameters, options)
+    return Step(node.type.lower(), inputs + parameters, options)
 
 
 def _inner_product(net: Description, node: Node, inputs: list[str]) -> Step:
@@ -155,7 +157,7 @@ def _inner_product(net: Description, node: Node, inputs: list[str]) -> Step:
     matrix = [terms, settings.num_output] if settings.transpose else [settings.num_output, terms]
     parameters = [net.parameter(node, 0, matrix, std=terms**-0.5)]
     parameters += [net.parameter(node, 1, [settings.num_output])] if settings.bias_term else []
-    net.count_product(node, inputs[0], parameters[0], terms)
+    net.count_product(node, inputs[0], parameters[0], terms * prod(net.shapes[node.top[0]]))
     return Step("linear", inputs + parameters, {"axis": settings.axis, "transpose": settings.transpose})
 
 
@@ -167,7 +169,8 @@ def _pooling(net: Description, node: Node, inputs: list[str]) -> Step:
     if settings.global_pooling:
         return Step(op, inputs, {"kernel_size": sizes}) if op == "max_pool" else Step("global_avg_pool", inputs)
     kernel, stride, pad = _pair(settings, "kernel", 1), _pair(settings, "stride", 1), _pair(settings, "pad", 0)
-    ceil = settings.round_mode == settings.CEIL
+    rounded_down = [(size + 2 * p - k) // s + 1 for size, k, s, p in zip(sizes, kernel, stride, pad, strict=True)]
+    ceil = list(net.shapes[node.top[0]][2:]) != rounded_down
     for size, k, s, p in zip(sizes, kernel, stride, pad, strict=True):
         if 2 * p > k:
             raise _no_match(node, "a pad of more than half the kernel", "pooling_param.pad")
@@ -211,6 +214,16 @@ def _concat(net: Description, node: Node, inputs: list[str]) -> Step:
     return Step("concat", inputs, {"axis": settings.concat_dim if settings.HasField("concat_dim") else settings.axis})
 
 
+def _crop(net: Description, node: Node, inputs: list[str]) -> Step:
+    size, offsets = net.shapes[node.top[0]], list(node.crop_param.offset) or [0]
+    axis = node.crop_param.axis % len(size)
+    return Step("crop", inputs[:1], {"corner": ([0] * axis + offsets * len(size))[: len(size)], "size": size})
+
+
+def _reshape(net: Description, node: Node, inputs: list[str]) -> Step:
+    return Step("reshape", inputs, {"shape": net.shapes[node.top[0]]})
+
+
 def _lrn(net: Description, node: Node, inputs: list[str]) -> Step:
     settings = node.lrn_param
     options = {"size": settings.local_size, "alpha": settings.alpha, "beta": settings.beta}
@@ -245,13 +258,18 @@ _TRANSLATIONS: dict[str, Callable[[Description, Node, list[str]], Step]] = {
     "BatchNorm": _batch_norm,
     "Concat": _concat,
     "Convolution": _convolution,
+    "Crop": _crop,
+    "Deconvolution": _convolution,
     "Dropout": lambda net, node, inputs: Step("dropout", inputs, {"p": node.dropout_param.dropout_ratio}),
     "Eltwise": _eltwise,
+    "Flatten": _reshape,
     "InnerProduct": _inner_product,
     "LRN": _lrn,
     "Pooling": _pooling,
     "ReLU": _relu,
+    "Reshape": _reshape,
     "Scale": _scale,
+    "Sigmoid": lambda net, node, inputs: Step("sigmoid", inputs),
     "Softmax": lambda net, node, inputs: Step("softmax", inputs, {"dim": node.softmax_param.axis}),
     "SoftmaxWithLoss": _softmax_loss,
     "TanH": lambda net, node, inputs: Step("tanh", inputs),

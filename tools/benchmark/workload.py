@@ -1,0 +1,35 @@
+"""Any net as something to time: without its data, and for training with a loss if it has none."""
+
+from ...nets.check import check_net
+from ...nets.inputs import with_made_up_data
+from ...nets.rules import included_layers
+from ...proto import caffe_pb2 as pb
+
+
+def for_training(spec: pb.NetParameter) -> pb.NetParameter:
+    """A deploy net gets a softmax loss on its last top, and batch norm that takes the batch's statistics."""
+    spec = with_random_weights(with_made_up_data(spec))
+    report = check_net(spec)
+    if report.graph.losses or not (last := included_layers(spec)[-1]).top:
+        return spec
+    for layer in spec.layer:
+        if layer.type == "BatchNorm":
+            layer.batch_norm_param.ClearField("use_global_stats")
+    scores = last.top[0]
+    if last.type == "Softmax":
+        scores = last.bottom[0]
+        spec.layer.remove(last)
+    shape = report.blobs[scores]
+    labels = spec.layer.add(name="made-up labels", type="Input", top=["made-up labels"])
+    labels.input_param.shape.add(dim=shape[:1] + shape[2:])
+    spec.layer.add(name="made-up loss", type="SoftmaxWithLoss", bottom=[scores, *labels.top], top=["made-up loss"])
+    return spec
+
+
+def with_random_weights(spec: pb.NetParameter) -> pb.NetParameter:
+    """Deploy nets name no fillers, and a processor may be quicker on zeros. Changes `spec`."""
+    for layer in spec.layer:
+        for name in ("convolution_param", "inner_product_param"):
+            if layer.HasField(name) and not (settings := getattr(layer, name)).HasField("weight_filler"):  # type: ignore[arg-type]
+                settings.weight_filler.type = "xavier"
+    return spec
