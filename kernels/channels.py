@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .access import Task, Writer, reader
-from .bands import Bands, pixels, streaming_bands
-from .dsl import I64, Index, Int, Vec
+from .bands import Band, Bands, pixels, streaming_bands
+from .dsl import I64, Index, Int, Pointer, Vec
 from .elementwise import Tiled
 from .expr import Expr
 from .kernel import Kernel, Machine
-from .layout import BLOCK, Dims, ceil_div, round_up
+from .layout import BLOCK, Array, Dims, ceil_div, round_up
 from .tensor import WORD, Tensor
 
 
@@ -54,21 +54,15 @@ class ChannelReduction(Tiled):
 
 
 @dataclass(frozen=True)
-class ChannelWindow(Kernel):
-    """The sum of the `size` channels around each one."""
+class _AcrossChannels(Kernel):
+    """A task lays each pixel's channels side by side, so that any of them is a load away."""
 
     source: Expr
-    size: int
     bands: Bands
 
     @staticmethod
-    def over(source: Expr, size: int, machine: Machine) -> ChannelWindow:
-        weight = ceil_div(source.dims.blocks, 2)
-        return ChannelWindow(source, size, streaming_bands(source.dims, machine.threads, tasks_each=1, weight=weight))
-
-    @property
-    def title(self) -> str:
-        return "channel window"
+    def _bands(source: Expr, machine: Machine) -> Bands:
+        return streaming_bands(source.dims, machine.threads, tasks_each=1, weight=ceil_div(source.dims.blocks, 2))
 
     @property
     def dims(self) -> Dims:
@@ -80,10 +74,9 @@ class ChannelWindow(Kernel):
 
     pieces = tasks
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
-        band, dims, reach = self.bands[task], self.dims, self.size // 2
-        # A pixel's channels lie side by side between margins of zeros, so a neighbour is an unaligned load.
-        margin = round_up(reach)
+    def _stage(self, k: Task, band: Band, margin: int = 0) -> tuple[Pointer, int]:
+        """The first channel of the first pixel, and the pitch of pixels. Each has `margin` zeros on either side."""
+        dims = self.dims
         pitch = dims.blocks * BLOCK + 2 * margin
         staged = k.scratch(self.bands.images * self.bands.rows * dims.w * pitch) + margin
         for _, _, place in pixels(k, band, dims.w):
@@ -94,12 +87,64 @@ class ChannelWindow(Kernel):
             read = reader(k, self.source, block)
             for n, pixel, place in pixels(k, band, dims.w):
                 (staged + block * BLOCK + place * pitch).store(read(n, pixel))
-        for block in k.range(dims.blocks):
+        return staged, pitch
+
+
+@dataclass(frozen=True)
+class ChannelWindow(_AcrossChannels):
+    """The sum of the `size` channels around each one."""
+
+    size: int
+
+    @staticmethod
+    def over(source: Expr, size: int, machine: Machine) -> ChannelWindow:
+        return ChannelWindow(source, ChannelWindow._bands(source, machine), size)
+
+    @property
+    def title(self) -> str:
+        return "channel window"
+
+    def emit(self, k: Task, task: Index, out: Writer) -> None:
+        band, reach = self.bands[task], self.size // 2
+        staged, pitch = self._stage(k, band, margin=round_up(reach))
+        for block in k.range(self.dims.blocks):
             with out.block(block, task) as put:
-                for n, pixel, place in pixels(k, band, dims.w):
+                for n, pixel, place in pixels(k, band, self.dims.w):
                     centre = staged + block * BLOCK + place * pitch
                     first, *rest = ((centre + shift).load() for shift in range(-reach, reach + 1))
                     put(n, pixel, sum(rest, first))
+
+
+@dataclass(frozen=True)
+class ChannelOrder(_AcrossChannels):
+    """Channel c of the result is channel `order[c]` of the source."""
+
+    order: Tensor
+
+    @staticmethod
+    def over(source: Expr, order: Array, machine: Machine) -> ChannelOrder:
+        table = Tensor(Dims(), WORD, plain=True, memory=np.resize(order.astype(WORD), round_up(len(order))))
+        return ChannelOrder(source, ChannelOrder._bands(source, machine), table)
+
+    @property
+    def title(self) -> str:
+        return "channel order"
+
+    def emit(self, k: Task, task: Index, out: Writer) -> None:
+        band = self.bands[task]
+        staged, pitch = self._stage(k, band)
+        for block in k.range(self.dims.blocks):
+            sources = [staged + _entry(k, self.order, block * BLOCK + lane) for lane in range(BLOCK)]
+            with out.block(block, task) as put:
+                for n, pixel, place in pixels(k, band, self.dims.w):
+                    value = k.constant(0.0)
+                    for lane, source in enumerate(sources):
+                        value = value.with_lane(lane, (source + place * pitch).scalar())
+                    put(n, pixel, value)
+
+
+def _entry(k: Task, table: Tensor, index: Index) -> Int:
+    return (k.base[table] + index).integer().resized(I64)
 
 
 class Run(NamedTuple):
@@ -147,16 +192,12 @@ class ChannelCopy(Tiled):
         band, width = self.bands[piece], self.shape.w
         size, count = self.bands.images * self.bands.rows * width * BLOCK, band.images * band.rows * width
         merged, staged = k.scratch(size), k.scratch(size + 2 * BLOCK) + BLOCK
-
-        def entry(table: Tensor, index: Index) -> Int:
-            return (k.base[table] + index).integer().resized(I64)
-
         for place in k.range(count):
             (merged + place * BLOCK).store(k.constant(0.0))
         for i, source in enumerate(self.sources):
             at = block * len(self.sources) + i
-            for move in k.range(entry(self.starts, at), entry(self.starts, at + 1)):
-                from_block, lane, to_lane, lanes = (entry(self.moves, move * 4 + j) for j in range(4))
+            for move in k.range(_entry(k, self.starts, at), _entry(k, self.starts, at + 1)):
+                from_block, lane, to_lane, lanes = (_entry(k, self.moves, move * 4 + j) for j in range(4))
                 read = reader(k, source, from_block)
                 for n, pixel, place in pixels(k, band, width):
                     (staged + place * BLOCK).store(read(n, pixel))

@@ -83,10 +83,10 @@ def stack(p: Builder, parts: Sequence[Expr]) -> Expr:
 
 def _members(p: Builder, parts: Sequence[Expr], dims: Dims) -> tuple[Tensor, list[Tensor]]:
     """A tensor for the whole, and each part in one of its own that is free to move there."""
-    whole = p.tensor(dims, parts[0].dtype if len({part.dtype for part in parts}) == 1 else FLOAT)
+    stored = [p.store(part) for part in parts]
+    whole = p.tensor(dims, stored[0].dtype if len({tensor.dtype for tensor in stored}) == 1 else FLOAT)
     members: dict[Tensor, None] = {}
-    for part in parts:
-        tensor = p.store(part)
+    for part, tensor in zip(parts, stored, strict=True):
         taken = tensor.parent or tensor.memory is not None or tensor in p.pinned or tensor in members
         if taken or (tensor.plain, tensor.dtype) != (whole.plain, whole.dtype):
             tensor = Tensor(part.dims, whole.dtype, whole.plain)

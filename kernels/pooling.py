@@ -11,11 +11,11 @@ from .builder import Builder
 from .channels import ChannelReduction
 from .dsl import Index, Variable, least, most
 from .elementwise import Tiled
-from .expr import Expr, total
+from .expr import Expr, broadcast, total
 from .kernel import Machine
 from .layout import BLOCK, Dims, ceil_div
 from .prefetch import prefetch_results
-from .window import Axis, Window
+from .window import Window
 
 LOWEST = -(2.0**128 - 2.0**104)
 """The lowest float32, which pads a window for its maximum."""
@@ -119,10 +119,9 @@ class Unpool(Tiled):
 def sum_to(p: Builder, x: Expr, dims: Dims) -> Expr:
     """The sum of `x` over its images, its channels or its pixels: those of which `dims` has only one."""
     if dims.n == dims.pixels == 1:
-        x = p.sum(x)
+        x = broadcast(p.sum(x), Dims(c=x.dims.c))
     if dims.pixels < x.dims.pixels:
-        window = Window(Axis(x.dims.h, 1, x.dims.h), Axis(x.dims.w, 1, x.dims.w))
-        x = p.run(Pool.over(x, window, p.machine, maximum=False))
+        x = p.run(Pool.over(p.finish(x), Window.whole(x.dims), p.machine, maximum=False))
     if dims.c < x.dims.c:
         x = p.run(ChannelReduction.over(x, p.machine))
     return total(p.store(x)) if dims.n < x.dims.n else x

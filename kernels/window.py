@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from .bands import Band, Sheet, Span
-from .dsl import Index, least
+from .dsl import Code, Index, known, least
 from .layout import BLOCK, Dims, ceil_div
 
 
 class Taps(NamedTuple):
     """Weights `first + j * step` meet the staged positions `offset + j * advance`, for `turns` values of j."""
 
-    turns: int
-    first: int = 0
+    turns: Index
+    first: Index = 0
     step: int = 0
-    offset: int = 0
+    offset: Index = 0
     advance: int = 0
 
 
@@ -85,6 +86,17 @@ class Axis:
 
         return [progression(reads) if reads else Taps(0) for reads in self._reads]
 
+    def each_phase(self, k: Code) -> Iterator[tuple[Index, Taps]]:
+        """Loop over the phases. Only two are unrolled: upsampling by 32 would have a thousand sub-kernels."""
+        phases = self.phases
+        if len(phases) <= 2:
+            yield from enumerate(phases)
+            return
+        longest = max(phases, key=lambda taps: known(taps.turns))  # all that have two taps step alike
+        for i in k.range(len(phases)):
+            turns, first, _, offset, _ = (_entry(k, values, i) for values in zip(*phases, strict=True))
+            yield i, Taps(turns, first, longest.step, offset, longest.advance)
+
     def staged(self, steps: int) -> int:
         return (steps - 1) * self.pace + self.extent
 
@@ -94,6 +106,13 @@ class Axis:
         return Span(start, (steps - 1) * self.pace + self.extent, self._skip)
 
 
+def _entry(k: Code, values: Sequence[int], index: Index) -> Index:
+    entry: Index = values[0]
+    for i, value in enumerate(values):
+        entry = entry if value == values[0] else k.integer(index).equals(i).pick(k.integer(value), k.integer(entry))
+    return entry
+
+
 class Window(NamedTuple):
     down: Axis
     across: Axis
@@ -101,6 +120,16 @@ class Window(NamedTuple):
     @staticmethod
     def pointwise(dims: Dims) -> Window:
         return Window(Axis(dims.h, dims.h), Axis(dims.w, dims.w))
+
+    @staticmethod
+    def whole(dims: Dims) -> Window:
+        return Window(Axis(dims.h, 1, dims.h), Axis(dims.w, 1, dims.w))
+
+    def each_phase(self, k: Code) -> Iterator[tuple[Index, Taps, Index, Taps]]:
+        """Loop over the pairs of phases."""
+        for i, r in self.down.each_phase(k):
+            for j, s in self.across.each_phase(k):
+                yield i, r, j, s
 
     @property
     def taps(self) -> int:

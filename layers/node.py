@@ -113,6 +113,15 @@ class Node:
         """Whether a forward pass writes to the parameters."""
         return False
 
+    @property
+    def carried(self) -> list[Array]:
+        """Copies of the state that the next pass starts from, if the layer keeps any. Assign it to go back there."""
+        return []
+
+    @carried.setter
+    def carried(self, states: list[Array]) -> None:
+        assert not states
+
     def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
         """Settle what depends on the first shapes, and declare the parameters. Called once."""
         return []

@@ -1,15 +1,19 @@
 """A window that slides over the last axes of an array: its settings, its geometry, and its taps in NumPy."""
 
-from collections.abc import Iterator
 from math import prod
+from operator import mul
 from types import EllipsisType
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import DTypeLike
 
 from ..kernels import window
 from ..kernels.layout import Array, Shape
 from .node import Node
+
+Part = tuple[EllipsisType | slice, ...]
 
 
 class Window(NamedTuple):
@@ -35,58 +39,68 @@ class Window(NamedTuple):
         axes = [window.Axis(*values) for values in zip(size, outputs, *self, strict=True)]
         return window.Window(*axes, *[window.Axis(1, 1)] * (2 - len(axes)))
 
+    def room(self, shape: Shape, outputs: Shape, dtype: DTypeLike, fill: float = 0) -> tuple[Array, Part]:
+        """An array of `fill` that holds an input of `shape` and every window, and where the input lies in it."""
+        inside = [slice(pad, pad + extent) for pad, extent in zip(self.pad, shape[2:], strict=True)]
+        return np.full(self._padded_shape(shape, outputs), fill, dtype), (..., *inside)
+
+    def padded(self, x: Array, outputs: Shape, fill: float = 0) -> Array:
+        """(N, C, *size), with `fill` wherever a window reaches outside."""
+        if self._padded_shape(x.shape, outputs) == x.shape:
+            return x
+        padded, inside = self.room(x.shape, outputs, x.dtype, fill)
+        padded[inside] = x
+        return padded
+
+    def taps(self, padded: Array, outputs: Shape) -> Array:
+        """What each tap reads, as a view of shape (N, C, *kernel, *outputs)."""
+        gaps, steps = (map(mul, padded.strides[2:], each) for each in (self.dilation, self.stride))
+        return as_strided(padded, (*padded.shape[:2], *self.kernel, *outputs), (*padded.strides[:2], *gaps, *steps))
+
+    def add(self, taps: Array, values: Array) -> None:
+        """Add to a view from `taps`. Its windows overlap, so each tap has a turn of its own."""
+        values = values.reshape(taps.shape)
+        for tap in np.ndindex(self.kernel):
+            taps[:, :, *tap] += values[:, :, *tap]
+
     def gather(self, x: Array, outputs: Shape, fill: float = 0) -> Array:
         """What each tap reads: (N, C, *size) becomes (N, C, taps, *outputs), with `fill` outside the input."""
-        room, inside = self._room(x.shape[2:], outputs)
-        padded = np.full((*x.shape[:2], *room), fill, x.dtype)
-        padded[inside] = x
-        taps = np.empty((*x.shape[:2], prod(self.kernel), *outputs), x.dtype)
-        for tap, where in enumerate(self._taps(outputs)):
-            taps[:, :, tap] = padded[where]
-        return taps
+        return self.taps(self.padded(x, outputs, fill), outputs).reshape(*x.shape[:2], prod(self.kernel), *outputs)
 
     def scatter(self, taps: Array, size: Shape) -> Array:
         """The transpose of `gather`: add each tap to the input that it read."""
-        room, inside = self._room(size, taps.shape[3:])
-        padded = np.zeros((*taps.shape[:2], *room), taps.dtype)
-        for tap, where in enumerate(self._taps(taps.shape[3:])):
-            padded[where] += taps[:, :, tap]
+        padded, inside = self.room((*taps.shape[:2], *size), taps.shape[3:], taps.dtype)
+        self.add(self.taps(padded, taps.shape[3:]), taps)
         return padded[inside]
 
-    def _room(self, size: Shape, outputs: Shape) -> tuple[Shape, tuple[EllipsisType | slice, ...]]:
-        """The extents that hold the input and every window, and where the input lies in them."""
-        inside = [slice(pad, pad + extent) for pad, extent in zip(self.pad, size, strict=True)]
-        axes = zip(inside, outputs, self.stride, self.reach, strict=True)
-        return tuple(max(part.stop, (count - 1) * stride + reach) for part, count, stride, reach in axes), (
-            ...,
-            *inside,
-        )
-
-    def _taps(self, outputs: Shape) -> Iterator[tuple[EllipsisType | slice, ...]]:
-        for taps in np.ndindex(self.kernel):
-            axes = zip(taps, self.dilation, self.stride, outputs, strict=True)
-            yield ..., *(slice(tap * gap, tap * gap + (count - 1) * step + 1, step) for tap, gap, step, count in axes)
+    def _padded_shape(self, shape: Shape, outputs: Shape) -> Shape:
+        axes = zip(shape[2:], self.pad, outputs, self.stride, self.reach, strict=True)
+        return *shape[:2], *(max(pad + size, (count - 1) * step + reach) for size, pad, count, step, reach in axes)
 
 
 def per_axis(node: Node, field: str, axes: int, default: int | None = None) -> Shape:
-    """A size for each spatial axis, from a field such as "pooling_param.pad" or from its `_h` and `_w` forms."""
+    """A size for each spatial axis, from a field such as "pooling_param.pad" or its `_h`, `_w` and `_shape` forms."""
     block, name = field.split(".")
     given = {each.name: value for each, value in getattr(node.spec, block).ListFields()}
-    pair = [name.removesuffix("_size") + suffix for suffix in ("_h", "_w")]
-    if present := [each for each in pair if each in given]:
-        where = f"{block}.{present[0]}"
-        if name in given:
-            raise node.error(f"{name} and {present[0]} are both given", where, fix="keep one of the two forms")
+    *pair, listed = (name.removesuffix("_size") + suffix for suffix in ("_h", "_w", "_shape"))
+    present = [each for each in (name, listed, *pair) if each in given]
+    form = present[0] if present else name
+    where = f"{block}.{form}"
+    if form in pair:
         if axes != 2:
-            raise node.error(f"{present[0]} is for 2 spatial axes, not {axes}", where, fix=f"use {name}")
+            raise node.error(f"{form} is for 2 spatial axes, not {axes}", where, fix=f"use {name}")
         if len(present) == 1 and default != 0:
             raise node.error(f"{pair[0]} and {pair[1]} must be given together", where)
         return tuple(given.get(each, 0) for each in pair)
-    values = given.get(name, default)
+    if present[1:]:
+        raise node.error(f"{form} and {present[1]} are both given", where, fix="keep one of the two forms")
+    values = given[form].dim if form == listed else given.get(form, default)
     if values is None:
         raise node.error(f"{field} is missing", field, fix=f"give {name}, or {pair[0]} and {pair[1]}")
-    sizes = (values,) if isinstance(values, int) else tuple(values)
+    sizes, least = (values,) if isinstance(values, int) else tuple(values), int(default != 0)
     if len(sizes) not in (1, axes):
         expected = f"1, or one for each of the {axes} spatial axes"
-        raise node.error(f"wrong number of values for {name}", field, found=f"{len(sizes)}", expected=expected)
+        raise node.error(f"wrong number of values for {form}", where, found=f"{len(sizes)}", expected=expected)
+    if min(sizes, default=least) < least:
+        raise node.error(f"{where} is out of range", where, found=f"{min(sizes)}", expected=f"at least {least}")
     return sizes * axes if len(sizes) == 1 else sizes

@@ -168,7 +168,7 @@ class Direct(Kernel):
         linear = all(axis.extent == axis.period == 1 for axis in g.window)
         streamed = self.weights.nbytes > k.target.l2 // 2 and not self.transposing
 
-        for (i, r), (j, s) in product(enumerate(down.phases), enumerate(across.phases)):
+        for i, r, j, s in g.window.each_phase(k):
             weights = filters.start + (r.first * across.kernel + s.first) * tap
             taps = [
                 Step(r.turns, r.advance * source.columns * source.pitch, r.step * across.kernel * tap),

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 
 from ..access import Task, Writer
 from ..bands import Band, Bands, Sheet, Span, streaming_bands
@@ -76,14 +75,14 @@ class Lanewise(Tiled):
                     next_results.step()
                     corner = staged + sheet.offset(image, row * down.pace, column * across.pace)
                     place = panel + results.offset(image, row * down.period, column * across.period)
-                    for (i, r), (j, s) in product(enumerate(down.phases), enumerate(across.phases)):
+                    for i, r, j, s in g.window.each_phase(k):
                         sums = [Variable(k.constant(0.0)) for _ in range(width)]
                         for u in k.range(r.turns):
                             for lane in k.range(g.inputs):
                                 x = corner + (sheet.offset(0, r.offset + u * r.advance, s.offset) + lane * BLOCK)
                                 tap = (r.first + u * r.step) * across.kernel + s.first
                                 filters = weights + (tap * g.inputs + lane) * BLOCK
-                                for v in range(s.turns):
+                                for v in range(s.turns) if isinstance(s.turns, int) else k.range(s.turns):
                                     weight = (filters + v * s.step * g.inputs * BLOCK).load()
                                     for p, total in enumerate(sums):
                                         value = (x + sheet.offset(0, 0, p * across.pace + v * s.advance)).load()

@@ -19,40 +19,44 @@ from ..registry import register
 class Dropout(Node):
     """Zero random elements in training; pass everything through in testing.
 
-    Survivors grow by 1 / (1 - dropout_ratio), which preserves the expected value.
+    Survivors grow by 1 / (1 - dropout_ratio), which preserves the expected value. With Faster R-CNN's
+    `scale_train: false` they stay as they are, and testing multiplies by 1 - dropout_ratio instead.
     """
 
     fusion = Fusion.ELEMENTWISE
     dropout_ratio = Attribute[float]("dropout_param.dropout_ratio", at_least=0, below=1)
+    scale_train = Attribute[bool]("dropout_param.scale_train")
     mask: Array = np.zeros((), bool)
     """The survivors of the last forward pass on NumPy. Kernels keep theirs as bytes in the arena."""
 
     def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
         self.threshold = self.dropout_ratio
         self.scale = 1 / (1 - self.threshold)
+        self.factor = (self.scale if self.training else 1) / (1 if self.scale_train else self.scale)
+        """What this phase multiplies by."""
         self.uint_threshold = int(self.threshold * 2**32)
         return []
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
         (x,) = inputs
         if not self.training:
-            return [x]
+            return [x * self.factor]
         # Draws are keyed by logical position, so layout, threads and ranks cannot change the mask.
         self.mask = draws(self.key(x.size), x.shape) >= self.uint_threshold
-        return [np.where(self.mask, x * self.scale, 0)]
+        return [np.where(self.mask, x * self.factor, 0)]
 
     def backward(
         self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
     ) -> list[Array | None]:
         (dy,) = top_diffs
-        return [np.where(self.mask, dy * self.scale, 0) if self.training else dy]
+        return [np.where(self.mask, dy * self.factor, 0) if self.training else dy * self.factor]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
         (x,) = inputs
         if not self.training:
-            return Lowered([x], list)
+            return Lowered([x * self.factor], lambda dys: [dys[0] * self.factor])
         words = np.zeros(3, WORD)
         p.add(HostCall("key", lambda: words.put(range(3), self.key(prod(x.dims))), reads=[]))
         drawn = survives(Tensor(Dims(), WORD, plain=True, memory=words), x.dims, self.uint_threshold)
         mask = load(p.store(where(drawn, 1, 0), BYTE)) > 0
-        return Lowered([where(mask, x * self.scale, 0)], lambda dys: [where(mask, dys[0] * self.scale, 0)])
+        return Lowered([where(mask, x * self.factor, 0)], lambda dys: [where(mask, dys[0] * self.factor, 0)])

@@ -1,6 +1,6 @@
-"""Convolution over any number of spatial axes."""
+"""Convolution and its transpose, over any number of spatial axes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from math import prod
 from operator import add
@@ -8,9 +8,9 @@ from operator import add
 import numpy as np
 
 from ...kernels.builder import Builder
-from ...kernels.convolution.geometry import Geometry, is_lanewise
+from ...kernels.convolution.geometry import is_lanewise
 from ...kernels.convolution.mosaic import Mosaic
-from ...kernels.convolution.passes import Algorithm, Passes
+from ...kernels.convolution.passes import Algorithm
 from ...kernels.expr import Expr
 from ...kernels.layout import Array, Dims, Filters, Layout, Shape
 from ...kernels.moves import reshape
@@ -19,23 +19,24 @@ from ..declarations import Attribute, Fusion, Port
 from ..node import Lowered, Node, Parameter
 from ..registry import register
 from ..window import Window, per_axis
-
-_SCRATCH = 1 << 22
-"""Values in the unrolled input of the images that NumPy takes at once: enough to hide the cost of its calls."""
+from .filtering import Filtering, KernelFiltering
 
 
+@register("NdConvolution")
 @register("Convolution")
 class Convolution(Node):
     """y[k, o] = b[k] + sum over c and t of W[k, c, t] * x[c, o * stride - pad + t * dilation].
 
     `axis` holds the channels; those before it are the batch, and those after it space. Channels fall into `group`
     independent groups, so W is (num_output, channels / group, *kernel). Several bottoms, of one shape, go through
-    the same filters to a top each.
+    the same filters to a top each. NdConvolution, with its `kernel_shape`, `stride_shape` and `pad_shape`, is
+    video-caffe's spelling.
     """
 
     bottoms = (Port("x", repeated=True),)
     tops = (Port("y", repeated=True),)
     fusion = Fusion.CONVOLUTION
+    transposed = False
     num_output = Attribute[int]("convolution_param.num_output", required=True, at_least=1)
     kernel_size = Attribute[Shape]("convolution_param.kernel_size", at_least=1)
     kernel_h = Attribute[int | None]("convolution_param.kernel_h", optional=True, at_least=1)
@@ -46,6 +47,9 @@ class Convolution(Node):
     pad = Attribute[Shape]("convolution_param.pad")
     pad_h = Attribute[int]("convolution_param.pad_h")
     pad_w = Attribute[int]("convolution_param.pad_w")
+    kernel_shape = Attribute[pb.BlobShape]("convolution_param.kernel_shape")
+    stride_shape = Attribute[pb.BlobShape]("convolution_param.stride_shape")
+    pad_shape = Attribute[pb.BlobShape]("convolution_param.pad_shape")
     dilation = Attribute[Shape]("convolution_param.dilation", at_least=1)
     group = Attribute[int]("convolution_param.group", at_least=1)
     axis = Attribute[int]("convolution_param.axis")
@@ -74,8 +78,9 @@ class Convolution(Node):
                 "convolution_param.group",
                 found=f"group {self.group}, {self.channels} channels, num_output {self.num_output}",
             )
-        shape = (self.num_output, self.channels // self.group, *self.window.kernel)
-        lanewise = is_lanewise(self.group, shape[1], self.num_output // self.group)
+        filters, planes = (self.channels, self.num_output) if self.transposed else (self.num_output, self.channels)
+        shape = (filters, planes // self.group, *self.window.kernel)
+        lanewise = is_lanewise(self.group, shape[1], filters // self.group)
         weights = Parameter("weights", Filters(shape, groups=1 if lanewise else self.group), self.weight_filler)
         return [weights] + [Parameter("bias", Layout((self.num_output,)), self.bias_filler)] * self.bias_term
 
@@ -88,7 +93,19 @@ class Convolution(Node):
         if len(x) != axes or x[axis] != self.channels:
             expected = f"{axes} axes, with {self.channels} channels on axis {axis}"
             raise self.shape_error("the bottom no longer fits the weights", 0, x, expected)
-        outputs = self.window.outputs(x[axis + 1 :])
+        top = (*x[:axis], self.num_output, *self.top_size(x))
+        if self.algotype == pb.ConvolutionParameter.WINOGRAD and not Mosaic.options(self._filtering(x).geometry):
+            raise self.error(
+                "Winograd's algorithm does not fit this convolution",
+                "convolution_param.algotype",
+                expected="a 3x3, 5x5 or 7x7 kernel, stride and dilation 1, and no groups of 1, 2, 4 or 8 channels",
+                fix="remove algotype",
+            )
+        return [top] * len(bottoms)
+
+    def top_size(self, x: Shape) -> Shape:
+        """The spatial extents of a top."""
+        outputs = self.window.outputs(x[self.channel_axis + 1 :])
         if min(outputs, default=1) < 1:
             raise self.shape_error(
                 "the kernel is larger than the padded input",
@@ -97,77 +114,96 @@ class Convolution(Node):
                 expected=f"room for {self.window.reach} after padding by {self.window.pad}",
                 fix="use a larger input, more pad or a smaller kernel",
             )
-        if self.algotype == pb.ConvolutionParameter.WINOGRAD and not ((g := self._geometry(x)) and Mosaic.options(g)):
-            raise self.error(
-                "Winograd's algorithm does not fit this convolution",
-                "convolution_param.algotype",
-                expected="a 3x3, 5x5 or 7x7 kernel, stride and dilation 1, and no groups of 1, 2, 4 or 8 channels",
-                fix="remove algotype",
-            )
-        return [(*x[:axis], self.num_output, *outputs)] * len(bottoms)
+        return outputs
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
         xs, (weights, *bias) = inputs[: len(self.spec.bottom)], inputs[len(self.spec.bottom) :]
-        filters = weights.reshape(self.group, self.num_output // self.group, -1)
-        tops = []
-        for x in xs:
-            y = np.concatenate([filters @ columns for _, columns in self._unrolled(x, weights)])
-            if bias:
-                y += bias[0].reshape(self.group, -1, 1)
-            tops.append(y.reshape(self.reshape([x.shape])[0]))
-        return tops
+        f, (bottom, _) = self._filtering(xs[0].shape), self._images(xs[0].shape)
+        ys = [(f.data_gradient if self.transposed else f.forward)(x.reshape(bottom), weights) for x in xs]
+        for y in ys * len(bias):
+            y += bias[0].reshape(-1, *[1] * (y.ndim - 2))
+        return [y.reshape(*xs[0].shape[: self.channel_axis], *y.shape[1:]) for y in ys]
 
     def backward(
         self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
     ) -> list[Array | None]:
-        xs, (weights, *bias) = inputs[: len(tops)], inputs[len(tops) :]
-        filters = weights.reshape(self.group, self.num_output // self.group, -1)
-        size = xs[0].shape[self.channel_axis + 1 :]
-        outputs = self.window.outputs(size)
-        dxs, dw, db = [], np.zeros_like(filters), np.zeros(self.num_output, weights.dtype)
-        for x, top_diff in zip(xs, top_diffs, strict=True):
-            dy, parts = top_diff.reshape(-1, *filters.shape[:2], prod(outputs)), []
-            for images, columns in self._unrolled(x, weights):
-                dw += (dy[images] @ columns.mT).sum(axis=0)
-                taps = (filters.mT @ dy[images]).reshape(len(columns), self.channels, -1, *outputs)
-                parts.append(self.window.scatter(taps, size))
-            dxs.append(np.concatenate(parts).reshape(x.shape))
-            db += dy.sum(axis=(0, 3)).ravel()
-        return [*dxs, dw.reshape(weights.shape), *[db] * len(bias)]
+        shape, (weights, *bias) = inputs[0].shape, inputs[len(tops) :]
+        f, (bottom, top) = self._filtering(shape), self._images(shape)
+        xs, dys = [x.reshape(bottom) for x in inputs[: len(tops)]], [dy.reshape(top) for dy in top_diffs]
+        dxs = [(f.forward if self.transposed else f.data_gradient)(dy, weights).reshape(shape) for dy in dys]
+        dw = reduce(np.add, map(f.weight_gradient, *((dys, xs) if self.transposed else (xs, dys))))
+        db = [reduce(np.add, (dy.reshape(*top[:2], -1).sum(axis=(0, 2)) for dy in dys)) for _ in bias]
+        return [*dxs, dw, *db]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
-        if (geometry := self._geometry(bottoms[0])) is None:
-            return None
-        weights, *bias = inputs[len(bottoms) :]
-        passes = Passes(p, geometry, p.store(weights), Algorithm[pb.ConvolutionParameter.AlgoType.Name(self.algotype)])
-        dims = Dims(geometry.n, self.channels, *(axis.inputs for axis in geometry.window))
-        xs = [reshape(p, x, dims) for x in inputs[: len(bottoms)]]
-        ys = [sum(bias, passes.forward(x)) for x in xs]
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        (weights, *bias), (bottom, top) = inputs[len(bottoms) :], map(Dims.of, self._images(bottoms[0]))
+        algorithm = Algorithm[pb.ConvolutionParameter.AlgoType.Name(self.algotype)]
+        f = KernelFiltering(p, self._filtering(bottoms[0]), weights, algorithm)
+        there, back = (f.data_gradient, f.forward) if self.transposed else (f.forward, f.data_gradient)
+        xs = [reshape(p, x, bottom) for x in inputs[: len(bottoms)]]
+        ys = [sum(bias, there(x)) for x in xs]
 
         def backward(top_diffs: Sequence[Expr]) -> list[Expr]:
-            dys = [p.settle(reshape(p, dy, ys[0].dims)) for dy in top_diffs]
+            dys = [p.settle(reshape(p, dy, top)) for dy in top_diffs]
             db = [reduce(add, map(p.sum, dys)) for _ in bias]
-            dw = reduce(add, map(passes.weight_gradient, xs, dys))
-            return [*(reshape(p, passes.data_gradient(dy), inputs[0].dims) for dy in dys), dw, *db]
+            dw = reduce(add, map(f.weight_gradient, *((dys, xs) if self.transposed else (xs, dys))))
+            return [*(reshape(p, back(dy), inputs[0].dims) for dy in dys), dw, *db]
 
         return Lowered([reshape(p, y, Dims.of(self.reshape(bottoms)[0])) for y in ys], backward)
 
     def operations(self, top: Shape) -> int:
         return 2 * prod(top) * prod(self.window.kernel) * self.channels // self.group
 
-    def _geometry(self, x: Shape) -> Geometry | None:
-        """Kernels take up to two spatial axes."""
-        batch, size = x[: self.channel_axis], x[self.channel_axis + 1 :]
-        if len(size) > 2:
-            return None
-        window = self.window.for_kernels(size, self.window.outputs(size))
-        return Geometry(prod(batch), self.group, self.channels // self.group, self.num_output // self.group, window)
+    def _images(self, x: Shape) -> tuple[Shape, Shape]:
+        """The shapes of a bottom and a top, with one axis for the batch."""
+        images = prod(x[: self.channel_axis])
+        return (images, *x[self.channel_axis :]), (images, self.num_output, *self.top_size(x))
 
-    def _unrolled(self, x: Array, weights: Array) -> Iterator[tuple[slice, Array]]:
-        """A few images at a time, as matrices (images, group, channels / group * taps, pixels)."""
-        x = x.reshape(-1, *x.shape[self.channel_axis :])
-        outputs = self.window.outputs(x.shape[2:])
-        step = max(1, _SCRATCH // max(weights.size, self.channels * prod(self.window.kernel) * prod(outputs)))
-        for first in range(0, len(x), step):
-            taps = self.window.gather(x[first : first + step], outputs)
-            yield slice(first, first + step), taps.reshape(len(taps), self.group, -1, prod(outputs))
+    def _filtering(self, x: Shape) -> Filtering:
+        bottom, top = self._images(x)
+        return Filtering(*((top, bottom) if self.transposed else (bottom, top)), self.group, self.window)
+
+
+@register("Deconvolution")
+class Deconvolution(Convolution):
+    """The transpose of Convolution, with its settings: x[c, i] adds W[c, k, t] * x[c, i] to the output of channel k
+    at i * stride - pad + t * dilation.
+
+    W is (channels, num_output / group, *kernel). An axis of size n gives (n - 1) * stride + (kernel - 1) * dilation
+    + 1 - 2 * pad.
+    """
+
+    fusion = Fusion.REDUCE  # a lane of these weights is a channel of the bottom, so no scale of the top folds into it
+    transposed = True
+
+    def top_size(self, x: Shape) -> Shape:
+        axes = zip(x[self.channel_axis + 1 :], self.window.stride, self.window.reach, self.window.pad, strict=True)
+        size = tuple((extent - 1) * stride + reach - 2 * pad for extent, stride, reach, pad in axes)
+        if min(size, default=1) < 1:
+            found = f"pad {self.window.pad} leaves {size}"
+            raise self.error("pad removes all of the top", "convolution_param.pad", found=found, fix="use less pad")
+        return size
+
+    def operations(self, top: Shape) -> int:
+        axes = top[: self.channel_axis + 1] + self.window.outputs(top[self.channel_axis + 1 :])
+        return super().operations(axes)
+
+
+@register("ConvolutionDepthwise")
+@register("DepthwiseConvolution")
+class Depthwise(Convolution):
+    """Convolution with one group for each channel, as forks of Caffe have it. `num_output` defaults to the channels."""
+
+    num_output = Attribute[int]("convolution_param.num_output", optional=True, at_least=1)
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        channels = bottoms[0][self.resolve_axis(self.axis, bottoms[0], "convolution_param.axis")]
+        if self.spec.convolution_param.HasField("group") and self.group != channels:
+            raise self.error(
+                "group must be the number of channels",
+                "convolution_param.group",
+                found=f"group {self.group}, {channels} channels",
+                fix='remove group, or use type "Convolution"',
+            )
+        self.group, self.num_output = channels, self.num_output or channels
+        return super().setup(bottoms)

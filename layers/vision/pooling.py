@@ -1,15 +1,19 @@
-"""Pooling over height and width."""
+"""Pooling over one, two or three spatial axes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from math import prod
 
 import numpy as np
 
+from ...kernels import window as sliding
 from ...kernels.builder import Builder
 from ...kernels.expr import Expr, broadcast, floor, where
-from ...kernels.layout import Array, Shape, ceil_div
+from ...kernels.layout import Array, Dims, Shape, ceil_div
+from ...kernels.moves import reshape
 from ...kernels.pooling import LOWEST, Pool, Unpool
 from ...kernels.random import draws
+from ...kernels.selection import Pick, select
 from ...kernels.tensor import BYTE, FLOAT
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
@@ -18,15 +22,24 @@ from ..registry import register
 from ..window import Window, per_axis
 
 MAX, AVE, STOCHASTIC = pb.PoolingParameter.MAX, pb.PoolingParameter.AVE, pb.PoolingParameter.STOCHASTIC
+CEIL, FLOOR, CEIL_UNPADDED = pb.PoolingParameter.CEIL, pb.PoolingParameter.FLOOR, pb.PoolingParameter.CEIL_UNPADDED
+
+_SCRATCH = 1 << 17
+"""Taps that NumPy takes at once, so that they stay in the cache."""
 
 
+@register("NdPooling")
 @register("Pooling")
 class Pooling(Node):
-    """One value for each window of an (N, C, H, W) blob. Sizes round up, so the last window may overhang.
+    """One value for each window of an (N, C, H, W) blob, or of one with one or three spatial axes.
 
-    MAX takes the first of equal values, and a second top receives its index, h * W + w. AVE counts padding as
-    zeros, but not the overhang. STOCHASTIC, for inputs of 0 or more, draws a value with odds in proportion to its
-    size in training, and gives the mean of that draw in testing; Caffe has it only on GPUs.
+    Sizes round up, so the last window may overhang; `round_mode: FLOOR` or `ceil_mode: false` rounds down, and GxM's
+    CEIL_UNPADDED does so along padded axes. `kernel_shape`, `stride_shape` and `pad_shape` give a size for each axis.
+
+    MAX takes the first of equal values, or the first NaN, and a second top receives its index, h * W + w. AVE counts
+    padding as zeros unless `avg_include_pad` is false, and never the overhang. STOCHASTIC, for inputs of 0 or more,
+    draws a value with odds in proportion to its size in training, and gives the mean of that draw in testing; Caffe
+    has it only on GPUs.
     """
 
     tops = (Port("y"), Port("mask", optional=True, differentiable=False))
@@ -41,23 +54,35 @@ class Pooling(Node):
     pad = Attribute[int]("pooling_param.pad")
     pad_h = Attribute[int]("pooling_param.pad_h")
     pad_w = Attribute[int]("pooling_param.pad_w")
+    kernel_shape = Attribute[pb.BlobShape]("pooling_param.kernel_shape")
+    stride_shape = Attribute[pb.BlobShape]("pooling_param.stride_shape")
+    pad_shape = Attribute[pb.BlobShape]("pooling_param.pad_shape")
     global_pooling = Attribute[bool]("pooling_param.global_pooling")
     round_mode = Attribute[int]("pooling_param.round_mode")
+    ceil_mode = Attribute[bool | None]("pooling_param.ceil_mode", optional=True)
+    avg_include_pad = Attribute[bool]("pooling_param.avg_include_pad")
 
     def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
-        stride = per_axis(self, "pooling_param.stride", 2, default=1)
-        pad = per_axis(self, "pooling_param.pad", 2, default=0)
+        if (axes := len(bottoms[0]) - 2) not in (1, 2, 3):
+            raise self.shape_error("pooling needs one to three spatial axes", 0, bottoms[0], "(N, C, H, W) or the like")
+        stride = per_axis(self, "pooling_param.stride", axes, default=1)
+        pad = per_axis(self, "pooling_param.pad", axes, default=0)
         if self.global_pooling and (self.kernel_size or self.kernel_h or self.kernel_w or any(pad) or max(stride) > 1):
             raise self.error("global pooling takes no kernel size, stride or pad", "pooling_param.global_pooling")
-        kernel = (1, 1) if self.global_pooling else per_axis(self, "pooling_param.kernel_size", 2)
-        if pad[0] >= kernel[0] or pad[1] >= kernel[1]:
+        if self.global_pooling and self.kernel_shape.dim:  # video-caffe demands one
+            self.warn("kernel_shape has no effect on global pooling", "pooling_param.kernel_shape")
+        kernel = (1,) * axes if self.global_pooling else per_axis(self, "pooling_param.kernel_size", axes)
+        if np.greater_equal(pad, kernel).any():
             found = f"pad {pad}, kernel {kernel}"
             raise self.error("pad must be smaller than the kernel", "pooling_param.pad", found=found)
         if any(pad) and self.pool == STOCHASTIC:
             raise self.error("stochastic pooling takes no pad", "pooling_param.pad")
         if len(self.spec.top) > 1 and self.pool != MAX:
             raise self.error("only MAX pooling has a mask to give as a second top", "top[1]")
-        self._window = Window(kernel, stride, pad, (1, 1))
+        self.rounding = self.round_mode if self.ceil_mode is None else CEIL if self.ceil_mode else FLOOR
+        if self.spec.pooling_param.HasField("round_mode") and self.rounding != self.round_mode:
+            raise self.error("ceil_mode and round_mode disagree", "pooling_param.ceil_mode", fix="keep only round_mode")
+        self._window = Window(kernel, stride, pad, (1,) * axes)
         return []
 
     def window(self, x: Shape) -> Window:
@@ -65,24 +90,29 @@ class Pooling(Node):
         return self._window._replace(kernel=x[2:]) if self.global_pooling else self._window
 
     def outputs(self, x: Shape) -> Shape:
-        """The height and width of the top."""
+        """The spatial extents of the top."""
         window, counts = self.window(x), []
+        # Caffe drops a last window that starts beyond the image only if some axis is padded.
+        drops = any(window.pad) or self.rounding == CEIL_UNPADDED
         for size, kernel, stride, pad in zip(x[2:], *window[:3], strict=True):
-            slack = size + 2 * pad - kernel
-            steps = slack // stride if self.round_mode == pb.PoolingParameter.FLOOR else ceil_div(slack, stride)
-            # Caffe drops a last window that starts beyond the image, but only if either axis is padded.
-            counts.append(steps if any(window.pad) and steps * stride >= size + pad else steps + 1)
+            slack, down = size + 2 * pad - kernel, self.rounding == FLOOR or (self.rounding == CEIL_UNPADDED and pad)
+            steps = slack // stride if down else ceil_div(slack, stride)
+            counts.append(steps if drops and steps * stride >= size + pad else steps + 1)
         return tuple(counts)
 
     def areas(self, x: Shape) -> Array:
         """What AVE divides each window's sum by."""
-        axes = zip(x[2:], self.outputs(x), *self.window(x)[:3], strict=True)
-        return np.outer(*(np.clip(size + 2 * pad - np.arange(n) * step, 1, k) for size, n, k, step, pad in axes))
+        lengths = []
+        for size, count, kernel, stride, pad in zip(x[2:], self.outputs(x), *self.window(x)[:3], strict=True):
+            starts, margin = np.arange(count) * stride - pad, pad * self.avg_include_pad
+            lengths.append((np.minimum(starts + kernel, size + margin) - np.maximum(starts, -margin)).clip(1))
+        areas: Array = reduce(np.multiply.outer, lengths)
+        return areas
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
-        (x,) = bottoms
-        if len(x) != 4:
-            raise self.shape_error("pooling needs four axes", 0, x, "(N, C, H, W)")
+        (x,), axes = bottoms, 2 + len(self._window.kernel)
+        if len(x) != axes:
+            raise self.shape_error("the number of axes has changed", 0, x, f"{axes} axes")
         if min(self.outputs(x)) < 1:
             raise self.shape_error(
                 "the kernel is larger than the padded input",
@@ -95,63 +125,110 @@ class Pooling(Node):
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
         (x,) = inputs
-        taps = self._taps(x)
+        y, *masks = tops = [np.empty(shape, x.dtype) for shape in self.reshape([x.shape])]
+        for part, taps, choice in self._pieces(x, choosing=bool(masks)):
+            if self.pool == STOCHASTIC:
+                _planes(y)[part] = (taps * (_shares(taps, taps) if choice is None else choice)).sum(axis=2)
+            else:
+                _planes(y)[part] = taps.max(axis=2) if self.pool == MAX else taps.sum(axis=2)
+            for mask in masks:
+                indices = np.arange(prod(x.shape[2:])).reshape(1, 1, *x.shape[2:])
+                chosen = (self.window(x.shape).gather(indices, y.shape[2:]) * choice).sum(axis=2)
+                _planes(mask)[part] = np.where(_planes(y)[part] <= LOWEST, -1, chosen)
         if self.pool == AVE:
-            return [taps.sum(axis=2) / self.areas(x.shape).astype(x.dtype)]
-        if self.pool == STOCHASTIC and not self.training:
-            return [(taps * _shares(taps, taps)).sum(axis=2)]
-        choice = self._choice(taps)
-        y = np.take_along_axis(taps, choice, axis=2)[:, :, 0]
-        if len(self.spec.top) == 1:
-            return [y]
-        indices = np.arange(prod(x.shape[2:]), dtype=x.dtype).reshape(1, 1, *x.shape[2:])
-        index_taps = self.window(x.shape).gather(indices, y.shape[2:], fill=-1)
-        return [y, np.take_along_axis(index_taps, choice, axis=2)[:, :, 0]]
+            y /= self.areas(x.shape).astype(x.dtype)
+        return tops
 
     def backward(
         self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
     ) -> list[Array | None]:
-        (x,), dy = inputs, top_diffs[0][:, :, None]
-        taps = self._taps(x)
-        if self.pool == AVE:
-            gradients = np.broadcast_to(dy / self.areas(x.shape).astype(x.dtype), taps.shape)
-        elif self.pool == STOCHASTIC and not self.training:
-            gradients = dy * _shares(2 * taps - tops[0][:, :, None], taps)
-        else:
-            gradients = np.zeros_like(taps)
-            np.put_along_axis(gradients, self._choice(taps), dy, axis=2)
-        return [self.window(x.shape).scatter(gradients, x.shape[2:])]
+        (x,), dx = inputs, np.empty(inputs[0].shape, inputs[0].dtype)
+        y, dy = (_planes(array)[:, :, None] for array in (tops[0], top_diffs[0]))
+        for part, taps, choice in self._pieces(x, choosing=True):
+            if self.pool == AVE:
+                gradients = np.broadcast_to(dy[part] / self.areas(x.shape).astype(x.dtype), taps.shape)
+            elif choice is None:
+                gradients = dy[part] * _shares(2 * taps - y[part], taps)
+            else:
+                gradients = np.where(choice, dy[part], 0)
+            _planes(dx)[part] = self.window(x.shape).scatter(gradients, x.shape[2:])
+        return [dx]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
-        if self.pool == STOCHASTIC:
-            return None
         (x,), (shape,) = inputs, bottoms
-        _, across = window = self.window(shape).for_kernels(shape[2:], self.outputs(shape))
-        y = p.run(Pool.over(p.finish(x), window, p.machine, maximum=self.pool == MAX))
+        window, top, volume = self.window(shape), self.reshape(bottoms)[0], shape[4:] and not self.global_pooling
+        if self.pool == STOCHASTIC or (volume and self.top_ports[1:]):
+            return None
+        if volume:
+            y, spread = self._on_frames(p, x, shape)
+        else:
+            whole = sliding.Window.whole(x.dims) if self.global_pooling else window.for_kernels(shape[2:], top[2:])
+            y, spread, choice = self._pooled(p, x, whole)
         if self.pool == AVE:
             share = p.constant(1 / self.areas(shape)[None, None])
-            if self.global_pooling:
-                return Lowered([y * share], lambda dys: [broadcast(dys[0] * share, x.dims)])
-            return Lowered([y * share], lambda dys: [p.run(Unpool.over(dys[0] * share, window, p.machine))])
-        tops, choice = [y], p.second_result(y, BYTE if window.taps <= 256 else FLOAT)
-        if self.top_ports[1:]:
-            rows, columns = (np.arange(axis.outputs) * axis.stride - axis.pad for axis in window)
-            corner = p.constant(np.add.outer(rows * across.inputs, columns)[None, None])
-            index = corner + choice + floor((choice + 0.5) / across.kernel) * (across.inputs - across.kernel)
-            tops.append(where(y > LOWEST, index, -1))
-        return Lowered(tops, lambda dys: [p.run(Unpool.over(dys[0], window, p.machine, choice))])
+            return Lowered([y * share], lambda dys: [spread(dys[0] * share)])
+        masks = [where(y <= LOWEST, -1, _index(p, choice, whole)) for _ in self.top_ports[1:] if choice is not None]
+        return Lowered([y, *masks], lambda dys: [spread(dys[0])])
 
-    def _taps(self, x: Array) -> Array:
-        return self.window(x.shape).gather(x, self.outputs(x.shape), fill=LOWEST if self.pool == MAX else 0)
+    def _pooled(self, p: Builder, x: Expr, window: sliding.Window) -> tuple[Expr, Callable[[Expr], Expr], Expr | None]:
+        """The sum or maximum of each window, how its gradient reaches x, and the tap of a maximum."""
+        y = p.run(Pool.over(p.finish(x), window, p.machine, maximum=self.pool == MAX))
+        if self.pool == AVE and self.global_pooling:
+            return y, lambda dy: broadcast(dy, x.dims), None
+        choice = p.second_result(y, BYTE if window.taps <= 256 else FLOAT) if self.pool == MAX else None
+        return y, lambda dy: p.run(Unpool.over(dy, window, p.machine, choice)), choice
 
-    def _choice(self, taps: Array) -> Array:
-        """The tap that each window passes on."""
-        if self.pool == STOCHASTIC:
-            running = taps.cumsum(axis=2)
-            total = running[:, :, -1:]
-            taps = running >= total * ((draws(self.key(total.size), total.shape) + 0.5) / 2**32)
-        choice: Array = taps.argmax(axis=2, keepdims=True)
-        return choice
+    def _on_frames(self, p: Builder, x: Expr, shape: Shape) -> tuple[Expr, Callable[[Expr], Expr]]:
+        """Pool each frame of a volume, and then along the depth, which keeps the first of equal values."""
+        (n, c, *size), outputs = shape, self.outputs(shape)
+        deep, down, across = map(sliding.Axis, size, outputs, *self._window)
+        before, after = ([*map(Pick.run, (n, size[0], *plane))] for plane in (size[1:], outputs[1:]))
+        frames = select(p, x, before, Dims(n * size[0], c, *size[1:]))
+        flat, within, _ = self._pooled(p, frames, sliding.Window(down, across))
+        area = flat.dims.pixels
+        stacked = select(p, flat, after, Dims(n, c, size[0], area))
+        y, along, _ = self._pooled(p, stacked, sliding.Window(deep, sliding.Axis(area, area)))
+
+        def spread(dy: Expr) -> Expr:
+            return select(p, within(select(p, along(reshape(p, dy, y.dims)), after, flat.dims)), before, x.dims)
+
+        return reshape(p, y, Dims.of((n, c, *outputs))), spread
+
+    def _pieces(self, x: Array, *, choosing: bool) -> Iterator[tuple[slice, Array, Array | None]]:
+        """A few planes at a time, their taps, and whether each tap is the one that its window passes on."""
+        planes, window, outputs = _planes(x), self.window(x.shape), self.outputs(x.shape)
+        step, drawing = max(1, _SCRATCH // prod(window.kernel + outputs)), self.pool == STOCHASTIC and self.training
+        if drawing:
+            odds = (draws(self.key(len(planes) * prod(outputs)), (len(planes), 1, 1, *outputs)) + 0.5) / 2**32
+        for part in (slice(first, first + step) for first in range(0, len(planes), step)):
+            taps, choice = window.gather(planes[part], outputs, fill=LOWEST if self.pool == MAX else 0), None
+            if drawing:
+                running = taps.cumsum(axis=2)
+                choice = _first(running >= running[:, :, -1:] * odds[part])
+            elif choosing and self.pool == MAX:
+                choice = _first((taps == taps.max(axis=2, keepdims=True)) | np.isnan(taps))
+            yield part, taps, choice
+
+
+def _planes(array: Array) -> Array:
+    """Each channel as an image of its own."""
+    return array.reshape(-1, 1, *array.shape[2:])
+
+
+def _first(candidates: Array) -> Array:
+    """True for only the first true tap of each window. NumPy's argmax is several times slower across an axis."""
+    taps = candidates.shape[2]
+    ranks = np.arange(taps, 0, -1, dtype=np.min_scalar_type(taps)).reshape(-1, *[1] * (candidates.ndim - 3))
+    first: Array = ranks == (candidates * ranks).max(axis=2, keepdims=True)
+    return first
+
+
+def _index(p: Builder, tap: Expr, window: sliding.Window) -> Expr:
+    """The place of each window's tap in the bottom's plane."""
+    rows, columns = (np.arange(axis.outputs) * axis.stride - axis.pad for axis in window)
+    width, kernel = window.across.inputs, window.across.kernel
+    corner = p.constant(np.add.outer(rows * width, columns)[None, None])
+    return corner + tap + floor((tap + 0.5) / kernel) * (width - kernel)
 
 
 def _shares(values: Array, taps: Array) -> Array:

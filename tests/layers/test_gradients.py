@@ -1,13 +1,16 @@
 """Every layer's backward pass is the derivative of its forward pass."""
 
+import numpy as np
 import pytest
-from layer_checks import check_gradients
+from layer_checks import check_gradients, make, run
 
 from demitasse import TEST
 from demitasse.layers.registry import layer_types
-from demitasse.layers.vision import convolution
+from demitasse.layers.vision import filtering, pooling
 
 IMAGE = (2, 4, 5, 7)
+VOLUME = (2, 2, 3, 4, 3)
+STATE, CONT = (1, 2, 3), [[0, 1], [1, 0.5], [1, 0]]
 LABELS = [[0, 2], [1, 1], [2, 0]]
 
 
@@ -47,6 +50,7 @@ CASES = [
     case("Axpy", bottoms=[(2, 4, 1, 1), IMAGE, IMAGE]),
     case("Dropout", "dropout", "dropout_ratio: 0.3"),
     case("Dropout", phase=TEST),
+    case("Dropout", "dropout", "scale_train: false", phase=TEST),
     case("Eltwise", "eltwise", "coeff: [1, -2, 0.5]", [IMAGE] * 3),
     case("Eltwise", "eltwise", "operation: PROD", [IMAGE] * 3),
     case("Eltwise", "eltwise", "operation: MAX", [IMAGE] * 3),
@@ -61,8 +65,16 @@ CASES = [
     conv("num_output: 4 kernel_size: 2 dilation: [2, 3] group: 4 bias_term: false"),
     conv("num_output: 3 kernel_size: 3 stride: 2", IMAGE, IMAGE),
     conv("num_output: 3 kernel_size: 2 axis: 2"),
-    conv("num_output: 3 kernel_size: 2 pad: [0, 1, 0]", (2, 2, 3, 4, 3)),
+    conv("num_output: 3 kernel_size: 2 pad: [0, 1, 0]", VOLUME),
     conv("num_output: 3 kernel_size: 1", (2, 5)),
+    case("Deconvolution", "convolution", "num_output: 6 kernel_size: 4 stride: 2 pad: 1 group: 2"),
+    case("Deconvolution", "convolution", "num_output: 2 kernel_size: 2 stride: 3 dilation: 2", [VOLUME] * 2, tops=2),
+    case("NdConvolution", "convolution", "num_output: 3 kernel_shape { dim: [2, 1, 3] }", [VOLUME]),
+    case("ConvolutionDepthwise", "convolution", "kernel_size: 3"),
+    case("DepthwiseConvolution", "convolution", "kernel_size: 3 group: 4 num_output: 8"),
+    case("ShuffleChannel", "shuffle_channel", "group: 2", [(2, 6, 2)]),
+    case("NdPooling", "pooling", "kernel_shape { dim: [1, 2, 2] } stride: 2", [VOLUME]),
+    case("Pooling", "pooling", "pool: AVE kernel_size: 3 pad: 1 avg_include_pad: false", [VOLUME]),
     case("Pooling", "pooling", "kernel_size: 3 stride: 2 pad: 1", tops=2),
     case("Pooling", "pooling", "kernel_size: 2 stride: 2 round_mode: FLOOR"),
     case("Pooling", "pooling", "pool: AVE kernel_size: 3 stride_h: 3 stride_w: 2 pad: 1"),
@@ -89,6 +101,11 @@ CASES = [
     case("Reshape", "reshape", "shape { dim: [0, -1, 2] }"),
     case("Parameter", "parameter", "shape { dim: [2, 3] }", []),
     case("Silence", tops=0),
+    case("LSTM", "recurrent", "num_output: 3", [(3, 2, 2, 2), CONT]),
+    case("LSTM", "recurrent", "num_output: 3 expose_hidden: true", [(3, 2, 4), CONT, (2, 5), STATE, STATE], tops=3),
+    case("RNN", "recurrent", "num_output: 3", [(3, 2, 4), CONT, (2, 5, 2)]),
+    case("RNN", "recurrent", "num_output: 3 expose_hidden: true", [(3, 2, 4), CONT, STATE], tops=2),
+    case("LSTMUnit", bottoms=[STATE, (1, 2, 12), [[0, 0.5]]], tops=2),
 ]
 
 
@@ -97,9 +114,22 @@ def test_gradients(kind, settings, bottoms, options):
     check_gradients(kind, settings, bottoms, **options)
 
 
-def test_convolution_in_several_pieces(monkeypatch):
-    monkeypatch.setattr(convolution, "_SCRATCH", 1)
-    check_gradients("Convolution", "convolution_param { num_output: 3 kernel_size: 3 }", [IMAGE])
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("Convolution", "convolution_param { num_output: 2 kernel_size: 3 pad: 1 group: 2 }"),
+        ("Deconvolution", "convolution_param { num_output: 2 kernel_size: 3 stride: 2 }"),
+        ("Pooling", "pooling_param { kernel_size: 2 pool: STOCHASTIC }"),
+    ],
+)
+def test_work_in_several_pieces(monkeypatch, kind, settings):
+    random = np.random.default_rng(0)
+    arrays = [random.random(IMAGE)], [random.random(each.shape) for each in make(kind, settings, [IMAGE])[1]]
+    whole = run(kind, settings, *arrays)
+    for module in (filtering, pooling):
+        monkeypatch.setattr(module, "_SCRATCH", 1)
+    np.testing.assert_allclose(run(kind, settings, *arrays), whole, rtol=1e-6)
+    check_gradients(kind, settings, [IMAGE], positive=True)
 
 
 @pytest.mark.parametrize("folder", ["activations", "arithmetic", "recurrent", "structure", "vision"])

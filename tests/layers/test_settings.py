@@ -41,7 +41,7 @@ def conv(settings):
         ("Pooling", "pooling_param { kernel_size: 7 }", [IMAGE], "larger than the padded input"),
         ("Pooling", "pooling_param { kernel_size: 2 global_pooling: true }", [IMAGE], "takes no kernel"),
         ("Pooling", "pooling_param { kernel_size: 2 pad: 1 pool: STOCHASTIC }", [IMAGE], "takes no pad"),
-        ("Pooling", "pooling_param { kernel_size: 2 }", [(2, 4)], "four axes"),
+        ("Pooling", "pooling_param { kernel_size: 2 }", [(2, 4)], "one to three spatial axes"),
         ("BatchNorm", "batch_norm_param { moving_average_fraction: 2 }", [IMAGE], "at most 1"),
         ("LRN", "lrn_param { local_size: 4 }", [IMAGE], "must be odd"),
         ("Softmax", "softmax_param { axis: 4 }", [IMAGE], "no axis 4"),

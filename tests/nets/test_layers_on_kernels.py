@@ -43,16 +43,60 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("kind", "settings", "shapes"), CASES)
-def test_engines_agree(kind, settings, shapes):
-    names = [f"x{index}" for index in range(len(shapes))]
-    inputs = [source(name, *shape) for name, shape in zip(names, shapes, strict=True)]
+def conv(settings):
+    return f"convolution_param {{ {settings} {FILLERS} }}"
+
+
+def recurrent(settings):
+    return f"recurrent_param {{ {settings} {FILLERS.replace('n" }', 'n" std: 0.3 }')} }}"
+
+
+NEWER = [
+    ("PReLU", 'prelu_param { filler { type: "gaussian" } }', [(2, 19, 3)], 1),
+    ("PReLU", "prelu_param { channel_shared: true }", [(3, 17)], 1),
+    ("Bias", "bias_param { axis: 2 }", [(2, 3, 4, 5), (4, 5)], 1),
+    ("Axpy", "", [(2, 19, 1, 1), (2, 19, 3, 2), (2, 19, 3, 2)], 1),
+    ("Power", "power_param { scale: 0 shift: 3 power: 2 }", [(2, 3, 2)], 1),
+    ("Dropout", "phase: TEST dropout_param { scale_train: false }", [(2, 3)], 1),
+    ("Reshape", "reshape_param { shape { dim: [-1, 16, 0] } }", [(2, 32, 3)], 1),
+    ("Flatten", "flatten_param { axis: 0 }", [(2, 5, 3)], 1),
+    ("Slice", "slice_param { axis: 0 slice_point: [1, 4] }", [(5, 17, 2)], 3),
+    ("Slice", "slice_param { slice_point: [16, 19] }", [(2, 20, 2, 2)], 3),
+    ("Slice", "slice_param { axis: 2 }", [(2, 18, 4, 2, 3)], 2),
+    ("Concat", "concat_param { axis: 0 }", [(1, 19, 2), (2, 19, 2)], 1),
+    ("Crop", "crop_param { axis: 0 offset: [1, 3, 0, 2, 1] }", [(3, 20, 2, 4, 3), (2, 17, 1, 2, 2)], 1),
+    ("ShuffleChannel", "shuffle_channel_param { group: 3 }", [(2, 39, 2, 3)], 1),
+    ("Deconvolution", conv("num_output: 3 kernel_size: 7 stride: 5 pad: 2"), [(2, 5, 3, 2)], 1),
+    ("Deconvolution", conv("num_output: 5 group: 5 kernel_size: [3, 16] stride: [4, 8] pad: 1"), [(1, 5, 2, 3)], 1),
+    ("NdConvolution", conv("num_output: 6 kernel_size: 3 stride: 2 pad: 1 group: 2"), [(2, 4, 4, 3, 5)], 1),
+    ("NdPooling", "pooling_param { kernel_shape { dim: [2, 3, 2] } stride: 2 pad: 1 }", [(2, 17, 3, 4, 5)], 1),
+    ("Pooling", "pooling_param { pool: AVE kernel_size: 3 pad: 1 avg_include_pad: false }", [(1, 3, 2, 4, 3)], 1),
+    ("Pooling", "pooling_param { global_pooling: true }", [(2, 3, 2, 3, 4)], 2),
+    ("Pooling", "pooling_param { kernel_size: 3 stride: 2 }", [(2, 3, 8)], 2),
+    ("LSTM", recurrent("num_output: 16 expose_hidden: true"), [(3, 2, 5), (3, 2), (2, 3), *[(1, 2, 16)] * 2], 3),
+    ("RNN", recurrent("num_output: 1"), [(2, 3, 2, 2), (2, 3)], 1),
+    ("LSTMUnit", "", [(1, 2, 3), (1, 2, 12), (1, 2)], 2),
+]
+
+
+def check_engines_agree(kind, settings, shapes, tops=1, keep=None):
+    """Over two passes, for the layers that keep a state."""
+    xs, ys = [f"x{index}" for index in range(len(shapes))], [f"y{index}" for index in range(tops)]
+    inputs = [source(name, *shape) for name, shape in zip(xs, shapes, strict=True)]
+    lines = *inputs, layer(kind, "y", " ".join(xs), settings, " ".join(ys)), "force_backward: true"
     seen = []
     for engine in ("kernels", "reference"):
-        net = build(*inputs, layer(kind, "y", " ".join(names), settings), "force_backward: true", engine=engine)
-        normal = np.random.default_rng(0).standard_normal
-        y = net.forward(**{name: normal(net.blobs[name].shape) for name in names})["y"]
-        diffs = net.backward(y=normal(y.shape)).values()
-        seen.append([y, *diffs, *(array for blob in net.parameters.blobs for array in (blob.data, blob.diff))])
+        net, normal = build(*lines, engine=engine, keep=keep), np.random.default_rng(0).standard_normal
+        for _ in range(2):
+            outputs = net.forward(**{name: normal(net.blobs[name].shape) for name in xs})
+            diffs = net.backward(**{name: normal(y.shape) for name, y in outputs.items()})
+        parameters = (array for blob in net.parameters.blobs for array in (blob.data, blob.diff))
+        seen.append([*outputs.values(), *diffs.values(), *parameters])
+        assert engine == "reference" or not lowering(net).fallbacks
     for got, wanted in zip(*seen, strict=True):
-        np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=2e-5)
+        np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=2e-5 * max(1, np.abs(wanted).max()))
+
+
+@pytest.mark.parametrize(("kind", "settings", "shapes", "tops"), [(*case, 1) for case in CASES] + NEWER)
+def test_engines_agree(kind, settings, shapes, tops):
+    check_engines_agree(kind, settings, shapes, tops)

@@ -1,0 +1,266 @@
+"""What LSTM and RNN share: their settings, and the walk through time in both directions."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ...kernels import moves
+from ...kernels.builder import Builder, HostCall
+from ...kernels.expr import Expr, as_expr, broadcast, equal, evaluate, given, load, tanh, where
+from ...kernels.layout import Array, Dims, Filters, Layout, Shape
+from ...kernels.tensor import Tensor
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute, Port
+from ..node import Clock, Lowered, Node, Parameter
+from .memory import Memory
+from .product import Product
+
+T = TypeVar("T")
+
+
+class _Inputs(NamedTuple, Generic[T]):
+    """A layer's bottoms and parameters, or their gradients. The lists are empty where it has no such thing."""
+
+    x: T
+    cont: T
+    static: Sequence[T]
+    initial: Sequence[T]
+    w_x: T
+    bias: T
+    w_static: Sequence[T]
+    w_h: T
+    head: Sequence[T]
+
+    def in_order(self) -> list[T]:
+        return [*self[:2], *self.static, *self.initial, self.w_x, self.bias, *self.w_static, self.w_h, *self.head]
+
+
+def continued(x: Expr, cont: Expr) -> Expr:
+    """x * cont, where a new sequence forgets even inf and NaN."""
+    return where(equal(cont, 0), 0, x * cont)
+
+
+class Recurrent(Node):
+    """Each step computes z = W_x x + bias + W_static static + W_h (cont * h), and from it the new states, h first."""
+
+    bottoms = (Port("x"), Port("cont", differentiable=False), Port("static or state", optional=True, repeated=True))
+    tops = (Port("y"), Port("state", optional=True, repeated=True))
+    num_output = Attribute[int]("recurrent_param.num_output", required=True, at_least=1)
+    weight_filler = Attribute[pb.FillerParameter]("recurrent_param.weight_filler")
+    bias_filler = Attribute[pb.FillerParameter]("recurrent_param.bias_filler")
+    expose_hidden = Attribute[bool]("recurrent_param.expose_hidden")
+
+    gates: ClassVar[int]
+    """Parts of z, each of `num_output` values."""
+    states: ClassVar[int]
+    has_head: ClassVar[bool] = False
+    """The top is tanh(W_o h + b_o), and not h itself."""
+
+    def __init__(self, spec: pb.NodeParameter, phase: int, clock: Clock) -> None:
+        super().__init__(spec, phase, clock)
+        self.memory, self.exposed = Memory(clock), self.states * self.expose_hidden
+        self.statics = len(spec.bottom) - 2 - self.exposed
+        fix = "give states as bottoms and tops if expose_hidden is true, and otherwise not"
+        if self.statics not in (0, 1):
+            expected = f"x, cont, perhaps a static input, and {self.exposed} states"
+            raise self.error(
+                "wrong number of bottoms", "bottom", found=f"{len(spec.bottom)}", expected=expected, fix=fix
+            )
+        if len(spec.top) != 1 + self.exposed:
+            expected = f"y and {self.exposed} states"
+            raise self.error("wrong number of tops", "top", found=f"{len(spec.top)}", expected=expected, fix=fix)
+
+    @staticmethod
+    def cell(z: Sequence[Expr], others: Sequence[Expr], cont: Expr) -> list[Expr]:
+        """The new states, from the gates and the old states other than h."""
+        raise NotImplementedError
+
+    @staticmethod
+    def cell_gradients(z: Sequence[Expr], others: Sequence[Expr], cont: Expr, dy: Sequence[Expr]) -> list[Expr]:
+        """Those of the gates and then of `others`, from those of the new states."""
+        raise NotImplementedError
+
+    @property
+    def carried(self) -> list[Array]:
+        return self.memory.get()
+
+    @carried.setter
+    def carried(self, states: list[Array]) -> None:
+        self.memory.set(states)
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        size, width = self.num_output, self.gates * self.num_output
+        self.widths = self._widths(bottoms)
+
+        def weights(name: str, *shape: int) -> Parameter:
+            return Parameter(name, Filters(shape), self.weight_filler)
+
+        head = [weights("output weights", size, size), Parameter("output bias", Layout((size,)), self.bias_filler)]
+        return [
+            weights("weights", width, self.widths[0]),
+            Parameter("bias", Layout((width,)), self.bias_filler),
+            *(weights("static weights", width, inputs) for inputs in self.widths[1:]),
+            weights("hidden weights", width, size),
+            *head * self.has_head,
+        ]
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        x, cont = bottoms[:2]
+        if len(x) < 3:
+            raise self.shape_error("too few axes", 0, x, "(steps, streams, ...)", "put a Reshape layer before this one")
+        if cont != x[:2]:
+            raise self.shape_error("cont does not fit x", 1, cont, f"{x[:2]}, a value for each step of each stream")
+        if self.statics and (len(bottoms[2]) < 2 or bottoms[2][0] != x[1]):
+            raise self.shape_error("the static input does not fit x", 2, bottoms[2], f"({x[1]}, ...), for the streams")
+        for index, width, declared in zip((0, 2), self._widths(bottoms), self.widths, strict=False):
+            if width != declared:
+                expected = f"{declared} values for each stream"
+                raise self.shape_error("the bottom no longer fits the weights", index, bottoms[index], expected)
+        state = (1, x[1], self.num_output)
+        for index in range(2 + self.statics, len(bottoms)):
+            if bottoms[index] != state:
+                raise self.shape_error("the state does not fit", index, bottoms[index], f"{state}")
+        return [(*x[:2], self.num_output), *[state] * self.exposed]
+
+    def operations(self, top: Shape) -> int:
+        return 2 * prod(top) * (self.gates * (self.widths[0] + self.num_output) + self.has_head * self.num_output)
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        a = self._named(inputs)
+        _, states = self._walk(a)
+        if not self.exposed:
+            self.memory.arrays(states[-1].shape)[1] = states[-1]
+        h = states[1:, 0]
+        return [np.tanh(h @ a.head[0].T + a.head[1]) if a.head else h, *states[-1, : self.exposed, None]]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        a, dh, dhead = self._named(inputs), top_diffs[0], []
+        z, states = self._walk(a)
+        if a.head:
+            do = dh * (1 - tops[0] ** 2)
+            dh, dhead = do @ a.head[0], [_outer(do, states[1:, 0]), do.sum(axis=(0, 1))]
+        later, dz = np.concatenate(top_diffs[1:]) if self.exposed else np.zeros_like(states[0]), np.empty_like(z)
+        for t in reversed(range(len(z))):
+            later[0] += dh[t]
+            step = self._given(z[t], states[t], a.cont[t])
+            gradients = [*map(evaluate, self.cell_gradients(*step, [*map(given, later)]))]
+            dz[t] = np.hstack(gradients[: self.gates])
+            later = np.array([evaluate(continued(given(dz[t] @ a.w_h), step[2])), *gradients[self.gates :]])
+        before, over_time = evaluate(continued(given(states[:-1, 0]), given(a.cont[..., None]))), dz.sum(axis=0)
+        return _Inputs[Array | None](
+            x=(dz @ a.w_x).reshape(a.x.shape),
+            cont=None,
+            static=[(over_time @ w).reshape(a.static[0].shape) for w in a.w_static],
+            initial=[*later[: self.exposed, None]],
+            w_x=_outer(dz, a.x),
+            bias=over_time.sum(axis=0),
+            w_static=[_outer(over_time, static) for static in a.static],
+            w_h=_outer(dz, before),
+            head=dhead,
+        ).in_order()
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        """Time is unrolled, and its steps share their code. Every product but W_h h takes all the steps at once."""
+        a, (steps, streams), size = self._named(inputs), bottoms[1], self.num_output
+        rows, state, width = steps * streams, Dims(streams, size), self.gates * size
+
+        def by_step(x: Expr) -> list[Expr]:
+            return [moves.images_of(p, x, t * streams, streams) for t in range(steps)]
+
+        def stored(xs: Sequence[Expr]) -> list[Expr]:
+            return [load(p.store(x)) for x in xs]
+
+        x, cont = moves.reshape(p, a.x, Dims(rows, self.widths[0])), moves.reshape(p, a.cont, Dims(rows))
+        static = [moves.reshape(p, each, Dims(streams, self.widths[1])) for each in a.static]
+        of_x, of_h, *of_static = (Product(p, weights, width) for weights in (a.w_x, a.w_h, *a.w_static))
+        fixed = stored([of_static[0].forward(each) for each in static])
+        if self.exposed:
+            states, ends = [moves.reshape(p, each, state) for each in a.initial], []
+        else:
+            shape = (self.states, streams, size)
+            p.add(HostCall("state", partial(self.memory.begin, shape), reads=[]))
+            starts, ends = ([Tensor(state, plain=True, memory=m) for m in side] for side in self.memory.arrays(shape))
+            states = [*map(load, starts)]
+        history, befores, hs = [], [], []
+        for from_x, go in zip(by_step(of_x.forward(x) + a.bias), by_step(cont), strict=True):
+            befores += stored([continued(states[0], go)])
+            z = moves.cut(p, sum(fixed, of_h.forward(befores[-1]) + from_x), [state] * self.gates, 1)
+            history.append((stored(z), states[1:], go))
+            states = stored(self.cell(*history[-1]))
+            hs.append(states[0])
+        if ends:
+            p.write(dict(zip(ends, states, strict=True)))
+        y = h = moves.stack(p, hs)
+        if a.head:
+            of_head = Product(p, a.head[0], size)
+            y = p.settle(tanh(of_head.forward(h) + a.head[1]))
+
+        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+            dh, dhead, dzs = moves.reshape(p, dys[0], y.dims), [], []
+            if a.head:
+                do = p.settle(dh * (1 - y * y))
+                dh, dhead = of_head.data_gradient(do), [of_head.weight_gradient(h, do), p.sum(do)]
+            later = [moves.reshape(p, dy, state) for dy in dys[1:]] or [broadcast(as_expr(0), state)] * self.states
+            for step, from_top in zip(history[::-1], by_step(dh)[::-1], strict=True):
+                gradients = stored(self.cell_gradients(*step, [later[0] + from_top, *later[1:]]))
+                dzs.append(moves.concatenate(p, gradients[: self.gates]))
+                later = [continued(of_h.data_gradient(dzs[-1]), step[2]), *gradients[self.gates :]]
+            dz = moves.stack(p, dzs[::-1])
+            over_time = [
+                moves.reshape(p, p.sum(moves.reshape(p, dz, Dims(steps, streams * width))), Dims(streams, width))
+                for _ in static
+            ]
+            return _Inputs[Expr | None](
+                x=moves.reshape(p, of_x.data_gradient(dz), a.x.dims),
+                cont=None,
+                static=[moves.reshape(p, of_static[0].data_gradient(each), a.static[0].dims) for each in over_time],
+                initial=[moves.reshape(p, dx, each.dims) for dx, each in zip(later, a.initial, strict=False)],
+                w_x=of_x.weight_gradient(x, dz),
+                bias=p.sum(dz),
+                w_static=[of_static[0].weight_gradient(static[0], each) for each in over_time],
+                w_h=of_h.weight_gradient(moves.stack(p, befores), dz),
+                head=dhead,
+            ).in_order()
+
+        tops = zip([y, *states], self.reshape(bottoms), strict=False)
+        return Lowered([moves.reshape(p, top, Dims.of(shape)) for top, shape in tops], backward)
+
+    def _widths(self, bottoms: Sequence[Shape]) -> list[int]:
+        """How many values a stream has in a step of x, and in the static input."""
+        return [prod(bottoms[0][2:]), *(prod(shape[1:]) for shape in bottoms[2 : 2 + self.statics])]
+
+    def _named(self, inputs: Sequence[T]) -> _Inputs[T]:
+        (x, cont, *more), (w_x, bias, *weights) = inputs[: len(self.spec.bottom)], inputs[len(self.spec.bottom) :]
+        n = self.statics
+        return _Inputs(x, cont, more[:n], more[n:], w_x, bias, weights[:n], weights[n], weights[n + 1 :])
+
+    def _given(self, z: Array, states: Array, cont: Array) -> tuple[list[Expr], list[Expr], Expr]:
+        """One step's arguments of `cell`."""
+        return [*map(given, np.hsplit(z, self.gates))], [*map(given, states[1:])], given(cont[:, None])
+
+    def _walk(self, a: _Inputs[Array]) -> tuple[Array, Array]:
+        """The gates at each step, and the states before each step and after the last."""
+        steps, streams = a.cont.shape
+        z = (a.x.reshape(steps * streams, -1) @ a.w_x.T + a.bias).reshape(steps, streams, -1)
+        for static, weights in zip(a.static, a.w_static, strict=True):
+            z += static.reshape(streams, -1) @ weights.T
+        states = np.empty((steps + 1, self.states, streams, self.num_output), z.dtype)
+        if not self.exposed:
+            self.memory.begin(states.shape[1:])
+        states[0] = np.concatenate(a.initial) if self.exposed else self.memory.arrays(states.shape[1:])[0]
+        for t in range(steps):
+            z[t] += evaluate(continued(given(states[t, 0]), given(a.cont[t, :, None]))) @ a.w_h.T
+            states[t + 1] = [*map(evaluate, self.cell(*self._given(z[t], states[t], a.cont[t])))]
+        return z, states
+
+
+def _outer(dy: Array, x: Array) -> Array:
+    """The gradient of the weights of a product over the last axis of dy."""
+    rows = dy.reshape(-1, dy.shape[-1])
+    dw: Array = rows.T @ x.reshape(len(rows), -1)
+    return dw

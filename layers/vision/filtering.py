@@ -1,0 +1,129 @@
+"""The three passes of a convolution over any number of axes, in NumPy and on kernels."""
+
+from collections.abc import Iterator
+from functools import cache, reduce
+from math import prod
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kernels.builder import Builder
+from ...kernels.convolution.geometry import Geometry
+from ...kernels.convolution.passes import Algorithm, Passes
+from ...kernels.expr import Expr
+from ...kernels.layout import Array, Dims, Shape
+from ...kernels.selection import Pick, select
+from ..window import Part, Window
+
+_SCRATCH = 1 << 20
+"""Values of the unrolled input that NumPy takes at once, unless the weights are more."""
+
+
+class Filtering(NamedTuple):
+    """From x, which is (N, C, *size), to y, which is (N, K, *outputs). Its methods are the definition."""
+
+    x: Shape
+    y: Shape
+    groups: int
+    window: Window
+
+    @property
+    def geometry(self) -> Geometry:
+        """Kernels take the last two axes. Each position of y on those before them is one more image."""
+        window = Window(*(sizes[-2:] for sizes in self.window)).for_kernels(self.x[2:][-2:], self.y[2:][-2:])
+        images = self.y[0] * prod(self.y[2:-2])
+        return Geometry(images, self.groups, self.x[1] // self.groups, self.y[1] // self.groups, window)
+
+    def forward(self, x: Array, weights: Array) -> Array:
+        y = np.empty(self.y, x.dtype)
+        for images, bands in self._pieces():
+            taps = self.window.taps(self.window.padded(x[images], self.y[2:]), self.y[2:])
+            for band in bands:
+                columns = self._grouped(taps[band], y[images][band])
+                np.matmul(self._filters(weights), columns, out=self._grouped(y[images][band]))
+        return y
+
+    def data_gradient(self, dy: Array, weights: Array) -> Array:
+        dx = np.empty(self.x, dy.dtype)
+        for images, bands in self._pieces():
+            padded, inside = self.window.room(dx[images].shape, self.y[2:], dy.dtype)
+            for band in bands:
+                columns = self._filters(weights).mT @ self._grouped(dy[images][band])
+                self.window.add(self.window.taps(padded, self.y[2:])[band], columns)
+            dx[images] = padded[inside]
+        return dx
+
+    def weight_gradient(self, x: Array, dy: Array) -> Array:
+        shape = (self.y[1], self.x[1] // self.groups, *self.window.kernel)
+        dw = self._filters(np.zeros(shape, x.dtype))
+        for images, bands in self._pieces():
+            taps = self.window.taps(self.window.padded(x[images], self.y[2:]), self.y[2:])
+            for band in bands:
+                products = self._grouped(dy[images][band]) @ self._grouped(taps[band], dy[images][band]).mT
+                dw += products.sum(axis=0) if len(products) > 1 else products[0]
+        return dw.reshape(shape)
+
+    def _filters(self, weights: Array) -> Array:
+        return weights.reshape(self.groups, self.y[1] // self.groups, -1)
+
+    def _grouped(self, array: Array, y: Array | None = None) -> Array:
+        """A matrix for each image and group, with a column for each pixel of a piece of y."""
+        return array.reshape(len(array), self.groups, -1, prod((array if y is None else y).shape[2:]))
+
+    def _pieces(self) -> Iterator[tuple[slice, list[Part]]]:
+        """A few images at a time, or bands along the first spatial axis of one."""
+        depth, (height, *inner) = self.x[1] * prod(self.window.kernel), self.y[2:] or (1,)
+        weights = depth * self.y[1] // self.groups
+        rows = max(1, max(_SCRATCH, weights) // (depth * prod(inner)))
+        bands: list[Part] = [
+            (..., slice(row, row + rows), *[slice(None)] * len(inner)) for row in range(0, height, rows)
+        ]
+        step = max(1, min(rows // height, _SCRATCH // weights))
+        for first in range(0, self.y[0], step):
+            yield slice(first, first + step), bands if bands[1:] else [(...,)]
+
+
+class KernelFiltering:
+    """The same passes on kernels. A volume is a stack of frames: each tap along its depth is a plane convolution."""
+
+    def __init__(self, p: Builder, filtering: Filtering, weights: Expr, algorithm: Algorithm) -> None:
+        self.p, self.x, self.y, self.weight_dims = p, Dims.of(filtering.x), Dims.of(filtering.y), weights.dims
+        g, window, (images, _, *size) = filtering.geometry, filtering.window, filtering.x
+        self.x_frames = Dims(g.n, self.x.c, *(axis.inputs for axis in g.window))
+        self.y_frames = Dims(g.n, self.y.c, *(axis.outputs for axis in g.window))
+        self.y_picks = [Pick.run(extent) for extent in (images, *filtering.y[2:])]
+        self.taps: list[tuple[Passes, list[Pick], list[Pick]]] = []
+        """The passes of each, and what it picks of x and of the weights."""
+        rows = g.weight_dims.h
+        for number, tap in enumerate(np.ndindex(window.kernel[:-2])):
+            axes = zip(tap, size, filtering.y[2:], *window[1:], strict=False)
+            depths = [Pick.run(extent, t * gap - pad, count, step) for t, extent, count, step, pad, gap in axes]
+            own = [Pick.run(weights.dims.h, number * rows, rows)]
+            passes = Passes(p, g, p.store(select(p, weights, own, weights.dims._replace(h=rows))), algorithm)
+            self.taps.append((passes, [Pick.run(images), *depths, *map(Pick.run, size[-2:])], own))
+        self._x_frames, self._y_frames = cache(self._frames_of_x), cache(self._frames_of_y)  # two passes read each
+
+    def forward(self, x: Expr) -> Expr:
+        ys = (passes.forward(frames) for (passes, _, _), frames in zip(self.taps, self._x_frames(x), strict=True))
+        return select(self.p, reduce(add, ys), self.y_picks, self.y)
+
+    def data_gradient(self, dy: Expr) -> Expr:
+        frames = self._y_frames(dy)
+        return reduce(add, (self._back(passes.data_gradient(frames), picks, self.x) for passes, picks, _ in self.taps))
+
+    def weight_gradient(self, x: Expr, dy: Expr) -> Expr:
+        parts = (
+            self._back(passes.weight_gradient(frames, self._y_frames(dy)), own, self.weight_dims)
+            for (passes, _, own), frames in zip(self.taps, self._x_frames(x), strict=True)
+        )
+        return reduce(add, parts)
+
+    def _frames_of_x(self, x: Expr) -> list[Expr]:
+        return [select(self.p, self.p.settle(x), picks, self.x_frames) for _, picks, _ in self.taps]
+
+    def _frames_of_y(self, y: Expr) -> Expr:
+        return select(self.p, y, self.y_picks, self.y_frames)
+
+    def _back(self, part: Expr, picks: list[Pick], dims: Dims) -> Expr:
+        return select(self.p, part, [pick.reversed() for pick in picks], dims)

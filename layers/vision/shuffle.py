@@ -1,0 +1,46 @@
+"""Mixing groups of channels (Zhang et al., 2018)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...kernels.builder import Builder
+from ...kernels.channels import ChannelOrder
+from ...kernels.expr import Expr
+from ...kernels.layout import Array, Shape
+from ..declarations import Attribute
+from ..node import Lowered, Node
+from ..registry import register
+
+
+@register("ShuffleChannel")
+class ShuffleChannel(Node):
+    """Cuts the channels into `group` runs and interleaves them: with 2 groups, 0 1 2 3 4 5 becomes 0 3 1 4 2 5."""
+
+    pure = True
+    group = Attribute[int]("shuffle_channel_param.group", at_least=1)
+
+    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+        (x,) = bottoms
+        if len(x) < 2 or x[1] % self.group:
+            raise self.shape_error("group must divide the channels", 0, x, f"a multiple of {self.group} on axis 1")
+        return [x]
+
+    def order(self, channels: int) -> Array:
+        """The channel of the bottom that each of the top comes from."""
+        return np.arange(channels).reshape(self.group, -1).T.ravel()
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        (x,) = inputs
+        return [x[:, self.order(x.shape[1])]]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        (dy,) = top_diffs
+        return [dy[:, self.order(dy.shape[1]).argsort()]]
+
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+        order = self.order(bottoms[0][1])
+        y = p.run(ChannelOrder.over(p.finish(inputs[0]), order, p.machine))
+        return Lowered([y], lambda dys: [p.run(ChannelOrder.over(p.finish(dys[0]), order.argsort(), p.machine))])
