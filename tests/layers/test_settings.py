@@ -42,6 +42,36 @@ def conv(settings):
         ("Pooling", "pooling_param { kernel_size: 2 global_pooling: true }", [IMAGE], "takes no kernel"),
         ("Pooling", "pooling_param { kernel_size: 2 pad: 1 pool: STOCHASTIC }", [IMAGE], "takes no pad"),
         ("Pooling", "pooling_param { kernel_size: 2 }", [(2, 4)], "one to three spatial axes"),
+        ("Pooling", "pooling_param { kernel_size: 2 ceil_mode: true round_mode: FLOOR }", [IMAGE], "disagree"),
+        ("NdPooling", "pooling_param { kernel_shape { dim: [2, 0] } }", [IMAGE], "kernel_shape is out of range"),
+        ("NdConvolution", conv("kernel_size: 1 pad_shape { dim: -1 }"), [IMAGE], "at least 0"),
+        ("NdConvolution", conv("kernel_size: 1 kernel_shape { dim: 1 }"), [IMAGE], "both given"),
+        ("Deconvolution", conv("kernel_size: 2 pad: 3"), [IMAGE], "pad removes all"),
+        ("ConvolutionDepthwise", conv("kernel_size: 1 group: 2"), [IMAGE], "must be the number of channels"),
+        ("ShuffleChannel", "shuffle_channel_param { group: 3 }", [IMAGE], "must divide the channels"),
+        ("Clip", "clip_param { min: 2 max: 1 }", [IMAGE], "min is above max"),
+        ("Clip", "", [IMAGE], "clip_param.min is missing"),
+        ("Exp", "exp_param { base: 0 }", [IMAGE], "more than 0, or -1"),
+        ("Log", "log_param { base: 1 }", [IMAGE], "no logarithm to base 1"),
+        ("PReLU", "", [(3,)], "no channels"),
+        ("Bias", "", [IMAGE, (5,)], "the bias does not fit"),
+        ("Axpy", "", [(2, 4, 5, 1), IMAGE, IMAGE], "the scale does not fit"),
+        ("Axpy", "", [(2, 4), IMAGE, (2, 4)], "shapes differ"),
+        ("Flatten", "flatten_param { axis: 2 end_axis: 1 }", [IMAGE], "comes before axis"),
+        ("Reshape", "reshape_param { shape { dim: [-1, -1] } }", [IMAGE], "at most one -1"),
+        ("Reshape", "reshape_param { shape { dim: [3, -1] } }", [IMAGE], "200 values in all"),
+        ("Reshape", "reshape_param { shape { dim: [0, 0] } axis: 3 }", [IMAGE], "no axis to copy"),
+        ("Reshape", "reshape_param { axis: 3 num_axes: 2 }", [IMAGE], "not all there"),
+        ("Slice", "slice_param { slice_point: 1 }", [IMAGE], "wrong number of slice points"),
+        ("Crop", "crop_param { offset: 1 }", [IMAGE, IMAGE], "reaches past the bottom"),
+        ("Crop", "crop_param { offset: [0, 0, 0] }", [IMAGE, IMAGE], "wrong number of offsets"),
+        ("Crop", "", [IMAGE, (2, 4)], "too few axes"),
+        ("Parameter", "parameter_param { shape { dim: 0 } }", [], "the shape is empty"),
+        ("LSTM", "", [IMAGE, (2, 4)], "num_output is missing"),
+        ("LSTM", "recurrent_param { num_output: 1 }", [IMAGE, (2, 4, 1)], "cont does not fit"),
+        ("LSTM", "recurrent_param { num_output: 1 }", [IMAGE, (2, 4), (2, 3)], "static input does not fit"),
+        ("LSTM", "recurrent_param { num_output: 1 expose_hidden: true }", [IMAGE, (2, 4)], "and 2 states"),
+        ("RNN", "recurrent_param { num_output: 1 expose_hidden: true }", [IMAGE, (2, 4), (1, 4, 1)], "number of tops"),
         ("BatchNorm", "batch_norm_param { moving_average_fraction: 2 }", [IMAGE], "at most 1"),
         ("LRN", "lrn_param { local_size: 4 }", [IMAGE], "must be odd"),
         ("Softmax", "softmax_param { axis: 4 }", [IMAGE], "no axis 4"),
@@ -57,6 +87,15 @@ def test_refusals(kind, settings, shapes, message):
     with pytest.raises(DemitasseError, match=re.escape(message)) as caught:
         make(kind, settings, shapes)
     assert f'layer "it" ({kind})' in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [("", "no equal parts"), ("slice_point: [2, 2]", "empty"), ("slice_point: [1, 4]", "empty")],
+)
+def test_bad_slices_are_refused(settings, message):
+    with pytest.raises(DemitasseError, match=message):
+        make("Slice", f"slice_param {{ {settings} }}", [IMAGE], tops=3)
 
 
 @pytest.mark.parametrize("kind", ["SoftmaxWithLoss", "Accuracy"])

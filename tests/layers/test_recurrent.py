@@ -1,0 +1,70 @@
+"""Known values of the recurrent layers, and the state that they keep between passes."""
+
+import math
+
+import numpy as np
+import pytest
+from layer_checks import make, run
+from net_texts import ENGINES, build, layer, source
+
+from demitasse import TEST, DemitasseError
+
+X = np.random.default_rng(0).normal(size=(4, 2, 3))
+
+
+def lstm(steps, engine="reference", **options):
+    settings = 'recurrent_param { num_output: 5 weight_filler { type: "gaussian" } }'
+    lines = source("x", steps, 2, 3), source("cont", steps, 2), layer("LSTM", "h", "x cont", settings)
+    return build(*lines, "force_backward: true", engine=engine, **options)
+
+
+def step(net, x, cont=1):
+    return net.forward(x=x, cont=np.full(x.shape[:2], cont))["h"].copy()
+
+
+def test_a_unit_orders_its_gates_as_caffe_does():
+    gates = np.log([1, 3, 1 / 3, 2])  # i = 1/2, f = 3/4, o = 1/4, g = 3/5
+    c, h = run("LSTMUnit", "", [[[[2], [math.nan]]], [[gates, gates]], [[1, 0]]], tops=2)
+    np.testing.assert_allclose([c.ravel(), h.ravel()], [[1.8, 0.3], np.tanh([1.8, 0.3]) / 4], rtol=1e-6)
+
+
+def test_rnn_values():
+    parameters = [[[2]], [0.5], [[-1]], [[3]], [1]]
+    (y,) = run("RNN", "recurrent_param { num_output: 1 }", [[[[1]], [[0]], [[0]]], [[0], [1], [0]]], parameters)
+    h = np.tanh([2.5, 0.5 - math.tanh(2.5), 0.5])
+    np.testing.assert_allclose(y.ravel(), np.tanh(3 * h + 1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_sequence_may_span_passes_with_backward_ones_between(engine):
+    whole, net = step(lstm(4), X), lstm(2, engine, keep=[])
+    first = step(net, X[:2])
+    gradients = [net.backward(h=np.ones_like(first))["x"].copy() for _ in range(2)]  # the second repeats the forward
+    np.testing.assert_array_equal(*gradients)
+    np.testing.assert_allclose([*first, *step(net, X[2:])], whole, atol=1e-6)
+    np.testing.assert_allclose(step(net, X[:2], cont=[[0], [1]]), first, atol=1e-6)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_state_can_be_saved_and_put_back(engine):
+    net, other = lstm(2, engine, keep=[]), lstm(2, engine, keep=[])
+    node, twin = (each.graph.steps[-1].node for each in (net, other))
+    assert node.carried == []
+    first, saved, second = step(net, X[:2]), node.carried, step(net, X[2:])
+    twin.carried, node.carried = saved, []
+    np.testing.assert_array_equal(step(other, X[2:]), second)
+    np.testing.assert_array_equal(step(net, X[:2]), first)
+
+
+def test_the_state_outlasts_a_new_length_but_not_a_new_number_of_streams():
+    whole, net = step(lstm(4), X), lstm(1, phase=TEST)
+    step(net, X[:1])
+    for x, expected in ((X[1:], whole[1:]), (X[:, :1], whole[:, :1])):
+        net.blobs["x"].reshape(*x.shape)
+        net.blobs["cont"].reshape(*x.shape[:2])
+        np.testing.assert_allclose(step(net, x), expected, atol=1e-6)
+
+
+def test_a_unit_needs_four_gates():
+    with pytest.raises(DemitasseError, match=r"expected: \(1, 2, 12\)"):
+        make("LSTMUnit", "", [(1, 2, 3), (1, 2, 3), (1, 2)], tops=2)
