@@ -35,14 +35,14 @@ class PycaffeNet:
 
         The last batch is padded with zeros. A blob without a batch axis, such as a loss, gets one entry for each batch.
         """
-        batches, blobs = _Batches(self._net, inputs), _as_list(blobs)
+        batches, blobs = _Batches(self._net, inputs), as_list(blobs)
         return batches.join([_copied(self._net.forward(blobs, **batch)) for batch in batches])
 
     def forward_backward_all(
         self, blobs: Iterable[str] | None = None, diffs: Iterable[str] | None = None, **arrays: ArrayLike
     ) -> tuple[dict[str, Array], dict[str, Array]]:
         """As `forward_all`, with a backward pass for each batch. `arrays` are inputs, and the diffs of outputs."""
-        net, blobs, diffs = self._net, _as_list(blobs), _as_list(diffs)
+        net, blobs, diffs = self._net, as_list(blobs), as_list(diffs)
         batches, data, gradients = _Batches(net, arrays), [], []
         for batch in batches:
             inputs: dict[str, Any] = {name: batch.pop(name) for name in net.inputs if name in batch}
@@ -73,7 +73,7 @@ class PycaffeNet:
         for blob, lender in pairs:
             if blob is not lender:
                 # Both nets treat it as an array that the user holds, and convert it to their layouts at each pass.
-                self._shared[blob] = cast(Array, lender.data.base)
+                self._shared[blob] = lender.data_mirror.owner()
                 blob.data_mirror.follow(self._shared[blob])
 
     @functools.cached_property
@@ -187,7 +187,7 @@ class _Batches:
         return whole[: self._count] if all(part.shape[:1] == (self._size,) for part in parts) else whole
 
 
-def _as_list(names: Iterable[str] | None) -> list[str]:
+def as_list(names: Iterable[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
