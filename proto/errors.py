@@ -43,7 +43,7 @@ def locate(text: str, *, at: Place, field: str | None = None, line: int | None =
     layer = ""
     if isinstance(at, Located):
         file, line = at.origin.file, line or _line_of(at.origin, field or "")
-        if isinstance(at, pb.NodeParameter):
+        if isinstance(at, pb.NodeParameter) and (at.name or at.type):
             layer = f'layer "{at.name}"' + (f" ({at.type})" if at.type else "")
     else:
         file = os.fspath(at or "")

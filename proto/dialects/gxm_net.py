@@ -4,7 +4,7 @@ GxM names parameters after a node's top, since the names of nodes may repeat. So
 TOP, TOP/bn and TOP/scale, and that is how a checkpoint's files find them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
 from .. import caffe_pb2 as pb
@@ -22,7 +22,7 @@ _WEIGHT_FILLERS = {
     "constant": ("constant", "value"),
 }
 _OPERATIONS = {"ELSUM": "SUM", "ELPROD": "PROD", "ELMAX": "MAX"}
-_IN_PLACE = ("BatchNorm", "Scale", "ReLU")
+_IN_PLACE = ("Scale", "ReLU")  # Not BatchNorm: a top of its own marks a fused convolution, whose checkpoints differ.
 
 
 class _Chain(Source):
@@ -84,6 +84,8 @@ def translate(net: gxm.NTGParameter) -> pb.NetParameter:
             chain = _Chain(node, block, sizes.get(node.bottom[0] if node.bottom else "", (1, 1)))
             if getattr(chain.settings, "ndims", 2) != 2:
                 raise chain.error("only images are supported", f"{block}.ndims", expected="ndims: 2")
+            if node.type == "Accuracy":
+                _name_accuracy(node, sizes)
             build(chain)
             layers, size = chain.connect(), chain.size
         else:
@@ -91,6 +93,14 @@ def translate(net: gxm.NTGParameter) -> pb.NetParameter:
         result.layer.extend(layers)
         sizes.update(dict.fromkeys(node.top, size))
     return result
+
+
+def _name_accuracy(node: gxm.NodeParameter, taken: Collection[str]) -> None:
+    """GxM never looks at this top, so it may be missing, or the same for two nodes."""
+    name = (node.top or [node.name])[0]
+    if name in taken:
+        name += f"_top{node.accuracy_param.top_k}"
+    node.top[:1] = [f"{name}_{node.origin.line}" if name in taken else name]
 
 
 def _convolution(chain: _Chain) -> None:
@@ -139,8 +149,7 @@ def _loss(chain: _Chain) -> None:
 
 
 def _accuracy(chain: _Chain) -> None:
-    fields = {"top_k": chain.settings.top_k, "ties_lose": True}
-    chain.add("Accuracy", top=[] if chain.node.top else [chain.node.name], accuracy_param=fields)
+    chain.add("Accuracy", accuracy_param={"top_k": chain.settings.top_k, "ties_lose": True})
 
 
 def _eltwise(chain: _Chain) -> None:

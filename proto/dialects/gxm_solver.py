@@ -45,7 +45,7 @@ def translate(theirs: gxm.SolverParameter) -> pb.SolverParameter:
     if theirs.weight_decay:
         solver.weight_decay = theirs.weight_decay[0]
     if theirs.data_type == gxm.BF16:
-        solver.weight_type = "bfloat16"
+        solver.precision = "bf16"
     _schedule(theirs, solver)
     solver.test_epochs, solver.test_initialization, solver.snapshot_epochs = 1, False, 1
     solver.display, solver.average_loss, solver.solver_mode = _DISPLAY, _DISPLAY, solver.CPU
