@@ -1,0 +1,12 @@
+"""Models to and from other frameworks: `to_onnx` writes a net as ONNX, and `read_model` reads pretrained weights."""
+
+from importlib.util import find_spec
+
+from ...proto import DemitasseError
+
+if missing := [name for name in ("onnx", "safetensors", "huggingface_hub") if not find_spec(name)]:
+    raise DemitasseError(f"import and export need {', '.join(missing)}", fix='pip install "demitasse[onnx]"')
+
+from .exporting import to_onnx
+
+__all__ = ["to_onnx"]
