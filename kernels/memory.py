@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +16,8 @@ from .tensor import Tensor
 
 SKEW = 5 * 64
 """Bytes after each tensor, so that equal indices of equally large tensors fall on different sets of the cache."""
+MOST_FITTED = 2048
+"""Fitting tensors into gaps takes quadratic time, so only the largest get it. In most nets that is all of them."""
 
 
 @dataclass
@@ -25,7 +29,7 @@ class _Life:
     last: int
 
 
-def place(ops: Sequence[Op], lasting: Collection[Tensor]) -> Array:
+def place(ops: Sequence[Op], lasting: Collection[Tensor], approve: Callable[[int], None]) -> Array:
     """Give memory to the tensors that have none, and return the arena. The `lasting` roots share theirs with none."""
     lives: dict[Tensor, _Life] = {root: _Life([root], 0, len(ops)) for root in lasting if root.memory is None}
     for index, op in enumerate(ops):
@@ -37,9 +41,10 @@ def place(ops: Sequence[Op], lasting: Collection[Tensor]) -> Array:
             _reuse_in_place(op, index, lives, lasting)
 
     ordered = sorted((life for root, life in lives.items() if root is life.tensors[0]), key=_size, reverse=True)
-    offsets = _first_fit(ordered)
-    ends = [offset + _size(life) for offset, life in zip(offsets, ordered, strict=True)]
-    arena = aligned_zeros(max(ends, default=0), np.uint8)
+    offsets = _first_fit(ordered[:MOST_FITTED])
+    offsets += _by_size(ordered[MOST_FITTED:], _end(offsets, ordered))
+    approve(size := _end(offsets, ordered))
+    arena = aligned_zeros(size, np.uint8)
     for offset, life in zip(offsets, ordered, strict=True):
         for tensor in life.tensors:
             tensor.memory = arena[offset : offset + tensor.nbytes]
@@ -50,6 +55,10 @@ def place(ops: Sequence[Op], lasting: Collection[Tensor]) -> Array:
 
 def _size(life: _Life) -> int:
     return round_up(life.tensors[0].nbytes, 64) + SKEW
+
+
+def _end(offsets: Sequence[int], lives: Sequence[_Life]) -> int:
+    return max((offset + _size(life) for offset, life in zip(offsets, lives, strict=False)), default=0)
 
 
 def _reuse_in_place(call: Call, index: int, lives: dict[Tensor, _Life], lasting: Collection[Tensor]) -> None:
@@ -75,3 +84,17 @@ def _first_fit(lives: Sequence[_Life]) -> list[int]:
         free_from = np.maximum.accumulate(np.append(0, offset[others] + size[others]))
         offset[i] = free_from[np.argmax(np.append(offset[others] - free_from[:-1] >= size[i], True))]
     return [int(at) for at in offset]
+
+
+def _by_size(lives: Sequence[_Life], end: int) -> list[int]:
+    """Each takes the place of a dead one of its own size, or else a new place from `end` on."""
+    offsets = [0] * len(lives)
+    places: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)  # heaps of last use and offset
+    for index, life in sorted(enumerate(lives), key=lambda pair: pair[1].first):
+        alike = places[_size(life)]
+        if alike and alike[0][0] < life.first:
+            offsets[index] = heapq.heappop(alike)[1]
+        else:
+            offsets[index], end = end, end + _size(life)
+        heapq.heappush(alike, (life.last, offsets[index]))
+    return offsets

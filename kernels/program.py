@@ -48,7 +48,8 @@ class Program:
     """`forward` and `backward` share one arena, in which the `kept` tensors stay readable.
 
     Work on `steady` tensors alone moves to `prepare`, which need run again only when they have changed. Unless
-    `repeatable`, the backward pass overwrites what it needs from the forward pass.
+    `repeatable`, the backward pass overwrites what it needs from the forward pass. `approve` hears the size of the
+    arena before that is allocated, and may raise.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class Program:
         steady: Collection[Tensor] = (),
         repeatable: bool = False,
         conditions: Mapping[Op, Condition] | None = None,
+        approve: Callable[[int], None] = lambda _: None,
     ) -> None:
         conditions = conditions or {}
         lasting = dict.fromkeys(tensor.root for tensor in kept)
@@ -67,12 +69,12 @@ class Program:
         early = _steady_calls(ops, steady) if steady else {}
         forward = [op for op in ops if op not in late and op not in early]
         written = {tensor.root for op in ops for tensor in op.writes}
-        forward.sort(key=lambda op: op in conditions or not _is_independent(op, written))  # to split no native call
+        forward = _independent_first(forward, written, conditions)
         backward = [op for op in ops if op in late and op not in early]
         lasting |= _passed_on(early, forward + backward)
         if repeatable:
             lasting |= _passed_on(forward, backward)
-        self.arena = memory.place([*early, *forward, *backward], lasting)
+        self.arena = memory.place([*early, *forward, *backward], lasting, approve)
         self.prepare = Pass(list(early), p.machine)
         self.forward, self.backward = (Pass(part, p.machine, conditions) for part in (forward, backward))
         self.owners = {op: list(p.owners[op]) for op in ops}
@@ -95,8 +97,14 @@ def _needed(ops: Sequence[Op], kept: Iterable[Tensor]) -> list[Op]:
     return needed[::-1]
 
 
-def _is_independent(op: Op, written: set[Tensor]) -> bool:
-    return isinstance(op, HostCall) and not op.writes and written.isdisjoint(tensor.root for tensor in op.reads)
+def _independent_first(ops: Sequence[Op], written: set[Tensor], conditions: Mapping[Op, Condition]) -> list[Op]:
+    """Host calls that need no result go first, to split no native call: of all, or of the run under their condition."""
+
+    def waits(op: Op) -> bool:
+        return isinstance(op, Call) or bool(op.writes) or not written.isdisjoint(tensor.root for tensor in op.reads)
+
+    ordered = [op for _, run in groupby(ops, conditions.get) for op in sorted(run, key=waits)]
+    return sorted(ordered, key=lambda op: op in conditions or waits(op))
 
 
 def _steady_calls(ops: Sequence[Op], steady: Collection[Tensor]) -> dict[Op, None]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..kernels.capacity import gigabytes, memory_limit
 from ..kernels.layout import Array, Layout, Shape
 from ..kernels.tensor import FLOAT
 from ..proto import DemitasseError
@@ -67,6 +68,9 @@ class Mirror:
         self.check_kept()
         owner = self._live()
         if owner is None:
+            if (size := prod(self.shape) * self.dtype.itemsize) > memory_limit():
+                cause = f"an array of shape {self.shape} does not fit in memory"
+                raise DemitasseError(cause, found=gigabytes(size), expected=f"at most {gigabytes(memory_limit())}")
             owner = self._contents(self._shown).read(self.dtype)
         self.follow(owner)
         return owner

@@ -6,11 +6,12 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
+import weakref
 from collections.abc import Sequence
 from functools import cached_property
 from types import ModuleType
 
-from ..kernels.layout import Layout, Shape
+from ..kernels.layout import Array, Layout, Shape
 from ..proto import DemitasseError, did_you_mean, locate
 from ..proto import caffe_pb2 as pb
 from .blob import Blob
@@ -88,12 +89,17 @@ class Python(Node):
     def attach(self, bottom: list[Blob], top: list[Blob]) -> None:
         """Import the user's class, which is to work on these blobs."""
         self.bottom, self.top = bottom, top
+        self._copies: list[tuple[weakref.ref[Array], Blob]] = []
+        """Arrays that the user may have kept from `setup`, of parameters which turned out to be shared."""
         self.instance = layer = self._find_class()(self.spec)
         layer.name, layer.phase = self.name, self.phase
         layer.param_str = layer.param_str_ = self.param_str
 
     def call(self, method: str, *arguments: object) -> None:
         """The user's exceptions pass as they are, as in pycaffe."""
+        for kept, blob in self._copies:
+            if (array := kept()) is not None:
+                array[...] = blob.data_mirror.read().reshape(array.shape)
         try:
             getattr(self.instance, method)(*arguments)
         except Exception as error:
@@ -125,6 +131,8 @@ class Python(Node):
         for own, real, first_user in zip(self.instance.blobs, self.blobs, initialise, strict=True):
             if first_user:
                 real.data_mirror.follow(own.data_mirror.owner())
+            else:
+                self._copies.append((weakref.ref(own.data_mirror.owner()), real))
             own.data_mirror, own.diff_mirror = real.data_mirror, real.diff_mirror
         self.instance.blobs[:] = self.blobs
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from ..kernels.tensor import FLOAT
 from ..layers.blob import Blob
 from ..layers.python import Python
-from ..layers.sources import Fed, Source
+from ..layers.sources import Source
 from ..proto import DemitasseError, did_you_mean
 from ..proto import caffe_pb2 as pb
 from .graph import Graph
@@ -24,8 +24,6 @@ def make_blobs(graph: Graph) -> dict[str, Blob]:
         graph.infer_shapes([step])
         for top in step.tops:
             blobs[top.name].reshape(*top.shape)
-        for name, array in step.node.constants().items() if isinstance(step.node, Fed) else ():
-            blobs[name].data_mirror.write(array)
     return blobs
 
 

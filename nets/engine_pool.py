@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from math import prod
-from typing import TYPE_CHECKING
 
+from ..kernels.kernel import Machine
+from ..kernels.target import current
+from ..kernels.team import thread_count
+from ..kernels.tuning import Tuning
 from ..layers.declarations import Fusion
+from ..proto import DemitasseError
+from .budget import Budget, unfused_bytes
 from .engine import Engine
+from .kernel_engine import KernelEngine
 from .parameters import Parameters
 from .part import Part
 from .reference_engine import PlainWeights, ReferenceEngine
-
-if TYPE_CHECKING:
-    from .kernel_engine import KernelEngine
 
 MOST_ENGINES, MOST_BYTES = 64, 1 << 30
 """Beyond those that a pass has just used. An engine that had to go is planned again, but not compiled again."""
@@ -31,9 +34,15 @@ class EnginePool:
     That never costs much more than twice what the better choice would have. The first shape of a part is bought.
     """
 
-    def __init__(self, name: str, parameters: Parameters) -> None:
+    def __init__(self, name: str, precision: str, parameters: Parameters, budget: Budget) -> None:
+        if precision not in ("fp32", "bf16"):
+            raise DemitasseError(f'unknown precision "{precision}"', expected="fp32 or bf16")
+        if precision == "bf16" and name == "reference":
+            raise DemitasseError("the reference engine has no bf16 precision", fix="use fp32, or the kernels")
         self.always_compiles = False
-        self._name, self._parameters, self._weights = name, parameters, PlainWeights()
+        self.tuning: Tuning | None = None
+        self._name, self._narrow, self._budget = name, precision == "bf16", budget
+        self._parameters, self._weights = parameters, PlainWeights()
         self._engines: dict[Hashable, KernelEngine] = {}
         """The one used last comes last."""
         self._owed: dict[Hashable, float] = {}
@@ -47,19 +56,37 @@ class EnginePool:
         if engine := self._engines.pop(key, None):
             self._engines[key] = engine
             return engine
-        if self._name == "reference" or not _can_compile(part) or not (buy or self._is_paid(span, key, part)):
-            return held or self.reference(part)
-        from .kernel_engine import KernelEngine  # LLVM is slow to load.
-
-        self._make_room()
-        engine = self._engines[key] = KernelEngine(part.rewritten(), self._parameters)
-        return engine
+        if self._compiles(part) and (buy or self._is_paid(span, key, part)):
+            self._make_room()
+            engine = self._engines[key] = self._planned(part)
+            return engine
+        if held is None:
+            self._budget.approve(unfused_bytes(part))
+        return held or self.reference(part)
 
     def reference(self, part: Part) -> ReferenceEngine:
         return ReferenceEngine(part.rewritten(), self._weights)
 
+    def measure(self, part: Part) -> int:
+        """The bytes that an engine would take. Planning one touches none of them, and compiles nothing."""
+        return self._planned(part).nbytes if self._compiles(part) else unfused_bytes(part)
+
+    def forget(self) -> None:
+        self._engines.clear()
+
+    def _compiles(self, part: Part) -> bool:
+        values = (value for step in part.steps for value in (*step.bottoms, *step.tops))
+        static = not any(step.node.dynamic for step in part.steps)
+        return self._name == "kernels" and static and all(prod(value.shape) for value in values)
+
+    def _planned(self, part: Part) -> KernelEngine:
+        self._budget.approve_planning(part)
+        machine = Machine(current(), thread_count(), self._narrow, self.tuning)
+        return KernelEngine(part.rewritten(), self._parameters, machine, self._budget.approve)
+
     def _is_paid(self, span: Hashable, key: Hashable, part: Part) -> bool:
-        at_once = self.always_compiles or span not in self._started
+        at_once = self.always_compiles or self._narrow or span not in self._started
+        at_once = at_once or not self._budget.allows(2 * unfused_bytes(part))  # NumPy needs room for temporaries too.
         self._started.add(span)
         owed = self._owed.pop(key) if key in self._owed else _price(part)
         self._owed[key] = owed = 0 if at_once else owed - _rent(part)
@@ -71,11 +98,6 @@ class EnginePool:
         engines = self._engines
         while len(engines) >= MOST_ENGINES or sum(engine.nbytes for engine in engines.values()) > MOST_BYTES:
             del engines[next(iter(engines))]
-
-
-def _can_compile(part: Part) -> bool:
-    values = (value for step in part.steps for value in (*step.bottoms, *step.tops))
-    return not any(step.node.dynamic for step in part.steps) and all(prod(value.shape) for value in values)
 
 
 def _price(part: Part) -> float:

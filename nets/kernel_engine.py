@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,6 @@ from ..kernels.expr import load
 from ..kernels.kernel import Machine
 from ..kernels.layout import BLOCK, Dims, Shape, aligned_zeros
 from ..kernels.program import Pass, Program
-from ..kernels.target import current
-from ..kernels.team import thread_count
 from ..kernels.tensor import FLOAT, Tensor
 from ..layers.mirror import Storage
 from .completion import with_listener
@@ -27,11 +25,16 @@ from .part import Part
 class KernelEngine(Engine):
     """A net in the TEST phase is planned for forward passes alone, until somebody asks for a backward one."""
 
-    def __init__(self, part: Part, parameters: Parameters) -> None:
-        self.part, self._parameters = part, parameters
-        self._machine = Machine(current(), thread_count())
+    def __init__(self, part: Part, parameters: Parameters, machine: Machine, approve: Callable[[int], None]) -> None:
+        """`approve` hears how many bytes the engine needs before it takes them."""
+        self.part, self._parameters, self._machine, self._approve = part, parameters, machine, approve
         self._inputs = {value: _fed_tensor(value.shape, value.dtype.numpy) for value in part.inputs}
         self._seeds = {value: _fed_tensor(value.shape, FLOAT) for value in part.seeded}
+        fed = *self._inputs.values(), *self._seeds.values()
+        self._fed_bytes = sum(tensor.nbytes for tensor in fed)
+        approve(self._fed_bytes)
+        for tensor in fed:
+            tensor.memory = aligned_zeros(tensor.nbytes, np.uint8)
         self.inputs, self.seeds = _storages(self._inputs), _storages(self._seeds)
         self._skippable = {blob: step for blob, step in part.learning.items() if part.branches[step]}
         self._accumulating = np.zeros(1, np.float32)
@@ -44,7 +47,7 @@ class KernelEngine(Engine):
 
     @property
     def nbytes(self) -> int:
-        return self.program.arena.nbytes + sum(each.nbytes for each in (*self._inputs.values(), *self._seeds.values()))
+        return self.program.arena.nbytes + self._fed_bytes
 
     def forward(self) -> None:
         self._fresh = False
@@ -97,6 +100,7 @@ class KernelEngine(Engine):
             steady=() if backward else lowering.weights.values(),
             repeatable=self.part.keeps_all,
             conditions=lowering.conditions,
+            approve=lambda size: self._approve(size + self._fed_bytes),
         )
         self.lowering, self._fresh, self._prepared = lowering, False, -1
         self._data, self._diffs = _storages(lowering.data), _storages(lowering.diffs)
@@ -105,9 +109,7 @@ class KernelEngine(Engine):
 def _fed_tensor(shape: Shape, dtype: np.dtype[Any]) -> Tensor:
     """Plain if blocks would be mostly unused lanes, or if it is unlikely to hold channels at all."""
     dims = Dims.of(shape)
-    tensor = Tensor(dims, dtype, plain=dims.c == 1 or (dims.pixels > 1 and (dims.c <= BLOCK // 4 or len(shape) != 4)))
-    tensor.memory = aligned_zeros(dims.n * tensor.image_size, dtype)
-    return tensor
+    return Tensor(dims, dtype, plain=dims.c == 1 or (dims.pixels > 1 and (dims.c <= BLOCK // 4 or len(shape) != 4)))
 
 
 def _storages(tensors: Mapping[Value, Tensor]) -> dict[Value, Storage]:

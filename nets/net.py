@@ -11,18 +11,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data import Feed
-from ..kernels.layout import Array
+from ..kernels.layout import Array, aligned_zeros
 from ..layers.blob import Blob
 from ..layers.mirror import Mirror
 from ..layers.node import Clock
 from ..layers.python import Python
 from ..layers.sources import Fed, Input
-from ..proto import DemitasseError, read_net, upgrade_net
+from ..proto import DemitasseError, is_text, read_net, upgrade_net
 from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
 from . import zoo
 from .blobs import check_names, keep_only, make_blobs
 from .branching import find_branches
+from .budget import Budget, unfused_bytes
 from .engine import choose_engine
 from .engine_pool import EnginePool
 from .gradients import choose_gradients
@@ -38,12 +39,14 @@ from .wiring import build_graph
 class Net(Passes):
     """The layers of a description that belong to one phase, with their blobs and parameters.
 
-    `source` is a .prototxt file, the name of a net in the zoo, or a NetParameter. pycaffe's older order,
+    `source` is a .prototxt file or its text, the name of a net in the zoo, or a NetParameter. pycaffe's older order,
     `Net(source, weights, phase)`, works too. `level` replaces the description's own, and `stages` add to its.
 
     `keep` names the blobs that must be readable beside inputs, outputs and losses, which leaves the engine free to
     fuse the others away; by default all are. `engine` is "kernels" or "reference". `seed` fixes the initial weights,
     the order of the data and every random draw. Layers use the parameters of their namesakes in the net `share`.
+    `precision` "bf16" stores feature maps as bfloat16. The net is refused if it does not fit in memory together with
+    `spare_arenas` further copies of its parameters, which a solver needs for its history.
     """
 
     def __init__(
@@ -58,6 +61,8 @@ class Net(Passes):
         engine: str | None = None,
         seed: int | None = None,
         share: Net | None = None,
+        precision: str = "fp32",
+        spare_arenas: int = 0,
     ) -> None:
         if isinstance(weights, int):
             phase, weights = weights, phase
@@ -88,11 +93,15 @@ class Net(Passes):
         unnamed = {step.tops[0] for step in graph.steps if step.tops and not step.node.spec.top}
         self.outputs = sorted(end.name for end in graph.ends if end not in unnamed)
 
-        self.parameters: Parameters = Parameters(graph, share.parameters if share else None)
+        self.precision = precision
+        self.parameters: Parameters = Parameters(graph, share.parameters if share else None, allocate=False)
         self.params = {name: step.node.blobs for name, step in self.parameters.steps.items()}
+        budget = Budget(graph, spec, copies=1 + (phase == pb.TRAIN) + spare_arenas, keeps_all=keep is None)
+        pool = EnginePool(self.engine_name, precision, self.parameters, budget)
+        super().__init__(Runner(graph, self.blobs, kept, self.branches, self.parameters, pool), pool)
+        self._allocate(budget)
         self._initialise(weights)
-        self._pool = EnginePool(self.engine_name, self.parameters)
-        super().__init__(Runner(graph, self.blobs, kept, self.branches, self.parameters, self._pool))
+        self._unchecked_statistics = share is None
 
     def forward(
         self,
@@ -152,15 +161,6 @@ class Net(Passes):
             feed.close()
 
     @property
-    def always_compiles(self) -> bool:
-        """Whether a new shape is compiled at once. A solver sets it, so that rounding does not depend on history."""
-        return self._pool.always_compiles
-
-    @always_compiles.setter
-    def always_compiles(self, always: bool) -> None:
-        self._pool.always_compiles = always
-
-    @property
     def branched(self) -> list[Step]:
         """The steps that run only when their branch is taken."""
         return [step for step in self.graph.steps if self.branches[step]]
@@ -179,8 +179,20 @@ class Net(Passes):
             feed = node.open()
             self.feeds[node.name], node.shapes = feed, feed.shapes[: len(node.spec.top)]
 
+    def _allocate(self, budget: Budget) -> None:
+        """A net that might not fit is planned now, so that it is refused before any data or weights are read."""
+        parts = [section.part for section in self.runner.sections]
+        budget.approve(0)
+        size = sum(blob.size for blob in self.parameters.blobs)
+        self.parameters.place(aligned_zeros(size), aligned_zeros(size))
+        if not budget.allows(2 * sum(map(unfused_bytes, parts))):
+            budget.approve(sum(map(self._pool.measure, parts)))
+
     def _initialise(self, weights: StrPath | None) -> None:
-        """Parameters get the first of: the file's values, the description's, a Python layer's, their filler's."""
+        """Fill constant tops. Parameters come from the file, the description, a Python layer or else a filler."""
+        for node in (step.node for step in self.graph.steps if isinstance(step.node, Fed)):
+            for name, array in node.constants().items():
+                self.blobs[name].data_mirror.write(array)
         own, done = set(self.parameters.blobs), set()
         for step in self.graph.steps:
             if isinstance(step.node, Python):
@@ -216,7 +228,7 @@ def _read(source: StrPath | pb.NetParameter) -> pb.NetParameter:
         spec = copy.deepcopy(source)
         upgrade_net(spec)
     else:
-        spec = read_net(source if os.path.isfile(source) else zoo.find(os.fspath(source)) or source)
+        spec = read_net(source if is_text(source) or os.path.isfile(source) else zoo.find(os.fspath(source)) or source)
     return spec
 
 

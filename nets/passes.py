@@ -7,13 +7,17 @@ import threading
 import weakref
 
 from ..data import Feed
+from ..kernels.tuning import Tuning
 from ..layers.blob import Blob
 from ..layers.node import Clock
+from ..layers.normalization.batch_statistics import warn_of_missing_statistics
 from ..layers.sources import Fed, Source
 from ..proto import DemitasseError
+from ..proto import caffe_pb2 as pb
 from .branching import Branches
 from .completion import GradientListener
 from .engine import Engine
+from .engine_pool import EnginePool
 from .graph import Graph, Step
 from .parameters import Parameters
 from .pycaffe import PycaffeNet
@@ -34,9 +38,11 @@ class Passes(PycaffeNet):
     parameters: Parameters
     clock: Clock
     debug_info: bool
+    phase: int
+    _unchecked_statistics: bool
 
-    def __init__(self, runner: Runner) -> None:
-        self.runner, steps = runner, self.graph.steps
+    def __init__(self, runner: Runner, pool: EnginePool) -> None:
+        self.runner, self._pool, steps = runner, pool, self.graph.steps
         self._all = range(len(steps))
         self._sources = {index: step for index, step in enumerate(steps) if isinstance(step.node, Source)}
         self._losses = {top: index for index, step in enumerate(steps) for top in step.tops if top.loss_weight}
@@ -51,6 +57,39 @@ class Passes(PycaffeNet):
             for step in self._sources.values():
                 self._reshape_source(step)
             self.runner.reshape()
+
+    @property
+    def always_compiles(self) -> bool:
+        """Whether a new shape is compiled at once. A solver sets it, so that rounding does not depend on history."""
+        return self._pool.always_compiles
+
+    @always_compiles.setter
+    def always_compiles(self, always: bool) -> None:
+        self._pool.always_compiles = always
+
+    @property
+    def tuning(self) -> Tuning | None:
+        """The choices of kernels that were made by timing. Setting it makes the net plan again."""
+        return self._pool.tuning
+
+    @tuning.setter
+    def tuning(self, tuning: Tuning | None) -> None:
+        self._pool.tuning = tuning
+        self.forget_engines()
+
+    def tune(self, seconds: float) -> int:
+        """Time other kernels for the present shapes. Returns for how many layer shapes one of them was better."""
+        self.tuning = tuning = self.tuning or Tuning()
+        self.reshape()
+        for section in self.runner.sections:
+            self._pool.measure(section.part)  # Planning tells `tuning` what there is to choose.
+        return tuning.measure(seconds, forward_only=self.phase == pb.TEST)
+
+    def forget_engines(self) -> None:
+        """Plan again at the next pass."""
+        self._pool.forget()
+        for section in self.runner.sections:
+            section.forget()
 
     @property
     def engines(self) -> list[Engine]:
@@ -144,6 +183,9 @@ class Passes(PycaffeNet):
 
     def _compute(self, steps: range) -> None:
         self.parameters.value_mirrors.pack()
+        if self._unchecked_statistics:
+            self._unchecked_statistics = False
+            warn_of_missing_statistics(step.node for step in self.graph.steps)
         try:
             self.runner.forward(steps)
         finally:

@@ -44,6 +44,10 @@ class Section(ABC):
     @abstractmethod
     def backward(self, accumulate: bool, advance: Advance | None) -> None: ...
 
+    def forget(self) -> None:
+        """Let go of the engine, if there is one."""
+        self._shapes = None
+
     def _infer_shapes(self) -> None:
         graph = self.wiring.graph
         for value in self.part.inputs:

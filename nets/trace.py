@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..kernels.layout import Array
-from ..layers.normalization.batch_norm import BatchNorm
+from ..layers.normalization.batch_statistics import BatchStatistics
 from ..proto import printable
 from .graph import Step
 from .reference_engine import ReferenceEngine
@@ -109,7 +109,8 @@ def _parameters(step: Step) -> Iterator[Seen]:
 @contextmanager
 def _alone(section: Section) -> Iterator[None]:
     """Other ranks take no part, so batch norm must not wait for their sums."""
-    nodes = {step.node: step.node.sum_over_ranks for step in section.part.steps if isinstance(step.node, BatchNorm)}
+    all_nodes = (step.node for step in section.part.steps)
+    nodes = {node: node.sum_over_ranks for node in all_nodes if isinstance(node, BatchStatistics)}
     for node in nodes:
         node.sum_over_ranks = None
     try:

@@ -9,7 +9,7 @@ from random_graphs import RandomGraph, disagreements
 from demitasse.kernels import jit
 from demitasse.kernels.kernel import Call
 from demitasse.kernels.target import TARGETS, X86
-from demitasse.nets import kernel_engine
+from demitasse.nets import engine_pool
 
 CASES = itertools.product(("avx512", "avx2", "generic"), ("DIRECT", "WINOGRAD"), range(4))
 
@@ -27,7 +27,7 @@ def test_engines_agree(seed, case, keep, monkeypatch):
 @pytest.mark.skipif(not X86, reason="compiles for x86")
 @pytest.mark.parametrize("name", TARGETS)
 def test_kernels_compile_for_the_real_processors_without_library_calls(name, monkeypatch):
-    monkeypatch.setattr(kernel_engine, "current", lambda: TARGETS[name])
+    monkeypatch.setattr(engine_pool, "current", lambda: TARGETS[name])
     for seed in range(3):
         program = build(*RandomGraph(seed).lines, keep=[], engine="kernels").engine.program
         for op in program.forward.ops + program.backward.ops:

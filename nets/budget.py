@@ -1,0 +1,70 @@
+"""Refusing a net that does not fit in memory, before the system kills it."""
+
+from math import prod
+
+from ..kernels import capacity
+from ..kernels.capacity import gigabytes
+from ..layers.sources import Source
+from ..proto import DemitasseError
+from ..proto import caffe_pb2 as pb
+from .graph import Graph, Value
+from .part import Part
+
+_SPARE = 0.85
+"""The share of the free memory that advice counts on. Python, prefetched batches and the system need the rest."""
+
+
+class Budget:
+    """The memory beside so many `copies` of the parameters."""
+
+    def __init__(self, graph: Graph, spec: pb.NetParameter, *, copies: int, keeps_all: bool) -> None:
+        self._graph, self._file, self._keeps_all = graph, spec.origin.file, keeps_all
+        self._fixed = copies * 4 * sum({blob: blob.size for step in graph.steps for blob in step.parameters}.values())
+
+    def allows(self, size: int) -> bool:
+        return self._fixed + size <= capacity.memory_limit()
+
+    def approve(self, size: int) -> None:
+        """Refuse unless so many bytes of blobs and gradients fit."""
+        if not self.allows(size):
+            raise self._refusal(size, "")
+
+    def approve_planning(self, part: Part) -> None:
+        """Refuse at once what is far too large, since even planning it would take long."""
+        least = sum(map(_bytes, (*part.inputs, *part.outputs)))
+        if not self.allows(least) or not self.allows(unfused_bytes(part) // 1000):
+            raise self._refusal(2 * unfused_bytes(part), "up to ")
+
+    def _refusal(self, size: int, about: str) -> DemitasseError:
+        limit = capacity.memory_limit()
+        fixed = f"{gigabytes(self._fixed)} for parameters, their gradients and history"
+        return DemitasseError(
+            "the net does not fit in memory",
+            at=self._file,
+            found=f"{about}{gigabytes(size)} for blobs, and {fixed}" if size else fixed,
+            expected=f"at most {gigabytes(limit)} in all, which is what the machine and its cgroup allow",
+            fix=self._advice(size, _SPARE * (limit - self._fixed)),
+        )
+
+    def _advice(self, size: int, free: float) -> str:
+        if free <= 0 or not size:
+            step = max(self._graph.steps, key=lambda step: sum(blob.size for blob in step.parameters))
+            count = sum(blob.count for blob in step.parameters)
+            return f'use fewer parameters: the layer "{step.node.name}" has the most, {count:,}'
+        fed = (top for step in self._graph.steps if isinstance(step.node, Source) for top in step.tops)
+        batch = prod(max(fed, key=_bytes, default=Value("")).shape[:1])
+        if fitting := int(batch * free / size):
+            advice = f"a batch of {fitting} would fit, in place of {batch}; in training, iter_size makes up for it"
+        else:
+            advice = f"one sample is too large: inputs with {batch * free / size:.2g} times the values would fit"
+        return advice + ("; or pass keep=[], so that blobs share memory" if self._keeps_all else "")
+
+
+def unfused_bytes(part: Part) -> int:
+    """With an array for each value, and one for each gradient."""
+    values = [*part.inputs, *(top for step in part.steps for top in step.tops)]
+    return sum(4 * prod(value.shape) * (1 + value.has_gradient) for value in values)
+
+
+def _bytes(value: Value) -> int:
+    return prod(value.shape) * value.dtype.itemsize
