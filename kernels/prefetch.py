@@ -3,17 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from .access import Task, Writer, streams
 from .bands import Band, Bands, Sheet, Span
-from .dsl import Index, Variable, known, unravel
+from .dsl import I8, Index, Int, Pointer, Variable, known, unravel
 from .expr import Expr
 from .layout import BLOCK, ceil_div
 from .tensor import Tensor
 from .window import Window
 
+LINE = 4 * BLOCK
 MOST_LINES = 48
-"""Lines of one tensor in a step. A longer burst would wait for the processor's miss buffers."""
+"""Lines of one tensor at a time. A longer burst would only wait for the processor's miss buffers."""
+
+
+class Run(NamedTuple):
+    """Consecutive bytes."""
+
+    start: Pointer
+    size: int
+
+    def fetch(self, part: Index = 0, parts: int = 1) -> None:
+        size = ceil_div(self.size, parts)
+        at = self.start + part * size
+        for line in range(0, min(size, MOST_LINES * LINE), LINE):
+            (at + line).prefetch()
 
 
 class Prefetcher:
@@ -28,19 +44,25 @@ class Prefetcher:
         whole = height >= dims.h  # whole planes follow one another, and make one run
         self.planes, run = (1, planes * dims.pixels) if whole else (planes, height * dims.w)
         self.starts = [k.address(t, images.first, blocks.first, 0 if whole else rows.first * dims.w) for t in tensors]
-        self.lines = min(ceil_div(run, max(1, steps // (self.images * self.planes))), MOST_LINES)
+        self.lines = ceil_div(run, max(1, steps // (self.images * self.planes)))
         self.steps_in_run = ceil_div(run, self.lines)
 
-    def step(self) -> None:
+    def runs(self, wanted: Int | bool = True) -> list[Run]:
+        """The next step's lines, for a loop to fetch little by little. Past the end, the first come again."""
         if not self.tensors:
-            return
+            return []
         plane, image, part = unravel(self.done.value, self.images, self.steps_in_run)
         self.done.value += 1
-        with self.k.when(plane < self.planes):
-            for tensor, start in zip(self.tensors, self.starts, strict=True):
-                at = start + image * tensor.image_stride + (plane * tensor.dims.pixels + part * self.lines) * BLOCK
-                for line in range(0, self.lines, 2 if tensor.dtype.itemsize < 4 else 1):
-                    (at + line * BLOCK).prefetch()
+        runs, live = [], self.k.integer(plane) < self.planes
+        for tensor, start in zip(self.tensors, self.starts, strict=True):
+            at = image * tensor.image_stride + (plane * tensor.dims.pixels + part * self.lines) * BLOCK
+            first = start + (live if wanted is True else live & wanted).pick(self.k.integer(at), 0)
+            runs.append(Run(replace(first, element=I8), self.lines * BLOCK * tensor.dtype.itemsize))
+        return runs
+
+    def step(self) -> None:
+        for run in self.runs():
+            run.fetch()
 
 
 def prefetch_results(k: Task, out: Writer, band: Band, sheet: Sheet, blocks: Span, steps: int) -> Prefetcher:

@@ -13,12 +13,12 @@ from ..dsl import Index, Pointer, known, least, unravel
 from ..expr import Expr
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, Dims, ceil_div
-from ..prefetch import Prefetcher, prefetch_results, prefetch_source
+from ..prefetch import Prefetcher, Run, prefetch_results, prefetch_source
 from ..tensor import Tensor
 from . import cost
 from .geometry import Geometry, Strips
 from .pairs import pair_channels
-from .tile import SLACK, Step, Strip, Tile, tiles
+from .tile import SLACK, Drip, Step, Strip, Tile, tiles
 from .transpose import transpose_square
 
 
@@ -133,10 +133,8 @@ class Direct(Kernel):
                 strip = Span(out_block, ceil_div(channels, BLOCK))
                 results = prefetch_results(k, out, result_band, t.results, strip, tile_count)
                 weights = self._weights(k, strip, Span(first, blocks))
-                for _ in self._multiply(k, band, staged, weights, panel, channels, chunk):
-                    next_source.step()
-                    with k.when(last):
-                        results.step()
+                for runs in self._multiply(k, band, staged, weights, panel, channels, chunk):
+                    runs += next_source.runs() + results.runs(last)
                 with k.when(last):
                     for i in k.range(strip.length):
                         t.results.drain(k, panel.start + i * pitch, out, out_block + i, result_band, piece)
@@ -157,8 +155,8 @@ class Direct(Kernel):
 
     def _multiply(
         self, k: Task, band: Band, staged: Pointer, filters: Strip, panel: Strip, channels: int, chunk: Index
-    ) -> Iterator[None]:
-        """Add a chunk's products to the panel of a strip. Yields in the loop over tiles."""
+    ) -> Iterator[list[Run]]:
+        """Add a chunk's products to the panel of a strip. For each tile, yields a list for what it is to fetch."""
         t, g = self.tiling, self.tiling.geometry
         (down, across), source = g.window, t.source
         first, blocks = portion(chunk, t.chunk, g.in_blocks)
@@ -175,7 +173,9 @@ class Direct(Kernel):
                 Step(s.turns, s.advance * source.pitch, s.step * tap),
             ]
             for number, steps in tiles(k, band.images * band.rows * across.steps, t.steps, channels, overrun=linear):
-                yield
+                runs: list[Run] = []
+                yield runs
+                drip = Drip(k, runs, max(1, r.turns * s.turns * t.words(min(g.inputs, t.chunk * BLOCK))))
                 a, places = [], []
                 for step in steps:
                     image, row, column = (0, 0, step) if linear else t.bands.unravel(step, across.steps)
@@ -187,12 +187,12 @@ class Direct(Kernel):
                 tile = Tile(k, places, channels, resume=chunk > 0, paired=t.paired)
                 if whole and r.turns * s.turns:
                     walk = [*taps, Step(whole_here, source.spacing, deep * BLOCK), Step(deep, 1, BLOCK)]
-                    tile.add(a, Strip(weights, filters.pitch), walk, ahead=ahead)
+                    tile.add(a, Strip(weights, filters.pitch), walk, ahead=ahead, drip=drip)
                 if odd and r.turns * s.turns:
                     with k.when(chunk >= t.chunks - 1):
                         rest = Strip(weights + whole_here * deep * BLOCK, filters.pitch)
                         walk = [*taps, Step(t.words(odd), 1, BLOCK)]
-                        tile.add([row + whole_here * source.spacing for row in a], rest, walk)
+                        tile.add([row + whole_here * source.spacing for row in a], rest, walk, drip=drip)
                 tile.store()
 
     def _next_source(self, k: Task, turn: Index, steps: int) -> Prefetcher:

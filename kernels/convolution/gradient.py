@@ -19,7 +19,7 @@ from . import cost
 from .geometry import Geometry, Strips
 from .mosaic import Mosaic
 from .pairs import pair_pixels
-from .tile import Step, Strip, Tile, tiles
+from .tile import Drip, Step, Strip, Tile, tiles
 
 T = TypeVar("T")
 
@@ -191,14 +191,11 @@ class DirectGradient(Gradient):
                 written = Span(chunk * share.channels if g.window.taps == 1 else 0, rows)
                 results = Prefetcher(k, out.streams, Span(part, 1), strip, written, tile_count)
                 for _, members in tiles(k, rows, rows, channels, overrun=False):
-                    next_x.step()
-                    next_dy.step()
-                    with k.when(last):
-                        results.step()
+                    drip = Drip(k, next_x.runs() + next_dy.runs() + results.runs(last), dy.size // BLOCK // stride)
                     places = [Strip(sums + row * BLOCK, rows * BLOCK) for row in members]
                     (places[0].start + len(places) * BLOCK).prefetch()
                     tile = Tile(k, places, channels, resume=piece > first, paired=share.paired)
-                    tile.add([source(row).opaque() for row in members], Strip(staged_dy, dy.spacing), walk)
+                    tile.add([source(row).opaque() for row in members], Strip(staged_dy, dy.spacing), walk, drip=drip)
                     tile.store()
                 with k.when(last):
                     for i in k.range(strip.length):

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from ..access import Task
 from ..dsl import Index, Int, Pointer, Variable, Vec, known, least
-from ..layout import BLOCK
+from ..layout import BLOCK, ceil_div
+from ..prefetch import LINE, Run
 from .cost import tile_height
 
 UNROLL = 4
 """Steps in the innermost loop's body. Eight were no faster."""
+BURST = 4 * LINE
 SLACK = 10
 """The most rows that a tile has."""
 
@@ -48,6 +50,28 @@ def tiles(k: Task, rows: Index, most_rows: int, channels: int, *, overrun: bool)
         yield number, members if overrun or exact else [least(row, rows - 1) for row in members]
 
 
+class Drip:
+    """Fetches `runs` in the course of so many steps of tiles.
+
+    Fetched in a burst between tiles, they would stall the arithmetic: 1x1 convolutions of few channels took up to 1.4
+    times as long. Only short runs go that way, which spares the loop their instructions.
+    """
+
+    def __init__(self, k: Task, runs: Sequence[Run], steps: int) -> None:
+        self.runs, self.parts, self.done = [], ceil_div(steps, UNROLL), Variable(k.integer(0))
+        for run in runs:
+            if run.size > BURST:
+                self.runs.append(run)
+            else:
+                run.fetch()
+
+    def advance(self, steps: int) -> None:
+        for _ in range(round(steps / UNROLL) if self.runs else 0):
+            for run in self.runs:
+                run.fetch(self.done.value, self.parts)
+            self.done.value += 1
+
+
 class Tile:
     """Sums held in registers, one row for each of `places`. They start at zero, or as stored if `resume`."""
 
@@ -70,9 +94,18 @@ class Tile:
             for column, total in zip(self.columns, row, strict=True):
                 place.at(column).store(total.value)
 
-    def add(self, a: Sequence[Pointer], b: Strip, walk: Sequence[Step], *, ahead: Index | None = None) -> None:
+    def add(
+        self,
+        a: Sequence[Pointer],
+        b: Strip,
+        walk: Sequence[Step],
+        *,
+        ahead: Index | None = None,
+        drip: Drip | None = None,
+    ) -> None:
         """Add the products along `walk`, outermost loop first. One line at `b + ahead` is fetched every few steps."""
         *outer, inner = _merged(walk)
+        drip = drip or Drip(self.k, [], 1)
 
         def descend(loops: Sequence[Step], in_a: Index, in_b: Index) -> None:
             if loops:
@@ -85,6 +118,7 @@ class Tile:
                 if ahead is not None:
                     for column in range(0, self.columns.stop, BLOCK):
                         (at_b.at(column) + ahead).prefetch()
+                drip.advance(count)
                 self._steps([row + at_a for row in a], at_b, inner._replace(turns=count))
 
             if isinstance(inner.turns, int) and inner.turns < 2 * UNROLL:

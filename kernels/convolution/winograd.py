@@ -16,7 +16,7 @@ from ..tensor import Tensor
 from . import cost
 from .geometry import Geometry, Strips
 from .mosaic import Mosaic, Points, each_tile
-from .tile import SLACK, Step, Strip, Tile, tiles
+from .tile import SLACK, Drip, Step, Strip, Tile, tiles
 from .transforms import Grid, transform, transforms
 
 
@@ -132,8 +132,7 @@ class Winograd(Kernel):
             blocks = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
             results = prefetch_results(k, out, result_band, sheet, blocks, mosaic.points)
             for point in k.range(mosaic.points):
-                next_source.step()
-                results.step()
+                drip = Drip(k, next_source.runs() + results.runs(), g.inputs * ceil_div(count, k.target.rows(channels)))
                 weights = k.address(self.weights, 0, blocks.first, point * g.inputs)
                 here = band.images * band.rows * mosaic.source.across.steps
                 for number, members in tiles(k, here, count, channels, overrun=True):
@@ -141,10 +140,10 @@ class Winograd(Kernel):
                     a, ahead = [data.at(point, 0, i) for i in members], (g.inputs + number % 4) * BLOCK
                     if whole:
                         walk = [Step(whole, data.block_pitch, BLOCK * BLOCK), Step(BLOCK, 1, BLOCK)]
-                        tile.add(a, Strip(weights, filters), walk, ahead=ahead)
+                        tile.add(a, Strip(weights, filters), walk, ahead=ahead, drip=drip)
                     if odd:
                         rest = Strip(weights + whole * BLOCK * BLOCK, filters)
-                        tile.add([row + whole * data.block_pitch for row in a], rest, [Step(odd, 1, BLOCK)])
+                        tile.add([row + whole * data.block_pitch for row in a], rest, [Step(odd, 1, BLOCK)], drip=drip)
                     tile.store()
             for i in k.range(blocks.length):
                 for number, pixels in each_tile(k, mosaic.results, band, sheet, panel):

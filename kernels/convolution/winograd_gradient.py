@@ -15,7 +15,7 @@ from . import cost
 from .geometry import Geometry
 from .gradient import Gradient, Share
 from .mosaic import TRANSFORM, Mosaic, Points
-from .tile import Step, Strip, Tile, tiles
+from .tile import Drip, Step, Strip, Tile, tiles
 from .transforms import Grid, transform, transforms, transposed
 
 
@@ -76,14 +76,13 @@ class WinogradGradient(Gradient):
                 region = piece + later, Span(group * g.out_blocks + following, strips.widest)
                 next_dy = prefetch_source(k, self.dy, mosaic.results, bands, *region, mosaic.points)
                 for point in k.range(mosaic.points):
-                    next_x.step()
-                    next_dy.step()
+                    drip = Drip(k, next_x.runs() + next_dy.runs(), count * ceil_div(rows, k.target.rows(channels)))
                     at_point = sums + (block * pitch + point * point_pitch)
                     for _, members in tiles(k, rows, rows, channels, overrun=False):
                         places = [Strip(at_point + c * BLOCK, pitch) for c in members]
                         tile = Tile(k, places, channels, resume=piece > first)
                         a = [(x.at(point, c // BLOCK) + c % BLOCK).opaque() for c in members]
-                        tile.add(a, Strip(dy.at(point), dy.block_pitch), walk)
+                        tile.add(a, Strip(dy.at(point), dy.block_pitch), walk, drip=drip)
                         tile.store()
 
         taps = k.scratch(g.window.taps * rows * BLOCK)
