@@ -29,6 +29,12 @@ class Value:
     has_gradient: bool = False
     """Whether a backward pass brings it one: from the step that reads it or, if none does, from its blob's diff."""
 
+    @property
+    def summary(self) -> str:
+        """As in "64 x 10", or "scalar int32"."""
+        extents = " x ".join(map(str, self.shape)) or "scalar"
+        return extents if self.dtype is DType.FLOAT32 else f"{extents} {self.dtype}"
+
 
 @dataclass(eq=False)
 class Step:

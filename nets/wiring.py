@@ -77,7 +77,7 @@ def _loss_weights(node: Node) -> list[float]:
 def _with_splits(steps: list[Step]) -> Iterator[Step]:
     """Put a Split, with Caffe's names, after each value that is used twice. A loss weight counts as the first use."""
     readers: dict[Value, list[tuple[Step, int]]] = {top: [] for step in steps for top in step.tops}
-    taken = {value.name for value in readers}
+    taken, clashes = {value.name for value in readers}, 0
     for step in steps:
         for index, bottom in enumerate(step.bottoms):
             readers[bottom].append((step, index))
@@ -87,9 +87,10 @@ def _with_splits(steps: list[Step]) -> Iterator[Step]:
             weighted = bool(top.loss_weight)
             if (uses := weighted + len(readers[top])) < 2:
                 continue
-            name = f"{top.name}_{step.node.name}_{index}_split"
+            name = usual = f"{top.name}_{step.node.name}_{index}_split"
             while any(f"{name}_{use}" in taken for use in range(uses)):
-                name += "_"
+                clashes += 1
+                name = f"{usual}{clashes}"
             names = [f"{name}_{use}" for use in range(uses)]
             taken.update(names)
             fan = split(top, name, names, readers[top], step.node)

@@ -3,9 +3,7 @@
 import argparse
 import json
 
-from ..layers.dtypes import DType
 from ..nets.check import Report, check_net, natural_phase, operations
-from ..nets.graph import Value
 from ..nets.rewrites import Event, rewrite
 from ..proto import caffe_pb2 as pb
 from ..proto import printable, read_net
@@ -63,7 +61,7 @@ def _as_json(spec: pb.NetParameter, report: Report) -> dict[str, object]:
 def _as_text(spec: pb.NetParameter, report: Report) -> str:
     rows = [["layer", "type", "top", "shape", "parameters", "operations"]]
     for step, count in report.counts.items():
-        first, *others = [[printable(top.name), _shape(top)] for top in step.tops] or [["", ""]]
+        first, *others = [[printable(top.name), top.summary] for top in step.tops] or [["", ""]]
         counts = [f"{number:,}" if number else "" for number in (count, operations(step))]
         rows += [
             [printable(step.node.name), step.node.type, *first, *counts],
@@ -90,11 +88,6 @@ def _explanation(events: list[Event]) -> str:
 
 def _quoted(name: str) -> str:
     return f'"{printable(name)}"'
-
-
-def _shape(value: Value) -> str:
-    extents = " x ".join(map(str, value.shape)) or "scalar"
-    return extents if value.dtype is DType.FLOAT32 else f"{extents} {value.dtype}"
 
 
 def _size(count: float) -> str:

@@ -1,11 +1,14 @@
 """Rules, wiring and the choice of gradients. Nothing here runs a pass."""
 
+import cProfile
+import os
 import re
 
 import pytest
 from net_texts import CLASSIFIER, build, layer, linear, source
 
-from demitasse import TEST, DemitasseError
+from demitasse import TEST, TRAIN, DemitasseError, Net
+from demitasse.proto import parse_net
 
 X = source("x", 2, 3)
 
@@ -110,6 +113,34 @@ def test_a_phase_without_layers_is_refused():
         build(layer("Input", "x", settings="include { phase: TEST }"))
 
 
-def test_debug_info_gets_a_notice(caplog):
-    build("debug_info: true", X)
-    assert caplog.messages == ["net.prototxt:1: debug_info has no effect"]
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([source("big", 2**20, 2**21)], 'the top "big", of shape (1048576, 2097152), is too large'),
+        ([source("deep", *[1] * 33)], "at most 32 axes"),
+        ([source("wide", 1, 2**20), linear("fc", "wide", 2**21)], 'the parameter "weights", of shape'),
+    ],
+)
+def test_blobs_past_the_limits_are_refused(lines, message):
+    with pytest.raises(DemitasseError, match=re.escape(message)):
+        build(*lines)
+
+
+def _calls_to_build(blocks):
+    """Of a net with every way to be slow: a blob that all read, names in place, one name for all, and rewrites."""
+    block = (
+        linear("fc{0}", "x"),
+        layer("Power", "same", "y", "power_param { scale: 2 }", tops="y"),
+        layer("Div", "same", "fc{0} y", tops="y"),
+        layer("ReLU", "out{0}", "y", "loss_weight: 1"),
+    )
+    lines = (line.replace("{0}", str(index)) for index in range(blocks) for line in block)
+    spec, profile = parse_net("\n".join([X, source("y", 2, 3), *lines])), cProfile.Profile()
+    profile.runcall(lambda: Net(spec, TRAIN, engine="reference").engine)
+    return sum(entry.callcount for entry in profile.getstats())
+
+
+def test_building_is_linear():
+    _calls_to_build(1)
+    blocks = 2500 if os.environ.get("DEMITASSE_TEST_LONG") else 300  # either is deeper than Python may recurse
+    assert _calls_to_build(blocks) < 10.5 * _calls_to_build(blocks // 10)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from layer_checks import check_gradients
 from net_texts import ENGINES, build, layer, source
+from typed_nets import typed
 
 from demitasse import DemitasseError
 from demitasse.layers.dtypes import DType
@@ -66,10 +67,6 @@ OTHER_SHAPES = [
     reduction("Mean", [2], False, (2, 3, 4)),
     reduction("Mean", [], False, ()),
 ]
-
-
-def typed(name, shape, dtype):
-    return layer("Input", name, settings=f'dtype: "{dtype}" input_param {{ shape {{ dim: {list(shape)} }} }}')
 
 
 def draw(random, shape, dtype):
