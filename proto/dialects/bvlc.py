@@ -58,6 +58,9 @@ def for_caffe(net: pb.NetParameter, shapes: Shapes) -> Conversion:
     layers = [each for layer in result.net.layer for each in respell(layer, shapes)]
     layers = _in_float32(_with_channel_scales(layers), result)
     for layer in layers:
+        if layer.type == "ImageData" and layer.image_data_param.raw:
+            _make_input(layer)
+            result.drop("image_data_param.raw", "the data layers are Input layers, to be fed or replaced")
         needed = [name for name in _foreign(layer) if name not in _DISPENSABLE]
         for name in needed:
             result.foreign.setdefault(name, []).append(layer.name)
@@ -83,6 +86,16 @@ def _foreign_fields(message: Message, prefix: str) -> Iterator[str]:
         elif spec.message_type:
             for part in values:
                 yield from _foreign_fields(part, f"{prefix}{spec.name}.")
+
+
+def _make_input(layer: pb.NodeParameter) -> None:
+    batch, stored, transform = layer.image_data_param.batch_size, layer.feed_param.shape.dim[:], layer.transform_param
+    crop = [side or transform.crop_size for side in (transform.crop_h, transform.crop_w)]
+    shapes = [[batch, *stored[:1], *(crop if all(crop) else stored[1:])], [batch]]
+    layer.input_param.shape.extend(pb.BlobShape(dim=shape) for shape in shapes[: len(layer.top)])
+    layer.type = "Input"
+    for block in ("image_data_param", "transform_param", "feed_param"):
+        layer.ClearField(block)
 
 
 def _simplify(layer: pb.NodeParameter, result: Conversion) -> None:

@@ -24,7 +24,7 @@ def respell(layer: pb.NodeParameter, shapes: Shapes) -> Layers:
             return _dropout(layer)
         case "Axpy" if len(layer.bottom) == 3 and layer.top and layer.top[0] not in layer.bottom:
             return _axpy(layer)
-        case "ImageData" if layer.image_data_param.label_count == 1 and not layer.image_data_param.raw:
+        case "ImageData" if layer.image_data_param.label_count == 1:
             layer.image_data_param.ClearField("label_count")
         case "ReLU6":
             layer.type, layer.clip_param.min, layer.clip_param.max = "Clip", 0, 6

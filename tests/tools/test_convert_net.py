@@ -80,6 +80,13 @@ def test_scales_of_channels_follow_the_data_and_losses_are_named(caplog):
     assert net.forward()["r"][0].ravel().tolist() == [0.5, 0.25, 0.125]
 
 
+def test_raw_images_become_inputs(caplog):
+    converted = convert(images("ImageData", 'train_data_info: "a" test_data_info: "b"', "crop_image: true crop_h: 5"))
+    assert [shape.dim for shape in converted.layer[1].input_param.shape] == [[2, 3, 5, 227], [2]]
+    assert max(numbers_in(converted)) < 10000
+    assert "to be fed or replaced" in caplog.text
+
+
 def test_what_caffe_cannot_say_is_kept_and_named(caplog):
     converted = convert(FORK + 'layer { name: "t" type: "Permute" bottom: "x" top: "t" permute_param { order: 1 } }')
     assert converted.layer[-1].permute_param.order == [1]
