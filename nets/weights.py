@@ -116,11 +116,10 @@ def _read_hdf5(path: StrPath) -> dict[str, Stored]:
 
     layers: dict[str, Stored] = {}
 
-    def visit(name: str, group: Any) -> None:
+    def visit(place: str | bytes, group: Any) -> None:
         if isinstance(group, h5py.Group):
-            if "name" in group.attrs:
-                name = group.attrs["name"].tobytes()[:-1].decode()
-            keys = {key for key in group if key.isdecimal() and group.get(key, getclass=True) is not h5py.Group}
+            name = os.fsdecode(np.asarray(group.attrs["name"]).tobytes()[:-1] if "name" in group.attrs else place)
+            keys = {key for key in group if str(key).isdecimal() and group.get(key, getclass=True) is not h5py.Group}
             if (count := max(map(int, keys), default=-1) + 1) > 2**16:
                 raise ValueError(f'layer "{name}" has a blob number {count - 1}')
             if keys:

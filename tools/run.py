@@ -8,6 +8,7 @@ import sys
 import tempfile
 import traceback
 from pathlib import Path
+from types import FrameType
 
 from .. import install_as_caffe
 from ..cluster import join
@@ -36,9 +37,16 @@ def run(args: argparse.Namespace) -> int:
                 runpy.run_module(args.script, run_name="__main__", alter_sys=True)
             else:
                 runpy.run_path(args.script, run_name="__main__")
-        except DemitasseError as error:
-            _show_call(error)
+        except DemitasseError as error:  # It gets no traceback, but the user must know which line met it.
+            calls = [call for call in traceback.walk_tb(error.__traceback__) if not _is_ours(call[0])]
+            for call in traceback.StackSummary.extract(calls[-1:]):
+                print(f"{call.filename}:{call.lineno}: {call.line}", file=sys.stderr)
             raise
+        except Exception as error:  # The traceback starts at the script, as under python.
+            while error.__traceback__ and _is_ours(error.__traceback__.tb_frame):
+                error.__traceback__ = error.__traceback__.tb_next
+            sys.excepthook(type(error), error, error.__traceback__)
+            return 1
     return 0
 
 
@@ -49,9 +57,5 @@ def _is_module(name: str) -> bool:
         return False
 
 
-def _show_call(error: DemitasseError) -> None:
-    """Bad input gets no traceback, but the user must know which of the script's lines met it."""
-    ours = tuple(f"{folder}{os.sep}" for folder in sys.modules["demitasse"].__path__)
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
-    if frames and frames[-1].line:
-        print(f"{frames[-1].filename}:{frames[-1].lineno}: {frames[-1].line}", file=sys.stderr)
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in ("demitasse", "runpy")

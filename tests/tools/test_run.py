@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from net_texts import layer, source
 
 import demitasse
 
@@ -33,6 +34,16 @@ if __name__ == "__main__":
         print(pool.apply(phase), sys.argv[1:])
     sys.exit(3)
 """
+LAYER = """
+import caffe.io
+
+class Double(caffe.Layer):
+    def reshape(self, bottom, top):
+        top[0].reshape(1)
+
+    def forward(self, bottom, top):
+        top[0].data[...] = 2 * bottom[0].data
+"""
 
 
 def run(*words):
@@ -56,6 +67,21 @@ def test_bad_input_names_the_line_of_the_script():
     assert call.endswith("mine.py:4: caffe.Net('none', caffe.TEST)")
     assert error.startswith("error: none: cannot read")
     assert done.returncode == 1
+
+
+def test_a_scripts_own_exception_gets_its_traceback():
+    Path("mine.py").write_text("1 / 0")
+    done = run("mine.py")
+    assert done.stderr.startswith('Traceback (most recent call last):\n  File "mine.py", line 1')
+    assert done.returncode == 1
+
+
+def test_a_python_layer_may_import_caffe_without_run():
+    Path("doubling.py").write_text(LAYER)
+    settings = 'python_param { module: "doubling" layer: "Double" }'
+    Path("net.prototxt").write_text(source("x", 1) + layer("Python", "y", "x", settings))
+    code = "import demitasse; print(demitasse.Net('net.prototxt', demitasse.TEST).forward(x=[4])['y'])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120) == "[8.]\n"
 
 
 @pytest.mark.parametrize("words", [["none.py"], ["-m", "none"]])
