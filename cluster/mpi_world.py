@@ -1,6 +1,5 @@
 """What ranks do together, over MPI."""
 
-import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..kernels.layout import Array
 from ..proto import DemitasseError
+from .messages import decode, encode
 from .placement import allowed_cores, place
 from .watch import Watch
 from .witness import Witness
@@ -43,18 +43,18 @@ class MpiWorld(World):
         self.watch.timeout = seconds
 
     def gather(self, value: T) -> list[T]:
-        own, sizes = pickle.dumps(value), np.empty(self.ranks, np.int64)
+        own, sizes = encode(value), np.empty(self.ranks, np.int64)
         sizes[self.rank] = len(own)
         self._finish(self.comm.Iallgather(MPI.IN_PLACE, sizes))
         whole = np.empty(sizes.sum(), np.uint8)
         self._finish(self.comm.Iallgatherv(own, (whole, sizes.tolist())))
-        return [pickle.loads(part.data) for part in np.split(whole, np.cumsum(sizes)[:-1])]
+        return [cast(T, decode(part.tobytes())) for part in np.split(whole, np.cumsum(sizes)[:-1])]
 
     def broadcast(self, value: T) -> T:
-        own = np.frombuffer(bytearray(pickle.dumps(value)), np.uint8)
+        own = np.frombuffer(bytearray(encode(value)), np.uint8)
         self.overwrite(size := np.array([own.size]))
         self.overwrite(first := np.resize(own, size))
-        return cast(T, pickle.loads(first.data))
+        return cast(T, decode(first.tobytes()))
 
     def overwrite(self, array: Array) -> None:
         for start in range(0, array.size, _MOST_ELEMENTS):

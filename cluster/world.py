@@ -1,6 +1,6 @@
 """What ranks do together, as one process does it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -28,7 +28,7 @@ class World:
         """End the job when a wait lasts this long; with 0, never."""
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value, in order."""
+        """Every rank's value, in order. Values are plain data: see `messages`."""
         return [value]
 
     def broadcast(self, value: T) -> T:
@@ -52,6 +52,12 @@ class World:
     def together(self) -> Iterator[None]:
         """If any rank raises a DemitasseError in the block, all do. The block itself must not involve other ranks."""
         yield
+
+    def first(self, action: Callable[[], T]) -> T:
+        """Let rank 0 alone act, as on files. All ranks get its result, or its error."""
+        with self.together():
+            results = [] if self.rank else [action()]
+        return self.broadcast(results)[0]
 
     def abort(self, message: str, status: int = 1) -> None:
         """End every rank with one message. A lone process goes on, to report the failure in its own way."""

@@ -1,6 +1,28 @@
-"""Training a net: the loop, the update rule, rate schedules, tests and snapshots."""
+"""Training a net: the loop, the update rules, rate schedules, tests and snapshots."""
 
+from .classes import (
+    AdaDeltaSolver,
+    AdaGradSolver,
+    AdamSolver,
+    AdamWSolver,
+    NesterovSolver,
+    RMSPropSolver,
+    SGDSolver,
+    get_solver,
+)
 from .reports import Listener, Report
-from .solver import SGDSolver, get_solver
+from .solver import Solver
 
-__all__ = ["Listener", "Report", "SGDSolver", "get_solver"]
+__all__ = [
+    "AdaDeltaSolver",
+    "AdaGradSolver",
+    "AdamSolver",
+    "AdamWSolver",
+    "Listener",
+    "NesterovSolver",
+    "RMSPropSolver",
+    "Report",
+    "SGDSolver",
+    "Solver",
+    "get_solver",
+]

@@ -1,42 +1,41 @@
-"""Settings for a net that comes without a solver, and lengths in epochs."""
+"""Settings for a net that comes without a solver."""
 
 import math
-from contextlib import closing
 
-from ..data import open_feed
 from ..nets.inputs import data_layers
-from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
+from .epochs import epoch_length, iterations
 from .net_specs import in_state, read_train_net, train_spec
+from .settings import check_type
 
 EPOCHS = 20
 LEAST_ITERATIONS = 500  # A small data set still needs this many updates.
 MOST_TESTS, MOST_SNAPSHOTS = 100, 5
-
-
-def epoch_length(param: pb.SolverParameter, ranks: int) -> float | None:
-    """The updates that see the training data once, or None if the net reads no data."""
-    lengths = []
-    for layer in data_layers(train_spec(param)):
-        with closing(open_feed(layer, train=True, seed=0)) as feed:
-            lengths.append(feed.size / (ranks * feed.batch_size * max(param.iter_size, 1)))
-    return max(lengths, default=None)
+_FOR_TYPE = {
+    "SGD": pb.SolverParameter(base_lr=0.01, momentum=0.9, weight_decay=0.0005),
+    "Nesterov": pb.SolverParameter(base_lr=0.01, momentum=0.9, weight_decay=0.0005),
+    "AdaGrad": pb.SolverParameter(base_lr=0.01, weight_decay=0.0005),
+    "RMSProp": pb.SolverParameter(base_lr=0.001, weight_decay=0.0005),
+    "AdaDelta": pb.SolverParameter(base_lr=1, momentum=0.95, delta=1e-6, weight_decay=0.0005),
+    "Adam": pb.SolverParameter(base_lr=0.001, momentum=0.9),
+    "AdamW": pb.SolverParameter(base_lr=0.001, momentum=0.9, weight_decay=0.01),
+}
 
 
 def set_epochs(param: pb.SolverParameter, epochs: float, ranks: int = 1) -> None:
-    """Set `max_iter` to so many passes over the training data."""
-    param.max_iter = _iterations(param, epochs, epoch_length(param, ranks))
+    """Make the run so many passes over the training data long."""
+    if param.HasField("max_epochs"):
+        param.max_epochs = epochs
+    else:
+        param.max_iter = max(1, iterations(param, epochs, epoch_length(param, ranks)))
 
 
 def add_defaults(param: pb.SolverParameter, ranks: int = 1) -> None:
     """Fill in what is not set. The rate falls linearly to zero, so the schedule stretches with `max_iter`."""
     epoch = epoch_length(param, ranks)
-    total = param.max_iter if param.HasField("max_iter") else max(_iterations(param, EPOCHS, epoch), LEAST_ITERATIONS)
+    total = param.max_iter if param.HasField("max_iter") else max(iterations(param, EPOCHS, epoch), LEAST_ITERATIONS)
     interval = _multiple(math.ceil(epoch or 100), at_least=total / MOST_TESTS)
     defaults = pb.SolverParameter(
-        base_lr=0.01,
-        momentum=0.9,
-        weight_decay=0.0005,
         lr_policy="poly",
         max_iter=total,
         display=min(interval, 100),
@@ -48,6 +47,8 @@ def add_defaults(param: pb.SolverParameter, ranks: int = 1) -> None:
         defaults.power = 1
     if param.test_iter or param.test_net or param.test_state or _has_test_data(param):
         defaults.test_interval, defaults.test_initialization = interval, False
+    check_type(param)
+    defaults.MergeFrom(_FOR_TYPE[param.type])
     defaults.MergeFrom(param)
     param.CopyFrom(defaults)
 
@@ -56,16 +57,6 @@ def _has_test_data(param: pb.SolverParameter) -> bool:
     """Whether the TEST phase has data of its own. Scores on the training data would only mislead."""
     training = data_layers(train_spec(param))
     return any(layer not in training for layer in data_layers(in_state(read_train_net(param), pb.TEST)))
-
-
-def _iterations(param: pb.SolverParameter, epochs: float, length: float | None) -> int:
-    if length is None:
-        cause = "the net has no data layer in the TRAIN phase, so it has no epochs"
-        fix = "add a Data, ImageData or IdxData layer; or give --max-iter, to try the net on random data"
-        raise DemitasseError(cause, at=train_spec(param), fix=fix)
-    if epochs * length >= 2**31:
-        raise DemitasseError(f"{epochs:g} epochs are more iterations than max_iter can hold")
-    return max(1, math.ceil(round(epochs * length, 6)))
 
 
 def _multiple(step: int, *, at_least: float) -> int:

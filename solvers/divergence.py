@@ -1,34 +1,58 @@
 """Noticing that a run has left the finite numbers, and saying where."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from ..cluster import SharedError
 from ..kernels.layout import Array
 from ..nets.net import Net
+from ..nets.trace import first_non_finite
 from ..proto import DemitasseError
+from ..proto import caffe_pb2 as pb
+
+Culprit = tuple[pb.NodeParameter, str]
+"""A layer, and which of its arrays is not finite."""
 
 
 class Diverged(DemitasseError):
     """Training met an infinity or a NaN. The solver's state is then not worth saving."""
 
 
-def diverged(net: Net, what: str, iteration: int) -> Diverged:
-    """An error that names the first layer with a weight or a readable top that is not finite."""
-    cause = f"training diverged at iteration {iteration}: {what}"
-    fix = "lower base_lr, set clip_gradients, or scale the input; earlier snapshots are sound"
-    for step in net.graph.steps:
-        mirrors = {top.name: net.blobs[top.name].data_mirror for top in step.tops}
-        mirrors |= {blob.name: blob.data_mirror for blob in step.parameters}
-        if bad := [name for name, mirror in mirrors.items() if not mirror.refusal and not _finite(mirror.read())]:
-            return Diverged(cause, at=step.node.spec, found=f'an infinity or NaN in "{bad[0]}"', fix=fix)
-    return Diverged(cause, fix=fix)
+class AllDiverged(Diverged, SharedError):
+    """Raised on every rank."""
 
 
-def check_weights(net: Net, iteration: int) -> None:
-    """Refuse weights that are not finite. An update may make them so although the loss before it was finite."""
+def diverged(what: str, iteration: int, culprit: Culprit | None) -> Diverged:
+    layer, array = culprit or (None, None)
+    return Diverged(
+        f"training diverged at iteration {iteration}: {what}",
+        at=layer,
+        found=array and f"an infinity or NaN in {array}",
+        fix="lower base_lr, set clip_gradients, or check the input and its scale; earlier snapshots are sound",
+    )
+
+
+def in_last_pass(net: Net, *, backward: bool) -> Culprit | None:
+    """The first layer to produce such a value, found by running the pass again layer by layer."""
+    found = first_non_finite(net, backward=backward)
+    return found and (found[0].node.spec, found[1])
+
+
+def in_arena(net: Net, arena: Array, what: str = "", *, backward: bool = False) -> Culprit | None:
+    """The first layer, in the order of a pass, that has such a value in its parameters' part of an arena."""
+    for step in net.graph.steps[:: -1 if backward else 1]:
+        for blob in step.parameters:
+            if not np.isfinite(blob.stored_in(arena)).all():
+                return step.node.spec, f'{what}"{blob.name}"'
+    return None
+
+
+def check_weights(net: Net, iteration: int, history: Sequence[Array] = ()) -> None:
+    """Refuse weights or history that are not finite, as an update may make them from a finite gradient."""
     net.parameters.value_mirrors.pack()
-    if not _finite(net.parameters.values):
-        raise diverged(net, "the weights are not finite", iteration)
-
-
-def _finite(array: Array) -> bool:
-    return bool(np.isfinite(array).all())
+    if culprit := in_arena(net, net.parameters.values):
+        raise diverged("the weights are not finite", iteration, culprit)
+    for arena in history:
+        if culprit := in_arena(net, arena, "the history of "):
+            raise diverged("the solver's history is not finite", iteration, culprit)

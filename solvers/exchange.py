@@ -1,11 +1,13 @@
 """The points in a step where ranks exchange something, as one process passes them."""
 
+import math
+
 import numpy as np
 
 from ..cluster import World
 from ..kernels.layout import Array
 from ..nets.net import Net
-from ..nets.parameters import ALIGNMENT
+from ..nets.parameters import ALIGNMENT, ParameterBlob
 from ..proto import caffe_pb2 as pb
 
 
@@ -18,6 +20,8 @@ class Exchange:
         """The spans that this rank updates."""
         self.counted = self.updated
         """Those of them that it counts towards norms. Each piece is in one rank's."""
+        self.statistics = _statistics(net)
+        """Where in the arena are the floats that a forward pass changes."""
 
     def share_weights(self) -> None:
         """Give every rank the weights of rank 0."""
@@ -29,9 +33,12 @@ class Exchange:
         """Run the backward pass. The `last` of an iteration leaves the ranks' mean gradient in the `updated` spans."""
         self._net.run_backward(accumulate)
 
-    def settle(self, loss: float) -> float:
-        """Average the batch-norm statistics and the loss over the ranks."""
-        return loss
+    def finish(self) -> None:
+        """Average the gradients that have not yet left for the other ranks."""
+
+    def settle(self, loss: float, skipped: set[ParameterBlob]) -> tuple[float, set[ParameterBlob]]:
+        """Average the batch-norm statistics over the ranks. Give their mean loss, and the blobs that all skipped."""
+        return loss, skipped
 
     def complete(self, arena: Array) -> None:
         """Bring an arena up to date from the `updated` spans of all ranks."""
@@ -43,6 +50,13 @@ def exchange_for(world: World, net: Net, param: pb.SolverParameter, *, diffs_rea
     from .mpi_exchange import MpiExchange
 
     return MpiExchange(world, net, param, diffs_readable=diffs_readable)
+
+
+def _statistics(net: Net) -> Array:
+    steps = (step for step in net.graph.steps if step.node.updates_statistics)
+    blobs = dict.fromkeys(blob for step in steps for blob in step.parameters if blob.statistic)
+    places = [blob.offset + np.arange(math.prod(blob.layout.stored)) for blob in blobs]
+    return np.concatenate([np.zeros(0, int), *places])
 
 
 def learning_spans(net: Net) -> list[slice]:

@@ -7,9 +7,9 @@ from ..cluster.arena import Arena, shared_copy
 from ..cluster.mpi_world import MpiWorld
 from ..cluster.reduction import Reduction
 from ..kernels.layout import Array
-from ..layers.normalization.batch_norm import BatchNorm
+from ..layers.normalization.batch_statistics import BatchStatistics
 from ..nets.net import Net
-from ..nets.parameters import ALIGNMENT
+from ..nets.parameters import ALIGNMENT, ParameterBlob
 from ..proto import caffe_pb2 as pb
 from ..proto import notice
 from .exchange import Exchange
@@ -25,10 +25,10 @@ class MpiExchange(Exchange):
         net.clock.rank, net.clock.ranks = world.rank, world.ranks
         for feed in net.feeds.values():
             feed.rank, feed.ranks = world.rank, world.ranks
-        for node in net.layers:
-            if param.sync_bn and isinstance(node, BatchNorm):
-                node.sum_over_ranks = world.sum
-        self._statistics = np.zeros(0, int) if param.sync_bn else _statistics(net)
+        for step in net.graph.steps:
+            if param.sync_bn and isinstance(step.node, BatchStatistics):
+                step.node.sum_over_ranks = world.sum
+        self._differing = np.zeros(0, int) if param.sync_bn else self.statistics
 
         self._values, gradients = _arenas(world, net, param.shared_memory)
         net.parameters.place(self._values.own.reshape(-1), gradients.own.reshape(-1))
@@ -62,12 +62,14 @@ class MpiExchange(Exchange):
     def finish(self) -> None:
         self._reduction.finish()
 
-    def settle(self, loss: float) -> float:
+    def settle(self, loss: float, skipped: set[ParameterBlob]) -> tuple[float, set[ParameterBlob]]:
         parameters = self._net.parameters
+        blobs = parameters.blobs if self._net.branches else []
         with parameters.updating():
-            means = self.world.mean(np.append(parameters.values[self._statistics], loss))
-            parameters.values[self._statistics] = means[:-1]
-        return float(means[-1])
+            own = np.append([loss, *(blob not in skipped for blob in blobs)], parameters.values[self._differing])
+            losses, ran, statistics = np.split(self.world.mean(own), [1, 1 + len(blobs)])
+            parameters.values[self._differing] = statistics
+        return float(losses[0]), {blob for blob, share in zip(blobs, ran, strict=True) if not share}
 
     def complete(self, arena: Array) -> None:
         known = arena is self._net.parameters.values
@@ -87,13 +89,3 @@ def _arenas(world: MpiWorld, net: Net, share: bool) -> list[Arena]:
         notice("the ranks on a host cannot share memory, so gradients go by messages there too")
         return private
     return shared
-
-
-def _statistics(net: Net) -> Array:
-    """Where in the arena are the floats that a forward pass changes."""
-    changing = np.zeros(net.parameters.values.size, bool)
-    for step in net.graph.steps:
-        for blob in step.parameters:
-            if blob.statistic and step.node.updates_statistics:
-                blob.stored_in(changing)[...] = True
-    return np.flatnonzero(changing)

@@ -2,11 +2,12 @@
 
 import copy
 import os
+from functools import lru_cache
 from pathlib import Path
 
 from ..nets import zoo
 from ..nets.inputs import data_layers
-from ..proto import DemitasseError, locate, notice, read_net, resolve_path, search_path
+from ..proto import DemitasseError, locate, notice, read_bytes, read_net, resolve_path, search_path
 from ..proto import caffe_pb2 as pb
 
 _TRAIN_NET_FIELDS = ("net", "net_param", "train_net", "train_net_param")
@@ -30,13 +31,23 @@ def read_train_net(param: pb.SolverParameter) -> pb.NetParameter:
     """A copy of the training net's description, as it is written."""
     field = train_net_field(param)
     source: str | pb.NetParameter = getattr(param, field)
-    return read_net(find_net(source, param, field)) if isinstance(source, str) else copy.deepcopy(source)
+    return _read(find_net(source, param, field)) if isinstance(source, str) else copy.deepcopy(source)
 
 
 def find_net(path: str, param: pb.SolverParameter, field: str) -> Path:
     """The file at `path` or, failing that, the zoo's net of that name."""
     in_zoo = None if any(map(os.path.isfile, search_path(path, param))) else zoo.find(path)
     return in_zoo or resolve_path(path, param, field)
+
+
+def _read(path: Path) -> pb.NetParameter:
+    """A run asks for its net many times, but parses it once."""
+    return copy.deepcopy(_parsed(path, read_bytes(path, "net"))) if path.is_file() else read_net(path)
+
+
+@lru_cache(maxsize=4)
+def _parsed(path: Path, content: bytes) -> pb.NetParameter:
+    return read_net(path)
 
 
 def train_spec(param: pb.SolverParameter) -> pb.NetParameter:
@@ -47,7 +58,7 @@ def train_spec(param: pb.SolverParameter) -> pb.NetParameter:
 def specs_to_test(param: pb.SolverParameter) -> list[pb.NetParameter]:
     """The test nets in their states, in Caffe's order: those inline, those in files, then those from `net`."""
     files = [find_net(path, param, f"test_net[{index}]") for index, path in enumerate(param.test_net)]
-    specs = [*param.test_net_param, *map(read_net, files)]
+    specs = [*param.test_net_param, *map(_read, files)]
     if param.HasField("net") or param.HasField("net_param"):
         spec = read_train_net(param)
         count = len(param.test_iter) or len(param.test_state)

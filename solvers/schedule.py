@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..proto import DemitasseError, did_you_mean
+from ..proto import DemitasseError, did_you_mean, locate, notice
 from ..proto import caffe_pb2 as pb
 
 
@@ -12,6 +12,8 @@ class Policy(NamedTuple):
     needs: tuple[str, ...]
     factor: Callable[[pb.SolverParameter, int], float]
     """What multiplies base_lr at an iteration."""
+    ends: bool = False
+    """It comes down to min_lr at decay_iter, or else at max_iter."""
 
 
 POLICIES = {
@@ -20,7 +22,8 @@ POLICIES = {
     "multistep": Policy(("gamma", "stepvalue"), lambda p, i: p.gamma ** steps_down(p, i)),
     "exp": Policy(("gamma",), lambda p, i: p.gamma**i),
     "inv": Policy(("gamma", "power"), lambda p, i: math.pow(1 + p.gamma * i, -p.power)),
-    "poly": Policy(("max_iter", "power"), lambda p, i: math.pow(max(0, 1 - i / p.max_iter), p.power)),
+    "poly": Policy(("power",), lambda p, i: math.pow(1 - _share_done(p, i), p.power), ends=True),
+    "cosine": Policy((), lambda p, i: (1 + math.cos(math.pi * _share_done(p, i))) / 2, ends=True),
     "sigmoid": Policy(("gamma", "stepsize"), lambda p, i: (1 + math.tanh(p.gamma * (i - p.stepsize) / 2)) / 2),
 }
 
@@ -29,11 +32,29 @@ def learning_rate(param: pb.SolverParameter, iteration: int) -> float:
     """The rate of the update that follows `iteration` others. As in Intel Caffe, warm-up does not delay the policy."""
     if iteration < param.warmup_iter:
         return param.warmup_start_lr + (param.base_lr - param.warmup_start_lr) * iteration / param.warmup_iter
+    policy = POLICIES[param.lr_policy]
+    least = param.min_lr if policy.ends else 0
     try:
-        return param.base_lr * POLICIES[param.lr_policy].factor(param, iteration)
+        return least + (param.base_lr - least) * policy.factor(param, iteration)
     except OverflowError:
         cause = f"the learning rate overflows at iteration {iteration}"
         raise DemitasseError(cause, at=param, field="gamma", fix="use a gamma of at most 1") from None
+
+
+def momentum_at(param: pb.SolverParameter, iteration: int, back: int = 0) -> float:
+    """The momentum of an update, or that of `back` updates earlier as it counts in this one.
+
+    The history holds the rate, so it lags behind one that rises. momentum_correction makes up for that during warm-up
+    (Goyal and others, 2017).
+    """
+    if not param.momentum_correction or not back < iteration < param.warmup_iter:
+        return param.momentum
+    before = learning_rate(param, iteration - back - 1)
+    return param.momentum * (learning_rate(param, iteration - back) / before if before else 1)
+
+
+def _share_done(param: pb.SolverParameter, iteration: int) -> float:
+    return min(1, iteration / (param.decay_iter or param.max_iter))
 
 
 def steps_down(param: pb.SolverParameter, iteration: int) -> int:
@@ -61,11 +82,15 @@ def check_schedule(param: pb.SolverParameter) -> None:
             fix=guess and f'did you mean "{guess}"?',
         )
     present = {field.name for field, _ in param.ListFields()}
-    for field in POLICIES[name].needs:
+    end = "decay_iter" if "decay_iter" in present else "max_iter"
+    for field in POLICIES[name].needs + (end,) * POLICIES[name].ends:
         if field not in present:
             raise DemitasseError(f'lr_policy "{name}" needs {field}', at=param, field="lr_policy", fix=f"add {field}")
-        if field in ("stepsize", "max_iter") and getattr(param, field) < 1:
+        if field in ("stepsize", end) and getattr(param, field) < 1:
             raise DemitasseError(f'lr_policy "{name}" needs a {field} of 1 or more', at=param, field=field)
+    for field in ("min_lr", "decay_iter"):
+        if field in present and not POLICIES[name].ends:
+            notice(locate(f'{field} has no effect with lr_policy "{name}"', at=param, field=field))
     # A negative gamma makes the sigmoid fall, which is its usual use.
     for field in {"sigmoid": (), "inv": ("gamma",)}.get(name, POLICIES[name].needs):
         if field in ("gamma", "power") and getattr(param, field) < 0:

@@ -1,13 +1,18 @@
 """Averaging a net's outputs over its data."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..cluster import World
 from ..kernels.layout import Array, ceil_div
+from ..nets.check import UnknownShapeError, check_net
 from ..nets.net import Net
-from ..proto import DemitasseError
+from ..proto import DemitasseError, locate, notice
+from ..proto import caffe_pb2 as pb
 
 
 def read_outputs(net: Net) -> dict[str, Array]:
@@ -16,55 +21,129 @@ def read_outputs(net: Net) -> dict[str, Array]:
 
 
 class Scorer:
-    """Tests a net on its next `batches` batches, or by default on enough to cover its data, from the start.
+    """Tests a net on its next `batches` batches or, by default, on each of its samples once. `samples` counts them.
 
-    The ranks take the batches in turn, so a test reads the same batches however many ranks there are.
+    The ranks take the batches in turn, so a test reads the same samples however many ranks there are.
     """
 
     def __init__(self, world: World, net: Net, batches: int | None = None) -> None:
-        self._world, self._net, self._whole = world, net, batches is None
-        self.batches = batches or max((ceil_div(feed.size, feed.batch_size) for feed in net.feeds.values()), default=1)
-        for name, feed in net.feeds.items():
-            read = self.batches * feed.batch_size
-            if read < feed.size or read % feed.size:
-                effect = "it leaves some out" if read < feed.size else "some count more often than others"
-                net.layer_dict[name].warn(
-                    f"a test reads {read} samples ({self.batches} x {feed.batch_size}) of {feed.size}, so {effect}"
-                )
+        self._world, self._net, self._from_start = world, net, batches is None
+        feeds = list(net.feeds.values())
+        self.batches = batches or max((ceil_div(feed.size, feed.batch_size) for feed in feeds), default=1)
+        self._exact = batches is None and self._can_sweep()
+        self.samples = feeds[0].size if self._exact else self.batches * (feeds[0].batch_size if feeds else 0)
+        for step in net.graph.steps:
+            feed = net.feeds.get(step.node.name)
+            if feed and not self._exact and step.node.type != "DummyData" and not step.bottoms:
+                read = self.batches * feed.batch_size
+                if feed.size and read % feed.size:
+                    effect = "it leaves some out" if read < feed.size else "some count more often than others"
+                    text = (
+                        f"a test reads {read} samples ({self.batches} x {feed.batch_size}) of {feed.size}, so {effect}"
+                    )
+                    notice(locate(text, at=step.node.spec))
 
-    def score(self, stopping: Callable[[], bool] = lambda: False) -> tuple[dict[str, Array], float] | None:
-        """The mean of each output and of the weighted loss, or None if `stopping` came true on the way."""
-        net, world = self._net, self._world
-        starts = {feed: 0 if self._whole else feed.position for feed in net.feeds.values()}
-        passes, loss = net.clock.passes, 0.0
-        sums: dict[str, Array] = {}
+    def score(
+        self, stopping: Callable[[], bool] = lambda: False, each_batch: Callable[[], object] = lambda: None
+    ) -> tuple[dict[str, Array], float] | None:
+        """The mean of each output and of the weighted loss, or None if `stopping` came true on the way.
+
+        Batches count by their size. An output whose shape varies gives the mean of all its values. `each_batch` is
+        called after each pass that this rank makes.
+        """
+        net, world, passes = self._net, self._world, self._net.clock.passes
+        loss, outputs = _Mean(), {name: _Mean() for name in net.outputs}
         try:
-            for feed, start in starts.items():
-                feed.position, feed.rank, feed.ranks = start, world.rank, world.ranks
-            for first in range(0, self.batches, world.ranks):
-                if world.any(stopping()):
-                    return None
-                with world.together():
-                    if first + world.rank < self.batches:
-                        net.clock.passes = passes + first + world.rank
-                        loss += net.run_forward()
-                        _add(sums, read_outputs(net))
+            with self._sweep() if self._exact else self._whole_batches() as weights:
+                for turn, weight in enumerate(weights):
+                    if world.any(stopping()):
+                        return None
+                    with world.together():
+                        if weight:
+                            net.clock.passes = passes + turn * world.ranks + world.rank
+                            loss.add(np.array(net.run_forward()), weight)
+                            for name, output in read_outputs(net).items():
+                                outputs[name].add(output, weight)
+                            each_batch()
         finally:  # The net is left as one process leaves it.
             net.clock.passes = passes + self.batches
+        return {name: mean.over(world) for name, mean in outputs.items()}, float(loss.over(world))
+
+    @contextmanager
+    def _sweep(self) -> Iterator[list[int]]:
+        """Gives the size of this rank's batch at each turn."""
+        with ExitStack() as stack:
+            sweeps = [feed.sweep(self._world.rank, self._world.ranks) for feed in self._net.feeds.values()]
+            yield min(map(stack.enter_context, sweeps))
+
+    @contextmanager
+    def _whole_batches(self) -> Iterator[list[int]]:
+        """Gives whether this rank has a batch at each turn."""
+        rank, ranks = self._world.rank, self._world.ranks
+        starts = {feed: 0 if self._from_start else feed.position for feed in self._net.feeds.values()}
+        try:
+            for feed, start in starts.items():
+                feed.position, feed.rank, feed.ranks = start, rank, ranks
+            yield [first + rank < self.batches for first in range(0, self.batches, ranks)]
+        finally:
             for feed, start in starts.items():
                 feed.position, feed.rank, feed.ranks = start + self.batches * feed.batch_size, 0, 1
-        shapes = world.broadcast({name: total.shape for name, total in sums.items()})
-        totals = {name: np.zeros(shape) for name, shape in shapes.items()}
-        with world.together():
-            _add(totals, sums)
-        means = {name: world.sum(total) / self.batches for name, total in totals.items()}
-        return means, float(world.sum(loss)) / self.batches
+
+    def _can_sweep(self) -> bool:
+        """Whether the data layers keep step with each other, and the net takes their smaller last batch."""
+        net, sizes = self._net, []
+        for feed in net.feeds.values():
+            if not feed.size:
+                return False
+            with feed.sweep(self._world.rank, self._world.ranks) as counts:
+                sizes.append((feed.batch_size, counts))
+        alike = bool(sizes) and all(each == sizes[0] for each in sizes)
+        return not self._world.any(
+            not alike or (sizes[0][1][-1] not in (0, sizes[0][0]) and not _takes(net, sizes[0][1][-1]))
+        )
 
 
-def _add(sums: dict[str, Array], outputs: dict[str, Array]) -> None:
-    for name, output in outputs.items():
-        total = sums.setdefault(name, np.zeros(output.shape))
-        if total.shape != output.shape:
-            cause = f'cannot average the output "{name}", whose shape changes from batch to batch'
-            raise DemitasseError(cause, found=f"{total.shape}, then {output.shape}")
-        total += output
+def _takes(net: Net, batch_size: int) -> bool:
+    """Whether the net's shapes work out with another size of batch. A Reshape layer, say, may insist on its own."""
+    steps = [step for step in net.graph.steps if not step.inserted]
+    spec = pb.NetParameter(layer=[copy.deepcopy(step.node.spec) for step in steps])
+    spec.state.phase = pb.TRAIN if net.phase == pb.TRAIN else pb.TEST
+    for layer in spec.layer:
+        del layer.include[:], layer.exclude[:]
+    fed = [top for step in steps if step.node.name in net.feeds and not step.bottoms for top in step.tops]
+    try:
+        check_net(spec, {top.name: (batch_size, *top.shape[1:]) for top in fed})
+    except DemitasseError as error:
+        return isinstance(error, UnknownShapeError)  # Python layers reshape at every pass.
+    return True
+
+
+@dataclass
+class _Mean:
+    total: Array | None = None
+    weight: float = 0.0
+    pooled: bool = False
+    """Shapes have differed, so `total` is that of all values."""
+
+    def add(self, array: Array, weight: float) -> None:
+        if self.total is None:
+            self.total = np.zeros(array.shape)
+        if self.pooled or self.total.shape != array.shape:
+            self._pool()
+            array, weight = array.mean(dtype=np.float64) if array.size else np.zeros(()), weight * array.size
+        self.total += array.astype(np.float64) * weight
+        self.weight += weight
+
+    def over(self, world: World) -> Array:
+        """The mean of what all ranks have added."""
+        kinds = set(world.gather(None if self.total is None else (self.pooled, self.total.shape))) - {None}
+        pooled, shape = next(filter(None, kinds)) if len(kinds) == 1 else (True, ())
+        if self.total is None:
+            self.total = np.zeros(shape)
+        if pooled:
+            self._pool()
+        return world.sum(self.total) / max(float(world.sum(self.weight)), 1)
+
+    def _pool(self) -> None:
+        if not self.pooled and self.total is not None:
+            self.total, self.weight, self.pooled = np.array(self.total.sum()), self.weight * self.total.size, True

@@ -1,76 +1,100 @@
 """Checking a solver's settings before anything is built."""
 
 import math
+from collections.abc import Callable
 
 from ..proto import DemitasseError, did_you_mean, locate, notice
 from ..proto import caffe_pb2 as pb
+from .rules import RULES
 from .schedule import check_schedule
 
-_CAFFE_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
-_LEAST = {
-    "average_loss": 1,
-    "base_lr": 0,
-    "display": 0,
-    "iter_size": 1,
-    "max_iter": 0,
-    "momentum": 0,
-    "snapshot": 0,
-    "stall_timeout": 0,
-    "test_interval": 0,
-    "warmup_iter": 0,
-    "warmup_start_lr": 0,
-    "weight_decay": 0,
+_Range = tuple[Callable[[float], bool], str]
+_NOT_NEGATIVE = """base_lr decay_iter display max_epochs max_iter min_improvement min_lr patience snapshot
+    snapshot_epochs snapshot_keep stall_timeout start_epochs test_epochs test_interval test_offset tune_seconds
+    warmup_epochs warmup_iter warmup_start_lr weight_decay"""
+_RANGES: dict[str, _Range] = {
+    **dict.fromkeys(_NOT_NEGATIVE.split(), (lambda x: x >= 0, "0 or more")),
+    **dict.fromkeys(("average_loss", "epoch_iter", "iter_size"), (lambda x: x >= 1, "1 or more")),
+    **dict.fromkeys(("momentum", "momentum2", "rms_decay"), (lambda x: 0 <= x < 1, "0 or more, and less than 1")),
+    "local_gw_ratio": (lambda x: x > 0, "more than 0, such as 0.001"),
 }
-_CHOICES = {"compress": ("none", "bf16"), "regularization_type": ("L2", "L1"), "shard_update": ("auto", "on", "off")}
-_DEPENDS_ON = {"local_gw_ratio": "local_lr_auto", "warmup_start_lr": "warmup_iter"}
+_LEAST_DELTA = 2e-38  # Kernels take anything much smaller for zero, and would then divide by it.
+_CHOICES = {
+    "compress": ("none", "bf16"),
+    "monitor_goal": ("auto", "min", "max"),
+    "precision": ("fp32", "bf16"),
+    "regularization_type": ("L2", "L1"),
+    "shard_update": ("auto", "on", "off"),
+}
+_DEPENDS_ON = {
+    "local_gw_ratio": ("local_lr_auto",),
+    "min_improvement": ("patience",),
+    "monitor": ("patience", "keep_best"),
+    "monitor_goal": ("patience", "keep_best"),
+    "warmup_start_lr": ("warmup_iter",),
+}
 
 
 def check_type(param: pb.SolverParameter) -> None:
-    """Refuse any solver but SGD."""
-    if param.type == "SGD":
-        return
-    if param.type in _CAFFE_TYPES:
-        raise DemitasseError(f"the {param.type} solver is not supported", at=param, field="type", expected='"SGD"')
-    guess = did_you_mean(param.type, _CAFFE_TYPES)
-    fix = guess and f'did you mean "{guess}"?'
-    raise DemitasseError(f'unknown solver type "{param.type}"', at=param, field="type", expected='"SGD"', fix=fix)
+    if param.type not in RULES:
+        guess = did_you_mean(param.type, RULES)
+        raise DemitasseError(
+            f'unknown solver type "{param.type}"',
+            at=param,
+            field="type",
+            expected="one of " + ", ".join(RULES),
+            fix=guess and f'did you mean "{guess}"?',
+        )
 
 
-def check_settings(param: pb.SolverParameter) -> None:
-    """Refuse what cannot be honoured, and give notice of what has no effect."""
+def check_numbers(param: pb.SolverParameter) -> None:
+    """Refuse a number outside its range."""
+    for spec, value in param.ListFields():
+        if isinstance(value, float) and not math.isfinite(value):
+            raise _bad_number(param, spec.name, value, "a finite number")
+        if spec.name in _RANGES and not _RANGES[spec.name][0](value):
+            raise _bad_number(param, spec.name, value, _RANGES[spec.name][1])
+    for index, count in enumerate(param.test_iter):
+        if count < 1:
+            expected = "1 or more; without test_iter, a test covers the whole set"
+            raise _bad_number(param, f"test_iter[{index}]", count, expected)
+
+
+def check_settings(param: pb.SolverParameter, kind: str) -> None:
+    """Refuse what a solver of this kind cannot honour, and give notice of what has no effect."""
     if not param.HasField("base_lr"):
         raise DemitasseError("base_lr is missing", at=param, fix="add a learning rate, such as base_lr: 0.01")
-    _check_numbers(param)
+    check_numbers(param)
     check_schedule(param)
+    _check_rule(param, kind)
     for field, choices in _CHOICES.items():
         if (value := getattr(param, field)) not in choices:
             expected = " or ".join(f'"{choice}"' for choice in choices)
             raise DemitasseError(f'unknown {field} "{value}"', at=param, field=field, expected=expected)
-    for field, switch in _DEPENDS_ON.items():
-        if field in {spec.name for spec, _ in param.ListFields()} and not getattr(param, switch):
-            notice(locate(f"{field} has no effect without {switch}", at=param, field=field))
-    if param.snapshot_format == pb.SolverParameter.HDF5:
-        raise DemitasseError("HDF5 snapshots are not supported", at=param, field="snapshot_format", fix="remove it")
+    for field, switches in _DEPENDS_ON.items():
+        if field in _given(param) and not any(getattr(param, switch) for switch in switches):
+            notice(locate(f"{field} has no effect without {' or '.join(switches)}", at=param, field=field))
     if param.solver_mode == pb.SolverParameter.GPU:
         mode = "solver_mode is GPU" if param.HasField("solver_mode") else "solver_mode defaults to GPU"
         notice(f"{mode}; running on the CPU")
-    if param.debug_info:
-        notice(locate("debug_info has no effect", at=param, field="debug_info"))
 
 
-def _check_numbers(param: pb.SolverParameter) -> None:
-    def refuse(field: str, value: float, expected: str) -> DemitasseError:
-        return DemitasseError(f"{field.partition('[')[0]} is {value:g}", at=param, field=field, expected=expected)
+def _check_rule(param: pb.SolverParameter, kind: str) -> None:
+    if param.type != kind and param.HasField("type"):
+        notice(locate(f'{kind}Solver runs {kind}, although type is "{param.type}"', at=param, field="type"))
+    used = RULES[kind].fields
+    if param.momentum and "momentum" not in used:
+        raise DemitasseError(f"{kind} has no momentum", at=param, field="momentum", fix="remove it, or choose Adam")
+    if "delta" in used and param.delta < _LEAST_DELTA:
+        raise _bad_number(param, "delta", param.delta, "more than 0, such as 1e-8")
+    for field in sorted({field for rule in RULES.values() for field in rule.fields}.difference(used) & _given(param)):
+        if getattr(param, field):
+            notice(locate(f"{field} has no effect on {kind}", at=param, field=field))
 
-    for spec, value in param.ListFields():
-        if isinstance(value, float) and not math.isfinite(value):
-            raise refuse(spec.name, value, "a finite number")
-        if spec.name in _LEAST and value < _LEAST[spec.name]:
-            raise refuse(spec.name, value, f"{_LEAST[spec.name]} or more")
-    if param.momentum >= 1:
-        raise refuse("momentum", param.momentum, "less than 1, such as 0.9")
-    if param.local_gw_ratio <= 0:
-        raise refuse("local_gw_ratio", param.local_gw_ratio, "more than 0, such as 0.001")
-    for index, count in enumerate(param.test_iter):
-        if count < 1:
-            raise refuse(f"test_iter[{index}]", count, "1 or more; without test_iter, a test covers the whole set")
+
+def _given(param: pb.SolverParameter) -> set[str]:
+    return {spec.name for spec, _ in param.ListFields()}
+
+
+def _bad_number(param: pb.SolverParameter, field: str, value: float, expected: str) -> DemitasseError:
+    return DemitasseError(f"{field.partition('[')[0]} is {value:g}", at=param, field=field, expected=expected)

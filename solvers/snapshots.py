@@ -1,27 +1,70 @@
-"""Snapshots: Caffe's pair of a .caffemodel and a .solverstate, with what more an exact resume needs."""
+"""The snapshots under a prefix: Caffe's pairs of a .caffemodel and a .solverstate."""
 
 import os
+import re
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from ..kernels.layout import Array
 from ..nets.net import Net
-from ..proto import DemitasseError, array_to_blob, blob_to_array, locate, notice, read_binary
+from ..nets.weights import save_weights
+from ..proto import DemitasseError, locate, native_path, notice, path_text
 from ..proto import caffe_pb2 as pb
-from ..proto.files import StrPath
+from .rules import RULES
+from .state_files import Damaged, Snapshot, checksum, read_snapshot, write_snapshot
 
-FORMAT_VERSION = 1
+MOST_BYTES = 2**31 - 2**24
+"""Of numbers in one message. Protobuf stops at 2 GB, and names and shapes need some of that."""
 
 
 def snapshot_prefix(param: pb.SolverParameter) -> str:
     """What precedes `_iter_N`. As in Caffe, the solver file lends its name to a prefix that is absent or a folder."""
-    file, prefix = Path(param.origin.file or "solver"), param.snapshot_prefix
-    if not prefix:
+    file, prefix = native_path(param.origin.file.strip("<>") or "solver"), native_path(param.snapshot_prefix)
+    if not param.snapshot_prefix:
         return os.path.splitext(file)[0]
-    return os.path.join(prefix, file.stem) if prefix.endswith("/") or os.path.isdir(prefix) else prefix
+    return str(prefix / file.stem if param.snapshot_prefix.endswith("/") or os.path.isdir(prefix) else prefix)
+
+
+def snapshot_files(prefix: str, kind: str = "caffemodel|solverstate") -> dict[Path, int]:
+    """The files under a prefix, each with its iteration, oldest first."""
+    folder, stem = os.path.split(prefix)
+    pattern = re.compile(rf"{re.escape(stem)}_iter_([0-9]+)\.({kind})(\.h5)?")
+    found = ((pattern.fullmatch(path.name), path) for path in Path(folder).glob("*_iter_*"))
+    return {path: iteration for iteration, path in sorted((int(match[1]), path) for match, path in found if match)}
+
+
+def newest_snapshot(prefix: str, ignored: Collection[str] = ()) -> Snapshot | None:
+    """The latest that is whole, leaving out the states of these names. Each damaged one on the way gets a notice."""
+    for path in reversed(snapshot_files(prefix, "solverstate")):
+        if path.name not in ignored:
+            try:
+                snapshot = read_snapshot(path)
+                snapshot.weights()
+            except Damaged as error:
+                notice(locate(f"skipped, as it is damaged: found {error.found}", at=path))
+            else:
+                return snapshot
+    return None
+
+
+def prune(prefix: str, keep: int, iteration: int) -> None:
+    """Delete all but the last `keep` of the snapshots up to this iteration."""
+    kept = sorted({each for each in snapshot_files(prefix, "solverstate").values() if each <= iteration})[-keep:]
+    remove([path for path, each in snapshot_files(prefix).items() if each < kept[0]])
+
+
+def remove(files: Sequence[Path]) -> None:
+    """States go before their weights, so that an interruption leaves none without."""
+    for path in reversed(files):
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            notice(locate(f"cannot delete the file: {error.strerror}", at=path))
 
 
 def prepare_folder(folder: Path) -> None:
@@ -35,80 +78,118 @@ def prepare_folder(folder: Path) -> None:
         raise DemitasseError(f"cannot write to this folder: {reason}", at=folder, fix=fix) from None
 
 
-def read_state(path: StrPath) -> pb.SolverState:
-    """Read a .solverstate of ours or of Caffe's."""
-    if os.fspath(path).endswith(".caffemodel"):
-        fix = "give the .solverstate to resume a run, or pass this file as weights to start a new one"
-        raise DemitasseError("this is not a snapshot file", at=path, found="weights", fix=fix)
-    state = read_binary(path, pb.SolverState, "snapshot")
-    if state.format_version > FORMAT_VERSION:
+def check_room(folder: Path, size: int, count: int = 1) -> None:
+    """Refuse a folder that cannot hold `size` bytes once, and give notice if it cannot `count` times."""
+    free = shutil.disk_usage(folder).free
+    if free < size:
         raise DemitasseError(
-            "this snapshot is from a newer demitasse",
-            at=path,
-            found=f"format version {state.format_version}",
-            expected=f"{FORMAT_VERSION} at most",
-            fix="upgrade demitasse, or start anew from the snapshot's .caffemodel",
+            "there is no room for the results",
+            at=folder,
+            found=f"{free / 1e6:,.2f} MB free",
+            expected=f"{size / 1e6:,.2f} MB or more",
+            fix="make room, or choose another folder with --out or snapshot_prefix",
         )
-    if not state.HasField("iter") or state.iter < 0 or (state.format_version and not state.nets):
-        raise DemitasseError("this snapshot is damaged or cut short", at=path)
-    return state
+    if free < size * count:
+        text = f"there is room for only {free // size} of the {count} snapshots; snapshot_keep deletes the older ones"
+        notice(locate(text, at=folder))
 
 
-def find_weights(state: pb.SolverState, path: StrPath) -> Path:
-    """The snapshot's .caffemodel. One beside the .solverstate comes first, so that the pair can be moved or copied."""
-    places = [Path(path).parent / Path(state.learned_net).name, Path(state.learned_net)]
-    for place in filter(os.path.isfile, places):
-        return place
-    expected = "them at " + " or at ".join(dict.fromkeys(map(os.path.abspath, places)))
-    raise DemitasseError("cannot find the snapshot's weights", at=path, expected=expected)
+def weight_bytes(net: Net) -> int:
+    """A shared parameter is stored with each of its layers."""
+    return 4 * sum(blob.count for step in net.graph.steps for blob in step.parameters)
 
 
-def history_to_blobs(net: Net, history: Array) -> list[pb.BlobProto]:
-    """One blob for each parameter, in its logical shape. As in Caffe, statistics have one too."""
-    blobs = []
-    for blob in net.parameters.blobs:
-        array = np.empty(blob.shape, np.float32)
-        blob.layout.unpack(blob.stored_in(history), array)
-        blobs.append(array_to_blob(array))
-    return blobs
+def weights_name(stem: str, net: Net) -> str:
+    """The name for a file of weights alone: binary, unless they are too large for that."""
+    return f"{stem}.caffemodel" + ".h5" * (weight_bytes(net) > MOST_BYTES)
 
 
-def history_from_blobs(net: Net, stored: Sequence[pb.BlobProto], path: StrPath) -> Array:
-    """A new arena of history."""
-    blobs, history = net.parameters.blobs, np.zeros_like(net.parameters.values)
-    cause, fix = (
-        "the snapshot does not fit the net",
-        "to start a new run from its weights, give its .caffemodel instead",
-    )
-    if len(stored) != len(blobs):
-        found = f"history for {len(stored)} parameters"
-        found += ", as Adam and AdaDelta keep" if len(stored) == 2 * len(blobs) else ""
-        raise DemitasseError(cause, at=path, found=found, expected=f"{len(blobs)}", fix=fix)
-    for blob, message in zip(blobs, stored, strict=True):
-        array = blob_to_array(message, at=path)
-        if array.squeeze().shape != tuple(extent for extent in blob.shape if extent != 1):
-            found = f'history of shape {array.shape} for "{blob.name}"'
-            raise DemitasseError(cause, at=path, found=found, expected=f"{blob.shape}", fix=fix)
-        blob.layout.pack(array.reshape(blob.shape), blob.stored_in(history))
+class Saver:
+    """Writes one solver's snapshots. Only rank 0 may call its methods."""
+
+    def __init__(self, net: Net, param: pb.SolverParameter, history: Sequence[Array]) -> None:
+        self._net, self._param, self._history = net, param, history
+        history_bytes = 4 * len(history) * sum(blob.count for blob in net.parameters.blobs)
+        self._sizes = weight_bytes(net) * (1 + param.snapshot_diff), history_bytes
+
+    def prepare(self, count: int = 0) -> None:
+        """Check the folder, and its room if `count` snapshots are to come."""
+        folder, keep = Path(snapshot_prefix(self._param)).parent, self._param.snapshot_keep
+        prepare_folder(folder)
+        if count:
+            check_room(folder, sum(self._sizes), min(count, keep + 1) if keep else count)
+        if max(self._sizes) > MOST_BYTES and self._param.snapshot_format != pb.SolverParameter.HDF5:
+            notice("snapshots will be saved as HDF5: they are too large for Caffe's binary format, which ends at 2 GB")
+
+    def save(self, state: pb.SolverState, *, last: bool) -> Path:
+        """A failure leaves no file behind. The `last` of a run has no later one to make up for it, so it then goes
+        to the system's temporary folder, which the error names."""
+        prefix = snapshot_prefix(self._param)
+        try:
+            self.prepare()
+            path = self._write(state, prefix)
+        except DemitasseError as error:
+            if not last or not (rescued := self._rescue(state, os.path.basename(prefix))):
+                raise
+            raise DemitasseError(f"{error}\nThe snapshot was saved as {rescued} instead") from None
+        if self._param.snapshot_keep:
+            prune(prefix, self._param.snapshot_keep, state.iter)
+        return path
+
+    def _rescue(self, state: pb.SolverState, name: str) -> Path | None:
+        with suppress(OSError):
+            folder = tempfile.mkdtemp(prefix="demitasse-")
+            with suppress(DemitasseError):
+                return self._write(state, os.path.join(folder, name))
+            os.rmdir(folder)
+        return None
+
+    def _write(self, state: pb.SolverState, prefix: str) -> Path:
+        as_hdf5 = self._param.snapshot_format == pb.SolverParameter.HDF5 or max(self._sizes) > MOST_BYTES
+        weights, path = (
+            f"{prefix}_iter_{state.iter}.{kind}" + ".h5" * as_hdf5 for kind in ("caffemodel", "solverstate")
+        )
+        new = not os.path.exists(weights)
+        # The weights go first, so that a state always has them.
+        save_weights(self._net.graph, self._net.name, weights, diffs=self._param.snapshot_diff)
+        try:
+            state.learned_net = path_text(weights)
+            state.weights_checksum = checksum(weights)
+            write_snapshot(Snapshot(Path(path), state, unpacked_history(self._net, self._history)))
+        except DemitasseError:
+            remove([Path(weights)] * new)
+            raise
+        return Path(path)
+
+
+def unpacked_history(net: Net, history: Sequence[Array]) -> list[Array]:
+    """Of each arena in turn, an array for each parameter in its logical shape. As in Caffe, statistics have one too."""
+    arrays = []
+    for arena in history:
+        for blob in net.parameters.blobs:
+            arrays.append(np.empty(blob.shape, np.float32))
+            blob.layout.unpack(blob.stored_in(arena), arrays[-1])
+    return arrays
+
+
+def packed_history(net: Net, snapshot: Snapshot, kind: str) -> list[Array]:
+    """New arenas with the snapshot's history, if it suits the net and this kind of solver."""
+
+    def misfit(what: str, found: str, expected: str) -> DemitasseError:
+        fix = "to start a new run from its weights, give its .caffemodel instead"
+        cause = f"the snapshot does not fit the {what}"
+        return DemitasseError(cause, at=snapshot.path, found=found, expected=expected, fix=fix)
+
+    blobs, made_by, rule = net.parameters.blobs, snapshot.state.type or kind, RULES[kind]
+    if made_by not in RULES or RULES[made_by].history != rule.history:
+        raise misfit("solver", f"the history of {made_by}", f"that of {kind}")
+    if len(snapshot.history) != len(blobs) * len(rule.history):
+        expected = f"{len(blobs) * len(rule.history)}: {kind} keeps {len(rule.history)} for each parameter"
+        raise misfit("net and solver", f"{len(snapshot.history)} arrays of history", expected)
+    history, arrays = [np.zeros_like(net.parameters.values) for _ in rule.history], iter(snapshot.history)
+    for arena in history:
+        for blob, array in zip(blobs, arrays, strict=False):
+            if array.squeeze().shape != tuple(extent for extent in blob.shape if extent != 1):
+                raise misfit("net", f'history of shape {array.shape} for "{blob.name}"', f"{blob.shape}")
+            blob.layout.pack(array.reshape(blob.shape), blob.stored_in(arena))
     return history
-
-
-def progress_of(net: Net) -> pb.NetProgress:
-    """How far the net has come in its draws and its data."""
-    return pb.NetProgress(passes=net.clock.passes, positions={name: feed.position for name, feed in net.feeds.items()})
-
-
-def set_progress(net: Net, progress: pb.NetProgress, seed: int) -> None:
-    net.clock.seed, net.clock.passes = seed, progress.passes
-    for name, feed in net.feeds.items():
-        feed.seed, feed.position = seed, progress.positions.get(name, 0)
-
-
-def resume_nets(nets: Sequence[Net], state: pb.SolverState, path: StrPath) -> None:
-    """Put the training net and the test nets where they were. Those that the snapshot does not know start afresh."""
-    seed = state.seed if state.HasField("seed") else nets[0].clock.seed
-    for index, net in enumerate(nets):
-        set_progress(net, state.nets[index] if index < len(state.nets) else pb.NetProgress(), seed)
-    known = state.nets[0].positions if state.nets else ()
-    if unknown := [f'"{name}"' for name in nets[0].feeds if name not in known]:
-        notice(locate(f"the snapshot has no position for {', '.join(unknown)}; the data starts again", at=path))

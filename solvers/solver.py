@@ -2,40 +2,50 @@
 
 import copy
 import math
-import secrets
 from collections import deque
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
 from ..cluster import SharedError, World, join
 from ..nets.net import Net
-from ..proto import DemitasseError, locate, notice, read_solver, resolve_path, upgrade_solver, write_binary
+from ..nets.seeds import fresh_seed
+from ..nets.weights import load_weights
+from ..nets.zeros import warn_of_zero_weights
+from ..proto import DemitasseError, notice, read_solver, upgrade_solver
 from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
-from . import snapshots
+from . import positions, snapshots
 from .agreement import check_agreement, facts_of
-from .divergence import Diverged, check_weights, diverged
+from .building import build_nets, load_initial_history, load_initial_weights
+from .divergence import Diverged, check_weights
+from .epochs import count_iterations, iterations
 from .exchange import exchange_for
-from .net_specs import specs_to_test, train_spec
+from .passes import Passes
 from .reports import Listener, Report
+from .rules import RULES
 from .schedule import learning_rate, steps_down
-from .scoring import Scorer, read_outputs
+from .scoring import read_outputs
 from .settings import check_settings, check_type
+from .state_files import read_snapshot
+from .testing import Tests
 from .update import Update
 
 
-class SGDSolver:
-    """Stochastic gradient descent with momentum, as a solver's .prototxt or a SolverParameter describes it.
+class Solver:
+    """Trains a net as a solver's .prototxt, the text of one, or a SolverParameter describes.
 
     `net` is the training net, `test_nets` share its weights, `iter` counts the updates made, and `param` is a copy of
     the settings. `keep` and `engine` are as for `Net`. The solver prints only notices: to follow it, set `listener`.
 
     Under mpirun it is `rank` of `ranks` solvers that train one net together, unless it is to work `alone`. Every rank
-    must then make the same calls, except of `stop`.
+    must then make the same calls, except of `stop` and `request_snapshot`.
     """
+
+    _rule: ClassVar[str] = ""
+    """A subclass runs this rule, whatever `type` the settings have."""
 
     def __init__(
         self,
@@ -47,132 +57,181 @@ class SGDSolver:
     ) -> None:
         self._world = world = World() if alone else join()
         self.rank, self.ranks = world.rank, world.ranks
-        self.param = param = _read(source)
-        if param.type != "SGD":
-            notice(locate(f'SGDSolver runs SGD, although type is "{param.type}"', at=param, field="type"))
-        check_settings(param)
+        self.param = param = read_settings(source)
+        check_type(param)
+        self.type = self._rule or param.type
         world.set_timeout(param.stall_timeout)
-        seed = world.broadcast(param.random_seed if param.random_seed >= 0 else secrets.randbits(63))
-        self.net, *self.test_nets = nets = _build_nets(param, keep, engine, seed)
+        count_iterations(param, world.ranks)
+        check_settings(param, self.type)
+        rule, newest = RULES[self.type], world.first(lambda: _newest(param))
+        seed = newest[1] if newest and newest[1] is not None else param.random_seed
+        seed = world.broadcast(seed if seed >= 0 else fresh_seed())
+        nets = build_nets(param, keep=keep, engine=engine, seed=seed)
+        self.net, *self.test_nets = nets
+        if not newest:
+            load_initial_weights(param, nets)
         if world.ranks > 1:
             check_agreement(world, facts_of(param, nets))
-        if param.snapshot or param.snapshot_prefix:
-            self._prepare_folder()
-        self.iter = 0
+        self.iter = iterations(param, param.start_epochs, param.epoch_iter)
         self.listener = Listener()
-        lengths = param.test_iter or [None] * len(self.test_nets)
-        self._scorers = [Scorer(world, net, batches) for net, batches in zip(self.test_nets, lengths, strict=True)]
         self._exchange = exchange_for(world, self.net, param, diffs_readable=keep is None)
         self._exchange.share_weights()
-        self._update = Update(self.net, param, self._exchange)
-        self._stepped = False
-        self._waited, self._unreported = 0.0, 0
+        self._passes = Passes(self.net, param, self._exchange)
+        self._update = Update(self.net, param, rule, self._exchange)
+        self.tests = Tests(world, param, nets)
+        self._saver = snapshots.Saver(self.net, param, self._update.history)
+        self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
         self._losses: deque[float] = deque(maxlen=param.average_loss)
-        self._stopping = False
-        self._saved_at: int | None = None
+        self._waited, self._unreported = 0.0, 0
+        self._started = self._stopping = self._snapshot_requested = self._saved = False
+        if param.snapshot or param.snapshot_prefix:
+            world.first(self._saver.prepare)
+        if newest:
+            self.restore(newest[0])
+        elif rule.history == RULES["SGD"].history:
+            load_initial_history(param, self.net, self._update.history[0])
+
+    @property
+    def lr(self) -> float:
+        """The rate of the next update."""
+        return learning_rate(self.param, self.iter)
+
+    @property
+    def finished(self) -> bool:
+        """Whether `solve` has no more to do: it has reached `max_iter` and tested, or has run out of `patience`."""
+        return self.tests.judge.out_of_patience or (self.iter >= self.param.max_iter and self.tests.done(self.iter))
 
     def step(self, iterations: int = 1) -> None:
-        """Make this many updates, with the tests, reports and snapshots that fall due."""
+        """Make this many updates, with the tests, reports and snapshots that fall due. Early stopping ends it."""
         param, world = self.param, self._world
-        if not self._stepped:  # A script may have loaded or drawn weights of its own by now.
-            self._exchange.share_weights()
-            self._stepped = True
         try:
             for _ in range(iterations):
-                due = param.test_interval and self.iter % param.test_interval == 0
-                if due and (self.iter or param.test_initialization) and not self._test():
+                self._start()
+                if self.tests.due(self.iter) and (not self._test() or self.tests.judge.out_of_patience):
                     return
-                waited = world.waited
-                loss = self._compute_gradients()
-                rate = learning_rate(param, self.iter)
-                self._update.apply(rate)
-                self.iter += 1
-                self._losses.append(loss)
-                self._waited, self._unreported = self._waited + world.waited - waited, self._unreported + 1
-                self.listener.on_step(self.iter, loss)
-                if param.display and (self.iter % param.display == 0 or self.iter == param.max_iter):
-                    self._report(rate)
-                if param.snapshot and self.iter % param.snapshot == 0:
-                    self.snapshot()
-                if world.any(self._stopping):
+                self._iterate()
+                requested = world.any(self._stopping or self._snapshot_requested)
+                due = requested and world.any(self._snapshot_requested)
+                if due or (param.snapshot and self.iter % param.snapshot == 0):
+                    self._snapshot_requested = False
+                    self._try_snapshot()
+                if requested and world.any(self._stopping):
                     return
         finally:
             self._stopping = False
 
     def solve(self, resume_file: StrPath | None = None) -> None:
-        """Train until `max_iter`, take a snapshot if `snapshot_after_train`, and test.
+        """Train until `max_iter` or early stopping, take a snapshot if `snapshot_after_train`, and test.
 
-        After `stop`, or a sample that cannot be read, it ends early with a snapshot.
+        After `stop`, or an error such as a sample that cannot be read, it ends early with a snapshot.
         """
-        if not self.param.HasField("max_iter"):
-            raise DemitasseError("max_iter is missing", at=self.param, fix="add the number of updates to train for")
+        param = self.param
+        if not param.HasField("max_iter"):
+            raise DemitasseError("max_iter is missing", at=param, fix="add the number of updates to train for")
         if resume_file is not None:
             self.restore(resume_file)
-        if self.param.snapshot_after_train:
-            self._prepare_folder()
+        self.check_room()
         start = self.iter
         try:
-            self.step(self.param.max_iter - start)
-        except DemitasseError as error:
-            in_step = isinstance(error, SharedError) or (self.ranks == 1 and not isinstance(error, Diverged))
-            if in_step and self.iter not in (start, self._saved_at):
-                with suppress(DemitasseError):  # The first error is the one to tell.
-                    self.snapshot()
+            self.step(0 if self.tests.judge.out_of_patience else param.max_iter - start)
+            check_weights(self.net, self.iter)
+        except Exception as error:
+            together = self.ranks == 1 or isinstance(error, SharedError)
+            if together and not isinstance(error, Diverged) and self.iter != start and not self._saved:
+                self._save_after_error()
             raise
-        check_weights(self.net, self.iter)
-        finished = self.iter >= self.param.max_iter
-        if (self.param.snapshot_after_train or not finished) and self._saved_at != self.iter:
-            self.snapshot()
-        if finished:
+        if self.iter >= param.max_iter and not self.finished:
+            self._save_last(param.snapshot_after_train)
             self._test()
             self._stopping = False
+        self._save_last(param.snapshot_after_train or not self.finished)
+
+    def check_room(self) -> None:
+        """Refuse a snapshot folder that cannot take the first of the snapshots to come. `solve` does so by itself."""
+        param = self.param
+        count = max(param.max_iter - self.iter, 0) // (param.snapshot or 2**31) or int(param.snapshot_after_train)
+        if count:
+            self._world.first(lambda: self._saver.prepare(count))
 
     def stop(self) -> None:
         """End `step` or `solve` after the update in progress. For listeners, signal handlers and other threads."""
         self._stopping = True
 
+    def request_snapshot(self) -> None:
+        """Take a snapshot after the update in progress, and go on. For the same callers as `stop`."""
+        self._snapshot_requested = True
+
+    def add_callback(
+        self, on_start: Callable[[], object], on_gradients_ready: Callable[[], object] = lambda: None
+    ) -> None:
+        """Call one function before the passes of each iteration, and the other between them and the update."""
+        self._callbacks.append((on_start, on_gradients_ready))
+
+    def share_weights(self, net: Net) -> None:
+        """Make `net` use the training net's parameters, for layers of the same name."""
+        net.share_with(self.net)
+
+    def apply_update(self) -> None:
+        """Update the weights from their `diff`, as a script's own passes have left it, and count an iteration."""
+        skipped = self._passes.adopt()
+        self._update.apply(self.iter, self._gradient_norm(None), skipped)
+        self.iter, self._saved = self.iter + 1, False
+
     def snapshot(self) -> Path:
         """Write PREFIX_iter_N.caffemodel and PREFIX_iter_N.solverstate, and return the path of the latter."""
-        check_weights(self.net, self.iter)
-        self._prepare_folder()
-        stem = self._world.broadcast(f"{snapshots.snapshot_prefix(self.param)}_iter_{self.iter}")
-        path = Path(f"{stem}.solverstate")
-        self._exchange.complete(self._update.history)
-        if self.param.snapshot_diff:
-            with self.net.parameters.updating():
-                self._exchange.complete(self.net.parameters.gradients)
-        with self._world.together():
-            if self.rank == 0:
-                state = self._state(stem)
-                # The weights go first, so that a .solverstate always has them.
-                self.net.save(state.learned_net, diffs=self.param.snapshot_diff)
-                write_binary(path, state)
-        self._saved_at = self.iter
-        self.listener.on_snapshot(path)
-        return path
+        return self._snapshot(last=False)
 
     def restore(self, path: StrPath) -> None:
-        """Continue from a .solverstate, ours or Caffe's. If it is refused, nothing changes."""
-        state = snapshots.read_state(path)
+        """Continue from a .solverstate, ours or Caffe's, binary or HDF5. If it is refused, nothing changes."""
+        snapshot = read_snapshot(path)
+        state = snapshot.state
         check_agreement(self._world, {"the snapshot's iteration": state.iter, "the snapshot's seed": state.seed})
-        history = snapshots.history_from_blobs(self.net, state.history, path)
-        self.net.copy_from(snapshots.find_weights(state, path))
-        snapshots.resume_nets([self.net, *self.test_nets], state, path)
-        self._update.history[:] = history
+        history = snapshots.packed_history(self.net, snapshot, self.type)
+        carried = positions.carried_in(self._world, snapshot)
+        load_weights(self.net.parameters, snapshot.weights() or [])
+        positions.resume_nets([self.net, *self.test_nets], snapshot, carried)
+        for arena, restored in zip(self._update.history, history, strict=True):
+            arena[:] = restored
         self._losses = deque(state.recent_losses, maxlen=self.param.average_loss)
-        self.iter, self._saved_at = state.iter, None
+        self.tests.resume(state)
+        self.iter, self._saved = state.iter, False
 
-    def _compute_gradients(self) -> float:
-        """Sum the gradients of `iter_size` batches, and return their mean loss."""
-        total = 0.0
-        for index in range(self.param.iter_size):
-            self._exchange.await_data()
-            loss = self.net.run_forward()
-            if not math.isfinite(loss):
-                raise diverged(self.net, f"the loss is {loss}", self.iter)
-            self._exchange.backward(accumulate=index > 0, last=index == self.param.iter_size - 1)
-            total += loss
-        return float(np.float32(self._exchange.settle(total / self.param.iter_size)))  # As a snapshot would store it.
+    def _start(self) -> None:
+        """Not before the first step, since a script may load or draw weights of its own until then."""
+        if not self._started:
+            self._started = True
+            self._exchange.share_weights()
+            if not self.iter and not self.rank:
+                warn_of_zero_weights(self.net.graph)
+
+    def _iterate(self) -> None:
+        """One update. If it fails, the net is left as it was before, so that a snapshot resumes exactly."""
+        param, waited = self.param, self._world.waited
+        for on_start, _ in self._callbacks:
+            on_start()
+        if param.debug_info:
+            self.net.debug_info = bool(param.display) and self.iter % param.display == 0
+        start = positions.Mark(self.net, self._exchange.statistics)
+        try:
+            loss, skipped = self._passes.run(self.iter)
+            for _, on_gradients_ready in self._callbacks:
+                on_gradients_ready()
+            rate, norm = self.lr, self._gradient_norm(start)
+        except BaseException:
+            start.rewind()
+            raise
+        self._update.apply(self.iter, norm, skipped)
+        self.iter, self._saved = self.iter + 1, False
+        self._losses.append(loss)
+        self._waited, self._unreported = self._waited + self._world.waited - waited, self._unreported + 1
+        self.listener.on_step(self.iter, loss)
+        if param.display and (self.iter % param.display == 0 or self.iter == param.max_iter):
+            self._report(rate)
+
+    def _gradient_norm(self, start: positions.Mark | None) -> float:
+        if not math.isfinite(norm := self._update.gradient_norm()):
+            raise self._passes.blame(self.iter, start)
+        return norm
 
     def _report(self, rate: float) -> None:
         """Outputs that are one number are averaged over the ranks. Others may be about this rank's own samples."""
@@ -183,56 +242,58 @@ class SGDSolver:
         self.listener.on_report(Report(self.iter, "train", outputs, average, rate, waited=float(waited)))
 
     def _test(self) -> bool:
-        """Test every test net. A round that is cut short is undone, so that a resumed run repeats it exactly."""
-        before = [snapshots.progress_of(net) for net in self.test_nets]
-        reports = []
+        """False if it was cut short."""
+        done = self.tests.run(self.iter, self.listener, stopping=lambda: self._stopping)
+        if done and self.tests.judge.active:
+            self._saved = False
+        return done
+
+    def _try_snapshot(self) -> None:
+        """A full disk must not end the run: there may be room by the next snapshot."""
         try:
-            for index, scorer in enumerate(self._scorers):
-                if (scores := scorer.score(lambda: self._stopping)) is None:
-                    return False
-                reports.append(Report(self.iter, "test", *scores, test_net=index))
-        finally:
-            if len(reports) < len(self.test_nets):
-                for net, progress in zip(self.test_nets, before, strict=True):
-                    snapshots.set_progress(net, progress, net.clock.seed)
-        for report in reports:
-            self.listener.on_report(report)
-        return True
+            self.snapshot()
+        except Diverged:
+            raise
+        except DemitasseError as error:
+            if not self.rank:
+                notice(f"{str(error).splitlines()[0]}; training goes on without the snapshot of iteration {self.iter}")
 
-    def _state(self, stem: str) -> pb.SolverState:
-        return pb.SolverState(
+    def _save_after_error(self) -> None:
+        """The first error is the one to raise."""
+        try:
+            self._snapshot(last=True)
+        except DemitasseError as error:
+            if not self.rank:
+                notice(str(error))
+
+    def _save_last(self, wanted: bool) -> None:
+        if wanted and not self._saved:
+            self._snapshot(last=True)
+
+    def _snapshot(self, *, last: bool) -> Path:
+        for arena in self._update.history:
+            self._exchange.complete(arena)
+        check_weights(self.net, self.iter, self._update.history)
+        if self.param.snapshot_diff:
+            with self.net.parameters.updating():
+                self._exchange.complete(self.net.parameters.gradients)
+        state = pb.SolverState(
             iter=self.iter,
-            learned_net=f"{stem}.caffemodel",
-            history=snapshots.history_to_blobs(self.net, self._update.history),
             current_step=steps_down(self.param, max(self.iter - 1, 0)),
-            format_version=snapshots.FORMAT_VERSION,
             seed=self.net.clock.seed,
-            nets=map(snapshots.progress_of, [self.net, *self.test_nets]),
+            nets=[positions.progress_of(self._world, net) for net in (self.net, *self.test_nets)],
             recent_losses=self._losses,
+            type=self.type,
+            tested=self.tests.tested_at == self.iter,
+            best=self.tests.judge.best,
         )
-
-    def _prepare_folder(self) -> None:
-        with self._world.together():
-            if self.rank == 0:
-                snapshots.prepare_folder(Path(snapshots.snapshot_prefix(self.param)).parent)
-
-
-def get_solver(
-    source: StrPath | pb.SolverParameter,
-    *,
-    keep: Iterable[str] | None = None,
-    engine: str | None = None,
-    alone: bool = False,
-) -> SGDSolver:
-    """The solver that a .prototxt or a SolverParameter asks for by its `type`. The options are as for `SGDSolver`."""
-    if not alone:
-        join()  # First, so that a bad file gives one message, and not one from each rank.
-    param = _read(source)
-    check_type(param)
-    return SGDSolver(param, keep=keep, engine=engine, alone=alone)
+        path = Path(self._world.first(lambda: str(self._saver.save(state, last=last))))
+        self._saved = True
+        self.listener.on_snapshot(path)
+        return path
 
 
-def _read(source: StrPath | pb.SolverParameter) -> pb.SolverParameter:
+def read_settings(source: StrPath | pb.SolverParameter) -> pb.SolverParameter:
     if not isinstance(source, pb.SolverParameter):
         return read_solver(source)
     param = copy.deepcopy(source)
@@ -240,21 +301,7 @@ def _read(source: StrPath | pb.SolverParameter) -> pb.SolverParameter:
     return param
 
 
-def _build_nets(param: pb.SolverParameter, keep: Iterable[str] | None, engine: str | None, seed: int) -> list[Net]:
-    """The training net, then the test nets."""
-    specs = [train_spec(param), *specs_to_test(param)]
-    weights = [resolve_path(path.strip(), param, "weights") for paths in param.weights for path in paths.split(",")]
-    tops = [{top for layer in spec.layer for top in layer.top} for spec in specs]
-    names = None if keep is None else [keep] if isinstance(keep, str) else list(keep)
-    nets: list[Net] = []
-    for spec, own in zip(specs, tops, strict=True):
-        # A name from one of the other nets is no mistake.
-        kept = names and [name for name in names if name in own or not any(name in other for other in tops)]
-        share = nets[0] if nets else None
-        net = Net(spec, spec.state.phase, level=spec.state.level, keep=kept, engine=engine, seed=seed, share=share)
-        for path in weights if net.parameters.blobs or not nets else ():
-            net.copy_from(path)
-        nets.append(net)
-    if not nets[0].graph.losses:
-        notice(locate("the net has no loss, so training gives it no gradients", at=specs[0]))
-    return nets
+def _newest(param: pb.SolverParameter) -> tuple[str, int | None] | None:
+    """The path and the seed of the snapshot that `resume` asks for, if there is one."""
+    snapshot = snapshots.newest_snapshot(snapshots.snapshot_prefix(param)) if param.resume else None
+    return (str(snapshot.path), snapshot.seed) if snapshot else None

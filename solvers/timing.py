@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ..nets.inputs import fill_inputs
 from ..proto import caffe_pb2 as pb
-from .solver import SGDSolver
+from .classes import SGDSolver
 
 
 def timing_solver(

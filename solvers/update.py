@@ -1,107 +1,172 @@
 """The step from gradients to new weights."""
 
 import math
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 
 import numpy as np
 
 from ..kernels.builder import Builder, Op
-from ..kernels.expr import Expr, Operand, evaluate, given, load, sign
+from ..kernels.expr import Expr, double, evaluate, given, load, sign, where
 from ..kernels.kernel import Machine
 from ..kernels.layout import BLOCK, Array, Dims, aligned_zeros
 from ..kernels.program import Pass, Program
 from ..kernels.target import current
 from ..kernels.team import thread_count
-from ..kernels.tensor import Tensor
+from ..kernels.tensor import DOUBLE, Tensor
 from ..nets.net import Net
-from ..nets.parameters import ALIGNMENT
+from ..nets.parameters import ALIGNMENT, ParameterBlob
 from ..proto import caffe_pb2 as pb
 from .exchange import Exchange
+from .rules import Rule, Terms
+from .schedule import learning_rate, momentum_at
 
 
 class Update:
-    """SGD with momentum over a net's arenas. `history` is a third arena, laid out like them."""
+    """A rule at work on a net's arenas. `history` holds further arenas, laid out like them."""
 
-    def __init__(self, net: Net, param: pb.SolverParameter, exchange: Exchange) -> None:
-        self._parameters, self._param, self._exchange = net.parameters, param, exchange
-        self.history = aligned_zeros(net.parameters.values.size)
-        arenas, blobs = (net.parameters.values, net.parameters.gradients, self.history), net.parameters.blobs
-        self._arenas = [arena.reshape(-1, ALIGNMENT) for arena in arenas]
-        self._pieces = pieces = [blob.size // ALIGNMENT for blob in blobs]
-        self._lr_mults = np.repeat(np.array([blob.lr_mult for blob in blobs], np.float32), pieces)[:, None]
-        self._decay_mults = np.repeat(np.array([blob.decay_mult for blob in blobs], np.float32), pieces)[:, None]
-        self._rate, self._scale = np.zeros((2, 1), np.float32)
+    def __init__(self, net: Net, param: pb.SolverParameter, rule: Rule, exchange: Exchange) -> None:
+        self._parameters, self._param, self._rule, self._exchange = net.parameters, param, rule, exchange
+        self.history = [aligned_zeros(net.parameters.values.size) for _ in rule.history]
+        self._arenas = [_pieces(arena) for arena in (net.parameters.values, *self.history)]
+        self._gradients = _pieces(net.parameters.gradients)
+        blobs = net.parameters.blobs
+        self._lengths = np.array([blob.size // ALIGNMENT for blob in blobs], int)
+        self._lr_mults = self._for_pieces([blob.lr_mult for blob in blobs])
+        self._decay_mults = self._for_pieces([blob.decay_mult for blob in blobs])
+        self._ran = self._for_pieces([1] * len(blobs)) if net.branched else None
+        self._terms = np.zeros((len(Terms._fields), 1), np.float32)
+        self._squares = aligned_zeros(2 * BLOCK * len(exchange.counted)).view(DOUBLE).reshape(-1, BLOCK)
         self._on_kernels = net.engine_name == "kernels"
 
-    def rule(
-        self, weights: Expr, gradient: Expr, history: Expr, rate: Operand, decay: Operand, scale: Operand
-    ) -> tuple[Expr, Expr]:
-        """The new weights and history. As in Caffe, the rate applies before the momentum. Zeros stay zeros."""
-        penalty = sign(weights) if self._param.regularization_type == "L1" else weights
-        history = history * self._param.momentum + (gradient * scale + penalty * decay) * rate
-        return weights - history, history
+    def gradient_norm(self) -> float:
+        """Of all that learns. The sum is in float64, so it is finite exactly if every gradient is."""
+        self._parameters.gradient_mirrors.pack()
+        if self._on_kernels:
+            self._norm_kernels()
+        else:
+            for squares, span in zip(self._squares, self._exchange.counted, strict=True):
+                squares[0] = np.square(self._gradients[span], dtype=DOUBLE).sum()
+        return math.sqrt(self._exchange.world.sum(self._squares.sum()))
 
-    def apply(self, rate: float) -> None:
-        """Update every blob that learns, from gradients that are summed over `iter_size` passes."""
+    def apply(self, iteration: int, norm: float, skipped: Collection[ParameterBlob] = ()) -> None:
+        """Update all that learns and is not `skipped`, from gradients that are summed over `iter_size` passes."""
         with self._parameters.updating():
-            scale = self._clipping() / self._param.iter_size
-            self._rate[0], self._scale[0] = rate, scale
+            terms = self._terms_at(iteration, norm)
+            self._terms[:, 0] = terms
             if self._param.local_lr_auto:
-                self._adapt_rates(scale)
+                self._adapt_rates(terms.scale)
+            if self._ran is not None:
+                self._ran[:] = self._for_pieces([blob not in skipped for blob in self._parameters.blobs])
             (self._kernels if self._on_kernels else self._with_numpy)()
             self._exchange.complete(self._parameters.values)
 
+    def _terms_at(self, iteration: int, norm: float) -> Terms[float]:
+        param, updates = self._param, iteration + 1
+        clipping = param.clip_gradients / norm if 0 <= param.clip_gradients < norm else 1
+        return Terms(
+            rate=learning_rate(param, iteration),
+            scale=clipping / param.iter_size,
+            weight_decay=param.weight_decay,
+            momentum=momentum_at(param, iteration),
+            last_momentum=momentum_at(param, iteration, back=1),
+            momentum2=param.momentum2,
+            rms_decay=param.rms_decay,
+            delta=param.delta,
+            correction=math.sqrt(1 - param.momentum2**updates) / (1 - param.momentum**updates),
+        )
+
+    def _formulas(self, span: slice, stream: Callable[[Array], Expr], table: Callable[[Array], Expr]) -> list[Expr]:
+        """The new contents of the arenas: the weights, then the history."""
+        weights, *history = old = [stream(arena[span]) for arena in self._arenas]
+        terms = Terms(*map(table, self._terms))
+        terms = terms._replace(rate=terms.rate * table(self._lr_mults[span]))
+        gradient = stream(self._gradients[span]) * terms.scale
+        penalty = sign(weights) if self._param.regularization_type == "L1" else weights
+        decay = penalty * (terms.weight_decay * table(self._decay_mults[span]))
+        if self._rule.decoupled:
+            weights -= decay * terms.rate
+        else:
+            gradient += decay
+        change, history = self._rule.change(gradient, history, terms)
+        new = [weights - change, *history]
+        if self._ran is None:
+            return new
+        ran = table(self._ran[span]) > 0
+        return [where(ran, *choices) for choices in zip(new, old, strict=True)]
+
     def _with_numpy(self) -> None:
         for span in self._exchange.updated:
-            arenas = [arena[span] for arena in self._arenas]
-            tables = self._rate, self._scale, self._lr_mults[span], self._decay_mults[span]
-            arenas[0][:], arenas[2][:] = map(evaluate, self._formulas(*map(given, (*arenas, *tables))))
+            results = list(map(evaluate, self._formulas(span, given, given)))
+            for arena, result in zip(self._arenas, results, strict=True):
+                arena[span] = result
 
     @cached_property
     def _kernels(self) -> Pass:
-        """One memory pass, with each piece of the arenas as an image."""
-        machine = Machine(current(), thread_count())
-        calls: list[Op] = []
-        for span in self._exchange.updated:
-            p = Builder(machine)  # One for all would join spans of equal length into a call with too many streams.
-            dims = Dims(span.stop - span.start, BLOCK, ALIGNMENT // BLOCK)
-            arenas = [Tensor(dims, memory=arena[span]) for arena in self._arenas]
-            tables = self._rate, self._scale, self._lr_mults[span], self._decay_mults[span]
-            formulas = self._formulas(*map(load, arenas), *map(p.constant, tables))
-            p.write(dict(zip(arenas[::2], formulas, strict=True)))
-            calls += Program(p).forward.ops
-        return Pass(calls, machine)
+        """One memory pass."""
 
-    def _formulas(self, *operands: Expr) -> tuple[Expr, Expr]:
-        weights, gradient, history, rate, scale, lr_mult, decay_mult = operands
-        return self.rule(weights, gradient, history, rate * lr_mult, decay_mult * self._param.weight_decay, scale)
+        def add(p: Builder, span: slice, _: int) -> None:
+            loads: list[Expr] = []
 
-    def _clipping(self) -> float:
-        """The factor that brings the norm of all gradients down to `clip_gradients`."""
-        limit = self._param.clip_gradients
-        if limit < 0:
-            return 1.0
-        norm = math.hypot(*self._norms(self._parameters.gradients))
-        return limit / norm if norm > limit else 1.0
+            def stream(pieces: Array) -> Expr:
+                loads.append(_load(pieces))
+                return loads[-1]
+
+            formulas = self._formulas(span, stream, p.constant)
+            p.write({old.data: new for old, new in zip(loads, formulas, strict=False)})
+
+        return _for_spans(self._exchange.updated, add)
+
+    @cached_property
+    def _norm_kernels(self) -> Pass:
+        def add(p: Builder, span: slice, index: int) -> None:
+            gradient = double(_load(self._gradients[span]))
+            p.write({Tensor(Dims(c=BLOCK), DOUBLE, memory=self._squares[index]): p.sum(gradient * gradient)})
+
+        return _for_spans(self._exchange.counted, add)
 
     def _adapt_rates(self, scale: float) -> None:
         """LARS (You, Gitman and Ginsburg, 2017) as Intel Caffe has it: the ratio takes the place of lr_mult."""
-        weights, gradients = self._norms(self._parameters.values), self._norms(self._parameters.gradients) * scale
+        weights, gradients = self._norms(self._arenas[0]), self._norms(self._gradients) * scale
         rates = [
             blob.lr_mult if blob.lr_mult <= 0 else _trust(weight, gradient, self._param)
             for blob, weight, gradient in zip(self._parameters.blobs, weights, gradients, strict=True)
         ]
-        self._lr_mults[:, 0] = np.repeat(rates, self._pieces) if rates else 0
+        self._lr_mults[:] = self._for_pieces(rates)
 
-    def _norms(self, arena: Array) -> Array:
+    def _norms(self, pieces: Array) -> Array:
         """Of each blob that learns."""
-        pieces = arena.reshape(-1, ALIGNMENT)
         squares = np.zeros(len(pieces))
         for span in self._exchange.counted:
             # Short sums keep float32 exact enough, and einsum wakes no BLAS threads to compete with ours.
             squares[span] = np.einsum("ij,ij->i", pieces[span], pieces[span])
-        firsts = np.array([blob.offset // ALIGNMENT for blob in self._parameters.blobs], int)
-        return np.sqrt(self._exchange.world.sum(np.add.reduceat(squares, firsts)))
+        return np.sqrt(self._exchange.world.sum(np.add.reduceat(squares, np.cumsum(self._lengths) - self._lengths)))
+
+    def _for_pieces(self, values: list[float]) -> Array:
+        """A column with each blob's value for each of its pieces."""
+        return np.repeat(np.array(values, np.float32), self._lengths)[:, None]
+
+
+def _pieces(arena: Array) -> Array:
+    return arena.reshape(-1, ALIGNMENT)
+
+
+def _load(pieces: Array) -> Expr:
+    """Each piece as an image."""
+    return load(Tensor(Dims(len(pieces), BLOCK, ALIGNMENT // BLOCK), memory=pieces))
+
+
+def _for_spans(spans: list[slice], add: Callable[[Builder, slice, int], None]) -> Pass:
+    machine = Machine(current(), thread_count())
+
+    def calls() -> Iterator[Op]:
+        for index, span in enumerate(spans):
+            if span.stop > span.start:
+                p = Builder(machine)  # One for all would join spans of equal length into a call with too many streams.
+                add(p, span, index)
+                yield from Program(p).forward.ops
+
+    return Pass(list(calls()), machine)
 
 
 def _trust(weight: float, gradient: float, param: pb.SolverParameter) -> float:

@@ -39,6 +39,7 @@ WAYS = {
     "sharded messages": 'sync_bn: true shared_memory: false shard_update: "on"',
     "large batch": f"sync_bn: true {_LARGE_BATCH}",
     "large batch, messages": f"sync_bn: true shared_memory: false {_LARGE_BATCH}",
+    "sharded Adam": 'sync_bn: true type: "AdamW" delta: 0.01 shard_update: "on" clip_gradients: 2',
     "bf16": 'sync_bn: true shared_memory: false compress: "bf16"',
     "sharded bf16": 'sync_bn: true compress: "bf16" shard_update: "on"',
 }

@@ -47,6 +47,36 @@ def write_project(folder="."):
     (folder / "net.prototxt").write_text(NET)
 
 
+def write_choices(choices):
+    """net.prototxt, with a branch that each batch of one sample takes or skips as its label says."""
+    write_idx("x.idx", np.uint8(np.arange(len(choices) * 4).reshape(-1, 2, 2) ** 2 % 7))
+    write_idx("choices.idx", np.uint8(choices))
+    Path("net.prototxt").write_text("""
+layer { name: "data" type: "IdxData" top: "x" top: "mask"
+  idx_data_param { images: "x.idx" labels: "choices.idx" batch_size: 1 } }
+layer { name: "fork" type: "SelectOutput" bottom: "x" bottom: "mask" top: "skip" top: "run" }
+layer { name: "norm" type: "BatchNorm" bottom: "run" top: "normal" }
+layer { name: "inner" type: "Scale" bottom: "normal" top: "out" scale_param { bias_term: true } }
+layer { name: "join" type: "SelectInput" bottom: "skip" bottom: "out" bottom: "mask" top: "y" }
+layer { name: "outer" type: "InnerProduct" bottom: "y" top: "z" loss_weight: 1
+  inner_product_param { num_output: 2 weight_filler { type: "xavier" } } }
+""")
+
+
+def write_steep_net(zero_at):
+    """net.prototxt, where the sample `zero_at` has a finite loss, but the layer "log" makes its gradient infinite."""
+    write_idx("x.idx", np.uint8(np.arange(8) != zero_at).reshape(8, 1, 1))
+    write_idx("y.idx", np.zeros(8, np.uint8))
+    Path("net.prototxt").write_text("""
+layer { name: "data" type: "IdxData" top: "x" top: "label"
+  idx_data_param { images: "x.idx" labels: "y.idx" batch_size: 1 } }
+layer { name: "quiet" type: "Silence" bottom: "label" }
+layer { name: "first" type: "Scale" bottom: "x" top: "a" }
+layer { name: "log" type: "Log" bottom: "a" top: "b" log_param { shift: 1e-35 } }
+layer { name: "last" type: "Scale" bottom: "b" top: "c" loss_weight: 1e6 }
+""")
+
+
 def write_solver(text="", path="solver.prototxt", **changes):
     """`text` comes first, so that its lines count from 1. A change to None leaves a field out."""
     fields = [f"{name}: {value}" for name, value in (SOLVER | changes).items() if value is not None]

@@ -1,6 +1,8 @@
 """Showing a run as it goes: a bar on a terminal, plain lines elsewhere, and metrics.jsonl in both cases."""
 
+import errno
 import math
+import os
 import sys
 import time
 from collections import deque
@@ -8,11 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
-from ..solvers import Listener, Report
+from ..proto import DemitasseError
+from ..solvers import Listener, Report, Solver
+from .metrics import MetricsLog
 from .printing import outputs_as_json, outputs_as_text
-from .run_folder import append_metrics
+from .run_folder import Run
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -21,20 +25,31 @@ _REDRAW_SECONDS = 0.2
 _QUIET_SECONDS = 30  # Without a terminal, slow runs still show a sign of life this often.
 
 
+def say(line: str, file: TextIO | None = None) -> None:
+    """Losing the output must not cost us the run: Ctrl-C also ends a `| tee`, terminals hang up, and disks fill."""
+    file = file or sys.stdout
+    try:
+        print(line, file=file, flush=True)
+    except OSError as error:
+        if error.errno in (errno.EPIPE, errno.EIO):  # For good. What is left in the buffer would fail again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+
+
 class Monitor(Listener):
-    def __init__(
-        self, folder: Path, *, start: int, stop: int, images_per_step: int, test_nets: int, ranks: int
-    ) -> None:
-        self._ranks, self._waiting = ranks, ""
-        self._folder, self._start, self._stop = folder, start, stop
-        self._images_per_step, self._test_nets = images_per_step, test_nets
+    """Follows a solver from its present iteration, on rank 0."""
+
+    def __init__(self, run: Run, log: MetricsLog, solver: Solver) -> None:
+        self._run, self._log, self._waiting = run, log, ""
+        self._ranks, self._test_nets = solver.ranks, len(solver.test_nets)
+        self._start, self._stop = solver.iter, solver.param.max_iter
+        batch = next((blob.shape[0] for blob in solver.net.blobs.values() if blob.shape), 1)
+        self._images_per_step = batch * solver.param.iter_size * solver.ranks
         self._bar: Progress | None = None
         self._losses: deque[float] = deque(maxlen=20)
         self._last_step = self._last_shown = time.perf_counter()
         self._steps, self._busy = 0, 0.0
         self._first_step = 0.0
-        self._iteration = start
-        self.last_snapshot: Path | None = None
+        self._iteration = solver.iter
 
     @contextmanager
     def showing(self) -> Iterator[None]:
@@ -85,13 +100,26 @@ class Monitor(Listener):
             self._say(f"{self._heading(report.iter)}  {label}  {outputs_as_text(report.outputs)}")
         # A blob keeps its name unless a key of ours has it.
         outputs = {f"blob/{name}" if name in record | extras else name: value for name, value in outputs.items()}
-        append_metrics(self._folder, record | outputs | extras)
+        self._log.append(record | outputs | extras)
         self._last_step = time.perf_counter()
 
     def on_snapshot(self, state: Path) -> None:
-        self.last_snapshot = state
+        self._log.flush(sync=True)  # A run that resumes from here will not make these reports again.
+        if state.name in self._run.superseded:
+            self._run.superseded.remove(state.name)
+            with suppress(DemitasseError):  # At worst, a run resumes from the snapshot before.
+                self._run.save()
         self._say(f"{self._heading(self._iteration)}  saved  {state}")
         self._last_step = time.perf_counter()
+
+    def finish(self, iteration: int, *, out_of_patience: int) -> None:
+        """Mark the run as finished, once its final weights are saved."""
+        self._log.flush(sync=True)
+        self._run.finished_at, self._run.out_of_patience = iteration, out_of_patience
+        self._run.save()
+
+    def close(self) -> None:
+        self._log.close()
 
     def _heading(self, iteration: int) -> str:
         return f"iter {iteration:>{len(str(self._stop))}}/{self._stop}"
@@ -109,5 +137,4 @@ class Monitor(Listener):
             self._bar.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
             return
         self._last_shown = time.perf_counter()
-        with suppress(BrokenPipeError):  # Ctrl-C also ends a `| tee`, and must not cost us the snapshot.
-            print(line, flush=True)
+        say(line)

@@ -10,8 +10,8 @@ from ..nets.inputs import set_batch_size
 from ..proto import DemitasseError, read_solver, set_field
 from ..proto import caffe_pb2 as pb
 from ..solvers.defaults import add_defaults, set_epochs
+from ..solvers.epochs import IN_EPOCHS, count_iterations
 from ..solvers.net_specs import read_train_net, train_net_field, train_spec
-from ..solvers.snapshots import read_state
 from .net_option import find_net
 
 
@@ -22,22 +22,31 @@ def settings_from(args: argparse.Namespace, world: World) -> pb.SolverParameter:
     param = read_solver(args.solver) if args.solver else pb.SolverParameter()
     if args.net:
         _replace_net(param, args.net)
-    for assignment in args.set:
+    for assignment in [*args.set, *_assignments(_flags(args)), *exchange_settings(args)]:
         set_field(param, assignment)
-    flags = {"weights": args.weights, "max_iter": args.max_iter, "base_lr": args.lr, "random_seed": args.seed}
-    for assignment in [*_assignments(flags), *exchange_settings(args)]:
-        set_field(param, assignment)
+        if in_epochs := IN_EPOCHS.get(assignment.partition("=")[0].strip()):
+            param.ClearField(in_epochs)
+    if args.stage or args.level is not None:
+        param.train_state.MergeFrom(pb.NetState(stage=args.stage, level=args.level))
     if args.batch_size or args.global_batch:
         _replace_batch_size(param, args.batch_size or _share_of(args.global_batch, world.ranks, param.iter_size))
     if args.epochs:
         set_epochs(param, args.epochs, world.ranks)
+    count_iterations(param, world.ranks)
     if not args.solver:
         add_defaults(param, world.ranks)
     if not param.HasField("max_iter"):
         raise DemitasseError("max_iter is missing", at=param, fix="add it, or give --max-iter or --epochs")
     world.set_timeout(param.stall_timeout)
-    _settle_seed(param, args, fresh=world.broadcast(secrets.randbits(31)))
+    if (args.resume or param.resume) and not (args.out or param.snapshot_prefix):
+        raise DemitasseError("there is no place to resume from", fix="name the run's folder with --out")
     return param
+
+
+def _flags(args: argparse.Namespace) -> dict[str, object]:
+    """Those that stand for one field each."""
+    renamed = {"base_lr": args.lr, "random_seed": args.seed, "snapshot_keep": args.keep_snapshots}
+    return renamed | {name: getattr(args, name) for name in ("weights", "max_iter", "patience", "keep_best", "monitor")}
 
 
 def exchange_settings(args: argparse.Namespace) -> list[str]:
@@ -80,12 +89,13 @@ def _replace_batch_size(param: pb.SolverParameter, size: int) -> None:
     (param.train_net_param if field.startswith("train") else param.net_param).CopyFrom(spec)
 
 
-def _settle_seed(param: pb.SolverParameter, args: argparse.Namespace, fresh: int) -> None:
-    """Name the seed in the settings, so that they repeat the run. A snapshot brings its own."""
-    if args.snapshot and (state := read_state(args.snapshot)).HasField("seed"):
-        if args.seed not in (None, state.seed):
-            cause = f"--seed is {args.seed}, but this snapshot continues a run with seed {state.seed}"
-            raise DemitasseError(cause, at=args.snapshot, fix="leave --seed out")
-        param.random_seed = state.seed % 2**63
+def settle_seed(param: pb.SolverParameter, args: argparse.Namespace, world: World, stored: int | None) -> None:
+    """Name the seed in the settings, so that they repeat the run. A snapshot brings its own, as `stored`."""
+    fresh = world.broadcast(secrets.randbits(31))
+    if stored is not None:
+        if args.seed not in (None, stored):
+            cause = f"--seed is {args.seed}, but the snapshot continues a run with seed {stored}"
+            raise DemitasseError(cause, fix="leave --seed out")
+        param.random_seed = stored % 2**63
     elif param.random_seed < 0:
         param.random_seed = fresh

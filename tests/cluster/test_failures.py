@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from data_files import encoded
 from mpi_jobs import OPEN_MPI_LIBRARY, TRAIN, finish, mpich, open_mpi, run, script, started, succeed
-from training_files import NET, write_solver
+from training_files import NET, write_solver, write_steep_net
 
 from demitasse import get_solver
 from demitasse.proto import read_weights
@@ -155,3 +155,11 @@ def test_sigterm_leaves_a_snapshot_that_resumes_on_other_ranks():
     for name, blobs in whole.items():
         for ours, theirs in zip(resumed[name], blobs, strict=True):
             np.testing.assert_allclose(ours.data, theirs.data, rtol=1e-5, atol=1e-6)  # The order of sums differs.
+
+
+def test_a_gradient_that_is_not_finite_is_traced_to_its_rank_and_layer():
+    write_steep_net(zero_at=3)
+    write_solver("max_iter: 4", base_lr=1e-12)
+    error = only_error(run([*mpich(), "-n", 2, *TRAIN, "--solver", "solver.prototxt", "--out", "a"]))
+    assert re.search(r'rank 1: .*layer "log" .* iteration 1: the gradient is not finite', error)
+    assert not list(Path("a").glob("*.caffemodel"))

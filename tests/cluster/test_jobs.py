@@ -3,11 +3,12 @@
 import json
 import re
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from mpi_jobs import TRAIN, mpich, run, script, succeed
-from training_files import NET, write_solver
+from training_files import NET, write_choices, write_solver
 
 from demitasse import get_solver
 from demitasse.kernels.team import available_cores
@@ -21,12 +22,12 @@ def test_only_rank_0_prints_and_writes(tmp_path):
     """With a cold kernel cache, which the ranks fill together."""
     Path("net.prototxt").write_text(NET.replace("batch_size: 3", "batch_size: 5"))
     command = [*mpich(), "-n", 2, *TRAIN, "--net", "net.prototxt", "--epochs", 4]
-    _, out, err = succeed(command, DEMITASSE_THREADS="", DEMITASSE_CACHE=str(tmp_path / "cache"))
+    _, out, _ = succeed(command, DEMITASSE_THREADS="", DEMITASSE_CACHE=str(tmp_path / "cache"))
     threads = max(1, available_cores() // 2)
     assert (
         len(re.findall(rf"batches of 2 x 4\) on 2 ranks on 1 host, each with \w+ kernels, {threads} thread", out)) == 1
     )
-    assert out.count("Done in") == err.count("a test reads 15 samples") == 1
+    assert out.count("Done in") == 1
     assert "waiting" in out
     assert [path.name for path in Path("runs").iterdir()] == ["tiny-1"]
     records = [json.loads(line) for line in Path("runs/tiny-1/metrics.jsonl").read_text().splitlines()]
@@ -98,3 +99,25 @@ def test_scale_measures_and_projects():
     out = succeed([*mpich(), "-n", 2, *COMMAND, "scale", "--net", "net.prototxt", "--rounds", 1]).out
     assert re.search(r"ranks, without overlap( +[\d.,]+){4}%", out)
     assert re.search(r"projection, not a measurement.*\n.*1,024", out)
+
+
+@pytest.mark.parametrize("sharding", ["on", "off"])
+def test_ranks_take_different_branches(sharding):
+    """In turn: both ranks run the branch, neither, only rank 1, neither. Then a script's own passes, on rank 0."""
+    write_choices([1, 1, 0, 0, 0, 1, 0, 0, 1, 0])
+    write_solver(f'weight_decay: 0.1 shard_update: "{sharding}"')
+    text = """
+states = []
+for turn in range(5):
+    if turn < 4:
+        solver.step(1)
+    else:
+        solver.net.clear_param_diffs(), solver.net.forward(), solver.net.backward(), solver.apply_update()
+    states.append([blob.data.tolist() for name in ("inner", "norm") for blob in solver.net.params[name]])
+open(f"{solver.rank}.txt", "w").write(repr(states))
+"""
+    succeed([*mpich(), "-n", 2, *script(text)])
+    first, second = (json.loads(Path(f"{rank}.txt").read_text()) for rank in range(2))
+    assert first == second
+    assert [before[0] != after[0] for before, after in pairwise(first)] == [False, True, False, True]
+    assert (first[0], first[2]) == (first[1], first[3])

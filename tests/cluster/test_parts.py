@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from demitasse import get_solver
-from demitasse.cluster import plan, wire
+from demitasse.cluster import messages, plan, wire
 from demitasse.cluster.model import Bucket, Link, StepModel
 from demitasse.cluster.placement import fair_threads, near_cores, numa_nodes
 from demitasse.nets import completion
@@ -97,3 +97,8 @@ def test_gradients_are_announced_during_the_pass_and_are_final(engine, monkeypat
     net.run_forward()
     net.run_backward(False, Listener())
     assert any(then[offset:].any() and not then[:offset].any() and offset for offset, then in seen)
+
+
+def test_messages_keep_their_types():
+    value = [{"é\udcff": (1, b"\0\xff"), (2, 3): {"bytes": None}}, 2**63, 0.1, np.float32(0.5), True]
+    assert messages.decode(messages.encode(value)) == value

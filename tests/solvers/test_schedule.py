@@ -17,6 +17,8 @@ from demitasse.solvers.schedule import learning_rate
         ("exp", {"gamma": 0.5}, {0: 1, 3: 0.125}),
         ("inv", {"gamma": 0.5, "power": 2}, {0: 1, 2: 0.25}),
         ("poly", {"power": 0.5, "max_iter": 8}, {0: 1, 6: 0.5, 8: 0, 9: 0}),
+        ("poly", {"power": 1, "max_iter": 99, "decay_iter": 4, "min_lr": 1}, {0: 1, 2: 0.75, 4: 0.5, 9: 0.5}),
+        ("cosine", {"max_iter": 6}, {0: 1, 2: 0.75, 3: 0.5, 6: 0, 7: 0}),
         ("sigmoid", {"gamma": -1, "stepsize": 5}, {5: 0.5, 7: 1 / (1 + math.exp(2)), 10**6: 0}),
     ],
 )

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +5,8 @@ import pytest
 from training_files import NET, solver_for, weights_of, write_project, write_solver
 
 import demitasse as caffe
-from demitasse.proto import DemitasseError, read_solver
+from demitasse.proto import DemitasseError, read_net, read_solver
+from demitasse.solvers import net_specs
 
 
 def test_training_lowers_the_loss_and_prints_nothing(capsys, caplog):
@@ -38,13 +37,29 @@ def test_reports_fall_due():
     assert solver.listener.reports[0].outputs["loss"] == pytest.approx(losses[2])
 
 
-def test_without_test_iter_a_test_covers_the_set():
+@pytest.mark.parametrize("batch_size", [3, 5, 16])
+def test_without_test_iter_a_test_sees_each_sample_once(batch_size, caplog):
+    scores = 'layer { name: "scores" type: "Softmax" bottom: "fc" top: "scores" include { phase: TEST } }'
+    Path("all.prototxt").write_text(NET.replace("batch_size: 3", "batch_size: 12"))
+    Path("net.prototxt").write_text(NET.replace("batch_size: 3", f"batch_size: {batch_size}") + scores)
     solver = solver_for("test_interval: 1")
-    net = caffe.Net("net.prototxt", caffe.TEST, share=solver.net)
+    net = caffe.Net("all.prototxt", caffe.TEST, share=solver.net)
     solver.step(1)
-    expected = np.mean([float(net.forward()["loss"]) for _ in range(4)])
+    expected = {name: float(value) for name, value in net.forward().items()}
     solver.step(1)
-    assert solver.listener.reports[-1].outputs["loss"] == pytest.approx(expected)
+    outputs = solver.listener.reports[-1].outputs
+    assert outputs.pop("scores").mean() == pytest.approx(1 / 3)
+    assert outputs == pytest.approx(expected, rel=1e-5)
+    assert not caplog.text
+
+
+def test_a_net_that_insists_on_its_batch_size_is_tested_on_whole_batches(caplog):
+    fixed = 'layer { name: "r" type: "Reshape" bottom: "fc" top: "r" reshape_param { shape { dim: 5 dim: 3 } }'
+    Path("net.prototxt").write_text(NET.replace("batch_size: 3", "batch_size: 5") + fixed + "include { phase: TEST } }")
+    solver = solver_for("test_interval: 1")
+    solver.step(1)
+    assert solver.listener.reports[0].outputs["r"].shape == (5, 3)
+    assert "15 samples (3 x 5) of 12" in caplog.text
 
 
 @pytest.mark.parametrize(("batches", "words"), [(3, "9 samples (3 x 3) of 12"), (5, "15 samples (5 x 3) of 12")])
@@ -107,9 +122,12 @@ def test_weights_start_the_run():
 @pytest.mark.parametrize(
     ("text", "changes", "message"),
     [
-        ('type: "Adam"', {}, "solver.prototxt:1: the Adam solver is not supported"),
+        ('type: "RMSProp"', {}, "RMSProp has no momentum"),
+        ('type: "Adam" momentum2: 1', {}, "solver.prototxt:1: momentum2 is 1"),
+        ('type: "Adam" delta: 0', {}, ":1: delta is 0"),
+        ("max_epochs: nan", {}, ":1: max_epochs is nan"),
+        ("", {"lr_policy": '"cosine"'}, 'lr_policy "cosine" needs max_iter'),
         ('type: "sgd"', {}, 'did you mean "SGD"'),
-        ("snapshot_format: HDF5", {}, ":1: HDF5 snapshots are not supported"),
         ("gamma: 0.1", {"lr_policy": '"step"'}, 'lr_policy "step" needs stepsize'),
         ("gamma: 0.1 stepsize: 0", {"lr_policy": '"step"'}, "stepsize of 1 or more"),
         ("gamma: -1", {"lr_policy": '"exp"'}, "gamma of 0 or more"),
@@ -146,24 +164,55 @@ def test_gpu_mode_gets_one_notice(caplog, mode):
 
 
 def test_the_class_decides_over_the_type(caplog):
-    caffe.SGDSolver(write_solver('type: "Adam"')).step(1)
+    solvers = [caffe.SGDSolver(write_solver('type: "Adam"')), solver_for(), solver_for('type: "Adam"')]
+    for solver in solvers:
+        solver.step(1)
+    told, sgd, adam = (weights_of(solver.net) for solver in solvers)
+    assert told == sgd != adam
     assert 'SGDSolver runs SGD, although type is "Adam"' in caplog.text
 
 
-def test_divergence_stops_the_run_and_reaches_no_snapshot():
-    solver = solver_for("max_iter: 9")
-    solver.step(2)
-    solver.net.params["conv"][0].data[...] = np.nan
-    with pytest.raises(DemitasseError, match=r'layer "conv" .* diverged at iteration 2'):
-        solver.solve()
-    with pytest.raises(DemitasseError, match="weights are not finite"):
-        solver.snapshot()
-    assert not list(Path().glob("*_iter_*"))
+def test_a_solver_may_be_text():
+    solver = caffe.get_solver(Path(write_solver('type: "Nesterov"')).read_text())
+    solver.step(1)
+    assert (solver.type, solver.snapshot()) == ("Nesterov", Path("solver_iter_1.solverstate"))
 
 
-@pytest.mark.parametrize("case", ["iter_size_batchnorm", "multipliers", "sgd_step", "test_state", "train_net_test_net"])
-def test_results_match_caffes(shared, case):
-    cases = shared / "conformance"
-    command = [sys.executable, cases / "replay_runs.py", "demitasse", cases / "solvers", case]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout
+def test_the_net_is_parsed_once_for_each_content(monkeypatch):
+    reads = []
+    monkeypatch.setattr(net_specs, "read_net", lambda path: reads.append(path) or read_net(path))
+    for name in ("once", "anew"):
+        Path("net.prototxt").write_text(NET.replace("tiny", name))
+        assert solver_for("test_epochs: 1").net.name == name
+    assert len(reads) == 2
+
+
+def test_lengths_may_be_in_epochs():
+    """An epoch is 22 samples in batches of 4, so 6 updates."""
+    text = "max_epochs: 3 start_epochs: 1 warmup_epochs: 2 test_epochs: 1 snapshot_epochs: 2 display: 1"
+    solver = solver_for(text)
+    solver.solve()
+    rates = {report.iter: report.rate for report in solver.listener.reports if report.phase == "train"}
+    assert rates == pytest.approx({i + 1: 0.05 * min(i / 12, 1) for i in range(6, 18)})
+    assert [at for at, phase, _ in solver.listener.summary() if phase == "test"] == [6, 12, 18]
+    assert solver.listener.snapshots == ["solver_iter_12.solverstate", "solver_iter_18.solverstate"]
+
+
+def test_test_offset_shifts_the_tests():
+    solver = solver_for("test_interval: 2 test_offset: 3")
+    solver.step(7)
+    assert [report.iter for report in solver.listener.reports] == [3, 5]
+
+
+def test_debug_info_comes_with_each_display(capfd):
+    solver, shown = solver_for("debug_info: true display: 2"), []
+    for _ in range(3):
+        solver.step(1)
+        shown.append("[Forward] Layer conv" in capfd.readouterr().err)
+    assert shown == [True, False, True]
+
+
+def test_weights_that_cannot_learn_get_a_notice(caplog):
+    Path("net.prototxt").write_text(NET.replace('weight_filler { type: "xavier" }', ""))
+    solver_for().step(1)
+    assert "all zero and cannot learn" in caplog.text

@@ -60,6 +60,37 @@ def test_the_saved_solver_repeats_the_run_from_anywhere(flags, monkeypatch):
     assert metrics(".")[-1]["iter"] == (11 if flags else 6)
 
 
+@pytest.mark.parametrize(("kind", "rate", "momentum"), [("AdamW", 0.001, 0.9), ("RMSProp", 0.001, 0)])
+def test_defaults_suit_the_solvers_type(kind, rate, momentum):
+    assert run(f"--net net.prototxt --out a --max-iter 1 --set type={kind} --set lr_policy=cosine") == 0
+    param = read_solver("a/solver.prototxt")
+    assert (param.base_lr, param.momentum) == pytest.approx((rate, momentum))
+
+
+@pytest.mark.parametrize(("flags", "last"), [("", 12), ("--epochs 3", 18), ("--max-iter 2", 2), ("--batch-size 11", 4)])
+def test_flags_change_a_length_in_epochs(flags, last):
+    write_solver("max_epochs: 2 display: 1")
+    assert run(f"--solver solver.prototxt --out a {flags}") == 0
+    assert metrics("a")[-1]["iter"] == last
+
+
+def test_caffes_spellings():
+    rule = 'include { min_level: 2 stage: "x" stage: "y" }'
+    Path("net.prototxt").write_text(NET + f'layer {{ name: "p" type: "Softmax" bottom: "fc" top: "p" {rule} }}')
+    write_solver("max_iter: 1 display: 1")
+    assert run("-solver solver.prototxt -out a -gpu 0") == 0
+    both = "a/final.caffemodel,a/tiny_iter_1.caffemodel"
+    assert run(f"-solver=solver.prototxt -out b -stage x,y -level 2 -weights {both} --set base_lr=0") == 0
+    assert ["p" in metrics(folder)[0] for folder in "ab"] == [False, True]
+    assert final("a")["fc"] == final("b")["fc"]
+
+
+def test_a_net_with_only_test_data_is_refused(capsys):
+    Path("net.prototxt").write_text(NET.replace("include { phase: TRAIN }", "include { phase: TRAIN } phase: TEST"))
+    assert run("--net net.prototxt") == 1
+    assert "only test data" in capsys.readouterr().err
+
+
 def test_net_replaces_the_solvers_net():
     write_solver("max_iter: 1", net='"missing.prototxt"')
     assert run("--solver solver.prototxt --net net.prototxt") == 0
@@ -135,7 +166,7 @@ def test_without_test_data_nothing_is_tested():
         ("train --solver net.prototxt", "not a solver file"),
         ("train --solver solver.prototxt", "max_iter is missing"),
         ("train --net net.prototxt --set bas_lr=1", 'did you mean "base_lr"'),
-        ("train --net net.prototxt --set type=Adam", "not supported"),
+        ("train --net net.prototxt --set type=Adm", 'did you mean "Adam"'),
         ("train --net net.prototxt --out train.idx/x", "cannot write to this folder"),
         ("train --net net.prototxt --weights train.idx", "not a weights file"),
         ("train --net net.prototxt --snapshot none", "cannot read the snapshot file"),

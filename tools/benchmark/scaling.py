@@ -68,7 +68,8 @@ def measure_model(world: MpiWorld, net: Net, compute: float) -> StepModel:
         buckets.append(Bucket((span.stop - span.start) * row_bytes, end - complete))
     adding = _timed(world, lambda: wire.add(parameters.gradients, [parameters.values], 0.5), 3)
     statistics = 8 * sum(blob.count for blob in parameters.blobs if blob.statistic)
-    return world.broadcast(StepModel(compute, buckets, statistics, parameters.gradients.nbytes / adding))
+    compute, rows, adding = world.broadcast((compute, buckets, adding))
+    return StepModel(compute, [Bucket(*row) for row in rows], statistics, parameters.gradients.nbytes / adding)
 
 
 class _Log:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import COUNT, NET_HELP, POSITIVE, SEED, add_exchange, add_machine, examples
+from . import COUNT, NET_HELP, POSITIVE, SEED, add_exchange, add_machine, add_state, examples
 
 SUMMARY = "train a net"
 
@@ -14,17 +14,21 @@ def define(parser: argparse.ArgumentParser) -> None:
     parser.epilog = examples(
         f"{parser.prog} --net lenet",
         f"{parser.prog} --net net.prototxt --epochs 30 --lr 0.05 --set weight_decay=1e-4",
-        f"{parser.prog} --solver solver.prototxt --out run --snapshot run/net_iter_5000.solverstate",
+        f"{parser.prog} --solver solver.prototxt --out run --resume",
+        f"{parser.prog} --net net.prototxt --patience 5 --keep-best --monitor accuracy",
         f"mpirun -n 4 {parser.prog} --net net.prototxt --global-batch 256",
     )
     add = parser.add_argument
-    add("--net", metavar="FILE", help=f"{NET_HELP}; replaces the solver's net")
+    add("--net", "--model", metavar="FILE", help=f"{NET_HELP}; replaces the solver's net")
     add("--solver", metavar="FILE", help="a solver's .prototxt")
     start = parser.add_mutually_exclusive_group().add_argument
     start("--weights", metavar="FILE", help="start from this .caffemodel, or several, with commas between")
     start("--snapshot", metavar="FILE", help="resume from this .solverstate")
     add("--out", metavar="DIR", help="the folder for results and snapshots (default: a new runs/NAME-N)")
-    add("--overwrite", action="store_true", help="allow replacing an earlier run's results")
+    add("--resume", action="store_true", help="go on from the newest whole snapshot in --out, or start if it has none")
+    add("--overwrite", action="store_true", help="replace an earlier run's results, and delete its snapshots")
+    add("--keep-snapshots", type=COUNT, metavar="N", help="delete all snapshots but the newest N (default: keep all)")
+    add("--tensorboard", action="store_true", help="also log the metrics as events for TensorBoard")
     length = parser.add_mutually_exclusive_group().add_argument
     length("--max-iter", type=COUNT, metavar="N", help="train until N updates are done")
     length("--epochs", type=POSITIVE, metavar="N", help="train until the data has been seen N times")
@@ -34,5 +38,14 @@ def define(parser: argparse.ArgumentParser) -> None:
     add("--lr", type=POSITIVE, metavar="RATE", help="the learning rate, base_lr")
     add("--seed", type=SEED, metavar="N", help="the seed of all that is random (default: a new one)")
     add("--set", action="append", default=[], metavar="FIELD=VALUE", help="set any solver field; may be repeated")
+    add_state(parser)
     add_machine(parser)
+    add = parser.add_argument_group("early stopping and the best model").add_argument
+    add("--patience", type=COUNT, metavar="N", help="stop after N tests without improvement")
+    add("--keep-best", action="store_true", default=None, help="save the best test's weights as best.caffemodel")
+    add("--monitor", metavar="BLOB", help="the test output that these go by, such as accuracy (default: the loss)")
+    add = parser.add_argument_group("signals").add_argument
+    effects = "stop", "snapshot", "none"
+    add("--sigint-effect", choices=effects, default="stop", help="what Ctrl-C does (default: stop, with a snapshot)")
+    add("--sighup-effect", choices=effects, default="snapshot", help="what SIGHUP does (default: snapshot, and go on)")
     add_exchange(parser)

@@ -1,0 +1,88 @@
+"""Building a solver's nets."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..data import class_names
+from ..kernels.layout import Array
+from ..layers.normalization.batch_statistics import BatchStatistics
+from ..layers.python import Python
+from ..nets.gxm_checkpoint import read_checkpoint
+from ..nets.inputs import data_layers
+from ..nets.net import Net
+from ..nets.weights import load_weights
+from ..proto import DemitasseError, locate, notice, resolve_path
+from ..proto import caffe_pb2 as pb
+from .net_specs import specs_to_test, train_spec
+
+
+def build_nets(param: pb.SolverParameter, *, keep: Iterable[str] | None, engine: str | None, seed: int) -> list[Net]:
+    """The training net, then the test nets."""
+    specs = [train_spec(param), *specs_to_test(param)]
+    _check_classes(specs)
+    tops = [{top for layer in spec.layer for top in layer.top} for spec in specs]
+    names = None if keep is None else [keep] if isinstance(keep, str) else list(keep)
+    nets: list[Net] = []
+    for spec, own in zip(specs, tops, strict=True):
+        # A name from one of the other nets is no mistake.
+        kept = names and [name for name in names if name in own or not any(name in other for other in tops)]
+        net = Net(
+            spec,
+            spec.state.phase,
+            level=spec.state.level,
+            keep=kept,
+            engine=engine,
+            seed=seed,
+            share=nets[0] if nets else None,
+        )
+        # Else rounding would depend on which shapes came earlier, and so on resuming. But a Python layer may bring a
+        # new shape at each step, and no snapshot holds its state anyway.
+        net.always_compiles = not any(isinstance(step.node, Python) for step in net.graph.steps)
+        nets.append(net)
+    if not nets[0].graph.losses:
+        notice(locate("the net has no loss, so training gives it no gradients", at=specs[0]))
+    for step in nets[0].branched:
+        if param.sync_bn and isinstance(step.node, BatchStatistics) and step.node.uses_batch:
+            fix = "leave out --sync-bn, or move the layer out of the branch"
+            raise step.node.error("sync_bn cannot serve a layer in a branch, which some ranks may skip", fix=fix)
+    return nets
+
+
+def classes_of(spec: pb.NetParameter) -> list[str] | None:
+    """The names of the classes, if the net's data has them."""
+    return next(filter(None, map(class_names, data_layers(spec))), None)
+
+
+def _check_classes(specs: list[pb.NetParameter]) -> None:
+    """A test folder that lacks a class would number the later ones differently."""
+    trained = classes_of(specs[0])
+    for spec in specs[1:] if trained else ():
+        for index, (tested, name) in enumerate(zip(classes_of(spec) or (), trained or (), strict=False)):
+            if tested != name:
+                raise DemitasseError(
+                    "the test data numbers its classes differently from the training data",
+                    at=data_layers(spec)[0],
+                    found=f'"{tested}" as class {index}',
+                    expected=f'"{name}"',
+                    fix="put the same labels.txt in both folders",
+                )
+
+
+def load_initial_weights(param: pb.SolverParameter, nets: list[Net]) -> None:
+    """Test nets load only if they have parameters of their own."""
+    for net in nets:
+        if net is nets[0] or net.parameters.blobs:
+            load_weights(net.parameters, _weights(param))
+
+
+def load_initial_history(param: pb.SolverParameter, net: Net, history: Array) -> None:
+    """A run that counts on from a checkpoint folder also takes its momentum."""
+    steps = net.parameters.steps
+    for folder in filter(Path.is_dir, _weights(param) if param.start_epochs else ()):
+        for name, arrays in read_checkpoint(folder, steps, history=True).items():
+            for blob, array in zip(steps[name].parameters if arrays else (), arrays, strict=True):
+                blob.layout.pack(array.reshape(blob.shape), blob.stored_in(history))
+
+
+def _weights(param: pb.SolverParameter) -> list[Path]:
+    return [resolve_path(path.strip(), param, "weights") for paths in param.weights for path in paths.split(",")]

@@ -1,0 +1,84 @@
+"""The tests during a run: when they fall due, and what follows from their results."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ..cluster import World
+from ..nets.net import Net
+from ..proto import DemitasseError, notice
+from ..proto import caffe_pb2 as pb
+from .best import Judge
+from .divergence import check_weights
+from .positions import Mark
+from .reports import Listener, Report
+from .scoring import Scorer
+from .snapshots import prepare_folder, snapshot_prefix, weights_name
+
+
+class Tests:
+    """`nets` are the training net and then the test nets."""
+
+    def __init__(self, world: World, param: pb.SolverParameter, nets: list[Net]) -> None:
+        self._world, self._param = world, param
+        self._net, *self._test_nets = nets
+        lengths = param.test_iter or [None] * len(self._test_nets)
+        self._scorers = [Scorer(world, net, batches) for net, batches in zip(self._test_nets, lengths, strict=True)]
+        self.judge = Judge(param, self._test_nets)
+        self.tested_at: int | None = None
+        self.best_path = Path(weights_name(f"{snapshot_prefix(param)}_best", self._net))
+        """Where `keep_best` saves."""
+        for net in self._test_nets:
+            net.debug_info |= param.debug_info
+
+    def done(self, iteration: int) -> bool:
+        return self.tested_at == iteration or not self._test_nets
+
+    def due(self, iteration: int) -> bool:
+        param = self._param
+        if not param.test_interval or self.done(iteration) or iteration < param.test_offset:
+            return False
+        return (iteration - param.test_offset) % param.test_interval == 0 and (
+            iteration > 0 or param.test_initialization
+        )
+
+    def run(self, iteration: int, listener: Listener, *, stopping: Callable[[], bool]) -> bool:
+        """Test every test net. A round that is cut short is undone, so that a resumed run repeats it exactly."""
+        starts = [Mark(net) for net in self._test_nets]
+        reports: list[Report] = []
+        try:
+            for index, scorer in enumerate(self._scorers):
+                if (scores := scorer.score(stopping)) is None:
+                    return False
+                reports.append(Report(iteration, "test", *scores, test_net=index))
+        finally:
+            if len(reports) < len(starts):
+                for start in starts:
+                    start.rewind()
+        self.tested_at = iteration
+        if self.judge.active:
+            is_best = self.judge.beats_best(reports[0]) and (not self._param.keep_best or self._save_best(iteration))
+            self.judge.note(reports[0], is_best=is_best)
+        for report in reports:
+            listener.on_report(report)
+        return True
+
+    def resume(self, state: pb.SolverState) -> None:
+        self.tested_at = state.iter if state.tested else None
+        self.judge.resume(state.best)
+
+    def _save_best(self, iteration: int) -> bool:
+        """If the disk is full, the run goes on, and the earlier best remains the one to beat."""
+
+        def save() -> bool:
+            try:
+                prepare_folder(self.best_path.parent)
+                self._net.save(self.best_path)
+            except DemitasseError as error:
+                notice(
+                    f"{str(error).splitlines()[0]}; training goes on without the best weights, of iteration {iteration}"
+                )
+                return False
+            return True
+
+        check_weights(self._net, iteration)
+        return self._world.first(save)

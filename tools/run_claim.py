@@ -1,0 +1,119 @@
+"""Taking over a folder for a run: where it starts, and what may be replaced. All this is for rank 0 alone."""
+
+import argparse
+import os
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from ..proto import DemitasseError, to_text, write_atomically
+from ..proto import caffe_pb2 as pb
+from ..solvers import Solver
+from ..solvers.building import classes_of
+from ..solvers.net_specs import read_train_net, train_spec
+from ..solvers.portable import make_portable
+from ..solvers.snapshots import newest_snapshot, prepare_folder, remove, snapshot_files, snapshot_prefix
+from ..solvers.state_files import read_snapshot
+from .metrics import event_files
+from .run_folder import BEST, FINAL, METRICS, NET, SOLVER, Run, is_run, read_run
+from .run_lock import locked
+
+_ABANDONED_SECONDS = 3600
+
+
+class Claim:
+    """Locks the folder and the prefix of the snapshots until `locks` is closed. Nothing changes before `begin`."""
+
+    def __init__(
+        self, args: argparse.Namespace, param: pb.SolverParameter, folder: Path, name: str, locks: ExitStack
+    ) -> None:
+        prepare_folder(folder)
+        locks.enter_context(locked(folder / ".lock", "this folder"))
+        self._earlier = earlier = read_run(folder) if is_run(folder) else Run(folder)
+        self._name, resuming = name, args.resume or param.resume
+        self.prefix = earlier.prefix if resuming and earlier.snapshot_prefix else _prefix(args, param, folder, name)
+        place, stem = os.path.split(self.prefix)
+        prepare_folder(Path(place))
+        locks.enter_context(locked(Path(place, f".{stem}.lock"), f'the snapshot prefix "{stem}"'))
+
+        self.finished = resuming and _is_finished(earlier, param)
+        newest = newest_snapshot(self.prefix, earlier.superseded) if resuming and not self.finished else None
+        start = newest or (read_snapshot(args.snapshot) if args.snapshot and not self.finished else None)
+        self.newest = str(newest.path) if newest else None
+        self.seed = start.seed if start else None
+        self._continues = bool(newest or (start and (earlier.seed is None or self.seed in (None, earlier.seed))))
+        """Whether what is in the folder belongs to the run that now goes on."""
+        unfinished = resuming and bool(earlier.snapshot_prefix) and earlier.finished_at is None
+        replaced = self._results() + list(snapshot_files(self.prefix)) * (not resuming)
+        if replaced and not (self.finished or self._continues or unfinished or args.overwrite):
+            fix = "choose another --out, " + "go on with --resume, " * (not resuming) + "or add --overwrite"
+            found = "no snapshot to resume from" if resuming else None
+            raise DemitasseError(
+                "this run would overwrite an earlier one's results", at=replaced[0], found=found, fix=fix
+            )
+        self._replaces_snapshots = args.overwrite and not self._continues
+        self._inputs = [start.path, start.weights()] if start else []
+
+    def begin(self, solver: Solver, settings: pb.SolverParameter, epoch: float | None) -> Run:
+        """Clear away what the run replaces, and describe it."""
+        folder, states = self._earlier.folder, snapshot_files(self.prefix, "solverstate")
+        if not self._continues:
+            inputs = {os.path.realpath(path) for path in [*self._inputs, *settings.weights] if path}
+            old = [
+                *self._results(),
+                *event_files(folder),
+                *list(snapshot_files(self.prefix)) * self._replaces_snapshots,
+            ]
+            remove([path for path in old if os.path.realpath(path) not in inputs or path.stem == BEST])
+        _remove_partial_files(folder, Path(self.prefix).parent)
+        spec = read_train_net(solver.param)
+        make_portable(spec)
+        _describe(folder, SOLVER, "# The settings of this run. To repeat it: train --solver {}\n", settings)
+        inside = Path(self.prefix).absolute().is_relative_to(folder.absolute())
+        run = Run(
+            folder,
+            name=self._name,
+            net_file=_describe(folder, NET, "# The net of this run, as train read it.\n", spec),
+            classes=classes_of(train_spec(solver.param)),
+            epoch=epoch,
+            seed=solver.net.clock.seed,
+            snapshot_prefix=os.path.relpath(self.prefix, folder) if inside else os.path.abspath(self.prefix),
+            superseded=[path.name for path, at in states.items() if at > solver.iter and path.exists()],
+        )
+        run.save()
+        return run
+
+    def _results(self) -> list[Path]:
+        """The files of an earlier run that a new one would replace. A run that reported nothing leaves none."""
+        earlier = self._earlier
+        paths = [earlier.folder / METRICS, *earlier.weights_named(FINAL), *earlier.weights_named(BEST)]
+        return [path for path in paths if path.is_file() and path.stat().st_size]
+
+
+def _prefix(args: argparse.Namespace, param: pb.SolverParameter, folder: Path, name: str) -> str:
+    if not param.snapshot_prefix:
+        return str(folder / name)
+    return str(folder / os.path.basename(snapshot_prefix(param))) if args.out else snapshot_prefix(param)
+
+
+def _is_finished(run: Run, param: pb.SolverParameter) -> bool:
+    if run.finished_at is None or not run.weights_named(FINAL):
+        return False
+    return run.finished_at >= param.max_iter or 0 < param.patience <= run.out_of_patience
+
+
+def _describe(folder: Path, name: str, header: str, message: pb.SolverParameter | pb.NetParameter) -> str:
+    """Write a .prototxt, under another name if a file of the user's has this one. Returns the name."""
+    path = folder / name
+    if path.is_file() and not path.read_bytes().startswith(header.format(name).encode()):
+        path = folder / f"used-{name}"
+    write_atomically(path, (header.format(path.name) + to_text(message)).encode())
+    return path.name
+
+
+def _remove_partial_files(folder: Path, of_snapshots: Path) -> None:
+    """Those of a run that was killed as it wrote. Outside the locked folder, another run may be writing one now."""
+    for path in {*folder.glob(".*.partial"), *of_snapshots.glob(".*.partial")}:
+        with suppress(OSError):
+            if path.parent == folder or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                path.unlink()
