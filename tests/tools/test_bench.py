@@ -11,6 +11,7 @@ from demitasse.nets.net import Net
 from demitasse.proto import DemitasseError
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.tools.benchmark.contest import Entry
+from demitasse.tools.benchmark.workload import for_training
 from demitasse.tools.main import main
 from demitasse.tools.net_option import read_spec
 
@@ -128,6 +129,40 @@ def test_both_sides_run(capsys):
     pytest.importorskip("torch")
     assert main(["bench", "net.prototxt", "--rounds", "1", "--seconds", "0.01"]) == 0
     assert "geometric mean" in capsys.readouterr().out
+
+
+def test_a_deploy_net_gets_a_loss_and_weights():
+    spec = net_around(("BatchNorm", f"{ONE} batch_norm_param {{ use_global_stats: true }}"))
+    spec.layer[1].convolution_param.ClearField("weight_filler")
+    spec.layer[-1].CopyFrom(pb.NodeParameter(name="prob", type="Softmax", bottom=["fc"], top=["prob"]))
+    steps = Entry.of("deploy", spec := for_training(spec)).description.steps
+    assert [step.op for step in steps[-3:]] == ["batch_norm", "linear", "softmax_loss"]
+    assert steps[-3].options["training"]
+    assert spec.layer[1].convolution_param.weight_filler.type == "xavier"
+
+
+def test_inference_runs_beside_onnx_runtime(capsys):
+    pytest.importorskip("onnxruntime")
+    assert (
+        main(
+            [
+                "bench",
+                "net.prototxt",
+                "--inference",
+                "--batch-size",
+                "3",
+                "--rounds",
+                "1",
+                "--seconds",
+                "0.01",
+                "--json",
+            ]
+        )
+        == 0
+    )
+    (net,) = json.loads(capsys.readouterr().out)["nets"]
+    assert net["batch_size"] == 3
+    assert net["speedup"] == pytest.approx(net["onnxruntime_ms"] / net["ms"])
 
 
 def test_a_missing_pytorch_gives_the_remedy(capsys):

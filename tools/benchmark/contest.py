@@ -1,4 +1,4 @@
-"""Running both sides, each time in a fresh process."""
+"""Running us and a peer, each time in a fresh process."""
 
 import json
 import os
@@ -51,6 +51,8 @@ class Contest:
     threads: int
     rounds: int
     seconds: float
+    precision: str = "fp32"
+    tune: float = 0
 
     def torch_version(self) -> str:
         fix = "pip install torch, here or in another environment; then name that one's Python with --torch-python"
@@ -66,12 +68,13 @@ class Contest:
 
     def measure(self, entry: Entry) -> dict[str, Any]:
         """Each side's best step and least memory. The runs alternate, so that both meet the same disturbances."""
-        ours, theirs = [], [self._theirs(entry, "nhwc", {})]  # The plain allocator needs the least memory.
+        ours, wide, theirs = [], [], [self._theirs(entry, "nhwc", {})]  # The plain allocator needs the least memory.
         for _ in range(self.rounds):
-            ours.append(self._ours(entry))
+            ours.append(self._ours(entry, self.precision))
+            wide += [self._ours(entry, "fp32")] if self.precision != "fp32" else []
             theirs += [self._theirs(entry, mode, _KEEP_HEAP) for mode in self.modes]
         ms, best = min(run["ms"] for run in ours), min(theirs, key=lambda run: run["ms"])
-        return {
+        result = {
             "net": entry.name,
             "batch_size": entry.batch_size,
             "gflop": entry.description.flops / 1e9,
@@ -82,15 +85,41 @@ class Contest:
             "mib": min(run["mib"] for run in ours),
             "torch_mib": min(run["mib"] for run in theirs),
         }
+        if compiled := [run["ms"] for run in theirs if "compile" in run["mode"]]:
+            result["over_eager"] = min(run["ms"] for run in theirs if "compile" not in run["mode"]) / ms
+            result["over_compiled"] = min(compiled) / ms
+        if wide:
+            result |= {"fp32_ms": min(run["ms"] for run in wide), "fp32_mib": min(run["mib"] for run in wide)}
+        return result
+
+    def measure_inference(self, name: str, spec: pb.NetParameter) -> dict[str, Any]:
+        """The best forward pass of a deploy net, ours and ONNX Runtime's."""
+        command = [sys.executable, "-m", f"{__package__}.inference"]
+        ours = {
+            "net": to_text(spec),
+            "engine": self.engine,
+            "precision": self.precision,
+            "tune": self.tune,
+            "peer": False,
+        }
+        jobs = {"our": ours, "ONNX Runtime's": ours | {"peer": True, "tune": 0}}
+        rounds = [
+            [self._run(f"{whose} run of {name}", command, job, {})["ms"] for whose, job in jobs.items()]
+            for _ in range(self.rounds)
+        ]
+        ms, peer_ms = map(min, zip(*rounds, strict=True))
+        batch = spec.layer[0].input_param.shape[0].dim[0]
+        return {"net": name, "batch_size": batch, "ms": ms, "onnxruntime_ms": peer_ms, "speedup": peer_ms / ms}
 
     def distributed(self, entry: Entry, mode: str, group: dict[str, Any], steps: int) -> float:
         """The median milliseconds of so many steps, as one rank of PyTorch's DistributedDataParallel on this host."""
         settings = _KEEP_HEAP | {"GLOO_SOCKET_IFNAME": "lo"}
         return float(self._theirs(entry, mode, settings, group=group, steps=steps)["median_ms"])
 
-    def _ours(self, entry: Entry) -> dict[str, Any]:
+    def _ours(self, entry: Entry, precision: str) -> dict[str, Any]:
         command = [sys.executable, "-m", f"{__package__}.our_step"]
-        return self._run(f"our run of {entry.name}", command, {"net": entry.text, "engine": self.engine}, {})
+        job = {"net": entry.text, "engine": self.engine, "precision": precision, "tune": self.tune}
+        return self._run(f"our run of {entry.name}", command, job, {})
 
     def _theirs(self, entry: Entry, mode: str, settings: dict[str, str], **more: Any) -> dict[str, Any]:
         command = [self.torch_python, str(Path(__file__).with_name("torch_step.py"))]

@@ -1,6 +1,7 @@
 """Time a training step of ours, in a process of its own so that its memory can be measured.
 
-It reads one JSON object: "net" (as text), "engine", "threads" and "seconds". It prints another, as torch_step.py does.
+It reads one JSON object: "net" (as text), "engine", "precision", "tune", "threads" and "seconds". It prints
+another, as torch_step.py does.
 """
 
 import json
@@ -27,7 +28,9 @@ def main() -> None:
     set_threads(job["threads"])
     spec = parse(job["net"], pb.NetParameter(), "")
     try:
-        solver = timing_solver(spec, job["engine"])
+        solver = timing_solver(spec, job["engine"], pb.SolverParameter(precision=job["precision"]))
+        if job["tune"]:
+            solver.net.tune(job["tune"])
         solver.step()
         print(json.dumps({"ms": best_ms(solver.step, runs=3, seconds=job["seconds"]), "mib": peak_mib()}))
     except DemitasseError as error:

@@ -1,15 +1,14 @@
-"""Any net as something to time: without its data, and for training with a loss if it has none."""
+"""Any net as something to time. The descriptions given here are fed by Input layers, and may be changed."""
 
 from ...nets.check import check_net
-from ...nets.inputs import with_made_up_data
+from ...nets.deploy import deploy
 from ...nets.rules import included_layers
 from ...proto import caffe_pb2 as pb
 
 
 def for_training(spec: pb.NetParameter) -> pb.NetParameter:
     """A deploy net gets a softmax loss on its last top, and batch norm that takes the batch's statistics."""
-    spec = with_random_weights(with_made_up_data(spec))
-    report = check_net(spec)
+    report = check_net(_with_random_weights(spec))
     if report.graph.losses or not (last := included_layers(spec)[-1]).top:
         return spec
     for layer in spec.layer:
@@ -26,8 +25,12 @@ def for_training(spec: pb.NetParameter) -> pb.NetParameter:
     return spec
 
 
-def with_random_weights(spec: pb.NetParameter) -> pb.NetParameter:
-    """Deploy nets name no fillers, and a processor may be quicker on zeros. Changes `spec`."""
+def for_inference(spec: pb.NetParameter) -> pb.NetParameter:
+    return _with_random_weights(deploy(spec, batch_size=None).spec)
+
+
+def _with_random_weights(spec: pb.NetParameter) -> pb.NetParameter:
+    """Deploy nets name no fillers, and a processor may be quicker on zeros."""
     for layer in spec.layer:
         for name in ("convolution_param", "inner_product_param"):
             if layer.HasField(name) and not (settings := getattr(layer, name)).HasField("weight_filler"):  # type: ignore[arg-type]
