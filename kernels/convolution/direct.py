@@ -164,6 +164,7 @@ class Direct(Kernel):
         whole_here = least(blocks, whole - first) if odd else blocks
         tap, deep = t.words(g.inputs) * BLOCK, t.words(BLOCK)
         linear = all(axis.extent == axis.period == 1 for axis in g.window)
+        depth = ceil_div(g.window.taps, down.period * across.period) * t.words(min(g.inputs, t.chunk * BLOCK))
         streamed = self.weights.nbytes > k.target.l2 // 2 and not self.transposing
 
         for i, r, j, s in g.window.each_phase(k):
@@ -175,7 +176,7 @@ class Direct(Kernel):
             for number, steps in tiles(k, band.images * band.rows * across.steps, t.steps, channels, overrun=linear):
                 runs: list[Run] = []
                 yield runs
-                drip = Drip(k, runs, max(1, r.turns * s.turns * t.words(min(g.inputs, t.chunk * BLOCK))))
+                drip = Drip(k, runs, depth)
                 a, places = [], []
                 for step in steps:
                     image, row, column = (0, 0, step) if linear else t.bands.unravel(step, across.steps)
