@@ -29,6 +29,8 @@ class Field(NamedTuple):
     repeated: bool
     default: bool | float | str | None
     limits: dict[str, float]
+    fields: tuple[str, ...] = ()
+    """Of a whole block, as data layers have them."""
 
 
 class Entry(NamedTuple):
@@ -90,4 +92,5 @@ def _field(attribute: Attribute[Any]) -> Field:
         default = None
     elif field.cpp_type == FieldDescriptor.CPPTYPE_FLOAT:
         default = float(str(np.float32(default)))  # the digits that the schema has
-    return Field(attribute.path, kind, attribute.required, field.is_repeated, default, limits)
+    fields = tuple(message.fields_by_name) if message and "." not in attribute.path else ()
+    return Field(attribute.path, kind, attribute.required, field.is_repeated, default, limits, fields)

@@ -17,8 +17,10 @@ _PREFACE = """\
 <!-- Generated from the layers' classes by: demitasse layers --markdown > docs/layers.md -->
 
 `demitasse layers TYPE` prints any entry of this page. [nets.md](nets.md) has what all layers share: rules, parameters,
-fillers, types and rewrites. Bottoms and tops in brackets are optional, and `...` means one or more. A layer that lists
-no types takes float32, float16 and bfloat16 (and int32 for labels and indices), and gives float32.
+fillers, types and rewrites. [data.md](data.md) explains the blocks of settings of the data layers.
+
+Bottoms and tops in brackets are optional, and `...` means one or more. A layer that lists no types takes float32,
+float16 and bfloat16 (and int32 for labels and indices), and gives float32.
 """
 
 
@@ -61,6 +63,7 @@ def _as_text(layer: Entry) -> str:
     ]
     if layer.attributes:
         parts.append(table([["setting", "values", "default"], *map(_cells, layer.attributes)], "<<<"))
+    parts += [textwrap.fill(f"{each.name}: {', '.join(each.fields)}", 120) for each in layer.attributes if each.fields]
     if layer.without_effect:
         parts.append(f"without effect: {', '.join(layer.without_effect)}")
     return "\n\n".join(filter(None, parts))
@@ -110,19 +113,7 @@ def _types(layer: Entry) -> list[str]:
 
 
 def _cells(field: Field) -> list[str]:
-    values = [
-        field.type.replace("|", ", "),
-        *(f"{name.replace('_', ' ')} {bound:g}" for name, bound in field.limits.items()),
-    ]
-    default = (
-        ""
-        if field.default is None
-        else json.dumps(field.default)
-        if field.type in ("bool", "string")
-        else f"{field.default}"
-    )
-    return [
-        field.name,
-        ", ".join(values + ["repeated"] * field.repeated),
-        "required" if field.required else default.removesuffix(".0"),
-    ]
+    limits = [f"{name.replace('_', ' ')} {bound:g}" for name, bound in field.limits.items()]
+    values = ", ".join([*field.type.split("|"), *limits, *["repeated"] * field.repeated])
+    default = json.dumps(field.default) if field.type in ("bool", "string") else f"{field.default}".removesuffix(".0")
+    return [field.name, values, "required" if field.required else "" if field.default is None else default]
