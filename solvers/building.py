@@ -16,7 +16,9 @@ from ..proto import caffe_pb2 as pb
 from .net_specs import specs_to_test, train_spec
 
 
-def build_nets(param: pb.SolverParameter, *, keep: Iterable[str] | None, engine: str | None, seed: int) -> list[Net]:
+def build_nets(
+    param: pb.SolverParameter, *, keep: Iterable[str] | None, engine: str | None, seed: int, spare_arenas: int
+) -> list[Net]:
     """The training net, then the test nets."""
     specs = [train_spec(param), *specs_to_test(param)]
     _check_classes(specs)
@@ -34,10 +36,12 @@ def build_nets(param: pb.SolverParameter, *, keep: Iterable[str] | None, engine:
             engine=engine,
             seed=seed,
             share=nets[0] if nets else None,
+            precision=param.precision,
+            spare_arenas=0 if nets else spare_arenas,
         )
         # Else rounding would depend on which shapes came earlier, and so on resuming. But a Python layer may bring a
         # new shape at each step, and no snapshot holds its state anyway.
-        net.always_compiles = not any(isinstance(step.node, Python) for step in net.graph.steps)
+        net.always_compiles |= not any(isinstance(step.node, Python) for step in net.graph.steps)
         nets.append(net)
     if not nets[0].graph.losses:
         notice(locate("the net has no loss, so training gives it no gradients", at=specs[0]))

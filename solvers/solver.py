@@ -17,7 +17,7 @@ from ..nets.zeros import warn_of_zero_weights
 from ..proto import DemitasseError, notice, read_solver, upgrade_solver
 from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
-from . import positions, snapshots
+from . import positions, snapshots, tuning
 from .agreement import check_agreement, facts_of
 from .building import build_nets, load_initial_history, load_initial_weights
 from .divergence import Diverged, check_weights
@@ -66,7 +66,7 @@ class Solver:
         rule, newest = RULES[self.type], world.first(lambda: _newest(param))
         seed = newest[1] if newest and newest[1] is not None else param.random_seed
         seed = world.broadcast(seed if seed >= 0 else fresh_seed())
-        nets = build_nets(param, keep=keep, engine=engine, seed=seed)
+        nets = build_nets(param, keep=keep, engine=engine, seed=seed, spare_arenas=len(rule.history))
         self.net, *self.test_nets = nets
         if not newest:
             load_initial_weights(param, nets)
@@ -84,6 +84,7 @@ class Solver:
         self._losses: deque[float] = deque(maxlen=param.average_loss)
         self._waited, self._unreported = 0.0, 0
         self._started = self._stopping = self._snapshot_requested = self._saved = False
+        self._may_tune = True
         if param.snapshot or param.snapshot_prefix:
             world.first(self._saver.prepare)
         if newest:
@@ -153,6 +154,12 @@ class Solver:
         if count:
             self._world.first(lambda: self._saver.prepare(count))
 
+    def tune(self) -> int | None:
+        """Time kernels if `tune_seconds` asks for it, and give the number of choices that this changed. The first
+        step does so by itself. A restored solver keeps the choices of its snapshot instead."""
+        due, self._may_tune = self._may_tune and self.param.tune_seconds > 0, False
+        return tuning.tune(self._world, self.net, self.param) if due else None
+
     def stop(self) -> None:
         """End `step` or `solve` after the update in progress. For listeners, signal handlers and other threads."""
         self._stopping = True
@@ -194,12 +201,14 @@ class Solver:
             arena[:] = restored
         self._losses = deque(state.recent_losses, maxlen=self.param.average_loss)
         self.tests.resume(state)
-        self.iter, self._saved = state.iter, False
+        tuning.adopt_choices(self.net, state.tuning)
+        self.iter, self._saved, self._may_tune = state.iter, False, False
 
     def _start(self) -> None:
         """Not before the first step, since a script may load or draw weights of its own until then."""
         if not self._started:
             self._started = True
+            self.tune()
             self._exchange.share_weights()
             if not self.iter and not self.rank:
                 warn_of_zero_weights(self.net.graph)
@@ -286,6 +295,7 @@ class Solver:
             type=self.type,
             tested=self.tests.tested_at == self.iter,
             best=self.tests.judge.best,
+            tuning=tuning.choices_of(self.net),
         )
         path = Path(self._world.first(lambda: str(self._saver.save(state, last=last))))
         self._saved = True

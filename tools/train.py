@@ -60,6 +60,7 @@ def run(args: argparse.Namespace) -> int:
                 monitor = _monitor(claim.begin(solver, settings, _epoch(solver)), solver, args.tensorboard)
                 solver.listener = stack.enter_context(closing(monitor))
         _introduce(solver, world, name, folder, defaults=None if args.solver else settings)
+        _tune(solver)
         with _handling_signals(solver, args) as received:
             return _train(solver, world, folder, monitor, received)
 
@@ -120,6 +121,13 @@ def _introduce(solver: Solver, world: World, name: str, folder: Path, defaults: 
     if solver.iter:
         say(f"Resuming at iteration {solver.iter}")
     say(f"Settings and results go to {folder}")
+
+
+def _tune(solver: Solver) -> None:
+    if (changed := solver.tune()) is not None:
+        say(f"Timing the kernels changed {changed} of the cost model's choices")
+    elif solver.param.tune_seconds:
+        say("The kernels are those of the snapshot, so none are timed")
 
 
 def _train(solver: Solver, world: World, folder: Path, monitor: Monitor | None, received: list[int]) -> int:

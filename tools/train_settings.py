@@ -45,8 +45,15 @@ def settings_from(args: argparse.Namespace, world: World) -> pb.SolverParameter:
 
 def _flags(args: argparse.Namespace) -> dict[str, object]:
     """Those that stand for one field each."""
-    renamed = {"base_lr": args.lr, "random_seed": args.seed, "snapshot_keep": args.keep_snapshots}
-    return renamed | {name: getattr(args, name) for name in ("weights", "max_iter", "patience", "keep_best", "monitor")}
+    renamed = {
+        "base_lr": args.lr,
+        "random_seed": args.seed,
+        "snapshot_keep": args.keep_snapshots,
+        "tune_seconds": args.tune,
+    }
+    return renamed | {
+        name: getattr(args, name) for name in ("weights", "max_iter", "patience", "keep_best", "monitor", "precision")
+    }
 
 
 def exchange_settings(args: argparse.Namespace) -> list[str]:

@@ -10,6 +10,7 @@ from data_files import write_idx
 from fuzzing import LONG, fuzz
 from training_files import NET, solver_for, weights_of
 
+from demitasse.kernels import tuning
 from demitasse.proto import DemitasseError, blob_to_array, read_binary, read_weights, write_binary
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.solvers import snapshots
@@ -42,7 +43,8 @@ def pairs(*iterations):
 
 
 @pytest.mark.parametrize(
-    ("at", "text", "net"), [(4, "", NET), (5, "", NET), (5, f'type: "Adam" {HDF5}', NET), (5, "", RECURRENT)]
+    ("at", "text", "net"),
+    [(4, "", NET), (5, "", NET), (5, f'type: "Adam" {HDF5}', NET), (5, "", RECURRENT), (5, 'precision: "bf16"', NET)],
 )
 def test_a_resumed_run_is_bit_identical(at, text, net):
     Path("net.prototxt").write_text(net)
@@ -51,10 +53,21 @@ def test_a_resumed_run_is_bit_identical(at, text, net):
     resumed = solver_for(f'{BUSY} {text} snapshot_prefix: "again"', random_seed=None)
     resumed.solve(whole.listener.snapshots[0])
     assert weights_of(resumed.net) == weights_of(whole.net)
+    assert resumed.net.precision == resumed.test_nets[0].precision == resumed.param.precision
     seen = resumed.listener.summary()
     assert seen == whole.listener.summary()[-len(seen) :]
     histories = (read_snapshot(solver.listener.snapshots[-1]).history for solver in (resumed, whole))
     assert all(map(np.array_equal, *histories))
+
+
+def test_kernels_chosen_by_timing_are_part_of_a_snapshot(monkeypatch):
+    monkeypatch.setattr(tuning.Tuning, "measure", lambda self, *_, **__: self.choices.update(problem="plan") or 1)
+    tuned = solver_for("tune_seconds: 1 snapshot: 1")
+    tuned.step(1)
+    monkeypatch.delattr(tuning.Tuning, "measure")
+    resumed = solver_for("tune_seconds: 1 resume: true")
+    resumed.step(1)
+    assert resumed.net.tuning.choices == tuned.net.tuning.choices == {"problem": "plan"}
 
 
 def test_a_stop_during_a_test_resumes_exactly(monkeypatch):

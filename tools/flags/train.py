@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import COUNT, NET_HELP, POSITIVE, SEED, add_exchange, add_machine, add_state, examples
+from . import COUNT, NET_HELP, POSITIVE, SEED, add_exchange, add_machine, add_precision, add_state, examples
 
 SUMMARY = "train a net"
 
@@ -40,6 +40,7 @@ def define(parser: argparse.ArgumentParser) -> None:
     add("--set", action="append", default=[], metavar="FIELD=VALUE", help="set any solver field; may be repeated")
     add_state(parser)
     add_machine(parser)
+    add_precision(parser)
     add = parser.add_argument_group("early stopping and the best model").add_argument
     add("--patience", type=COUNT, metavar="N", help="stop after N tests without improvement")
     add("--keep-best", action="store_true", default=None, help="save the best test's weights as best.caffemodel")
