@@ -49,4 +49,4 @@ class HSigmoid(Elementwise):
         return clip(xs[0] + 3, 0, 6) * (1 / 6)
 
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
-        return [where((xs[0] > -3) & (xs[0] < 3), dy * (1 / 6), 0)]
+        return [where(xs[0] * xs[0] < 9, dy * (1 / 6), 0)]
