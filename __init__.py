@@ -20,7 +20,8 @@ _NAMES = {
     ".proto": "DemitasseError",
     ".proto.caffe_pb2": "TEST TRAIN",
     ".proto.net_spec": "NetSpec params to_proto",
-    ".solvers": "SGDSolver get_solver",
+    ".solvers": "AdaDeltaSolver AdaGradSolver AdamSolver AdamWSolver NesterovSolver RMSPropSolver SGDSolver Solver "
+    "get_solver",
 }
 _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 _MODULES = {
@@ -78,10 +79,27 @@ if os.environ.get("PMI_SIZE", "1") != "1":  # A script may fail before it has a 
     importlib.import_module(".cluster.early", __name__).end_job_on_exception()
 
 if TYPE_CHECKING:
+    from . import layers as layers
+    from . import proto as proto
+    from .api import coord_map as coord_map
+    from .api import draw as draw
+    from .api import extend as extend
+    from .api import io as io
+    from .api.classifier import Classifier as Classifier
+    from .api.detector import Detector as Detector
+    from .api.process import *  # noqa: F403
+    from .layers.python import Layer as Layer
     from .nets.net import Net as Net
+    from .nets.seeds import set_random_seed as set_random_seed
     from .proto import DemitasseError as DemitasseError
     from .proto.caffe_pb2 import TEST as TEST
     from .proto.caffe_pb2 import TRAIN as TRAIN
+    from .proto.net_spec import NetSpec as NetSpec
+    from .proto.net_spec import params as params
+    from .proto.net_spec import to_proto as to_proto
+    from .solvers import *  # noqa: F403
+
+    __version__: str
 else:
 
     def __getattr__(name: str) -> object:

@@ -116,10 +116,10 @@ def _bare(layer: pb.NodeParameter) -> pb.NodeParameter:
 def _add_answers(body: list[pb.NodeParameter], judges: list[pb.NodeParameter], known: set[str]) -> list[str]:
     """For each label, the blob that is judged against it, through its loss's activation. Auxiliary heads lose."""
     computed = {top for layer in body if layer.bottom for top in layer.top}
-    losses = [layer for layer in judges if layer_types()[layer.type].is_loss or any(layer.loss_weight)]
+    losses = [layer for layer in reversed(judges) if layer_types()[layer.type].is_loss or any(layer.loss_weight)]
     accuracies = [layer for layer in judges if layer.type == "Accuracy"]
     answers: dict[tuple[str, ...], str] = {}
-    for judge in [*sorted(reversed(losses), key=lambda loss: -(loss.loss_weight or [1])[0]), *reversed(accuracies)]:
+    for judge in [*sorted(losses, key=lambda loss: -(loss.loss_weight or [1])[0]), *reversed(accuracies)]:
         scores = next((bottom for bottom in judge.bottom if bottom in computed), None)
         labels = tuple(bottom for bottom in judge.bottom[:2] if bottom != scores)
         if scores is None or labels in answers:
