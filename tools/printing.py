@@ -1,13 +1,16 @@
 """Formatting that the commands share."""
 
+import csv
+import io
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..cluster import World
 from ..kernels.layout import Array
 from ..kernels.target import current
 from ..kernels.team import thread_count
+from ..proto import printable
 
 _MOST_PRINTED, _MOST_RECORDED = 10, 1000
 
@@ -20,7 +23,7 @@ def outputs_as_text(outputs: Mapping[str, Array]) -> str:
             return f"{array.mean():.4g} (mean of {array.size:,})"
         return " ".join(f"{value:.4g}" for value in array.flat)
 
-    return "  ".join(f"{name} {show(array)}" for name, array in outputs.items())
+    return "  ".join(f"{printable(name)} {show(array)}" for name, array in outputs.items())
 
 
 def outputs_as_json(outputs: Mapping[str, Array]) -> dict[str, object]:
@@ -55,3 +58,16 @@ def table(rows: Sequence[Sequence[str]], alignment: str) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     cells = [zip(row, alignment, widths, strict=True) for row in rows]
     return "\n".join("  ".join(f"{text:{side}{width}}" for text, side, width in row).rstrip() for row in cells)
+
+
+def as_csv(rows: Iterable[Iterable[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    return text.getvalue()

@@ -2,40 +2,86 @@
 
 import argparse
 import json
+from collections import Counter
 
 from ..cluster import join
+from ..nets.confusion import Confusion, judge_of
 from ..nets.net import Net
-from ..proto import DemitasseError
+from ..proto import DemitasseError, printable, write_atomically
 from ..proto import caffe_pb2 as pb
 from ..solvers.agreement import check_agreement, facts_of
 from ..solvers.scoring import Scorer
-from .net_option import find_net, read_spec
-from .printing import outputs_as_json, outputs_as_text
+from .printing import as_csv, outputs_as_json, outputs_as_text, table
+from .trained import read_trained
+
+_WIDEST_MATRIX, _LONGEST_LIST, _LARGEST_RECORDED = 25, 20, 1000  # Classes.
 
 
 def run(args: argparse.Namespace) -> int:
-    spec = read_spec(find_net(args.net), pb.TEST, args.batch_size)
-    net = Net(spec, pb.TEST, level=spec.state.level, keep=[], engine=args.engine, seed=0)
-    if net.inputs or not net.feeds:
-        found = f"Input blobs ({', '.join(net.inputs)}), which only a program can fill"
-        fix = "give the net that was trained, with a data layer for the TEST phase"
-        raise DemitasseError("the net has no data to test on", at=spec, found=found, fix=fix)
-    for path in args.weights.split(","):
-        net.copy_from(path)
+    trained = read_trained(args, args.batch_size)
+    spec, judge = trained.spec, judge_of(trained.spec)
+    if not judge and (args.per_class or args.confusion):
+        raise DemitasseError("the net has no classes to score", at=spec, expected="an Accuracy or a softmax loss layer")
+    net = Net(spec, pb.TEST, level=spec.state.level, keep=judge.bottom if judge else [], engine=args.engine, seed=0)
+    _check_data(net, spec, args.iterations)
+    trained.load_into(net, whole=False)
     world = join()
     if world.ranks > 1:
         check_agreement(world, facts_of(pb.SolverParameter(), [net]) | {"--iterations": args.iterations})
         with net.parameters.updating():
             world.overwrite(net.parameters.values)
+    confusion = Confusion(net, judge) if judge else None
     scorer = Scorer(world, net, args.iterations)
-    scores = scorer.score()
+    scores = scorer.score(each_batch=confusion.add if confusion else lambda: None)
     assert scores is not None
-    outputs = scores[0]
-    if args.json:
-        print(json.dumps(outputs_as_json(outputs)))
-        return 0
-    batch = next(iter(net.feeds.values())).batch_size
-    print(f"Tested on {scorer.batches * batch:,} samples, in batches of {batch}")
-    for name, output in outputs.items():
-        print(outputs_as_text({name: output}))
+    record, lines = outputs_as_json(scores[0]), [f"Tested on {scorer.samples:,} samples"]
+    lines += [outputs_as_text({name: output}) for name, output in scores[0].items()]
+    if confusion:
+        confusion.counts = sum(world.gather(confusion.counts), Counter())
+        names = trained.names(confusion.classes)
+        lines += _report(confusion, list(map(printable, names)))
+        if args.per_class:
+            record = {"outputs": record, **_record(confusion, names)}
+    print(json.dumps(record) if args.json or args.per_class else "\n".join(lines))
+    if confusion and args.confusion and not world.rank:
+        rows = [[name, *row] for name, row in zip(names, confusion.matrix(), strict=True)]
+        write_atomically(args.confusion, as_csv([["label", *names], *rows]).encode(errors="replace"))
     return 0
+
+
+def _check_data(net: Net, spec: pb.NetParameter, iterations: int | None) -> None:
+    if net.inputs:
+        found = f"Input blobs ({', '.join(net.inputs)}), which only a program can fill"
+        fix = "give the net that was trained, with a data layer for the TEST phase, or use: demitasse predict"
+        raise DemitasseError("the net has no data to test on", at=spec, found=found, fix=fix)
+    if not net.feeds and not iterations:
+        raise DemitasseError("cannot tell how much data the net has", at=spec, fix="add --iterations N")
+
+
+def _record(confusion: Confusion, names: list[str]) -> dict[str, object]:
+    entries = zip(names, confusion.samples().tolist(), confusion.accuracies(), strict=True)
+    return {
+        "classes": [{"name": name, "samples": count, "accuracy": share} for name, count, share in entries],
+        "confusion": confusion.matrix() if len(names) <= _LARGEST_RECORDED else None,
+    }
+
+
+def _report(confusion: Confusion, names: list[str]) -> list[str]:
+    """With few classes, the whole matrix. With many, the weakest classes and what each is most often taken for."""
+    samples, shares = confusion.samples(), confusion.accuracies()
+    scored = {k: share for k, share in enumerate(shares) if share is not None}
+    if not scored:
+        return []
+    header = ["class", "samples", "accuracy"]
+    rows = [[name, f"{samples[k]:,}", f"{scored[k]:.1%}" if k in scored else "-"] for k, name in enumerate(names)]
+    mean = f"Mean accuracy of a class: {sum(scored.values()) / len(scored):.1%}"
+    if len(names) <= _WIDEST_MATRIX:
+        columns = [f"{k}" for k in range(len(names))]
+        body = [[k, *row, *map(str, counts)] for k, row, counts in zip(columns, rows, confusion.matrix(), strict=True)]
+        legend = "On the right, how many samples of each class were taken for class 0, 1, ..."
+        return ["", table([["", *header, *columns], *body], "><>>" + ">" * len(names)), "", mean, legend]
+    mistakes = {pair[0]: pair[1] for pair, _ in confusion.counts.most_common()[::-1] if pair[0] != pair[1] >= 0}
+    weakest = sorted(scored, key=scored.__getitem__)[:_LONGEST_LIST]
+    body = [[*rows[k], names[mistakes[k]] if k in mistakes else ""] for k in weakest]
+    legend = f"These are the weakest of {len(names):,} classes. --confusion FILE writes the whole matrix."
+    return ["", table([[*header, "most often taken for"], *body], "<>><"), "", mean, legend]

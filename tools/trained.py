@@ -1,0 +1,54 @@
+"""The trained net that a command line names: a description with its weights, or a run folder."""
+
+import argparse
+import os
+from typing import NamedTuple
+
+from ..data import class_names
+from ..nets.inputs import data_layers
+from ..nets.net import Net
+from ..nets.weights import load_weights
+from ..proto import DemitasseError, notice, read_text
+from ..proto import caffe_pb2 as pb
+from .net_option import find_net, read_spec
+from .run_folder import is_run, read_run
+
+
+class Trained(NamedTuple):
+    spec: pb.NetParameter
+    """In the TEST phase."""
+    weights: list[str]
+    classes: list[str] | None
+
+    def names(self, count: int) -> list[str]:
+        """A name for each of so many classes. One that has none goes by its number."""
+        names = self.classes or []
+        if names and len(names) != count:
+            notice(f"there are {len(names)} class names, but the net scores {count} classes")
+        return [name or f"{index}" for index, name in zip(range(count), [*names, *[""] * count], strict=False)]
+
+    def load_into(self, net: Net, *, whole: bool = True) -> None:
+        """Load the weights. If they must be `whole`, refuse when any layer is left without."""
+        if not net.params and not self.weights:
+            return
+        if not self.weights:
+            raise DemitasseError("the net needs weights", fix="add --weights FILE, or give a run folder as --net")
+        load_weights(net.parameters, self.weights)
+        loaded = net.parameters.loaded
+        fresh = [step.node for step in net.parameters.steps.values() if not loaded.issuperset(step.parameters)]
+        if fresh and whole:
+            fix = "give the weights that were trained with this net"
+            raise fresh[0].error("the layer has no weights, so the results would mean nothing", fix=fix)
+
+
+def read_trained(args: argparse.Namespace, batch_size: int | None = None) -> Trained:
+    """From the flags of `add_trained`."""
+    run = read_run(args.net) if os.path.isdir(args.net) and is_run(args.net) else None
+    spec = read_spec(run.net if run else find_net(args.net), pb.TEST, batch_size, args.stage, args.level)
+    files = [args.weights] if args.weights and os.path.exists(args.weights) else (args.weights or "").split(",")
+    weights = [str(read_run(file).weights) if is_run(file) else file for file in files if file]
+    if args.labels:
+        classes: list[str] | None = [line.strip() for line in read_text(args.labels, "labels").rstrip().split("\n")]
+    else:
+        classes = (run and run.classes) or next(filter(None, map(class_names, data_layers(spec))), None)
+    return Trained(spec, weights or ([str(run.weights)] if run else []), classes)
