@@ -3,7 +3,8 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar
 
@@ -133,17 +134,13 @@ class Solver:
             self.restore(resume_file)
         self.check_room()
         start = self.iter
-        try:
+        with self._saving_on_error(start):
             self.step(0 if self.tests.judge.out_of_patience else param.max_iter - start)
             check_weights(self.net, self.iter)
-        except Exception as error:
-            together = self.ranks == 1 or isinstance(error, SharedError)
-            if together and not isinstance(error, Diverged) and self.iter != start and not self._saved:
-                self._save_after_error()
-            raise
         if self.iter >= param.max_iter and not self.finished:
             self._save_last(param.snapshot_after_train)
-            self._test()
+            with self._saving_on_error(start):
+                self._test()
             self._stopping = False
         self._save_last(param.snapshot_after_train or not self.finished)
 
@@ -264,16 +261,25 @@ class Solver:
         except Diverged:
             raise
         except DemitasseError as error:
-            if not self.rank:
-                notice(f"{str(error).splitlines()[0]}; training goes on without the snapshot of iteration {self.iter}")
+            cause = str(error).splitlines()[0]
+            self._notice(f"{cause}; training goes on without the snapshot of iteration {self.iter}")
 
-    def _save_after_error(self) -> None:
-        """The first error is the one to raise."""
+    @contextmanager
+    def _saving_on_error(self, start: int) -> Iterator[None]:
+        """Keep the work since `start`, if it is sound and all ranks have met the error."""
         try:
-            self._snapshot(last=True)
-        except DemitasseError as error:
-            if not self.rank:
-                notice(str(error))
+            yield
+        except Exception as error:
+            if (self.ranks == 1 or isinstance(error, SharedError)) and not isinstance(error, Diverged):
+                try:
+                    self._save_last(self.iter != start)
+                except DemitasseError as second:  # The first error is the one to raise.
+                    self._notice(str(second))
+            raise
+
+    def _notice(self, text: str) -> None:
+        if not self.rank:
+            notice(text)
 
     def _save_last(self, wanted: bool) -> None:
         if wanted and not self._saved:

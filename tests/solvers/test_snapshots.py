@@ -99,6 +99,13 @@ def test_bad_data_ends_the_run_with_a_snapshot_that_resumes_exactly_once_it_is_m
     assert stopped.listener.summary() + resumed.listener.summary() == whole.listener.summary()
 
 
+def test_bad_data_in_the_last_test_does_not_cost_the_run():
+    write_idx("test-labels.idx", np.uint8([7] * 12))
+    with pytest.raises(DemitasseError, match="label 7"):
+        solver_for("max_iter: 2 test_iter: 4 snapshot_after_train: false").solve()
+    assert saved() == pairs(2)
+
+
 @pytest.mark.parametrize(
     ("text", "stems"),
     [
