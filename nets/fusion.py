@@ -39,8 +39,11 @@ def fused_groups(graph: Graph) -> list[list[Step]]:
     for call, owners in calls.items():
         homes |= {step: call for step in owners if step not in homes}
     groups: dict[object, list[Step]] = {}
+    makers = {top: step for step in part.steps for top in step.tops}
     for step in sources + part.steps:
         host = lowering.folded.get(step, step)
+        if step.node.type == "Split":  # It computes nothing, and may well stand in the middle of a kernel.
+            host = makers.get(step.bottoms[0], step)
         groups.setdefault(homes.get(host, host), []).append(step)
     return list(groups.values())
 

@@ -9,7 +9,7 @@ from ...kernels.layout import Shape
 from ...proto import DemitasseError, locate, notice
 from ...proto import caffe_pb2 as pb
 from ..check import check_net, natural_phase
-from ..graph import Step, Value
+from ..graph import Graph, Step, Value
 from ..rules import is_included
 from .ops import Names
 from .patterns import Links
@@ -27,7 +27,7 @@ def optimize_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = Non
     other = pb.NetState(
         phase=pb.TEST if first == pb.TRAIN else pb.TRAIN, level=spec.state.level, stage=spec.state.stage
     )
-    if any(layer.include or layer.exclude for layer in spec.layer):
+    if any(map(_has_rules, spec.layer)):
         tops = {top for layer in result.layer if is_included(layer, other) for top in layer.top}
         try:
             return _optimized(result, other.phase, {name: shape for name, shape in shapes.items() if name in tops})
@@ -40,10 +40,10 @@ def _optimized(spec: pb.NetParameter, phase: pb.Phase, shapes: Mapping[str, Shap
     phased = copy.deepcopy(spec)
     phased.state.phase = phase
     graph = check_net(phased, shapes).graph
-    fixed = {name for layer in spec.layer if layer.include or layer.exclude for name in (*layer.bottom, *layer.top)}
+    fixed = {name for layer in spec.layer if _has_rules(layer) for name in (*layer.bottom, *layer.top)}
     taken = [name for layer in spec.layer for name in (layer.name, *layer.top)]
     kept = [*graph.ends, *(value for name in fixed for value in graph.values.get(name, ()))]
-    writer = _Writer(rewrite(graph.steps, kept, taken).steps, set(graph.ends), fixed)
+    writer = _Writer(graph, rewrite(graph.steps, kept, taken).steps, fixed)
 
     result, own = copy.deepcopy(spec), (step for step in graph.steps if not step.inserted)
     result.ClearField("layer")
@@ -55,21 +55,24 @@ def _optimized(spec: pb.NetParameter, phase: pb.Phase, shapes: Mapping[str, Shap
 class _Writer:
     """A description reaches only the latest value of a name, so a top gets a new name where its own is in use."""
 
-    def __init__(self, steps: list[Step], outputs: set[Value], fixed: set[str]) -> None:
-        self._outputs, self._fixed, self._links = outputs, fixed, Links(steps)
+    def __init__(self, graph: Graph, steps: list[Step], fixed: set[str]) -> None:
+        self._outputs, self._fixed, self._links = set(graph.ends), fixed, Links([*graph.steps, *steps])
         self._fresh = Names([*fixed, *(value.name for value in self._links.maker)]).fresh
         self._standing_for: dict[Step, list[Step]] = {}
         self._last_reader: dict[Value, Step] = {}
-        for step in steps:
-            if not step.inserted:
-                self._standing_for.setdefault(step.origin or step, []).append(step)
-                self._last_reader.update(dict.fromkeys(map(self._links.source, step.bottoms), step))
+        self._always_read: set[Value] = set()
+        for step in (step for step in steps if not step.inserted):
+            own, bottoms = step.origin or step, [*map(self._links.source, step.bottoms)]
+            self._standing_for.setdefault(own, []).append(step)
+            self._last_reader.update(dict.fromkeys(bottoms, step))
+            self._always_read.update(() if _has_rules(own.node.spec) else bottoms)
         self._names: dict[Value, str] = {}
         self._latest: dict[str, Value] = {}
         self._written: set[Step] = set()
 
     def layers(self, own: Step) -> Iterator[pb.NodeParameter]:
         """Those that stand for one of the user's. Call it for each, in order."""
+        yield from self._silence(own)
         for step in self._standing_for.get(own, ()):
             self._written.add(step)
             layer = _under_rules_of(own.node.spec, step.node.spec) if step.origin else copy.deepcopy(step.node.spec)
@@ -81,9 +84,15 @@ class _Writer:
             if step.origin and own.node.spec.propagate_down:
                 layer.propagate_down[:] = step.wanted
             yield layer
-            if unused := [self._names[top] for top in step.tops if not self._is_used(top)]:
-                silence = pb.NodeParameter(name=self._fresh(f"{layer.name}/Silence"), type="Silence", bottom=unused)
-                yield _under_rules_of(layer, silence)
+
+    def _silence(self, own: Step) -> Iterator[pb.NodeParameter]:
+        """What only a layer that is gone has read must not become an output, in any state."""
+        bottoms = dict.fromkeys(map(self._links.source, own.bottoms))
+        unread = [bottom for bottom in bottoms if bottom in self._names and bottom not in self._always_read]
+        if unread and not _has_rules(own.node.spec):
+            self._always_read.update(unread)
+            name = self._fresh(f"{own.node.name}/Silence")
+            yield pb.NodeParameter(name=name, type="Silence", bottom=[self._names[bottom] for bottom in unread])
 
     def _name(self, top: Value, layer: pb.NodeParameter) -> str:
         name, holder = top.name, self._latest.get(top.name)
@@ -99,8 +108,9 @@ class _Writer:
     def _loss_weight(self, top: Value) -> float:
         return sum(copy.loss_weight for copy in self._links.copies(top))
 
-    def _is_used(self, top: Value) -> bool:
-        return top in self._last_reader or not self._outputs.isdisjoint(self._links.copies(top))
+
+def _has_rules(layer: pb.NodeParameter) -> bool:
+    return bool(layer.include or layer.exclude)
 
 
 def _under_rules_of(model: pb.NodeParameter, spec: pb.NodeParameter) -> pb.NodeParameter:

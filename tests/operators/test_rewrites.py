@@ -326,3 +326,11 @@ def test_the_written_net_has_no_new_outputs():
     spec = optimized(X, halves, layer("Exp", "e", "a"), layer("Silence", "quiet", "e", tops=""))
     assert Net(spec, TEST).outputs == ["b"]
     assert [each.type for each in spec.layer] == ["Input", "Slice", "Silence"]
+
+
+def test_the_written_net_has_no_new_outputs_in_either_phase():
+    inputs = [const("c", 1, f"include {{ phase: {phase} }}") for phase in ("TRAIN", "TEST")]
+    only_training = layer("TanH", "y", "c", "include { phase: TRAIN } loss_weight: 1")
+    spec = optimized(*inputs, only_training, layer("Exp", "e", "c"), layer("Silence", "quiet", "e", tops=""))
+    assert "Exp" not in to_text(spec)
+    assert [Net(spec, phase).outputs for phase in (TRAIN, TEST)] == [["y"], []]
