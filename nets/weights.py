@@ -4,7 +4,7 @@ import io
 import logging
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import pairwise, zip_longest
 from typing import Any, TypeAlias
 
@@ -34,20 +34,23 @@ Stored: TypeAlias = Sequence[pb.BlobProto | Array | None]
 """One layer's blobs in a file. HDF5 files have None for those that belong to an earlier layer."""
 
 
-def load_weights(parameters: Parameters, paths: StrPath | Iterable[StrPath]) -> set[ParameterBlob]:
+def load_weights(
+    parameters: Parameters, paths: StrPath | Iterable[StrPath], *, left_out: Set[str] = frozenset()
+) -> set[ParameterBlob]:
     """Load the layers that the net and a file both name, and return their blobs. A refusal changes nothing.
 
-    Several files come as a list, or with commas between. Later ones override earlier ones.
+    Several files come as a list, or with commas between. Later ones override earlier ones. `left_out` are layers of the
+    user's net that this one does without.
     """
     files, steps = _files(paths), parameters.steps
     arrays: dict[ParameterBlob, Array] = {}
     skipped: list[str] = []
     for path in files:
         stored = _read(path, steps)
-        if (stored or steps) and stored.keys().isdisjoint(steps):
+        if (stored or steps) and stored.keys().isdisjoint({*steps, *left_out}):
             raise _no_match(path, stored, steps)
         arrays |= _arrays([(step, stored[name], path) for name, step in steps.items() if name in stored])
-        skipped += [name for name in stored if name not in steps]
+        skipped += [name for name in stored if name not in steps and name not in left_out]
     _store(parameters, arrays)
     if files:
         _report(parameters, arrays, skipped, ", ".join(map(str, files)))

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     record, lines = outputs_as_json(scores[0]), [f"Tested on {scorer.samples:,} samples"]
     lines += [outputs_as_text({name: output}) for name, output in scores[0].items()]
     if confusion:
-        confusion.counts = sum(world.gather(confusion.counts), Counter())
+        confusion.counts = sum(map(Counter, world.gather(dict(confusion.counts))), Counter())
         names = trained.names(confusion.classes)
         lines += _report(confusion, list(map(printable, names)))
         if args.per_class:

@@ -33,7 +33,8 @@ class Trained(NamedTuple):
             return
         if not self.weights:
             raise DemitasseError("the net needs weights", fix="add --weights FILE, or give a run folder as --net")
-        load_weights(net.parameters, self.weights)
+        left_out = {layer.name for layer in self.spec.layer} - net.layer_dict.keys()
+        load_weights(net.parameters, self.weights, left_out=left_out)
         loaded = net.parameters.loaded
         fresh = [step.node for step in net.parameters.steps.values() if not loaded.issuperset(step.parameters)]
         if fresh and whole:

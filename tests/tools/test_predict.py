@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from mpi_jobs import COMMAND, mpich, succeed
 from net_texts import build, layer, linear, source
 from PIL import Image
 
@@ -71,6 +72,14 @@ def test_extracted_blobs_are_those_of_the_test_phase(say):
     expected = Net("ordered.prototxt", TEST, "run/final.caffemodel").forward("fc")["fc"]
     np.testing.assert_allclose(np.load("fc.npy"), expected, atol=1e-5)
     assert names.split()[3] == "photos/b/0.png"
+
+
+@pytest.mark.usefixtures("trained")
+def test_layers_that_a_blob_does_not_need_are_not_missed(say, caplog):
+    caplog.clear()
+    say("predict", "--net", "run", "--blob", "data", "--out", "data.npy", "photos")
+    assert np.load("data.npy").shape == (9, 3, 4, 4)
+    assert not caplog.messages
 
 
 @pytest.mark.usefixtures("trained")
@@ -142,6 +151,12 @@ def test_each_sample_is_tested_once_and_counted_by_class(say):
     assert ["1", "b", "4", "75.0%", "1", "3", "0"] in [
         line.split() for line in say("test", "--net", "run").splitlines()
     ]
+
+
+@pytest.mark.usefixtures("trained")
+def test_ranks_add_up_their_confusion(say):
+    words = "test", "--net", "run", "--per-class"
+    assert json.loads(succeed([*mpich(), "-n", 2, *COMMAND, *words]).out) == json.loads(say(*words))
 
 
 def test_caffes_spellings_and_many_classes(say):
