@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from net_texts import build, layer, linear, source
 
-from demitasse import DemitasseError
+from demitasse import DemitasseError, get_solver
 from demitasse.nets.zeros import warn_of_zero_weights
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -141,3 +141,13 @@ def test_zero_weights_are_named_only_if_they_cannot_learn(lines, stuck, caplog):
     warn_of_zero_weights(build(X, source("label", 2), *lines, layer("SoftmaxWithLoss", "loss", "y label")).graph)
     said = [message.partition("the weights of ")[2].partition(" are all zero")[0] for message in caplog.messages]
     assert said == ([stuck] if stuck else [])
+
+
+def test_zeros_get_no_warning_outside_training_or_once_weights_are_loaded(caplog):
+    lines = X, zeros("a", "x"), zeros("y", "a", "loss_weight: 1")
+    build(X, linear("a", "x"), linear("y", "a")).save("w")
+    build(*lines).forward()
+    solver = get_solver(f'net_param {{ {" ".join(lines)} }} base_lr: 0.1 lr_policy: "fixed" solver_mode: CPU')
+    solver.net.copy_from("w")
+    solver.step(1)
+    assert not caplog.messages

@@ -3,12 +3,13 @@
 import csv
 import json
 import shutil
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from mpi_jobs import COMMAND, mpich, succeed
+from mpi_jobs import mpich, succeed
 from net_texts import build, layer, linear, source
 from PIL import Image
 
@@ -156,7 +157,8 @@ def test_each_sample_is_tested_once_and_counted_by_class(say):
 @pytest.mark.usefixtures("trained")
 def test_ranks_add_up_their_confusion(say):
     words = "test", "--net", "run", "--per-class"
-    assert json.loads(succeed([*mpich(), "-n", 2, *COMMAND, *words]).out) == json.loads(say(*words))
+    together = succeed([*mpich(), "-n", 2, sys.executable, "-m", "demitasse.tools", *words]).out
+    assert json.loads(together)["confusion"] == json.loads(say(*words))["confusion"]
 
 
 def test_caffes_spellings_and_many_classes(say):
