@@ -11,6 +11,8 @@ from numpy.typing import DTypeLike
 
 from ..kernels import window
 from ..kernels.layout import Array, Shape
+from ..proto import caffe_pb2 as pb
+from .declarations import Attribute
 from .node import Node
 
 Part = tuple[EllipsisType | slice, ...]
@@ -104,3 +106,42 @@ def per_axis(node: Node, field: str, axes: int, default: int | None = None) -> S
     if min(sizes, default=least) < least:
         raise node.error(f"{where} is out of range", where, found=f"{min(sizes)}", expected=f"at least {least}")
     return sizes * axes if len(sizes) == 1 else sizes
+
+
+class Sliding(Node):
+    """A layer whose window is set by `convolution_param`."""
+
+    kernel_size = Attribute[Shape]("convolution_param.kernel_size", at_least=1)
+    kernel_h = Attribute[int | None]("convolution_param.kernel_h", optional=True, at_least=1)
+    kernel_w = Attribute[int | None]("convolution_param.kernel_w", optional=True, at_least=1)
+    stride = Attribute[Shape]("convolution_param.stride", at_least=1)
+    stride_h = Attribute[int | None]("convolution_param.stride_h", optional=True, at_least=1)
+    stride_w = Attribute[int | None]("convolution_param.stride_w", optional=True, at_least=1)
+    pad = Attribute[Shape]("convolution_param.pad")
+    pad_h = Attribute[int]("convolution_param.pad_h")
+    pad_w = Attribute[int]("convolution_param.pad_w")
+    kernel_shape = Attribute[pb.BlobShape]("convolution_param.kernel_shape")
+    stride_shape = Attribute[pb.BlobShape]("convolution_param.stride_shape")
+    pad_shape = Attribute[pb.BlobShape]("convolution_param.pad_shape")
+    dilation = Attribute[Shape]("convolution_param.dilation", at_least=1)
+    axis = Attribute[int]("convolution_param.axis")
+    without_effect = ("convolution_param.force_nd_im2col",)
+
+    def read_window(self, x: Shape) -> None:
+        """Settle `channel_axis` and `window`, for bottoms with the axes of x."""
+        self.channel_axis = self.resolve_axis(self.axis, x, "convolution_param.axis")
+        axes, defaults = len(x) - self.channel_axis - 1, {"kernel_size": None, "stride": 1, "pad": 0, "dilation": 1}
+        self.window = Window(*(per_axis(self, f"convolution_param.{name}", axes, defaults[name]) for name in defaults))
+
+    def top_size(self, x: Shape) -> Shape:
+        """The spatial extents of a top."""
+        outputs = self.window.outputs(x[self.channel_axis + 1 :])
+        if min(outputs, default=1) < 1:
+            raise self.shape_error(
+                "the kernel is larger than the padded input",
+                0,
+                x,
+                expected=f"room for {self.window.reach} after padding by {self.window.pad}",
+                fix="use a larger input, more pad or a smaller kernel",
+            )
+        return outputs

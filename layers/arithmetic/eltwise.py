@@ -19,7 +19,8 @@ SUM, PROD, MAX = pb.EltwiseParameter.SUM, pb.EltwiseParameter.PROD, pb.EltwisePa
 class Eltwise(Elementwise):
     """y = sum of coeff[i] * x[i], or the product or the maximum of bottoms of one shape.
 
-    A product's gradient is always the product of the other factors, which is exact also where one is zero.
+    A product's gradient is always the product of the other factors, which is exact also where one is zero. A
+    maximum passes a NaN on.
     """
 
     bottoms = (Port("a"), Port("b", repeated=True))
@@ -42,7 +43,7 @@ class Eltwise(Elementwise):
     def formula(self, xs: Sequence[Expr]) -> Expr:
         if self.operation == SUM:
             return reduce(operator.add, (x * factor for x, factor in zip(xs, self.factors, strict=True)))
-        return _product(xs) if self.operation == PROD else reduce(maximum, xs)
+        return _product(xs) if self.operation == PROD else reduce(_larger, xs)
 
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
         if self.operation == SUM:
@@ -56,6 +57,11 @@ class Eltwise(Elementwise):
             gradients.append(where(equal(x, y), dy, 0))
             dy = where(equal(x, y), 0, dy)
         return [gradients[1], gradients[0], *gradients[2:]]
+
+
+def _larger(a: Expr, b: Expr) -> Expr:
+    """NaN if either is."""
+    return where(equal(b, b), maximum(a, b), b)
 
 
 def _product(factors: Sequence[Expr]) -> Expr:

@@ -16,15 +16,15 @@ from ...kernels.layout import Array, Dims, Filters, Layout, Shape
 from ...kernels.moves import reshape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
-from ..node import Lowered, Node, Parameter
+from ..node import Lowered, Parameter
 from ..registry import register
-from ..window import Window, per_axis
+from ..window import Sliding
 from .filtering import Filtering, KernelFiltering
 
 
 @register("NdConvolution")
 @register("Convolution")
-class Convolution(Node):
+class Convolution(Sliding):
     """y[k, o] = b[k] + sum over c and t of W[k, c, t] * x[c, o * stride - pad + t * dilation].
 
     `axis` holds the channels; those before it are the batch, and those after it space. Channels fall into `group`
@@ -38,40 +38,19 @@ class Convolution(Node):
     fusion = Fusion.CONVOLUTION
     transposed = False
     num_output = Attribute[int]("convolution_param.num_output", required=True, at_least=1)
-    kernel_size = Attribute[Shape]("convolution_param.kernel_size", at_least=1)
-    kernel_h = Attribute[int | None]("convolution_param.kernel_h", optional=True, at_least=1)
-    kernel_w = Attribute[int | None]("convolution_param.kernel_w", optional=True, at_least=1)
-    stride = Attribute[Shape]("convolution_param.stride", at_least=1)
-    stride_h = Attribute[int | None]("convolution_param.stride_h", optional=True, at_least=1)
-    stride_w = Attribute[int | None]("convolution_param.stride_w", optional=True, at_least=1)
-    pad = Attribute[Shape]("convolution_param.pad")
-    pad_h = Attribute[int]("convolution_param.pad_h")
-    pad_w = Attribute[int]("convolution_param.pad_w")
-    kernel_shape = Attribute[pb.BlobShape]("convolution_param.kernel_shape")
-    stride_shape = Attribute[pb.BlobShape]("convolution_param.stride_shape")
-    pad_shape = Attribute[pb.BlobShape]("convolution_param.pad_shape")
-    dilation = Attribute[Shape]("convolution_param.dilation", at_least=1)
     group = Attribute[int]("convolution_param.group", at_least=1)
-    axis = Attribute[int]("convolution_param.axis")
     bias_term = Attribute[bool]("convolution_param.bias_term")
     weight_filler = Attribute[pb.FillerParameter]("convolution_param.weight_filler")
     bias_filler = Attribute[pb.FillerParameter]("convolution_param.bias_filler")
     algotype = Attribute[int]("convolution_param.algotype")
-    without_effect = ("convolution_param.force_nd_im2col",)
 
     def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
         x = bottoms[0]
         if len(self.spec.top) != len(bottoms):
             expected = f"{len(bottoms)}, one for each bottom"
             raise self.error("wrong number of tops", "top", found=f"{len(self.spec.top)}", expected=expected)
-        self.channel_axis = self.resolve_axis(self.axis, x, "convolution_param.axis")
-        self.channels, axes = x[self.channel_axis], len(x) - self.channel_axis - 1
-        self.window = Window(
-            per_axis(self, "convolution_param.kernel_size", axes),
-            per_axis(self, "convolution_param.stride", axes, default=1),
-            per_axis(self, "convolution_param.pad", axes, default=0),
-            per_axis(self, "convolution_param.dilation", axes, default=1),
-        )
+        self.read_window(x)
+        self.channels = x[self.channel_axis]
         if self.channels % self.group or self.num_output % self.group:
             raise self.error(
                 "group must divide both the input channels and num_output",
@@ -102,19 +81,6 @@ class Convolution(Node):
                 fix="remove algotype",
             )
         return [top] * len(bottoms)
-
-    def top_size(self, x: Shape) -> Shape:
-        """The spatial extents of a top."""
-        outputs = self.window.outputs(x[self.channel_axis + 1 :])
-        if min(outputs, default=1) < 1:
-            raise self.shape_error(
-                "the kernel is larger than the padded input",
-                0,
-                x,
-                expected=f"room for {self.window.reach} after padding by {self.window.pad}",
-                fix="use a larger input, more pad or a smaller kernel",
-            )
-        return outputs
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
         xs, (weights, *bias) = inputs[: len(self.spec.bottom)], inputs[len(self.spec.bottom) :]

@@ -25,7 +25,12 @@ def close(actual, expected):
         ("TanH", "", [[0, math.log(2), -50]], [0, 0.6, -1]),
         ("Eltwise", "eltwise_param { coeff: [2, -1] }", [[1, 2], [3, 1]], [-1, 3]),
         ("Eltwise", "eltwise_param { operation: PROD }", [[1, 2], [3, 4], [0, -1]], [0, -8]),
-        ("Eltwise", "eltwise_param { operation: MAX }", [[1, 5], [3, 4]], [3, 5]),
+        (
+            "Eltwise",
+            "eltwise_param { operation: MAX }",
+            [[1, 5, 0, math.nan], [3, 4, math.nan, 0]],
+            [3, 5, math.nan, math.nan],
+        ),
         ("Scale", "scale_param { axis: 0 }", [[[1, 2], [3, 4]], [10, 100]], [[10, 20], [300, 400]]),
         ("Softmax", "", [[[1000, 1000], [0, math.log(3)]]], [[0.5, 0.5], [0.25, 0.75]]),
         ("Concat", "", [[[1], [2]], [[3, 4], [5, 6]]], [[1, 3, 4], [2, 5, 6]]),
