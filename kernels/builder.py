@@ -151,6 +151,7 @@ class Builder:
         """Credit `x` to the present owner, and store it if it has grown too large."""
         if x.args:
             self._authors.setdefault(x, self.owner)
+        self._cut_chains(x)
         if len(list(self._resolve(x, {}).nodes())) > MOST_NODES:
             self.store(x)
         return x
@@ -191,6 +192,21 @@ class Builder:
     def _like(self, operands: Iterable[Tensor], dims: Dims) -> np.dtype[Any]:
         """In bfloat16 training, what is computed from narrow feature maps is narrow too."""
         return self.activation_type(dims) if any(tensor.dtype == BFLOAT for tensor in operands) else FLOAT
+
+    def _cut_chains(self, x: Expr) -> None:
+        """Store the partial results of a very deep formula, such as the sum of a thousand bottoms."""
+        depths: dict[Expr, int] = {}
+        pending = [x]
+        while pending:
+            args = () if pending[-1] in self._stored else pending[-1].args
+            if unknown := [arg for arg in args if arg not in depths]:
+                pending += unknown
+                continue
+            node = pending.pop()
+            depths[node] = 1 + max((depths[arg] for arg in args), default=0)
+            if depths[node] > MOST_NODES and node.dims == x.dims and node.op in ("add", "multiply", "where"):
+                self.store(node, FLOAT)
+                depths[node] = 0
 
     def _resolve(self, x: Expr, contributors: dict[Hashable, None]) -> Expr:
         """`x` in terms of what is in memory, noting whose formulas it still contains."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,10 +15,10 @@ from ..layers.mirror import Mirror
 from ..layers.node import Clock
 from ..layers.python import Python
 from ..layers.sources import Fed, Input
-from ..proto import DemitasseError, is_text, read_net, upgrade_net
+from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
-from . import zoo
+from .arguments import Weights, read_request
 from .blobs import check_names, keep_only, make_blobs
 from .branching import find_branches
 from .budget import Budget, unfused_bytes
@@ -30,6 +28,7 @@ from .gradients import choose_gradients
 from .graph import Step
 from .parameters import ParameterBlob, Parameters
 from .passes import Passes
+from .pycaffe import as_list
 from .runner import Runner
 from .seeds import fresh_seed
 from .weights import load_inline_weights, load_weights, save_weights
@@ -39,8 +38,9 @@ from .wiring import build_graph
 class Net(Passes):
     """The layers of a description that belong to one phase, with their blobs and parameters.
 
-    `source` is a .prototxt file or its text, the name of a net in the zoo, or a NetParameter. pycaffe's older order,
-    `Net(source, weights, phase)`, works too. `level` replaces the description's own, and `stages` add to its.
+    `source` (in pycaffe, `network_file`) is a .prototxt file or its text, the name of a net in the zoo, or a
+    NetParameter. `weights` may come third, and pycaffe's orders of arguments work too. `level` replaces the
+    description's own, and `stages` add to its.
 
     `keep` names the blobs that must be readable beside inputs, outputs and losses, which leaves the engine free to
     fuse the others away; by default all are. `engine` is "kernels" or "reference". `seed` fixes the initial weights,
@@ -51,10 +51,10 @@ class Net(Passes):
 
     def __init__(
         self,
-        source: StrPath | pb.NetParameter,
-        phase: int | StrPath,
-        weights: StrPath | int | None = None,
-        *,
+        source: StrPath | pb.NetParameter | None = None,
+        phase: int | StrPath | None = None,
+        *more: Any,
+        weights: Weights | None = None,
         level: int = 0,
         stages: Iterable[str] | None = None,
         keep: Iterable[str] | None = None,
@@ -63,17 +63,11 @@ class Net(Passes):
         share: Net | None = None,
         precision: str = "fp32",
         spare_arenas: int = 0,
+        network_file: StrPath | None = None,
     ) -> None:
-        if isinstance(weights, int):
-            phase, weights = weights, phase
-        if not isinstance(phase, int) or phase not in (pb.TRAIN, pb.TEST) or isinstance(weights, int):
-            raise DemitasseError(
-                "a net needs one phase", found=repr(phase), expected="demitasse.TRAIN or demitasse.TEST"
-            )
-        spec = _read(source)
-        spec.state.phase, spec.state.level = pb.TRAIN if phase == pb.TRAIN else pb.TEST, level
-        spec.state.stage.extend(_names(stages))
-        self.name, self.phase, self.engine_name = spec.name, phase, choose_engine(engine)
+        source = network_file if source is None else source
+        spec, weights = read_request(source, phase, more, weights=weights, level=level, stages=stages)
+        self.name, self.phase, self.engine_name = spec.name, spec.state.phase, choose_engine(engine)
         self.debug_info = spec.debug_info
         self.clock = Clock(fresh_seed() if seed is None else seed)
         self.graph = graph = build_graph(spec, self.clock)
@@ -83,7 +77,7 @@ class Net(Passes):
         self.blobs = make_blobs(graph)
         self.branches = find_branches(graph)
         choose_gradients(graph, force=spec.force_backward)
-        kept = self.blobs if keep is None else keep_only(self.blobs, _names(keep), graph, spec)
+        kept = self.blobs if keep is None else keep_only(self.blobs, as_list(keep), graph, spec)
 
         self.layers: list[Any] = [node.instance if isinstance(node, Python) else node for node in nodes]
         """As in pycaffe, a Python layer appears as the user's own object."""
@@ -96,7 +90,7 @@ class Net(Passes):
         self.precision = precision
         self.parameters: Parameters = Parameters(graph, share.parameters if share else None, allocate=False)
         self.params = {name: step.node.blobs for name, step in self.parameters.steps.items()}
-        budget = Budget(graph, spec, copies=1 + (phase == pb.TRAIN) + spare_arenas, keeps_all=keep is None)
+        budget = Budget(graph, spec, copies=1 + (self.phase == pb.TRAIN) + spare_arenas, keeps_all=keep is None)
         pool = EnginePool(self.engine_name, precision, self.parameters, budget)
         super().__init__(Runner(graph, self.blobs, kept, self.branches, self.parameters, pool), pool)
         self._allocate(budget)
@@ -117,7 +111,7 @@ class Net(Passes):
         """
         first, last = self._between(start, end)
         outputs = self.outputs if end is None else [top.name for top in self.graph.steps[last].tops]
-        shown = self._find([*outputs, *_names(blobs)])
+        shown = self._find([*outputs, *as_list(blobs)])
         with self._lock:
             _assign({name: self.blobs[name].data_mirror for name in self.inputs}, inputs, "input")
             self._forward(first, last)
@@ -137,7 +131,7 @@ class Net(Passes):
         """
         first, last = self._between(end, start)
         inputs = self.inputs if end is None else [bottom.name for bottom in self.graph.steps[first].bottoms]
-        shown = self._find([*inputs, *_names(diffs)])
+        shown = self._find([*inputs, *as_list(diffs)])
         with self._lock:
             _assign({name: self.blobs[name].diff_mirror for name in self.outputs}, top_diffs, "output")
             self._backward(last, first)
@@ -147,8 +141,8 @@ class Net(Passes):
         """Set the diff of every parameter to zero."""
         self.parameters.clear_gradients()
 
-    def copy_from(self, path: StrPath) -> None:
-        """Load a .caffemodel into the layers that it names. If it is refused, nothing changes."""
+    def copy_from(self, path: Weights) -> None:
+        """Load weights into the layers that they name. If they are refused, nothing changes."""
         load_weights(self.parameters, path)
 
     def save(self, path: StrPath, *, diffs: bool = False) -> None:
@@ -188,7 +182,7 @@ class Net(Passes):
         if not budget.allows(2 * sum(map(unfused_bytes, parts))):
             budget.approve(sum(map(self._pool.measure, parts)))
 
-    def _initialise(self, weights: StrPath | None) -> None:
+    def _initialise(self, weights: Weights | None) -> None:
         """Fill constant tops. Parameters come from the file, the description, a Python layer or else a filler."""
         for node in (step.node for step in self.graph.steps if isinstance(step.node, Fed)):
             for name, array in node.constants().items():
@@ -223,19 +217,6 @@ class Net(Passes):
         return blobs
 
 
-def _read(source: StrPath | pb.NetParameter) -> pb.NetParameter:
-    if isinstance(source, pb.NetParameter):
-        spec = copy.deepcopy(source)
-        upgrade_net(spec)
-    else:
-        spec = read_net(source if is_text(source) or os.path.isfile(source) else zoo.find(os.fspath(source)) or source)
-    return spec
-
-
-def _names(names: Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
-
-
 def _assign(mirrors: Mapping[str, Mirror], arrays: Mapping[str, ArrayLike], kind: str) -> None:
     """Copy arrays into the mirrors of their names. Their shapes may differ only by axes of one."""
     check_names(arrays, mirrors, kind)
@@ -249,4 +230,4 @@ def _assign(mirrors: Mapping[str, Mirror], arrays: Mapping[str, ArrayLike], kind
                 expected=f"{shape}",
                 fix=fix,
             )
-        mirrors[name].view()[...] = array.reshape(shape)
+        mirrors[name].write(array)

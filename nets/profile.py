@@ -21,6 +21,17 @@ from .sections import EngineSection, Section
 
 
 @dataclass
+class CallTime:
+    """One kernel, with the multiplications and additions that it really does and the bytes that it touches."""
+
+    title: str
+    backward: bool
+    ms: float
+    operations: int
+    nbytes: int
+
+
+@dataclass
 class LayerTime:
     """A fused call counts towards the layer that started it. Operations are those of direct convolution."""
 
@@ -33,6 +44,7 @@ class LayerTime:
     backward_ms: float = 0.0
     forward_kernels: list[str] = field(default_factory=list)
     backward_kernels: list[str] = field(default_factory=list)
+    calls: list[CallTime] = field(default_factory=list)
 
     def kernels(self, backward: bool) -> list[str]:
         return self.backward_kernels if backward else self.forward_kernels
@@ -43,6 +55,7 @@ class _Part(NamedTuple):
     backward: bool
     title: str
     steps: list[Step]
+    call: Call | None = None
 
 
 def profile(net: Net, repeats: int) -> list[LayerTime]:
@@ -75,7 +88,10 @@ def profile(net: Net, repeats: int) -> list[LayerTime]:
             best[index] = min(best[index], (time.perf_counter() - start) * 1e3)
 
     times = {step: LayerTime(step.node.name, step.node.type, step in fallbacks, *_operations(step)) for step in steps}
-    for (_, backward, title, (first, *fused)), ms in zip(parts, best, strict=True):
+    for (_, backward, title, (first, *fused), call), ms in zip(parts, best, strict=True):
+        if call and net.branches.runs(first):
+            touched = sum(tensor.nbytes for tensor in call.reads + call.writes)
+            times[first].calls.append(CallTime(title, backward, ms, call.kernel.operations, touched))
         times[first].forward_ms += 0 if backward else ms
         times[first].backward_ms += ms if backward else 0
         _mention(times[first].kernels(backward), " + ".join([title, *(step.node.name for step in fused)]))
@@ -110,8 +126,8 @@ def _calls(engine: KernelEngine) -> Iterator[_Part]:
         for op in whole.ops:
             first, *fused = (step for step in program.owners[op] if isinstance(step, Step))
             steps = dict.fromkeys(map(_users, [first, *sorted(fused, key=order.__getitem__)]))
-            title = op.kernel.title if isinstance(op, Call) else op.title
-            yield _Part(Pass([op], whole.machine, whole.conditions), whole is program.backward, title, list(steps))
+            call, title = (op, op.kernel.title) if isinstance(op, Call) else (None, op.title)
+            yield _Part(Pass([op], whole.machine, whole.conditions), whole is program.backward, title, [*steps], call)
 
 
 def _definitions(engine: ReferenceEngine) -> Iterator[_Part]:

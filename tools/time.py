@@ -3,13 +3,15 @@
 import argparse
 import json
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
+from ..kernels.peak import peak_bandwidth, peak_gflops
 from ..kernels.target import current
 from ..kernels.team import thread_count
 from ..nets.inputs import fill_inputs
 from ..nets.net import Net
-from ..nets.profile import LayerTime, profile
+from ..nets.profile import CallTime, LayerTime, profile
 from ..proto import caffe_pb2 as pb
 from ..solvers.timing import best_ms, timing_solver
 from .net_option import find_net, read_spec
@@ -20,19 +22,23 @@ _PASSES = ("forward", "backward")
 
 def run(args: argparse.Namespace) -> int:
     path, training = find_net(args.net), args.phase == "train"
-    spec = read_spec(path, pb.TRAIN if training else pb.TEST, args.batch_size)
+    spec = read_spec(path, pb.TRAIN if training else pb.TEST, args.batch_size, args.stage, args.level)
+    precision = args.precision or "fp32"
     step: Callable[[], object]
     if training:
-        solver = timing_solver(spec, args.engine)
+        solver = timing_solver(spec, args.engine, pb.SolverParameter(precision=precision))
         net, step = solver.net, solver.step
     else:
-        net = Net(spec, pb.TEST, level=spec.state.level, keep=[], engine=args.engine, seed=1)
+        net = Net(spec, pb.TEST, level=spec.state.level, keep=[], engine=args.engine, seed=1, precision=precision)
         fill_inputs(net)
         step = net.run_forward
+    if args.tune:
+        net.tune(args.tune)
     step()  # The first one compiles.
     runs = args.iterations or min(max(round(2000 / best_ms(step, runs=1)), 3), 50)
     step_ms = best_ms(step, runs=runs)
-    layers = [_layer_record(layer, training) for layer in profile(net, runs)]
+    times = profile(net, runs)
+    layers = [_layer_record(layer, training) for layer in times]
     batch = next((blob.shape[0] for blob in net.blobs.values() if blob.shape), 1)
     totals = {key: sum(layer[key] for layer in layers) for side in _PASSES for key in (f"{side}_ms", f"{side}_flops")}
     result = {
@@ -40,9 +46,11 @@ def run(args: argparse.Namespace) -> int:
         "phase": args.phase,
         "batch_size": batch,
         "engine": net.engine_name,
+        "precision": net.precision,
         "target": current().name,
         "threads": thread_count(),
         "layers": layers,
+        "kernels": [_kernel_record(layer, call) for layer in times for call in layer.calls],
         **totals,
         "step_ms": step_ms,
         "step_gflops": _gflops(totals["forward_flops"] + totals["backward_flops"], step_ms),
@@ -60,6 +68,20 @@ def _layer_record(layer: LayerTime, training: bool) -> dict[str, Any]:
         record |= {f"{side}_ms": ms, f"{side}_flops": flops, f"{side}_gflops": _gflops(flops, ms)}
         record[f"{side}_kernels"] = getattr(layer, f"{side}_kernels") if runs else []
     return record
+
+
+def _kernel_record(layer: LayerTime, call: CallTime) -> dict[str, Any]:
+    """A kernel can beat neither the peak of arithmetic nor, unless its tensors are in a cache, that of memory."""
+    gflops, gigabytes = _peaks(thread_count())
+    limits = {"arithmetic": call.operations / gflops / 1e6, "memory": call.nbytes / gigabytes / 1e6}
+    bound = max(limits, key=limits.__getitem__)
+    record = {"layer": layer.name, "pass": _PASSES[call.backward], "kernel": call.title, "ms": call.ms}
+    return record | {"bound": bound, "limit_ms": limits[bound], "share": limits[bound] / call.ms}
+
+
+@cache
+def _peaks(threads: int) -> tuple[float, float]:
+    return peak_gflops(threads), peak_bandwidth(threads)
 
 
 def _gflops(flops: float, ms: float) -> float:
@@ -80,9 +102,18 @@ def _as_text(result: dict[str, Any], runs: int) -> str:
     return (
         f"{result['net']}, batch {result['batch_size']}, on {machine(result['engine'])}; best of {runs}\n\n"
         f"{table(rows, '<<' + '>>' * len(sides) + '<')}\n\n"
+        f"{_against_limits(result['kernels'])}"
         f"whole {'step, with the update' if training else 'forward pass'}: {result['step_ms']:.2f} ms, "
         f"{result['step_gflops']:.1f} GFLOPS, {result['images_per_second']:,.1f} images/s"
     )
+
+
+def _against_limits(kernels: list[dict[str, Any]]) -> str:
+    rows = [["layer", "pass", "kernel", "ms", "share of limit", "bound by"]]
+    for each in sorted(kernels, key=lambda each: each["limit_ms"] - each["ms"]):
+        times = _figure(each["ms"], 3), f"{each['share']:.0%}"
+        rows.append([each["layer"], each["pass"], each["kernel"], *times, each["bound"]])
+    return f"each kernel against its limit, the largest loss first\n\n{table(rows, '<<<>><')}\n\n" if kernels else ""
 
 
 def _figure(value: float, decimals: int) -> str:

@@ -168,6 +168,22 @@ def test_a_zoo_net_runs_by_name(engine):
     net.close()
 
 
+def test_the_arguments_may_come_as_in_pycaffe(tmp_path):
+    staged = layer("Scale", "y", "x", 'include { stage: "s" min_level: 1 }')
+    text, weights = f"{source('x', 1, 3)} {staged}", tmp_path / "w.caffemodel"
+    saved = Net(text, TEST, level=1, stages=["s"])
+    saved.params["y"][0].data[...] = 7
+    saved.save(weights)
+    state = {"level": 1, "stages": "s"}
+    for net in (
+        Net(text, TEST, 1, ["s"], weights),
+        Net(text, weights, TEST, **state),
+        Net(text, TEST, [weights], **state),
+        Net(network_file=text, phase=TEST, weights=weights, **state),
+    ):
+        close(net.params["y"][0].data, 7)
+
+
 def test_a_dropped_net_is_freed_and_its_arrays_stay_valid(engine):
     net = build(*CLASSIFIER)
     loss = net.forward(**BATCH)["loss"]
@@ -189,6 +205,8 @@ def test_a_dropped_net_is_freed_and_its_arrays_stay_valid(engine):
         (lambda: build(*CLASSIFIER, engine="gpu"), "kernels or reference"),
         (lambda: build(*CLASSIFIER, phase="test"), "demitasse.TRAIN or demitasse.TEST"),
         (lambda: build(source("x", 2), linear("y", "x")), "no axis 1"),
+        (lambda: build(*CLASSIFIER, precision="fp16"), "fp32 or bf16"),
+        (lambda: build(*CLASSIFIER, precision="bf16", engine="reference"), "no bf16"),
         (lambda: Net("absent.prototxt", TRAIN), "cannot read the net file"),
     ],
 )

@@ -29,3 +29,14 @@ def test_the_table_names_layers_and_fallbacks(capsys):
     assert main(["time", "--net", "net.prototxt", "--iterations", "1", "--engine", "reference"]) == 0
     shown = capsys.readouterr().out
     assert all(part in shown for part in ("Convolution", "backward ms", "GFLOPS", "NumPy", "whole step"))
+
+
+def test_caffes_spellings_choose_the_layers_and_each_kernel_meets_its_limit(capsys):
+    staged = 'layer { name: "t" type: "TanH" bottom: "fc" top: "t" include { stage: "b" min_level: 2 } }'
+    Path("inputs.prototxt").write_text(WITH_INPUTS + staged)
+    command = "time -model inputs.prototxt -iterations=1 -phase TEST -stage a,b -level 2 -gpu 0 -json"
+    assert main(command.split()) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["layers"][-1]["name"] == "t"
+    assert all(each["share"] > 0 and each["bound"] in ("arithmetic", "memory") for each in result["kernels"])
+    assert "fc" in [each["layer"] for each in result["kernels"]]
