@@ -230,7 +230,7 @@ class Builder:
 
     def _open(self, index: int, dims: Dims) -> Call | None:
         op = self.ops[index] if index >= self._fence else None
-        if not isinstance(op, Call) or op.kernel.dims != dims:
+        if not isinstance(op, Call) or op.kernel.dims != dims or len(op.writes) >= MOST_NODES:
             return None
         nodes = {node for formula in (*op.stores.values(), *op.sums.values()) for node in formula.nodes()}
         return op if len(nodes) < 3 * MOST_NODES else None

@@ -87,7 +87,7 @@ def test_planning_takes_work_in_proportion_to_the_layers(lines):
         return next(made)
 
     calls(3)  # Imports happen here.
-    few = 1000 if LONG else 45
+    few = 1000 if LONG else 120 if lines is wide else 30
     assert calls(10 * few) < 13 * calls(few)
 
 
