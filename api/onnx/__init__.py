@@ -1,4 +1,4 @@
-"""Models to and from other frameworks: `to_onnx` writes a net as ONNX, and `read_model` reads pretrained weights."""
+"""Models to and from other frameworks: `to_onnx` writes a net as ONNX, and `read_model` reads a pretrained one."""
 
 from importlib.util import find_spec
 
@@ -8,5 +8,6 @@ if missing := [name for name in ("onnx", "safetensors", "huggingface_hub") if no
     raise DemitasseError(f"import and export need {', '.join(missing)}", fix='pip install "demitasse[onnx]"')
 
 from .exporting import to_onnx
+from .importing import read_model
 
-__all__ = ["to_onnx"]
+__all__ = ["read_model", "to_onnx"]
