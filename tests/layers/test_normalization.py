@@ -1,11 +1,13 @@
 """MVN, Normalize, both kinds of BN, and what BatchNorm has beyond Caffe's."""
 
+import re
+
 import numpy as np
 import pytest
 from layer_checks import make, run
 from net_texts import ENGINES, build, layer, source
 
-from demitasse import TEST
+from demitasse import TEST, TRAIN
 from demitasse.proto import DemitasseError
 
 X = [[[[1, 3]], [[0, 8]]]]  # one sample of two channels, with means 2, 4 and variances 1, 16
@@ -96,3 +98,14 @@ def test_batch_statistics_in_test_are_obeyed_with_a_warning(engine, caplog):
     close(build(source("x", 1, 2, 1, 2), norm, phase=TEST, engine=engine).forward(x=X)["norm"], [-1, 1, -1, 1])
     assert 'layer "norm"' in caplog.text
     assert "depend on the batch" in caplog.text
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("phase", "settings"), [(TRAIN, "use_global_stats: true"), (TEST, "")])
+def test_missing_statistics_are_used_with_a_warning(engine, phase, settings, caplog):
+    norms = [layer("BatchNorm", name, "x", f"batch_norm_param {{ eps: 0.01 {settings} }}") for name in "abc"]
+    net = build(source("x", 1, 2, 1, 2), *norms, phase=phase, engine=engine)
+    net.params["b"][2].data[...] = 1
+    close(net.forward(x=X)["a"], [10, 30, 0, 80])
+    (warning,) = caplog.messages
+    assert re.search(r'layer "a" .*statistics, but has none.*likewise "c"\)', warning)
