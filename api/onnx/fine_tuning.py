@@ -46,7 +46,7 @@ def find_data(path: Path, net: Classifier) -> Data:
 
 
 def training_net(net: Classifier, data: Data, *, freeze: bool) -> pb.NetParameter:
-    """With `freeze`, only the last layer learns. Otherwise one that starts afresh learns ten times as fast as the rest."""
+    """With `freeze`, only the last layer learns. Otherwise a fresh one learns ten times as fast as the rest."""
     spec = pb.NetParameter(name=net.name, layer=[*_data_layers(net, data), *net.layers])
     for layer in spec.layer:
         if freeze and layer.name in net.weights and layer.name != net.head.name:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from onnx import TensorProto, helper
+from onnx import TensorProto, ValueInfoProto, helper
 
 from ...kernels.layout import Array
 from ...layers.node import Node
@@ -23,13 +23,10 @@ def _recurrent(w: Writer, node: Node) -> list[str]:
     marks = w.op("Unsqueeze", marks, w.integers([2]))
 
     outer, w.nodes = w.nodes, []
-    inputs = [w.names.fresh(node.name) for _ in range(count + 2)]
-    states = _step(w, inputs[:count], *inputs[count:], others[0])
-    outputs = [*states, w.op("Identity", states[0])]
-    ends = (
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in each] for each in (inputs, outputs)
-    )
-    body, w.nodes = helper.make_graph(w.nodes, node.name, *ends), outer
+    *before, drive, goes_on = inputs = [w.names.fresh(node.name) for _ in range(count + 2)]
+    after = _step(w, before, drive, goes_on, others[0])
+    outputs = [*after, w.op("Identity", after[0])]
+    body, w.nodes = helper.make_graph(w.nodes, node.name, _ports(inputs), _ports(outputs)), outer
 
     *lasts, y = w.ops(count + 1, "Scan", *starts, steps, marks, body=body, num_scan_inputs=2)
     if node.type == "RNN":
@@ -46,3 +43,7 @@ def _step(w: Writer, states: Sequence[str], drive: str, goes_on: str, weights: A
     enter, keep, show = (w.op("Sigmoid", gate) for gate in gates)
     memory = w.op("Add", w.op("Mul", keep, cell[0]), w.op("Mul", enter, w.op("Tanh", fresh)))
     return [w.op("Mul", show, w.op("Tanh", memory)), memory]
+
+
+def _ports(names: Sequence[str]) -> list[ValueInfoProto]:
+    return [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]

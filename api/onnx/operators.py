@@ -140,7 +140,8 @@ def _arithmetic(call: Call) -> str:
     if isinstance(a, str) and isinstance(b, str):
         return _of_blobs(call, kind, a, b)
     first = isinstance(a, str)
-    x, values = call.blob(not first), call.constant(first).astype(np.float32)
+    x = call.blob(not first)
+    values: Array = call.constant(first).astype(np.float32)
     if kind == "Sub":
         x, values = (x, -values) if first else (call.add("Power", x, scale=-1), values)
     if kind == "Div":
@@ -168,7 +169,8 @@ def _of_blobs(call: Call, kind: str, a: str, b: str) -> str:
     if kind == "Div":
         return call.add("Div", a, b)
     if shapes[a] == shapes[b]:
-        return call.add("Eltwise", a, b, **{"Add": {}, "Sub": {"coeff": [1, -1]}, "Mul": {"operation": "PROD"}}[kind])
+        settings: dict[str, dict[str, Any]] = {"Add": {}, "Sub": {"coeff": [1, -1]}, "Mul": {"operation": "PROD"}}
+        return call.add("Eltwise", a, b, **settings[kind])
     if kind == "Mul":
         return call.add("Mul", a, b)
     raise DemitasseError(f"blobs of shapes {shapes[a]} and {shapes[b]} cannot be added")

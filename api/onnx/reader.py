@@ -18,10 +18,11 @@ from .classifier import IMAGES, Classifier
 from .operators import OPERATORS, Call
 from .preprocessing import fitted
 
-_FOLDED = set(
-    "Add Cast CastLike Concat Constant ConstantOfShape Div Equal Expand Floor Gather Identity Mod Mul Neg Reciprocal "
-    "Reshape Slice Sqrt Squeeze Sub Transpose Unsqueeze Where".split()
-)
+_FOLDED = {
+    *("Constant", "ConstantOfShape", "Identity", "Cast", "CastLike"),
+    *("Concat", "Expand", "Gather", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze", "Where"),
+    *("Add", "Div", "Equal", "Floor", "Mod", "Mul", "Neg", "Reciprocal", "Sqrt", "Sub"),
+}
 """Operators that are computed here when all their inputs are constants."""
 _MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 """What operators raise on inputs and attributes that make no sense."""
@@ -128,8 +129,8 @@ def _computed(call: Call) -> list[Array]:
 
     node = call.node
     given = {name: each for name, each in zip(node.input, call.inputs, strict=True) if name}
-    ends = ([helper.make_empty_tensor_value_info(name) for name in names] for names in (given, node.output))
-    evaluator = ReferenceEvaluator(helper.make_graph([node], "constant", *ends), opsets={"": call.opset})
+    inputs, outputs = ([helper.make_empty_tensor_value_info(name) for name in names] for names in (given, node.output))
+    evaluator = ReferenceEvaluator(helper.make_graph([node], "constant", inputs, outputs), opsets={"": call.opset})
     return list(map(np.asarray, evaluator.run(None, given)))
 
 

@@ -65,7 +65,7 @@ class _Weights:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            stored = dict(safetensors.deserialize(read_bytes(path, "weights")))
+            stored = dict(safetensors.deserialize(read_bytes(path, "weights")))  # type: ignore[no-untyped-call]
         except safetensors.SafetensorError as error:
             raise DemitasseError(f"this is not a safetensors file: {error}", at=path) from None
         # Wrappers such as DataParallel put their own name in front of all.

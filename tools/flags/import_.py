@@ -1,13 +1,12 @@
 """The flags of `demitasse import`."""
 
 import argparse
-import math
 
 from . import COUNT, POSITIVE, examples, number
 
 SUMMARY = "turn a pretrained ONNX or timm model into a net that trains"
 
-_FINITE = number(float, math.isfinite, "a number")
+_MEAN = number(float, lambda x: 0 <= x <= 1, "a mean of pixels from 0 to 1, such as 0.485")
 
 
 def define(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +39,7 @@ def _size(text: str) -> tuple[float, float]:
 
 
 def _means(text: str) -> list[float]:
-    return list(map(_FINITE, text.split(",")))
+    return list(map(_MEAN, text.split(",")))
 
 
 def _deviations(text: str) -> list[float]:

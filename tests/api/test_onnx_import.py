@@ -1,0 +1,221 @@
+"""Imported models give what they gave before, and refusals name their cause."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+import safetensors.numpy
+from fuzzing import fuzz
+from onnx import numpy_helper
+from onnx_checks import assert_close, run_onnx
+
+from demitasse import TEST, DemitasseError, Net
+from demitasse.api.onnx import fine_tuning, read_model, to_onnx
+from demitasse.api.onnx.operators import OPERATORS
+from demitasse.proto import caffe_pb2 as pb
+from demitasse.proto import write_binary
+
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
+X = np.random.default_rng(0).normal(size=(3, 3, 9, 8)).astype(np.float32)
+WEIGHTS = {
+    "w": (6, 3, 3, 3),
+    "b": (6,),
+    "depthwise": (6, 1, 3, 3),
+    "c": (6, 1, 1),
+    "m": (6, 4),
+    "m_t": (4, 6),
+    "b4": (4,),
+}
+POOLED = "g = GlobalAveragePool(t) y = Flatten(g)"
+BODIES = [
+    # As PyTorch writes MobileNet v3, EfficientNet, DenseNet and ShuffleNet.
+    f"""d = Conv<group=6, pads=[2, 2, 2, 2], dilations=[2, 2]>(a, depthwise) h = HardSwish(d) s = GlobalAveragePool(h)
+        q = HardSigmoid<alpha=0.16666667>(s) e = Mul(q, h) t = Add(e, a) {POOLED}""",
+    """s = Sigmoid(a) h = Mul(a, s) r = ReduceMean<axes=[-1, -2], keepdims=0>(h) d = Dropout(r)
+       y = Gemm<transB=1, alpha=2.0, beta=0.5>(d, m_t, b4)""",
+    f"""n = BatchNormalization<epsilon=0.1>(a, b, b, b, positive) r = Relu(n) j = Concat<axis=1>(a, r)
+        z = Constant<value_ints=[0, 0, 0, 0, 0, 0, 0, 0]>() p = Pad(j, z)
+        t = AveragePool<kernel_shape=[2, 2], strides=[2, 2]>(p) {POOLED}""",
+    f"""n = Shape<end=1>(a) rest = Constant<value_ints=[2, 3, 5, 4]>() to = Concat<axis=0>(n, rest) r = Reshape(a, to)
+        p = Transpose<perm=[0, 2, 1, 3, 4]>(r) back = Shape(a) s = Reshape(p, back) u, t = Split<axis=1>(s) {POOLED}""",
+    f"""one = Constant<value_ints=[1]>() end = Constant<value_ints=[-2]>() t = Slice(a, one, end, one) {POOLED}""",
+    """p = MaxPool<kernel_shape=[3, 2], strides=[3, 2], ceil_mode=1>(a)
+       q = AveragePool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(p) y = Flatten(q)""",
+    """p = MaxPool<kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]>(a)
+       q = AveragePool<kernel_shape=[3, 3], pads=[1, 1, 1, 1], count_include_pad=1>(p) y = Flatten(q)""",
+    f"""lo = Constant<value_float=0.0>() hi = Constant<value_float=6.0>() p = Clip(a, lo, hi) q = Clip(a, , hi)
+        r = HardSigmoid(a) s = LeakyRelu(a) u = Elu(a) v = PRelu(a, c) k = Tanh(a) l = LRN<size=3>(k)
+        o = Sum(p, q, r, s, u, v, l) t = Max(o, a) {POOLED}""",
+    f"""k = Constant<value_float=3.0>() p = Softplus(a) q = Log(p) r = Sub(k, q) s = Mul(r, c) u = Sub(s, c) v = Div(u, k)
+        e = Sqrt(p) f = Div(v, e) i = Pow(f, k) j = Abs(i) l = Sub(j, a) o = Div(k, p) n = Tanh(l) h = Exp(n)
+        t = Add(h, o) {POOLED}""",
+    """g = GlobalMaxPool(a) axes = Constant<value_ints=[2, 3]>() s = Squeeze(g, axes) p = MatMul(s, m) q = Add(b4, p)
+       f = Cast<to=1>(q) u = Unsqueeze(f, axes) i = Identity(u) v = Softmax<axis=1>(i) y = Flatten(v)""",
+    """g = GlobalMaxPool(a) f = Flatten(g) p = MatMul(f, m) i = Identity(p) q = Add(i, b4) y = Mul(q, p)""",
+]
+
+
+def write_onnx(body, inputs="float[N, 3, 9, 8] x"):
+    """A model in which `a` is a first convolution's result, of (N, 6, 5, 4)."""
+    first = "a = Conv<strides=[2, 2], pads=[1, 1, 1, 1]>(x, w, b)"
+    text = f'<ir_version: 8, opset_import: ["": 17]> g ({inputs}) => (float[N, K] y) {{ {first} {body} }}'
+    model, random = onnx.parser.parse_model(text), np.random.default_rng(1)
+    arrays = {name: random.normal(0, 0.5, shape) for name, shape in WEIGHTS.items()} | {"positive": np.arange(6)}
+    model.graph.initializer.extend(numpy_helper.from_array(np.float32(each), name) for name, each in arrays.items())
+    onnx.save(model, "model.onnx")
+    return model
+
+
+def deployed(model):
+    write_binary("weights", fine_tuning.weights_of(model))
+    return Net(fine_tuning.deploy_net(model), TEST, "weights", engine="reference")
+
+
+def answer(model, x, blob=None):
+    net = deployed(model)
+    net.blobs["data"].reshape(*x.shape)
+    return net.forward([model.scores], data=x)[blob or model.scores]
+
+
+@pytest.mark.parametrize("body", BODIES)
+def test_operators(body):
+    wanted = run_onnx(write_onnx(body), {"x": X})["y"]
+    assert_close(answer(read_model("model.onnx"), X, "prob" if "Softmax" in body else None), wanted, 1e-5)
+
+
+def test_every_operator_has_a_case():
+    assert {kind for kind in OPERATORS if not any(f" {kind}{c}" in "".join(BODIES) for c in "(<")} == {"Swish"}
+
+
+@pytest.mark.parametrize("body", BODIES[:7])
+def test_what_we_export_comes_back(body):
+    wanted = run_onnx(write_onnx(body), {"x": X})["y"]
+    onnx.save(to_onnx(deployed(read_model("model.onnx"))), "again.onnx")
+    assert_close(answer(read_model("again.onnx"), X), wanted, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (f"e = Erf(a) t = Sign(e) {POOLED}", r'operators that cannot be imported.*Erf \("e"\), Sign \("t"\)'),
+        (f"t = Conv<group=6, pads=[0, 0, 1, 1]>(a, depthwise) {POOLED}", r'"t" \(Conv\): it pads the two sides'),
+        (f"t = Conv(a, w, b4) {POOLED}", "the weights do not fit"),
+        (f"t = Concat<axis=0>(a, a) {POOLED}", "along the batch"),
+        (f"t = MaxPool(a) {POOLED}", r'"t" \(MaxPool\): it is malformed'),
+        ("y = Relu(a)", r"not an image classifier.*\(2, 6, 5, 4\)"),
+    ],
+)
+def test_refusals(body, message):
+    write_onnx(body)
+    with pytest.raises(DemitasseError, match=f"(?s)model.onnx: .*{message}"):
+        read_model("model.onnx")
+
+
+def test_an_open_image_size_must_be_given():
+    model = write_onnx(BODIES[0], "float[N, 3, H, W] x")
+    with pytest.raises(DemitasseError, match="--size"):
+        read_model("model.onnx")
+    assert_close(answer(read_model(".", (9, 8)), X), run_onnx(model, {"x": X})["y"], 1e-5)
+
+
+def test_damaged_models_give_our_errors():
+    def read(content):
+        Path("damaged.onnx").write_bytes(content)
+        fine_tuning.deploy_net(read_model("damaged.onnx"))
+
+    seeds = [write_onnx(body).SerializeToString() for body in BODIES]
+    assert 0 < fuzz(read, seeds, 300) < 300
+
+
+def small_resnet(bottleneck):
+    """The weights of a ResNet or ResNeXt with five blocks, and the same model in ONNX's text form."""
+    random, weights, lines = np.random.default_rng(0), {}, []
+
+    def unit(x, convolution, norm, shape, stride=1, group=1):
+        weights[f"{convolution}.weight"] = random.normal(0, np.prod(shape[1:]) ** -0.5, shape)
+        fields = [f"{norm}.{field}" for field in ("weight", "bias", "running_mean", "running_var")]
+        weights.update({field: random.uniform(0.5, 1, shape[0]) for field in fields})
+        window = f"group={group}, strides={[stride] * 2}, pads={[shape[2] // 2] * 4}"
+        lines.append(f'"{convolution}" = Conv<{window}>("{x}", "{convolution}.weight")')
+        lines.append(f'"{norm}" = BatchNormalization("{convolution}", {json.dumps(fields)[1:-1]})')
+        return norm
+
+    def relu(x):
+        lines.append(f'"{x}+" = Relu("{x}")')
+        return f"{x}+"
+
+    x = relu(unit("x", "conv1", "bn1", (4, 3, 7, 7), 2))
+    lines.append(f'p = MaxPool<kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]>("{x}")')
+    x = "p"
+    for name, stride in ("layer1.0", 1), ("layer2.0", 2), ("layer2.1", 1), ("layer3.0", 2), ("layer4.0", 2):
+        plain = [((4, 4, 3, 3), stride), ((4, 4, 3, 3),)]
+        y, units = x, [((6, 4, 1, 1),), ((6, 3, 3, 3), stride, 2), ((4, 6, 1, 1),)] if bottleneck else plain
+        for i, settings in enumerate(units, 1):
+            y = unit(y if i == 1 else relu(y), f"{name}.conv{i}", f"{name}.bn{i}", *settings)
+        x = unit(x, f"{name}.downsample.0", f"{name}.downsample.1", (4, 4, 1, 1), 2) if stride > 1 else x
+        lines.append(f'"{name}" = Add("{x}", "{y}")')
+        x = relu(name)
+    weights |= {"fc.weight": random.normal(size=(5, 4)), "fc.bias": random.normal(size=5)}
+    lines.append(f'g = GlobalAveragePool("{x}") f = Flatten(g) y = Gemm<transB=1>(f, "fc.weight", "fc.bias")')
+    header = '<ir_version: 8, opset_import: ["": 17]> g (float[N, 3, H, W] x) => (float[N, 5] y)'
+    model = onnx.parser.parse_model(f"{header} {{ {' '.join(lines)} }}")
+    weights = {name: np.float32(array) for name, array in weights.items()}
+    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
+    return weights, model
+
+
+@pytest.mark.parametrize(("bottleneck", "prefix"), [(False, ""), (True, "module.")])
+def test_resnets_from_their_weights_alone(bottleneck, prefix):
+    weights, model = small_resnet(bottleneck)
+    weights["bn1.num_batches_tracked"] = np.array(7)
+    safetensors.numpy.save_file({prefix + name: array for name, array in weights.items()}, "net.safetensors")
+    x = np.random.default_rng(0).normal(size=(2, 3, 70, 50)).astype(np.float32)
+    assert_close(answer(read_model("net.safetensors", (70, 50)), x), run_onnx(model, {"x": x})["y"], 1e-5)
+
+
+def test_a_config_gives_the_preprocessing():
+    safetensors.numpy.save_file(small_resnet(False)[0], "model.safetensors")
+    recipe = {
+        "input_size": [3, 64, 64],
+        "crop_pct": 0.8,
+        "mean": [0.2, 0.4, 0.6],
+        "std": [0.5],
+        "interpolation": "bicubic",
+    }
+    Path("config.json").write_text(json.dumps({"architecture": "resnet18", "pretrained_cfg": recipe}))
+    transform = read_model(".").transform
+    assert (transform.crop_size, transform.shorter_side, transform.bgr2rgb, transform.antialias) == (64, 80, True, True)
+    assert transform.interpolation == pb.ResizeParameter.CUBIC
+    np.testing.assert_allclose([*transform.mean_value, *transform.scale_value], [51, 102, 153, 2 / 255])
+    Path("config.json").write_text('{"architecture": "resnetblur50"}')
+    with pytest.raises(DemitasseError, match=r"(?s)cannot build.*resnetblur50"):
+        read_model(".")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"layer1.0.se.fc1.weight": np.ones(1)}, '1 more tensors, such as "layer1.0.se.fc1.weight"'),
+        ({"layer2.0.bn1.bias": None}, 'no "layer2.0.bn1.bias"'),
+        ({"conv1.weight": np.ones((4, 3, 3, 3))}, "7x7 filters"),
+    ],
+)
+def test_other_weights_are_refused(change, message):
+    weights = {name: array for name, array in (small_resnet(False)[0] | change).items() if array is not None}
+    safetensors.numpy.save_file(weights, "net.safetensors")
+    with pytest.raises(DemitasseError, match=f"(?s)not the weights of a timm or torchvision ResNet.*{message}"):
+        read_model("net.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("a.pth", "pickles"), ("a.onnx", "not an ONNX model"), ("a.safetensors", "not a safetensors file")],
+)
+def test_other_files_are_refused(name, message):
+    Path(name).write_text("some text")
+    with pytest.raises(DemitasseError, match=message):
+        read_model(name)
