@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, Generic, Self, TypeVar
 
 from llvmlite import ir
@@ -20,8 +21,15 @@ I8, I16, I32, I64 = map(ir.IntType, (8, 16, 32, 64))
 POINTER, VOID = ir.PointerType(), ir.VoidType()
 
 
+@cache
 def vector(element: ir.Type, width: int = BLOCK) -> ir.Type:
     return ir.VectorType(element, width)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _literal(kind: ir.Type, value: object, _text: str = "") -> Any:
+    """Making and printing constants is much of the time to write a kernel. The text tells 0.0 from -0.0."""
+    return kind(list(value) if isinstance(value, tuple) else value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,20 +49,20 @@ class Value:
 
     def like(self, other: Self | float) -> Self:
         """`other`, with a Python number made a constant of this type."""
-        return other if isinstance(other, Value) else type(self)(self.k, self.ir.type(other))
+        return other if isinstance(other, Value) else type(self)(self.k, _literal(self.ir.type, other, repr(other)))
 
     def _apply(self, instruction: str, other: Self | float, **options: Any) -> Self:
         return type(self)(self.k, getattr(self.k.builder, instruction)(self.ir, self.like(other).ir, **options))
 
     def shuffle(self, lanes: Sequence[int], other: Self | None = None) -> Self:
         """Pick lanes of this vector followed by `other`."""
-        picks = vector(I32, len(lanes))(list(lanes))
+        picks = _literal(vector(I32, len(lanes)), tuple(lanes))
         return type(self)(self.k, self.k.builder.shuffle_vector(self.ir, (other or self).ir, picks))
 
     def spread(self, width: int = BLOCK) -> Self:
         """This scalar in every lane."""
-        one = self.k.builder.insert_element(vector(self.ir.type, width)(None), self.ir, I32(0))
-        return type(self)(self.k, self.k.builder.shuffle_vector(one, one, vector(I32, width)(None)))
+        one = self.k.builder.insert_element(_literal(vector(self.ir.type, width), None), self.ir, _literal(I32, 0))
+        return type(self)(self.k, self.k.builder.shuffle_vector(one, one, _literal(vector(I32, width), None)))
 
     def lane(self, index: int) -> Self:
         return type(self)(self.k, self.k.builder.extract_element(self.ir, I32(index)))
@@ -331,10 +339,10 @@ class Code:
         self.builder.position_at_end(body)
 
     def integer(self, value: Index) -> Int:
-        return value if isinstance(value, Int) else Int(self, I64(value))
+        return value if isinstance(value, Int) else Int(self, _literal(I64, value))
 
     def constant(self, value: float, width: int = BLOCK) -> Vec:
-        return Vec(self, vector(F32, width)(value))
+        return Vec(self, _literal(vector(F32, width), value, repr(value)))
 
     def lanes_below(self, count: Index) -> Int:
         """True in the first `count` lanes of a block."""

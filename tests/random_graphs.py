@@ -18,13 +18,18 @@ class RandomGraph:
         self.random, self.algotype = random.Random(seed), algotype
         shape = (self.pick(1, 2, 3), self.pick(*CHANNELS), self.pick(4, 5, 7, 9), self.pick(3, 6, 8, 11))
         self.lines, self.shapes, self.unread = [source("x", *shape), source("label", shape[0])], {"x": shape}, {"x"}
-        makers = [self.convolution] * 4 + [self.normalisation, self.activation, self.eltwise] * 2
+        makers = [self.convolution] * 6 + [self.normalisation, self.activation, self.eltwise] * 2
         makers += [self.pooling, self.concat, self.lrn, self.excitation, self.softmax]
-        for _ in range(self.random.randint(3, 8)):
+        makers += [self.curve, self.curve, self.broadcast, self.slice, self.crop, self.reshape, self.operator]
+        makers += [self.deconvolution, self.volume, self.recurrent]
+        for _ in range(self.random.randint(2, 6)):
             self.pick(*makers)(self.pick(*list(self.shapes)[-2:]))
         for name in sorted(self.unread):
-            scores = self.add("InnerProduct", name, f"inner_product_param {{ num_output: 5 {FILLERS} }}", ())
-            self.add("SoftmaxWithLoss", f"{scores} label", "", ())
+            if self.random.random() < 0.8:  # which needs hardly any kernels of its own
+                self.add("TanH", name, "loss_weight: 0.5")
+            else:
+                scores = self.add("InnerProduct", name, f"inner_product_param {{ num_output: 5 {FILLERS} }}", ())
+                self.add("SoftmaxWithLoss", f"{scores} label", "", ())
         self.phase = self.pick(TRAIN, TRAIN, TRAIN, TEST)
         self.lines.append(f"force_backward: {self.pick('true', 'false')}")
 
@@ -112,12 +117,95 @@ class RandomGraph:
         self.add("Scale", f"{x} {gate}", "scale_param { axis: 0 }")
         del self.shapes[mean], self.shapes[gate]
 
+    def curve(self, x):
+        kinds = [("AbsVal", ""), ("BNLL", ""), ("ELU", ""), ("Sigmoid", ""), ("Swish", ""), ("PReLU", "")]
+        kinds += [("Clip", "clip_param { min: -1 max: 2 }"), ("Power", "power_param { scale: 0.5 shift: 1 }")]
+        kind, settings = self.pick(*kinds)
+        x = self.add(kind, x, settings, in_place=self.pick(True, False))
+        if kind == "Sigmoid":  # these need a positive bottom, and turn the zeros of unused lanes into something else
+            kind, settings = self.pick(("Log", ""), ("Exp", ""), ("Power", "power_param { power: -0.3 }"))
+            self.add(kind, x, settings, in_place=self.pick(True, False))
+
+    def broadcast(self, x):
+        axis, kind = self.pick(0, 1, 2, 3), self.pick("Bias", "Scale")
+        settings = f'axis: {axis} num_axes: {self.random.randint(0, 4 - axis)} filler {{ type: "gaussian" }}'
+        self.add(kind, x, f"{kind.lower()}_param {{ {settings} }}")
+
+    def slice(self, x):
+        shape, axis = self.shapes[x], self.pick(0, 1, 1, 2, 3)
+        if (size := shape[axis]) == 1:
+            return
+        point, name = self.pick(1, size // 2, min(16, size - 1)), f"slice{len(self.lines)}"
+        settings = f"slice_param {{ axis: {axis} slice_point: {point} }}"
+        self.lines.append(layer("Slice", name, x, settings, f"{name}a {name}b"))
+        for end, extent in (("a", point), ("b", size - point)):
+            self.shapes[name + end] = (*shape[:axis], extent, *shape[axis + 1 :])
+        self.unread = self.unread - {x} | {f"{name}a", f"{name}b"}
+        if axis == 0 or self.pick(True, False):  # the labels need the whole batch back
+            self.add("TanH", f"{name}a", in_place=True)
+            self.add("Concat", f"{name}b {name}a", f"concat_param {{ axis: {axis} }}", shape)
+            del self.shapes[f"{name}a"], self.shapes[f"{name}b"]
+
+    def crop(self, x):
+        n, *sizes = self.shapes[x]
+        kept = [self.random.randint((size + 1) // 2, size) for size in sizes]
+        offsets = [self.random.randint(0, size - part) for size, part in zip(sizes, kept, strict=True)]
+        self.lines.append(source(like := f"like{len(self.lines)}", n, *kept))
+        self.add("Crop", f"{x} {like}", f"crop_param {{ axis: 1 offset: {offsets} }}", (n, *kept))
+
+    def reshaped(self, x, *shape):
+        return self.add("Reshape", x, f"reshape_param {{ shape {{ dim: {list(shape)} }} }}", shape)
+
+    def reshape(self, x):
+        n, c, h, w = self.shapes[x]
+        x = self.add("ShuffleChannel", x, f"shuffle_channel_param {{ group: {self.pick(1, c, 2 - c % 2)} }}")
+        self.reshaped(x, n, *self.pick((c, w, h), (h, c, w), (c * h, 1, w)))
+
+    def deconvolution(self, x):
+        n, c, h, w = self.shapes[x]
+        group, stride = self.pick(1, 1, c), self.pick(1, 2, 3) if h * w < 100 else 1
+        outputs, kernel = self.pick(*CHANNELS) if group == 1 else c, self.pick(2, 3, 4)
+        pad = self.pick(0, (kernel - 1) // 2)
+        settings = f"num_output: {outputs} group: {group} kernel_size: {kernel} stride: {stride} pad: {pad} {FILLERS}"
+        size = [(extent - 1) * stride + kernel - 2 * pad for extent in (h, w)]
+        self.add("Deconvolution", x, f"convolution_param {{ {settings} }}", (n, outputs, *size))
+
+    def volume(self, x):
+        n, c, h, w = self.shapes[x]
+        inner, outputs = [self.reshaped(x, n, c, h, *self.pick((1, w), (w, 1)))], self.pick(*CHANNELS)
+        settings = f"num_output: {outputs} kernel_size: 3 pad: 1 {FILLERS}"
+        inner.append(self.add("Convolution", inner[-1], f"convolution_param {{ {settings} }}"))
+        settings = f"pool: {self.pick('MAX', 'AVE')} kernel_size: 3 pad: 1"
+        inner.append(self.add("Pooling", inner[-1], f"pooling_param {{ {settings} }}"))
+        self.reshaped(inner[-1], n, outputs, h, w)
+        self.shapes = {name: shape for name, shape in self.shapes.items() if name not in inner}
+
+    def recurrent(self, x):
+        """The images are the steps, and the channels the streams."""
+        (n, c, *_), size = self.shapes[x], self.pick(1, 5, 16)
+        self.lines.append(source(zeros := f"zeros{len(self.lines)}", n, c))
+        cont = self.add("Power", zeros, "power_param { shift: 1 }", (n, c))
+        y = self.add(self.pick("LSTM", "RNN"), f"{x} {cont}", f"recurrent_param {{ num_output: {size} {FILLERS} }}")
+        self.reshaped(y, n, c, size, 1)
+        del self.shapes[cont], self.shapes[y]
+
+    def operator(self, x):
+        kind = self.pick("HSigmoid", "ReLU6", "Mul", "MVN", "Normalize", "BN")
+        if kind == "Mul":
+            axes = self.pick([1], [2, 3], [0, 2, 3])
+            mean = self.add("ReduceMean", x, f"reduce_mean_param {{ axis: {axes} keep_dims: true }}")
+            self.add("Mul", f"{x} {mean}")
+            del self.shapes[mean]
+        elif kind in ("HSigmoid", "ReLU6") or np.prod(self.shapes[x][2:]) >= 8:
+            settings = {"MVN": "mvn_param { eps: 0.2 }", "Normalize": "norm_param { across_spatial: false eps: 0.1 }"}
+            self.add(kind, x, (settings | {"BN": "bn_param { eps: 0.05 }"}).get(kind, ""))
+
 
 def results(net, draw):
     """All that can be seen after a forward and a backward pass on the inputs of this `draw`."""
     values = np.random.default_rng(draw)
     for layer_name, blobs in net.params.items():
-        for blob in blobs * layer_name.startswith("batchnorm"):
+        for blob in blobs * layer_name.startswith(("batchnorm", "bn")):
             blob.data[...] = values.uniform(0.5, 2, blob.shape)
     net.forward(x=values.standard_normal(net.blobs["x"].shape), label=values.integers(5, size=net.blobs["label"].shape))
     readable = {name: blob for name, blob in net.blobs.items() if not blob.data_mirror.refusal}

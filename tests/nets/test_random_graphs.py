@@ -1,27 +1,44 @@
 """Whatever is fused, and by whichever algorithm and target, kernels agree with the reference engine."""
 
 import itertools
+import os
+import random
 
+import numpy as np
 import pytest
 from net_texts import build
-from random_graphs import RandomGraph, disagreements
+from random_graphs import RandomGraph, disagreements, results
 
 from demitasse.kernels import jit
 from demitasse.kernels.kernel import Call
 from demitasse.kernels.target import TARGETS, X86
 from demitasse.nets import engine_pool
 
-CASES = itertools.product(("avx512", "avx2", "generic"), ("DIRECT", "WINOGRAD"), range(4))
+CASES = list(itertools.product(("avx512", "avx2", "generic"), ("DIRECT", "WINOGRAD"), range(1, 5)))
 
 
-@pytest.mark.parametrize(("seed", "case"), list(enumerate(CASES)))
-@pytest.mark.parametrize("keep", [[], None], ids=["fused", "unfused"])
-def test_engines_agree(seed, case, keep, monkeypatch):
-    target, algotype, threads = case
+@pytest.mark.parametrize("seed", range(2000 if os.environ.get("DEMITASSE_TEST_LONG") else 36))
+def test_engines_agree(seed, monkeypatch):
+    """In checked mode. Two graphs in three are fused as far as they can be."""
+    target, algotype, threads = random.Random(seed).choice(CASES)
+    monkeypatch.setenv("DEMITASSE_CHECKED", "1")
     monkeypatch.setenv("DEMITASSE_TARGET", target)
-    monkeypatch.setenv("DEMITASSE_THREADS", str(threads + 1))
+    monkeypatch.setenv("DEMITASSE_THREADS", str(threads))
     graph = RandomGraph(seed, algotype)
-    assert not disagreements(graph, keep), "\n".join(graph.lines)
+    assert not disagreements(graph, [] if seed % 3 else None), "\n".join(graph.lines)
+
+
+@pytest.mark.parametrize("seed", range(100 if os.environ.get("DEMITASSE_TEST_LONG") else 6))
+def test_bfloat16_stays_near_the_reference(seed, monkeypatch):
+    """Rounding moves values across corners and ties, so gradients are compared as a whole."""
+    monkeypatch.setenv("DEMITASSE_CHECKED", "1")
+    monkeypatch.setenv("DEMITASSE_TARGET", "avx512bf16" if seed % 2 else "avx2")
+    graph = RandomGraph(seed)
+    got = results(build(*graph.lines, phase=graph.phase, keep=[] if seed % 3 else None, precision="bf16"), 0)
+    wanted = results(build(*graph.lines, phase=graph.phase, engine="reference"), 0)
+    for kind, tolerance in (("data", 0.02), ("diff", 0.15)):
+        a, b = (np.concatenate([seen[name].ravel() for name in got if name.startswith(kind)]) for seen in (got, wanted))
+        assert 0 < np.linalg.norm(a - b) <= tolerance * np.linalg.norm(b), "\n".join(graph.lines)
 
 
 @pytest.mark.skipif(not X86, reason="compiles for x86")
