@@ -12,7 +12,7 @@ demo: .venv/has-package
 	$(BIN)/train --net lenet
 
 test: .venv/has-tools
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 # mypy names a package after its folder, so it reads the root through a link with the right name.
 lint: .venv/has-tools

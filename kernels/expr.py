@@ -98,16 +98,16 @@ class Expr:
 
     def nodes(self) -> Iterator[Expr]:
         """Every part once, operands first."""
-        seen: set[Expr] = set()
+        seen: dict[Expr, None] = {}
 
-        def visit(node: Expr) -> Iterator[Expr]:
-            if node not in seen:
-                seen.add(node)
-                for arg in node.args:
-                    yield from visit(arg)
-                yield node
+        def visit(node: Expr) -> None:
+            for arg in node.args:
+                if arg not in seen:
+                    visit(arg)
+            seen[node] = None
 
-        return visit(self)
+        visit(self)
+        return iter(seen)
 
     @property
     def varies(self) -> bool:
