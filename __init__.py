@@ -14,6 +14,7 @@ _NAMES = {
     ".api.detector": "Detector",
     ".api.process": "NCCL Timer has_nccl init_log layer_type_list log set_device set_mode_cpu set_mode_gpu "
     "set_multiprocess set_solver_count set_solver_rank solver_count solver_rank",
+    ".layers.blob": "Blob",
     ".layers.python": "Layer",
     ".nets.net": "Net",
     ".nets.seeds": "set_random_seed",
@@ -33,7 +34,7 @@ _MODULES = {
     "extend": ".api.extend",
     "io": ".api.io",
     "layers": ".layers",
-    "net_spec": ".proto.net_spec",
+    "net_spec": ".api.net_spec",
     "proto": ".proto",
     "pycaffe": ".",
 }
@@ -88,6 +89,7 @@ if TYPE_CHECKING:
     from .api.classifier import Classifier as Classifier
     from .api.detector import Detector as Detector
     from .api.process import *  # noqa: F403
+    from .layers.blob import Blob as Blob
     from .layers.python import Layer as Layer
     from .nets.net import Net as Net
     from .nets.seeds import set_random_seed as set_random_seed
@@ -108,7 +110,8 @@ else:
         if name in _MODULES:
             return importlib.import_module(_MODULES[name], __name__)
         if name == "__version__":
-            return importlib.import_module("importlib.metadata").version("demitasse")
+            installed = importlib.import_module("importlib.metadata").distributions(name="demitasse")
+            return next((distribution.version for distribution in installed), "0+uninstalled")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -24,6 +24,10 @@ class _BadValue(DemitasseError, ValueError):
     """Scripts expect a ValueError from this module."""
 
 
+class _BadImage(_BadValue, OSError):
+    """Scripts pass over unreadable images by catching a ValueError or an OSError."""
+
+
 def blobproto_to_array(blob: caffe_pb2.BlobProto, return_diff: bool = False) -> Array:
     """A blob's data, or its diff, as float64."""
     values = (blob.double_diff or blob.diff) if return_diff else (blob.double_data or blob.data)
@@ -72,8 +76,12 @@ def _shaped(values: Array, shape: tuple[int, ...], kind: str) -> Array:
 
 def load_image(filename: StrPath | BinaryIO, color: bool = True) -> Array:
     """An image file as float32 from 0 to 1: (H, W, 3) in RGB order or, without `color`, (H, W, 1)."""
-    content = filename.read() if hasattr(filename, "read") else read_bytes(filename, "image")
-    pixels = decode(content, color=True, node=None, sample=f'"{filename}"')[::-1].transpose(1, 2, 0)
+    try:
+        content = filename.read() if hasattr(filename, "read") else read_bytes(filename, "image")
+        pixels = decode(content, color=True, node=None, sample="the image")[::-1].transpose(1, 2, 0)
+    except DemitasseError as error:
+        where = None if hasattr(filename, "read") else filename
+        raise _BadImage(error.cause, at=where, found=error.found, fix=error.fix) from None
     deep = _sixteen_bits(content)
     image = pixels / np.float32(255) if deep is None else np.repeat(deep[..., None] / 65535, 3, axis=2)
     return np.ascontiguousarray(image if color else image @ _LUMINANCE[:, None], np.float32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,7 +14,6 @@ from google.protobuf.message import Message
 from . import caffe_pb2 as pb
 from .errors import DemitasseError, did_you_mean
 
-_FIELDS = pb.NodeParameter.DESCRIPTOR.fields_by_name
 _INTEGERS = (
     FieldDescriptor.CPPTYPE_INT32,
     FieldDescriptor.CPPTYPE_INT64,
@@ -71,9 +71,8 @@ class Function:
         raise _unknown(name, known)
 
     def _owners(self, layer: pb.NodeParameter) -> Iterator[Message]:
-        for name, field in _FIELDS.items():
-            if field.message_type and field.message_type.name == f"{self.type_name}Parameter":
-                yield getattr(layer, name)
+        if own := param_name_dict().get(self.type_name):
+            yield getattr(layer, f"{own}_param")
         yield layer
         yield from (getattr(layer, name) for name in self._blocks(self.type_name))
 
@@ -126,6 +125,16 @@ class Parameters:
 
 
 params = Parameters()
+
+
+@functools.cache
+def param_name_dict() -> dict[str, str]:
+    """For each type that has a block named after it, that block without "_param": InnerProduct has inner_product."""
+    return {
+        field.message_type.name.removesuffix("Parameter"): field.name.removesuffix("_param")
+        for field in pb.NodeParameter.DESCRIPTOR.fields
+        if field.message_type and field.name.endswith("_param")
+    }
 
 
 def layer_function(type_name: str, blocks: Callable[[str], Iterable[str]]) -> Callable[..., Any]:

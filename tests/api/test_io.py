@@ -39,7 +39,7 @@ def test_load_image_keeps_sixteen_bits_and_refuses_other_files():
     Image.fromarray(np.uint16([[300, 65535]])).save("depth.png")
     np.testing.assert_allclose(io.load_image("depth.png", color=False).ravel(), [300 / 65535, 1], rtol=1e-6)
     Path("text.png").write_text("hello")
-    with pytest.raises(DemitasseError, match=r'cannot decode "text.png"'):
+    with pytest.raises(OSError, match=r"text\.png: cannot decode the image"):
         io.load_image("text.png")
 
 

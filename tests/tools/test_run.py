@@ -15,7 +15,7 @@ import caffe, caffe.io, caffe.proto.caffe_pb2
 from caffe import layers as L, params as P
 from caffe._caffe import Net
 from caffe.coord_map import crop
-from caffe.net_spec import Top
+from caffe.net_spec import Top, layers
 from caffe.proto import caffe_pb2
 from google.protobuf import text_format
 import beside, demitasse
@@ -24,7 +24,7 @@ def phase():
     return caffe.TEST
 
 if __name__ == "__main__":
-    assert caffe is demitasse and Net is caffe.Net and isinstance(L.Input(), Top)
+    assert caffe is demitasse and Net is caffe.Net and isinstance(L.Input(), Top) and layers is L
     assert caffe.io.caffe_pb2 is caffe_pb2 is sys.modules["demitasse.proto.caffe_pb2"]
     ours = [module for name, module in sys.modules.items() if name.partition(".")[0] == "caffe"]
     assert all(module.__spec__.name.startswith("demitasse") for module in ours)
