@@ -40,13 +40,13 @@ class Elementwise(Node):
         return [bottoms[0]]
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
-        return [_evaluated(self.formula([given(x) for x in inputs]), like=max(inputs, key=np.size))]
+        return [_evaluated(self.formula([given(x) for x in inputs]), *inputs)]
 
     def backward(
         self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
     ) -> list[Array | None]:
         gradients = self.gradients([given(x) for x in inputs], given(tops[0]), given(top_diffs[0]))
-        return [_evaluated(gradient, like=top_diffs[0]) for gradient in gradients]
+        return [_evaluated(gradient, top_diffs[0]) for gradient in gradients]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
         dims = max((x.dims for x in inputs), key=prod)
@@ -107,9 +107,10 @@ class Broadcasting(Elementwise):
         return [x.reshape(top if x.size == prod(top) else small) for x in inputs]
 
 
-def _evaluated(formula: Expr, like: Array) -> Array:
+def _evaluated(formula: Expr, *like: Array) -> Array:
     """A formula of constants alone has neither the shape nor the type of its layer's arrays."""
-    return np.broadcast_to(evaluate(formula).astype(np.result_type(like, np.float32), copy=False), like.shape)
+    values = evaluate(formula).astype(np.result_type(np.float32, *like), copy=False)
+    return np.broadcast_to(values, np.broadcast_shapes(*(array.shape for array in like)))
 
 
 def absolute(x: Expr) -> Expr:

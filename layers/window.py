@@ -15,6 +15,10 @@ from ..proto import caffe_pb2 as pb
 from .declarations import Attribute
 from .node import Node
 
+MOST_PADDED = 2**24
+MOST_STRIDE = 4096
+"""Of a convolution, whose data gradient has a case for each phase of it."""
+
 Part = tuple[EllipsisType | slice, ...]
 
 
@@ -80,6 +84,19 @@ class Window(NamedTuple):
         return *shape[:2], *(max(pad + size, (count - 1) * step + reach) for size, pad, count, step, reach in axes)
 
 
+def check_reach(node: Node, block: str, window: Window, size: Shape) -> None:
+    """Both engines lay out the padded plane."""
+    plane = prod(extent + 2 * pad + stride for extent, pad, stride in zip(size, window.pad, window.stride, strict=True))
+    if plane > max(MOST_PADDED, 64 * prod(size)):
+        raise node.error(
+            "the window reaches far beyond the input",
+            block,
+            found=f"pad {window.pad} and stride {window.stride} make {plane:,} places of {size}",
+            expected=f"at most {MOST_PADDED:,}, or 64 times the input",
+            fix="use a smaller pad or stride",
+        )
+
+
 def per_axis(node: Node, field: str, axes: int, default: int | None = None) -> Shape:
     """A size for each spatial axis, from a field such as "pooling_param.pad" or its `_h`, `_w` and `_shape` forms."""
     block, name = field.split(".")
@@ -132,10 +149,14 @@ class Sliding(Node):
         self.channel_axis = self.resolve_axis(self.axis, x, "convolution_param.axis")
         axes, defaults = len(x) - self.channel_axis - 1, {"kernel_size": None, "stride": 1, "pad": 0, "dilation": 1}
         self.window = Window(*(per_axis(self, f"convolution_param.{name}", axes, defaults[name]) for name in defaults))
+        if (stride := max(self.window.stride, default=1)) > MOST_STRIDE:
+            field, expected = "convolution_param.stride", f"at most {MOST_STRIDE}"
+            raise self.error(f"{field} is out of range", field, found=f"{stride}", expected=expected)
 
     def top_size(self, x: Shape) -> Shape:
         """The spatial extents of a top."""
-        outputs = self.window.outputs(x[self.channel_axis + 1 :])
+        outputs = self.window.outputs(size := x[self.channel_axis + 1 :])
+        check_reach(self, "convolution_param", self.window, size)
         if min(outputs, default=1) < 1:
             raise self.shape_error(
                 "the kernel is larger than the padded input",

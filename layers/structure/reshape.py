@@ -72,9 +72,9 @@ class Reshape(Reshaping):
         if 0 in dims[len(x) - first :]:
             raise self.shape_error("a 0 in the shape has no axis to copy", 0, x, f"an axis for each 0 of {dims}")
         top = [*x[:first], *(dim or x[first + index] for index, dim in enumerate(dims)), *x[stop:]]
-        known = abs(prod(top))
-        if -1 in top and known and prod(x) % known == 0:
-            top[top.index(-1)] = prod(x) // known
+        whole, known = (abs(prod(filter(None, shape))) for shape in (x, top))  # a batch may be empty
+        if -1 in top and whole % known == 0:
+            top[top.index(-1)] = whole // known if all(x) or not all(top) else 0
         if -1 in top or prod(top) != prod(x):
             raise self.error(
                 "the shape does not hold the values of the bottom",

@@ -18,7 +18,7 @@ from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..node import Lowered, Parameter
 from ..registry import register
-from ..window import Sliding
+from ..window import Sliding, check_reach
 from .filtering import Filtering, KernelFiltering
 
 
@@ -98,7 +98,7 @@ class Convolution(Sliding):
         xs, dys = [x.reshape(bottom) for x in inputs[: len(tops)]], [dy.reshape(top) for dy in top_diffs]
         dxs = [(f.forward if self.transposed else f.data_gradient)(dy, weights).reshape(shape) for dy in dys]
         dw = reduce(np.add, map(f.weight_gradient, *((dys, xs) if self.transposed else (xs, dys))))
-        db = [reduce(np.add, (dy.reshape(*top[:2], -1).sum(axis=(0, 2)) for dy in dys)) for _ in bias]
+        db = [reduce(np.add, (dy.sum(axis=(0, *range(2, dy.ndim))) for dy in dys)) for _ in bias]
         return [*dxs, dw, *db]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
@@ -148,6 +148,7 @@ class Deconvolution(Convolution):
         if min(size, default=1) < 1:
             found = f"pad {self.window.pad} leaves {size}"
             raise self.error("pad removes all of the top", "convolution_param.pad", found=found, fix="use less pad")
+        check_reach(self, "convolution_param", self.window, size)
         return size
 
     def operations(self, top: Shape) -> int:

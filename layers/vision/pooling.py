@@ -19,7 +19,7 @@ from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..node import Lowered, Node, Parameter
 from ..registry import register
-from ..window import Window, per_axis
+from ..window import Window, check_reach, per_axis
 
 MAX, AVE, STOCHASTIC = pb.PoolingParameter.MAX, pb.PoolingParameter.AVE, pb.PoolingParameter.STOCHASTIC
 CEIL, FLOOR, CEIL_UNPADDED = pb.PoolingParameter.CEIL, pb.PoolingParameter.FLOOR, pb.PoolingParameter.CEIL_UNPADDED
@@ -113,6 +113,7 @@ class Pooling(Node):
         (x,), axes = bottoms, 2 + len(self._window.kernel)
         if len(x) != axes:
             raise self.shape_error("the number of axes has changed", 0, x, f"{axes} axes")
+        check_reach(self, "pooling_param", self._window, x[2:])
         if min(self.outputs(x)) < 1:
             raise self.shape_error(
                 "the kernel is larger than the padded input",

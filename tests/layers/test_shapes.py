@@ -94,3 +94,23 @@ def test_a_scale_does_not_fold_into_a_deconvolution():
     lines, x = (source("x", 1, 3, 2, 2), layer("Deconvolution", "up", "x", settings), scale), np.ones((1, 3, 2, 2))
     ys = [build(*lines, phase=TEST, keep=[], engine=engine).forward(x=x)["y"] for engine in ENGINES]
     np.testing.assert_allclose(*ys, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "top"),
+    [
+        ("Scale", "scale_param { bias_term: true }", (0, 8, 3, 5)),
+        ("Convolution", "convolution_param { num_output: 2 kernel_size: 3 }", (0, 2, 1, 3)),
+        ("Pooling", "pooling_param { kernel_size: 3 }", (0, 8, 1, 3)),
+        ("Reshape", "reshape_param { shape { dim: [0, -1] } }", (0, 120)),
+        ("Reshape", "reshape_param { shape { dim: [-1, 4] } }", (0, 4)),
+    ],
+)
+def test_a_batch_may_be_empty(kind, settings, top):
+    """As after a Filter that lets nothing through."""
+    node, parameters = make(kind, settings, [X])
+    inputs = [np.ones((0, *X[1:])), *(np.ones(each.shape) for each in parameters)]
+    tops = node.forward(inputs)
+    assert tops[0].shape == top
+    for gradient, array in zip(node.backward(inputs, tops, tops), inputs, strict=True):
+        np.testing.assert_array_equal(gradient, np.zeros_like(array), strict=True)
