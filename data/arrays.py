@@ -10,11 +10,11 @@ from .source import Array, Indices, Samples, Shape, Source
 
 class Arrays(Source):
     def __init__(self, arrays: Sequence[Array], name: str, *, images: bool) -> None:
-        self._arrays, self._name, self.images = arrays, name, images
+        self.arrays, self._name, self.images = arrays, name, images
         self.size = len(arrays[0])
 
     def read(self, indices: Indices) -> Samples:
-        first, *others = (array[indices] for array in self._arrays)
+        first, *others = (array[indices] for array in self.arrays)
         return first, others
 
     def describe(self, index: int) -> str:

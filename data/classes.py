@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..proto import DemitasseError, locate, notice, read_text, search_path
+from ..proto import DemitasseError, locate, notice, path_text, read_text, search_path
 from ..proto import caffe_pb2 as pb
-from .finder import as_text
 from .images import EXTENSIONS
 from .lists import Listing
 
 NAMES_FILE = "labels.txt"
+_PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def class_names(node: pb.NodeParameter) -> list[str] | None:
@@ -26,8 +26,13 @@ def names_at(source: Path, *, class_folders: bool) -> list[str] | None:
     """From labels.txt, which lies in a folder or beside a file; or from the class folders."""
     file = (source if source.is_dir() else source.parent) / NAMES_FILE
     if file.is_file() and file != source:
-        return [line.strip() for line in read_text(file, "class names").rstrip().split("\n")]
+        return read_names(file)
     return list(_class_folders(source)) if class_folders and source.is_dir() else None
+
+
+def read_names(file: Path) -> list[str]:
+    """One on each line that is not blank."""
+    return [line.strip() for line in read_text(file, "class names").split("\n") if line.strip()]
 
 
 def read_class_folders(root: Path) -> Listing:
@@ -36,12 +41,18 @@ def read_class_folders(root: Path) -> Listing:
     if not folders:
         expected = "a folder for each class, such as cats/tom.jpg and dogs/rex.jpg"
         raise DemitasseError("there are no class folders here", at=root, expected=expected)
+    if {name.lower() for name in folders} <= _PARTS and all(map(_class_folders, folders.values())):
+        found, fix = (
+            ", ".join(folders),
+            f"name one of them, such as {root / max(folders, key=lambda name: name == 'train')}",
+        )
+        raise DemitasseError("these folders are parts of a data set, not classes", at=root, found=found, fix=fix)
     paths, labels, others = [], [], []
     for name, folder in folders.items():
         if name not in numbers:
             raise DemitasseError(f'the class folder "{name}" is not named here', at=root / NAMES_FILE)
         files = list(_files_under(folder, frozenset()))
-        images = [as_text(file) for file in files if file.lower().endswith(EXTENSIONS)]
+        images = [file for file in files if file.lower().endswith(EXTENSIONS)]
         others += [file for file in files if not file.lower().endswith(EXTENSIONS)]
         if not images:
             notice(locate("this class has no images", at=folder))
@@ -54,12 +65,12 @@ def read_class_folders(root: Path) -> Listing:
     return Listing(paths, [], np.array(labels, np.float32).reshape(-1, 1))
 
 
-def _class_folders(root: Path) -> dict[str, str]:
+def _class_folders(root: Path | str) -> dict[str, str]:
     """By name, in alphabetical order; or in the order of their values, if all names are numbers."""
     folders = [entry for entry in _visible(root) if entry.is_dir()]
     if all(entry.name.isdecimal() for entry in folders):
         folders.sort(key=lambda entry: int(entry.name))
-    return {as_text(entry.name): os.path.abspath(entry) for entry in folders}
+    return {path_text(entry.name): os.path.abspath(entry) for entry in folders}
 
 
 def _files_under(folder: str, above: frozenset[str]) -> Iterator[str]:

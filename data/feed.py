@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels.team import available_cores
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 from .batches import Batch, Batches
@@ -68,7 +69,7 @@ class Feed:
         # As in Caffe, data_param.prefetch serves every type of data layer.
         prefetch, threads = self._node.data_param.prefetch, self._node.feed_param.threads
         self._ahead = min(max(prefetch, threads), _MOST_AHEAD) if prefetch and batches.prefetch else 0
-        self._threads = threads or (1 if batches.cheap else os.cpu_count() or 1)
+        self._threads = threads or (1 if batches.cheap else available_cores())
         self._attach(batches)
 
     @property

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..proto import DemitasseError, locate, notice, search_path
+from ..proto import DemitasseError, locate, native_path, notice, search_path
 from ..proto import caffe_pb2 as pb
 
 
@@ -17,9 +17,9 @@ class Finder:
     by backslashes, as it does in lists made on Windows or macOS.
     """
 
-    def __init__(self, node: pb.NodeParameter | None, listing: Path, prefix: str = "") -> None:
+    def __init__(self, node: pb.NodeParameter, listing: Path, prefix: str = "") -> None:
         self._node, self._listing, self._prefix = node, listing, prefix
-        folders = [*(search_path("", node) if node else [Path()]), listing.parent]
+        folders = [*search_path("", node), listing.parent]
         # Made absolute now, since the working directory may change while we read.
         self._folders = list(dict.fromkeys(map(os.path.abspath, folders)))
         self._likenesses = functools.cache(_by_likeness)
@@ -78,13 +78,8 @@ class Finder:
         return place if os.path.isfile(place) else None
 
 
-def as_text(native: str) -> str:
-    """A file's name as lists and messages hold it: UTF-8, whatever the locale."""
-    return os.fsencode(native).decode("utf-8", "surrogateescape")
-
-
 def _native(text: str) -> str:
-    return text if text.isascii() else os.fsdecode(text.encode("utf-8", "surrogateescape"))
+    return text if text.isascii() else str(native_path(text))  # A Path takes long to make.
 
 
 def _likeness(native: str) -> str:

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..proto import DemitasseError, read_bytes, resolve_path
+from ..proto import DemitasseError, path_text, read_bytes, resolve_path
 from ..proto import caffe_pb2 as pb
+from ..proto.limits import FILE_BYTES
 from .arrays import Arrays, as_images
 from .source import Array
+from .writing import DataSet, Part, array_datum, whole_labels
 
 _GZIP_START = b"\x1f\x8b"
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -33,6 +35,14 @@ def open_idx(node: pb.NodeParameter) -> Arrays:
                 found=f"{len(images)} images in {path}, {len(labels)} labels in {labels_path}",
             )
     return Arrays([as_images(node, images), labels], str(path), images=True)
+
+
+def idx_set(images: str, labels: str) -> DataSet:
+    """A pair of files, as the records of one database."""
+    settings = pb.IdxDataParameter(images=path_text(images), labels=path_text(labels))
+    source = open_idx(pb.NodeParameter(top=["data", "label"], idx_data_param=settings))
+    datums = map(array_datum, source.arrays[0], whole_labels(source.arrays[1], source.describe))
+    return DataSet([Part("", source.size, (("", datum) for datum in datums))])
 
 
 def _load(node: pb.NodeParameter, name: str, ranks: tuple[int, ...], layout: str) -> tuple[Path, Array]:
@@ -66,6 +76,7 @@ def _load(node: pb.NodeParameter, name: str, ranks: tuple[int, ...], layout: str
     if len(shape) not in ranks or 0 in shape:
         raise refusal(f"an array of shape {shape}", f"shape {layout}")
     header, length = 4 + len(sizes), math.prod(shape) * dtype.itemsize
+    FILE_BYTES.check(length, f"the array of shape {shape} in {path}", at=node, field=field)
     values = take(length + 1)
     if len(values) != length:
         found = "more" if len(values) > length else f"{header + len(values)} bytes"

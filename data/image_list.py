@@ -32,18 +32,18 @@ class ImageList(Source):
         if path.is_dir():
             for name in filter(settings.HasField, ("root_folder", "label_count", "skip_columns")):
                 notice(locate(f"{name} has no effect on class folders", at=node, field=f"image_data_param.{name}"))
-            self._finder, self._listing = Finder(node, path), read_class_folders(path)
+            self._finder, self.listing = Finder(node, path), read_class_folders(path)
         else:
             self._finder = Finder(node, path, settings.root_folder)
             count, skipped = settings.label_count or (tops if tops > 1 else 0), settings.skip_columns
-            self._listing = read_listing(path, self._finder, labelled=tops > 0, label_count=count, skip_columns=skipped)
-        names, _, labels = self._listing
+            self.listing = read_listing(path, self._finder, labelled=tops > 0, label_count=count, skip_columns=skipped)
+        names, _, labels = self.listing
         self.size = len(names)
         if tops > 1 and labels.shape[1] != tops:
             cause = f"there are {tops} label tops, but {labels.shape[1]} labels for each image"
             raise DemitasseError(cause, at=node, field="top", fix="give one top for all labels, or one for each")
         self._labels = list(labels.T) if tops > 1 or labels.shape[1] == 1 else [labels]
-        if self._listing.lines and not node.feed_param.skip_damaged:
+        if self.listing.lines and not node.feed_param.skip_damaged:
             for index in self._finder.absent(names[: node.feed_param.max_samples or None]):
                 self._finder.require(names[index], self.describe(index))
 
@@ -51,12 +51,14 @@ class ImageList(Source):
         return [self._image(index) for index in indices.tolist()], [top[indices] for top in self._labels]
 
     def describe(self, index: int) -> str:
-        names, lines, _ = self._listing
+        names, lines, _ = self.listing
         return f'"{names[index]}"' + (f" ({self._path}:{lines[index]})" if lines else "")
 
+    def content(self, index: int) -> bytes:
+        return self._finder.read(self.listing.names[index], self.describe(index))
+
     def _image(self, index: int) -> Array:
-        sample = self.describe(index)
-        content = self._finder.read(self._listing.names[index], sample)
+        sample, content = self.describe(index), self.content(index)
         if self._settings.raw:
             channels, height, width = shape = tuple(self._node.feed_param.shape.dim)
             if len(content) != math.prod(shape):

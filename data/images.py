@@ -1,5 +1,6 @@
 """Decoding images so that they match what Caffe gets from OpenCV."""
 
+import contextlib
 import io
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from ..proto import DemitasseError, locate, notice
 from ..proto.errors import Place
+from ..proto.limits import IMAGE_PIXELS
 from .source import Array
 
 if TYPE_CHECKING:
@@ -15,8 +17,8 @@ if TYPE_CHECKING:
 # Pillow knows many more, some of which start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "JPEG2000")
 EXTENSIONS = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".ppm", ".pgm", ".gif", ".tif", ".tiff", ".webp", ".jp2")
-MAX_PIXELS = 150_000_000  # A file of a few kilobytes can claim any size.
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_PNG_DEPTH = 24  # Where the header has the bits of a sample.
 
 
 def decode(content: bytes, *, color: bool | None, node: Place, sample: str) -> Array:
@@ -25,7 +27,7 @@ def decode(content: bytes, *, color: bool | None, node: Place, sample: str) -> A
         return _pixels(content, color)
     except Exception as error:  # Pillow's decoders raise a dozen types on damaged files.
         problem = str(error)
-    if content.startswith(_JPEG_START):
+    if is_jpeg(content):
         # Given an end marker, the decoder fills in the missing rows, as it does for Caffe.
         try:
             pixels = _pixels(content + _JPEG_END, color)
@@ -37,16 +39,41 @@ def decode(content: bytes, *, color: bool | None, node: Place, sample: str) -> A
     if problem.startswith("cannot identify"):
         problem = f"{len(content)} bytes that are not an image" if content else "it is empty"
     elif "decompression bomb" in problem:
-        problem = f"more pixels than the limit of {MAX_PIXELS:,}"
+        problem = f"more pixels than the limit of {IMAGE_PIXELS.most:,}"
     raise DemitasseError(f"cannot decode {sample}", at=node, found=problem, fix="replace or remove it")
+
+
+def is_plain(content: bytes, *, color: bool) -> bool:
+    """Whether an image that `decode` accepts is a whole JPEG or PNG that needs no converting or turning."""
+    from PIL import ExifTags, Image
+
+    with contextlib.suppress(Exception):
+        image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG"))
+        whole = content.endswith(_JPEG_END) if image.format == "JPEG" else content[_PNG_DEPTH] == 8
+        upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        return whole and upright and image.mode == ("RGB" if color else "L") and "transparency" not in image.info
+    return False
+
+
+def encode(image: Array, *, lossy: bool) -> bytes:
+    """A JPEG or a PNG file of gray or BGR bytes."""
+    from PIL.Image import fromarray
+
+    file, picture = io.BytesIO(), fromarray(image[0] if len(image) == 1 else image[::-1].transpose(1, 2, 0))
+    picture.save(file, "JPEG" if lossy else "PNG", quality=95, subsampling=0, compress_level=3)
+    return file.getvalue()
+
+
+def is_jpeg(content: bytes) -> bool:
+    return content.startswith(_JPEG_START)
 
 
 def _pixels(content: bytes, color: bool | None) -> Array:
     from PIL import Image, ImageOps
 
     image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
-    if image.height * image.width > MAX_PIXELS:
-        raise ValueError(f"{image.height}x{image.width} pixels, where the limit is {MAX_PIXELS:,}")
+    if image.height * image.width > IMAGE_PIXELS.most:  # A file of a few bytes can claim any size.
+        raise Image.DecompressionBombError("decompression bomb")
     image.load()
     if color is None:
         mode = "RGBA" if image.mode == "RGBA" else "L" if Image.getmodebase(image.mode) == "L" else "RGB"

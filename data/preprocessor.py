@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import os
-from pathlib import Path
 
 import numpy as np
 from google.protobuf import text_format
@@ -18,9 +17,8 @@ from .resizing import Resizer
 from .settings import crop_of, size_from
 from .source import Array, Shape, Source
 from .transform import Transform
+from .writing import PREPARED_FILE
 
-RESIZE_FILE = "resize.prototxt"
-"""In a database's folder: how its images were resized, as the fields of a transform_param."""
 _SAMPLES = 8  # Enough to tell whether the stored images have one size.
 
 
@@ -39,31 +37,26 @@ class Preprocessor:
         if mean is not None and not stored:
             stored = {mean.shape[1:]}
         self._color = (min(stored)[0] if stored else _declared_channels(node)) != 1
-        first = pb.NodeParameter(name=node.name, type=node.type)
-        self._find_first_resize(node, stored, first.transform_param)
-        self._first_resizer = Resizer(first, train=False)
+        prepared = _preparation(node)
+        self._rgb = prepared.bgr2rgb
+        if size := size_from(node, "image_data_param", "new_height", "new_width"):
+            prepared.resize_h, prepared.resize_w = size
+        elif not (prepared.resize_h or prepared.shorter_side or self._resizer.resizes):
+            prepared.antialias = True
+            if len(stored) == 1:
+                _, prepared.resize_h, prepared.resize_w = min(stored)
+            elif not stored and (crop := crop_of(node)):
+                prepared.shorter_side = max(crop)
+        self._first_resizer = Resizer(pb.NodeParameter(transform_param=prepared), train=False)
 
     def __call__(self, path: StrPath) -> Array:
         sample, order, position = f'"{path}"', Order(1), np.array([0])
-        images = decode(read_bytes(path, "image"), color=self._color, node=None, sample=sample)[None]
-        (image,) = self._resizer.apply(self._first_resizer.apply(images, order, position), order, position)
+        image = decode(read_bytes(path, "image"), color=self._color, node=None, sample=sample)
+        images = self._first_resizer.apply([image[::-1] if self._rgb else image], order, position)
+        (image,) = self._resizer.apply(images, order, position)
         self._transform.shape_for(image.shape, sample)
         result: Array = self._transform.apply(image[None], order, position)[0]
         return result
-
-    def _find_first_resize(self, node: pb.NodeParameter, stored: set[Shape], first: pb.TransformationParameter) -> None:
-        notes = [folder / RESIZE_FILE for folder in search_path(node.data_param.source, node) if node.data_param.source]
-        if size := size_from(node, "image_data_param", "new_height", "new_width"):
-            first.resize_h, first.resize_w = size
-        elif note := next(filter(os.path.isfile, notes), None):
-            _read_note(note, first)
-        elif self._resizer.resizes:
-            return
-        elif len(stored) == 1:
-            _, first.resize_h, first.resize_w = min(stored)
-            first.antialias = True
-        elif not stored and (crop := crop_of(node)):
-            first.shorter_side, first.antialias = max(crop), True
 
 
 def declared_shape(node: pb.NodeParameter) -> Shape | None:
@@ -98,8 +91,12 @@ def _stored_shapes(node: pb.NodeParameter) -> set[Shape]:
     return shapes
 
 
-def _read_note(path: Path, settings: pb.TransformationParameter) -> None:
-    try:
-        text_format.Parse(read_text(path, "resize"), settings)
-    except text_format.ParseError as error:
-        raise DemitasseError(f"cannot tell how the images were resized: {error}", at=path) from None
+def _preparation(node: pb.NodeParameter) -> pb.TransformationParameter:
+    """What was done to the images on their way into the layer's database, if that was noted."""
+    settings, source = pb.TransformationParameter(), node.data_param.source
+    for note in filter(os.path.isfile, [folder / PREPARED_FILE for folder in search_path(source, node) if source]):
+        try:
+            return text_format.Parse(read_text(note, "settings"), settings)
+        except text_format.ParseError as error:
+            raise DemitasseError(f"cannot tell how the images were prepared: {error}", at=note) from None
+    return settings

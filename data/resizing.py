@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..proto import caffe_pb2 as pb
-from .images import MAX_PIXELS
+from ..proto.limits import IMAGE_PIXELS
 from .order import Order
 from .resample import resize, rotate
 from .settings import MAX_SIDE, crop_of, refusal, size_from, within
@@ -57,9 +57,7 @@ class Resizer:
             assert self._sides
             side = self._sides[order.choose("side", position, len(self._sides)).item()]
             size = image.shape[1] * side // min(image.shape[1:]), image.shape[2] * side // min(image.shape[1:])
-            if size[0] * size[1] > MAX_PIXELS:
-                cause = f"an image of {image.shape[1]}x{image.shape[2]} would grow beyond {MAX_PIXELS:,} pixels"
-                raise refusal(self._node, "shorter_side", cause)
+            IMAGE_PIXELS.check(size[0] * size[1], f"an image resized to {size[0]}x{size[1]}", at=self._node)
         return resize(image, *size, mode, antialias=self._settings.antialias)
 
     def _check_box(self, box: pb.RandomResizedCrop) -> None:

@@ -4,9 +4,9 @@ import math
 
 from ..proto import DemitasseError, locate, notice
 from ..proto import caffe_pb2 as pb
-from .images import MAX_PIXELS
+from ..proto.limits import IMAGE_PIXELS
 
-MAX_SIDE = math.isqrt(MAX_PIXELS)
+MAX_SIDE = math.isqrt(IMAGE_PIXELS.most)
 
 
 def refusal(node: pb.NodeParameter, field: str, cause: str, **details: str | None) -> DemitasseError:
@@ -29,9 +29,7 @@ def size_from(node: pb.NodeParameter, block: str, height: str, width: str) -> tu
     field = f"{block}.{height if size[0] else width}"
     if any(size) and not all(size):
         raise DemitasseError(f"{height} and {width} go together", at=node, field=field, fix="give both")
-    if math.prod(size) > MAX_PIXELS:
-        cause = f"{size[0]}x{size[1]} is more than the {MAX_PIXELS:,} pixels that an image may have"
-        raise DemitasseError(cause, at=node, field=field)
+    IMAGE_PIXELS.check(math.prod(size), f"an image of {size[0]}x{size[1]}", at=node, field=field)
     return (size[0], size[1]) if all(size) else None
 
 

@@ -1,12 +1,12 @@
 """Saving blobs as a net runs."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from ...data.hdf5 import append_rows
 from ...kernels.layout import Array, Shape
+from ...proto import native_path
 from ..declarations import Attribute, Port
 from ..node import Node
 from ..registry import register
@@ -34,7 +34,7 @@ class Hdf5Output(Node):
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
         if self._written != self.clock.passes:
-            path = Path(self.file_name)
+            path = native_path(self.file_name)
             if self.clock.ranks > 1:
                 path = path.parent / f"{path.stem}.rank{self.clock.rank}{path.suffix}"
             data, label = (np.asarray(x, np.float32).reshape(x.shape + (1,) * (4 - x.ndim)) for x in inputs)
