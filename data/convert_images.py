@@ -94,7 +94,8 @@ def _labels(images: ImageList, source: Path, names_file: Path | None) -> tuple[l
     labels, own = whole_labels(table[:, 0], images.describe), names_at(source, class_folders=True)
     if not names_file:
         return labels, own
-    numbers = {name: number for number, name in enumerate(names := read_names(names_file))}
+    names = read_names(names_file)
+    numbers = {name: number for number, name in enumerate(names)}
     if own and source.is_dir():
         for label in set(labels):
             if own[label] not in numbers:

@@ -135,13 +135,13 @@ def _new_folder(out: Path, *, overwrite: bool) -> Iterator[Path]:
 
 
 def _check_replaceable(out: Path, *, overwrite: bool) -> None:
-    """Even when asked to, we remove nothing but databases."""
+    """Even when asked to, we remove nothing but what we would write."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
     files = (file for file in out.rglob("*") if not file.is_dir()) if out.is_dir() else [out]
     for file in files:
-        if file.name not in _OUR_FILES or file == out:
-            cause = "this exists, and is not only a database"
+        if str(file.relative_to(out)).removeprefix("train/").removeprefix("test/") not in _OUR_FILES:
+            cause = "this exists, and holds more than a database"
             raise DemitasseError(cause, at=out, found=str(file), fix="name a new folder")
     if not overwrite:
         raise DemitasseError("there is a database here already", at=out, fix="name a new folder, or give --overwrite")

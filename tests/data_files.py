@@ -28,6 +28,29 @@ def write_lmdb(path, records):
             transaction.put(b"%05d" % index, record if isinstance(record, bytes) else record.SerializeToString())
 
 
+def write_leveldb(path, records):
+    import plyvel
+
+    with plyvel.DB(str(path), create_if_missing=True) as database:
+        for index, record in enumerate(records):
+            database.put(b"%05d" % index, record.SerializeToString())
+            if index == 0:  # So that there is a table as well as a log.
+                database.compact_range()
+
+
+def write_hdf5(path, compression=None, **datasets):
+    import h5py
+
+    with h5py.File(path, "w") as file:
+        for name, values in datasets.items():
+            file.create_dataset(name, data=values, compression=compression)
+
+
+def write_image(path, image, kind="PNG", **options):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(encoded(image, kind, **options))
+
+
 def raw_datum(image, label=0):
     channels, height, width = np.shape(image)
     return pb.Datum(channels=channels, height=height, width=width, data=np.uint8(image).tobytes(), label=label)

@@ -24,7 +24,6 @@ def run(args: argparse.Namespace) -> int:
         print(f"{printable(str(out))}: the mean of {source.size:,} images of {'x'.join(map(str, found.image.shape))}")
     means = ", ".join(f"{mean:.6g}" for mean in found.means)
     scales = ", ".join(f"{1 / (deviation or 1):.6g}" for deviation in found.deviations)
-    print(
-        f"For mean 0 and deviation 1 in each channel:\ntransform_param {{ mean_value: [{means}] scale_value: [{scales}] }}"
-    )
+    print("For mean 0 and deviation 1 in each channel:")
+    print(f"transform_param {{ mean_value: [{means}] scale_value: [{scales}] }}")
     return 0

@@ -163,8 +163,7 @@ def test_zoo_nets_find_their_data(name):
 
 
 def test_batches_match_caffes(shared, monkeypatch):
-    root = shared / "conformance/data"
-    folders = [*root.glob("image_*"), *root.glob("lmdb_*")]
+    folders = list((shared / "conformance/data").iterdir())
     assert folders
     for folder in folders:
         monkeypatch.chdir(folder)

@@ -1,12 +1,16 @@
-"""LMDB, image lists and IDX files, whole and damaged."""
+"""Databases, image lists and IDX files, whole and damaged."""
 
 import os
 import shutil
+import struct
+import sys
+import tempfile
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
-from data_files import encoded, feed_for, raw_datum, write_idx, write_lmdb
+from data_files import encoded, feed_for, raw_datum, write_idx, write_leveldb, write_lmdb
 from PIL import Image
 
 from demitasse.proto import DemitasseError
@@ -123,8 +127,46 @@ def test_bad_databases_are_refused():
         database(source="empty")
     with pytest.raises(DemitasseError, match="cut short"):
         database(source="cut")
-    with pytest.raises(DemitasseError, match="cut short"):
-        database("backend: LEVELDB", source="cut")
+
+
+@pytest.mark.parametrize(("write", "wrong"), [(write_lmdb, "LEVELDB"), (write_leveldb, "LMDB")])
+def test_the_format_is_detected(write, wrong, caplog):
+    write("db", [DOT, raw_datum([[[8]]])])
+    assert database(batch=3).next()[0].ravel().tolist() == [7, 8, 7]
+    assert not caplog.text
+    assert database(f"backend: {wrong}").next()[0].item() == 7
+    assert "whatever backend says" in caplog.text
+
+
+def test_a_leveldb_opens_twice_and_is_never_written_to(monkeypatch):
+    write_leveldb("db", [DOT, raw_datum([[[8]]])])
+    before = {file: file.read_bytes() for file in Path("db").iterdir()}
+    os.mkdir("temporary")
+    monkeypatch.setattr(tempfile, "tempdir", os.path.abspath("temporary"))
+    feeds = [database("prefetch: 0", batch=2) for _ in range(2)]
+    assert [feed.next()[0].ravel().tolist() for feed in feeds] == [[7, 8], [7, 8]]
+    del feeds
+    assert {file: file.read_bytes() for file in Path("db").iterdir()} == before
+    assert not os.listdir("temporary")
+
+
+def test_a_leveldb_needs_its_extra(monkeypatch):
+    write_leveldb("db", [DOT])
+    monkeypatch.setitem(sys.modules, "plyvel", None)
+    with pytest.raises(DemitasseError, match=r"demitasse\[leveldb\]"):
+        database()
+
+
+def test_damaged_records_may_be_skipped(caplog):
+    write_lmdb("db", [b"\xff", raw_datum([[[1]]], 1), b"", raw_datum([[[3]]], 3)])
+    feed = feed_for("Data", 'data_param { source: "db" batch_size: 4 } feed_param { skip_damaged: true }')
+    data, labels = feed.next()
+    assert data.ravel().tolist() == labels.tolist()
+    assert (labels[1::2].tolist(), set(labels) <= {1, 3}) == ([1, 3], True)
+    assert all(caplog.text.count(f"record '0000{index}'") == 1 for index in (0, 2))
+    write_lmdb("ruined", [b"\xff"] * 3)
+    with pytest.raises(DemitasseError, match="so are 100 others"):
+        feed_for("Data", 'data_param { source: "ruined" batch_size: 4 } feed_param { skip_damaged: true }')
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -182,6 +224,16 @@ def test_a_truncated_jpeg_warns(caplog):
 )
 def test_kinds_of_pixel(picture, kind, bgr):
     assert image(encoded(picture, kind)).ravel().tolist() == bgr
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [12_000, 100_000])
+def test_an_image_past_the_limit_is_refused_by_its_header(side):
+    header = b"IHDR" + struct.pack(">II", side, side) + RED[24:29]
+    with pytest.raises(DemitasseError, match="more pixels than the limit"):
+        image(RED[:12] + header + struct.pack(">I", zlib.crc32(header)) + RED[33:])
+    with pytest.raises(DemitasseError, match="too large"):
+        image(RED, f"new_height: {side} new_width: {side}")
 
 
 def test_photographs_are_turned_upright():
