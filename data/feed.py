@@ -4,12 +4,12 @@ import contextlib
 import functools
 import itertools
 import math
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels.capacity import gigabytes, memory_limit
 from ..kernels.team import available_cores
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
@@ -62,14 +62,12 @@ class Feed:
         self.seed, self.position, self.rank, self.ranks = seed, 0, rank, ranks
         self._node, self._sweeping = batches.node, False
         values = sum(map(math.prod, self.shapes))
-        if 4 * values > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
-            found = f"{self.shapes[0]}, which takes {4 * values / 1e9:,.0f} GB"
-            raise DemitasseError("one batch is larger than this machine's memory", at=self._node, found=found)
         self._steps_in_job = min(_JOB_VALUES // max(values, 1), _MOST_IN_JOB) or 1 if batches.cheap else 1
         # As in Caffe, data_param.prefetch serves every type of data layer.
         prefetch, threads = self._node.data_param.prefetch, self._node.feed_param.threads
         self._ahead = min(max(prefetch, threads), _MOST_AHEAD) if prefetch and batches.prefetch else 0
         self._threads = threads or (1 if batches.cheap else available_cores())
+        self._check_memory(4 * values * (self._ahead + 2))  # One more is in use, and one is being made.
         self._attach(batches)
 
     @property
@@ -128,6 +126,16 @@ class Feed:
         if self._prefetcher is not None:
             self._prefetcher.close()
             self._prefetcher = None
+
+    def _check_memory(self, needed: int) -> None:
+        if needed > (limit := memory_limit()):
+            raise DemitasseError(
+                "the batches that are prepared ahead do not fit in memory",
+                at=self._node,
+                found=f"{gigabytes(needed)}, for {self._ahead + 2} batches of {self.shapes[0]}",
+                expected=f"at most {gigabytes(limit)}",
+                fix=f"use a batch size well below {self.batch_size * limit // needed + 1:,}: the net needs room too",
+            )
 
     def _attach(self, batches: Batches) -> None:
         settings = self._node.feed_param

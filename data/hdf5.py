@@ -15,6 +15,7 @@ from .arrays import as_images, check_shapes
 from .finder import Finder
 from .lists import read_lines, unquoted, without_headings
 from .numpy_files import no_such_array, numbers
+from .prefetch import finish_before_forks
 from .source import Array, Indices, Samples, Shape, Source
 
 
@@ -24,6 +25,7 @@ class Hdf5Files(Source):
     def __init__(self, node: pb.NodeParameter) -> None:
         self._node, self.images = node, node.HasField("transform_param")
         self._paths = _paths(node)
+        finish_before_forks("h5py")
         shapes = [_shapes(node, path) for path in self._paths]
         for path, own in zip(self._paths, shapes, strict=True):
             for top, shape, first in zip(node.top, own, shapes[0], strict=True):

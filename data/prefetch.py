@@ -1,6 +1,7 @@
 """Doing work on background threads before it is asked for."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -57,4 +58,10 @@ def _finish_all() -> None:
             job.exception()
 
 
-os.register_at_fork(before=_finish_all, after_in_child=_unfinished.clear)
+@functools.cache
+def finish_before_forks(library: str) -> None:
+    """Call after importing a library that jobs use and that takes its own lock for a fork: the latest hook runs first."""
+    os.register_at_fork(before=_finish_all, after_in_child=_unfinished.clear)
+
+
+finish_before_forks("logging")

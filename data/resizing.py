@@ -32,7 +32,7 @@ class Resizer:
             if not most and self._crop:
                 least = most = max(self._crop)
         self._sides = range(least, (most if train else least) + 1) if least else None
-        self._rotation = within(node, "rotation", settings.rotation, 0, 180) if train else 0
+        self._rotation = within(node, "rotation", settings.rotation, 0, 180) * train
         self.resizes = bool(self.size or self._sides)
         self.active = self.resizes or bool(self._rotation)
 

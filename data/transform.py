@@ -25,8 +25,9 @@ class Transform:
         if settings.force_color and settings.force_gray:
             raise refusal(node, "force_color", "force_color and force_gray are both set", fix="keep one of them")
         self._crop, self._pad = crop_of(node), int(within(node, "pad", settings.pad, 0, MAX_SIDE // 2))
-        self.views = 1 if train else int(within(node, "test_views", settings.test_views, 1, len(_VIEWS)))
-        self._jitter = Jitter(node) if train and settings.HasField("color_jitter") else None
+        within(node, "test_views", settings.test_views, 1, len(_VIEWS))
+        self.views = 1 if train else settings.test_views
+        self._jitter = Jitter(node) if settings.HasField("color_jitter") else None
         self.normalizer = Normalizer(node)
 
     def shape_for(self, shape: Shape, sample: str) -> Shape:
@@ -58,7 +59,7 @@ class Transform:
         if mean is not None:
             mean = self._cut(mean, size, corners) if mean.shape[2:] == images.shape[2:] else centre(mean, size)
         images = self._cut(images, size, corners)
-        if self._jitter:
+        if self._jitter and self._train:
             images = self._jitter.apply(images, order, positions)
         result = self.normalizer.apply(images, mean)
         if self.views > 1 or self._settings.mirror:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..kernels.layout import Array, Shape
-from ..layers.losses.labelled import Labelled
+from ..layers.indexing.indexed import Indexed
 from .graph import Graph, Step, Value
 
 
@@ -62,24 +62,16 @@ def _boxes(step: Step) -> Boxes:
     return Boxes(images, height / scale, width / scale)
 
 
-def _classes(step: Step) -> Below:
-    return Below(prod(step.bottoms[0].shape) // prod(step.bottoms[1].shape))
-
-
-# What each type of layer asks of its bottoms, by their number.
+# What layers ask of their bottoms, by position, beyond their `index_limits`.
 _DEMANDS: dict[str, Callable[[Step], dict[int, Domain]]] = {
-    "BatchReindex": lambda step: {1: Below(step.bottoms[0].shape[0])},
-    "ContrastiveLoss": lambda _: {2: _FLAGS},
     "Div": lambda _: {1: Positive()},
-    "Embed": lambda step: {0: Below(step.node.spec.embed_param.input_dim)},
     "Filter": lambda _: {-1: _FLAGS},
     "GkDropOut": lambda _: {1: Positive(0)},
-    "HingeLoss": lambda step: {1: _classes(step)},
-    "InfogainLoss": lambda step: {1: _classes(step), 2: Positive()},
+    "InfogainLoss": lambda _: {2: Positive()},
     "Log": lambda _: {0: Positive()},
     "LSTM": lambda _: {1: _FLAGS},
     "LSTMUnit": lambda _: {2: _FLAGS},
-    "MultinomialLogisticLoss": lambda step: {0: Positive(), 1: _classes(step)},
+    "MultinomialLogisticLoss": lambda _: {0: Positive()},
     "Power": lambda step: {0: Positive()} if step.node.spec.power_param.power not in range(100) else {},
     "RNN": lambda _: {1: _FLAGS},
     "ROIPooling": lambda step: {1: _boxes(step)},
@@ -88,7 +80,6 @@ _DEMANDS: dict[str, Callable[[Step], dict[int, Domain]]] = {
     "SigmoidCrossEntropyLoss": lambda _: {1: _FLAGS},
     "SmoothL1Loss": lambda _: {2: Positive(), 3: Positive()},
     "SoftmaxWithLoss": lambda _: {2: Positive()},
-    "Upsample": lambda step: {1: Below(prod(step.tops[0].shape[2:]))},
 }
 
 
@@ -97,9 +88,10 @@ def find_domains(graph: Graph) -> dict[Value, Domain]:
     domains: dict[Value, Domain] = {}
     for step in reversed(graph.steps):
         node = step.node
-        demands = _DEMANDS[node.type](step) if node.type in _DEMANDS else {}
-        if isinstance(node, Labelled):
-            demands[1] = _classes(step)
+        limits = node.index_limits([bottom.shape for bottom in step.bottoms]) if isinstance(node, Indexed) else {}
+        demands: dict[int, Domain] = {index: Below(limit) for index, limit in limits.items()}
+        if node.type in _DEMANDS:
+            demands |= _DEMANDS[node.type](step)
         if node.type in _MOVERS and (passed := [domains[top] for top in step.tops if top in domains]):
             domains |= dict.fromkeys(step.bottoms[: _MOVERS[node.type]], min(passed, key=_narrowness))
         domains |= {step.bottoms[index]: domain for index, domain in demands.items() if index < len(step.bottoms)}

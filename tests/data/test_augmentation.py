@@ -124,7 +124,7 @@ def test_saturation_and_hue_keep_the_brightness():
     saturated, turned = (
         samples(ORANGE, f"color_jitter {{ {x}: 0.5 }}", 200)[:, :, 0, 0] for x in ("saturation", "hue")
     )
-    np.testing.assert_allclose(np.concatenate([saturated, turned]) @ luma, gray, rtol=1e-4)
+    np.testing.assert_allclose(np.concatenate([saturated, turned]) @ luma, gray, rtol=2e-3)  # Blue dips below 0.
     factors = (saturated - gray) / (ORANGE.ravel() - gray)
     assert (factors.min(), factors.max(), np.ptp(factors, axis=1).max()) == pytest.approx((0.5, 1.5, 0), abs=0.03)
     assert set(turned.argmax(axis=1)) == {0, 1, 2}
@@ -135,11 +135,12 @@ def test_saturation_and_hue_keep_the_brightness():
     [
         ("NEAREST", [0, 0, 0, 100, 100, 40]),
         ("LINEAR", [0, 0, 17, 83, 70, 40]),
-        ("CUBIC", [0, 0, 16, 91, 78, 34]),
-        ("LANCZOS4", [2, 0, 19, 93, 81, 30]),
+        ("CUBIC", [0, 0, 15, 91, 79, 35]),
+        ("LANCZOS4", [4, 0, 16, 92, 82, 32]),
     ],
 )
 def test_interpolation_is_opencvs(mode, row):
+    """The rows are what cv2.resize gives."""
     assert resize(np.uint8([[[0, 0, 100, 40]]]), 1, 6, getattr(pb.ResizeParameter, mode))[0, 0].tolist() == row
 
 
