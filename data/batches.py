@@ -47,6 +47,7 @@ class SampleBatches(Batches):
         self.order = Order(source.size, shuffle=shuffle, rand_skip=rand_skip, views=views, blocks=source.blocks)
         first = np.array([0])
         (images, labels), (self._first_index,) = self._read(self.order, first, first)
+        self._check_declared(images, np.array([self._first_index]))
         self._first_shape = self._resizer.apply(images, self.order, first)[0].shape
         shape = self._shape_for(self._first_shape, self._first_index)
         self.shapes = [(batch_size, *shape), *((batch_size, *top.shape[1:]) for top in labels)]
@@ -54,8 +55,7 @@ class SampleBatches(Batches):
 
     def make(self, order: Order, positions: Indices) -> Batch:
         (images, labels), indices = self._read(order, order.indices(positions), positions)
-        if self._declared:
-            self._check_declared(images, indices)
+        self._check_declared(images, indices)
         images = self._resizer.apply(images, order, positions)
         if not isinstance(images, np.ndarray) and len({image.shape for image in images}) == 1:
             images = np.stack(images)
@@ -91,7 +91,7 @@ class SampleBatches(Batches):
 
     def _check_declared(self, images: Images, indices: Indices) -> None:
         for image, index in zip(images[:1] if isinstance(images, np.ndarray) else images, indices, strict=False):
-            if image.shape != self._declared:
+            if self._declared and image.shape != self._declared:
                 found, expected = f"{self._source.describe(index)} is {image.shape}", f"{self._declared}"
                 cause = "a sample does not have the declared shape"
                 raise DemitasseError(cause, at=self.node, field="feed_param.shape", found=found, expected=expected)

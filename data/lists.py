@@ -88,7 +88,11 @@ def _layout(lines: list[Line], finder: Finder, least: int, *, fixed: bool) -> tu
         for separator, count, name in readings(text):
             if finder.find(name):
                 return separator, count
-    return next(((separator, count) for separator, count, _ in readings(lines[0][1])), (None, least))
+    # No file was found. The error will say so, if the first line can be read at all.
+    for separator, count, name in readings(lines[0][1]):
+        if _EXTENSION.fullmatch(name, name.rfind(".")):
+            return separator, count
+    return None, least
 
 
 def _split(text: str, separator: str | None, most: int) -> tuple[str, list[float]]:

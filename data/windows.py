@@ -59,7 +59,8 @@ class Windows(Batches):
             place = np.s_[i, :, top : top + patch.shape[1], left : left + patch.shape[2]]
             pixels[place], inside[place], labels[i] = patch, True, label * foreground
         mean = self._normalizer.mean_image
-        return [self._normalizer.apply(pixels, None if mean is None else centre(mean, size)) * inside, labels]
+        data = self._normalizer.apply(pixels, None if mean is None else centre(mean, size))
+        return [np.where(inside, data, 0), labels]
 
     def _warp(self, number: int, box: list[float], *, mirror: bool) -> tuple[Array, int, int]:
         """The part of a window that lies in its image, resized, and where that goes in the crop."""

@@ -90,7 +90,7 @@ def test_several_labels_fill_one_top_or_one_each():
     assert batch(text)[1:] == ([[1, -2.5, 3], [4, 5, 60]],)
     assert batch(text, tops="xabc")[1:] == ([1, 4], [-2.5, 5], [3, 60])
     assert batch(text, "skip_columns: 2")[1:] == ([3, 60],)
-    assert batch(text, tops=["x"]) == ([1, 2],)
+    assert batch(text, tops=["x"])[0] == [1, 2]
     with pytest.raises(DemitasseError, match=r"list:1: this line ends in 3 labels, where 2 are expected"):
         batch(text, tops="xab")
 

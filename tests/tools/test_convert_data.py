@@ -119,13 +119,13 @@ def test_refusals_leave_everything_as_it_was(line, message, capsys):
 
 def test_a_database_is_replaced_only_on_request_and_by_a_whole_one(capsys, caplog):
     assert convert("images photos db") == 0
-    before = records("db")
+    before, files = records("db"), sorted(os.listdir())
     Path("photos/dög/11.png").write_bytes(b"")
     assert (convert("images photos db"), convert("images photos db --overwrite")) == (1, 1)
     assert re.search(r"(?s)give --overwrite.*11.png.*--skip-damaged", capsys.readouterr().err)
-    assert (records("db"), sorted(os.listdir())) == (before, ["db", "photos"])
+    assert (records("db"), sorted(os.listdir())) == (before, files)
     assert convert("images photos db --overwrite --skip-damaged") == 0
-    assert (len(records("db")), sorted(os.listdir())) == (11, ["db", "photos"])
+    assert (len(records("db")), sorted(os.listdir())) == (11, files)
     assert "11.png" in caplog.text
 
 
