@@ -60,7 +60,7 @@ def _finish_all() -> None:
 
 @functools.cache
 def finish_before_forks(library: str) -> None:
-    """Call after importing a library that jobs use and that takes its own lock for a fork: the latest hook runs first."""
+    """Call after importing a library that jobs use and that locks itself for a fork: the latest hook runs first."""
     os.register_at_fork(before=_finish_all, after_in_child=_unfinished.clear)
 
 

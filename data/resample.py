@@ -34,7 +34,7 @@ def resize(image: Array, height: int, width: int, mode: int = _Mode.LINEAR, *, a
     if (rows, columns) == (height, width):
         return image
     if mode == _Mode.NEAREST:
-        return image[:, *np.ix_(np.arange(height) * rows // height, np.arange(width) * columns // width)]
+        return image[:, np.arange(height)[:, None] * rows // height, np.arange(width) * columns // width]
     if antialias or mode == _Mode.AREA:
         from PIL.Image import Resampling
 

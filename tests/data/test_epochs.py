@@ -149,5 +149,5 @@ def test_a_declared_shape_is_checked():
 
 def test_a_batch_beyond_the_memory_is_refused():
     np.save("x.npy", np.zeros((1, 10_000)))
-    with pytest.raises(DemitasseError, match="(?s)do not fit in memory.*well below"):
+    with pytest.raises(DemitasseError, match=r"(?s)do not fit in memory.*well below"):
         feed_for("NumpyData", 'numpy_data_param { source: "x.npy" batch_size: 4000000000 }', tops=["x"])
