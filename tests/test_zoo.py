@@ -71,7 +71,7 @@ def test_solvers_are_valid(name):
         if field.name.startswith(("net", "train_", "test_", "snapshot", "resume")):
             param.ClearField(field.name)
     param.net_param.CopyFrom(read_net(ONE_WEIGHT))
-    solver = get_solver(param, engine="reference")
+    solver = get_solver(param)
     solver.step(1)
     assert -10 < solver.net.params["w"][0].data.item() < 1
 

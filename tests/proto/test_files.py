@@ -152,10 +152,9 @@ write_atomically("a", bytes(5000))
     assert (os.listdir(), Path("a").read_text()) == (["a"], "earlier")
 
 
-def test_no_file_is_unpickled():
+def test_nothing_is_unpickled():
     sources = [path for folder in ROOT.iterdir() if (folder / "__init__.py").exists() for path in folder.rglob("*.py")]
-    # The ranks of a job may send each other any value.
-    texts = {path: path.read_text() for path in sources if path.name != "mpi_world.py"}
+    texts = {path: path.read_text() for path in sources}
     words = ("import pickle", "from pickle", "allow_pickle=True", "import shelve", "import marshal")
     assert texts
     assert [path for path, text in texts.items() if any(word in text for word in words)] == []
