@@ -1,5 +1,6 @@
 """Fixtures for all tests."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,9 +20,10 @@ def shared() -> Path:
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_kernel_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
-    """Neither trust nor fill the user's own cache."""
+    """Neither trust nor fill the user's own cache. Parallel workers share one."""
+    base = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DEMITASSE_CACHE", str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv("DEMITASSE_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "kernels"))
         yield
 
 
