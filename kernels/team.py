@@ -121,10 +121,11 @@ class _Team:
             if header[Shared.THREADS] > self.size:
                 self._hire(header[Shared.THREADS])
             if scratch is None:
-                self.stride = floats = max(self.stride, round_up(floats, 1024))
+                floats = max(self.stride, round_up(floats, 1024))
                 if self.scratch.size < floats * self.size:
                     self.scratch = aligned_zeros(floats * self.size)
                     self.scratch_address = self.scratch.ctypes.data
+                self.stride = floats
             address = self.scratch_address if scratch is None else scratch.ctypes.data
             self.shared[: Shared.OPEN] = [*header, address, floats]
             self.lead(self.shared)

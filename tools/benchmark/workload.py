@@ -32,7 +32,7 @@ def for_inference(spec: pb.NetParameter) -> pb.NetParameter:
 def _with_random_weights(spec: pb.NetParameter) -> pb.NetParameter:
     """Deploy nets name no fillers, and a processor may be quicker on zeros."""
     for layer in spec.layer:
-        for name in ("convolution_param", "inner_product_param"):
-            if layer.HasField(name) and not (settings := getattr(layer, name)).HasField("weight_filler"):  # type: ignore[arg-type]
+        for settings in (layer.convolution_param, layer.inner_product_param):
+            if settings.num_output and not settings.HasField("weight_filler"):
                 settings.weight_filler.type = "xavier"
     return spec
