@@ -13,7 +13,7 @@ from ...nets.rewrites.ops import Names
 from ...nets.rewrites.rewriter import rewrite
 from ...proto import DemitasseError, locate, notice
 from . import from_formulas, from_recurrent, from_structure, from_vision  # noqa: F401  They fill the table.
-from .writer import TRANSLATIONS, Extents, Translation, Writer
+from .writer import TRANSLATIONS, Extents, Writer
 
 OPSET, IR_VERSION = 17, 8
 """Of 2022: new enough for all that we write, and old enough for every runtime in use."""
@@ -39,15 +39,12 @@ def to_onnx(
     names = Names([""])
     w, tensors = Writer(extents, names), [names.fresh(value.name) for value in (*inputs, *ends)]
     w.tensors = dict(zip(inputs, tensors, strict=False))
-    for w.step in steps:
-        translation = _translation(w.step.node)
-        assert translation
-        tops = translation(w, w.step.node)
-        w.tensors.update(zip(w.step.tops, [tops] if isinstance(tops, str) else tops, strict=True))
-        for top in set(w.step.tops).intersection(ends):
+    for step in steps:
+        w.write(step, TRANSLATIONS.get(step.node.type, from_formulas.by_formula))
+        for top in set(step.tops).intersection(ends):
             w.affines.pop(top, None)
     for end, name in zip(ends, tensors[len(inputs) :], strict=True):
-        w.nodes.append(helper.make_node("Identity", [w.tensors[end]], [name], name))
+        w.nodes.append(helper.make_node("Identity", [w.tensors[end]], [name]))
     if sum(array.nbytes for array in w.constants.values()) > _MOST_BYTES:
         raise DemitasseError("the weights are over 2 GB, which one ONNX file cannot hold")
 
@@ -69,13 +66,11 @@ def _needed(steps: Sequence[Step], ends: Sequence[Value]) -> list[Step]:
     return needed[::-1]
 
 
-def _translation(node: Node) -> Translation | None:
-    return TRANSLATIONS.get(node.type, from_formulas.by_formula if isinstance(node, Elementwise) else None)
-
-
 def _check_types(nodes: Sequence[Node]) -> None:
     """Refuse all the types that we cannot write in one error."""
-    lacking = {node.type: node for node in reversed(nodes) if not _translation(node)}
+    lacking = {
+        node.type: node for node in reversed(nodes) if not (node.type in TRANSLATIONS or isinstance(node, Elementwise))
+    }
     if lacking:
         first = next(node for node in nodes if node.type in lacking)
         blobs = " ".join(f"--blob {name}" for name in first.spec.bottom)

@@ -43,6 +43,7 @@ class Writer:
         self.affines: dict[Value, tuple[str, str]] = {}
         """The scale and shift of each BatchNormalization that a Scale layer may still fill in."""
         self.step: Step
+        self._layer_names = Names([""])
 
     @property
     def bottoms(self) -> list[str]:
@@ -67,14 +68,22 @@ class Writer:
         """Of the first top."""
         return self.extents[self.step.tops[0]]
 
+    def write(self, step: Step, translation: Translation) -> None:
+        """The operator that finishes a layer takes its name."""
+        self.step, start = step, len(self.nodes)
+        tops = translation(self, step.node)
+        self.tensors.update(zip(step.tops, [tops] if isinstance(tops, str) else tops, strict=True))
+        for node in self.nodes[start:][-1:]:
+            node.name = self._layer_names.fresh(step.node.name)
+
     def op(self, kind: str, /, *inputs: Operand, **attributes: Any) -> str:
         return self.ops(1, kind, *inputs, **attributes)[0]
 
     def ops(self, count: int, kind: str, /, *inputs: Operand, **attributes: Any) -> list[str]:
         """An operator with `count` outputs."""
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-        outputs = [self.names.fresh(self.step.node.name) for _ in range(count)]
-        self.nodes.append(helper.make_node(kind, names, outputs, outputs[0], **attributes))
+        outputs = [self.names.fresh(f"{self.step.node.name}/{kind}") for _ in range(count)]
+        self.nodes.append(helper.make_node(kind, names, outputs, **attributes))
         return outputs
 
     def constant(self, values: ArrayLike, dtype: type = np.float32) -> str:

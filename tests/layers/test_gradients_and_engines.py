@@ -105,7 +105,7 @@ def test_engines_agree(kind, settings, bottoms):
         ("ArgMax", "argmax_param { top_k: 4 axis: 1 }", [IMAGE], "3 values to rank"),
         ("Filter", "", [IMAGE, (3,)], "3 samples"),
         ("Permute", "permute_param { order: [1, 1] }", [IMAGE], "no permutation"),
-        ("Im2col", "convolution_param { kernel_size: 5 }", [IMAGE], "does not fit"),
+        ("Im2col", "convolution_param { kernel_size: 5 }", [IMAGE], "larger than the padded input"),
         ("SPP", "spp_param { pyramid_height: 4000000000 }", [IMAGE], "too small"),
         ("Interp", "interp_param { height: 2 width: 2 zoom_factor: 2 }", [IMAGE], "exactly one way"),
         ("Upsample", "upsample_param { upsample_h: 5 upsample_w: 5 }", [IMAGE], "only unpooling"),
