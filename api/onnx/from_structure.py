@@ -21,6 +21,7 @@ TRANSLATIONS.update(
     Concat=lambda w, node: w.op("Concat", *w.bottoms, axis=node.joined_axis(w.step.bottoms[0].shape)),
     Parameter=lambda w, _: w.constant(w.parameters[0]),
     Permute=lambda w, node: w.op("Transpose", w.x, perm=node.axes(len(w.before))),
+    SelectOutput=lambda w, node: [w.x] * len(node.top_ports),
     SimpleMean=lambda w, _: w.op("GlobalAveragePool", w.x),
     Softmax=lambda w, node: w.op("Softmax", w.x, axis=node.axis),
     Split=lambda w, node: [w.x] * len(node.top_ports),
@@ -72,6 +73,15 @@ def _shuffle_channel(w: Writer, node: Node) -> str:
     (channels,), group = w.fixed(w.before[1:2]), node.spec.shuffle_channel_param.group
     groups = w.reshape(w.x, w.before, (w.before[0], group, channels // group, merged(w.before[2:])))
     return w.reshape(w.op("Transpose", groups, perm=[0, 2, 1, 3]), (), w.after)
+
+
+@translates("SelectInput")
+def _select_input(w: Writer, node: Node) -> str:
+    """Every branch is computed, and one is kept."""
+    y, *others, mask = w.bottoms
+    for index, x in enumerate(others, 1):
+        y = w.op("Where", w.op("Equal", w.op("Squeeze", mask), index), x, y)
+    return y
 
 
 @translates("Embed")

@@ -89,6 +89,8 @@ CASES = [
     case("ROIPooling", "roi_pooling", "pooled_h: 2 pooled_w: 3", [IMAGE, np.array([[1, 0, 1, 4, 5]])]),
     case("LSTM", "recurrent", "num_output: 3", [(2, 3, 2, 2), np.array([[0, 0, 0], [1, 0, 1]]), (3, 5)]),
     case("RNN", "recurrent", "num_output: 4 expose_hidden: true", [(2, 3, 2), np.ones((2, 3)), (1, 3, 4)], "y h"),
+    case("SelectOutput", bottoms=[IMAGE, np.array([0])]),
+    case("SelectInput", bottoms=[IMAGE, IMAGE, IMAGE, np.array([1])]),
     case("Const", "const", "value: [1, 2]", []),
     case("Parameter", "parameter", "shape { dim: 3 }", []),
 ]
