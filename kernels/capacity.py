@@ -21,4 +21,4 @@ def memory_limit(membership: Path = Path("/proc/self/cgroup"), root: Path = Path
 
 
 def gigabytes(size: int) -> str:
-    return f"{size / 1e9:,.{2 if size < 1e10 else 0}f} GB"
+    return f"{size / 1e9:.2g} GB" if size < 1e10 else f"{size / 1e9:,.0f} GB"

@@ -4,6 +4,8 @@ from math import prod
 
 from ..kernels import capacity
 from ..kernels.capacity import gigabytes
+from ..kernels.layout import Dims, round_up
+from ..layers.declarations import Fusion
 from ..layers.sources import Source
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
@@ -30,10 +32,12 @@ class Budget:
             raise self._refusal(size, "")
 
     def approve_planning(self, part: Part) -> None:
-        """Refuse at once what is far too large, since even planning it would take long."""
-        least = sum(map(_bytes, (*part.inputs, *part.outputs)))
-        if not self.allows(least) or not self.allows(unfused_bytes(part) // 1000):
-            raise self._refusal(2 * unfused_bytes(part), "up to ")
+        """Refuse at once what no plan could fit, since planning takes time too."""
+        if self.allows(_least_bytes(part)):
+            return
+        names = {value.name: _blocked_bytes(value) for step in part.steps if not step.inserted for value in step.tops}
+        sizes = [*names.values(), *map(_blocked_bytes, part.inputs)]
+        raise self._refusal(sum(sizes) * (1 + self._keeps_all) + 2 * max(sizes), "up to ")
 
     def _refusal(self, size: int, about: str) -> DemitasseError:
         limit = capacity.memory_limit()
@@ -66,5 +70,18 @@ def unfused_bytes(part: Part) -> int:
     return sum(4 * prod(value.shape) * (1 + value.has_gradient) for value in values)
 
 
+def _least_bytes(part: Part) -> int:
+    """The inputs and outputs; and for each product, a side of it in bfloat16: all at once, if they are to learn."""
+    products = [step for step in part.steps if step.node.fusion is Fusion.CONVOLUTION]
+    sides = {step: 2 * min(prod(value.shape) for value in (*step.bottoms, *step.tops)) for step in products}
+    learning = sum(size for step, size in sides.items() if step.node.training and any(step.wanted[len(step.bottoms) :]))
+    return max(sum(map(_bytes, (*part.inputs, *part.outputs))), learning, *sides.values())
+
+
 def _bytes(value: Value) -> int:
     return prod(value.shape) * value.dtype.itemsize
+
+
+def _blocked_bytes(value: Value) -> int:
+    dims = Dims.of(value.shape)
+    return 4 * prod(dims if dims.c == 1 else dims._replace(c=round_up(dims.c)))

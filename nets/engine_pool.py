@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from math import prod
 
+from ..kernels.capacity import memory_limit
 from ..kernels.kernel import Machine
 from ..kernels.target import current
 from ..kernels.team import thread_count
@@ -18,12 +19,12 @@ from .parameters import Parameters
 from .part import Part
 from .reference_engine import PlainWeights, ReferenceEngine
 
-MOST_ENGINES, MOST_BYTES = 64, 1 << 30
-"""Beyond those that a pass has just used. An engine that had to go is planned again, but not compiled again."""
+MOST_ENGINES, MOST_MEMORY = 64, 0.2
+"""Idle engines may hold this share of the memory. One that had to go is planned again, but not compiled again."""
 MOST_SHAPES = 4096
 """For which the rent is remembered."""
 
-# Seconds on one core of about 2020. Only their ratios matter, and no clock is read, so that the choice is repeatable.
+# Rough seconds on one core. Only their ratios matter, and no clock is read, so that the choice is repeatable.
 _COMPILE_KERNEL = 0.08
 _NUMPY_STEP, _NUMPY_ELEMENT, _NUMPY_OPERATION = 5e-5, 4e-9, 2e-11
 
@@ -57,14 +58,14 @@ class EnginePool:
             self._engines[key] = engine
             return engine
         if self._compiles(part) and (buy or self._is_paid(span, key, part)):
-            self._make_room()
-            engine = self._engines[key] = self._planned(part)
+            engine = self._planned(part)
+            self._make_room(engine.nbytes)
+            self._engines[key] = engine
             return engine
-        if held is None:
-            self._budget.approve(unfused_bytes(part))
         return held or self.reference(part)
 
     def reference(self, part: Part) -> ReferenceEngine:
+        self._budget.approve(unfused_bytes(part))
         return ReferenceEngine(part.rewritten(), self._weights)
 
     def measure(self, part: Part) -> int:
@@ -94,9 +95,15 @@ class EnginePool:
             del self._owed[next(iter(self._owed))]
         return owed <= 0
 
-    def _make_room(self) -> None:
-        engines = self._engines
-        while len(engines) >= MOST_ENGINES or sum(engine.nbytes for engine in engines.values()) > MOST_BYTES:
+    def _make_room(self, size: int) -> None:
+        while engines := self._engines:
+            idle = sum(engine.nbytes for engine in engines.values())
+            if (
+                len(engines) < MOST_ENGINES
+                and idle <= MOST_MEMORY * memory_limit()
+                and self._budget.allows(idle + size)
+            ):
+                return
             del engines[next(iter(engines))]
 
 

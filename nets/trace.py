@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..kernels.layout import Array
 from ..layers.normalization.batch_statistics import BatchStatistics
-from ..proto import printable
+from ..proto import DemitasseError, printable
 from .graph import Step
 from .reference_engine import ReferenceEngine
 from .runner import Runner
@@ -32,8 +32,8 @@ class Seen(NamedTuple):
 
 
 def first_non_finite(net: Net, *, backward: bool) -> tuple[Step, str] | None:
-    """The first step of the last pass that has an infinity or a NaN, and where."""
-    with closing(trace(net.runner, range(len(net.graph.steps)), backward=backward)) as arrays:
+    """The first step of the last pass that has an infinity or a NaN, and where. None also if memory is short."""
+    with suppress(DemitasseError), closing(trace(net.runner, range(len(net.graph.steps)), backward=backward)) as arrays:
         for step, kind, name, array in arrays:
             if not np.isfinite(array).all():
                 what = "the gradient of" if backward else "top" if kind == "top" else "the parameter"

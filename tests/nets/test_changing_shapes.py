@@ -48,7 +48,7 @@ def test_the_engines_that_are_kept_are_bounded(monkeypatch):
     net.always_compiles = False
     assert isinstance(planned_again := engine_at(net, 5), KernelEngine)
     assert planned_again is not second
-    monkeypatch.setattr(engine_pool, "MOST_BYTES", 0)
+    monkeypatch.setattr(engine_pool, "MOST_MEMORY", 0)
     engine_at(net, 6)
     assert engine_at(net, 5) is not planned_again
 

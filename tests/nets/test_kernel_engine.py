@@ -158,3 +158,15 @@ def test_algotype_decides(algotype, title):
 def test_winograd_is_refused_where_it_cannot_work():
     with pytest.raises(DemitasseError, match=r"net.prototxt:3.*Winograd"):
         classifier(convolution("a", "x", settings="algotype: WINOGRAD stride: 2"), top="a")
+
+
+def test_bfloat16_precision_narrows_the_storage_but_not_the_arrays():
+    narrow, wide = (classifier(*RESIDUAL, top="c", keep=["sum"], precision=each) for each in ("bf16", "fp32"))
+    for net in (narrow, wide):
+        net.forward()
+        net.backward()
+    blob = narrow.blobs["sum"]
+    assert (blob.buffer.itemsize, blob.data.dtype) == (2, np.float32)
+    # Several roundings to eight bits, of values up to about ten.
+    np.testing.assert_allclose(blob.data, wide.blobs["sum"].data, atol=0.2)
+    assert np.corrcoef(narrow.parameters.gradients, wide.parameters.gradients)[0, 1] > 0.99

@@ -168,6 +168,20 @@ def test_a_zoo_net_runs_by_name(engine):
     net.close()
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int32", "bool"])
+def test_blobs_have_their_types_and_gradients_are_float32(engine, dtype):
+    def cast(name, bottom, to):
+        return layer("Cast", name, bottom, f'cast_param {{ dst_type: "{to}" }}')
+
+    typed_input = layer("Input", "t", settings=f'dtype: "{dtype}" input_param {{ shape {{ dim: [2, 3, 4, 4] }} }}')
+    net = build(source("x", 2, 3, 4, 4), typed_input, cast("y", "x", dtype), cast("back", "t", "float32"))
+    expected = (100 * IMAGES).astype(dtype)
+    out = net.forward(x=100 * IMAGES, t=100 * IMAGES)
+    assert (out["y"].dtype, net.blobs["t"].data.dtype, net.blobs["y"].diff.dtype) == (dtype, dtype, np.float32)
+    np.testing.assert_array_equal(out["y"], expected)
+    np.testing.assert_array_equal(out["back"], expected.astype(np.float32))
+
+
 def test_the_arguments_may_come_as_in_pycaffe(tmp_path):
     staged = layer("Scale", "y", "x", 'include { stage: "s" min_level: 1 }')
     text, weights = f"{source('x', 1, 3)} {staged}", tmp_path / "w.caffemodel"

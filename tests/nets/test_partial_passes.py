@@ -1,8 +1,11 @@
 """Passes over some of the layers, as scripts for pycaffe make them."""
 
+import os
+
 import numpy as np
 import pytest
 from net_texts import CLASSIFIER, build, layer, linear, source
+from random_graphs import RandomGraph
 
 from demitasse import TEST, TRAIN, DemitasseError
 from demitasse.nets.kernel_engine import KernelEngine
@@ -142,3 +145,27 @@ def test_callbacks_surround_each_layer(engine):
 def test_misuse(call, message):
     with pytest.raises(DemitasseError, match=message):
         call(build(*CLASSIFIER, keep=[]))
+
+
+@pytest.mark.parametrize("seed", range(200 if os.environ.get("DEMITASSE_TEST_LONG") else 10))
+def test_random_graphs_may_be_cut_anywhere(seed):
+    graph, random = RandomGraph(seed), np.random.default_rng(seed)
+    cut = build(*graph.lines, phase=graph.phase, engine="reference" if seed % 10 else "kernels")
+    whole = build(*graph.lines, phase=graph.phase, engine="reference")
+    last = len(cut.layers) - 1
+    inputs = {name: random.integers(5, size=cut.blobs[name].shape) for name in cut.inputs}
+    inputs["x"] = random.normal(size=cut.blobs["x"].shape)
+    for net in (cut, whole):
+        for name, array in inputs.items():
+            net.blobs[name].data[...] = array
+    there, back = map(int, random.integers(2, last, size=2))
+    whole.forward()
+    whole.backward()
+    cut._forward(0, there)
+    cut.clock.passes -= 1  # Both halves are to draw what the whole pass drew.
+    cut._forward(there + 1, last)
+    cut._backward(last, back + 1)
+    cut._backward(back, 0)
+    for ours, its in zip([*cut._blobs, *cut.parameters.blobs], [*whole._blobs, *whole.parameters.blobs], strict=True):
+        for got, wanted in ((ours.data, its.data), (ours.diff, its.diff)):
+            np.testing.assert_allclose(got, wanted, atol=1e-3 * max(np.abs(wanted).max(), 1), err_msg=ours.name)

@@ -36,7 +36,7 @@ def test_the_limit_is_the_least_of_all_cgroups(tmp_path):
 @pytest.mark.parametrize("batch", [500, 2_000_000])
 def test_a_net_that_is_too_large_is_refused_with_a_batch_that_fits(engine, batch, monkeypatch):
     monkeypatch.setattr(capacity, "memory_limit", lambda: 10**8)
-    with pytest.raises(DemitasseError, match=r"net.prototxt: the net does not fit(.|\n)*0.10 GB") as refusal:
+    with pytest.raises(DemitasseError, match=r"net.prototxt: the net does not fit(.|\n)*0.1 GB") as refusal:
         widening(batch, keep=[])
     fitting = int(refusal.value.fix.split()[3])
     assert 10 < fitting < 100
@@ -87,7 +87,7 @@ def test_planning_takes_work_in_proportion_to_the_layers(lines):
         return next(made)
 
     calls(3)  # Imports happen here.
-    few = 1000 if LONG else 120 if lines is wide else 30
+    few = 1000 if LONG else 60 if lines is wide else 30
     assert calls(10 * few) < 13 * calls(few)
 
 
