@@ -1,5 +1,6 @@
 """GxM's four data nodes. Each holds a training and a test set, and becomes a data layer for each phase."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from .. import caffe_pb2 as pb
@@ -9,6 +10,7 @@ from .gxm_node import Pair, Source, choose_from, per_axis
 
 DATA_TYPES = ("DummyData", "ImageData", "JitterData", "LMDBData")
 _TOPS = ["data", "label"]
+_TEST_SET = ("test_source", "test_list", "test_data_info")
 _XFORM = "data_param.image_xform_param"
 _CLASSES = 1000  # Of DummyData's labels.
 _ATTEMPTS = 60  # At finding JitterData's random box.
@@ -24,12 +26,15 @@ def translate_data(node: gxm.NodeParameter) -> tuple[list[pb.NodeParameter], Pai
     if node.type == "DummyData":
         layers, size = _dummy(source)
     else:
-        xform, has_test = node.data_param.image_xform_param, node.data_param.HasField("test_source")
-        size = source.pair(*(("crop_size", "crop") if xform.crop_image else ("orig_size", "orig")), "image_xform_param")
-        parts = ["test"] if node.mode == gxm.TEST else ["train", "test"] if has_test else ["train"]
-        layers = [_images(source, part, size) for part in parts]
-        for layer, part in zip(layers, parts if node.mode == gxm.TRAIN else [], strict=False):
-            layer.include.add(phase=part.upper())
+        name = "crop" if node.data_param.image_xform_param.crop_image else "orig"
+        size = source.pair(f"{name}_size", name, "image_xform_param")
+        if node.mode == gxm.TEST:
+            layers = [_images(source, "test", size)]
+        else:
+            parts = ["train", "test"] if any(map(node.data_param.HasField, _TEST_SET)) else ["train"]
+            layers = [_images(source, part, size) for part in parts]
+            for layer, part in zip(layers, parts, strict=True):
+                layer.include.add(phase=part.upper())
     for layer in layers:
         layer.top[:] = _TOPS
         if node.mode == gxm.TEST:
@@ -65,71 +70,96 @@ def _dummy(source: Source) -> tuple[list[pb.NodeParameter], Pair]:
 def _images(source: Source, part: str, size: Pair) -> pb.NodeParameter:
     """The layer that reads the "train" or the "test" set."""
     kind, settings, xform = source.node.type, source.node.data_param, source.node.data_param.image_xform_param
-    training, folder, count = part == "train", getattr(settings, f"{part}_source"), f"num_{part}_files"
-    channels = 3 if xform.force_color else 1 if xform.force_gray else _without_filler(xform.channels)
-    stored = {"dim": [channels, *source.pair("orig_size", "orig", "image_xform_param")]}
-    feed: dict[str, Any] = {"interleave": True, "epoch_size": getattr(settings, count) or None}
-    transform: dict[str, Any] = {"mean_value": xform.mean_values, "mirror": (xform.mirror and training) or None}
+    layer = _READERS[kind](source, part)
+    feed, transform = layer.feed_param, layer.transform_param
+    feed.interleave = True
+    if count := getattr(settings, f"num_{part}_files"):
+        feed.epoch_size = count
+        if kind != "LMDBData":  # A database is read on across epochs.
+            feed.max_samples, feed.restart_epochs = count, True
     if xform.crop_image or kind == "JitterData":
-        transform |= per_axis(size, "crop_size", "crop")
-    if kind != "JitterData":
-        feed["split_by_rank"] = settings.split_db or None
-        transform |= _scales(xform.scale_values[:1] if kind == "ImageData" else xform.scale_values[:])
-        transform["test_views"] = None if training or xform.test_views == 1 else xform.test_views
+        transform.MergeFrom(pb.TransformationParameter(**per_axis(size, "crop_size", "crop")))
+    transform.mean_value[:] = xform.mean_values
+    if xform.mirror and part == "train":
+        transform.mirror = True
+    if kind != "JitterData" and settings.split_db:
+        feed.split_by_rank = True
+    if kind != "JitterData" and part == "test" and xform.test_views != 1:
+        transform.test_views = xform.test_views
+    return layer
 
-    if kind == "LMDBData":
-        path, block = f"{part}_source", "data_param"
-        fields = {"source": folder, "backend": "LMDB"}
-        feed["shape"] = None if xform.crop_image and channels in (1, 3) else stored
-        transform["force_color"] = xform.force_color or None
-        transform["force_gray"] = xform.force_gray or (xform.crop_image and channels == 1) or None
-    else:
-        path, block = f"{part}_list" if kind == "JitterData" else f"{part}_data_info", "image_data_param"
-        fields = {"source": getattr(settings, path), "root_folder": folder, "label_count": 1}
-        feed |= {"max_samples": feed["epoch_size"], "restart_epochs": True}
-    if kind == "ImageData":
-        fields |= {"raw": True, "skip_columns": 3}
-        feed |= {"shape": stored, "shuffle_once": training or None}
-    if kind == "JitterData":
-        fields |= {"root_folder": folder and folder + "/", "shuffle": settings.shuffle and training}
-        fields["is_color"] = channels != 1
-        feed["splits"] = settings.numsplits if settings.numsplits > 1 else None
-        transform |= _jitter(source, training)
 
-    fields["batch_size"] = settings.batch_size
-    layer_type = "Data" if kind == "LMDBData" else "ImageData"
-    layer = source.layer(layer_type, **{block: fields}, transform_param=transform, feed_param=feed)
+def _database(source: Source, part: str) -> pb.NodeParameter:
+    xform, stored = source.settings.image_xform_param, _stored_shape(source)
+    layer = _reader(source, "Data", "data_param", f"{part}_source", backend="LMDB")
+    _set_scales(layer, xform.scale_values)
+    if not xform.crop_image or stored[0] not in (1, 3):  # Records that are cropped may be of any size.
+        layer.feed_param.shape.dim[:] = stored
+    if xform.force_color:
+        layer.transform_param.force_color = True
+    elif stored[0] == 1 and (xform.force_gray or xform.crop_image):
+        layer.transform_param.force_gray = True
+    return layer
+
+
+def _raw_files(source: Source, part: str) -> pb.NodeParameter:
+    fields = {"root_folder": getattr(source.settings, f"{part}_source"), "raw": True, "skip_columns": 3}
+    layer = _reader(source, "ImageData", "image_data_param", f"{part}_data_info", label_count=1, **fields)
+    _set_scales(layer, source.settings.image_xform_param.scale_values[:1])
+    layer.feed_param.shape.dim[:] = _stored_shape(source)
+    layer.feed_param.shuffle_once = part == "train"
+    return layer
+
+
+def _jittered_files(source: Source, part: str) -> pb.NodeParameter:
+    settings, xform = source.node.data_param, source.node.data_param.image_xform_param
+    folder, training = getattr(settings, f"{part}_source"), part == "train"
+    fields = {"root_folder": folder and folder + "/", "shuffle": settings.shuffle and training}
+    layer = _reader(source, "ImageData", "image_data_param", f"{part}_list", label_count=1, **fields)
+    layer.image_data_param.is_color = _stored_shape(source)[0] != 1
+    layer.feed_param.splits = max(settings.numsplits, 1)
+    if not all(xform.scale_values):
+        raise source.error("cannot divide by a scale of 0", f"{_XFORM}.scale_values")
+    _set_scales(layer, [1 / scale for scale in xform.scale_values])
+    transform, box = layer.transform_param, layer.transform_param.random_resized_crop
+    transform.interpolation, transform.keep_crop_sized = pb.ResizeParameter.CUBIC, True
+    transform.shorter_side = _side(source, "scalejittering_min" if training else "test_smaller_side")
+    if training:
+        transform.max_shorter_side = _side(source, "scalejittering_max")
+        box.min_area, box.max_area, box.attempts = xform.min_percent_area, xform.max_percent_area, _ATTEMPTS
+        box.min_aspect, box.max_aspect = xform.min_aspect_ratio, xform.max_aspect_ratio
+    return layer
+
+
+_READERS = {"ImageData": _raw_files, "JitterData": _jittered_files, "LMDBData": _database}
+
+
+def _reader(source: Source, kind: str, block: str, path: str, **fields: Any) -> pb.NodeParameter:
+    """A data layer whose `source` is the node's setting `path`."""
+    fields |= {"source": getattr(source.settings, path), "batch_size": source.settings.batch_size}
+    layer = source.layer(kind, **{block: fields})
     move_lines(layer.origin, f"{block}.{path}", f"{block}.source")
     move_lines(layer.origin, f"{block}.image_xform_param", "transform_param")
     return layer
 
 
-def _jitter(source: Source, training: bool) -> dict[str, Any]:
-    xform = source.node.data_param.image_xform_param
-    if not all(xform.scale_values):
-        raise source.error("cannot divide by a scale of 0", f"{_XFORM}.scale_values")
-    transform = _scales([1 / scale for scale in xform.scale_values]) | {
-        "interpolation": "CUBIC",
-        "keep_crop_sized": True,
-    }
-    sides = {"shorter_side": "scalejittering_min", "max_shorter_side": "scalejittering_max"}
-    for ours, theirs in (sides if training else {"shorter_side": "test_smaller_side"}).items():
-        if not 1 <= (side := getattr(xform, theirs)) < 2**31:
-            raise source.error(f"{theirs} is out of range", f"{_XFORM}.{theirs}", found=f"{side}", expected="1 or more")
-        transform[ours] = int(side)
-    if training:
-        transform["random_resized_crop"] = pb.RandomResizedCrop(
-            min_area=xform.min_percent_area,
-            max_area=xform.max_percent_area,
-            min_aspect=xform.min_aspect_ratio,
-            max_aspect=xform.max_aspect_ratio,
-            attempts=_ATTEMPTS,
-        )
-    return transform
+def _stored_shape(source: Source) -> list[int]:
+    xform = source.settings.image_xform_param
+    channels = 3 if xform.force_color else 1 if xform.force_gray else _without_filler(xform.channels)
+    return [channels, *source.pair("orig_size", "orig", "image_xform_param")]
 
 
-def _scales(values: list[float]) -> dict[str, Any]:
-    return {"scale": values[0]} if len(set(values)) == 1 else {"scale_value": values}
+def _side(source: Source, name: str) -> int:
+    if not 1 <= (side := getattr(source.settings.image_xform_param, name)) < 2**31:
+        raise source.error(f"{name} is out of range", f"{_XFORM}.{name}", found=f"{side}", expected="1 or more")
+    return int(side)
+
+
+def _set_scales(layer: pb.NodeParameter, scales: Sequence[float]) -> None:
+    if len(set(scales)) == 1:
+        layer.transform_param.scale = scales[0]
+    else:
+        layer.transform_param.scale_value[:] = scales
 
 
 def _without_filler(channels: int) -> int:
