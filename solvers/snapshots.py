@@ -46,7 +46,7 @@ def newest_snapshot(prefix: str, ignored: Collection[str] = ()) -> Snapshot | No
                 snapshot = read_snapshot(path)
                 snapshot.weights()
             except Damaged as error:
-                notice(locate(f"skipped, as it is damaged: found {error.found}", at=path))
+                notice(locate(f"skipped, as it is not whole: found {error.found}", at=path))
             else:
                 return snapshot
     return None

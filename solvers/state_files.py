@@ -22,6 +22,7 @@ from ..proto.files import StrPath
 
 FORMAT_VERSION = 2
 _SEAL = pb.SolverState(checksum=bytes(32)).SerializeToString()
+_CHUNK = 2**20
 _OURS = "demitasse"
 """The dataset of an HDF5 file that holds the state as a message, without the history."""
 
@@ -29,9 +30,9 @@ _OURS = "demitasse"
 class Damaged(DemitasseError):
     """A snapshot that is not as it was written."""
 
-    def __init__(self, path: StrPath, found: str) -> None:
+    def __init__(self, path: StrPath, found: str, cause: str = "this snapshot is damaged or cut short") -> None:
         fix = "use an earlier one; --resume finds the newest that is whole"
-        super().__init__("this snapshot is damaged or cut short", at=path, found=found, fix=fix)
+        super().__init__(cause, at=path, found=found, fix=fix)
 
 
 @dataclass
@@ -54,9 +55,10 @@ class Snapshot:
         places = [self.path.parent / named.name, named]
         for place in filter(os.path.isfile, places):
             if state.HasField("weights_checksum") and checksum(place) != state.weights_checksum:
-                raise Damaged(self.path, f"that its weights, {place}, have changed since it was taken")
+                raise Damaged(self.path, f"weights in {place} that have changed since it was taken")
             return place
-        raise Damaged(self.path, "no weights at " + " or at ".join(dict.fromkeys(map(os.path.abspath, places))))
+        found = "no weights at " + " or at ".join(dict.fromkeys(map(os.path.abspath, places)))
+        raise Damaged(self.path, found, "cannot find the snapshot's weights")
 
 
 def checksum(path: StrPath) -> bytes:
@@ -87,7 +89,7 @@ def read_snapshot(path: StrPath) -> Snapshot:
     try:
         state, history = (_read_hdf5 if hdf5.is_hdf5(path) else _read_message)(path)
     except DemitasseError as error:
-        raise Damaged(path, error.found or error.cause) from None
+        raise Damaged(path, error.found or error.cause, "this is not a snapshot file, or it is damaged") from None
     if state.format_version > FORMAT_VERSION:
         raise DemitasseError(
             "this snapshot is from a newer demitasse",
@@ -111,14 +113,19 @@ def read_snapshot(path: StrPath) -> Snapshot:
 def _is_sealed(path: StrPath) -> bool:
     """Whether the file has a seal. One that is broken is an error, before any library sees the content."""
     try:
-        content = Path(path).read_bytes()
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise DemitasseError(f"cannot read the snapshot file: {reason}", at=path) from None
-    if len(content) < len(_SEAL) or content[-len(_SEAL) : -32] != _SEAL[:-32]:
-        return False
-    if hashlib.sha256(memoryview(content)[: -len(_SEAL)]).digest() != content[-32:]:
-        raise Damaged(path, "that its checksum does not match")
+        if os.stat(path).st_size < len(_SEAL):  # As is that of a pipe or a device.
+            return False
+        with open(path, "rb") as file:
+            length, seal, digest = file.seek(-len(_SEAL), os.SEEK_END), file.read(), hashlib.sha256()
+            if seal[:-32] != _SEAL[:-32]:
+                return False
+            file.seek(0)
+            for start in range(0, length, _CHUNK):
+                digest.update(file.read(min(_CHUNK, length - start)))
+    except OSError as error:
+        raise DemitasseError(f"cannot read the snapshot file: {error.strerror}", at=path) from None
+    if digest.digest() != seal[-32:]:
+        raise Damaged(path, "a checksum that does not match")
     return True
 
 

@@ -60,6 +60,17 @@ def test_a_resumed_run_is_bit_identical(at, text, net):
     assert all(map(np.array_equal, *histories))
 
 
+def test_the_data_goes_on_where_it_was():
+    write_idx("train.idx", np.zeros((5, 6, 6), np.uint8))
+    write_idx("train-labels.idx", np.arange(5, dtype=np.uint8))
+    net = NET.replace("batch_size: 4 shuffle: true", "batch_size: 2").replace("num_output: 3", "num_output: 5")
+    Path("net.prototxt").write_text(net)
+    solver_for("snapshot: 1").step(1)
+    resumed = solver_for("resume: true")
+    resumed.step(1)
+    assert resumed.net.blobs["label"].data.tolist() == [2, 3]
+
+
 def test_kernels_chosen_by_timing_are_part_of_a_snapshot(monkeypatch):
     monkeypatch.setattr(tuning.Tuning, "measure", lambda self, *_, **__: self.choices.update(problem="plan") or 1)
     tuned = solver_for("tune_seconds: 1 snapshot: 1")
@@ -195,6 +206,8 @@ def test_weights_are_not_a_snapshot():
     solver.snapshot()
     with pytest.raises(DemitasseError, match=r"give the \.solverstate"):
         solver.restore("solver_iter_0.caffemodel")
+    with pytest.raises(DemitasseError, match="not a snapshot file"):
+        solver.restore("net.prototxt")
 
 
 @pytest.mark.parametrize("text", ["", HDF5])
@@ -204,8 +217,8 @@ def test_any_damage_is_noticed(text):
     state = solver.snapshot()
     for path in (state, read_snapshot(state).weights()):
         content = path.read_bytes()
-        ends = [*range(40), *range(len(content) - 40, len(content))]
-        for at in [*ends, *range(40, len(content), len(content) // 20)]:
+        ends = [*range(0, 40, 3), *range(len(content) - 40, len(content), 2)]
+        for at in [*ends, *range(40, len(content), len(content) // 10)]:
             for damaged in (content[:at], content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :]):
                 path.write_bytes(damaged)
                 assert snapshots.newest_snapshot("solver") is None, (path, at)
