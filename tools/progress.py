@@ -26,13 +26,31 @@ _QUIET_SECONDS = 30  # Without a terminal, slow runs still show a sign of life t
 
 
 def say(line: str, file: TextIO | None = None) -> None:
-    """Losing the output must not cost us the run: Ctrl-C also ends a `| tee`, terminals hang up, and disks fill."""
-    file = file or sys.stdout
-    try:
+    with _showing_on(file or sys.stdout):
         print(line, file=file, flush=True)
+
+
+def end_output() -> None:
+    """What a full disk has left in the buffer would fail again at exit, and make a finished run look failed."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _silence(sys.stdout)
+
+
+@contextmanager
+def _showing_on(file: TextIO) -> Iterator[None]:
+    """Losing the output must not cost us the run: Ctrl-C also ends a `| tee`, terminals hang up, and disks fill."""
+    try:
+        yield
     except OSError as error:
-        if error.errno in (errno.EPIPE, errno.EIO):  # For good. What is left in the buffer would fail again at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+        if error.errno in (errno.EPIPE, errno.EIO):  # These are for good.
+            _silence(file)
+
+
+def _silence(file: TextIO) -> None:
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), file.fileno())
 
 
 class Monitor(Listener):
@@ -62,9 +80,13 @@ class Monitor(Listener):
         bar = Progress(BarColumn(20), MofNCompleteColumn(), TextColumn("{task.description}"), auto_refresh=False)
         bar.add_task("starting", total=self._stop, completed=self._start)
         self._bar = bar
-        with bar:
+        bar.start()
+        try:
             yield
-        self._bar = None
+        finally:
+            self._bar = None
+            with _showing_on(sys.stdout):
+                bar.stop()
 
     def on_step(self, iteration: int, loss: float) -> None:
         now = time.perf_counter()
@@ -78,7 +100,8 @@ class Monitor(Listener):
             self._last_shown = now
             status = f"loss {math.fsum(self._losses) / len(self._losses):.4g}{self._pace()}"
             if self._bar:
-                self._bar.update(self._bar.task_ids[0], completed=iteration, description=status, refresh=True)
+                with _showing_on(sys.stdout):
+                    self._bar.update(self._bar.task_ids[0], completed=iteration, description=status, refresh=True)
             elif iteration != self._stop:
                 self._say(f"{self._heading(iteration)}  train  {status}")
 
@@ -134,7 +157,8 @@ class Monitor(Listener):
 
     def _say(self, line: str) -> None:
         if self._bar:
-            self._bar.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+            with _showing_on(sys.stdout):
+                self._bar.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
             return
         self._last_shown = time.perf_counter()
         say(line)

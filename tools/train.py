@@ -21,7 +21,7 @@ from ..solvers.portable import portable
 from ..solvers.snapshots import check_room, weight_bytes, weights_name
 from .metrics import MetricsLog, check_tensorboard
 from .printing import placement
-from .progress import Monitor, say
+from .progress import Monitor, end_output, say
 from .run_claim import Claim
 from .run_folder import BEST, FINAL, Run, new_run_folder, run_name
 from .train_settings import settings_from, settle_seed
@@ -38,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
     name = world.broadcast(run_name(spec.name or Path(spec.origin.file).stem))
     folder = Path(world.first(lambda: args.out or str(new_run_folder(name))))
     with ExitStack() as stack:
+        stack.callback(end_output)
         if not args.out:
             stack.callback(_remove_if_empty, folder)
         claim = None

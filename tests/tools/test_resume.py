@@ -159,6 +159,21 @@ def test_a_full_disk_costs_a_snapshot_but_no_report(monkeypatch, caplog):
     assert not list(Path("a").glob(".*"))
 
 
+@pytest.mark.parametrize("output", ["full disk", "closed terminal"])
+def test_losing_the_output_does_not_cost_the_run(output):
+    screen, stdout = os.openpty() if output == "closed terminal" else (None, os.open("/dev/full", os.O_WRONLY))
+    command = [sys.executable, "-m", "demitasse.tools", "train", *JOB.split(), "--engine=reference", "--max-iter=60"]
+    environment = os.environ | {"PYTHONUNBUFFERED": "", "TERM": "xterm"}
+    with subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, env=environment) as job:
+        os.close(stdout)
+        if screen:
+            while b"loss" not in os.read(screen, 4096):
+                pass
+            os.close(screen)
+        assert (job.communicate(timeout=90)[1], job.returncode) == (b"", 0)
+    assert read_run("a").finished_at == 60
+
+
 @pytest.mark.parametrize(
     ("flags", "number", "status", "saved"),
     [
