@@ -33,7 +33,7 @@ class Confusion:
 
     def add(self) -> None:
         """Count the batch of the last pass. As for Accuracy, the later of equal scores wins."""
-        scores = self._scores.data_mirror.read()
+        scores = self._scores.data_mirror.read().astype(np.float32, copy=False)
         scores = scores.reshape(self._node.extents(scores.shape))
         predicted = np.where(np.isnan(scores).any(1), -1, self.classes - 1 - scores[:, ::-1].argmax(1)).ravel()
         labels = self._labels.data_mirror.read().ravel().astype(np.int64)

@@ -40,7 +40,7 @@ class Predictor:
                 keys, arrays = zip(*batch, strict=True)
                 self._input.data_mirror.write(np.array(arrays + arrays[-1:] * (size - len(batch))))
                 self.net.run_forward()
-                results = self.net.blobs[self.output].data_mirror.read()
+                results = self.net.blobs[self.output].data_mirror.read().astype(np.float32, copy=False)
                 yield from zip(keys, results if results.shape[:1] == (size,) else [results], strict=False)
 
 

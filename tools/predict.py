@@ -1,7 +1,6 @@
 """`demitasse predict`."""
 
 import argparse
-import copy
 import io
 import itertools
 import json
@@ -14,12 +13,13 @@ import numpy as np
 
 from ..data import Preprocessor
 from ..data.images import EXTENSIONS
+from ..data.resizing import Resizer
 from ..kernels.layout import Array
 from ..layers.registry import layer_types
 from ..layers.sources import Fed
 from ..nets.deploy import shape_of, source_of
 from ..nets.predictor import Predictor
-from ..proto import DemitasseError, notice, path_text, printable, write_atomically
+from ..proto import DemitasseError, locate, notice, path_text, printable, search_path, write_atomically
 from ..proto import caffe_pb2 as pb
 from .printing import as_csv, table
 from .trained import Trained, read_trained
@@ -56,12 +56,12 @@ def _image_files(paths: list[str]) -> list[str]:
 
 
 def _samples(prepare: Preprocessor, files: list[str], failed: list[str] | None) -> Iterator[tuple[str, Array]]:
-    """With a list for them, files that cannot be used are reported and passed over."""
+    """With a list for them, files that are at fault are reported and passed over. A bad setting ends it all."""
     for file in files:
         try:
             yield file, prepare(file)
         except DemitasseError as error:
-            if failed is None:
+            if failed is None or printable(file) not in str(error).partition("\n")[0]:
                 raise
             print(f"error: {error}", file=sys.stderr)
             failed.append(file)
@@ -70,15 +70,10 @@ def _samples(prepare: Preprocessor, files: list[str], failed: list[str] | None) 
 def _data_layer(spec: pb.NetParameter, args: argparse.Namespace) -> pb.NodeParameter:
     """The net's own, or one that would fill its input. The flags replace its settings."""
     source = source_of(spec)
-    layer = copy.deepcopy(source)
-    if not issubclass(layer_types()[source.type], Fed):
-        layer = _stand_in(source, args.resize)
-        if not (args.mean or args.scale or args.rgb):
-            notice("the net does not say how to prepare images: using BGR from 0 to 255; see --mean, --scale and --rgb")
-    elif args.resize:
-        raise DemitasseError("--resize is for deploy nets: this layer resizes images as it did in training", at=source)
+    layer = _own_layer(source, args) if issubclass(layer_types()[source.type], Fed) else _stand_in(source, args)
     settings = layer.transform_param
-    settings.bgr2rgb |= args.rgb
+    if args.rgb:
+        settings.bgr2rgb = True
     if args.scale:
         settings.scale, settings.scale_value[:] = 1, args.scale
     if args.mean:
@@ -90,23 +85,32 @@ def _data_layer(spec: pb.NetParameter, args: argparse.Namespace) -> pb.NodeParam
     return layer
 
 
-def _stand_in(source: pb.NodeParameter, size: list[int] | None) -> pb.NodeParameter:
+def _own_layer(source: pb.NodeParameter, args: argparse.Namespace) -> pb.NodeParameter:
+    if args.resize:
+        raise DemitasseError("--resize is for deploy nets: this layer resizes images as it did in training", at=source)
+    database = source.data_param.source
+    gone = database and not any(map(os.path.exists, search_path(database, source)))
+    if gone and not Resizer(source, train=False).resizes:
+        notice(locate(f'"{database}" is not here, so the size that its images had is a guess', at=source))
+    return source
+
+
+def _stand_in(source: pb.NodeParameter, args: argparse.Namespace) -> pb.NodeParameter:
     if source.type != "Input":
         fix = "give a deploy net, with an Input layer in its place"
         raise DemitasseError("cannot tell how this layer prepares images", at=source, fix=fix)
-    shape = shape_of(source)
-    if len(shape) != 4 or shape[1] not in (1, 3):
-        raise DemitasseError(
-            "the input does not take images", at=source, found=f"{shape}", expected="(N, 1 or 3, H, W)"
-        )
-    layer = pb.NodeParameter(name=source.name, type="ImageData", image_data_param={"is_color": shape[1] == 3})
-    settings = layer.transform_param
-    settings.crop_h, settings.crop_w = shape[2:]
-    if size and len(size) == 1:
-        settings.shorter_side = size[0]
-    else:
-        settings.resize_h, settings.resize_w = size or shape[2:]
-    return layer
+    if len(shape := shape_of(source)) != 4 or shape[1] not in (1, 3):
+        expected = "(N, 1 or 3, H, W)"
+        raise DemitasseError("the input does not take images", at=source, found=f"{shape}", expected=expected)
+    if not (args.mean or args.scale or args.rgb):
+        notice("the net does not say how to prepare images: using BGR from 0 to 255; see --mean, --scale and --rgb")
+    size = args.resize or shape[2:]
+    if size[0] < shape[2] or size[-1] < shape[3]:
+        raise DemitasseError(f"--resize is smaller than the input of {shape[2]}x{shape[3]}", at=source)
+    resize = {"shorter_side": size[0]} if len(size) == 1 else {"resize_h": size[0], "resize_w": size[1]}
+    return pb.NodeParameter(
+        transform_param={"crop_h": shape[2], "crop_w": shape[3], "force_gray": shape[1] == 1} | resize
+    )
 
 
 def _extract(results: list[tuple[str, Array]], blob: str, path: str) -> None:

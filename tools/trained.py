@@ -2,13 +2,15 @@
 
 import argparse
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 from ..data import class_names
+from ..data.classes import read_names
 from ..nets.inputs import data_layers
 from ..nets.net import Net
 from ..nets.weights import load_weights
-from ..proto import DemitasseError, notice, read_text
+from ..proto import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
 from .net_option import find_net, read_spec
 from .run_folder import is_run, read_run
@@ -25,7 +27,7 @@ class Trained(NamedTuple):
         names = self.classes or []
         if names and len(names) != count:
             notice(f"there are {len(names)} class names, but the net scores {count} classes")
-        return [name or f"{index}" for index, name in zip(range(count), [*names, *[""] * count], strict=False)]
+        return [*names[:count], *map(str, range(len(names), count))]
 
     def load_into(self, net: Net, *, whole: bool = True) -> None:
         """Load the weights. If they must be `whole`, refuse when any layer is left without."""
@@ -49,7 +51,7 @@ def read_trained(args: argparse.Namespace, batch_size: int | None = None) -> Tra
     files = [args.weights] if args.weights and os.path.exists(args.weights) else (args.weights or "").split(",")
     weights = [str(read_run(file).weights) if is_run(file) else file for file in files if file]
     if args.labels:
-        classes: list[str] | None = [line.strip() for line in read_text(args.labels, "labels").rstrip().split("\n")]
+        classes: list[str] | None = read_names(Path(args.labels))
     else:
         classes = (run and run.classes) or next(filter(None, map(class_names, data_layers(spec))), None)
     return Trained(spec, weights or ([str(run.weights)] if run else []), classes)

@@ -132,13 +132,23 @@ def test_a_reshape_may_fix_the_batch_size(say):
         ([linear("a", "x"), linear("b", "a")], "--weights w", 'layer "b" (InnerProduct): the layer has no weights'),
         ([linear("a", "x")], "--weights w --blob A", 'did you mean "a"'),
         ([layer("ReLU", "y", "x")], "", "not a list of scores"),
+        ([], "--resize 1", "smaller than the input of 2x2"),
+        ([], "--mean 1,2", "2 mean values"),
         ([source("other", 1, 3, 2, 2), layer("Eltwise", "y", "x other")], "", "needs other inputs"),
     ],
 )
 def test_what_cannot_be_predicted(say, lines, flags, message):
     build(source("x", 1, 3, 2, 2), linear("a", "x")).save("w")
     Path("deploy.prototxt").write_text("\n".join([source("x", 1, 3, 2, 2), *lines]))
-    assert message in say(*DEPLOY, *flags.split(), "photos/a/0.png", status=1)
+    assert say(*DEPLOY, *flags.split(), "photos", status=1).count(message) == 1
+
+
+def test_a_guessed_size_gets_a_notice(say, caplog):
+    settings = 'data_param { source: "gone" batch_size: 2 } transform_param { crop_size: 4 force_gray: true }'
+    Path("deploy.prototxt").write_text(layer("Data", "x", settings=settings))
+    say(*DEPLOY, "--out", "x.npy", "photos/a")
+    assert np.load("x.npy").shape == (3, 1, 4, 4)
+    assert "is a guess" in caplog.text
 
 
 @pytest.mark.usefixtures("trained")
