@@ -23,7 +23,7 @@ class Part:
     shown: dict[Value, None]
     """The values whose data must be readable after a pass: the outputs, and the last here of each kept name."""
     shown_diffs: dict[Value, None]
-    """Those whose gradients must be: of the inputs, and of the first here of each kept name."""
+    """Those whose gradients must be: of the inputs, and the first that is computed here for each kept name."""
     branches: Branches
     keeps_all: bool
 
@@ -33,9 +33,10 @@ class Part:
         read = dict.fromkeys(bottom for step in steps for bottom in step.bottoms)
         inputs, outputs = [each for each in read if each not in made], [each for each in made if each not in read]
         named = [value for value in (*inputs, *made) if value.name in kept]
-        lasts, firsts = ({value.name: value for value in order}.values() for order in (named, named[::-1]))
-        shown = dict.fromkeys([*lasts, *outputs])
-        shown_diffs = dict.fromkeys(value for value in (*firsts, *inputs) if value.has_gradient)
+        lasts = {value.name: value for value in named}
+        firsts = {value.name: value for value in reversed(named) if value.has_gradient}
+        shown = dict.fromkeys([*lasts.values(), *outputs])
+        shown_diffs = dict.fromkeys([*firsts.values(), *(value for value in inputs if value.has_gradient)])
         return Part(steps, inputs, outputs, shown, shown_diffs, branches, len(named) == len(inputs) + len(made))
 
     def rewritten(self) -> Part:
