@@ -13,9 +13,9 @@ from ...proto import caffe_pb2 as pb
 from .classifier import IMAGES, Classifier
 from .preprocessing import augmented
 
-BATCH_SIZE, EPOCHS = 32, 10
-LEAST_UPDATES = 100
-"""A handful of photos still needs this many."""
+EPOCHS, LEAST_UPDATES = 10, 100
+"""A handful of photos still needs that many updates: it gets smaller batches, and then more epochs."""
+SMALLEST_BATCH, LARGEST_BATCH = 8, 32
 _TESTS = 10
 
 
@@ -93,7 +93,7 @@ def solver(net: Path, weights: Path, data: Data, *, freeze: bool) -> pb.SolverPa
         net=path_text(os.path.abspath(net)),
         weights=[path_text(os.path.abspath(weights))],
         type="AdamW",
-        base_lr=3e-3 if freeze else 1e-4,
+        base_lr=1e-2 if freeze else 1e-4,
         momentum=0.9,
         weight_decay=0.01,
         lr_policy="cosine",
@@ -110,7 +110,9 @@ def solver(net: Path, weights: Path, data: Data, *, freeze: bool) -> pb.SolverPa
 
 
 def _batch_size(data: Data) -> int:
-    return min(BATCH_SIZE, data.samples or BATCH_SIZE)
+    if not data.samples:
+        return LARGEST_BATCH
+    return min(max(data.samples * EPOCHS // LEAST_UPDATES, SMALLEST_BATCH), LARGEST_BATCH, data.samples)
 
 
 def _data_layers(net: Classifier, data: Data) -> list[pb.NodeParameter]:

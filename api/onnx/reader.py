@@ -14,8 +14,9 @@ from ...kernels.layout import Array, Shape
 from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 from ...proto.limits import BLOB_VALUES
+from .call import Call
 from .classifier import IMAGES, Classifier
-from .operators import OPERATORS, Call
+from .operators import OPERATORS
 from .preprocessing import fitted
 
 _FOLDED = {

@@ -50,7 +50,7 @@ class ContrastiveLoss(Indexed):
     def _terms(self, inputs: Sequence[Array]) -> tuple[Array, Array]:
         """Each pair's loss, and half its derivative by a."""
         a, b, labels = inputs
-        if (bad := labels[~((labels >= 0) & (labels == np.floor(labels)))]).size:
+        if (bad := labels[~((labels >= 0) & (labels < np.inf) & (labels == np.floor(labels)))]).size:
             expected = "1 for a similar pair and 0 for a dissimilar one"
             raise self.error(f"label {bad[0]:g} is not one of the 2 classes", "bottom[2]", expected=expected)
         difference = (a - b.reshape(a.shape)).reshape(labels.size, prod(a.shape[1:]))

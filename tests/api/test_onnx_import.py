@@ -50,9 +50,9 @@ BODIES = [
     f"""lo = Constant<value_float=0.0>() hi = Constant<value_float=6.0>() p = Clip(a, lo, hi) q = Clip(a, , hi)
         r = HardSigmoid(a) s = LeakyRelu(a) u = Elu(a) v = PRelu(a, c) k = Tanh(a) l = LRN<size=3>(k)
         o = Sum(p, q, r, s, u, v, l) t = Max(o, a) {POOLED}""",
-    f"""k = Constant<value_float=3.0>() p = Softplus(a) q = Log(p) r = Sub(k, q) s = Mul(r, c) u = Sub(s, c) v = Div(u, k)
-        e = Sqrt(p) f = Div(v, e) i = Pow(f, k) j = Abs(i) l = Sub(j, a) o = Div(k, p) n = Tanh(l) h = Exp(n)
-        t = Add(h, o) {POOLED}""",
+    f"""k = Constant<value_float=3.0>() p = Softplus(a) q = Log(p) r = Sub(k, q) s = Mul(r, c) u = Sub(s, c)
+        v = Div(u, k) e = Sqrt(p) f = Div(v, e) i = Pow(f, k) j = Abs(i) l = Sub(j, a) o = Div(k, p) n = Tanh(l)
+        h = Exp(n) t = Add(h, o) {POOLED}""",
     """g = GlobalMaxPool(a) axes = Constant<value_ints=[2, 3]>() s = Squeeze(g, axes) p = MatMul(s, m) q = Add(b4, p)
        f = Cast<to=1>(q) u = Unsqueeze(f, axes) i = Identity(u) v = Softmax<axis=1>(i) y = Flatten(v)""",
     """g = GlobalMaxPool(a) f = Flatten(g) p = MatMul(f, m) i = Identity(p) q = Add(i, b4) y = Mul(q, p)""",

@@ -105,7 +105,7 @@ def test_labels_and_indices_must_be_in_range(engine, kind, settings, shapes, bot
     assert np.isfinite(net.forward()["it"]).all()
 
 
-@pytest.mark.parametrize("label", [-1, 0.9, math.nan])
+@pytest.mark.parametrize("label", [-1, 0.9, math.nan, math.inf])
 def test_a_pair_is_similar_or_not(label):
     with pytest.raises(DemitasseError, match=f"label {label} is not one of the 2 classes"):
         run("ContrastiveLoss", "", [[[0]], [[1]], [label]])
