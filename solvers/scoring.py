@@ -1,6 +1,5 @@
 """Averaging a net's outputs over its data."""
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -9,9 +8,10 @@ import numpy as np
 
 from ..cluster import World
 from ..kernels.layout import Array, ceil_div
+from ..layers.sources import Fed
 from ..nets.check import UnknownShapeError, check_net
 from ..nets.net import Net
-from ..proto import DemitasseError, locate, notice
+from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 
 
@@ -32,16 +32,8 @@ class Scorer:
         self.batches = batches or max((ceil_div(feed.size, feed.batch_size) for feed in feeds), default=1)
         self._exact = batches is None and self._can_sweep()
         self.samples = feeds[0].size if self._exact else self.batches * (feeds[0].batch_size if feeds else 0)
-        for step in net.graph.steps:
-            feed = net.feeds.get(step.node.name)
-            if feed and not self._exact and step.node.type != "DummyData" and not step.bottoms:
-                read = self.batches * feed.batch_size
-                if feed.size and read % feed.size:
-                    effect = "it leaves some out" if read < feed.size else "some count more often than others"
-                    text = (
-                        f"a test reads {read} samples ({self.batches} x {feed.batch_size}) of {feed.size}, so {effect}"
-                    )
-                    notice(locate(text, at=step.node.spec))
+        if not self._exact:
+            _warn_of_coverage(net, self.batches)
 
     def score(
         self, stopping: Callable[[], bool] = lambda: False, each_batch: Callable[[], object] = lambda: None
@@ -91,26 +83,32 @@ class Scorer:
 
     def _can_sweep(self) -> bool:
         """Whether the data layers keep step with each other, and the net takes their smaller last batch."""
-        net, sizes = self._net, []
-        for feed in net.feeds.values():
+        world, walks = self._world, []
+        for feed in self._net.feeds.values():
             if not feed.size:
                 return False
-            with feed.sweep(self._world.rank, self._world.ranks) as counts:
-                sizes.append((feed.batch_size, counts))
-        alike = bool(sizes) and all(each == sizes[0] for each in sizes)
-        return not self._world.any(
-            not alike or (sizes[0][1][-1] not in (0, sizes[0][0]) and not _takes(net, sizes[0][1][-1]))
-        )
+            with feed.sweep(world.rank, world.ranks) as counts:
+                walks.append((feed.batch_size, len(counts), counts[-1]))
+        full, _, last = walks[0] if walks else (0, 0, 0)
+        return not world.any(len(set(walks)) != 1 or (0 < last < full and not _takes(self._net, last)))
+
+
+def _warn_of_coverage(net: Net, batches: int) -> None:
+    for node in (step.node for step in net.graph.steps if isinstance(step.node, Fed)):
+        feed = net.feeds[node.name]
+        if node.type != "DummyData" and feed.size and (read := batches * feed.batch_size) % feed.size:
+            effect = "it leaves some out" if read < feed.size else "some count more often than others"
+            node.warn(f"a test reads {read} samples ({batches} x {feed.batch_size}) of {feed.size}, so {effect}")
 
 
 def _takes(net: Net, batch_size: int) -> bool:
     """Whether the net's shapes work out with another size of batch. A Reshape layer, say, may insist on its own."""
     steps = [step for step in net.graph.steps if not step.inserted]
-    spec = pb.NetParameter(layer=[copy.deepcopy(step.node.spec) for step in steps])
+    spec = pb.NetParameter(layer=[step.node.spec for step in steps])
     spec.state.phase = pb.TRAIN if net.phase == pb.TRAIN else pb.TEST
     for layer in spec.layer:
         del layer.include[:], layer.exclude[:]
-    fed = [top for step in steps if step.node.name in net.feeds and not step.bottoms for top in step.tops]
+    fed = [top for step in steps if isinstance(step.node, Fed) for top in step.tops]
     try:
         check_net(spec, {top.name: (batch_size, *top.shape[1:]) for top in fed})
     except DemitasseError as error:

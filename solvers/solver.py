@@ -207,7 +207,7 @@ class Solver:
             self._started = True
             self.tune()
             self._exchange.share_weights()
-            if not self.iter and not self.rank:
+            if not self.iter:
                 warn_of_zero_weights(self.net.graph)
 
     def _iterate(self) -> None:
@@ -262,7 +262,7 @@ class Solver:
             raise
         except DemitasseError as error:
             cause = str(error).splitlines()[0]
-            self._notice(f"{cause}; training goes on without the snapshot of iteration {self.iter}")
+            notice(f"{cause}; training goes on without the snapshot of iteration {self.iter}")
 
     @contextmanager
     def _saving_on_error(self, start: int) -> Iterator[None]:
@@ -274,12 +274,8 @@ class Solver:
                 try:
                     self._save_last(self.iter != start)
                 except DemitasseError as second:  # The first error is the one to raise.
-                    self._notice(str(second))
+                    notice(str(second))
             raise
-
-    def _notice(self, text: str) -> None:
-        if not self.rank:
-            notice(text)
 
     def _save_last(self, wanted: bool) -> None:
         if wanted and not self._saved:

@@ -40,6 +40,7 @@ WAYS = {
     "large batch": f"sync_bn: true {_LARGE_BATCH}",
     "large batch, messages": f"sync_bn: true shared_memory: false {_LARGE_BATCH}",
     "sharded Adam": 'sync_bn: true type: "AdamW" delta: 0.01 shard_update: "on" clip_gradients: 2',
+    "whole test": "sync_bn: true",
     "bf16": 'sync_bn: true shared_memory: false compress: "bf16"',
     "sharded bf16": 'sync_bn: true compress: "bf16" shard_update: "on"',
 }
@@ -52,6 +53,9 @@ def train(way, ranks):
     if way == "without batch norm":
         net = net.replace('"BatchNorm"', '"TanH"')
     fields = SOLVER | {"base_lr": 0.01, "weight_decay": 0.001, "display": 10, "test_interval": 10, "test_iter": 3}
+    if way == "whole test":  # The last batch is smaller, and on some ranks empty.
+        net = net.replace('"test-labels.idx" batch_size: 3', '"test-labels.idx" batch_size: 5')
+        del fields["test_iter"]
     text = "".join(f"{name}: {value}\n" for name, value in fields.items() if name != "net")
     text += f'net_param {{ {net} }} snapshot_prefix: "{ranks}/{way}" snapshot_diff: true {WAYS[way]}'
     engine = "reference" if way == "reference engine" else "kernels"

@@ -43,15 +43,15 @@ class Claim:
         self.seed = start.seed if start else None
         self._continues = bool(newest or (start and (earlier.seed is None or self.seed in (None, earlier.seed))))
         """Whether what is in the folder belongs to the run that now goes on."""
-        unfinished = resuming and bool(earlier.snapshot_prefix) and earlier.finished_at is None
-        replaced = self._results() + list(snapshot_files(self.prefix)) * (not resuming)
+        unfinished = resuming and earlier.snapshot_prefix and not earlier.weights_named(FINAL)
+        replaced = [*self._results(), *(() if resuming else snapshot_files(self.prefix))]
         if replaced and not (self.finished or self._continues or unfinished or args.overwrite):
             fix = "choose another --out, " + "go on with --resume, " * (not resuming) + "or add --overwrite"
             found = "no snapshot to resume from" if resuming else None
             raise DemitasseError(
                 "this run would overwrite an earlier one's results", at=replaced[0], found=found, fix=fix
             )
-        self._replaces_snapshots = args.overwrite and not self._continues
+        self._overwrite = args.overwrite
         self._inputs = [start.path, start.weights()] if start else []
 
     def begin(self, solver: Solver, settings: pb.SolverParameter, epoch: float | None) -> Run:
@@ -59,11 +59,7 @@ class Claim:
         folder, states = self._earlier.folder, snapshot_files(self.prefix, "solverstate")
         if not self._continues:
             inputs = {os.path.realpath(path) for path in [*self._inputs, *settings.weights] if path}
-            old = [
-                *self._results(),
-                *event_files(folder),
-                *list(snapshot_files(self.prefix)) * self._replaces_snapshots,
-            ]
+            old = [*self._results(), *event_files(folder), *(snapshot_files(self.prefix) if self._overwrite else ())]
             remove([path for path in old if os.path.realpath(path) not in inputs or path.stem == BEST])
         _remove_partial_files(folder, Path(self.prefix).parent)
         spec = read_train_net(solver.param)
