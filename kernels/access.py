@@ -61,7 +61,7 @@ class Task(Code):
         super().__init__(ir.Module(), name, [POINTER, I64, POINTER], target)
         addresses, index, scratch = self.function.args
         table = Pointer(self, addresses, I64)
-        self.index, self._scratch, self.scratch_size = Int(self, index), Pointer(self, scratch), 0
+        self.index, self._scratch, self.scratch_size = Int(self, index), Pointer(self, scratch), BLOCK
         self.base = {tensor: (table + i).pointer(FORMATS[tensor.dtype].element) for i, tensor in enumerate(tensors)}
 
     def scratch(self, floats: int) -> Pointer:
@@ -69,6 +69,17 @@ class Task(Code):
         start = self.scratch_size
         self.scratch_size += round_up(floats)
         return self._scratch + start
+
+    @contextmanager
+    def unless_staged(self, number: Index) -> Iterator[None]:
+        """Skip the work inside if this thread's last task of the call did it for the same `number`.
+
+        The first word of the scratch remembers that; the team sets it to -1 before each call.
+        """
+        last = Pointer(self, self._scratch.ir, I64)
+        with self.when(last.integer().equals(number) ^ 1):
+            last.store(self.integer(number))
+            yield
 
     def address(self, tensor: Tensor, n: Index, block: Index, pixel: Index) -> Pointer:
         """Where a block begins. An axis of extent 1 broadcasts."""

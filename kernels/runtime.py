@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from enum import IntEnum
 
 from llvmlite import ir
@@ -101,6 +102,7 @@ def _work(k: Code, shared: Pointer, me: Index) -> None:
     for call in k.range((shared + Shared.CALL_COUNT).integer()):
         row = (shared + Shared.CALLS).pointer(I64) + call * 3
         counters = (shared + Shared.COUNTERS).pointer(I64) + (threads + 1) * call * LINE
+        replace(scratch, element=I64).store(k.integer(-1))  # Nothing is staged yet.
         _work_on_call(k, row, counters, scratch, threads, me)
 
 

@@ -53,6 +53,11 @@ def tile_height(rows: int, most: int) -> int:
     )
 
 
+def restaged(tasks: int, splits: int, machine: Machine) -> float:
+    """The share of tasks that stage their band. A thread does so for each of its own, and one that it helps with."""
+    return min(1, 1 / splits + 1.5 * (machine.threads - 1) / tasks)
+
+
 def elapsed(tasks: int, cycles: float, machine: Machine) -> float:
     """Whole rounds of tasks. Cores are never equally fast, so part of a task is lost at the end."""
     return (ceil_div(tasks, machine.threads) + (0.15 if machine.threads > 1 else 0)) * (cycles + TASK)

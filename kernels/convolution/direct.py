@@ -76,7 +76,8 @@ class Tiling:
         depth = g.window.taps * self.words(g.inputs)
         weights, panel = 4 * depth * strips.channels, 4 * self.results.size * strips.widest
         each = self.chunks * cost.products(self.steps, depth // self.chunks, strips.channels, strips.typical, machine)
-        each += self.source.size / self.source.pitch * g.in_blocks * cost.STAGE
+        staging = self.source.size / self.source.pitch * g.in_blocks * cost.STAGE
+        each += staging * (cost.restaged(self.tasks, strips.splits, machine) if self.chunks == 1 else 1)
         each += cost.streaming(weights * strips.splits * g.groups, machine) / (strips.splits * g.groups)
         each += (self.chunks - 1) * cost.streaming(2 * panel * strips.each, machine)
         if panel > machine.target.l1 / 2 * strips.widest:  # the results leave the first-level cache before they drain
@@ -122,10 +123,10 @@ class Direct(Kernel):
 
         for chunk in k.range(t.chunks):
             first, blocks = portion(chunk, t.chunk, g.in_blocks)
-            for block in k.range(blocks):
-                at = staged + block * t.source.spacing
-                in_block = group * g.in_blocks + first + block
-                t.source.fill(k, at, self.source, in_block, *g.window.spans(band), arrange=arrange)
+            with k.unless_staged(task // t.strips.splits * t.chunks + chunk):
+                for block in k.range(blocks):
+                    at, in_block = staged + block * t.source.spacing, group * g.in_blocks + first + block
+                    t.source.fill(k, at, self.source, in_block, *g.window.spans(band), arrange=arrange)
             next_source = self._next_source(k, task * t.chunks + chunk + 1, tile_count * t.strips.each)
             for block, channels in t.strips.of(k, split):
                 out_block, last = group * g.out_blocks + block, chunk >= t.chunks - 1

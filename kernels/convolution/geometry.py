@@ -88,7 +88,7 @@ class Strips:
 
     @staticmethod
     def for_tasks(channels: int, tasks: int, machine: Machine) -> list[Strips]:
-        """The options worth rating beside so many other tasks. Each split stages the source again."""
+        """The options worth rating beside so many other tasks. Each split may stage the source again."""
         first, *others = Strips.options(channels, machine.target)
         return [first, *(strips for strips in others if tasks * strips.splits <= 32 * machine.threads)]
 

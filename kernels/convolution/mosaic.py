@@ -82,7 +82,7 @@ class Mosaic:
         options = list(Bands.options(self.geometry.n, self.source.down.steps))
         return [bands for bands in options if self.tiles(bands) <= 160] or options[-1:]
 
-    def transforming(self, bands: Bands, blocks: int, machine: Machine) -> float:
+    def transforming(self, bands: Bands, blocks: float, machine: Machine) -> float:
         """Cycles to take so many blocks of a band to the points, or back."""
         each = self.points * TRANSFORM * machine.target.block_cycles + self.m**2 * cost.STAGE
         return self.tiles(bands) * blocks * each

@@ -76,7 +76,8 @@ class WinogradTiling:
         count, shares = mosaic.tiles(self.bands), strips.splits * g.groups
         weights = 4 * mosaic.points * g.inputs * g.groups * g.out_blocks * BLOCK
         each = mosaic.points * cost.products(count, g.inputs, strips.channels, strips.typical, machine)
-        each += mosaic.transforming(self.bands, g.in_blocks + strips.blocks, machine)
+        staged = g.in_blocks * cost.restaged(self.tasks, strips.splits, machine)
+        each += mosaic.transforming(self.bands, staged + strips.blocks, machine)
         each += cost.streaming(weights, machine) / shares
         # The sums at the points and their transforms are written and read back, with the data competing for room.
         lines = count * ((mosaic.points + 2 * mosaic.m**2) * strips.widest + mosaic.points * g.in_blocks)
@@ -124,7 +125,8 @@ class Winograd(Kernel):
         panel, filters = k.scratch(sheet.size), mosaic.points * g.inputs * BLOCK
         whole, odd = divmod(g.inputs, BLOCK)
 
-        data.fill(k, self.source, Span(group * g.in_blocks, g.in_blocks), mosaic.source, bands, band, matrices.data)
+        with k.unless_staged(task // strips.splits):
+            data.fill(k, self.source, Span(group * g.in_blocks, g.in_blocks), mosaic.source, bands, band, matrices.data)
         next_piece, next_group, _ = unravel(task + 1, g.groups, strips.splits)
         region = next_piece, Span(next_group * g.in_blocks, g.in_blocks)
         next_source = prefetch_source(k, self.source, mosaic.source, bands, *region, mosaic.points * strips.each)
