@@ -62,7 +62,9 @@ class Task(Code):
         addresses, index, scratch = self.function.args
         table = Pointer(self, addresses, I64)
         self.index, self._scratch, self.scratch_size = Int(self, index), Pointer(self, scratch), BLOCK
-        self.base = {tensor: (table + i).pointer(FORMATS[tensor.dtype].element) for i, tensor in enumerate(tensors)}
+        self.base = {
+            tensor: (table + i).pointer(FORMATS[tensor.dtype.name].element) for i, tensor in enumerate(tensors)
+        }
 
     def scratch(self, floats: int) -> Pointer:
         """Memory of this thread's own, with undefined contents."""
@@ -116,7 +118,7 @@ class _Block:
         conditions = {"where": 1, "logical_and": 2}.get(node.op, 0)
         args[conditions:] = map(_number, args[conditions:])
         if node.op == "cast":
-            return FORMATS[node.data].decode(FORMATS[node.data].encode(args[0]))
+            return FORMATS[node.data.name].decode(FORMATS[node.data.name].encode(args[0]))
         if any(arg.element == F64 for arg in args):
             args = [arg.resized(F64) if isinstance(arg, Vec) else arg for arg in args]
         return _OPERATIONS[node.op](*args)
@@ -156,10 +158,10 @@ class _Block:
         if scattered:
             for lane, address in enumerate(self._lanes(tensor, start)[1:], 1):
                 value = value.with_lane(lane, address.stored())
-        return FORMATS[tensor.dtype].decode(value)
+        return FORMATS[tensor.dtype.name].decode(value)
 
     def store(self, tensor: Tensor, n: Index, pixel: Index, value: Vec) -> None:
-        start, encode = self.k.address(tensor, n, self.block, pixel), FORMATS[tensor.dtype].encode
+        start, encode = self.k.address(tensor, n, self.block, pixel), FORMATS[tensor.dtype.name].encode
         if tensor.plain:
             value = encode(_number(value))
             for lane, address in reversed(list(enumerate(self._lanes(tensor, start)))):
@@ -202,7 +204,9 @@ class Writer:
         """Gives `put(image, pixel, *results)`."""
         here = _Block(self.k, self.dims, block, self.formulas)
         results = {node for formula in self.formulas for node in formula.nodes() if node.op == "result"}
-        totals = {tensor: Variable(self.k.constant(0.0).resized(FORMATS[tensor.dtype].element)) for tensor in self.sums}
+        totals = {
+            tensor: Variable(self.k.constant(0.0).resized(FORMATS[tensor.dtype.name].element)) for tensor in self.sums
+        }
 
         def put(n: Index, pixel: Index, *computed: Vec) -> None:
             known = here.invariant | {node: computed[node.data] for node in results}

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from .dsl import F32, F64, I8, I16, I32, Int, Vec
-from .tensor import BFLOAT, BOOL, BYTE, DOUBLE, FLOAT, HALF, INT, WORD
 
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
 _REBIAS = (127 - 15) << 23
@@ -59,12 +58,12 @@ def _from_byte(byte: Int) -> Vec:
 
 
 FORMATS = {
-    FLOAT: Format(F32, lambda x: x.resized(F32), lambda x: x),
-    DOUBLE: Format(F64, lambda x: x.resized(F64), lambda x: x),
-    BFLOAT: Format(I16, _to_bfloat, Int.bfloat_bits),
-    HALF: Format(I16, _to_half, _from_half),
-    INT: Format(I32, _to_int, lambda whole: whole.to_float(F64)),
-    WORD: Format(I32, _to_int, lambda whole: whole.to_float(F64)),
-    BYTE: Format(I8, lambda x: x.to_int().resized(I8), _from_byte),
-    BOOL: Format(I8, lambda x: x.nonzero().resized(I8), _from_byte),
+    "float32": Format(F32, lambda x: x.resized(F32), lambda x: x),
+    "float64": Format(F64, lambda x: x.resized(F64), lambda x: x),
+    "bfloat16": Format(I16, _to_bfloat, Int.bfloat_bits),
+    "float16": Format(I16, _to_half, _from_half),
+    "int32": Format(I32, _to_int, lambda whole: whole.to_float(F64)),
+    "uint32": Format(I32, _to_int, lambda whole: whole.to_float(F64)),
+    "uint8": Format(I8, lambda x: x.to_int().resized(I8), _from_byte),
+    "bool": Format(I8, lambda x: x.nonzero().resized(I8), _from_byte),
 }

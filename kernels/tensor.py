@@ -5,13 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from .layout import BLOCK, Array, Blocked, Dims, Layout, Shape
 
 FLOAT, DOUBLE, BYTE, WORD = (np.dtype(t) for t in (np.float32, np.float64, np.uint8, np.uint32))
-HALF, BFLOAT, INT, BOOL = (np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.int32, np.bool_))
+HALF, INT, BOOL = (np.dtype(t) for t in (np.float16, np.int32, np.bool_))
+
+
+def bfloat() -> np.dtype[Any]:
+    """Loaded on first use: its module takes a second to import."""
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
 
 
 @dataclass(eq=False)

@@ -26,11 +26,11 @@ class DType(enum.StrEnum):
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        return tensor.BFLOAT if self is DType.BFLOAT16 else np.dtype(self.value)
+        return tensor.bfloat() if self is DType.BFLOAT16 else np.dtype(self.value)
 
     @property
     def itemsize(self) -> int:
-        return self.numpy.itemsize
+        return 2 if self is DType.BFLOAT16 else self.numpy.itemsize
 
 
 FLOATS = (DType.FLOAT32, DType.FLOAT16, DType.BFLOAT16)

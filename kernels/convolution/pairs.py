@@ -13,19 +13,19 @@ from ..dsl import I32, Index, Pointer, Vec
 from ..formats import FORMATS
 from ..kernel import Kernel
 from ..layout import BLOCK, Dims, ceil_div
-from ..tensor import BFLOAT, Tensor
+from ..tensor import Tensor
 from .geometry import Geometry
 
 
 def paired(first: Vec, second: Vec) -> Vec:
-    low, high = (FORMATS[BFLOAT].encode(value).resized(I32) for value in (first, second))
+    low, high = (FORMATS["bfloat16"].encode(value).resized(I32) for value in (first, second))
     words: Vec = (low | (high << 16)).float_bits()
     return words
 
 
 def pair_channels(words: int, block: Vec) -> list[Vec]:
     """The first so many pairs of neighbouring lanes."""
-    return [FORMATS[BFLOAT].encode(block).shuffle(range(2 * words)).paired_bits()]
+    return [FORMATS["bfloat16"].encode(block).shuffle(range(2 * words)).paired_bits()]
 
 
 def pair_pixels(k: Task, sheet: Pointer, size: int, distance: int, step: int = BLOCK) -> None:

@@ -16,7 +16,7 @@ from ..kernel import Machine
 from ..layout import BLOCK, Dims, aligned_zeros, round_up
 from ..moves import copy_channels
 from ..program import Program
-from ..tensor import BFLOAT, FLOAT, Tensor
+from ..tensor import FLOAT, Tensor, bfloat
 from . import plans
 from .direct import Direct, Tiling
 from .geometry import Geometry
@@ -41,7 +41,7 @@ class Passes:
         self.p, self.algorithm, self.given, self.geometry = p, algorithm, geometry, merged(geometry, p.machine.target)
         copy = self._rearranged(load(weights), geometry, self.geometry)
         if p.machine.narrow:  # Lane-wise kernels would widen each weight again and again, and have few of them.
-            copy = cast(cast(copy, BFLOAT), FLOAT if geometry.lanewise else BFLOAT)
+            copy = cast(cast(copy, bfloat()), FLOAT if geometry.lanewise else bfloat())
         self.weights = p.store(copy)
         self._aligned = cache(self._align)  # two passes read each operand
 
@@ -129,7 +129,7 @@ def _trial(
         return tensor
 
     source, results = (load(ones(dims, p.activation_type(dims))) for dims in (g.source_dims, g.result_dims))
-    weights = ones(g.weight_dims, BFLOAT if machine.narrow else FLOAT)
+    weights = ones(g.weight_dims, bfloat() if machine.narrow else FLOAT)
     result = _correlate(p, source, results, plan) if isinstance(plan, Share) else _multiply(p, source, weights, plan)
     program = Program(p, [p.store(result)], steady=[weights] * forward_only)
     program.prepare()

@@ -19,7 +19,7 @@ from demitasse.kernels.expr import rounded
 from demitasse.kernels.kernel import Machine
 from demitasse.kernels.target import TARGETS as PROCESSORS
 from demitasse.kernels.target import X86
-from demitasse.kernels.tensor import BFLOAT
+from demitasse.kernels.tensor import bfloat
 
 DIRECT = {
     "one of everything": Case((1, 1, 1, 1), 1, (1, 1)),
@@ -95,13 +95,13 @@ def test_bfloat16(name, target, monkeypatch):
     """From operands that are bfloat16 already, the only loss is in storing a feature map."""
     monkeypatch.setenv("DEMITASSE_CHECKED", "1")
     case, p, dw = copy.copy((DIRECT | WINOGRAD)[name]), builder(target), np.empty_like((DIRECT | WINOGRAD)[name].w)
-    case.x, case.w, case.dy = (rounded(array, BFLOAT) for array in (case.x, case.w, case.dy))
+    case.x, case.w, case.dy = (rounded(array, bfloat()) for array in (case.x, case.w, case.dy))
     p.machine = p.machine._replace(narrow=True)
     y, dx, gradient = computed(p, *case.lowered(p, Algorithm.DIRECT if name in DIRECT else Algorithm.WINOGRAD))
     case.layout.unpack(gradient.buffer.reshape(case.layout.stored), dw)
     *maps, wanted_dw = case.expected()
     for got, wanted in zip((y, dx), maps, strict=True):
-        assert (got.dtype == BFLOAT) == (got.dims.pixels > 1)
+        assert (got.dtype == bfloat()) == (got.dims.pixels > 1)
         np.testing.assert_allclose(got.read().astype(float), wanted, rtol=2**-8, atol=3e-5 * np.abs(wanted).max())
     assert_close(dw, wanted_dw, 3e-5)
     titles = [op.kernel.title for op in p.ops]

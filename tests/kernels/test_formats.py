@@ -7,7 +7,7 @@ from kernel_checks import TARGETS, builder, computed, normal, stored
 from demitasse.kernels.expr import cast, evaluate, given, load, uniform, where
 from demitasse.kernels.layout import Dims
 from demitasse.kernels.random import Key, fractions
-from demitasse.kernels.tensor import BFLOAT, BOOL, FLOAT, HALF, INT, WORD, Tensor
+from demitasse.kernels.tensor import BOOL, FLOAT, HALF, INT, WORD, Tensor, bfloat
 
 EDGES = [0, -0.0, 65504, 65519, 65520, 2**-24, 2**-25, 1.5 * 2**-24, 6.1e-5, 1 + 2**-8, 1 + 2**-11, 3.4e38, 2**31]
 
@@ -17,7 +17,7 @@ def plain(array):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("dtype", [HALF, BFLOAT, BOOL, INT])
+@pytest.mark.parametrize("dtype", [HALF, bfloat(), BOOL, INT])
 def test_casts_round_and_store_as_numpy_does(dtype, target):
     x = np.concatenate([EDGES, [np.inf, np.nan], np.exp(normal(1000) * 8)])
     x = np.concatenate([x, -x]).astype(FLOAT).reshape(2, 29, 5, 7)
@@ -34,7 +34,7 @@ def test_integers_are_cut_and_bounded():
     assert evaluate(cast(given(x), INT)).tolist() == [1, -1, 2**31 - 1, -(2**31), 0]
 
 
-@pytest.mark.parametrize("dtype", [HALF, BFLOAT])
+@pytest.mark.parametrize("dtype", [HALF, bfloat()])
 def test_every_narrow_float_widens_exactly(dtype):
     x = np.arange(2**16, dtype=np.uint16).view(dtype).reshape(1, 1, 256, 256)
     np.testing.assert_array_equal(computed(builder(), cast(plain(x), FLOAT))[0].read(), x.astype(FLOAT))
