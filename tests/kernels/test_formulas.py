@@ -1,10 +1,13 @@
 """Formulas as kernels, against NumPy."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from kernel_checks import TARGETS, assert_close, builder, computed, normal, stored
 
-from demitasse.kernels import expr
+from demitasse.kernels import access, elementwise, expr
 from demitasse.kernels.layout import Dims
 from demitasse.kernels.random import Key, draws
 from demitasse.kernels.tensor import WORD, Tensor
@@ -75,3 +78,11 @@ def test_sums_that_follow_from_others_are_not_computed():
     _, scaled = computed(p, p.sum(operand), p.sum((operand - 2) * stored(factor)))
     assert_close(scaled.read().ravel(), ((x - 2) * factor).sum((0, 2, 3)))
     assert sum(len(op.sums) for op in p.ops) == 1
+
+
+def test_the_kernel_in_the_docs():
+    page = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
+    names = {**vars(elementwise), **vars(access), "Builder": object, "__name__": elementwise.__name__}
+    exec(re.search(r"```python\n(@dataclass.*?)```", page, re.DOTALL)[1], names)
+    p, x = builder(), normal(2, 17, 3, 5)
+    assert_close(computed(p, names["mirror"](p, stored(x) * 2) + 1)[0].read(), x[..., ::-1] * 2 + 1)
