@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import time
 from contextlib import suppress
@@ -29,6 +30,15 @@ def family(pid):
     return [pid, *(each for child in children for each in family(int(child)))]
 
 
+def shared_files(pids):
+    """Those in which MPICH's ranks meet. It removes them only at an orderly end."""
+    maps = ""
+    for pid in pids:
+        with suppress(OSError):
+            maps += Path(f"/proc/{pid}/maps").read_text()
+    return set(re.findall(r"/dev/shm/mpich_\w+$", maps, re.MULTILINE))
+
+
 def is_writing():
     return any(name.endswith(".partial") for name in os.listdir("killed"))
 
@@ -38,6 +48,7 @@ def kill_at_random(command, rng, *, while_writing):
     with started(command) as job:
         assert any("results go to" in line for line in job.stdout), job.stderr.read()
         processes = family(job.pid)
+        leftovers = shared_files(processes)
         for _ in range(rng.randrange(6, 40)):
             assert job.stdout.readline(), job.stderr.read()
         time.sleep(rng.random() * 0.01)
@@ -48,6 +59,8 @@ def kill_at_random(command, rng, *, while_writing):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         job.wait()
+    for path in leftovers:
+        Path(path).unlink(missing_ok=True)
     return is_writing()
 
 
