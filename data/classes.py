@@ -17,7 +17,7 @@ _PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 def class_names(node: pb.NodeParameter) -> list[str] | None:
     """The names of a data layer's classes, if its source is at hand and keeps them."""
-    source = node.data_param.source or node.image_data_param.source
+    source = node.data_param.source or node.image_data_param.source or node.idx_data_param.labels
     path = next(filter(os.path.exists, search_path(source, node)), None) if source else None
     return names_at(path, class_folders=node.type == "ImageData") if path else None
 

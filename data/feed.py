@@ -13,11 +13,13 @@ from ..kernels.capacity import gigabytes, memory_limit
 from ..kernels.team import available_cores
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
+from ..proto.limits import Limit
 from .batches import Batch, Batches
 from .order import Order
 from .prefetch import Prefetcher
 from .source import Indices
 
+_EPOCH = Limit(2**36, "samples")
 _MOST_AHEAD = 64
 # Waking a thread stalls the kernels' team for longer than a small batch takes to make, so one job makes several.
 _JOB_VALUES, _MOST_IN_JOB = 2**19, 16
@@ -61,6 +63,7 @@ class Feed:
         self.batch_size, self.shapes = batches.batch_size, batches.shapes
         self.seed, self.position, self.rank, self.ranks = seed, 0, rank, ranks
         self._node, self._sweeping = batches.node, False
+        _EPOCH.check(self._node.feed_param.epoch_size, "epoch_size", at=self._node, field="feed_param.epoch_size")
         values = sum(map(math.prod, self.shapes))
         self._steps_in_job = min(_JOB_VALUES // max(values, 1), _MOST_IN_JOB) or 1 if batches.cheap else 1
         # As in Caffe, data_param.prefetch serves every type of data layer.

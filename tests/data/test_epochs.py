@@ -115,6 +115,8 @@ def test_an_epochs_size_does_not_change_the_order():
     feed = numbers("epoch_size: 3")
     assert (feed.size, feed.epoch_batches, numbers().epoch_batches) == (3, 2, 3.5)
     assert take(feed, 4) == [[0, 1], [2, 3], [4, 5], [6, 0]]
+    with pytest.raises(DemitasseError, match="epoch_size is too large"):
+        numbers(f"epoch_size: {2**63}")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ import pytest
 from data_files import encoded, feed_for, raw_datum, write_idx, write_leveldb, write_lmdb
 from PIL import Image
 
-from demitasse.proto import DemitasseError
+from demitasse.data import class_names
+from demitasse.proto import DemitasseError, read_net
 from demitasse.proto import caffe_pb2 as pb
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -263,6 +264,8 @@ def test_idx_files(name, dtype, shape):
     data, labels = idx(name).next()
     np.testing.assert_array_equal(data, images.reshape(3, -1, *shape[-2:]))
     assert labels.tolist() == [300, 1, 2]
+    Path("labels.txt").write_text("Ankle boot\r\nBag\r\n")
+    assert class_names(read_net("net.prototxt").layer[0]) == ["Ankle boot", "Bag"]
 
 
 @pytest.mark.parametrize(
