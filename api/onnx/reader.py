@@ -112,6 +112,7 @@ def _check_operators(nodes: list[onnx.NodeProto], constants: set[str], path: Pat
         )
 
 
+@np.errstate(all="ignore", divide="raise")
 def _results(call: Call) -> list[str] | list[Array]:
     kind, inputs = call.node.op_type, call.inputs
     if kind == "Shape":

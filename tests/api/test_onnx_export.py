@@ -197,7 +197,9 @@ def test_the_zoo(shared, name):
 
     def draw():
         inputs = {name: random.standard_normal(net.blobs[name].shape, np.float32) for name in net.inputs}
-        return {name: x > -1 if name == "clip_markers" else x for name, x in inputs.items()}
+        if "clip_markers" in inputs:  # Ten clips begin, so that no state is carried in from the pass before.
+            inputs["clip_markers"].flat = np.arange(160) >= 10
+        return inputs
 
     calibrate(net, draw())
     scores = [step.node.spec.bottom[0] for step in net.graph.steps if step.node.type == "Softmax"]
