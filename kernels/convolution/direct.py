@@ -1,4 +1,4 @@
-"""Direct convolution: the forward pass and, with a reversed geometry and transposed weights, the data gradient."""
+"""Direct convolution: y[pixel][k] is the sum over taps and channels of x[pixel + tap][c] * w[tap, c][k]."""
 
 from __future__ import annotations
 
@@ -10,31 +10,27 @@ from itertools import product
 from ..access import Task, Writer
 from ..bands import Band, Bands, Sheet, Span, portion
 from ..dsl import Index, Pointer, known, least, unravel
-from ..expr import Expr
-from ..kernel import Kernel, Machine
-from ..layout import BLOCK, Dims, ceil_div
-from ..prefetch import Prefetcher, Run, prefetch_results, prefetch_source
-from ..tensor import Tensor
+from ..kernel import Machine
+from ..layout import BLOCK, ceil_div
+from ..prefetch import Prefetcher, prefetch_results, prefetch_source
 from . import cost
 from .geometry import Geometry, Strips
 from .pairs import pair_channels
-from .tile import SLACK, Drip, Step, Strip, Tile, tiles
+from .product import Product, Tiling
+from .tile import SLACK, Drip, Inputs, Step, Strip, Tile, tiles
 from .transpose import transpose_square
 
 
 @dataclass(frozen=True)
-class Tiling:
-    """A task takes one band and some strips of one group, staging `chunk` blocks of its input at a time."""
+class DirectTiling(Tiling):
+    """A task stages `chunk` blocks of its input at a time."""
 
-    geometry: Geometry
-    bands: Bands
-    strips: Strips
     chunk: int
     paired: bool = False
     """Both operands are pairs of bfloat16, for the processor's dot product."""
 
     @staticmethod
-    def options(geometry: Geometry, machine: Machine) -> Iterator[Tiling]:
+    def options(geometry: Geometry, machine: Machine) -> Iterator[DirectTiling]:
         for paired, bands in product(machine.pairings, Bands.options(geometry.n, geometry.window.down.steps)):
             words = ceil_div(min(geometry.inputs, BLOCK), 1 + paired)
             block_bytes = 4 * geometry.window.sheet(bands.images, bands.rows, words).size
@@ -42,15 +38,11 @@ class Tiling:
             if fitting or bands.images * bands.rows == 1:
                 chunk = ceil_div(geometry.in_blocks, ceil_div(geometry.in_blocks, max(fitting, 1)))
                 for strips in Strips.for_tasks(geometry.outputs, bands.count * geometry.groups, machine):
-                    yield Tiling(geometry, bands, strips, chunk, paired)
+                    yield DirectTiling(geometry, bands, strips, chunk, paired)
 
     def words(self, channels: int) -> int:
         """The floats that so many input channels take, staged or among the weights."""
         return ceil_div(channels, 1 + self.paired)
-
-    @property
-    def tasks(self) -> int:
-        return self.bands.count * self.geometry.groups * self.strips.splits
 
     @property
     def chunks(self) -> int:
@@ -86,26 +78,11 @@ class Tiling:
 
 
 @dataclass(frozen=True)
-class Direct(Kernel):
+class Direct(Product[DirectTiling]):
     """A task stages its band with padding, so the tiles see neither edges nor strides between planes."""
 
-    source: Expr
-    weights: Tensor
-    tiling: Tiling
     transposing: bool = False
     """The weights are those of the reverse 1x1 convolution. A task transposes its own, which spares a memory pass."""
-
-    @property
-    def dims(self) -> Dims:
-        return self.tiling.geometry.result_dims
-
-    @property
-    def tasks(self) -> int:
-        return self.tiling.tasks
-
-    @property
-    def pieces(self) -> int:
-        return self.tiling.bands.count
 
     @property
     def operations(self) -> int:
@@ -134,8 +111,7 @@ class Direct(Kernel):
                 strip = Span(out_block, ceil_div(channels, BLOCK))
                 results = prefetch_results(k, out, result_band, t.results, strip, tile_count)
                 weights = self._weights(k, strip, Span(first, blocks))
-                for runs in self._multiply(k, band, staged, weights, panel, channels, chunk):
-                    runs += next_source.runs() + results.runs(last)
+                self._multiply(k, band, staged, weights, panel, channels, chunk, next_source, results)
                 with k.when(last):
                     for i in k.range(strip.length):
                         t.results.drain(k, panel.start + i * pitch, out, out_block + i, result_band, piece)
@@ -155,15 +131,24 @@ class Direct(Kernel):
         return Strip(squares, pitch)
 
     def _multiply(
-        self, k: Task, band: Band, staged: Pointer, filters: Strip, panel: Strip, channels: int, chunk: Index
-    ) -> Iterator[list[Run]]:
-        """Add a chunk's products to the panel of a strip. For each tile, yields a list for what it is to fetch."""
+        self,
+        k: Task,
+        band: Band,
+        staged: Pointer,
+        filters: Strip,
+        panel: Strip,
+        channels: int,
+        chunk: Index,
+        next_source: Prefetcher,
+        results: Prefetcher,
+    ) -> None:
+        """Add a chunk's products to the panel of a strip."""
         t, g = self.tiling, self.tiling.geometry
         (down, across), source = g.window, t.source
         first, blocks = portion(chunk, t.chunk, g.in_blocks)
         whole, odd = divmod(g.inputs, BLOCK)
-        whole_here = least(blocks, whole - first) if odd else blocks
-        tap, deep = t.words(g.inputs) * BLOCK, t.words(BLOCK)
+        last, tap = chunk >= t.chunks - 1, t.words(g.inputs) * BLOCK
+        inputs = Inputs(source.spacing, (least(blocks, whole - first) if odd else blocks) if whole else 0, odd, last)
         linear = all(axis.extent == axis.period == 1 for axis in g.window)
         depth = ceil_div(g.window.taps, down.period * across.period) * t.words(min(g.inputs, t.chunk * BLOCK))
         streamed = self.weights.nbytes > k.target.l2 // 2 and not self.transposing
@@ -175,9 +160,7 @@ class Direct(Kernel):
                 Step(s.turns, s.advance * source.pitch, s.step * tap),
             ]
             for number, steps in tiles(k, band.images * band.rows * across.steps, t.steps, channels, overrun=linear):
-                runs: list[Run] = []
-                yield runs
-                drip = Drip(k, runs, depth)
+                drip = Drip(k, next_source.runs() + results.runs(last), depth)
                 a, places = [], []
                 for step in steps:
                     image, row, column = (0, 0, step) if linear else t.bands.unravel(step, across.steps)
@@ -187,14 +170,8 @@ class Direct(Kernel):
                 # Each of the first few tiles fetches its share of the next strip's weights.
                 ahead = ceil_div(channels, BLOCK) * filters.pitch + number % 4 * BLOCK if streamed else None
                 tile = Tile(k, places, channels, resume=chunk > 0, paired=t.paired)
-                if whole and r.turns * s.turns:
-                    walk = [*taps, Step(whole_here, source.spacing, deep * BLOCK), Step(deep, 1, BLOCK)]
-                    tile.add(a, Strip(weights, filters.pitch), walk, ahead=ahead, drip=drip)
-                if odd and r.turns * s.turns:
-                    with k.when(chunk >= t.chunks - 1):
-                        rest = Strip(weights + whole_here * deep * BLOCK, filters.pitch)
-                        walk = [*taps, Step(t.words(odd), 1, BLOCK)]
-                        tile.add([row + whole_here * source.spacing for row in a], rest, walk, drip=drip)
+                if r.turns * s.turns:
+                    tile.add_inputs(a, Strip(weights, filters.pitch), taps, inputs, ahead=ahead, drip=drip)
                 tile.store()
 
     def _next_source(self, k: Task, turn: Index, steps: int) -> Prefetcher:

@@ -18,7 +18,7 @@ from ..moves import copy_channels
 from ..program import Program
 from ..tensor import FLOAT, Tensor, bfloat
 from . import plans
-from .direct import Direct, Tiling
+from .direct import Direct, DirectTiling
 from .geometry import Geometry
 from .gradient import DirectGradient, Share
 from .lanewise import Lanewise, LanewiseGradient
@@ -31,7 +31,7 @@ from .winograd_gradient import WinogradGradient
 
 __all__ = ["Algorithm", "Passes"]
 
-T = TypeVar("T", bound=Tiling | WinogradTiling | Share)
+T = TypeVar("T", bound=DirectTiling | WinogradTiling | Share)
 
 
 class Passes:
@@ -53,7 +53,7 @@ class Passes:
         if not g.lanewise and g.groups == g.window.taps == 1:
             tiling = self._choose(plans.tilings, g.reversed())
             # Each weight is used by one task alone.
-            if tiling.bands.count == 1 and isinstance(tiling, Tiling) and not tiling.paired:
+            if tiling.bands.count == 1 and isinstance(tiling, DirectTiling) and not tiling.paired:
                 kernel = Direct(p.settle(dy), weights, tiling, transposing=True)
                 return p.run(kernel, p.activation_type(kernel.dims))
         if not (g.lanewise and g.inputs == 1):
@@ -97,7 +97,7 @@ class Passes:
         return copy_channels(self.p, [x], runs, g.groups * new_pitch)
 
 
-def _multiply(p: Builder, source: Expr, weights: Tensor, tiling: Tiling | WinogradTiling) -> Expr:
+def _multiply(p: Builder, source: Expr, weights: Tensor, tiling: DirectTiling | WinogradTiling) -> Expr:
     kernel: Direct | Winograd
     if isinstance(tiling, WinogradTiling):
         kernel = Winograd(source, p.run(WinogradWeights(weights, tiling.mosaic), FLOAT).data, tiling)
@@ -117,7 +117,7 @@ def _summed(parts: Expr) -> Expr:
 
 
 def _trial(
-    g: Geometry, machine: Machine, plan: Tiling | WinogradTiling | Share, forward_only: bool
+    g: Geometry, machine: Machine, plan: DirectTiling | WinogradTiling | Share, forward_only: bool
 ) -> Callable[[], None]:
     """A program of that pass alone, without the formulas that a net would fuse into it."""
     p = Builder(machine)

@@ -10,7 +10,7 @@ from heapq import nsmallest
 from typing import TypeVar
 
 from ..kernel import Machine
-from .direct import Tiling
+from .direct import DirectTiling
 from .geometry import Geometry
 from .gradient import DirectGradient, Share
 from .winograd import WinogradTiling
@@ -31,12 +31,14 @@ class Algorithm(Flag):
 
 
 @lru_cache(maxsize=4096)
-def tilings(g: Geometry, allowed: Algorithm, machine: Machine) -> dict[Tiling | WinogradTiling, float]:
+def tilings(g: Geometry, allowed: Algorithm, machine: Machine) -> dict[DirectTiling | WinogradTiling, float]:
     """For the forward pass or the data gradient."""
-    options: list[Tiling | WinogradTiling] = []
-    options += Tiling.options(g, machine) if Algorithm.DIRECT in allowed else ()
+    options: list[DirectTiling | WinogradTiling] = []
+    options += DirectTiling.options(g, machine) if Algorithm.DIRECT in allowed else ()
     options += WinogradTiling.options(g, machine) if Algorithm.WINOGRAD in allowed else ()
-    return _shortlist(options, lambda t: t.cycles(machine), lambda t: t.paired if isinstance(t, Tiling) else t.mosaic)
+    return _shortlist(
+        options, lambda t: t.cycles(machine), lambda t: t.paired if isinstance(t, DirectTiling) else t.mosaic
+    )
 
 
 @lru_cache(maxsize=4096)

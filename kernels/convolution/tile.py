@@ -27,6 +27,15 @@ class Step(NamedTuple):
     b: int
 
 
+class Inputs(NamedTuple):
+    """Staged input channels: `whole` blocks that lie `pitch` apart, and then, if `with_odd`, `odd` channels more."""
+
+    pitch: int
+    whole: Index
+    odd: int
+    with_odd: Int | bool = True
+
+
 class Strip(NamedTuple):
     """Channels in memory: `start` for the first sixteen, and `pitch` further for each next sixteen."""
 
@@ -79,7 +88,7 @@ class Tile:
         self, k: Task, places: Sequence[Strip], channels: int, *, resume: Int | bool = False, paired: bool = False
     ) -> None:
         self.k, self.places, self.lanes = k, places, k.target.lanes
-        self.plus = Vec.plus_pairs if paired else Vec.plus_product
+        self.plus, self.per_step = (Vec.plus_pairs, 2) if paired else (Vec.plus_product, 1)
         self.columns = range(0, channels, self.lanes)
         k.free_registers()
         self.sums = [[Variable(k.constant(0.0, self.lanes)) for _ in self.columns] for _ in places]
@@ -101,11 +110,10 @@ class Tile:
         walk: Sequence[Step],
         *,
         ahead: Index | None = None,
-        drip: Drip | None = None,
+        drip: Drip,
     ) -> None:
         """Add the products along `walk`, outermost loop first. One line at `b + ahead` is fetched every few steps."""
         *outer, inner = _merged(walk)
-        drip = drip or Drip(self.k, [], 1)
 
         def descend(loops: Sequence[Step], in_a: Index, in_b: Index) -> None:
             if loops:
@@ -131,6 +139,22 @@ class Tile:
                 unrolled(first, 1)
 
         descend(outer, 0, 0)
+
+    def add_inputs(
+        self, a: Sequence[Pointer], b: Strip, taps: Sequence[Step], inputs: Inputs, *, ahead: Index | None, drip: Drip
+    ) -> None:
+        """Add the products over `taps` and, inside those loops, over the input channels."""
+        steps = BLOCK // self.per_step
+        if inputs.whole:
+            walk = [*taps, Step(inputs.whole, inputs.pitch, steps * BLOCK), Step(steps, 1, BLOCK)]
+            self.add(a, b, walk, ahead=ahead, drip=drip)
+        if inputs.odd:
+            with self.k.when(inputs.with_odd):
+                rest = (
+                    [row + inputs.whole * inputs.pitch for row in a],
+                    Strip(b.start + inputs.whole * steps * BLOCK, b.pitch),
+                )
+                self.add(*rest, [*taps, Step(ceil_div(inputs.odd, self.per_step), 1, BLOCK)], drip=drip)
 
     def _steps(self, a: Sequence[Pointer], b: Strip, step: Step) -> None:
         sums = [[total.value for total in row] for row in self.sums]

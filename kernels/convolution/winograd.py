@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..access import Task, Writer
-from ..bands import Bands, Span
+from ..bands import Span
 from ..dsl import Index, least, unravel
-from ..expr import Expr
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, Dims, ceil_div
 from ..prefetch import prefetch_results, prefetch_source
@@ -16,7 +15,8 @@ from ..tensor import Tensor
 from . import cost
 from .geometry import Geometry, Strips
 from .mosaic import Mosaic, Points, each_tile
-from .tile import SLACK, Drip, Step, Strip, Tile, tiles
+from .product import Product, Tiling
+from .tile import SLACK, Drip, Inputs, Strip, Tile, tiles
 from .transforms import Grid, transform, transforms
 
 
@@ -55,24 +55,18 @@ class WinogradWeights(Kernel):
 
 
 @dataclass(frozen=True)
-class WinogradTiling:
+class WinogradTiling(Tiling):
     mosaic: Mosaic
-    bands: Bands
-    strips: Strips
 
     @staticmethod
     def options(geometry: Geometry, machine: Machine) -> Iterator[WinogradTiling]:
         for mosaic in Mosaic.options(geometry):
             for bands in mosaic.bands():
                 for strips in Strips.for_tasks(geometry.outputs, bands.count * geometry.groups, machine):
-                    yield WinogradTiling(mosaic, bands, strips)
-
-    @property
-    def tasks(self) -> int:
-        return self.bands.count * self.mosaic.geometry.groups * self.strips.splits
+                    yield WinogradTiling(geometry, bands, strips, mosaic)
 
     def cycles(self, machine: Machine) -> float:
-        mosaic, g, strips = self.mosaic, self.mosaic.geometry, self.strips
+        mosaic, g, strips = self.mosaic, self.geometry, self.strips
         count, shares = mosaic.tiles(self.bands), strips.splits * g.groups
         weights = 4 * mosaic.points * g.inputs * g.groups * g.out_blocks * BLOCK
         each = mosaic.points * cost.products(count, g.inputs, strips.channels, strips.typical, machine)
@@ -87,28 +81,12 @@ class WinogradTiling:
 
 
 @dataclass(frozen=True)
-class Winograd(Kernel):
-    """The forward pass or the data gradient, with `weights` from `WinogradWeights`."""
-
-    source: Expr
-    weights: Tensor
-    tiling: WinogradTiling
+class Winograd(Product[WinogradTiling]):
+    """Its `weights` come from `WinogradWeights`."""
 
     @property
     def title(self) -> str:
         return self.tiling.mosaic.title
-
-    @property
-    def dims(self) -> Dims:
-        return self.tiling.mosaic.geometry.result_dims
-
-    @property
-    def tasks(self) -> int:
-        return self.tiling.tasks
-
-    @property
-    def pieces(self) -> int:
-        return self.tiling.bands.count
 
     @property
     def operations(self) -> int:
@@ -123,7 +101,7 @@ class Winograd(Kernel):
         data, sums = Points.of(k, mosaic, g.in_blocks, count), Points.of(k, mosaic, strips.widest, count + SLACK)
         sheet = mosaic.results.sheet(bands.images, bands.rows)
         panel, filters = k.scratch(sheet.size), mosaic.points * g.inputs * BLOCK
-        whole, odd = divmod(g.inputs, BLOCK)
+        inputs = Inputs(data.block_pitch, *divmod(g.inputs, BLOCK))
 
         with k.unless_staged(task // strips.splits):
             data.fill(k, self.source, Span(group * g.in_blocks, g.in_blocks), mosaic.source, bands, band, matrices.data)
@@ -140,12 +118,7 @@ class Winograd(Kernel):
                 for number, members in tiles(k, here, count, channels, overrun=True):
                     tile = Tile(k, [Strip(sums.at(point, 0, i), sums.block_pitch) for i in members], channels)
                     a, ahead = [data.at(point, 0, i) for i in members], (g.inputs + number % 4) * BLOCK
-                    if whole:
-                        walk = [Step(whole, data.block_pitch, BLOCK * BLOCK), Step(BLOCK, 1, BLOCK)]
-                        tile.add(a, Strip(weights, filters), walk, ahead=ahead, drip=drip)
-                    if odd:
-                        rest = Strip(weights + whole * BLOCK * BLOCK, filters)
-                        tile.add([row + whole * data.block_pitch for row in a], rest, [Step(odd, 1, BLOCK)], drip=drip)
+                    tile.add_inputs(a, Strip(weights, filters), [], inputs, ahead=ahead, drip=drip)
                     tile.store()
             for i in k.range(blocks.length):
                 for number, pixels in each_tile(k, mosaic.results, band, sheet, panel):

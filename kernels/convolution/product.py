@@ -1,0 +1,55 @@
+"""What the direct and the Winograd kernel share: each multiplies a source by weights, one band at a time."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from ..bands import Bands
+from ..expr import Expr
+from ..kernel import Kernel, Machine
+from ..layout import Dims
+from ..tensor import Tensor
+from .geometry import Geometry, Strips
+
+
+@dataclass(frozen=True)
+class Tiling(ABC):
+    """A task takes one band, and some strips of one group."""
+
+    geometry: Geometry
+    bands: Bands
+    strips: Strips
+
+    @property
+    def tasks(self) -> int:
+        return self.bands.count * self.geometry.groups * self.strips.splits
+
+    @abstractmethod
+    def cycles(self, machine: Machine) -> float:
+        """The cost model's estimate for the whole pass."""
+
+
+T = TypeVar("T", bound=Tiling)
+
+
+@dataclass(frozen=True)
+class Product(Kernel, Generic[T]):
+    """The forward pass or, with a reversed geometry and transposed weights, the data gradient."""
+
+    source: Expr
+    weights: Tensor
+    tiling: T
+
+    @property
+    def dims(self) -> Dims:
+        return self.tiling.geometry.result_dims
+
+    @property
+    def tasks(self) -> int:
+        return self.tiling.tasks
+
+    @property
+    def pieces(self) -> int:
+        return self.tiling.bands.count
