@@ -178,6 +178,8 @@ def _fill(block: Message, settings: Any) -> None:
     if isinstance(settings, Message):
         block.MergeFrom(settings)
     elif isinstance(settings, Mapping):
+        if not isinstance(block, pb.FillerParameter):  # As in pycaffe, an empty filler leaves the layer's default.
+            block.SetInParent()
         for name, value in settings.items():
             assign_proto(block, name, value)
     else:

@@ -35,6 +35,12 @@ def test_names_and_order():
     assert Net(n.sum.to_proto(), TEST).blobs["Eltwise1"].shape == (2, 3)
 
 
+def test_an_empty_block_is_set_unless_it_is_a_filler():
+    data, scale = L.Scale(L.Data(transform_param={"random_resized_crop": {}}), filler={}).to_proto().layer
+    assert data.transform_param.HasField("random_resized_crop")
+    assert not scale.scale_param.HasField("filler")
+
+
 def test_settings_find_their_places():
     x = L.Data(source="db", backend=P.Data.LMDB, include={"phase": TEST}, transform_param={"mean_value": np.ones(2)})
     y = L.Convolution(x, name="c", num_output=8 / 2, kernel_size=(3, 1), pad=np.int64(1), param=[{"lr_mult": 2}, {}])
