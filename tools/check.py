@@ -9,6 +9,7 @@ from ..proto import caffe_pb2 as pb
 from ..proto import printable, read_net
 from .net_option import find_net
 from .printing import table
+from .run_folder import is_run, read_run
 
 
 def run(args: argparse.Namespace) -> int:
@@ -25,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
 
 def chosen_net(args: argparse.Namespace) -> pb.NetParameter:
     """The net that --net, --phase, --stage and --level describe."""
-    spec = read_net(find_net(args.net))
+    spec = read_net(read_run(args.net).net if is_run(args.net) else find_net(args.net))
     spec.state.stage.extend(args.stage)
     if args.level is not None:
         spec.state.level = args.level

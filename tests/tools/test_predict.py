@@ -186,6 +186,12 @@ def test_caffes_spellings_and_many_classes(say):
 
 
 @pytest.mark.usefixtures("trained")
+def test_check_and_draw_take_a_run(say):
+    assert say("check", "--net", "run") == say("check", "--net", "colours.prototxt")
+    assert say("draw", "--net", "run") == say("draw", "--net", "colours.prototxt")
+
+
+@pytest.mark.usefixtures("trained")
 def test_plot(say):
     pytest.importorskip("matplotlib")
     with open("run/metrics.jsonl", "a") as file:

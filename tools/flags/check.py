@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import NET_HELP, add_state, examples
+from . import add_state, examples
 
 SUMMARY = "validate a net, and list its layers, shapes and sizes"
 
@@ -24,7 +24,7 @@ def define(parser: argparse.ArgumentParser) -> None:
 def add_net(parser: argparse.ArgumentParser) -> None:
     """The flags that choose a net and give it shapes."""
     add = parser.add_argument
-    add("--net", "--model", required=True, metavar="FILE", help=NET_HELP)
+    add("--net", "--model", required=True, metavar="FILE", help="a .prototxt, a run folder, or a name such as lenet")
     add("--phase", type=str.lower, choices=("train", "test"), help="default: train if that has a loss, otherwise test")
     add_shapes(parser)
     add_state(parser)
