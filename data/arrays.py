@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from ..proto import DemitasseError, resolve_path
 from ..proto import caffe_pb2 as pb
-from .numpy_files import is_npz, read_npy, read_npz
+from .numpy_files import Rows, is_npz, open_npy, read_npz
 from .source import Array, Indices, Samples, Shape, Source
 
 
 class Arrays(Source):
-    def __init__(self, arrays: Sequence[Array], name: str, *, images: bool) -> None:
-        self.arrays, self._name, self.images = arrays, name, images
+    def __init__(self, node: pb.NodeParameter, arrays: Sequence[Rows], name: str, *, images: bool) -> None:
+        self._node, self._arrays, self._name, self.images = node, arrays, name, images
         self.size = len(arrays[0])
 
     def read(self, indices: Indices) -> Samples:
-        first, *others = (array[indices] for array in self.arrays)
-        return first, others
+        first, *others = (array[indices] for array in self._arrays)
+        return as_images(self._node, first) if self.images else first, others
 
     def describe(self, index: int) -> str:
         return f"{'image' if self.images else 'row'} {index} of {self._name}"
@@ -26,19 +26,17 @@ def open_numpy(node: pb.NodeParameter) -> Arrays:
     settings, field = node.numpy_data_param, "numpy_data_param.source"
     paths = [resolve_path(source, node, f"{field}[{i}]") for i, source in enumerate(settings.source or [""])]
     if len(paths) == 1 and is_npz(paths[0]):
-        arrays = read_npz(paths[0], settings.key or node.top)
+        arrays: Sequence[Rows] = read_npz(paths[0], settings.key or node.top)
     elif settings.key:
         raise DemitasseError("key needs a single .npz file as the source", at=node, field="numpy_data_param.key")
     else:
-        arrays = list(map(read_npy, paths))
+        arrays = list(map(open_npy, paths))
     if len(arrays) != len(node.top):
         cause, fix = f"there are {len(node.top)} tops for {len(arrays)} arrays", "give a source, or a key, for each top"
         raise DemitasseError(cause, at=node, field=field, fix=fix)
     name = str(paths[0])
     check_shapes(node, [array.shape for array in arrays], name)
-    if images := settings.channels_last or node.HasField("transform_param"):
-        arrays[0] = as_images(node, arrays[0], channels_last=settings.channels_last)
-    return Arrays(arrays, name, images=images)
+    return Arrays(node, arrays, name, images=settings.channels_last or node.HasField("transform_param"))
 
 
 def check_shapes(node: pb.NodeParameter, shapes: Sequence[Shape], name: str) -> None:
@@ -49,9 +47,11 @@ def check_shapes(node: pb.NodeParameter, shapes: Sequence[Shape], name: str) -> 
         raise DemitasseError(f"the arrays of {name} do not pair up", at=node, found=found, expected=expected)
 
 
-def as_images(node: pb.NodeParameter, array: Array, *, channels_last: bool = False) -> Array:
+def as_images(node: pb.NodeParameter, array: Array) -> Array:
     """An NCHW view."""
     if array.ndim not in (3, 4):
         found, expected = f'"{node.top[0]}" has {array.ndim} axes', "(N, H, W), or four axes with the channels"
         raise DemitasseError("only images can be transformed", at=node, field="top", found=found, expected=expected)
-    return array[:, None] if array.ndim == 3 else array.transpose(0, 3, 1, 2) if channels_last else array
+    if array.ndim == 3:
+        return array[:, None]
+    return array.transpose(0, 3, 1, 2) if node.numpy_data_param.channels_last else array

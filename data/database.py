@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..proto import DemitasseError
+from .lmdb_pages import DamagedPageError, checked_leaves
 
 _handles: dict[tuple[int, int], Any] = {}
 _readers: Counter[tuple[int, int]] = Counter()
@@ -34,6 +35,10 @@ class Lmdb:
                 "the database is cut short", at=file, found=f"{found} bytes", expected=f"{expected} bytes"
             )
         self._keys: list[bytes] = []
+        opened = file.open("rb")
+        weakref.finalize(self, opened.close)
+        self._leaves, self._checked, self._checking = checked_leaves(opened), 0, threading.Lock()
+        self._damage: DamagedPageError | None = None
 
     def key(self, index: int) -> bytes:
         """The key of a record that has been read."""
@@ -41,6 +46,7 @@ class Lmdb:
 
     def values(self, indices: list[int]) -> list[bytes]:
         """The values of these records."""
+        self._check_pages(max(indices) + 1)
         with self._errors(), self._environment.begin() as transaction:
             cursor = transaction.cursor()
             self._list_keys(cursor, max(indices) + 1)
@@ -48,6 +54,18 @@ class Lmdb:
         if len(pairs) != len(indices):
             raise DemitasseError("the database is damaged, or was changed while in use", at=self._file)
         return [value for _, value in pairs]
+
+    def _check_pages(self, count: int) -> None:
+        """Check the leaves of so many records and the next, to which a cursor may step."""
+        with self._checking:
+            try:
+                while self._checked <= count and (records := next(self._leaves, 0)):
+                    self._checked += records
+            except DamagedPageError as error:
+                self._damage = error
+        if self._damage and self._checked <= count:
+            found = f"a bad page (number {self._damage}) after the first {self._checked:,} records"
+            raise DemitasseError("the database is damaged", at=self._file, found=found, fix="copy or convert it again")
 
     def _list_keys(self, cursor: Any, count: int) -> None:
         """List keys only as far as needed, so that an unshuffled run starts without a pass over the disk."""

@@ -14,7 +14,7 @@ from ..proto import caffe_pb2 as pb
 from .arrays import as_images, check_shapes
 from .finder import Finder
 from .lists import read_lines, unquoted, without_headings
-from .numpy_files import no_such_array, numbers
+from .numpy_files import FileRows, Rows, no_such_array, numbers
 from .prefetch import finish_before_forks
 from .source import Array, Indices, Samples, Shape, Source
 
@@ -100,12 +100,12 @@ def _shapes(node: pb.NodeParameter, path: Path) -> list[Shape]:
     return shapes
 
 
-def _load(tops: Sequence[str], path: Path) -> list[Array]:
-    """Datasets that lie in the file as plain arrays are mapped, so they may be larger than memory."""
+def _load(tops: Sequence[str], path: Path) -> list[Rows]:
+    """Large datasets that lie in the file as plain arrays stay there, so they may be larger than memory."""
     with _opened(path) as file:
         return [
-            np.asarray(np.memmap(path, dataset.dtype, "r", dataset.id.get_offset(), dataset.shape))
-            if _is_plain(dataset, file)
+            FileRows(path, dataset.dtype, dataset.shape, dataset.id.get_offset())
+            if dataset.nbytes >= FileRows.LEAST_BYTES and _is_plain(dataset, file)
             else dataset[()]
             for dataset in _datasets(file, tops, path)
         ]

@@ -12,7 +12,7 @@ import numpy as np
 from ..proto import DemitasseError, path_text, read_bytes, resolve_path
 from ..proto import caffe_pb2 as pb
 from ..proto.limits import FILE_BYTES
-from .arrays import Arrays, as_images
+from .arrays import Arrays
 from .source import Array
 from .writing import DataSet, Part, array_datum, whole_labels
 
@@ -34,14 +34,15 @@ def open_idx(node: pb.NodeParameter) -> Arrays:
                 field="idx_data_param.labels",
                 found=f"{len(images)} images in {path}, {len(labels)} labels in {labels_path}",
             )
-    return Arrays([as_images(node, images), labels], str(path), images=True)
+    return Arrays(node, [images, labels], str(path), images=True)
 
 
 def idx_set(images: str, labels: str) -> DataSet:
     """A pair of files, as the records of one database."""
     settings = pb.IdxDataParameter(images=path_text(images), labels=path_text(labels))
     source = open_idx(pb.NodeParameter(top=["data", "label"], idx_data_param=settings))
-    datums = map(array_datum, source.arrays[0], whole_labels(source.arrays[1], source.describe))
+    pixels, (numbers,) = source.read(np.arange(source.size))
+    datums = map(array_datum, pixels, whole_labels(numbers, source.describe))
     return DataSet([Part("", source.size, (("", datum) for datum in datums))])
 
 

@@ -1,14 +1,17 @@
 """NumPy's files. Pickled objects are never loaded, since they can run code."""
 
 import contextlib
-import warnings
+import math
+import os
+import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..proto import DemitasseError, did_you_mean
-from .source import Array
+from .source import Array, Indices, Shape
 
 _NPY_START, _ZIP_START = b"\x93NUMPY", b"PK"
 
@@ -21,12 +24,48 @@ def is_npz(path: Path) -> bool:
     return start.startswith(_ZIP_START)
 
 
+class FileRows:
+    """A large array that stays in its file. A mapping would kill the process if somebody wrote the file anew."""
+
+    LEAST_BYTES = 2**27
+
+    def __init__(self, path: Path, dtype: np.dtype[Any], shape: Shape, offset: int) -> None:
+        self.shape, self._path, self._dtype, self._offset = shape, path, dtype, offset
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, indices: Indices) -> Array:
+        size = math.prod(self.shape[1:]) * self._dtype.itemsize
+        with _errors(self._path):
+            rows = b"".join([os.pread(self._descriptor, size, self._offset + i * size) for i in indices.tolist()])
+        if len(rows) != len(indices) * size:
+            raise DemitasseError("the file was changed while in use", at=self._path)
+        return np.frombuffer(rows, self._dtype).reshape(-1, *self.shape[1:])
+
+
+Rows: TypeAlias = Array | FileRows
+
+
+def open_npy(path: Path) -> Rows:
+    """The array, which is read whole unless it is large."""
+    mapped = _mapped(path)
+    if mapped.nbytes < FileRows.LEAST_BYTES or not mapped.flags.c_contiguous:
+        return np.array(mapped)
+    return FileRows(path, mapped.dtype, mapped.shape, mapped.offset)
+
+
 def read_npy(path: Path) -> Array:
-    """The array, mapped rather than read."""
+    return np.array(_mapped(path))
+
+
+def _mapped(path: Path) -> Any:
     if is_npz(path):
         raise DemitasseError("this is a .npz file, where a .npy file is expected", at=path)
     with _errors(path):
-        return numbers(np.asarray(np.load(path, mmap_mode="r", allow_pickle=False)), "the array", path)
+        return numbers(np.load(path, mmap_mode="r", allow_pickle=False), "the array", path)
 
 
 def read_npz(path: Path, keys: Sequence[str]) -> list[Array]:
@@ -54,8 +93,7 @@ def no_such_array(name: str, present: Sequence[str], path: Path, fix: str) -> De
 @contextlib.contextmanager
 def _errors(path: Path) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     except DemitasseError:
         raise
     except Exception as error:  # The parsers of headers and archives raise a dozen types on damaged files.

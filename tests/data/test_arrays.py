@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from data_files import feed_for, write_hdf5
 
+from demitasse.data.numpy_files import FileRows
 from demitasse.proto import DemitasseError
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -40,7 +41,8 @@ def test_hdf5_files_follow_each_other(text):
 def test_hdf5_shuffles_the_files_and_the_rows_of_each():
     for file in range(2):
         write_hdf5(f"{file}.h5", label=LABELS[3 * file :][:3])
-    epochs = hdf5("0.h5\n1.h5", "batch_size: 3600 shuffle: true", tops=["label"]).next()[0].reshape(-1, 2, 3)
+    feed = hdf5("0.h5\n1.h5", "batch_size: 3600 shuffle: true", "data_param { prefetch: 0 }", tops=["label"])
+    epochs = feed.next()[0].reshape(-1, 2, 3)
     assert (np.sort(epochs.reshape(-1, 6)) == LABELS).all()
     assert (np.ptp(epochs // 3, axis=2) == 0).all()
     assert len(np.unique(epochs, axis=0)) == 2 * 6 * 6
@@ -94,6 +96,19 @@ def test_numpy_images_with_their_channels_last():
     np.save("x.npy", ROWS.reshape(6, 1, 2, 2))
     feed = numpy('source: "x.npy" channels_last: true', "transform_param { mean_value: [0, 10] }", tops=["x"])
     assert feed.next()[0][0].tolist() == [[[0, 2]], [[-9, -7]]]
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.h5"])
+def test_large_arrays_stay_in_their_file_which_may_be_cut_meanwhile(name, monkeypatch):
+    monkeypatch.setattr(FileRows, "LEAST_BYTES", 1)
+    np.save("x.npy", ROWS.astype(">i2"))
+    write_hdf5("x.h5", x=ROWS)
+    more = {"more": "data_param { prefetch: 0 }", "tops": ["x"]}
+    feed = numpy('source: "x.npy"', **more) if name == "x.npy" else hdf5(name, **more)
+    np.testing.assert_array_equal([feed.next()[0] for _ in range(2)], [ROWS[:4], ROWS[[4, 5, 0, 1]]])
+    os.truncate(name, 0)
+    with pytest.raises(DemitasseError, match="changed while in use"):
+        feed.next()
 
 
 class Trap:

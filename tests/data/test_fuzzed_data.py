@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -82,7 +83,6 @@ def test_damaged_files(name):
     kind, settings, seeds = FORMATS[name]
 
     def read(content):
-        Path("file").unlink(missing_ok=True)  # The last one may still be mapped.
         Path("file").write_bytes(content if isinstance(content, bytes) else content.encode())
         if kind == "Data":
             shutil.rmtree("db", ignore_errors=True)
@@ -90,6 +90,22 @@ def test_damaged_files(name):
         check(feed_for(kind, settings, tops=["data"] if name in ("idx", "numpy") else ["data", "label"]))
 
     assert 0 < fuzz(read, seeds(), COUNT) < COUNT
+
+
+def test_damaged_database_pages():
+    write_lmdb("whole", [raw_datum(np.ones((1, 9, 9)))] * 99 + [raw_datum(np.ones((1, 99, 99)))])
+    whole, numbers = Path("whole/data.mdb").read_bytes(), itertools.count()
+    pages = [whole[start : start + 4096] for start in range(0, len(whole), 4096)]
+
+    def read(page):
+        index = next(numbers) % len(pages)  # The seeds come in turn.
+        Path("data.mdb").unlink(missing_ok=True)  # The last one may still be mapped.
+        Path("data.mdb").write_bytes(b"".join([*pages[:index], page.ljust(4096, b"\0")[:4096], *pages[index + 1 :]]))
+        check(
+            feed_for("Data", 'data_param { source: "." batch_size: 100 prefetch: 0 } transform_param { crop_size: 2 }')
+        )
+
+    assert 0 < fuzz(read, pages, COUNT) < COUNT
 
 
 def test_damaged_settings():
