@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 
 from ..nets.conversion import shapes_in_phases
 from ..nets.rewrites.export import optimize_net
@@ -26,8 +27,9 @@ def run(args: argparse.Namespace) -> int:
         for name, layers in conversion.foreign.items():
             others = f" and {len(layers) - 1} more" if len(layers) > 1 else ""
             notice(f'only demitasse can load the result: Caffe lacks {name}, of layer "{layers[0]}"{others}')
+    content = to_text(net).encode()
     if args.target == "-":
-        print(to_text(net), end="")
+        sys.stdout.buffer.write(content)  # UTF-8, whatever the locale.
     else:
-        write_atomically(args.target, to_text(net).encode())
+        write_atomically(args.target, content)
     return 0

@@ -106,6 +106,12 @@ def test_optimize_writes_the_rewritten_net():
     assert (power.top, power.power_param) == (["b"], pb.PowerParameter(power=2, scale=2, shift=1))
 
 
+def test_a_dash_is_the_standard_output(capsys):
+    Path("in.prototxt").write_text(NET)
+    assert main(["convert", "net", "in.prototxt", "-"]) == 0
+    assert capsys.readouterr().out == to_text(convert(NET))
+
+
 def test_refusals_write_nothing(capsys):
     Path("in.prototxt").write_text(NET.replace('bottom: "fc"', 'bottom: "fcc"'))
     assert main(["convert", "net", "in.prototxt", "out.prototxt"]) == 1
