@@ -9,7 +9,6 @@ from ..proto import DemitasseError, is_text, read_net, upgrade_net
 from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
 from . import zoo
-from .pycaffe import as_list
 
 Weights = StrPath | Iterable[StrPath]
 
@@ -36,6 +35,10 @@ def read_request(
     spec.state.phase, spec.state.level = pb.TRAIN if phase == pb.TRAIN else pb.TEST, named["level"]
     spec.state.stage.extend(as_list(named["stages"]))
     return Request(spec, named["weights"])
+
+
+def as_list(names: Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _read(source: StrPath | pb.NetParameter) -> pb.NetParameter:

@@ -8,7 +8,7 @@ from typing import Protocol
 from ..kernels.builder import HostCall, Op
 from ..kernels.layout import Array
 from ..kernels.program import Pass
-from .parameters import ParameterBlob
+from .parameter_blob import ParameterBlob
 
 _BYTES_BETWEEN_CALLS = 2 << 20
 """Memory that kernels touch before the listener is called again, so that short kernels stay in one native call."""

@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import prod
-from typing import TYPE_CHECKING
 
 from ..kernels.layout import Shape
 from ..layers.dtypes import DType
 from ..layers.fillers import check_filler
 from ..layers.node import Node, Parameter
 from ..proto.limits import AXES, BLOB_VALUES
-
-if TYPE_CHECKING:
-    from .parameters import ParameterBlob
+from .parameter_blob import ParameterBlob
 
 
 @dataclass(eq=False)

@@ -17,7 +17,7 @@ from ..layers.node import Lowered
 from .fallback import on_numpy
 from .folding import fold
 from .graph import Step, Value
-from .parameters import ParameterBlob
+from .parameter_blob import ParameterBlob
 from .part import Part
 
 

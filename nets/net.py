@@ -1,41 +1,35 @@
-"""A net that runs, with pycaffe's interface."""
+"""Building a net, and loading and saving its weights. Its bases run it: `forward` and `backward` are in pycaffe.py."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from ..data import Feed
-from ..kernels.layout import Array, aligned_zeros
-from ..layers.blob import Blob
-from ..layers.mirror import Mirror
+from ..kernels.layout import aligned_zeros
 from ..layers.node import Clock
 from ..layers.python import Python
 from ..layers.sources import Fed, Input
-from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
-from .arguments import Weights, read_request
-from .blobs import check_names, keep_only, make_blobs
+from .arguments import Weights, as_list, read_request
+from .blobs import keep_only, make_blobs
 from .branching import find_branches
 from .budget import Budget, unfused_bytes
 from .engine import choose_engine
 from .engine_pool import EnginePool
 from .gradients import choose_gradients
 from .graph import Step
-from .parameters import ParameterBlob, Parameters
-from .passes import Passes
-from .pycaffe import as_list
+from .parameter_blob import ParameterBlob
+from .parameters import Parameters
+from .pycaffe import PycaffeNet
 from .runner import Runner
 from .seeds import fresh_seed
 from .weights import load_inline_weights, load_weights, save_weights
 from .wiring import build_graph
 
 
-class Net(Passes):
+class Net(PycaffeNet):
     """The layers of a description that belong to one phase, with their blobs and parameters.
 
     `source` (in pycaffe, `network_file`) is a .prototxt file or its text, the name of a net in the zoo, or a
@@ -97,46 +91,6 @@ class Net(Passes):
         self._initialise(weights)
         self._unchecked_statistics = share is None
 
-    def forward(
-        self,
-        blobs: Iterable[str] | None = None,
-        start: str | None = None,
-        end: str | None = None,
-        **inputs: ArrayLike,
-    ) -> dict[str, Array]:
-        """Set any `inputs`, run the net, and return the data of its outputs and of `blobs`.
-
-        Only the layers from `start` to `end` run, both included. With `end`, its tops take the place of the outputs.
-        The arrays are live, as in Caffe: the next pass overwrites them.
-        """
-        first, last = self._between(start, end)
-        outputs = self.outputs if end is None else [top.name for top in self.graph.steps[last].tops]
-        shown = self._find([*outputs, *as_list(blobs)])
-        with self._lock:
-            _assign({name: self.blobs[name].data_mirror for name in self.inputs}, inputs, "input")
-            self._forward(first, last)
-            return {blob.name: blob.data for blob in shown}
-
-    def backward(
-        self,
-        diffs: Iterable[str] | None = None,
-        start: str | None = None,
-        end: str | None = None,
-        **top_diffs: ArrayLike,
-    ) -> dict[str, Array]:
-        """Set the diffs of any outputs, run the net backward, and return the diffs of its inputs and of `diffs`.
-
-        Only the layers from `start` down to `end` run. With `end`, its bottoms take the place of the inputs.
-        The diffs of parameters add up from call to call; all others are replaced.
-        """
-        first, last = self._between(end, start)
-        inputs = self.inputs if end is None else [bottom.name for bottom in self.graph.steps[first].bottoms]
-        shown = self._find([*inputs, *as_list(diffs)])
-        with self._lock:
-            _assign({name: self.blobs[name].diff_mirror for name in self.outputs}, top_diffs, "output")
-            self._backward(last, first)
-            return {blob.name: blob.diff for blob in shown}
-
     def clear_param_diffs(self) -> None:
         """Set the diff of every parameter to zero."""
         self.parameters.clear_gradients()
@@ -148,6 +102,14 @@ class Net(Passes):
     def save(self, path: StrPath, *, diffs: bool = False) -> None:
         """Write a .caffemodel, or HDF5 if the name ends in .h5; with the parameters' gradients too if `diffs`."""
         save_weights(self.graph, self.name, path, diffs=diffs)
+
+    def save_hdf5(self, path: StrPath, *, diffs: bool = False) -> None:
+        """Write the parameters in Caffe's HDF5 layout, whatever the file's name."""
+        save_weights(self.graph, self.name, path, diffs=diffs, hdf5=True)
+
+    def load_hdf5(self, path: StrPath) -> None:
+        """The same as `copy_from`, which tells the format from the content."""
+        self.copy_from(path)
 
     def close(self) -> None:
         """Stop prefetching and release the data sources now, rather than when the net is dropped."""
@@ -196,38 +158,3 @@ class Net(Passes):
         if weights is not None:
             done |= load_weights(self.parameters, weights)
         self.parameters.fill(self.clock.seed, skip=done)
-
-    def _between(self, first: str | None, last: str | None) -> tuple[int, int]:
-        """The indices of two layers, or of the net's first and last."""
-        if first is None and last is None:
-            return 0, len(self.layers) - 1
-        names = self._layer_names
-        check_names([name for name in (first, last) if name is not None], names, "layer")
-        indices = 0 if first is None else names.index(first), len(names) - 1 if last is None else names.index(last)
-        if indices[0] > indices[1]:
-            fix = "exchange start and end: a forward pass starts at the earlier layer, a backward pass at the later"
-            raise DemitasseError(f'the layer "{first}" comes after "{last}"', fix=fix)
-        return indices
-
-    def _find(self, names: list[str]) -> list[Blob]:
-        check_names(names, self.blobs, "blob")
-        blobs = [self.blobs[name] for name in names]
-        for blob in blobs:
-            blob.data_mirror.check_kept()
-        return blobs
-
-
-def _assign(mirrors: Mapping[str, Mirror], arrays: Mapping[str, ArrayLike], kind: str) -> None:
-    """Copy arrays into the mirrors of their names. Their shapes may differ only by axes of one."""
-    check_names(arrays, mirrors, kind)
-    for name, given in arrays.items():
-        array, shape = np.asarray(given), mirrors[name].shape
-        if array.squeeze().shape != tuple(extent for extent in shape if extent != 1):
-            fix = f'call net.blobs["{name}"].reshape{array.shape} first' if kind == "input" else None
-            raise DemitasseError(
-                f'the array for {kind} "{name}" has the wrong shape',
-                found=f"{array.shape}",
-                expected=f"{shape}",
-                fix=fix,
-            )
-        mirrors[name].write(array)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from .branching import Branches
 from .graph import Step, Value
-from .parameters import ParameterBlob
+from .parameter_blob import ParameterBlob
 from .rewrites import rewrite
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from ..data import Feed
 from ..kernels.tuning import Tuning
@@ -12,7 +14,6 @@ from ..layers.blob import Blob
 from ..layers.node import Clock
 from ..layers.normalization.batch_statistics import warn_of_missing_statistics
 from ..layers.sources import Fed, Source
-from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 from .branching import Branches
 from .completion import GradientListener
@@ -20,15 +21,17 @@ from .engine import Engine
 from .engine_pool import EnginePool
 from .graph import Graph, Step
 from .parameters import Parameters
-from .pycaffe import PycaffeNet
 from .runner import Runner
 from .sections import EngineSection
 from .trace import print_debug_info
 
+Callback = Callable[[int], object]
+"""Hears the index of a layer."""
+
 _nets: weakref.WeakSet[Passes] = weakref.WeakSet()
 
 
-class Passes(PycaffeNet):
+class Passes:
     """A base of `Net`, which provides the members declared here. Ranges are of indices into the graph's steps."""
 
     graph: Graph
@@ -43,10 +46,10 @@ class Passes(PycaffeNet):
 
     def __init__(self, runner: Runner, pool: EnginePool) -> None:
         self.runner, self._pool, steps = runner, pool, self.graph.steps
-        self._all = range(len(steps))
         self._sources = {index: step for index, step in enumerate(steps) if isinstance(step.node, Source)}
         self._losses = {top: index for index, step in enumerate(steps) for top in step.tops if top.loss_weight}
         self._updates_statistics = any(step.node.updates_statistics for step in steps)
+        self._callbacks: dict[str, list[Callback]] = {}
         self._lock = threading.RLock()
         """Passes share their memory, so threads take turns."""
         _nets.add(self)
@@ -105,12 +108,12 @@ class Passes(PycaffeNet):
 
     def run_forward(self, steps: range | None = None) -> float:
         """A forward pass that converts no blob unless the user holds it. Returns the weighted sum of the losses."""
-        steps = self._all if steps is None else steps
+        steps = self.runner.all_steps if steps is None else steps
         with self._lock:
-            if self.callbacks:
+            if self._callbacks:
                 self._begin_forward()
                 for index in steps:
-                    with self.calling("forward", index):
+                    with self._calling("forward", index):
                         self._feed(range(index, index + 1))
                         self._compute(range(index, index + 1))
             else:
@@ -127,13 +130,13 @@ class Passes(PycaffeNet):
         self, accumulate: bool, listener: GradientListener | None = None, steps: range | None = None
     ) -> None:
         """A backward pass that adds to the parameters' gradients or, without `accumulate`, replaces them."""
-        steps = self._all if steps is None else steps
+        steps = self.runner.all_steps if steps is None else steps
         with self._lock:
-            if self.callbacks:
+            if self._callbacks:
                 if not accumulate:
                     self.parameters.clear_gradients()
                 for index in reversed(steps):
-                    with self.calling("backward", index):
+                    with self._calling("backward", index):
                         self._differentiate(range(index, index + 1), True)
                 if listener:
                     listener.finish()
@@ -143,23 +146,14 @@ class Passes(PycaffeNet):
             if self.debug_info:
                 print_debug_info(self.runner, steps, backward=True)
 
-    def _forward(self, start: int, end: int) -> float:
-        """As in pycaffe: layers by index, both included."""
-        steps = self._range(start, end)
-        if start:
-            self.runner.check_forward(steps)
-        return self.run_forward(steps)
-
-    def _backward(self, start: int, end: int) -> None:
-        steps = self._range(end, start)
-        if steps != self._all:
-            self.runner.check_backward(steps)
-        self.run_backward(True, steps=steps)
-
-    def _range(self, first: int, last: int) -> range:
-        if first < 0 or last >= len(self._all):
-            raise DemitasseError(f"there are no layers {first} to {last}", expected=f"0 to {len(self._all) - 1}")
-        return range(first, last + 1)
+    @contextmanager
+    def _calling(self, direction: str, index: int) -> Iterator[None]:
+        """Surround one layer's "forward" or "backward" pass with the callbacks."""
+        for callback in self._callbacks.get(f"before_{direction}", ()):
+            callback(index)
+        yield
+        for callback in self._callbacks.get(f"after_{direction}", ()):
+            callback(index)
 
     def _feed(self, steps: range) -> None:
         for step in (step for index, step in self._sources.items() if index in steps):

@@ -1,11 +1,10 @@
-"""The conveniences of pycaffe's Net, each written in terms of the basic passes."""
+"""pycaffe's ways to run a net and to look into it, each written in terms of the basic passes."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,62 +12,100 @@ from numpy.typing import ArrayLike
 from ..data.memory import MemoryFeed
 from ..kernels.layout import Array
 from ..layers.blob import Blob
+from ..layers.mirror import Mirror
 from ..proto import DemitasseError
-from ..proto.files import StrPath
-from .weights import save_weights
-
-if TYPE_CHECKING:
-    from .net import Net
-
-Callback = Callable[[int], object]
+from .arguments import as_list
+from .blobs import check_names
+from .passes import Callback, Passes
 
 
-class PycaffeNet:
-    """A base of `Net`, and of nothing else."""
+class PycaffeNet(Passes):
+    """A base of `Net`, which provides the members declared here."""
 
-    @property
-    def _net(self) -> Net:
-        return cast("Net", self)
+    inputs: list[str]
+    outputs: list[str]
+    params: dict[str, list[Blob]]
+    blob_loss_weights: dict[str, float]
+
+    def forward(
+        self,
+        blobs: Iterable[str] | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        **inputs: ArrayLike,
+    ) -> dict[str, Array]:
+        """Set any `inputs`, run the net, and return the data of its outputs and of `blobs`.
+
+        Only the layers from `start` to `end` run, both included. With `end`, its tops take the place of the outputs.
+        The arrays are live, as in Caffe: the next pass overwrites them.
+        """
+        first, last = self._between(start, end)
+        outputs = self.outputs if end is None else [top.name for top in self.graph.steps[last].tops]
+        shown = self._find([*outputs, *as_list(blobs)])
+        with self._lock:
+            _assign({name: self.blobs[name].data_mirror for name in self.inputs}, inputs, "input")
+            self._forward(first, last)
+            return {blob.name: blob.data for blob in shown}
+
+    def backward(
+        self,
+        diffs: Iterable[str] | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        **top_diffs: ArrayLike,
+    ) -> dict[str, Array]:
+        """Set the diffs of any outputs, run the net backward, and return the diffs of its inputs and of `diffs`.
+
+        Only the layers from `start` down to `end` run. With `end`, its bottoms take the place of the inputs.
+        The diffs of parameters add up from call to call; all others are replaced.
+        """
+        first, last = self._between(end, start)
+        inputs = self.inputs if end is None else [bottom.name for bottom in self.graph.steps[first].bottoms]
+        shown = self._find([*inputs, *as_list(diffs)])
+        with self._lock:
+            _assign({name: self.blobs[name].diff_mirror for name in self.outputs}, top_diffs, "output")
+            self._backward(last, first)
+            return {blob.name: blob.diff for blob in shown}
 
     def forward_all(self, blobs: Iterable[str] | None = None, **inputs: ArrayLike) -> dict[str, Array]:
         """Run any number of samples through the net, a batch at a time, and join the outputs and `blobs`.
 
         The last batch is padded with zeros. A blob without a batch axis, such as a loss, gets one entry for each batch.
         """
-        batches, blobs = _Batches(self._net, inputs), as_list(blobs)
-        return batches.join([_copied(self._net.forward(blobs, **batch)) for batch in batches])
+        batches, blobs = _Batches(self, inputs), as_list(blobs)
+        return batches.join([_copied(self.forward(blobs, **batch)) for batch in batches])
 
     def forward_backward_all(
         self, blobs: Iterable[str] | None = None, diffs: Iterable[str] | None = None, **arrays: ArrayLike
     ) -> tuple[dict[str, Array], dict[str, Array]]:
         """As `forward_all`, with a backward pass for each batch. `arrays` are inputs, and the diffs of outputs."""
-        net, blobs, diffs = self._net, as_list(blobs), as_list(diffs)
-        batches, data, gradients = _Batches(net, arrays), [], []
+        blobs, diffs = as_list(blobs), as_list(diffs)
+        batches, data, gradients = _Batches(self, arrays), [], []
         for batch in batches:
-            inputs: dict[str, Any] = {name: batch.pop(name) for name in net.inputs if name in batch}
-            data.append(_copied(net.forward(blobs, **inputs)))
-            gradients.append(_copied(net.backward(diffs, **batch)))
+            inputs: dict[str, Any] = {name: batch.pop(name) for name in self.inputs if name in batch}
+            data.append(_copied(self.forward(blobs, **inputs)))
+            gradients.append(_copied(self.backward(diffs, **batch)))
         return batches.join(data), batches.join(gradients)
 
     def set_input_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
         """Give the first MemoryData layer its samples, which are not copied."""
-        feed = next((feed for feed in self._net.feeds.values() if isinstance(feed, MemoryFeed)), None)
+        feed = next((feed for feed in self.feeds.values() if isinstance(feed, MemoryFeed)), None)
         if feed is None:
             raise DemitasseError("the net has no MemoryData layer", fix="fill Input blobs with forward(name=array)")
         feed.set_arrays(data, labels)
 
-    def share_with(self, other: Net) -> None:
+    def share_with(self, other: PycaffeNet) -> None:
         """Use the parameter values of `other`'s layers of the same names from now on. Either net may change them."""
         pairs: list[tuple[Blob, Blob]] = []
-        for name, ours in self._net.params.items():
+        for name, ours in self.params.items():
             theirs = other.params.get(name, ours)
             shapes = [[blob.shape for blob in blobs] for blobs in (ours, theirs)]
             if shapes[0] != shapes[1]:
-                raise self._net.parameters.steps[name].node.error(
+                raise self.parameters.steps[name].node.error(
                     "cannot share the other net's parameters", found=f"shapes {shapes[1]}", expected=f"{shapes[0]}"
                 )
             pairs += zip(ours, theirs, strict=True)
-        if self._net.params and other.params.keys().isdisjoint(self._net.params):
+        if self.params and other.params.keys().isdisjoint(self.params):
             raise DemitasseError("the nets have no parameters to share", fix="layers are matched by their exact names")
         for blob, lender in pairs:
             if blob is not lender:
@@ -80,81 +117,97 @@ class PycaffeNet:
     def _shared(self) -> dict[Blob, Array]:
         return {}
 
-    def save_hdf5(self, path: StrPath, *, diffs: bool = False) -> None:
-        """Write the parameters in Caffe's HDF5 layout, whatever the file's name."""
-        save_weights(self._net.graph, self._net.name, path, diffs=diffs, hdf5=True)
-
-    def load_hdf5(self, path: StrPath) -> None:
-        """The same as `copy_from`, which tells the format from the content."""
-        self._net.copy_from(path)
-
     @property
     def top_names(self) -> dict[str, list[str]]:
         """The tops of each layer, by the layer's name."""
-        return {step.node.name: [top.name for top in step.tops] for step in self._net.graph.steps}
+        return {step.node.name: [top.name for top in step.tops] for step in self.graph.steps}
 
     @property
     def bottom_names(self) -> dict[str, list[str]]:
         """The bottoms of each layer, by the layer's name."""
-        return {step.node.name: [bottom.name for bottom in step.bottoms] for step in self._net.graph.steps}
+        return {step.node.name: [bottom.name for bottom in step.bottoms] for step in self.graph.steps}
 
     def before_forward(self, callback: Callback) -> None:
         """Call `callback(index)` before each layer's forward pass. With any callback, layers run one by one."""
-        self.callbacks.setdefault("before_forward", []).append(callback)
+        self._callbacks.setdefault("before_forward", []).append(callback)
 
     def after_forward(self, callback: Callback) -> None:
-        self.callbacks.setdefault("after_forward", []).append(callback)
+        self._callbacks.setdefault("after_forward", []).append(callback)
 
     def before_backward(self, callback: Callback) -> None:
-        self.callbacks.setdefault("before_backward", []).append(callback)
+        self._callbacks.setdefault("before_backward", []).append(callback)
 
     def after_backward(self, callback: Callback) -> None:
-        self.callbacks.setdefault("after_backward", []).append(callback)
+        self._callbacks.setdefault("after_backward", []).append(callback)
 
-    @functools.cached_property
-    def callbacks(self) -> dict[str, list[Callback]]:
-        return {}
+    def _between(self, first: str | None, last: str | None) -> tuple[int, int]:
+        """The indices of two layers, or of the net's first and last."""
+        if first is None and last is None:
+            return 0, len(self.graph.steps) - 1
+        names = self._layer_names
+        check_names([name for name in (first, last) if name is not None], names, "layer")
+        indices = 0 if first is None else names.index(first), len(names) - 1 if last is None else names.index(last)
+        if indices[0] > indices[1]:
+            fix = "exchange start and end: a forward pass starts at the earlier layer, a backward pass at the later"
+            raise DemitasseError(f'the layer "{first}" comes after "{last}"', fix=fix)
+        return indices
 
-    @contextmanager
-    def calling(self, direction: str, index: int) -> Iterator[None]:
-        """Surround one layer's "forward" or "backward" pass with the callbacks."""
-        for callback in self.callbacks.get(f"before_{direction}", ()):
-            callback(index)
-        yield
-        for callback in self.callbacks.get(f"after_{direction}", ()):
-            callback(index)
+    def _find(self, names: list[str]) -> list[Blob]:
+        check_names(names, self.blobs, "blob")
+        blobs = [self.blobs[name] for name in names]
+        for blob in blobs:
+            blob.data_mirror.check_kept()
+        return blobs
 
     # pycaffe meant the rest to be private, but scripts have long relied on it.
 
+    def _forward(self, start: int, end: int) -> float:
+        """As in pycaffe: layers by index, both included."""
+        steps = self._range(start, end)
+        if start:
+            self.runner.check_forward(steps)
+        return self.run_forward(steps)
+
+    def _backward(self, start: int, end: int) -> None:
+        steps = self._range(end, start)
+        if steps != self.runner.all_steps:
+            self.runner.check_backward(steps)
+        self.run_backward(True, steps=steps)
+
+    def _range(self, first: int, last: int) -> range:
+        if first < 0 or last >= len(self.graph.steps):
+            raise DemitasseError(f"there are no layers {first} to {last}", expected=f"0 to {len(self.graph.steps) - 1}")
+        return range(first, last + 1)
+
     @property
     def _layer_names(self) -> list[str]:
-        return [step.node.name for step in self._net.graph.steps]
+        return [step.node.name for step in self.graph.steps]
 
     @property
     def _blob_names(self) -> list[str]:
-        return list(self._net.blobs)
+        return list(self.blobs)
 
     @property
     def _blobs(self) -> list[Blob]:
-        return list(self._net.blobs.values())
+        return list(self.blobs.values())
 
     @property
     def _blob_loss_weights(self) -> list[float]:
-        return list(self._net.blob_loss_weights.values())
+        return list(self.blob_loss_weights.values())
 
     @property
     def _inputs(self) -> list[int]:
-        return self._ids(self._net.inputs)
+        return self._ids(self.inputs)
 
     @property
     def _outputs(self) -> list[int]:
-        return self._ids(self._net.outputs)
+        return self._ids(self.outputs)
 
     def _top_ids(self, index: int) -> list[int]:
-        return self._ids(top.name for top in self._net.graph.steps[index].tops)
+        return self._ids(top.name for top in self.graph.steps[index].tops)
 
     def _bottom_ids(self, index: int) -> list[int]:
-        return self._ids(bottom.name for bottom in self._net.graph.steps[index].bottoms)
+        return self._ids(bottom.name for bottom in self.graph.steps[index].bottoms)
 
     def _ids(self, names: Iterable[str]) -> list[int]:
         return list(map(self._blob_names.index, names))
@@ -163,7 +216,7 @@ class PycaffeNet:
 class _Batches:
     """Arrays of equally many samples, cut into the net's batches."""
 
-    def __init__(self, net: Net, arrays: Mapping[str, ArrayLike]) -> None:
+    def __init__(self, net: PycaffeNet, arrays: Mapping[str, ArrayLike]) -> None:
         self._arrays = {name: np.atleast_1d(array) for name, array in arrays.items()}
         counts = {len(array) for array in self._arrays.values()}
         if len(counts) != 1 or 0 in counts:
@@ -187,8 +240,20 @@ class _Batches:
         return whole[: self._count] if all(part.shape[:1] == (self._size,) for part in parts) else whole
 
 
-def as_list(names: Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+def _assign(mirrors: Mapping[str, Mirror], arrays: Mapping[str, ArrayLike], kind: str) -> None:
+    """Copy arrays into the mirrors of their names. Their shapes may differ only by axes of one."""
+    check_names(arrays, mirrors, kind)
+    for name, given in arrays.items():
+        array, shape = np.asarray(given), mirrors[name].shape
+        if array.squeeze().shape != tuple(extent for extent in shape if extent != 1):
+            fix = f'call net.blobs["{name}"].reshape{array.shape} first' if kind == "input" else None
+            raise DemitasseError(
+                f'the array for {kind} "{name}" has the wrong shape',
+                found=f"{array.shape}",
+                expected=f"{shape}",
+                fix=fix,
+            )
+        mirrors[name].write(array)
 
 
 def _copied(arrays: Mapping[str, Array]) -> dict[str, Array]:

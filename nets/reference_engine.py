@@ -11,7 +11,7 @@ from ..layers.mirror import Storage
 from .completion import complete_from, gradients_end
 from .engine import Advance, Engine
 from .graph import Step, Value
-from .parameters import ParameterBlob
+from .parameter_blob import ParameterBlob
 from .part import Part
 
 

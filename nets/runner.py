@@ -42,6 +42,7 @@ class Runner:
     ) -> None:
         self.wiring, self._kept, self._branches = Wiring(graph, blobs, pool), kept, branches
         self._graph, self._blobs, self._parameters = graph, blobs, parameters
+        self.all_steps = range(len(graph.steps))
         self._indices = [index for index, step in enumerate(graph.steps) if not isinstance(step.node, Source)]
         self._steps = [graph.steps[index] for index in self._indices]
         dynamic = [index for index, step in enumerate(self._steps) if step.node.dynamic]

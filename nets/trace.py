@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from .graph import Step
 from .reference_engine import ReferenceEngine
 from .runner import Runner
 from .sections import EngineSection, Section
-
-if TYPE_CHECKING:
-    from .net import Net
 
 
 class Seen(NamedTuple):
@@ -31,9 +28,9 @@ class Seen(NamedTuple):
     array: Array
 
 
-def first_non_finite(net: Net, *, backward: bool) -> tuple[Step, str] | None:
+def first_non_finite(runner: Runner, *, backward: bool) -> tuple[Step, str] | None:
     """The first step of the last pass that has an infinity or a NaN, and where. None also if memory is short."""
-    with suppress(DemitasseError), closing(trace(net.runner, range(len(net.graph.steps)), backward=backward)) as arrays:
+    with suppress(DemitasseError), closing(trace(runner, runner.all_steps, backward=backward)) as arrays:
         for step, kind, name, array in arrays:
             if not np.isfinite(array).all():
                 what = "the gradient of" if backward else "top" if kind == "top" else "the parameter"

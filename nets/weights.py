@@ -28,7 +28,8 @@ from ..proto.files import StrPath
 from . import hdf5
 from .graph import Graph, Step
 from .gxm_checkpoint import read_checkpoint
-from .parameters import ParameterBlob, Parameters
+from .parameter_blob import ParameterBlob
+from .parameters import Parameters
 
 Stored: TypeAlias = Sequence[pb.BlobProto | Array | None]
 """One layer's blobs in a file. HDF5 files have None for those that belong to an earlier layer."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..cluster import World
 from ..data import class_names
 from ..kernels.layout import Array
 from ..layers.normalization.batch_statistics import BatchStatistics
@@ -13,6 +14,7 @@ from ..nets.net import Net
 from ..nets.weights import load_weights
 from ..proto import DemitasseError, locate, notice, resolve_path
 from ..proto import caffe_pb2 as pb
+from .exchange import Exchange
 from .net_specs import specs_to_test, train_spec
 
 
@@ -50,6 +52,14 @@ def build_nets(
             fix = "leave out --sync-bn, or move the layer out of the branch"
             raise step.node.error("sync_bn cannot serve a layer in a branch, which some ranks may skip", fix=fix)
     return nets
+
+
+def exchange_for(world: World, net: Net, param: pb.SolverParameter, *, diffs_readable: bool) -> Exchange:
+    if world.ranks == 1:
+        return Exchange(world, net)
+    from .mpi_exchange import MpiExchange  # It loads MPI.
+
+    return MpiExchange(world, net, param, diffs_readable=diffs_readable)
 
 
 def classes_of(spec: pb.NetParameter) -> list[str] | None:

@@ -7,8 +7,7 @@ import numpy as np
 from ..cluster import World
 from ..kernels.layout import Array
 from ..nets.net import Net
-from ..nets.parameters import ALIGNMENT, ParameterBlob
-from ..proto import caffe_pb2 as pb
+from ..nets.parameter_blob import ALIGNMENT, ParameterBlob
 
 
 class Exchange:
@@ -42,14 +41,6 @@ class Exchange:
 
     def complete(self, arena: Array) -> None:
         """Bring an arena up to date from the `updated` spans of all ranks."""
-
-
-def exchange_for(world: World, net: Net, param: pb.SolverParameter, *, diffs_readable: bool) -> Exchange:
-    if world.ranks == 1:
-        return Exchange(world, net)
-    from .mpi_exchange import MpiExchange
-
-    return MpiExchange(world, net, param, diffs_readable=diffs_readable)
 
 
 def _statistics(net: Net) -> Array:

@@ -9,7 +9,7 @@ from ..cluster.reduction import Reduction
 from ..kernels.layout import Array
 from ..layers.normalization.batch_statistics import BatchStatistics
 from ..nets.net import Net
-from ..nets.parameters import ALIGNMENT, ParameterBlob
+from ..nets.parameter_blob import ALIGNMENT, ParameterBlob
 from ..proto import caffe_pb2 as pb
 from ..proto import notice
 from .exchange import Exchange

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..nets.net import Net
-from ..nets.parameters import ParameterBlob
+from ..nets.parameter_blob import ParameterBlob
 from ..proto import caffe_pb2 as pb
 from .divergence import AllDiverged, Culprit, Diverged, diverged, in_arena, in_last_pass
 from .exchange import Exchange

@@ -20,10 +20,9 @@ from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
 from . import positions, snapshots, tuning
 from .agreement import check_agreement, facts_of
-from .building import build_nets, load_initial_history, load_initial_weights
+from .building import build_nets, exchange_for, load_initial_history, load_initial_weights
 from .divergence import Diverged, check_weights
 from .epochs import count_iterations, iterations
-from .exchange import exchange_for
 from .passes import Passes
 from .reports import Listener, Report
 from .rules import RULES

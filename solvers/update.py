@@ -15,7 +15,7 @@ from ..kernels.target import current
 from ..kernels.team import thread_count
 from ..kernels.tensor import DOUBLE, Tensor
 from ..nets.net import Net
-from ..nets.parameters import ALIGNMENT, ParameterBlob
+from ..nets.parameter_blob import ALIGNMENT, ParameterBlob
 from ..proto import caffe_pb2 as pb
 from .exchange import Exchange
 from .rules import Rule, Terms

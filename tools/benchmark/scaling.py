@@ -13,7 +13,7 @@ from ...cluster.model import Bucket, Link, StepModel
 from ...cluster.mpi_world import MpiWorld
 from ...cluster.plan import BUCKET_BYTES, cut_buckets
 from ...nets.net import Net
-from ...nets.parameters import ALIGNMENT
+from ...nets.parameter_blob import ALIGNMENT
 from ...solvers.exchange import learning_spans
 
 _LEAST_SECONDS = 0.2
