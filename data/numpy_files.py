@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..proto import DemitasseError, did_you_mean
+from ..proto import DemitasseError, suggestion
 from .source import Array, Indices, Shape
 
 _NPY_START, _ZIP_START = b"\x93NUMPY", b"PK"
@@ -84,9 +84,8 @@ def numbers(array: Array, name: str, path: Path) -> Array:
 
 
 def no_such_array(name: str, present: Sequence[str], path: Path, fix: str) -> DemitasseError:
-    guess = did_you_mean(name, present)
     found = ", ".join(f'"{other}"' for other in present[:20]) or "none"
-    fix = f'did you mean "{guess}"?' if guess else fix
+    fix = suggestion(name, present) or fix
     return DemitasseError(f'there is no array named "{name}"', at=path, found=found, fix=fix)
 
 

@@ -10,7 +10,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar, cast, overload
 
 from google.protobuf.message import Message
 
-from ..proto import DemitasseError, did_you_mean, locate, notice
+from ..proto import DemitasseError, locate, notice, suggestion
 from ..proto import caffe_pb2 as pb
 
 T = TypeVar("T")
@@ -152,8 +152,8 @@ class Setting(Attribute[float]):
 def refuse_unknown_settings(spec: pb.NodeParameter, attributes: Mapping[str, Attribute[Any]]) -> None:
     for index, setting in enumerate(spec.setting):
         if not isinstance(attributes.get(setting.name), Setting):
-            guess = did_you_mean(setting.name, [name for name, each in attributes.items() if isinstance(each, Setting)])
-            fix = f'did you mean "{guess}"?' if guess else f"see: demitasse layers {spec.type}"
+            known = [name for name, each in attributes.items() if isinstance(each, Setting)]
+            fix = suggestion(setting.name, known) or f"see: demitasse layers {spec.type}"
             raise DemitasseError(f'there is no setting "{setting.name}"', at=spec, field=f"setting[{index}]", fix=fix)
 
 

@@ -9,7 +9,7 @@ from numpy.random import SFC64, Generator
 from ..kernels.layout import Array, Shape
 from ..kernels.random import Key
 from ..proto import caffe_pb2 as pb
-from ..proto import did_you_mean
+from ..proto import suggestion
 from .node import Node, Parameter
 
 
@@ -17,11 +17,10 @@ def check_filler(node: Node, parameter: Parameter) -> None:
     """Refuse a filler that `fill` could not honour."""
     filler, shape, what = parameter.filler, parameter.shape, f"the filler of the {parameter.name}"
     if filler.type not in _FILLERS:
-        guess = did_you_mean(filler.type, _FILLERS)
         raise node.error(
             f'{what} has the unknown type "{filler.type}"',
             expected=f"one of {', '.join(_FILLERS)}",
-            fix=guess and f'did you mean "{guess}"?',
+            fix=suggestion(filler.type, _FILLERS),
         )
     if not all(map(math.isfinite, (filler.value, filler.min, filler.max, filler.mean, filler.std, filler.scale))):
         raise node.error(f"{what} has a setting that is not finite")

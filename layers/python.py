@@ -12,7 +12,7 @@ from functools import cached_property
 from types import ModuleType
 
 from ..kernels.layout import Array, Layout, Shape
-from ..proto import DemitasseError, did_you_mean, locate
+from ..proto import DemitasseError, locate, suggestion
 from ..proto import caffe_pb2 as pb
 from .blob import Blob
 from .declarations import Attribute, Port
@@ -143,12 +143,11 @@ class Python(Node):
             return found
         if found is not None:
             raise self.error(f"{self.module}.{self.layer} is not a subclass of caffe.Layer", "python_param.layer")
-        guess = did_you_mean(self.layer, vars(module))
         raise self.error(
             f'the module "{self.module}" has no class "{self.layer}"',
             "python_param.layer",
             found=getattr(module, "__file__", None),
-            fix=guess and f'did you mean "{guess}"?',
+            fix=suggestion(self.layer, vars(module)),
         )
 
     def _import(self) -> ModuleType:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 
-from ..proto import DemitasseError, did_you_mean
+from ..proto import DemitasseError, suggestion
 from ..proto import caffe_pb2 as pb
 from .declarations import Attribute, Port, Setting
 from .dtypes import Signature
@@ -55,8 +55,7 @@ def all_entries() -> list[Entry]:
 def entry(name: str) -> Entry:
     cls = layer_types().get(name)
     if cls is None:
-        guess = did_you_mean(name, layer_types())
-        fix = f'did you mean "{guess}"?' if guess else "see them all with: demitasse layers"
+        fix = suggestion(name, layer_types()) or "see them all with: demitasse layers"
         raise DemitasseError(f'unknown layer type "{name}"', fix=fix)
     return Entry(
         type=name,

@@ -6,7 +6,7 @@ from ..kernels.tensor import FLOAT
 from ..layers.blob import Blob
 from ..layers.python import Python
 from ..layers.sources import Source
-from ..proto import DemitasseError, did_you_mean
+from ..proto import DemitasseError, suggestion
 from ..proto import caffe_pb2 as pb
 from .graph import Graph
 
@@ -46,9 +46,8 @@ def keep_only(blobs: Mapping[str, Blob], names: list[str], graph: Graph, spec: p
 def check_names(names: Iterable[str], known: Collection[str], kind: str) -> None:
     for name in names:
         if name not in known:
-            guess = did_you_mean(str(name), known)
             raise DemitasseError(
                 f'the net has no {kind} named "{name}"',
                 expected=f"one of {', '.join(sorted(known))}" if 0 < len(known) <= 12 else None,
-                fix=guess and f'did you mean "{guess}"?',
+                fix=suggestion(str(name), known),
             )

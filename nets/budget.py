@@ -74,7 +74,7 @@ def _least_bytes(part: Part) -> int:
     """The inputs and outputs; and for each product, a side of it in bfloat16: all at once, if they are to learn."""
     products = [step for step in part.steps if step.node.fusion is Fusion.CONVOLUTION]
     sides = {step: 2 * min(prod(value.shape) for value in (*step.bottoms, *step.tops)) for step in products}
-    learning = sum(size for step, size in sides.items() if step.node.training and any(step.wanted[len(step.bottoms) :]))
+    learning = sum(size for step, size in sides.items() if step.node.training and step.learning)
     return max(sum(map(_bytes, (*part.inputs, *part.outputs))), learning, *sides.values())
 
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import compress
 from math import prod
 from typing import NamedTuple
 
@@ -15,13 +13,13 @@ from ..layers.node import Clock
 from ..layers.python import Python
 from ..layers.registry import layer_types
 from ..layers.sources import Fed, Source
-from ..proto import DemitasseError, did_you_mean
+from ..proto import DemitasseError, suggestion
 from ..proto import caffe_pb2 as pb
 from .branching import find_branches
 from .gradients import choose_gradients
 from .graph import Graph, Step, Value
 from .parameters import Parameters
-from .rules import included_layers
+from .rules import in_phase, included_layers
 from .wiring import build_graph
 
 
@@ -72,8 +70,7 @@ def natural_phase(spec: pb.NetParameter) -> pb.Phase:
     """That of the description's state; without one, TRAIN if there is then a loss, and otherwise TEST."""
     if spec.state.HasField("phase"):
         return spec.state.phase
-    training = copy.deepcopy(spec)
-    training.state.phase = pb.TRAIN
+    training = in_phase(spec, pb.TRAIN)
     losses = {name for name, kind in layer_types().items() if kind.is_loss}
     learns = any(layer.type in losses or any(layer.loss_weight) for layer in included_layers(training))
     return pb.TRAIN if learns else pb.TEST
@@ -107,12 +104,11 @@ def check_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = None) 
 def _check_names(graph: Graph, shapes: Mapping[str, Shape]) -> None:
     known = [top.name for step in graph.steps if isinstance(step.node, Source | Python) for top in step.tops]
     for name in shapes.keys() - known:
-        guess = did_you_mean(name, known)
         raise DemitasseError(
             f'cannot set the shape of "{name}"',
             found="a blob that the net computes" if name in graph.values else "no such blob in this phase",
             expected="a top of an input, a data layer or a Python layer: " + (", ".join(known) or "the net has none"),
-            fix=guess and f'did you mean "{guess}"?',
+            fix=suggestion(name, known),
         )
 
 
@@ -153,7 +149,6 @@ def _fed_shapes(node: Fed, given: Mapping[str, Shape]) -> dict[str, Shape]:
 
 def _memory(graph: Graph, parameters: int) -> Memory:
     firsts = [top for step in graph.steps if not step.inserted for top in step.tops if top is graph.values[top.name][0]]
-    inputs = ((step.parameters, step.wanted[len(step.bottoms) :]) for step in graph.steps)
-    learning = {blob for blobs, wanted in inputs for blob in compress(blobs, wanted)}
+    learning = {blob for step in graph.steps for blob in step.learning}
     gradients = sum(prod(top.shape) for top in firsts if top.has_gradient) + sum(blob.count for blob in learning)
     return Memory(4 * parameters, sum(prod(top.shape) * top.dtype.itemsize for top in firsts), 4 * gradients)

@@ -1,12 +1,12 @@
 """What writing a net for Caffe needs to know of its graph."""
 
-import copy
 from collections.abc import Mapping
 
 from ..kernels.layout import Shape
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 from .check import UnknownShapeError, check_net
+from .rules import in_phase
 
 
 def shapes_in_phases(spec: pb.NetParameter, given: Mapping[str, Shape] | None = None) -> list[dict[str, Shape]]:
@@ -20,7 +20,7 @@ def shapes_in_phases(spec: pb.NetParameter, given: Mapping[str, Shape] | None = 
     shapes, errors = [], []
     for phase in (pb.TRAIN, pb.TEST):
         try:
-            shapes.append(check_net(_in_phase(spec, phase), given).blobs)
+            shapes.append(check_net(in_phase(spec, phase), given).blobs)
         except UnknownShapeError:
             return []
         except DemitasseError as error:
@@ -28,9 +28,3 @@ def shapes_in_phases(spec: pb.NetParameter, given: Mapping[str, Shape] | None = 
     if not shapes:
         raise errors[0]
     return shapes
-
-
-def _in_phase(spec: pb.NetParameter, phase: pb.Phase) -> pb.NetParameter:
-    spec = copy.deepcopy(spec)
-    spec.state.phase = phase
-    return spec

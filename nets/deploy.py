@@ -9,7 +9,7 @@ from ..kernels.layout import Shape
 from ..layers.node import Clock
 from ..layers.registry import check_types, layer_types
 from ..layers.sources import Fed
-from ..proto import DemitasseError, did_you_mean
+from ..proto import DemitasseError, suggestion
 from ..proto import caffe_pb2 as pb
 from .check import check_net
 from .rules import included_layers
@@ -55,12 +55,11 @@ def deploy(
     outputs = list(blobs) or answers or [name]
     for output in outputs:
         if output not in known:
-            guess = did_you_mean(output, known)
             raise DemitasseError(
                 f'the net computes no blob "{output}" from its samples alone',
                 at=spec,
                 expected=f"one of {', '.join(sorted(known))}" if len(known) <= 12 else None,
-                fix=guess and f'did you mean "{guess}"?',
+                fix=suggestion(output, known),
             )
     result = pb.NetParameter(name=spec.name, layer=[entry, *_needed(body, outputs)], origin=spec.origin)
     result.state.phase = pb.TEST

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import compress
 from math import prod
 
 from ..kernels.layout import Shape
@@ -51,6 +52,16 @@ class Step:
     origin: Step | None = None
     """If a rewrite made this step, the user's own that it stands for."""
     is_set_up: bool = False
+
+    @property
+    def own(self) -> Step:
+        """The user's own step: this one, or the one that it stands for."""
+        return self.origin or self
+
+    @property
+    def learning(self) -> list[ParameterBlob]:
+        """The parameters whose gradients are wanted."""
+        return list(compress(self.parameters, self.wanted[len(self.bottoms) :]))
 
     def infer(self) -> None:
         """Give the tops their types and shapes, from those that the bottoms have now."""

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import numpy as np
 
+from ..data import class_names
 from ..data.feed import count_batches
 from ..kernels.layout import Shape
 from ..layers.node import Clock
@@ -95,3 +96,8 @@ def _with_inputs(spec: pb.NetParameter, shapes: Mapping[str, Shape]) -> pb.NetPa
         layer.type = "Input"
         layer.input_param.shape.extend(pb.BlobShape(dim=shapes[top]) for top in layer.top)
     return spec
+
+
+def classes_of(spec: pb.NetParameter) -> list[str] | None:
+    """The names of the classes, if the net's data has them."""
+    return next(filter(None, map(class_names, data_layers(spec))), None)

@@ -54,5 +54,4 @@ class Part:
     @property
     def learning(self) -> dict[ParameterBlob, Step]:
         """The parameters that get a gradient, each with the step that a backward pass meets first."""
-        pairs = ((step, zip(step.parameters, step.wanted[len(step.bottoms) :], strict=True)) for step in self.steps)
-        return {blob: step for step, blobs in pairs for blob, wanted in blobs if wanted}
+        return {blob: step for step in self.steps for blob in step.learning}

@@ -71,8 +71,8 @@ def profile(net: Net, repeats: int) -> list[LayerTime]:
         engine = section.load(buy=True) if isinstance(section, EngineSection) else None
         if isinstance(engine, KernelEngine):
             parts += _calls(engine)
-            fallbacks.update(map(_users, engine.lowering.fallbacks))
-            folded |= {_users(step): _users(into) for step, into in engine.lowering.folded.items()}
+            fallbacks.update(step.own for step in engine.lowering.fallbacks)
+            folded |= {step.own: into.own for step, into in engine.lowering.folded.items()}
         elif isinstance(engine, ReferenceEngine):
             parts += _definitions(engine)
             fallbacks.update(section.part.steps)
@@ -115,25 +115,20 @@ def _operations(step: Step) -> tuple[int, int]:
     return sum(each), for_data + sum(each) * any(step.wanted[count : count + 1])
 
 
-def _users(step: Step) -> Step:
-    """The user's own layer, for a step that a rewrite made."""
-    return step.origin or step
-
-
 def _calls(engine: KernelEngine) -> Iterator[_Part]:
     program, order = engine.program, {step: index for index, step in enumerate(engine.part.steps)}
     for whole in (program.forward, program.backward):
         for op in whole.ops:
             first, *fused = (step for step in program.owners[op] if isinstance(step, Step))
-            steps = dict.fromkeys(map(_users, [first, *sorted(fused, key=order.__getitem__)]))
+            steps = dict.fromkeys(step.own for step in [first, *sorted(fused, key=order.__getitem__)])
             call, title = (op, op.kernel.title) if isinstance(op, Call) else (None, op.title)
             yield _Part(Pass([op], whole.machine, whole.conditions), whole is program.backward, title, [*steps], call)
 
 
 def _definitions(engine: ReferenceEngine) -> Iterator[_Part]:
     steps = engine.part.steps
-    yield from (_Part(partial(engine.forward_step, step), False, "NumPy", [_users(step)]) for step in steps)
-    yield from (_Part(partial(engine.backward_step, step), True, "NumPy", [_users(step)]) for step in reversed(steps))
+    yield from (_Part(partial(engine.forward_step, step), False, "NumPy", [step.own]) for step in steps)
+    yield from (_Part(partial(engine.backward_step, step), True, "NumPy", [step.own]) for step in reversed(steps))
 
 
 def _python_layer(section: Section) -> Iterator[_Part]:

@@ -1,7 +1,16 @@
 """Which layers of a net's description belong to a phase, level and set of stages."""
 
+import copy
+
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
+
+
+def in_phase(spec: pb.NetParameter, phase: pb.Phase) -> pb.NetParameter:
+    """A copy, with this phase in its state."""
+    spec = copy.deepcopy(spec)
+    spec.state.phase = phase
+    return spec
 
 
 def included_layers(spec: pb.NetParameter) -> list[pb.NodeParameter]:

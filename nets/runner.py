@@ -17,7 +17,7 @@ from .engine_pool import EnginePool
 from .graph import Graph
 from .parameters import Parameters
 from .part import Part
-from .sections import EngineSection, PythonSection, Section, Wiring
+from .sections import Context, EngineSection, PythonSection, Section
 
 MOST_CUTS = 6
 """Whoever asks for more is going layer by layer. Cutting everywhere at once spares planning the rest each time."""
@@ -40,7 +40,7 @@ class Runner:
         parameters: Parameters,
         pool: EnginePool,
     ) -> None:
-        self.wiring, self._kept, self._branches = Wiring(graph, blobs, pool), kept, branches
+        self.context, self._kept, self._branches = Context(graph, blobs, pool), kept, branches
         self._graph, self._blobs, self._parameters = graph, blobs, parameters
         self.all_steps = range(len(graph.steps))
         self._indices = [index for index, step in enumerate(graph.steps) if not isinstance(step.node, Source)]
@@ -142,7 +142,7 @@ class Runner:
 
     def _section(self, span: range) -> Section:
         kind = PythonSection if isinstance(self._steps[span.start].node, Python) else EngineSection
-        return kind(span, self._part(span), self.wiring)
+        return kind(span, self._part(span), self.context)
 
 
 def _advance_above(advance: Advance, floor: int, offset: int) -> None:

@@ -18,7 +18,7 @@ from .part import Part
 from .reference_engine import ReferenceEngine
 
 
-class Wiring:
+class Context:
     """What all sections of a net share."""
 
     def __init__(self, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
@@ -28,8 +28,8 @@ class Wiring:
 
 
 class Section(ABC):
-    def __init__(self, span: range, part: Part, wiring: Wiring) -> None:
-        self.span, self.part, self.wiring, self._blobs = span, part, wiring, wiring.blobs
+    def __init__(self, span: range, part: Part, context: Context) -> None:
+        self.span, self.part, self.context, self._blobs = span, part, context, context.blobs
         self.has_backward = any(any(step.wanted) for step in part.steps)
         self._shapes: list[Shape] | None = None
         """Those for which the shapes of the tops were last inferred."""
@@ -49,7 +49,7 @@ class Section(ABC):
         self._shapes = None
 
     def _infer_shapes(self) -> None:
-        graph = self.wiring.graph
+        graph = self.context.graph
         for value in self.part.inputs:
             for namesake in graph.values[value.name]:
                 namesake.shape = self._blobs[value.name].shape
@@ -59,8 +59,8 @@ class Section(ABC):
 class EngineSection(Section):
     """Steps that one engine runs: whichever the pool gives for the present shapes."""
 
-    def __init__(self, span: range, part: Part, wiring: Wiring) -> None:
-        super().__init__(span, part, wiring)
+    def __init__(self, span: range, part: Part, context: Context) -> None:
+        super().__init__(span, part, context)
         self.engine: Engine | None = None
         """The one that made the last forward pass, unless the shapes have changed since."""
         self._clock = part.steps[0].node.clock
@@ -90,7 +90,7 @@ class EngineSection(Section):
             if (engine := self.engine) is None:
                 (engine := self.load()).repeat()
             for value, storage in engine.seeds.items():
-                _take(self._blobs[value.name].diff_mirror, storage, stays=value in self.wiring.ends)
+                _take(self._blobs[value.name].diff_mirror, storage, stays=value in self.context.ends)
             engine.backward(accumulate, advance)
         for value in self.part.shown_diffs:
             mirror = self._blobs[value.name].diff_mirror
@@ -102,9 +102,9 @@ class EngineSection(Section):
     def load(self, *, buy: bool = False) -> Engine:
         """Choose the engine for a forward pass, and give it the inputs."""
         self.reshape()
-        engine = self.engine = self.wiring.pool.engine(self.span, self.part, self.engine, buy=buy)
+        engine = self.engine = self.context.pool.engine(self.span, self.part, self.engine, buy=buy)
         for value, storage in engine.inputs.items():
-            _take(self._blobs[value.name].data_mirror, storage, stays=value in self.wiring.sources)
+            _take(self._blobs[value.name].data_mirror, storage, stays=value in self.context.sources)
         self._passes = self._clock.passes
         return engine
 
@@ -115,7 +115,7 @@ class EngineSection(Section):
         known = dict(self.engine.inputs)
         for heir in heirs:
             assert isinstance(heir, EngineSection)
-            engine = heir.engine = self.wiring.pool.engine(heir.span, heir.part)
+            engine = heir.engine = self.context.pool.engine(heir.span, heir.part)
             heir._passes = self._passes
             heir._shapes = [value.shape for value in (*heir.part.inputs, *heir.part.outputs)]
             for value, storage in engine.inputs.items():
@@ -127,7 +127,7 @@ class EngineSection(Section):
     def twin(self) -> ReferenceEngine:
         """An engine on NumPy, with what the last passes started from."""
         assert self.engine is not None
-        twin = self.wiring.pool.reference(self.part)
+        twin = self.context.pool.reference(self.part)
         for ours, theirs in ((self.engine.inputs, twin.inputs), (self.engine.seeds, twin.seeds)):
             for value, storage in ours.items():
                 theirs[value].copy_from(storage)
@@ -156,8 +156,8 @@ class EngineSection(Section):
 class PythonSection(Section):
     """One Python layer, which works on the blobs themselves."""
 
-    def __init__(self, span: range, part: Part, wiring: Wiring) -> None:
-        super().__init__(span, part, wiring)
+    def __init__(self, span: range, part: Part, context: Context) -> None:
+        super().__init__(span, part, context)
         (self.step,) = part.steps
         assert isinstance(self.step.node, Python)
         self._node = self.step.node

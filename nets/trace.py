@@ -62,9 +62,9 @@ def trace(runner: Runner, steps: range, *, backward: bool) -> Generator[Seen, No
 def _sources(runner: Runner, steps: range) -> Iterator[Seen]:
     engines = [section.engine for section in runner.sections if isinstance(section, EngineSection)]
     fed = {value: storage for engine in engines if engine for value, storage in engine.inputs.items()}
-    for step in runner.wiring.graph.steps[steps.start : steps.stop]:
-        for top in filter(runner.wiring.sources.__contains__, step.tops):
-            array = fed[top].read() if top in fed else runner.wiring.blobs[top.name].data_mirror.read()
+    for step in runner.context.graph.steps[steps.start : steps.stop]:
+        for top in filter(runner.context.sources.__contains__, step.tops):
+            array = fed[top].read() if top in fed else runner.context.blobs[top.name].data_mirror.read()
             yield Seen(step, "top", top.name, array)
 
 
@@ -74,9 +74,9 @@ def _replay(engine: ReferenceEngine, backward: bool) -> Iterator[Seen]:
         engine.forward_step(step, counting=False)
         if runs(step) and not backward:
             yield from _parameters(step)
-            yield from (Seen(step.origin or step, "top", top.name, engine.data(top).read()) for top in step.tops)
+            yield from (Seen(step.own, "top", top.name, engine.data(top).read()) for top in step.tops)
     for step in reversed(steps) if backward else ():
-        learned, named = engine.gradients(step), step.origin or step
+        learned, named = engine.gradients(step), step.own
         for bottom in step.bottoms:
             if bottom.has_gradient and runs(step):
                 yield Seen(named, "bottom", bottom.name, engine.diff(bottom).buffer)
@@ -85,7 +85,7 @@ def _replay(engine: ReferenceEngine, backward: bool) -> Iterator[Seen]:
 
 def _python_layer(section: Section, backward: bool) -> Iterator[Seen]:
     """The user's code does not run again: its blobs are still there."""
-    (step,), blobs = section.part.steps, section.wiring.blobs
+    (step,), blobs = section.part.steps, section.context.blobs
     if not section.part.branches.runs(step):
         return
     if not backward:
@@ -100,7 +100,7 @@ def _python_layer(section: Section, backward: bool) -> Iterator[Seen]:
 def _parameters(step: Step) -> Iterator[Seen]:
     """Statistics are left out: the pass has already changed them, and they are at fault only if the top is."""
     blobs = (blob for blob in step.parameters if not blob.statistic)
-    return (Seen(step.origin or step, "param", blob.name, blob.data_mirror.read()) for blob in blobs)
+    return (Seen(step.own, "param", blob.name, blob.data_mirror.read()) for blob in blobs)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..layers.node import Clock, Node
 from ..layers.registry import check_types, layer_types
-from ..proto import DemitasseError, did_you_mean
+from ..proto import DemitasseError, suggestion
 from ..proto import caffe_pb2 as pb
 from ..proto.limits import LAYERS
 from .graph import Graph, Step, Value
@@ -60,8 +60,7 @@ def _advise_on_bottom(name: str, made: dict[str, Value], spec: pb.NetParameter) 
                 phase = pb.Phase.Name(spec.state.phase)
                 return f'layer "{layer.name}" makes it: check that its rules admit this net ({phase}), and its place'
             return f'layer "{layer.name}" makes it: move that layer before this one'
-    guess = did_you_mean(name, made)
-    return f'did you mean "{guess}"?' if guess else "add a layer with this top, such as an Input layer"
+    return suggestion(name, made) or "add a layer with this top, such as an Input layer"
 
 
 def _loss_weights(node: Node) -> list[float]:

@@ -3,7 +3,7 @@
 from . import caffe_pb2
 from .binary import read_binary, read_weights, write_binary
 from .blobs import array_to_blob, blob_to_array
-from .errors import DemitasseError, did_you_mean, locate, notice, printable
+from .errors import DemitasseError, did_you_mean, locate, notice, printable, suggestion
 from .files import (
     atomic_path,
     native_path,
@@ -42,6 +42,7 @@ __all__ = [
     "resolve_path",
     "search_path",
     "set_field",
+    "suggestion",
     "to_text",
     "upgrade_net",
     "upgrade_solver",

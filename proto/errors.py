@@ -80,6 +80,12 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str | None:
     return by_folded[matches[0]] if matches else None
 
 
+def suggestion(word: str, candidates: Iterable[str]) -> str | None:
+    """The same as a question, for the `fix` of an error."""
+    guess = did_you_mean(word, candidates)
+    return guess and f'did you mean "{guess}"?'
+
+
 @functools.cache
 def notice(text: str) -> None:
     """Warn in one line, once for each distinct text. `notice.cache_clear()` forgets what was said."""

@@ -12,7 +12,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from . import caffe_pb2 as pb
-from .errors import DemitasseError, did_you_mean
+from .errors import DemitasseError, suggestion
 
 _INTEGERS = (
     FieldDescriptor.CPPTYPE_INT32,
@@ -187,8 +187,7 @@ def _fill(block: Message, settings: Any) -> None:
 
 
 def _unknown(name: str, known: Iterable[str]) -> DemitasseError:
-    guess = did_you_mean(name, known)
-    return DemitasseError(f'there is no setting "{name}"', fix=guess and f'did you mean "{guess}"?')
+    return DemitasseError(f'there is no setting "{name}"', fix=suggestion(name, known))
 
 
 def _write(ends: Iterable[Top | Function], names: dict[Top | Function, str]) -> pb.NetParameter:

@@ -7,7 +7,7 @@ from google.protobuf import text_encoding
 from google.protobuf.message import Message
 
 from . import caffe_pb2 as pb
-from .errors import DemitasseError, Located, did_you_mean
+from .errors import DemitasseError, Located, suggestion
 from .parser import Descriptor, parse
 from .upgrade import upgrade_solver
 
@@ -38,8 +38,7 @@ def _assign(message: Message, path: str, value: str) -> None:
     name, dot, rest = path.partition(".")
     fields = {field.name: field for field in message.DESCRIPTOR.fields if field.name != "origin"}
     if name not in fields:
-        guess = did_you_mean(name, fields)
-        raise DemitasseError(f'there is no field "{name}"', fix=guess and f'did you mean "{guess}"?')
+        raise DemitasseError(f'there is no field "{name}"', fix=suggestion(name, fields))
     spec = fields[name]
     if not dot:
         change = parse(f"{name}: {_as_text(spec, value)}", type(message)(), "")

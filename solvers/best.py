@@ -3,7 +3,7 @@
 import math
 
 from ..nets.net import Net
-from ..proto import DemitasseError, did_you_mean
+from ..proto import DemitasseError, suggestion
 from ..proto import caffe_pb2 as pb
 from .reports import Report
 
@@ -53,13 +53,12 @@ def _goal(param: pb.SolverParameter, test_nets: list[Net]) -> str:
         raise DemitasseError(f"{field} needs tests during training", at=param, field=field, fix=fix)
     net = test_nets[0]
     if name not in net.outputs and (name or not net.graph.losses):
-        guess = did_you_mean(name, net.outputs)
         raise DemitasseError(
             f'the test net has no output "{name}"' if name else f"the test net has no loss for {field} to go by",
             at=param,
             field="monitor" if name else field,
             expected="monitor to be one of " + ", ".join(net.outputs),
-            fix=guess and f'did you mean "{guess}"?',
+            fix=suggestion(name, net.outputs),
         )
     if param.monitor_goal != "auto":
         return param.monitor_goal

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..cluster import World
-from ..data import class_names
 from ..kernels.layout import Array
 from ..layers.normalization.batch_statistics import BatchStatistics
 from ..layers.python import Python
+from ..nets.arguments import as_list
 from ..nets.gxm_checkpoint import read_checkpoint
-from ..nets.inputs import data_layers
+from ..nets.inputs import classes_of, data_layers
 from ..nets.net import Net
 from ..nets.weights import load_weights
 from ..proto import DemitasseError, locate, notice, resolve_path
@@ -25,7 +25,7 @@ def build_nets(
     specs = [train_spec(param), *specs_to_test(param)]
     _check_classes(specs)
     tops = [{top for layer in spec.layer for top in layer.top} for spec in specs]
-    names = None if keep is None else [keep] if isinstance(keep, str) else list(keep)
+    names = None if keep is None else as_list(keep)
     nets: list[Net] = []
     for spec, own in zip(specs, tops, strict=True):
         # A name from one of the other nets is no mistake.
@@ -60,11 +60,6 @@ def exchange_for(world: World, net: Net, param: pb.SolverParameter, *, diffs_rea
     from .mpi_exchange import MpiExchange  # It loads MPI.
 
     return MpiExchange(world, net, param, diffs_readable=diffs_readable)
-
-
-def classes_of(spec: pb.NetParameter) -> list[str] | None:
-    """The names of the classes, if the net's data has them."""
-    return next(filter(None, map(class_names, data_layers(spec))), None)
 
 
 def _check_classes(specs: list[pb.NetParameter]) -> None:

@@ -52,8 +52,7 @@ def _statistics(net: Net) -> Array:
 
 def learning_spans(net: Net) -> list[slice]:
     """The runs of pieces that learn or get gradients. Short gaps, such as statistics, cost less to cover."""
-    inputs = ((step.parameters, step.wanted[len(step.bottoms) :]) for step in net.graph.steps)
-    wanted = {blob for blobs, flags in inputs for blob, flag in zip(blobs, flags, strict=True) if flag}
+    wanted = {blob for step in net.graph.steps for blob in step.learning}
     blobs = net.parameters.blobs
     learning = [bool(blob.lr_mult) or blob in wanted for blob in blobs]
     pieces = np.flatnonzero(np.repeat(learning, np.array([blob.size // ALIGNMENT for blob in blobs], int)))

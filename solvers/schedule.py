@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..proto import DemitasseError, did_you_mean, locate, notice
+from ..proto import DemitasseError, locate, notice, suggestion
 from ..proto import caffe_pb2 as pb
 
 
@@ -73,13 +73,12 @@ def check_schedule(param: pb.SolverParameter) -> None:
     """Refuse a policy that is unknown or incomplete, where Caffe might quietly train at a rate of zero."""
     name = param.lr_policy
     if name not in POLICIES:
-        guess = did_you_mean(name, POLICIES)
         raise DemitasseError(
             f'unknown lr_policy "{name}"' if name else "lr_policy is missing",
             at=param,
             field="lr_policy",
             expected="one of " + ", ".join(POLICIES),
-            fix=guess and f'did you mean "{guess}"?',
+            fix=suggestion(name, POLICIES),
         )
     present = {field.name for field, _ in param.ListFields()}
     end = "decay_iter" if "decay_iter" in present else "max_iter"

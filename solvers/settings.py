@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ..proto import DemitasseError, did_you_mean, locate, notice
+from ..proto import DemitasseError, locate, notice, suggestion
 from ..proto import caffe_pb2 as pb
 from .rules import RULES
 from .schedule import check_schedule
@@ -37,13 +37,12 @@ _DEPENDS_ON = {
 
 def check_type(param: pb.SolverParameter) -> None:
     if param.type not in RULES:
-        guess = did_you_mean(param.type, RULES)
         raise DemitasseError(
             f'unknown solver type "{param.type}"',
             at=param,
             field="type",
             expected="one of " + ", ".join(RULES),
-            fix=guess and f'did you mean "{guess}"?',
+            fix=suggestion(param.type, RULES),
         )
 
 

@@ -3,13 +3,12 @@
 import argparse
 import json
 
-from ..nets.check import Report, check_net, natural_phase, operations
+from ..nets.check import Report, check_net, operations
 from ..nets.rewrites import Event, rewrite
 from ..proto import caffe_pb2 as pb
-from ..proto import printable, read_net
-from .net_option import find_net
+from ..proto import printable
+from .net_option import chosen_net
 from .printing import table
-from .run_folder import is_run, read_run
 
 
 def run(args: argparse.Namespace) -> int:
@@ -22,16 +21,6 @@ def run(args: argparse.Namespace) -> int:
     else:
         print(_as_text(spec, report) + (f"\n\n{_explanation(events)}" if args.explain else ""))
     return 0
-
-
-def chosen_net(args: argparse.Namespace) -> pb.NetParameter:
-    """The net that --net, --phase, --stage and --level describe."""
-    spec = read_net(read_run(args.net).net if is_run(args.net) else find_net(args.net))
-    spec.state.stage.extend(args.stage)
-    if args.level is not None:
-        spec.state.level = args.level
-    spec.state.phase = {"train": pb.TRAIN, "test": pb.TEST}[args.phase] if args.phase else natural_phase(spec)
-    return spec
 
 
 def _as_json(spec: pb.NetParameter, report: Report) -> dict[str, object]:

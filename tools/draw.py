@@ -8,7 +8,7 @@ from ..nets.check import UnknownShapeError, check_net
 from ..nets.rules import included_layers
 from ..proto import DemitasseError, notice, write_atomically
 from ..proto import caffe_pb2 as pb
-from .check import chosen_net
+from .net_option import chosen_net
 
 _FORMATS = ("png", "svg", "pdf", "dot", "gv")
 

@@ -1,15 +1,18 @@
 """Reading the net that a command line names."""
 
+import argparse
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
 from ..nets import bench, zoo
+from ..nets.check import natural_phase
 from ..nets.inputs import set_batch_size
-from ..proto import DemitasseError, did_you_mean, read_net
+from ..proto import DemitasseError, read_net, suggestion
 from ..proto import caffe_pb2 as pb
 from ..solvers.net_specs import in_state
+from .run_folder import is_run, read_run
 
 
 def find_net(name: str, shelves: tuple[ModuleType, ...] = (zoo, bench)) -> Path:
@@ -20,11 +23,10 @@ def find_net(name: str, shelves: tuple[ModuleType, ...] = (zoo, bench)) -> Path:
         if found := shelf.find(name):
             return Path(found)
     names = sorted({known for shelf in shelves for known in shelf.names()})
-    guess = did_you_mean(name, names)
     raise DemitasseError(
         f'there is no net file "{name}"',
         expected="a .prototxt, or one of " + ", ".join(names),
-        fix=guess and f'did you mean "{guess}"?',
+        fix=suggestion(name, names),
     )
 
 
@@ -37,4 +39,14 @@ def read_spec(
     spec = in_state(spec, phase, pb.NetState(stage=stages, level=level))
     if batch_size:
         set_batch_size(spec, batch_size)
+    return spec
+
+
+def chosen_net(args: argparse.Namespace) -> pb.NetParameter:
+    """The net that --net, --phase, --stage and --level describe."""
+    spec = read_net(read_run(args.net).net if is_run(args.net) else find_net(args.net))
+    spec.state.stage.extend(args.stage)
+    if args.level is not None:
+        spec.state.level = args.level
+    spec.state.phase = {"train": pb.TRAIN, "test": pb.TEST}[args.phase] if args.phase else natural_phase(spec)
     return spec

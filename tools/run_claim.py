@@ -6,10 +6,10 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from ..nets.inputs import classes_of
 from ..proto import DemitasseError, to_text, write_atomically
 from ..proto import caffe_pb2 as pb
 from ..solvers import Solver
-from ..solvers.building import classes_of
 from ..solvers.net_specs import read_train_net, train_spec
 from ..solvers.portable import make_portable
 from ..solvers.snapshots import newest_snapshot, prepare_folder, remove, snapshot_files, snapshot_prefix

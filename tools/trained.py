@@ -5,9 +5,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from ..data import class_names
 from ..data.classes import read_names
-from ..nets.inputs import data_layers
+from ..nets.inputs import classes_of
 from ..nets.net import Net
 from ..nets.weights import load_weights
 from ..proto import DemitasseError, notice
@@ -53,5 +52,5 @@ def read_trained(args: argparse.Namespace, batch_size: int | None = None) -> Tra
     if args.labels:
         classes: list[str] | None = read_names(Path(args.labels))
     else:
-        classes = (run and run.classes) or next(filter(None, map(class_names, data_layers(spec))), None)
+        classes = (run and run.classes) or classes_of(spec)
     return Trained(spec, weights or ([str(run.weights)] if run else []), classes)

@@ -10,7 +10,7 @@ from ...proto import DemitasseError, locate, notice
 from ...proto import caffe_pb2 as pb
 from ..check import check_net, natural_phase
 from ..graph import Graph, Step, Value
-from ..rules import is_included
+from ..rules import in_phase, is_included
 from .ops import Names
 from .patterns import Links
 from .rewriter import rewrite
@@ -37,8 +37,7 @@ def optimize_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = Non
 
 
 def _optimized(spec: pb.NetParameter, phase: pb.Phase, shapes: Mapping[str, Shape]) -> pb.NetParameter:
-    phased = copy.deepcopy(spec)
-    phased.state.phase = phase
+    phased = in_phase(spec, phase)
     graph = check_net(phased, shapes).graph
     fixed = {name for layer in spec.layer if _has_rules(layer) for name in (*layer.bottom, *layer.top)}
     taken = [name for layer in spec.layer for name in (layer.name, *layer.top)]
@@ -62,7 +61,7 @@ class _Writer:
         self._last_reader: dict[Value, Step] = {}
         self._always_read: set[Value] = set()
         for step in (step for step in steps if not step.inserted):
-            own, bottoms = step.origin or step, [*map(self._links.source, step.bottoms)]
+            own, bottoms = step.own, [*map(self._links.source, step.bottoms)]
             self._standing_for.setdefault(own, []).append(step)
             self._last_reader.update(dict.fromkeys(bottoms, step))
             self._always_read.update(() if _has_rules(own.node.spec) else bottoms)

@@ -47,7 +47,7 @@ class Replacement(Ops):
     """Collects the steps that are to make the tops of `old`."""
 
     def __init__(self, old: Step, names: Names) -> None:
-        self._old, self._origin, self._names = old, old.origin or old, names
+        self._old, self._origin, self._names = old, old.own, names
         self._steps: list[Step] = []
 
     def add(self, kind: str, /, *bottoms: Value, **settings: Any) -> Value:

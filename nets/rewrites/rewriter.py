@@ -69,7 +69,7 @@ class _Rewriter:
                 continue
             if rounds == _MOST_ROUNDS:
                 fix = f"give {self.events[-1].rewrite} a guard that refuses its own result"
-                raise (step.origin or step).node.error("the rewrites of this layer never end", fix=fix)
+                raise step.own.node.error("the rewrites of this layer never end", fix=fix)
             self.links.add(new)
             pending += [(each, rounds + 1) for each in reversed(new)]
         return list(self.done)
@@ -148,7 +148,7 @@ class _Rewriter:
             for copy in self.links.copies(top):
                 reader = self.links.reader.get(copy)
                 if reader and not reader.inserted and reader not in match.steps:
-                    yield Refusal(f'"{top.name}" is also read by "{(reader.origin or reader).node.name}"')
+                    yield Refusal(f'"{top.name}" is also read by "{reader.own.node.name}"')
                 if copy.loss_weight:
                     yield Refusal(f'"{top.name}" has a loss weight')
             if not self.kept.isdisjoint(self.links.copies(top)):

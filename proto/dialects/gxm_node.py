@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from .. import caffe_pb2 as pb
-from ..errors import DemitasseError, did_you_mean
+from ..errors import DemitasseError, suggestion
 from ..origins import move_lines
 from . import gxm_pb2 as gxm
 
@@ -57,8 +57,7 @@ def node_error(node: gxm.NodeParameter, cause: str, field: str | None = None, **
 
 def choose_from(word: str, choices: list[str]) -> dict[str, Any]:
     """The details of an error about a word that is none of the choices."""
-    guess = did_you_mean(word, choices)
-    return {"found": f'"{word}"', "expected": ", ".join(choices), "fix": guess and f'did you mean "{guess}"?'}
+    return {"found": f'"{word}"', "expected": ", ".join(choices), "fix": suggestion(word, choices)}
 
 
 def per_axis(pair: Pair, both: str, stem: str, *, listed: bool = False) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Caffe's oldest format, `layers { layer { ... } }`, in which all types shared one flat list of settings."""
 
 from .. import caffe_pb2 as pb
-from ..errors import DemitasseError, did_you_mean
+from ..errors import DemitasseError, suggestion
 from ..origins import move_lines
 
 # Each type that has settings: its later name, its block, and the settings that go there.
@@ -66,8 +66,7 @@ def upgrade_v0(net: pb.NetParameter) -> None:
 def _to_v1(old: pb.V1LayerParameter) -> pb.V1LayerParameter:
     kind = old.layer.type
     if kind not in _TYPES and kind not in _PLAIN_TYPES:
-        guess = did_you_mean(kind, [*_TYPES, *_PLAIN_TYPES])
-        raise _error(old, "this format has no such type", "layer.type", guess and f'did you mean "{guess}"?')
+        raise _error(old, "this format has no such type", "layer.type", suggestion(kind, [*_TYPES, *_PLAIN_TYPES]))
     later_type, own_block, own = _TYPES.get(kind, (kind.upper(), "", ""))
     new = pb.V1LayerParameter(type=later_type)
     new.MergeFrom(old)

@@ -35,7 +35,7 @@ class Entry:
     def of(name: str, spec: pb.NetParameter) -> "Entry":
         net = Net(spec, pb.TRAIN, level=spec.state.level, keep=[], seed=0)
         net.close()
-        if not any(any(step.wanted[len(step.bottoms) :]) for step in net.graph.steps):
+        if not any(step.learning for step in net.graph.steps):
             fix = "add a loss layer, or time its forward pass with: demitasse time --phase test"
             raise DemitasseError("the net has nothing to train: no loss depends on a weight", at=spec, fix=fix)
         spec, shapes = with_inputs_for_data(spec, net), {name: blob.shape for name, blob in net.blobs.items()}
