@@ -51,10 +51,10 @@ def _as_json(spec: pb.NetParameter, report: Report) -> dict[str, object]:
 def _as_text(spec: pb.NetParameter, report: Report) -> str:
     rows = [["layer", "type", "top", "shape", "parameters", "operations"]]
     for step, count in report.counts.items():
-        first, *others = [[printable(top.name), top.summary] for top in step.tops] or [["", ""]]
+        first, *others = [[top.name, top.summary] for top in step.tops] or [["", ""]]
         counts = [f"{number:,}" if number else "" for number in (count, operations(step))]
         rows += [
-            [printable(step.node.name), step.node.type, *first, *counts],
+            [step.node.name, step.node.type, *first, *counts],
             *(["", "", *top, "", ""] for top in others),
         ]
     memory = ", ".join(f"{_size(size)} of {name}" for name, size in report.memory._asdict().items() if size)

@@ -155,4 +155,4 @@ def _show(rankings: Iterable[Ranking], args: argparse.Namespace) -> None:
             print(as_csv([file, rank, *entry] for rank, entry in enumerate(best, 1)), end="")
         else:
             print(printable(file))
-            print(table([["", f"{score:.4f}", printable(name)] for _, name, score in best], "<><"), flush=True)
+            print(table([["", f"{score:.4f}", name] for _, name, score in best], "<><"), flush=True)

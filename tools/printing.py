@@ -54,7 +54,8 @@ def placement(world: World, engine: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], alignment: str) -> str:
-    """Columns of text. `alignment` has a < or a > for each."""
+    """Columns of text. `alignment` has a < or a > for each. What a terminal would obey is spelt out."""
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     cells = [zip(row, alignment, widths, strict=True) for row in rows]
     return "\n".join("  ".join(f"{text:{side}{width}}" for text, side, width in row).rstrip() for row in cells)

@@ -7,7 +7,7 @@ from collections import Counter
 from ..cluster import join
 from ..nets.confusion import Confusion, judge_of
 from ..nets.net import Net
-from ..proto import DemitasseError, printable, write_atomically
+from ..proto import DemitasseError, write_atomically
 from ..proto import caffe_pb2 as pb
 from ..solvers.agreement import check_agreement, facts_of
 from ..solvers.scoring import Scorer
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     if confusion:
         confusion.counts = sum(map(Counter, world.gather(dict(confusion.counts))), Counter())
         names = trained.names(confusion.classes)
-        lines += _report(confusion, list(map(printable, names)))
+        lines += _report(confusion, names)
         if args.per_class:
             record = {"outputs": record, **_record(confusion, names)}
     print(json.dumps(record) if args.json or args.per_class else "\n".join(lines))

@@ -13,6 +13,7 @@ from ..nets.inputs import fill_inputs
 from ..nets.net import Net
 from ..nets.profile import CallTime, LayerTime, profile
 from ..proto import caffe_pb2 as pb
+from ..proto import printable
 from ..solvers.timing import best_ms, timing_solver
 from .net_option import find_net, read_spec
 from .printing import machine, table
@@ -100,7 +101,7 @@ def _as_text(result: dict[str, Any], runs: int) -> str:
     rows += [[layer["name"], layer["type"], *figures(layer), _kernels(layer, sides)] for layer in result["layers"]]
     rows.append(["all layers", "", *figures(result), ""])
     return (
-        f"{result['net']}, batch {result['batch_size']}, on {machine(result['engine'])}; best of {runs}\n\n"
+        f"{printable(result['net'])}, batch {result['batch_size']}, on {machine(result['engine'])}; best of {runs}\n\n"
         f"{table(rows, '<<' + '>>' * len(sides) + '<')}\n\n"
         f"{_against_limits(result['kernels'])}"
         f"whole {'step, with the update' if training else 'forward pass'}: {result['step_ms']:.2f} ms, "

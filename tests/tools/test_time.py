@@ -40,3 +40,12 @@ def test_caffes_spellings_choose_the_layers_and_each_kernel_meets_its_limit(caps
     assert result["layers"][-1]["name"] == "t"
     assert all(each["share"] > 0 and each["bound"] in ("arithmetic", "memory") for each in result["kernels"])
     assert "fc" in [each["layer"] for each in result["kernels"]]
+
+
+def test_names_cannot_command_the_terminal(capsys):
+    hostile = 'name: "net\x1b[2J"' + WITH_INPUTS.replace('name: "fc"', 'name: "fc\x1b[2J"')
+    Path("inputs.prototxt").write_text(hostile)
+    assert main(["time", "--net", "inputs.prototxt", "--iterations", "1", "--engine", "reference"]) == 0
+    shown = capsys.readouterr().out
+    assert "\x1b" not in shown
+    assert all(name in shown for name in (r"net\x1b[2J", r"fc\x1b[2J"))
