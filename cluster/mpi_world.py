@@ -27,7 +27,6 @@ class MpiWorld(World):
         self.rank, self.ranks = self.comm.rank, self.comm.size
         host = self.comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
         self.neighbours: list[int] = host.allgather(self.rank)
-        """The ranks on this host, with this one."""
         cores = host.allgather(allowed_cores())
         host.Free()
         self.watch = Watch(self.comm.Dup(), witness, finalize=finalize)

@@ -1,6 +1,6 @@
 """What ranks do together, as one process does it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -21,6 +21,8 @@ class World:
     """A cluster of one. Under MPI, every rank must call the same methods in the same order."""
 
     rank, ranks, hosts = 0, 1, 1
+    neighbours: Sequence[int] = (0,)
+    """The ranks on this host, with this one."""
     waited = 0.0
     """Seconds spent so far in waiting for other ranks."""
 

@@ -8,16 +8,26 @@ from pathlib import Path
 
 from .team import cgroups
 
+_MEMBERSHIP, _ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
 
 @cache
-def memory_limit(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> int:
+def memory_limit(membership: Path = _MEMBERSHIP, root: Path = _ROOT) -> int:
     """Bytes: the least of the machine's memory, the limits of its cgroups in either version, and `ulimit -v`."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), resource.getrlimit(resource.RLIMIT_AS)[0]]
+    return min(memory_limits(membership, root).values())
+
+
+def memory_limits(membership: Path = _MEMBERSHIP, root: Path = _ROOT) -> dict[str, int]:
+    """Each of those, under a name that is the same for the processes of a host that share it."""
+    limits = {
+        "machine": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        f"process {os.getpid()}": resource.getrlimit(resource.RLIMIT_AS)[0],
+    }
     for group in cgroups(membership):
         for path in (root / group / "memory.max", root / "memory" / group / "memory.limit_in_bytes"):
             with suppress(OSError, ValueError):  # no such file, or "max"
-                limits.append(int(path.read_text()))
-    return min(limit for limit in limits if limit > 0)
+                limits[f"cgroup {path.stat().st_ino}"] = int(path.read_text())
+    return {name: limit for name, limit in limits.items() if limit > 0}
 
 
 def gigabytes(size: int) -> str:

@@ -12,7 +12,7 @@ from ..proto import caffe_pb2 as pb
 from .graph import Graph, Value
 from .part import Part
 
-_SPARE = 0.85
+SPARE = 0.85
 """The share of the free memory that advice counts on. Python, prefetched batches and the system need the rest."""
 
 
@@ -21,6 +21,7 @@ class Budget:
 
     def __init__(self, graph: Graph, spec: pb.NetParameter, *, copies: int, keeps_all: bool) -> None:
         self._graph, self._file, self._keeps_all = graph, spec.origin.file, keeps_all
+        self.copies = copies
         self._fixed = copies * 4 * sum({blob: blob.size for step in graph.steps for blob in step.parameters}.values())
 
     def allows(self, size: int) -> bool:
@@ -47,7 +48,7 @@ class Budget:
             at=self._file,
             found=f"{about}{gigabytes(size)} for blobs, and {fixed}" if size else fixed,
             expected=f"at most {gigabytes(limit)} in all, which is what the machine and its cgroup allow",
-            fix=self._advice(size, _SPARE * (limit - self._fixed)),
+            fix=self._advice(size, SPARE * (limit - self._fixed)),
         )
 
     def _advice(self, size: int, free: float) -> str:
@@ -55,13 +56,18 @@ class Budget:
             step = max(self._graph.steps, key=lambda step: sum(blob.size for blob in step.parameters))
             count = sum(blob.count for blob in step.parameters)
             return f'use fewer parameters: the layer "{step.node.name}" has the most, {count:,}'
-        fed = (top for step in self._graph.steps if isinstance(step.node, Source) for top in step.tops)
-        batch = prod(max(fed, key=_bytes, default=Value("")).shape[:1])
+        batch = batch_size(self._graph)
         if fitting := int(batch * free / size):
             advice = f"a batch of {fitting} would fit, in place of {batch}; in training, iter_size makes up for it"
         else:
             advice = f"one sample is too large: inputs with {batch * free / size:.2g} times the values would fit"
         return advice + ("; or pass keep=[], so that blobs share memory" if self._keeps_all else "")
+
+
+def batch_size(graph: Graph) -> int:
+    """That of the largest input."""
+    fed = (top for step in graph.steps if isinstance(step.node, Source) for top in step.tops)
+    return prod(max(fed, key=_bytes, default=Value("")).shape[:1])
 
 
 def unfused_bytes(part: Part) -> int:

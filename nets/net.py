@@ -84,10 +84,10 @@ class Net(PycaffeNet):
         self.precision = precision
         self.parameters: Parameters = Parameters(graph, share.parameters if share else None, allocate=False)
         self.params = {name: step.node.blobs for name, step in self.parameters.steps.items()}
-        budget = Budget(graph, spec, copies=1 + (self.phase == pb.TRAIN) + spare_arenas, keeps_all=keep is None)
-        pool = EnginePool(self.engine_name, precision, self.parameters, budget)
+        self._budget = Budget(graph, spec, copies=1 + (self.phase == pb.TRAIN) + spare_arenas, keeps_all=keep is None)
+        pool = EnginePool(self.engine_name, precision, self.parameters, self._budget)
         super().__init__(Runner(graph, self.blobs, kept, self.branches, self.parameters, pool), pool)
-        self._allocate(budget)
+        self._allocate()
         self._initialise(weights)
         self._unchecked_statistics = share is None
 
@@ -128,6 +128,15 @@ class Net(PycaffeNet):
         used = {blob for step in self.parameters.steps.values() if self.branches.runs(step) for blob in step.parameters}
         return [blob for blob in self.parameters.blobs if blob not in used]
 
+    def parameter_bytes(self) -> int:
+        """Of the parameters that it does not borrow, with their gradients and spare arenas."""
+        return self._budget.copies * self.parameters.values.nbytes
+
+    def blob_bytes(self, *, planned: bool) -> int:
+        """Of blobs and their gradients: as `planned`, which takes time, or else a generous estimate."""
+        parts = [section.part for section in self.runner.sections]
+        return sum(map(self._pool.measure, parts)) if planned else 2 * sum(map(unfused_bytes, parts))
+
     def _open_feeds(self, nodes: list[Fed]) -> None:
         for node in nodes:
             if node.name in self.feeds:
@@ -135,14 +144,13 @@ class Net(PycaffeNet):
             feed = node.open()
             self.feeds[node.name], node.shapes = feed, feed.shapes[: len(node.spec.top)]
 
-    def _allocate(self, budget: Budget) -> None:
+    def _allocate(self) -> None:
         """A net that might not fit is planned now, so that it is refused before any data or weights are read."""
-        parts = [section.part for section in self.runner.sections]
-        budget.approve(0)
+        self._budget.approve(0)
         size = sum(blob.size for blob in self.parameters.blobs)
         self.parameters.place(aligned_zeros(size), aligned_zeros(size))
-        if not budget.allows(2 * sum(map(unfused_bytes, parts))):
-            budget.approve(sum(map(self._pool.measure, parts)))
+        if not self._budget.allows(self.blob_bytes(planned=False)):
+            self._budget.approve(self.blob_bytes(planned=True))
 
     def _initialise(self, weights: Weights | None) -> None:
         """Fill constant tops. Parameters come from the file, the description, a Python layer or else a filler."""

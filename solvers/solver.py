@@ -23,6 +23,7 @@ from .agreement import check_agreement, facts_of
 from .building import build_nets, exchange_for, load_initial_history, load_initial_weights
 from .divergence import Diverged, check_weights
 from .epochs import count_iterations, iterations
+from .memory import check_memory
 from .passes import Passes
 from .reports import Listener, Report
 from .rules import RULES
@@ -67,6 +68,7 @@ class Solver:
         seed = newest[1] if newest and newest[1] is not None else param.random_seed
         seed = world.broadcast(seed if seed >= 0 else fresh_seed())
         nets = build_nets(param, keep=keep, engine=engine, seed=seed, spare_arenas=len(rule.history))
+        check_memory(world, param, nets)
         self.net, *self.test_nets = nets
         if not newest:
             load_initial_weights(param, nets)
