@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -81,7 +82,7 @@ class Layout:
 class Blocked(Layout):
     """Activations, as [N][C/16][H][W][16]."""
 
-    @property
+    @cached_property
     def dims(self) -> Dims:
         return Dims.of(self.shape)
 
@@ -153,9 +154,14 @@ class Matrix(Layout):
         return [(rows[i * BLOCK : (i + 1) * BLOCK], panel) for i, panel in enumerate(buffer)]
 
 
+def _lanes_after_blocks(buffer: Array) -> Array:
+    """A view as [A][C/16][16][...]. `np.moveaxis` would take longer than copying a small blob."""
+    return buffer.transpose(0, 1, -1, *range(2, buffer.ndim - 1))
+
+
 def _block(array: Array, buffer: Array) -> None:
     """Copy [A][C][...] into [A][C/16][...][16]."""
-    lanes = np.moveaxis(buffer, -1, 2)
+    lanes = _lanes_after_blocks(buffer)
     whole, rest = divmod(array.shape[1], BLOCK)
     lanes[:, :whole] = array[:, : whole * BLOCK].reshape(lanes[:, :whole].shape)
     if rest:
@@ -165,7 +171,7 @@ def _block(array: Array, buffer: Array) -> None:
 
 def _unblock(buffer: Array, array: Array) -> None:
     """Copy [A][C/16][...][16] into [A][C][...]."""
-    lanes = np.moveaxis(buffer, -1, 2)
+    lanes = _lanes_after_blocks(buffer)
     whole, rest = divmod(array.shape[1], BLOCK)
     array[:, : whole * BLOCK].reshape(lanes[:, :whole].shape)[...] = lanes[:, :whole]  # splitting an axis never copies
     if rest:

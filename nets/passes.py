@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from ..data import Feed
 from ..kernels.tuning import Tuning
 from ..layers.blob import Blob
@@ -122,9 +124,7 @@ class Passes:
                 self._compute(steps)
             if self.debug_info:
                 print_debug_info(self.runner, steps, backward=False)
-            losses = (loss for loss, index in self._losses.items() if index in steps and self.branches.runs(loss))
-            sums = ((loss, self.blobs[loss.name].data_mirror.read().astype("f", copy=False).sum()) for loss in losses)
-            return sum((loss.loss_weight * float(total) for loss, total in sums), 0.0)
+            return self._loss(steps)
 
     def run_backward(
         self, accumulate: bool, listener: GradientListener | None = None, steps: range | None = None
@@ -156,7 +156,9 @@ class Passes:
             callback(index)
 
     def _feed(self, steps: range) -> None:
-        for step in (step for index, step in self._sources.items() if index in steps):
+        for index, step in self._sources.items():
+            if index not in steps:
+                continue
             if isinstance(step.node, Fed):
                 for top, batch in zip(step.tops, self.feeds[step.node.name].next(), strict=False):
                     if batch is not None:
@@ -184,6 +186,14 @@ class Passes:
             self.runner.forward(steps)
         finally:
             self.parameters.value_mirrors.refresh()
+
+    def _loss(self, steps: range) -> float:
+        total = 0.0
+        for loss, index in self._losses.items():
+            if index in steps and self.branches.runs(loss):
+                values = self.blobs[loss.name].data_mirror.read().astype(np.float32, copy=False)
+                total += loss.loss_weight * float(values.sum() if values.ndim else values)
+        return total
 
     def _differentiate(self, steps: range, accumulate: bool, listener: GradientListener | None = None) -> None:
         self.parameters.gradient_mirrors.pack()

@@ -245,7 +245,7 @@ def _assign(mirrors: Mapping[str, Mirror], arrays: Mapping[str, ArrayLike], kind
     check_names(arrays, mirrors, kind)
     for name, given in arrays.items():
         array, shape = np.asarray(given), mirrors[name].shape
-        if array.squeeze().shape != tuple(extent for extent in shape if extent != 1):
+        if array.shape != shape and array.squeeze().shape != tuple(extent for extent in shape if extent != 1):
             fix = f'call net.blobs["{name}"].reshape{array.shape} first' if kind == "input" else None
             raise DemitasseError(
                 f'the array for {kind} "{name}" has the wrong shape',

@@ -45,6 +45,7 @@ class Runner:
         self.all_steps = range(len(graph.steps))
         self._indices = [index for index, step in enumerate(graph.steps) if not isinstance(step.node, Source)]
         self._steps = [graph.steps[index] for index in self._indices]
+        self._whole = range(len(self._steps))
         dynamic = [index for index, step in enumerate(self._steps) if step.node.dynamic]
         self._fixed = {0, len(self._steps), *dynamic, *(index + 1 for index in dynamic)}
         self._cuts: set[int] = set()
@@ -69,7 +70,8 @@ class Runner:
             section.forward()
 
     def backward(self, steps: range, accumulate: bool, advance: Advance | None = None) -> None:
-        sections = [section for section in reversed(self._exactly(steps)) if section.has_backward]
+        sections = self._exactly(steps)
+        order = self._whole_backward if sections is self.sections else _backward_order(sections)
         if not accumulate and self._cleared != self._parameters.gradient_mirrors.version:
             for blob in self._frozen:  # No pass replaces these.
                 blob.gradients.fill(0)
@@ -77,8 +79,7 @@ class Runner:
         if not accumulate and self._share_parameters:
             self._parameters.clear_gradients()
             accumulate = True
-        floors = complete_from([self._gradients_ends[section] for section in sections])
-        for section, floor in zip(sections, floors, strict=True):
+        for section, floor in order:
             section.backward(accumulate, advance and partial(_advance_above, advance, floor))
 
     def sections_of(self, steps: range) -> list[Section]:
@@ -108,6 +109,8 @@ class Runner:
 
     def _span(self, steps: range) -> range:
         """The same steps, counted without the sources."""
+        if steps == self.all_steps:
+            return self._whole
         return range(bisect_left(self._indices, steps.start), bisect_left(self._indices, steps.stop))
 
     def _part(self, span: range) -> Part:
@@ -116,7 +119,7 @@ class Runner:
     def _exactly(self, steps: range) -> list[Section]:
         """The sections for these steps and no others."""
         span = self._span(steps)
-        if len(span) == len(self._steps):
+        if span == self._whole:
             return self.sections
         if not span:
             return []
@@ -138,11 +141,17 @@ class Runner:
         self._cuts, self.sections = cuts, sections
         learning = [section.part.learning for section in sections]
         self._share_parameters = sum(map(len, learning)) > len(set().union(*learning))
-        self._gradients_ends = dict(zip(sections, map(gradients_end, learning), strict=True))
+        self._whole_backward = _backward_order(sections)
 
     def _section(self, span: range) -> Section:
         kind = PythonSection if isinstance(self._steps[span.start].node, Python) else EngineSection
         return kind(span, self._part(span), self.context)
+
+
+def _backward_order(sections: list[Section]) -> list[tuple[Section, int]]:
+    """Those that have a backward pass, last first, each with the offset below which later ones write gradients."""
+    order = [section for section in reversed(sections) if section.has_backward]
+    return list(zip(order, complete_from([gradients_end(section.part.learning) for section in order]), strict=True))
 
 
 def _advance_above(advance: Advance, floor: int, offset: int) -> None:

@@ -63,6 +63,7 @@ class EngineSection(Section):
         super().__init__(span, part, context)
         self.engine: Engine | None = None
         """The one that made the last forward pass, unless the shapes have changed since."""
+        self._shown = [(value, self._blobs[value.name]) for value in part.shown]
         self._clock = part.steps[0].node.clock
         self._passes = self._clock.passes
 
@@ -77,12 +78,11 @@ class EngineSection(Section):
         engine.forward()
         if self.part.steps[0].node.dynamic:
             self._fit_blobs()
-        for value in self.part.shown:
+        for value, blob in self._shown:
             if self.part.branches.runs(value):
-                storage, blob = engine.data(value), self._blobs[value.name]
                 if blob.shape != value.shape:  # The user has reshaped it.
                     blob.reshape(*value.shape)
-                blob.data_mirror.show(storage)
+                blob.data_mirror.show(engine.data(value))
 
     def backward(self, accumulate: bool, advance: Advance | None) -> None:
         self.reshape()

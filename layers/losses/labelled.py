@@ -1,6 +1,7 @@
 """The base of layers that take scores for some classes, and the right class."""
 
 from collections.abc import Sequence
+from functools import cache
 from math import prod
 from typing import ClassVar
 
@@ -12,6 +13,7 @@ from ...kernels.layout import Array, Shape
 from ...kernels.moves import reshape
 from ..declarations import Attribute, Fusion
 from ..indexing.indexed import Indexed
+from ..mirror import Storage
 from ..normalization.softmax import classes_as_channels
 
 
@@ -50,7 +52,8 @@ class Labelled(Indexed):
         counted = np.ones(labels.shape, bool) if self.ignore_label is None else labels != self.ignore_label
         fix = f'number the classes from 0, or give "{self.spec.bottom[0]}" more outputs'
         fix += ", or set ignore_label" if type(self).ignore_label else ""
-        return self.indices(np.where(counted, labels, 0), classes, 1, "label", "classes", fix), counted
+        labels = labels if self.ignore_label is None else np.where(counted, labels, 0)
+        return self.indices(labels, classes, 1, "label", "classes", fix), counted
 
     def _arranged(self, inputs: Sequence[Array]) -> tuple[Array, Array, Array]:
         """Scores as (outer, classes, inner); then, as (outer, 1, inner), each label's class and whether it counts."""
@@ -63,8 +66,10 @@ class Labelled(Indexed):
         labels = reshape(p, inputs[1], x.dims._replace(c=1))
         stored = p.store(labels)
 
+        storage = cache(lambda: Storage(stored.buffer, stored.layout(stored.dims)))  # It has no memory yet.
+
         def check() -> None:
-            self._classes(stored.read(), x.dims.c)
+            self._classes(storage().read(stored.dtype), x.dims.c)
 
         p.add(HostCall("label check", check, reads=[stored]))
         if self.ignore_label is None:
