@@ -121,7 +121,7 @@ class _Rewriter:
         op, results = Replacement(step, self.names), []
         for top, array in zip(step.tops, arrays, strict=True):
             values = rounded(array, top.dtype.numpy).ravel()
-            values = values[:1] if (values == values[0]).all() else values
+            values = values[:1] if values.tobytes() == values[:1].tobytes() * len(values) else values  # 0 is not -0.
             results.append(op.Const(value=values.tolist(), shape={"dim": top.shape}, dtype=top.dtype))
         return self._replace("constant folding", [step], op.finish(results))
 

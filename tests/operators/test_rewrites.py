@@ -198,6 +198,11 @@ def test_constants_fold():
     check_against(lambda x: x * np.tile([1 / 2, 2 / 3, 3 / 4], 2), lines, x=normal(2, 6))
 
 
+def test_folding_keeps_the_sign_of_zero():
+    lines = const("c", [1, -1]), const("zero", 0), layer("Mul", "m", "c zero"), power("y", "m", "power: -1")
+    assert build(*lines, keep=[], engine="reference").forward()["y"].tolist() == [np.inf, -np.inf]
+
+
 def test_what_does_not_fold():
     assert rewritten(*CONSTANTS[:2], keep=["c"]) == ("Const Tile", ['"c" is kept'])
     large = layer("Tile", "t", "c", "tile_param { multiples: 2000 }")
