@@ -47,7 +47,9 @@ def _image_files(paths: list[str]) -> list[str]:
         if not os.path.isdir(path):
             files.append(path)
             continue
-        inside = (file for file in Path(path).rglob("*") if file.name.lower().endswith(EXTENSIONS))
+        inside = (
+            file for file in Path(path).rglob("*") if file.name.lower().endswith(EXTENSIONS) and not file.is_dir()
+        )
         found = [str(file) for file in inside if not any(part[0] == "." for part in file.relative_to(path).parts)]
         if not found:
             raise DemitasseError("there are no images in this folder", at=path)

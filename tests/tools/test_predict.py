@@ -60,6 +60,7 @@ def trained(say):
 @pytest.mark.usefixtures("trained")
 def test_a_run_predicts_by_name_without_its_data(say):
     shutil.move("photos", "new")
+    Path("new/album.png").mkdir()
     found = json.loads(say("predict", "--net", "run", "--json", "--top", "2", "--batch-size", "4", "new"))
     assert [each["image"] for each in found] == [f"new/{folder}/{i}.png" for folder in "abc" for i in range(3)]
     assert [each["top"][0]["class"] for each in found] == list("aaabbbccc")
