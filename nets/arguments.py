@@ -30,7 +30,10 @@ def read_request(
         raise DemitasseError("cannot understand the arguments", expected="Net(source, phase, weights=...)")
     if not isinstance(phase, int) or phase not in (pb.TRAIN, pb.TEST):
         raise DemitasseError("a net needs one phase", found=repr(phase), expected="demitasse.TRAIN or demitasse.TEST")
-    named |= zip(order, more, strict=False)
+    by_position = dict(zip(order, more, strict=False))
+    if twice := [name for name in by_position if named[name]]:
+        raise DemitasseError(f"{twice[0]} is given twice, by position and by name")
+    named |= by_position
     spec = _read(source)
     spec.state.phase, spec.state.level = pb.TRAIN if phase == pb.TRAIN else pb.TEST, named["level"]
     spec.state.stage.extend(as_list(named["stages"]))

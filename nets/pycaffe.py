@@ -224,6 +224,8 @@ class _Batches:
             raise DemitasseError("each input needs the same number of samples, at least one", found=found)
         self._count = counts.pop()
         self._size = next((net.blobs[name].shape or (1,))[0] for name in [*arrays, *net.blobs] if name in net.blobs)
+        if not self._size:
+            raise DemitasseError("the net's batch is empty", fix="reshape its inputs to hold one sample or more")
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for start in range(0, self._count, self._size):
@@ -245,6 +247,8 @@ def _assign(mirrors: Mapping[str, Mirror], arrays: Mapping[str, ArrayLike], kind
     check_names(arrays, mirrors, kind)
     for name, given in arrays.items():
         array, shape = np.asarray(given), mirrors[name].shape
+        if array.dtype.kind in "USc":
+            raise DemitasseError(f'the array for {kind} "{name}" does not hold real numbers', found=f"{array.dtype}")
         if array.shape != shape and array.squeeze().shape != tuple(extent for extent in shape if extent != 1):
             fix = f'call net.blobs["{name}"].reshape{array.shape} first' if kind == "input" else None
             raise DemitasseError(

@@ -35,6 +35,24 @@ def test_forward_all_refuses(inputs, message):
         build(*LINES).forward_all(**inputs)
 
 
+def test_forward_all_refuses_an_empty_batch():
+    net = build(*LINES)
+    net.blobs["x"].reshape(0, 3)
+    with pytest.raises(DemitasseError, match="batch is empty"):
+        net.forward_all(x=np.ones((2, 3)))
+
+
+@pytest.mark.parametrize("value", ["a", 1j])
+def test_inputs_are_real_numbers(value):
+    with pytest.raises(DemitasseError, match='"x" does not hold real numbers'):
+        build(*LINES).forward(x=np.full((2, 3), value))
+
+
+def test_weights_are_not_given_twice():
+    with pytest.raises(DemitasseError, match="weights is given twice"):
+        caffe.Net("\n".join(LINES), "a.caffemodel", caffe.TEST, weights="b.caffemodel")
+
+
 def test_kept_outputs_change_with_the_next_pass_but_those_of_forward_all_do_not():
     net, ones = build(*LINES), np.ones((2, 3))
     live, copied = net.forward(x=ones)["a"], net.forward_all(x=ones)["a"]
