@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import threading
 import weakref
 from collections import Counter
@@ -95,7 +96,7 @@ def _shared_handle(file: Path, reader: object) -> Any:
         _readers[identity] += 1
         weakref.finalize(reader, _release, identity)
         if identity not in _handles:
-            _handles[identity] = lmdb.open(str(file), subdir=False, readonly=True, lock=False)
+            _handles[identity] = lmdb.open(os.fsencode(file), subdir=False, readonly=True, lock=False)
         return _handles[identity]
 
 

@@ -82,7 +82,7 @@ def _write_lmdb(folder: Path, records: Iterable[Record | None], advance: Callabl
 
     count, size = 0, 0
     waiting: list[tuple[bytes, bytes]] = []
-    with lmdb.open(str(folder), map_size=2**20, lock=False, sync=False) as environment:
+    with lmdb.open(os.fsencode(folder), map_size=2**20, lock=False, sync=False) as environment:
         for record in records:
             if record:
                 key = b"%010d_" % count + record[0].encode(errors="surrogateescape")[-_NAME_BYTES:]

@@ -16,12 +16,19 @@ _FOR_MANY_RANKS = ("run", "scale", "test", "train")
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `demitasse` with these arguments, or the process's, and return its exit status."""
-    return _run(main_parser().parse_args(sys.argv[1:] if argv is None else argv))
+    return _run(main_parser().parse_args(_own_arguments() if argv is None else argv))
 
 
 def train(argv: Sequence[str] | None = None) -> int:
     """Run `train` with these arguments, or the process's, and return its exit status."""
-    return _run(train_parser().parse_args(sys.argv[1:] if argv is None else argv))
+    return _run(train_parser().parse_args(_own_arguments() if argv is None else argv))
+
+
+def _own_arguments() -> list[str]:
+    """Under an ASCII locale, Python can neither open nor print a name with an accent. So start again in UTF-8."""
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+    return sys.argv[1:]
 
 
 def _run(args: argparse.Namespace) -> int:

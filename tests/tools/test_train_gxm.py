@@ -66,3 +66,14 @@ def test_a_checkpoint_of_gxm_resumes_with_its_momentum():
     assert train([*FLAGS, "--out", "run"]) == 0
     assert max(scores("run")) == 8
     np.testing.assert_allclose(final_weights("run"), (weights - history * 15 / 16).T, atol=1e-6)
+
+
+def test_accents_under_an_ascii_locale():
+    Path("train").rename("entraîné")
+    Path("le réseau").write_text('name: "réseau"\n' + NET.replace('"train"', '"entraîné"'), "utf-8")
+    Path("solver.prototxt").write_text(SOLVER.replace("weights", "poids é"), "utf-8")
+    command = [*mpi_jobs.TRAIN, "--net", "le réseau", *FLAGS[2:]]
+    result = mpi_jobs.run(command, LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    assert result.status == 0, result.err
+    assert "réseau" in result.out
+    assert len(list(Path("poids é").glob("*.solverstate"))) == 2
