@@ -306,7 +306,7 @@ class FillerParameter(_message.Message):
     def __init__(self, type: _Optional[str] = ..., value: _Optional[float] = ..., min: _Optional[float] = ..., max: _Optional[float] = ..., mean: _Optional[float] = ..., std: _Optional[float] = ..., sparse: _Optional[int] = ..., variance_norm: _Optional[_Union[FillerParameter.VarianceNorm, str]] = ..., scale: _Optional[float] = ...) -> None: ...
 
 class SolverParameter(_message.Message):
-    __slots__ = ("net", "net_param", "train_net", "test_net", "train_net_param", "test_net_param", "train_state", "test_state", "test_iter", "test_interval", "test_compute_loss", "test_initialization", "base_lr", "display", "average_loss", "max_iter", "iter_size", "lr_policy", "gamma", "power", "momentum", "weight_decay", "regularization_type", "stepsize", "stepvalue", "clip_gradients", "snapshot", "snapshot_prefix", "snapshot_diff", "snapshot_format", "solver_mode", "device_id", "random_seed", "type", "delta", "momentum2", "rms_decay", "debug_info", "snapshot_after_train", "solver_type", "layer_wise_reduce", "weights", "origin", "warmup_iter", "warmup_start_lr", "local_lr_auto", "local_gw_ratio", "sync_bn", "compress", "shard_update", "shared_memory", "stall_timeout", "max_epochs", "warmup_epochs", "test_epochs", "snapshot_epochs", "start_epochs", "epoch_iter", "decay_iter", "min_lr", "momentum_correction", "weight_type", "test_offset", "monitor", "monitor_goal", "min_improvement", "patience", "keep_best", "snapshot_keep", "resume", "precision", "tune_seconds")
+    __slots__ = ("net", "net_param", "train_net", "test_net", "train_net_param", "test_net_param", "train_state", "test_state", "test_iter", "test_interval", "test_compute_loss", "test_initialization", "base_lr", "display", "average_loss", "max_iter", "iter_size", "lr_policy", "gamma", "power", "momentum", "weight_decay", "regularization_type", "stepsize", "stepvalue", "clip_gradients", "snapshot", "snapshot_prefix", "snapshot_diff", "snapshot_format", "solver_mode", "device_id", "random_seed", "type", "delta", "momentum2", "rms_decay", "debug_info", "snapshot_after_train", "solver_type", "layer_wise_reduce", "weights", "origin", "warmup_iter", "warmup_start_lr", "local_lr_auto", "local_gw_ratio", "sync_bn", "compress", "shard_update", "shared_memory", "stall_timeout", "max_epochs", "warmup_epochs", "test_epochs", "snapshot_epochs", "start_epochs", "epoch_iter", "decay_iter", "min_lr", "momentum_correction", "test_offset", "monitor", "monitor_goal", "min_improvement", "patience", "keep_best", "snapshot_keep", "resume", "precision", "tune_seconds", "plateau_winsize", "stagelr", "stageiter")
     class SnapshotFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         HDF5: _ClassVar[SolverParameter.SnapshotFormat]
@@ -394,7 +394,6 @@ class SolverParameter(_message.Message):
     DECAY_ITER_FIELD_NUMBER: _ClassVar[int]
     MIN_LR_FIELD_NUMBER: _ClassVar[int]
     MOMENTUM_CORRECTION_FIELD_NUMBER: _ClassVar[int]
-    WEIGHT_TYPE_FIELD_NUMBER: _ClassVar[int]
     TEST_OFFSET_FIELD_NUMBER: _ClassVar[int]
     MONITOR_FIELD_NUMBER: _ClassVar[int]
     MONITOR_GOAL_FIELD_NUMBER: _ClassVar[int]
@@ -405,6 +404,9 @@ class SolverParameter(_message.Message):
     RESUME_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     TUNE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    PLATEAU_WINSIZE_FIELD_NUMBER: _ClassVar[int]
+    STAGELR_FIELD_NUMBER: _ClassVar[int]
+    STAGEITER_FIELD_NUMBER: _ClassVar[int]
     net: str
     net_param: NetParameter
     train_net: str
@@ -466,7 +468,6 @@ class SolverParameter(_message.Message):
     decay_iter: int
     min_lr: float
     momentum_correction: bool
-    weight_type: str
     test_offset: int
     monitor: str
     monitor_goal: str
@@ -477,10 +478,13 @@ class SolverParameter(_message.Message):
     resume: bool
     precision: str
     tune_seconds: float
-    def __init__(self, net: _Optional[str] = ..., net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., train_net: _Optional[str] = ..., test_net: _Optional[_Iterable[str]] = ..., train_net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., test_net_param: _Optional[_Iterable[_Union[NetParameter, _Mapping]]] = ..., train_state: _Optional[_Union[NetState, _Mapping]] = ..., test_state: _Optional[_Iterable[_Union[NetState, _Mapping]]] = ..., test_iter: _Optional[_Iterable[int]] = ..., test_interval: _Optional[int] = ..., test_compute_loss: _Optional[bool] = ..., test_initialization: _Optional[bool] = ..., base_lr: _Optional[float] = ..., display: _Optional[int] = ..., average_loss: _Optional[int] = ..., max_iter: _Optional[int] = ..., iter_size: _Optional[int] = ..., lr_policy: _Optional[str] = ..., gamma: _Optional[float] = ..., power: _Optional[float] = ..., momentum: _Optional[float] = ..., weight_decay: _Optional[float] = ..., regularization_type: _Optional[str] = ..., stepsize: _Optional[int] = ..., stepvalue: _Optional[_Iterable[int]] = ..., clip_gradients: _Optional[float] = ..., snapshot: _Optional[int] = ..., snapshot_prefix: _Optional[str] = ..., snapshot_diff: _Optional[bool] = ..., snapshot_format: _Optional[_Union[SolverParameter.SnapshotFormat, str]] = ..., solver_mode: _Optional[_Union[SolverParameter.SolverMode, str]] = ..., device_id: _Optional[int] = ..., random_seed: _Optional[int] = ..., type: _Optional[str] = ..., delta: _Optional[float] = ..., momentum2: _Optional[float] = ..., rms_decay: _Optional[float] = ..., debug_info: _Optional[bool] = ..., snapshot_after_train: _Optional[bool] = ..., solver_type: _Optional[_Union[SolverParameter.SolverType, str]] = ..., layer_wise_reduce: _Optional[bool] = ..., weights: _Optional[_Iterable[str]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., warmup_iter: _Optional[int] = ..., warmup_start_lr: _Optional[float] = ..., local_lr_auto: _Optional[bool] = ..., local_gw_ratio: _Optional[float] = ..., sync_bn: _Optional[bool] = ..., compress: _Optional[str] = ..., shard_update: _Optional[str] = ..., shared_memory: _Optional[bool] = ..., stall_timeout: _Optional[float] = ..., max_epochs: _Optional[float] = ..., warmup_epochs: _Optional[float] = ..., test_epochs: _Optional[float] = ..., snapshot_epochs: _Optional[float] = ..., start_epochs: _Optional[float] = ..., epoch_iter: _Optional[int] = ..., decay_iter: _Optional[int] = ..., min_lr: _Optional[float] = ..., momentum_correction: _Optional[bool] = ..., weight_type: _Optional[str] = ..., test_offset: _Optional[int] = ..., monitor: _Optional[str] = ..., monitor_goal: _Optional[str] = ..., min_improvement: _Optional[float] = ..., patience: _Optional[int] = ..., keep_best: _Optional[bool] = ..., snapshot_keep: _Optional[int] = ..., resume: _Optional[bool] = ..., precision: _Optional[str] = ..., tune_seconds: _Optional[float] = ...) -> None: ...
+    plateau_winsize: _containers.RepeatedScalarFieldContainer[int]
+    stagelr: _containers.RepeatedScalarFieldContainer[float]
+    stageiter: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, net: _Optional[str] = ..., net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., train_net: _Optional[str] = ..., test_net: _Optional[_Iterable[str]] = ..., train_net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., test_net_param: _Optional[_Iterable[_Union[NetParameter, _Mapping]]] = ..., train_state: _Optional[_Union[NetState, _Mapping]] = ..., test_state: _Optional[_Iterable[_Union[NetState, _Mapping]]] = ..., test_iter: _Optional[_Iterable[int]] = ..., test_interval: _Optional[int] = ..., test_compute_loss: _Optional[bool] = ..., test_initialization: _Optional[bool] = ..., base_lr: _Optional[float] = ..., display: _Optional[int] = ..., average_loss: _Optional[int] = ..., max_iter: _Optional[int] = ..., iter_size: _Optional[int] = ..., lr_policy: _Optional[str] = ..., gamma: _Optional[float] = ..., power: _Optional[float] = ..., momentum: _Optional[float] = ..., weight_decay: _Optional[float] = ..., regularization_type: _Optional[str] = ..., stepsize: _Optional[int] = ..., stepvalue: _Optional[_Iterable[int]] = ..., clip_gradients: _Optional[float] = ..., snapshot: _Optional[int] = ..., snapshot_prefix: _Optional[str] = ..., snapshot_diff: _Optional[bool] = ..., snapshot_format: _Optional[_Union[SolverParameter.SnapshotFormat, str]] = ..., solver_mode: _Optional[_Union[SolverParameter.SolverMode, str]] = ..., device_id: _Optional[int] = ..., random_seed: _Optional[int] = ..., type: _Optional[str] = ..., delta: _Optional[float] = ..., momentum2: _Optional[float] = ..., rms_decay: _Optional[float] = ..., debug_info: _Optional[bool] = ..., snapshot_after_train: _Optional[bool] = ..., solver_type: _Optional[_Union[SolverParameter.SolverType, str]] = ..., layer_wise_reduce: _Optional[bool] = ..., weights: _Optional[_Iterable[str]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., warmup_iter: _Optional[int] = ..., warmup_start_lr: _Optional[float] = ..., local_lr_auto: _Optional[bool] = ..., local_gw_ratio: _Optional[float] = ..., sync_bn: _Optional[bool] = ..., compress: _Optional[str] = ..., shard_update: _Optional[str] = ..., shared_memory: _Optional[bool] = ..., stall_timeout: _Optional[float] = ..., max_epochs: _Optional[float] = ..., warmup_epochs: _Optional[float] = ..., test_epochs: _Optional[float] = ..., snapshot_epochs: _Optional[float] = ..., start_epochs: _Optional[float] = ..., epoch_iter: _Optional[int] = ..., decay_iter: _Optional[int] = ..., min_lr: _Optional[float] = ..., momentum_correction: _Optional[bool] = ..., test_offset: _Optional[int] = ..., monitor: _Optional[str] = ..., monitor_goal: _Optional[str] = ..., min_improvement: _Optional[float] = ..., patience: _Optional[int] = ..., keep_best: _Optional[bool] = ..., snapshot_keep: _Optional[int] = ..., resume: _Optional[bool] = ..., precision: _Optional[str] = ..., tune_seconds: _Optional[float] = ..., plateau_winsize: _Optional[_Iterable[int]] = ..., stagelr: _Optional[_Iterable[float]] = ..., stageiter: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class SolverState(_message.Message):
-    __slots__ = ("iter", "learned_net", "history", "current_step", "format_version", "seed", "nets", "recent_losses", "checksum", "weights_checksum", "type", "tested", "best", "tuning")
+    __slots__ = ("iter", "learned_net", "history", "current_step", "format_version", "seed", "nets", "recent_losses", "checksum", "weights_checksum", "type", "tested", "best", "tuning", "minimum_loss", "iter_last_event")
     ITER_FIELD_NUMBER: _ClassVar[int]
     LEARNED_NET_FIELD_NUMBER: _ClassVar[int]
     HISTORY_FIELD_NUMBER: _ClassVar[int]
@@ -495,6 +499,8 @@ class SolverState(_message.Message):
     TESTED_FIELD_NUMBER: _ClassVar[int]
     BEST_FIELD_NUMBER: _ClassVar[int]
     TUNING_FIELD_NUMBER: _ClassVar[int]
+    MINIMUM_LOSS_FIELD_NUMBER: _ClassVar[int]
+    ITER_LAST_EVENT_FIELD_NUMBER: _ClassVar[int]
     iter: int
     learned_net: str
     history: _containers.RepeatedCompositeFieldContainer[BlobProto]
@@ -509,7 +515,9 @@ class SolverState(_message.Message):
     tested: bool
     best: BestTest
     tuning: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, iter: _Optional[int] = ..., learned_net: _Optional[str] = ..., history: _Optional[_Iterable[_Union[BlobProto, _Mapping]]] = ..., current_step: _Optional[int] = ..., format_version: _Optional[int] = ..., seed: _Optional[int] = ..., nets: _Optional[_Iterable[_Union[NetProgress, _Mapping]]] = ..., recent_losses: _Optional[_Iterable[float]] = ..., checksum: _Optional[bytes] = ..., weights_checksum: _Optional[bytes] = ..., type: _Optional[str] = ..., tested: _Optional[bool] = ..., best: _Optional[_Union[BestTest, _Mapping]] = ..., tuning: _Optional[_Iterable[str]] = ...) -> None: ...
+    minimum_loss: float
+    iter_last_event: int
+    def __init__(self, iter: _Optional[int] = ..., learned_net: _Optional[str] = ..., history: _Optional[_Iterable[_Union[BlobProto, _Mapping]]] = ..., current_step: _Optional[int] = ..., format_version: _Optional[int] = ..., seed: _Optional[int] = ..., nets: _Optional[_Iterable[_Union[NetProgress, _Mapping]]] = ..., recent_losses: _Optional[_Iterable[float]] = ..., checksum: _Optional[bytes] = ..., weights_checksum: _Optional[bytes] = ..., type: _Optional[str] = ..., tested: _Optional[bool] = ..., best: _Optional[_Union[BestTest, _Mapping]] = ..., tuning: _Optional[_Iterable[str]] = ..., minimum_loss: _Optional[float] = ..., iter_last_event: _Optional[int] = ...) -> None: ...
 
 class NetProgress(_message.Message):
     __slots__ = ("passes", "positions", "carried")
