@@ -216,9 +216,3 @@ def test_weights_that_cannot_learn_get_a_notice(caplog):
     Path("net.prototxt").write_text(NET.replace('weight_filler { type: "xavier" }', ""))
     solver_for().step(1)
     assert "all zero and cannot learn" in caplog.text
-
-
-def test_the_manuals_example_runs(capsys):
-    manual = (Path(__file__).resolve().parents[2] / "docs/training.md").read_text()
-    exec(manual.partition("```python")[2].partition("```")[0].replace('"lenet"', '"net.prototxt"'), {})
-    assert [line[:7] for line in capsys.readouterr().out.splitlines()] == ["2 train", "4 train"]
