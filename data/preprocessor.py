@@ -13,7 +13,7 @@ from ..proto.files import StrPath
 from .images import decode
 from .opening import open_source
 from .order import Order
-from .resizing import Resizer
+from .resizing import RESIZING, Resizer
 from .settings import crop_of, size_from
 from .source import Array, Shape, Source
 from .transform import Transform
@@ -32,6 +32,7 @@ class Preprocessor:
         node = copy.deepcopy(node)
         for name in ("mirror", "test_views"):
             node.transform_param.ClearField(name)
+        self._own = node.transform_param
         self._resizer, self._transform = Resizer(node, train=False), Transform(node, train=False)
         stored, mean = _stored_shapes(node), self._transform.normalizer.mean_image
         if mean is not None and not stored:
@@ -48,6 +49,17 @@ class Preprocessor:
             elif not stored and (crop := crop_of(node)):
                 prepared.shorter_side = max(crop)
         self._first_resizer = Resizer(pb.NodeParameter(transform_param=prepared), train=False)
+
+    def settings(self) -> pb.TransformationParameter:
+        """All that it does, as one `transform_param` for image files."""
+        settings = copy.deepcopy(self._own)
+        for field in RESIZING:
+            settings.ClearField(field)
+        for resizer in (self._first_resizer, self._resizer):
+            resizer.state_in(settings)
+        if self._rgb:
+            settings.bgr2rgb = not settings.bgr2rgb
+        return settings
 
     def __call__(self, path: StrPath) -> Array:
         sample, order, position = f'"{path}"', Order(1), np.array([0])

@@ -7,9 +7,14 @@ from ..proto.limits import IMAGE_PIXELS
 from .order import Order
 from .resample import resize, rotate
 from .settings import MAX_SIDE, crop_of, refusal, size_from, within
-from .source import Array, Images, Indices
+from .source import Array, Images, Indices, Shape
 
 _MOST_ATTEMPTS = 1000
+RESIZING = (
+    *("resize_h", "resize_w", "shorter_side", "max_shorter_side", "antialias", "interpolation"),
+    *("random_resized_crop", "random_resize_param", "random_aspect_ratio_param"),
+)
+"""The fields that say to what size an image goes, and how."""
 
 
 class Resizer:
@@ -46,6 +51,23 @@ class Resizer:
             images = list(map(rotate, images, order.uniform("rotation", positions, -self._rotation, self._rotation)))
         return images
 
+    def state_in(self, settings: pb.TransformationParameter) -> None:
+        """Make `settings` resize as they did and then as this does in TEST, in one step."""
+        if not self.resizes:
+            return
+        size = self.size
+        if self._sides and settings.resize_h:
+            size = _with_shorter_side((settings.resize_h, settings.resize_w), self._sides[0])
+        for field in RESIZING:
+            settings.ClearField(field)
+        if size:
+            settings.resize_h, settings.resize_w = size
+        elif self._sides:
+            settings.shorter_side = self._sides[0]
+        for field in ("antialias", "interpolation"):
+            if self._settings.HasField(field):
+                setattr(settings, field, getattr(self._settings, field))
+
     def _resized(self, image: Array, order: Order, position: Indices, mode: int) -> Array:
         if self._settings.keep_crop_sized and image.shape[1:] == self._crop:
             return image
@@ -56,7 +78,7 @@ class Resizer:
         else:
             assert self._sides
             side = self._sides[order.choose("side", position, len(self._sides)).item()]
-            size = image.shape[1] * side // min(image.shape[1:]), image.shape[2] * side // min(image.shape[1:])
+            size = _with_shorter_side(image.shape[1:], side)
             IMAGE_PIXELS.check(size[0] * size[1], f"an image resized to {size[0]}x{size[1]}", at=self._node)
         return resize(image, *size, mode, antialias=self._settings.antialias)
 
@@ -68,6 +90,10 @@ class Resizer:
         most = within(node, f"{block}.max_aspect", box.max_aspect, 0.001, 1000)
         within(node, f"{block}.min_aspect", box.min_aspect, 0.001, most)
         within(node, f"{block}.attempts", box.attempts, 1, _MOST_ATTEMPTS)
+
+
+def _with_shorter_side(size: Shape, side: int) -> tuple[int, int]:
+    return size[0] * side // min(size), size[1] * side // min(size)
 
 
 def _random_box(image: Array, box: pb.RandomResizedCrop, order: Order, position: Indices) -> Array | None:

@@ -8,9 +8,11 @@ from google.protobuf import text_format
 
 from ..api.onnx import to_onnx
 from ..api.onnx.preprocessing import describe
+from ..data import Preprocessor
+from ..kernels.layout import Shape
 from ..nets.deploy import deploy, source_of
 from ..nets.net import Net
-from ..proto import DemitasseError, printable, write_atomically
+from ..proto import DemitasseError, notice, printable, write_atomically
 from ..proto import caffe_pb2 as pb
 from .trained import read_trained
 
@@ -30,10 +32,9 @@ def run(args: argparse.Namespace) -> int:
     trained.load_into(net)
 
     metadata = {"class_names": json.dumps(trained.classes)} if trained.classes else {}
+    sample = net.blobs[deployed.input].shape[1:]
     if deployed.source:
-        transform = deployed.source.transform_param
-        for field in ("mirror", "test_views", "random_resized_crop", "color_jitter", "rotation"):
-            transform.ClearField(field)
+        transform = _test_transform(deployed.source, sample)
         metadata["transform_param"] = text_format.MessageToString(transform, as_one_line=True)
     model = to_onnx(net, deployed.outputs, free_batch=not args.batch_size, metadata=metadata)
     write_atomically(args.out, model.SerializeToString())
@@ -42,7 +43,20 @@ def run(args: argparse.Namespace) -> int:
         for port in ports:
             extents = (dim.dim_param or str(dim.dim_value or "?") for dim in port.type.tensor_type.shape.dim)
             print(f"{title} {printable(port.name)} ({', '.join(extents)})")
-    if deployed.source and len(sample := net.blobs[deployed.input].shape[1:]) == 3:
+    if deployed.source and len(sample) == 3:
         print(f"images: {printable(describe(transform, sample))}")
     print(f"wrote:  {args.out}, {os.path.getsize(args.out) / 1e6:,.1f} MB")
     return 0
+
+
+def _test_transform(source: pb.NodeParameter, sample: Shape) -> pb.TransformationParameter:
+    """For images, what `predict` does to them, which includes what was done on their way into a database."""
+    transform = source.transform_param
+    if len(sample) == 3 and sample[0] in (1, 3):
+        try:
+            transform = Preprocessor(source).settings()
+        except DemitasseError as error:
+            notice(f"the preprocessing is stated without any resizing before the data layer: {error.cause}")
+    for field in ("mirror", "test_views", "random_resized_crop", "color_jitter", "rotation"):
+        transform.ClearField(field)
+    return transform

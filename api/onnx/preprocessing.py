@@ -74,7 +74,9 @@ def describe(transform: pb.TransformationParameter, shape: Shape) -> str:
 
     steps = [{1: "gray", 3: "RGB" if transform.bgr2rgb else "BGR"}.get(shape[0], f"{shape[0]} channels")]
     steps += [f"shorter side {transform.shorter_side}"] * bool(transform.shorter_side)
-    steps += [("the middle " if transform.crop_size or transform.crop_h else "") + "x".join(map(str, shape[1:]))]
+    cropped = bool(transform.crop_size or transform.crop_h)
+    steps += [f"resized to {transform.resize_h}x{transform.resize_w}"] * bool(cropped and transform.resize_h)
+    steps += ["the middle " * cropped + "x".join(map(str, shape[1:]))]
     steps += ["0 to 255"]
     if transform.mean_file or transform.mean_value:
         steps += [f"minus {transform.mean_file or numbers(transform.mean_value)}"]

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from google.protobuf import text_format
+from mpi_jobs import unavailable
 from net_texts import build, layer, linear, source
 from onnx_checks import assert_close, run_onnx
 from PIL import Image
@@ -14,6 +16,7 @@ from demitasse import TEST, Net
 from demitasse.api.onnx import to_onnx
 from demitasse.data import Preprocessor
 from demitasse.proto import blob_to_array, read_net, read_weights
+from demitasse.proto import caffe_pb2 as pb
 from demitasse.tools.main import main
 
 COLOURS = {"blue": (40, 60, 200), "green": (50, 190, 60), "red": (210, 50, 40)}
@@ -123,6 +126,27 @@ def test_refusals_write_nothing(command, message, capsys):
     assert not Path("new").exists()
 
 
+@pytest.mark.parametrize(
+    ("flags", "settings", "words"),
+    [
+        ("--resize 10x12", "crop_size: 8", "BGR, resized to 10x12, the middle 8x8"),
+        ("--shorter-side 10", "crop_size: 8 bgr2rgb: true", "RGB, shorter side 10, the middle 8x8"),
+        ("--resize 10x20", "crop_size: 8 random_resized_crop {}", "BGR, resized to 8x16, the middle 8x8"),
+    ],
+)
+def test_export_states_all_that_predict_does_to_an_image(flags, settings, words, capsys):
+    succeed(f"convert images photos data {flags}")
+    data = layer("Data", "data", "", f'data_param {{ source: "data" batch_size: 2 }} transform_param {{ {settings} }}')
+    Path("net.prototxt").write_text(data + layer("ReLU", "y", "data"))
+    succeed("export --net net.prototxt --out a.onnx")
+    assert f"images: {words}, 0 to 255" in capsys.readouterr().out
+    stated = {each.key: each.value for each in onnx.load("a.onnx").metadata_props}["transform_param"]
+    anew = pb.NodeParameter(transform_param=text_format.Parse(stated, pb.TransformationParameter()))
+    ours, theirs = (Preprocessor(each)("photos/red/0.jpg") for each in (read_net("net.prototxt").layer[0], anew))
+    # Two resizings become one, which smooths the noise a little differently.
+    assert np.abs(ours - theirs).mean() <= (8 if "random" in settings else 0)
+
+
 def test_export_of_chosen_blobs_and_shapes():
     succeed("import pretrained.onnx --out model")
     flags = "--blob pool --blob conv --shape data=1,3,5,6 --batch-size 4"
@@ -135,7 +159,7 @@ def test_export_of_chosen_blobs_and_shapes():
 def test_resnet18_from_the_hub_gives_pytorchs_scores(capsys):
     if main(["import", "timm/resnet18.a1_in1k", "--size", "64", "--out", "model"]):
         assert "Hugging Face hub" in capsys.readouterr().err
-        pytest.skip("the Hugging Face hub is out of reach")
+        unavailable("the Hugging Face hub is out of reach")
     net = Net("model/deploy.prototxt", TEST, "model/weights.caffemodel")
     scores = net.forward(["fc"], data=np.sin(np.arange(3 * 64 * 64) / 7, dtype=np.float32).reshape(1, 3, 64, 64))["fc"]
     # From timm's own model, on PyTorch 2.13.
