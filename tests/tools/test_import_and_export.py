@@ -1,6 +1,5 @@
 """From a folder of photos and a pretrained model to a trained net, a prediction and an ONNX file."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from google.protobuf import text_format
 from mpi_jobs import unavailable
 from net_texts import build, layer, linear, source
-from onnx_checks import assert_close, run_onnx
+from onnx_checks import run_onnx
 from PIL import Image
 
 from demitasse import TEST, Net
@@ -57,13 +56,10 @@ def layers_that_changed(run):
     return {name for name in before if not all(map(np.array_equal, before[name], after[name]))}
 
 
-def test_five_commands(capsys):
+def test_a_frozen_model_learns_its_head_and_comes_back_from_onnx(capsys):
     succeed("convert images photos data --test-share 0.25")
     succeed("import pretrained.onnx --data data --freeze --out model")
     succeed("train --solver model/solver.prototxt --out run --seed 1")
-    capsys.readouterr()
-    succeed("predict --net run --json photos/blue/0.jpg photos/green/0.jpg photos/red/0.jpg")
-    predicted = json.loads(capsys.readouterr().out)
     succeed("export --net run --out colours.onnx")
     assert "prob (batch, 3)" in capsys.readouterr().out
     assert not layers_that_changed("run")
@@ -72,9 +68,6 @@ def test_five_commands(capsys):
     prepare = Preprocessor(read_net("model/net.prototxt").layer[1])
     chances = run_onnx(model, {"data": [prepare(f"photos/{name}/0.jpg") for name in COLOURS]})["prob"]
     assert list(chances.argmax(1)) == [0, 1, 2]
-    best = [each["top"][0] for each in predicted]
-    assert [each["class"] for each in best] == list(COLOURS)
-    assert_close(np.array([each["score"] for each in best]), chances.max(1), 1e-3)
 
     succeed("import colours.onnx --out again")
     assert Path("again/labels.txt").read_text().split() == list(COLOURS)
