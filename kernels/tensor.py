@@ -17,7 +17,8 @@ def bfloat() -> np.dtype[Any]:
     """Loaded on first use: its module takes a second to import."""
     import ml_dtypes
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 @dataclass(eq=False)
