@@ -99,6 +99,8 @@ def test_pytorch_gets_its_fused_and_in_place_forms():
 def test_an_option_without_a_match_is_named():
     with pytest.raises(DemitasseError, match=r'around.prototxt:7: layer "l0" .* more than half the kernel'):
         Entry.of("around", net_around(("Pooling", f"{ONE} pooling_param {{ kernel_size: 3 pad: 2 }}")))
+    with pytest.raises(DemitasseError, match=r"no match for dropout_param\.scale_train"):
+        Entry.of("around", net_around(("Dropout", f"{ONE} dropout_param {{ scale_train: false }}")))
 
 
 @pytest.mark.parametrize(("name", "gflop"), [("lenet", 0.84), ("oddnet", 40.1), ("densenet", 40.2), ("resnext", 43.2)])

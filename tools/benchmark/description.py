@@ -79,6 +79,8 @@ class Description:
             raise _no_match(node, "this type of layer", "type")
         elif len(node.top) > 1:
             raise _no_match(node, "a second top", "top[1]")
+        elif added := _added_settings(node):
+            raise _no_match(node, added[0], added[0])
         else:
             outputs = [self._append(_TRANSLATIONS[node.type](self, node, inputs))]
         self._values.update(zip(node.top, outputs, strict=False))  # A loss may leave its top unnamed.
@@ -123,6 +125,15 @@ class Description:
 def _no_match(node: Node, what: str, field: str) -> DemitasseError:
     fix = "`demitasse time` times the net without PyTorch"
     return DemitasseError(f"the PyTorch side has no match for {what}", at=node, field=field, fix=fix)
+
+
+def _added_settings(node: Node) -> list[str]:
+    """Those beyond Caffe's that change what the layer computes, and that no translation here reads."""
+    blocks = [(block.name, settings) for block, settings in node.ListFields() if block.name.endswith("_param")]
+    added = [
+        (name, field.name) for name, settings in blocks for field, _ in settings.ListFields() if field.number >= 10000
+    ]
+    return [f"{block}.{name}" for block, name in added if name not in ("algotype", "ceil_mode", "ties_lose")]
 
 
 def _pair(settings: Any, name: str, default: int) -> list[int]:
