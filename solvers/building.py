@@ -77,10 +77,12 @@ def _check_classes(specs: list[pb.NetParameter]) -> None:
                 )
 
 
-def load_initial_weights(param: pb.SolverParameter, nets: list[Net]) -> None:
-    """Test nets load only if they have parameters of their own."""
-    for net in nets:
-        if net is nets[0] or net.parameters.blobs:
+def load_initial_weights(param: pb.SolverParameter, nets: list[Net], *, resuming: bool) -> None:
+    """Test nets load only if they have parameters of their own. No snapshot holds those, so then even in `resuming`."""
+    if not resuming:
+        load_weights(nets[0].parameters, _weights(param))
+    for net in nets[1:]:
+        if net.parameters.blobs:
             load_weights(net.parameters, _weights(param))
 
 

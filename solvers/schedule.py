@@ -1,8 +1,10 @@
-"""The learning rate. It depends on the iteration alone, so a snapshot need not store it."""
+"""The learning rate. It depends on the iteration alone, except under the policy "plateau"."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
+
+import numpy as np
 
 from ..proto import DemitasseError, locate, notice, suggestion
 from ..proto import caffe_pb2 as pb
@@ -11,9 +13,10 @@ from ..proto import caffe_pb2 as pb
 class Policy(NamedTuple):
     needs: tuple[str, ...]
     factor: Callable[[pb.SolverParameter, int], float]
-    """What multiplies base_lr at an iteration."""
+    """What multiplies base_lr at an iteration; or the rate itself, if the policy has no use for base_lr."""
     ends: bool = False
     """It comes down to min_lr at decay_iter, or else at max_iter."""
+    uses_base: bool = True
 
 
 POLICIES = {
@@ -25,17 +28,51 @@ POLICIES = {
     "poly": Policy(("power",), lambda p, i: math.pow(1 - _share_done(p, i), p.power), ends=True),
     "cosine": Policy((), lambda p, i: (1 + math.cos(math.pi * _share_done(p, i))) / 2, ends=True),
     "sigmoid": Policy(("gamma", "stepsize"), lambda p, i: (1 + math.tanh(p.gamma * (i - p.stepsize) / 2)) / 2),
+    "plateau": Policy(("gamma", "plateau_winsize"), lambda p, i: 1.0),
+    "multifixed": Policy(("stagelr", "stageiter"), lambda p, i: _stage_rate(p, i), uses_base=False),
 }
 
 
-def learning_rate(param: pb.SolverParameter, iteration: int) -> float:
+class Plateau:
+    """Intel Caffe's policy that applies gamma when the average loss has had no new low for `plateau_winsize` updates.
+
+    Each of those values serves for one of the `falls`. Under any other policy there are none.
+    """
+
+    def __init__(self, param: pb.SolverParameter) -> None:
+        self._param, self._active = param, param.lr_policy == "plateau"
+        self.falls, self._lowest, self._since = 0, math.inf, 0
+
+    def reached(self, iteration: int, losses: Collection[float]) -> bool:
+        """Take note of the recent losses, this iteration's included, and tell whether the rate falls now."""
+        windows = self._param.plateau_winsize
+        if not self._active or iteration < self._param.warmup_iter:
+            return False
+        if (loss := float(np.float32(math.fsum(losses) / len(losses)))) < self._lowest:  # As a snapshot stores it.
+            self._lowest, self._since = loss, iteration
+        if self.falls >= len(windows) or iteration < self._since + windows[self.falls]:
+            return False
+        self.falls, self._since = self.falls + 1, iteration
+        return True
+
+    def store(self, state: pb.SolverState) -> None:
+        if self._active:
+            state.current_step, state.minimum_loss, state.iter_last_event = self.falls, self._lowest, self._since
+
+    def resume(self, state: pb.SolverState) -> None:
+        if self._active:
+            self.falls, self._since = max(state.current_step, 0), state.iter_last_event
+            self._lowest = state.minimum_loss if state.HasField("minimum_loss") else math.inf
+
+
+def learning_rate(param: pb.SolverParameter, iteration: int, falls: int = 0) -> float:
     """The rate of the update that follows `iteration` others. As in Intel Caffe, warm-up does not delay the policy."""
     if iteration < param.warmup_iter:
         return param.warmup_start_lr + (param.base_lr - param.warmup_start_lr) * iteration / param.warmup_iter
     policy = POLICIES[param.lr_policy]
-    least = param.min_lr if policy.ends else 0
+    least, most = param.min_lr if policy.ends else 0, param.base_lr if policy.uses_base else 1
     try:
-        return least + (param.base_lr - least) * policy.factor(param, iteration)
+        return least + (most - least) * policy.factor(param, iteration) * param.gamma**falls
     except OverflowError:
         cause = f"the learning rate overflows at iteration {iteration}"
         raise DemitasseError(cause, at=param, field="gamma", fix="use a gamma of at most 1") from None
@@ -57,6 +94,11 @@ def _share_done(param: pb.SolverParameter, iteration: int) -> float:
     return min(1, iteration / (param.decay_iter or param.max_iter))
 
 
+def _stage_rate(param: pb.SolverParameter, iteration: int) -> float:
+    stages = zip(param.stagelr, param.stageiter, strict=True)
+    return next((rate for rate, last in stages if iteration <= last), param.stagelr[-1])
+
+
 def steps_down(param: pb.SolverParameter, iteration: int) -> int:
     """How often the step or multistep policy has applied gamma."""
     if param.lr_policy == "step":
@@ -72,6 +114,7 @@ def steps_down(param: pb.SolverParameter, iteration: int) -> int:
 def check_schedule(param: pb.SolverParameter) -> None:
     """Refuse a policy that is unknown or incomplete, where Caffe might quietly train at a rate of zero."""
     name = param.lr_policy
+    _check_base(param, needed=name not in POLICIES or POLICIES[name].uses_base or param.warmup_iter > 0)
     if name not in POLICIES:
         raise DemitasseError(
             f'unknown lr_policy "{name}"' if name else "lr_policy is missing",
@@ -87,6 +130,9 @@ def check_schedule(param: pb.SolverParameter) -> None:
             raise DemitasseError(f'lr_policy "{name}" needs {field}', at=param, field="lr_policy", fix=f"add {field}")
         if field in ("stepsize", end) and getattr(param, field) < 1:
             raise DemitasseError(f'lr_policy "{name}" needs a {field} of 1 or more', at=param, field=field)
+    if name == "multifixed" and len(param.stagelr) != len(param.stageiter):
+        found = f"{len(param.stagelr)} and {len(param.stageiter)}"
+        raise DemitasseError("stagelr and stageiter do not pair up", at=param, field="stagelr", found=found)
     for field in ("min_lr", "decay_iter"):
         if field in present and not POLICIES[name].ends:
             notice(locate(f'{field} has no effect with lr_policy "{name}"', at=param, field=field))
@@ -94,3 +140,10 @@ def check_schedule(param: pb.SolverParameter) -> None:
     for field in {"sigmoid": (), "inv": ("gamma",)}.get(name, POLICIES[name].needs):
         if field in ("gamma", "power") and getattr(param, field) < 0:
             raise DemitasseError(f'lr_policy "{name}" needs a {field} of 0 or more', at=param, field=field)
+
+
+def _check_base(param: pb.SolverParameter, *, needed: bool) -> None:
+    if needed and not param.HasField("base_lr"):
+        raise DemitasseError("base_lr is missing", at=param, fix="add a learning rate, such as base_lr: 0.01")
+    if param.HasField("base_lr") and not needed:
+        notice(locate(f'base_lr has no effect with lr_policy "{param.lr_policy}"', at=param, field="base_lr"))

@@ -57,12 +57,14 @@ def check_numbers(param: pb.SolverParameter) -> None:
         if count < 1:
             expected = "1 or more; without test_iter, a test covers the whole set"
             raise _bad_number(param, f"test_iter[{index}]", count, expected)
+    for field in ("plateau_winsize", "stagelr"):
+        for index, value in enumerate(getattr(param, field)):
+            if not 0 <= value < math.inf:
+                raise _bad_number(param, f"{field}[{index}]", value, "0 or more")
 
 
 def check_settings(param: pb.SolverParameter, kind: str) -> None:
     """Refuse what a solver of this kind cannot honour, and give notice of what has no effect."""
-    if not param.HasField("base_lr"):
-        raise DemitasseError("base_lr is missing", at=param, fix="add a learning rate, such as base_lr: 0.01")
     check_numbers(param)
     check_schedule(param)
     _check_rule(param, kind)

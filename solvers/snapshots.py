@@ -15,6 +15,7 @@ from ..nets.net import Net
 from ..nets.weights import save_weights
 from ..proto import DemitasseError, locate, native_path, notice, path_text
 from ..proto import caffe_pb2 as pb
+from ..proto.files import atomic_path
 from .rules import RULES
 from .state_files import Damaged, Snapshot, checksum, read_snapshot, write_snapshot
 
@@ -30,7 +31,7 @@ def snapshot_prefix(param: pb.SolverParameter) -> str:
     return str(prefix / file.stem if param.snapshot_prefix.endswith("/") or os.path.isdir(prefix) else prefix)
 
 
-def snapshot_files(prefix: str, kind: str = "caffemodel|solverstate") -> dict[Path, int]:
+def snapshot_files(prefix: str, kind: str = r"best\.caffemodel|caffemodel|solverstate") -> dict[Path, int]:
     """The files under a prefix, each with its iteration, oldest first."""
     folder, stem = os.path.split(prefix)
     pattern = re.compile(rf"{re.escape(stem)}_iter_([0-9]+)\.({kind})(\.h5)?")
@@ -65,6 +66,25 @@ def remove(files: Sequence[Path]) -> None:
             path.unlink(missing_ok=True)
         except OSError as error:
             notice(locate(f"cannot delete the file: {error.strerror}", at=path))
+
+
+def best_beside(state: Path) -> Path:
+    """Where a snapshot keeps the best weights so far, so that a run can go back to them."""
+    return state.with_name(re.sub(r"(\.solverstate)?(\.h5)?$", "", state.name, count=1) + ".best.caffemodel")
+
+
+def duplicate(source: Path, target: Path) -> None:
+    """Atomically, and as a link that takes no room if the file system allows it."""
+    with atomic_path(target) as temporary:
+        try:
+            temporary.hardlink_to(source.resolve())
+        except OSError:
+            shutil.copyfile(source, temporary)
+
+
+def go_on_without(what: str, error: DemitasseError) -> None:
+    """A full disk must not end the run: there may be room by the next time."""
+    notice(f"{str(error).splitlines()[0]}; training goes on without {what}")
 
 
 def prepare_folder(folder: Path) -> None:
@@ -121,9 +141,9 @@ class Saver:
         if max(self._sizes) > MOST_BYTES and self._param.snapshot_format != pb.SolverParameter.HDF5:
             notice("snapshots will be saved as HDF5: they are too large for Caffe's binary format, which ends at 2 GB")
 
-    def save(self, state: pb.SolverState, *, last: bool) -> Path:
+    def save(self, state: pb.SolverState, best: Path | None, *, last: bool) -> Path:
         """A failure leaves no file behind. The `last` of a run has no later one to make up for it, so it then goes
-        to the system's temporary folder, which the error names."""
+        to the system's temporary folder, which the error names. `best` is the file of the best weights so far."""
         prefix = snapshot_prefix(self._param)
         try:
             self.prepare()
@@ -132,6 +152,7 @@ class Saver:
             if not last or not (rescued := self._rescue(state, os.path.basename(prefix))):
                 raise
             raise DemitasseError(f"{error}\nThe snapshot was saved as {rescued} instead") from None
+        _keep_best(best, best_beside(path))
         if self._param.snapshot_keep:
             prune(prefix, self._param.snapshot_keep, state.iter)
         return path
@@ -160,6 +181,17 @@ class Saver:
             remove([Path(weights)] * new)
             raise
         return Path(path)
+
+
+def _keep_best(best: Path | None, place: Path) -> None:
+    """The snapshot is whole without this. But what an earlier one of its iteration left there must not stay."""
+    try:
+        if best and best.is_file():
+            duplicate(best, place)
+            return
+    except DemitasseError as error:
+        go_on_without("a copy of the best weights in the snapshot", error)
+    remove([place])
 
 
 def unpacked_history(net: Net, history: Sequence[Array]) -> list[Array]:

@@ -27,7 +27,7 @@ from .memory import check_memory
 from .passes import Passes
 from .reports import Listener, Report
 from .rules import RULES
-from .schedule import learning_rate, steps_down
+from .schedule import Plateau, learning_rate, steps_down
 from .scoring import read_outputs
 from .settings import check_settings, check_type
 from .state_files import read_snapshot
@@ -70,8 +70,7 @@ class Solver:
         nets = build_nets(param, keep=keep, engine=engine, seed=seed, spare_arenas=len(rule.history))
         check_memory(world, param, nets)
         self.net, *self.test_nets = nets
-        if not newest:
-            load_initial_weights(param, nets)
+        load_initial_weights(param, nets, resuming=bool(newest))
         if world.ranks > 1:
             check_agreement(world, facts_of(param, nets))
         self.iter = iterations(param, param.start_epochs, param.epoch_iter)
@@ -84,6 +83,7 @@ class Solver:
         self._saver = snapshots.Saver(self.net, param, self._update.history)
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
         self._losses: deque[float] = deque(maxlen=param.average_loss)
+        self._plateau = Plateau(param)
         self._waited, self._unreported = 0.0, 0
         self._started = self._stopping = self._snapshot_requested = self._saved = False
         self._may_tune = True
@@ -97,7 +97,7 @@ class Solver:
     @property
     def lr(self) -> float:
         """The rate of the next update."""
-        return learning_rate(self.param, self.iter)
+        return learning_rate(self.param, self.iter, self._plateau.falls)
 
     @property
     def finished(self) -> bool:
@@ -107,6 +107,7 @@ class Solver:
     def step(self, iterations: int = 1) -> None:
         """Make this many updates, with the tests, reports and snapshots that fall due. Early stopping ends it."""
         param, world = self.param, self._world
+        self.tests.rewind_best()
         try:
             for _ in range(iterations):
                 self._start()
@@ -179,7 +180,7 @@ class Solver:
     def apply_update(self) -> None:
         """Update the weights from their `diff`, as a script's own passes have left it, and count an iteration."""
         skipped = self._passes.adopt()
-        self._update.apply(self.iter, self._gradient_norm(None), skipped)
+        self._update.apply(self.iter, self.lr, self._gradient_norm(None), skipped)
         self.iter, self._saved = self.iter + 1, False
 
     def snapshot(self) -> Path:
@@ -198,7 +199,8 @@ class Solver:
         for arena, restored in zip(self._update.history, history, strict=True):
             arena[:] = restored
         self._losses = deque(state.recent_losses, maxlen=self.param.average_loss)
-        self.tests.resume(state)
+        self.tests.resume(snapshot)
+        self._plateau.resume(state)
         tuning.adopt_choices(self.net, state.tuning)
         self.iter, self._saved, self._may_tune = state.iter, False, False
 
@@ -227,9 +229,11 @@ class Solver:
         except BaseException:
             start.rewind()
             raise
-        self._update.apply(self.iter, norm, skipped)
-        self.iter, self._saved = self.iter + 1, False
         self._losses.append(loss)
+        if self._plateau.reached(self.iter, self._losses):
+            rate = self.lr
+        self._update.apply(self.iter, rate, norm, skipped)
+        self.iter, self._saved = self.iter + 1, False
         self._waited, self._unreported = self._waited + self._world.waited - waited, self._unreported + 1
         self.listener.on_step(self.iter, loss)
         if param.display and (self.iter % param.display == 0 or self.iter == param.max_iter):
@@ -256,14 +260,12 @@ class Solver:
         return done
 
     def _try_snapshot(self) -> None:
-        """A full disk must not end the run: there may be room by the next snapshot."""
         try:
             self.snapshot()
         except Diverged:
             raise
         except DemitasseError as error:
-            cause = str(error).splitlines()[0]
-            notice(f"{cause}; training goes on without the snapshot of iteration {self.iter}")
+            snapshots.go_on_without(f"the snapshot of iteration {self.iter}", error)
 
     @contextmanager
     def _saving_on_error(self, start: int) -> Iterator[None]:
@@ -300,7 +302,8 @@ class Solver:
             best=self.tests.judge.best,
             tuning=tuning.choices_of(self.net),
         )
-        path = Path(self._world.first(lambda: str(self._saver.save(state, last=last))))
+        self._plateau.store(state)
+        path = Path(self._world.first(lambda: str(self._saver.save(state, self.tests.best_weights(), last=last))))
         self._saved = True
         self.listener.on_snapshot(path)
         return path

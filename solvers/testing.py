@@ -5,14 +5,15 @@ from pathlib import Path
 
 from ..cluster import World
 from ..nets.net import Net
-from ..proto import DemitasseError, notice
+from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 from .best import Judge
 from .divergence import check_weights
 from .positions import Mark
 from .reports import Listener, Report
 from .scoring import Scorer
-from .snapshots import prepare_folder, snapshot_prefix, weights_name
+from .snapshots import best_beside, duplicate, go_on_without, prepare_folder, snapshot_prefix, weights_name
+from .state_files import Snapshot
 
 
 class Tests:
@@ -27,6 +28,7 @@ class Tests:
         self.tested_at: int | None = None
         self.best_path = Path(weights_name(f"{snapshot_prefix(param)}_best", self._net))
         """Where `keep_best` saves."""
+        self._resumed_best: Path | None = None
         for net in self._test_nets:
             net.debug_info |= param.debug_info
 
@@ -35,11 +37,9 @@ class Tests:
 
     def due(self, iteration: int) -> bool:
         param = self._param
-        if not param.test_interval or self.done(iteration) or iteration < param.test_offset:
+        if not param.test_interval or self.done(iteration) or not (iteration or param.test_initialization):
             return False
-        return (iteration - param.test_offset) % param.test_interval == 0 and (
-            iteration > 0 or param.test_initialization
-        )
+        return (iteration - param.test_offset) % param.test_interval == 0
 
     def run(self, iteration: int, listener: Listener, *, stopping: Callable[[], bool]) -> bool:
         """Test every test net. A round that is cut short is undone, so that a resumed run repeats it exactly."""
@@ -62,9 +62,25 @@ class Tests:
             listener.on_report(report)
         return True
 
-    def resume(self, state: pb.SolverState) -> None:
+    def resume(self, snapshot: Snapshot) -> None:
+        state = snapshot.state
         self.tested_at = state.iter if state.tested else None
         self.judge.resume(state.best)
+        self._resumed_best = best_beside(snapshot.path) if self._keeps_best else None
+
+    def rewind_best(self) -> None:
+        """Make `best_path` the best that a restored snapshot knew. It waits for the run to go on, unlike `resume`."""
+        source, self._resumed_best = self._resumed_best, None
+        if source:
+            self._world.first(lambda: _put_back(source, self.best_path))
+
+    def best_weights(self) -> Path | None:
+        """The file for a snapshot to keep."""
+        return (self._resumed_best or self.best_path) if self._keeps_best else None
+
+    @property
+    def _keeps_best(self) -> bool:
+        return self._param.keep_best and self.judge.best.HasField("value")
 
     def _save_best(self, iteration: int) -> bool:
         """If the disk is full, the run goes on, and the earlier best remains the one to beat."""
@@ -74,11 +90,14 @@ class Tests:
                 prepare_folder(self.best_path.parent)
                 self._net.save(self.best_path)
             except DemitasseError as error:
-                notice(
-                    f"{str(error).splitlines()[0]}; training goes on without the best weights, of iteration {iteration}"
-                )
+                go_on_without(f"the best weights, of iteration {iteration}", error)
                 return False
             return True
 
         check_weights(self._net, iteration)
         return self._world.first(save)
+
+
+def _put_back(source: Path, best_path: Path) -> None:
+    if source.is_file():
+        duplicate(source, best_path)

@@ -19,7 +19,7 @@ from ..nets.parameter_blob import ALIGNMENT, ParameterBlob
 from ..proto import caffe_pb2 as pb
 from .exchange import Exchange
 from .rules import Rule, Terms
-from .schedule import learning_rate, momentum_at
+from .schedule import momentum_at
 
 
 class Update:
@@ -49,10 +49,10 @@ class Update:
                 squares[0] = np.square(self._gradients[span], dtype=DOUBLE).sum()
         return math.sqrt(self._exchange.world.sum(self._squares.sum()))
 
-    def apply(self, iteration: int, norm: float, skipped: Collection[ParameterBlob] = ()) -> None:
+    def apply(self, iteration: int, rate: float, norm: float, skipped: Collection[ParameterBlob] = ()) -> None:
         """Update all that learns and is not `skipped`, from gradients that are summed over `iter_size` passes."""
         with self._parameters.updating():
-            terms = self._terms_at(iteration, norm)
+            terms = self._terms_at(iteration, rate, norm)
             self._terms[:, 0] = terms
             if self._param.local_lr_auto:
                 self._adapt_rates(terms.scale)
@@ -61,11 +61,11 @@ class Update:
             (self._kernels if self._on_kernels else self._with_numpy)()
             self._exchange.complete(self._parameters.values)
 
-    def _terms_at(self, iteration: int, norm: float) -> Terms[float]:
+    def _terms_at(self, iteration: int, rate: float, norm: float) -> Terms[float]:
         param, updates = self._param, iteration + 1
         clipping = param.clip_gradients / norm if 0 <= param.clip_gradients < norm else 1
         return Terms(
-            rate=learning_rate(param, iteration),
+            rate=rate,
             scale=clipping / param.iter_size,
             weight_decay=param.weight_decay,
             momentum=momentum_at(param, iteration),

@@ -7,13 +7,21 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ..nets.inputs import classes_of
-from ..proto import DemitasseError, to_text, write_atomically
+from ..proto import DemitasseError, locate, notice, to_text, write_atomically
 from ..proto import caffe_pb2 as pb
 from ..solvers import Solver
 from ..solvers.net_specs import read_train_net, train_spec
 from ..solvers.portable import make_portable
-from ..solvers.snapshots import newest_snapshot, prepare_folder, remove, snapshot_files, snapshot_prefix
-from ..solvers.state_files import read_snapshot
+from ..solvers.snapshots import (
+    best_beside,
+    duplicate,
+    newest_snapshot,
+    prepare_folder,
+    remove,
+    snapshot_files,
+    snapshot_prefix,
+)
+from ..solvers.state_files import Snapshot, read_snapshot
 from .metrics import event_files
 from .run_folder import BEST, FINAL, METRICS, NET, SOLVER, Run, is_run, read_run
 from .run_lock import locked
@@ -41,7 +49,7 @@ class Claim:
         start = newest or (read_snapshot(args.snapshot) if args.snapshot and not self.finished else None)
         self.newest = str(newest.path) if newest else None
         self.seed = start.seed if start else None
-        self._continues = bool(newest or (start and (earlier.seed is None or self.seed in (None, earlier.seed))))
+        self._continues = bool(newest or (start and self._is_continued_by(start)))
         """Whether what is in the folder belongs to the run that now goes on."""
         unfinished = resuming and earlier.snapshot_prefix and not earlier.weights_named(FINAL)
         replaced = [*self._results(), *(() if resuming else snapshot_files(self.prefix))]
@@ -52,15 +60,13 @@ class Claim:
                 "this run would overwrite an earlier one's results", at=replaced[0], found=found, fix=fix
             )
         self._overwrite = args.overwrite
-        self._inputs = [start.path, start.weights()] if start else []
+        self._inputs = [start.path, start.weights(), best_beside(start.path)] if start else []
 
     def begin(self, solver: Solver, settings: pb.SolverParameter, epoch: float | None) -> Run:
         """Clear away what the run replaces, and describe it."""
         folder, states = self._earlier.folder, snapshot_files(self.prefix, "solverstate")
         if not self._continues:
-            inputs = {os.path.realpath(path) for path in [*self._inputs, *settings.weights] if path}
-            old = [*self._results(), *event_files(folder), *(snapshot_files(self.prefix) if self._overwrite else ())]
-            remove([path for path in old if os.path.realpath(path) not in inputs or path.stem == BEST])
+            self._clear(sparing={os.path.realpath(path) for path in [*self._inputs, *settings.weights] if path})
         _remove_partial_files(folder, Path(self.prefix).parent)
         spec = read_train_net(solver.param)
         make_portable(spec)
@@ -78,6 +84,28 @@ class Claim:
         )
         run.save()
         return run
+
+    def _clear(self, sparing: set[str]) -> None:
+        """Delete the earlier run. Its best weights, if spared, must not pass for the new run's."""
+        earlier = self._earlier
+        for best in earlier.weights_named(BEST):
+            if os.path.realpath(best) in sparing:
+                duplicate(best, kept := best.with_name(f"earlier-{best.name}"))
+                notice(locate(f"this run starts from these weights, which are now in {kept}", at=best))
+                remove([best])
+        snapshots = snapshot_files(self.prefix) if self._overwrite else ()
+        old = [*self._results(), *event_files(earlier.folder), *snapshots]
+        remove([path for path in old if os.path.realpath(path) not in sparing])
+
+    def _is_continued_by(self, start: Snapshot) -> bool:
+        """Seeds may be equal by choice, so a snapshot from elsewhere counts only if nothing here has come further."""
+        earlier = self._earlier
+        if earlier.seed is not None and start.seed not in (None, earlier.seed):
+            return False
+        if start.path.parent.resolve() in (earlier.folder.resolve(), Path(self.prefix).parent.resolve()):
+            return True
+        reached = [*snapshot_files(self.prefix).values(), *(record["iter"] for record in earlier.metrics())]
+        return not earlier.weights_named(FINAL) and max(reached, default=0) <= start.state.iter
 
     def _results(self) -> list[Path]:
         """The files of an earlier run that a new one would replace. A run that reported nothing leaves none."""

@@ -1,6 +1,7 @@
 """`demitasse train`."""
 
 import argparse
+import copy
 import shlex
 import signal
 import sys
@@ -16,6 +17,7 @@ from ..proto import DemitasseError, notice, path_text, to_text
 from ..proto import caffe_pb2 as pb
 from ..solvers import Solver, get_solver
 from ..solvers.agreement import check_agreement
+from ..solvers.building import load_initial_weights
 from ..solvers.net_specs import train_spec
 from ..solvers.portable import portable
 from ..solvers.snapshots import check_room, weight_bytes, weights_name
@@ -82,6 +84,7 @@ def _set_up(
     args: argparse.Namespace, world: World, param: pb.SolverParameter, folder: Path, snapshot: str | None
 ) -> Solver:
     """Check everything that can be, before any earlier result is touched."""
+    given = copy.deepcopy(param)
     if snapshot:
         param.ClearField("weights")
     solver = get_solver(param, keep=[], engine=args.engine)
@@ -90,6 +93,7 @@ def _set_up(
             notice(f"nothing feeds the Input blobs ({', '.join(net.inputs)}), so they hold one batch of random values")
             fill_inputs(net)
     if snapshot:
+        load_initial_weights(given, [solver.net, *solver.test_nets], resuming=True)
         solver.restore(snapshot)
         if solver.iter >= param.max_iter and not args.resume:
             notice(f"the snapshot has reached max_iter, {param.max_iter}; to train on, give --max-iter or --epochs")

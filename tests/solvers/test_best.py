@@ -63,3 +63,18 @@ def test_a_resumed_run_remembers_the_best_and_its_patience(monkeypatch, at, pati
 def test_what_cannot_be_judged_is_refused(text, message):
     with pytest.raises(caffe.DemitasseError, match=message):
         solver_for(text)
+
+
+def test_going_back_rewinds_the_best_weights_and_loses_none(monkeypatch):
+    scripted(monkeypatch, "keep_best: true snapshot: 1", [5, 3, 4, 1])[0].solve()
+    early, late = (Path(f"solver_iter_{at}.best.caffemodel").read_bytes() for at in (2, 3))
+    assert early != late == Path("solver_best.caffemodel").read_bytes()
+    solver, _ = scripted(monkeypatch, "keep_best: true", [5, 3, 4], base_lr=0.01)
+    solver.solve("solver_iter_2.solverstate")
+    assert Path("solver_best.caffemodel").read_bytes() == early
+    assert Path("solver_iter_3.best.caffemodel").read_bytes() == late
+
+
+def test_the_best_weights_of_a_snapshot_are_pruned_with_it(monkeypatch):
+    scripted(monkeypatch, "keep_best: true snapshot: 1 snapshot_keep: 1", [5, 3, 4])[0].solve()
+    assert sorted(map(str, Path().glob("*best*"))) == ["solver_best.caffemodel", "solver_iter_2.best.caffemodel"]

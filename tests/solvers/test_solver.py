@@ -201,7 +201,7 @@ def test_lengths_may_be_in_epochs():
 def test_test_offset_shifts_the_tests():
     solver = solver_for("test_interval: 2 test_offset: 3")
     solver.step(7)
-    assert [report.iter for report in solver.listener.reports] == [3, 5]
+    assert [report.iter for report in solver.listener.reports] == [1, 3, 5]
 
 
 def test_debug_info_comes_with_each_display(capfd):

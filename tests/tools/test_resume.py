@@ -247,3 +247,33 @@ def test_a_damaged_index_is_refused(content):
     Path("run.json").write_text(content)
     with pytest.raises(DemitasseError, match=r"run\.json: this file is damaged"):
         read_run(".")
+
+
+def test_a_snapshot_of_another_run_with_the_same_seed_replaces_nothing(capsys):
+    assert run("--solver solver.prototxt --out other --lr 0.01 --keep-best") == run(JOB) == 0
+    before = files("a")
+    assert run(f"{JOB} --snapshot other/tiny_iter_3.solverstate") == 1
+    assert "would overwrite" in capsys.readouterr().err
+    assert files("a") == before
+    assert run("--solver solver.prototxt --out b --keep-best --snapshot other/tiny_iter_9.solverstate") == 0
+    assert files("b")["best.caffemodel"] == files("other")["best.caffemodel"]
+
+
+def test_overwrite_keeps_the_best_weights_that_it_starts_from():
+    assert run(f"{JOB} --keep-best") == 0
+    best = files("a")["best.caffemodel"]
+    assert run(f"{JOB} --overwrite --max-iter 2 --weights a/best.caffemodel") == 0
+    assert files("a")["earlier-best.caffemodel"] == best
+    assert read_run("a").weights == Path("a/final.caffemodel")
+
+
+def test_a_layer_of_the_test_net_alone_keeps_its_initial_weights(monkeypatch):
+    extra = 'name: "x" type: "Scale" bottom: "fc" top: "x" include { phase: TEST }'
+    Path("net.prototxt").write_text(f"{NET} layer {{ {extra} }}")
+    net = Net("net.prototxt", TEST)
+    net.params["x"][0].data[...] = 5
+    net.save("start.caffemodel")
+    assert run("--solver solver.prototxt --weights start.caffemodel --out whole") == 0
+    crash(monkeypatch, f"{JOB} --weights start.caffemodel", 4)
+    assert run(f"{JOB} --weights start.caffemodel --resume") == 0
+    assert results("a") == results("whole")
