@@ -12,6 +12,7 @@ from ...kernels.layout import Array, Dims, Shape
 from ...kernels.moves import reshape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
+from ..elementwise import absolute
 from ..node import Lowered, Node
 from ..registry import register
 
@@ -57,7 +58,7 @@ class Reduction(Node):
     def _term(self, x: Expr) -> tuple[Expr, Expr]:
         """What is summed, and its derivative."""
         if self.operation == pb.ReductionParameter.ASUM:
-            return x * sign(x), sign(x)
+            return absolute(x), sign(x)
         return (x * x, x * 2) if self.operation == pb.ReductionParameter.SUMSQ else (x, as_expr(1))
 
     def _rows(self, x: Shape) -> tuple[Shape, float]:

@@ -12,6 +12,7 @@ from ...kernels.moves import reshape
 from ...kernels.pooling import sum_to
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
+from ..elementwise import absolute
 from ..node import Lowered, Node
 from ..registry import register
 from .averaged import Averaged, or_one
@@ -104,7 +105,7 @@ class SmoothL1Loss(Pointwise):
         weights: list[Operand] = [*xs[2:], 1, 1]
         inside, outside = weights[:2]
         d, steepness = (xs[0] - xs[1]) * inside, self.sigma**2
-        size = d * sign(d)
+        size = absolute(d)
         losses = where(size >= 1 / steepness, size - 0.5 / steepness, d * d * (0.5 * steepness))
         slope = where(size >= 1 / steepness, sign(d), d * steepness) * inside * outside
         return losses * outside, [slope, -slope]
@@ -127,7 +128,7 @@ class SigmoidCrossEntropyLoss(Averaged, Pointwise):
 
     def terms(self, xs: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
         x, targets = xs
-        tail = exp(-(x * sign(x)))
+        tail = exp(-absolute(x))
         losses = maximum(x, 0) - x * targets + log(1 + tail)
         return self._counted(targets, losses), [self._counted(targets, where(x > 0, 1, tail) / (1 + tail) - targets)]
 
@@ -148,7 +149,7 @@ class SigmoidCrossEntropyLoss(Averaged, Pointwise):
         if self.ignore_label is None:
             assert isinstance(values, Expr)
             return values
-        return where(equal(sign(targets) * floor(targets * sign(targets)), self.ignore_label), 0, values)
+        return where(equal(sign(targets) * floor(absolute(targets)), self.ignore_label), 0, values)
 
     def _check(self, targets: Array) -> None:
         stray = targets[(targets < 0) | (targets > 1)]
