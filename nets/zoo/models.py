@@ -78,8 +78,9 @@ def fashion(folder: str = "/usr/share/datasets/fashion-mnist", batch_size: int =
     x = n.data
     for number, (width, pool) in enumerate([(32, True), (64, False), (64, True), (128, True)], 1):
         x = n.unit(f"conv{number}", x, width, pool=pool)
-    # So many features would need a far smaller rate than the convolutions do, were they not damped.
-    scores = n.scores(n.add("features", L.Power(x, scale=0.125)), 10)
+    x = n.add("hidden", L.InnerProduct(x, num_output=256, bias_term=False, weight_filler={"type": "msra"}))
+    # No batch norm follows the scores. Damping lets them learn at the high rate of the other layers.
+    scores = n.scores(n.add("features", L.Power(n.normalised("hidden", x), scale=0.25)), 10)
     train, test = (f"{folder}/{part}-{{}}-idx{{}}-ubyte.gz" for part in ("train", "t10k"))
     return n.finish("fashion", scores, _fashion(train, test, batch_size, mirror=True), label_smoothing=0.1)
 
@@ -113,6 +114,9 @@ class _Sketch(NetSpec):
         )
         if pool:
             x = self.add(f"{name}/pool", L.Pooling(x, pool=_MAX, kernel_size=2, stride=2))
+        return self.normalised(name, x, relu=relu)
+
+    def normalised(self, name: str, x: Top, *, relu: bool = True) -> Top:
         x = self.add(f"{name}/norm", L.BatchNorm(x, moving_average_fraction=0.95, in_place=True))
         x = self.add(f"{name}/scale", L.Scale(x, bias_term=True, param=[{"decay_mult": 0}] * 2, in_place=True))
         return self.add(f"{name}/relu", L.ReLU(x, in_place=True)) if relu else x
@@ -160,7 +164,7 @@ def _photos(folder: str | None, batch_size: int) -> list[pb.NodeParameter]:
         return []
     common = {"crop_size": 224, "force_color": True, "mean_value": [103.5, 116.3, 123.7], "scale": 1 / 57.6}
     read = partial(_data_layer, L.Data, backend=pb.DataParameter.LMDB, batch_size=batch_size)
-    training = {**common, "random_resized_crop": {}, "mirror": True}
+    training = {**common, "random_resized_crop": {"min_area": 0.08}, "mirror": True}
     return [
         read(pb.TRAIN, source=f"{folder}/train", transform_param=training, shuffle=True),
         read(pb.TEST, source=f"{folder}/test", transform_param={**common, "shorter_side": 256}),

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from demitasse import DemitasseError, SGDSolver
+from demitasse import TEST, TRAIN, DemitasseError, Net, SGDSolver
 from demitasse.nets import zoo
 from demitasse.nets.check import check_net
 from demitasse.nets.zoo import models
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.proto import read_net
+from demitasse.tools.main import main
 
 
 def test_the_files_are_up_to_date():
@@ -32,6 +34,19 @@ def test_the_nets_have_their_published_sizes(name, parameters, features):
 def test_an_unknown_depth_is_refused():
     with pytest.raises(DemitasseError, match="one of 18, 34, 50"):
         models.resnet(20)
+
+
+def test_a_net_reads_converted_photos(tmp_path):
+    for index in range(4):
+        (folder := tmp_path / "photos" / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (40, 30), (index, 100, 200)).save(folder / f"{index}.png")
+    assert main(["convert", "images", str(tmp_path / "photos"), str(tmp_path / "db"), "--test-share", "0.5"]) == 0
+    spec = models.mobilenet(classes=2, batch_size=1, data=str(tmp_path / "db"))
+    del spec.layer[2:]
+    for phase in (TRAIN, TEST):
+        data = Net(spec, phase, engine="reference").forward()["data"]
+        assert data.shape == (1, 3, 224, 224)
+        np.testing.assert_allclose(data.mean(axis=(0, 2, 3)), [1.68, -0.28, -2.12], atol=0.04)
 
 
 def test_stochastic_depth_learns(monkeypatch):
