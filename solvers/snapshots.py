@@ -147,25 +147,24 @@ class Saver:
         prefix = snapshot_prefix(self._param)
         try:
             self.prepare()
-            path = self._write(state, prefix)
+            path = self._write(state, best, prefix)
         except DemitasseError as error:
-            if not last or not (rescued := self._rescue(state, os.path.basename(prefix))):
+            if not last or not (rescued := self._rescue(state, best, os.path.basename(prefix))):
                 raise
             raise DemitasseError(f"{error}\nThe snapshot was saved as {rescued} instead") from None
-        _keep_best(best, best_beside(path))
         if self._param.snapshot_keep:
             prune(prefix, self._param.snapshot_keep, state.iter)
         return path
 
-    def _rescue(self, state: pb.SolverState, name: str) -> Path | None:
+    def _rescue(self, state: pb.SolverState, best: Path | None, name: str) -> Path | None:
         with suppress(OSError):
             folder = tempfile.mkdtemp(prefix="demitasse-")
             with suppress(DemitasseError):
-                return self._write(state, os.path.join(folder, name))
+                return self._write(state, best, os.path.join(folder, name))
             os.rmdir(folder)
         return None
 
-    def _write(self, state: pb.SolverState, prefix: str) -> Path:
+    def _write(self, state: pb.SolverState, best: Path | None, prefix: str) -> Path:
         as_hdf5 = self._param.snapshot_format == pb.SolverParameter.HDF5 or max(self._sizes) > MOST_BYTES
         weights, path = (
             f"{prefix}_iter_{state.iter}.{kind}" + ".h5" * as_hdf5 for kind in ("caffemodel", "solverstate")
@@ -173,12 +172,13 @@ class Saver:
         new = not os.path.exists(weights)
         # The weights go first, so that a state always has them.
         save_weights(self._net.graph, self._net.name, weights, diffs=self._param.snapshot_diff)
+        _keep_best(best, best_copy := best_beside(Path(path)))
         try:
             state.learned_net = path_text(weights)
             state.weights_checksum = checksum(weights)
             write_snapshot(Snapshot(Path(path), state, unpacked_history(self._net, self._history)))
         except DemitasseError:
-            remove([Path(weights)] * new)
+            remove([best_copy, Path(weights)] * new)
             raise
         return Path(path)
 
