@@ -7,7 +7,7 @@ import secrets
 from ..cluster import World
 from ..nets import zoo
 from ..nets.inputs import set_batch_size
-from ..proto import DemitasseError, read_solver, set_field
+from ..proto import DemitasseError, notice, read_solver, set_field
 from ..proto import caffe_pb2 as pb
 from ..solvers.defaults import add_defaults, set_epochs
 from ..solvers.epochs import IN_EPOCHS, count_iterations
@@ -19,6 +19,9 @@ def settings_from(args: argparse.Namespace, world: World) -> pb.SolverParameter:
     """The solver file, if any, changed by --set and then by the other flags. Without a file, defaults fill the rest."""
     if not args.net and not args.solver:
         raise DemitasseError("there is nothing to train", fix="give --net or --solver, as in: train --net lenet")
+    for flag in ("weights", "snapshot"):
+        if getattr(args, flag) == "":  # As a shell variable that is not set leaves it. Caffe goes on too.
+            notice(f"--{flag} is empty, so it has no effect")
     param = read_solver(args.solver) if args.solver else pb.SolverParameter()
     if args.net:
         _replace_net(param, args.net)
@@ -50,10 +53,10 @@ def _flags(args: argparse.Namespace) -> dict[str, object]:
         "random_seed": args.seed,
         "snapshot_keep": args.keep_snapshots,
         "tune_seconds": args.tune,
+        "weights": args.weights or None,
     }
-    return renamed | {
-        name: getattr(args, name) for name in ("weights", "max_iter", "patience", "keep_best", "monitor", "precision")
-    }
+    same = "max_iter", "patience", "keep_best", "monitor", "precision"
+    return renamed | {name: getattr(args, name) for name in same}
 
 
 def exchange_settings(args: argparse.Namespace) -> list[str]:

@@ -277,3 +277,11 @@ def test_a_layer_of_the_test_net_alone_keeps_its_initial_weights(monkeypatch):
     crash(monkeypatch, f"{JOB} --weights start.caffemodel", 4)
     assert run(f"{JOB} --weights start.caffemodel --resume") == 0
     assert results("a") == results("whole")
+
+
+def test_an_empty_flag_leaves_the_solvers_weights(caplog):
+    Net("net.prototxt", TEST).save("start.caffemodel")
+    write_solver('max_iter: 1 display: 1 weights: "start.caffemodel"')
+    assert run("--solver solver.prototxt --out whole") == run(f"{JOB} --weights=") == 0
+    assert "--weights is empty" in caplog.text
+    assert results("a") == results("whole")
