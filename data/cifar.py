@@ -43,7 +43,7 @@ def cifar_set(source: Path, *, coarse: bool) -> DataSet:
         parts.append(Part(part, len(rows), (("", datum) for datum in datums)))
     names_file = f"{'coarse' if coarse else 'fine'}_label_names.txt" if hundred else "batches.meta.txt"
     classes = files.get(names_file, b"").decode(errors="replace").split()
-    return DataSet(parts, classes, pb.TransformationParameter(bgr2rgb=True))
+    return DataSet(parts, classes or None, pb.TransformationParameter(bgr2rgb=True))
 
 
 def _read_files(source: Path) -> dict[str, bytes]:

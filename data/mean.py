@@ -1,7 +1,6 @@
 """The mean of a set of images."""
 
 import io
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,7 +12,7 @@ from ..proto import DemitasseError, array_to_blob, path_text, write_atomically, 
 from ..proto import caffe_pb2 as pb
 from .convert_images import image_node
 from .image_list import ImageList
-from .records import Records
+from .records import Records, holds_database
 from .source import Array, Indices, Source
 
 _RUN = 16  # Images that a thread reads at once.
@@ -29,11 +28,11 @@ class Statistics(NamedTuple):
 
 def open_images(path: Path, root: str | None, size: tuple[int, int] | None, *, gray: bool) -> Source:
     """A database, a list or a folder of class folders, whichever is there."""
-    if path.suffix == ".mdb" or any(os.path.isfile(path / name) for name in ("data.mdb", "CURRENT")):
+    if path.suffix == ".mdb" or holds_database(path):
         if root or size or gray:
             raise DemitasseError("a database is read as it is", at=path, fix="leave out --root, --resize and --gray")
         source: Source = Records(pb.NodeParameter(data_param=pb.DataParameter(source=path_text(path))))
-    elif os.path.isfile(path / "train/data.mdb"):
+    elif holds_database(path / "train"):
         raise DemitasseError("this folder holds several databases", at=path, fix=f"name {path / 'train'}")
     else:
         node = image_node(path, root, gray=gray)

@@ -62,6 +62,10 @@ class Records(Source):
         return values.reshape(shape)
 
 
+def holds_database(folder: Path) -> bool:
+    return any(os.path.isfile(folder / name) for name in ("data.mdb", "CURRENT"))
+
+
 def _open_database(path: Path, node: pb.NodeParameter) -> Lmdb | LevelDb:
     """Go by what is on disk: `backend` defaults to LevelDB, which few who leave it out mean."""
     file = path / "data.mdb" if os.path.isdir(path) else path

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..proto import DemitasseError, to_text, write_atomically
+from ..proto import DemitasseError, notice, to_text, write_atomically
 from ..proto import caffe_pb2 as pb
 from .classes import NAMES_FILE
 from .source import Array
@@ -66,7 +66,7 @@ def write_data_set(data: DataSet, out: Path, *, overwrite: bool, advance: Callab
     with _new_folder(out, overwrite=overwrite) as temporary:
         for part in data.parts:
             folder = temporary / part.name
-            counts.append(_write_lmdb(folder, part.records, advance))
+            counts.append(_write_lmdb(folder, _with_names_checked(part.records, data.classes), advance))
             if not counts[-1]:
                 raise DemitasseError("this database would be empty", at=out / part.name)
             if data.classes:
@@ -75,6 +75,17 @@ def write_data_set(data: DataSet, out: Path, *, overwrite: bool, advance: Callab
             if data.prepared and data.prepared.ListFields():
                 write_atomically(folder / PREPARED_FILE, to_text(data.prepared).encode())
     return counts
+
+
+def _with_names_checked(records: Iterable[Record | None], classes: Sequence[str] | None) -> Iterator[Record | None]:
+    """Labels that count from 1 would give every class its neighbour's name."""
+    unnamed = set()
+    for record in records:
+        if record and classes is not None and not 0 <= record[1].label < len(classes):
+            unnamed.add(record[1].label)
+        yield record
+    if unnamed:
+        notice(f"label {min(unnamed)} has no name: there are {len(classes or ())} class names, numbered from 0")
 
 
 def _write_lmdb(folder: Path, records: Iterable[Record | None], advance: Callable[[], object]) -> int:

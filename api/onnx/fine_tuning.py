@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...data import class_names, open_feed
+from ...data.records import holds_database
 from ...nets.check import check_net
 from ...proto import DemitasseError, array_to_blob, path_text
 from ...proto import caffe_pb2 as pb
@@ -123,7 +124,7 @@ def _data_layers(net: Classifier, data: Data) -> list[pb.NodeParameter]:
         layer = pb.NodeParameter(name=IMAGES, type="Data", top=[IMAGES, "label"], include=[{"phase": phase}])
         layer.transform_param.CopyFrom(augmented(net.transform) if phase == pb.TRAIN else net.transform)
         settings: Any = layer.data_param
-        if data is NO_DATA or any(os.path.exists(source / name) for name in ("data.mdb", "CURRENT")):
+        if data is NO_DATA or holds_database(source):
             setattr(layer.transform_param, "force_color" if color else "force_gray", True)
         else:
             layer.type, settings = "ImageData", layer.image_data_param

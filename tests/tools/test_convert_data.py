@@ -84,6 +84,13 @@ def test_prediction_without_the_data_resizes_for_the_crop():
     assert Preprocessor(node)("photos/cat/01.png").shape == (1, 20, 20)
 
 
+def test_a_label_without_a_name_gets_a_notice(caplog):
+    Path("list").write_text("photos/cat/00.png 1\nphotos/cat/01.png 2")
+    Path("names").write_text("dog\ncat\n")
+    assert convert("images list db --classes names") == 0
+    assert "label 2 has no name: there are 2 class names" in caplog.text
+
+
 def test_a_list_and_a_file_of_classes():
     Path("list").write_text("cat/00.png 5\ndög/09.png 2")
     Path("names").write_text("bird\ndög\ncat\n")
