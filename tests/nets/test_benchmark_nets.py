@@ -31,7 +31,7 @@ def test_one_update_matches_the_reference_engine(name):
         solver.step(1)
     assert not ours.net.engine.lowering.fallbacks
     np.testing.assert_allclose(ours.net.blobs["loss"].data, oracle.net.blobs["loss"].data, rtol=1e-4)
-    got, wanted = (solver._update.history * np.float32(1e6) for solver in solvers)
+    got, wanted = (solver._update.history[0] * np.float32(1e6) for solver in solvers)
     assert np.linalg.norm(got - wanted) < TOLERANCES[name] * np.linalg.norm(wanted)
     for blob in ours.net.parameters.blobs:
         error = np.linalg.norm(blob.stored_in(got) - blob.stored_in(wanted))
@@ -44,6 +44,6 @@ def test_two_runs_with_one_seed_give_the_same_bits(threads, monkeypatch):
     runs = [timing_solver(read_net(FOLDER.parent / "zoo" / "resnet8.prototxt"), "kernels") for _ in range(2)]
     for solver in runs:
         solver.step(10)
-    assert runs[0]._update.history.any()
+    assert runs[0]._update.history[0].any()
     np.testing.assert_array_equal(*(solver._update.history for solver in runs))
     np.testing.assert_array_equal(*(solver.net.parameters.values for solver in runs))

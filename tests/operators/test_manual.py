@@ -45,7 +45,7 @@ def test_the_plugin_adds_a_layer_and_a_rewrite():
     Path("softsign-1.0.dist-info").mkdir()
     Path("softsign-1.0.dist-info/METADATA").write_text("Name: softsign\nVersion: 1.0\n")
     Path("softsign-1.0.dist-info/entry_points.txt").write_text("\n".join(lines))
-    Path("softsign.py").write_text(blocks("python")[0])
+    Path("softsign.py").write_text(blocks("python")[-1])
     Path("net.prototxt").write_text(blocks("protobuf")[-1])
     Path("typo.prototxt").write_text(blocks("protobuf")[-1].replace('"knee"', '"kneee"'))
 
