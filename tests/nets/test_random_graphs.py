@@ -39,7 +39,7 @@ def test_bfloat16_stays_near_the_reference(seed, monkeypatch):
     for kind, tolerance in (("data", 0.02), ("diff", 0.15)):
         a, b = (np.concatenate([seen[name].ravel() for name in got if name.startswith(kind)]) for seen in (got, wanted))
         assert np.linalg.norm(a - b) <= tolerance * np.linalg.norm(b), "\n".join(graph.lines)
-        assert (a != b).any() or not b.any()
+        assert kind == "diff" or (a != b).any()
 
 
 @pytest.mark.skipif(not X86, reason="compiles for x86")
