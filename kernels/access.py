@@ -83,6 +83,9 @@ class Task(Code):
             last.store(self.integer(number))
             yield
 
+    def entry(self, table: Tensor, index: Index) -> Int:
+        return (Pointer(self, self.base[table].ir, I64) + index).integer()
+
     def address(self, tensor: Tensor, n: Index, block: Index, pixel: Index) -> Pointer:
         """Where a block begins. An axis of extent 1 broadcasts."""
         dims, pitch = tensor.dims, 1 if tensor.plain else BLOCK

@@ -12,12 +12,12 @@ import numpy as np
 
 from .access import Task, Writer, reader
 from .bands import Band, Bands, pixels, streaming_bands
-from .dsl import I64, Index, Int, Pointer, Vec
+from .dsl import Index, Pointer, Vec
 from .elementwise import Tiled
 from .expr import Expr
 from .kernel import Kernel, Machine
 from .layout import BLOCK, Array, Dims, ceil_div, round_up
-from .tensor import WORD, Tensor
+from .tensor import Tensor
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class ChannelOrder(_AcrossChannels):
 
     @staticmethod
     def over(source: Expr, order: Array, machine: Machine) -> ChannelOrder:
-        table = Tensor(Dims(), WORD, plain=True, memory=np.resize(order.astype(WORD), round_up(len(order))))
+        table = Tensor.table(np.resize(order, round_up(len(order))))
         return ChannelOrder(source, ChannelOrder._bands(source, machine), table)
 
     @property
@@ -134,17 +134,13 @@ class ChannelOrder(_AcrossChannels):
         band = self.bands[task]
         staged, pitch = self._stage(k, band)
         for block in k.range(self.dims.blocks):
-            sources = [staged + _entry(k, self.order, block * BLOCK + lane) for lane in range(BLOCK)]
+            sources = [staged + k.entry(self.order, block * BLOCK + lane) for lane in range(BLOCK)]
             with out.block(block, task) as put:
                 for n, pixel, place in pixels(k, band, self.dims.w):
                     value = k.constant(0.0)
                     for lane, source in enumerate(sources):
                         value = value.with_lane(lane, (source + place * pitch).scalar())
                     put(n, pixel, value)
-
-
-def _entry(k: Task, table: Tensor, index: Index) -> Int:
-    return (k.base[table] + index).integer().resized(I64)
 
 
 class Run(NamedTuple):
@@ -177,11 +173,10 @@ class ChannelCopy(Tiled):
                 lanes = min(count - done, BLOCK - lane, BLOCK - to_lane)
                 lists[to_block * len(sources) + source].append((block, lane, to_lane, lanes))
                 done += lanes
-        starts = np.array([0, *accumulate(map(len, lists))], WORD)
-        moves = np.array([move for moves in lists for move in moves], WORD)
-        tables = (Tensor(Dims(), WORD, plain=True, memory=table) for table in (starts, moves))
+        starts = Tensor.table([0, *accumulate(map(len, lists))])
+        moves = Tensor.table([move for moves in lists for move in moves])
         bands = streaming_bands(dims, machine.threads, tasks_each=dims.blocks, weight=2)
-        return ChannelCopy(dims, bands, tuple(sources), *tables)
+        return ChannelCopy(dims, bands, tuple(sources), starts, moves)
 
     @property
     def title(self) -> str:
@@ -196,8 +191,8 @@ class ChannelCopy(Tiled):
             (merged + place * BLOCK).store(k.constant(0.0))
         for i, source in enumerate(self.sources):
             at = block * len(self.sources) + i
-            for move in k.range(_entry(k, self.starts, at), _entry(k, self.starts, at + 1)):
-                from_block, lane, to_lane, lanes = (_entry(k, self.moves, move * 4 + j) for j in range(4))
+            for move in k.range(k.entry(self.starts, at), k.entry(self.starts, at + 1)):
+                from_block, lane, to_lane, lanes = (k.entry(self.moves, move * 4 + j) for j in range(4))
                 read = reader(k, source, from_block)
                 for n, pixel, place in pixels(k, band, width):
                     (staged + place * BLOCK).store(read(n, pixel))

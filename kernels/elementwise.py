@@ -9,7 +9,7 @@ from .bands import Bands, Span, pixels, streaming_bands
 from .dsl import Index, unravel
 from .expr import Expr
 from .kernel import Kernel, Machine
-from .layout import Dims
+from .layout import Dims, ceil_div
 from .prefetch import Prefetcher, prefetch_source
 from .window import Window
 
@@ -35,7 +35,7 @@ class Tiled(Kernel):
 
     def locate(self, task: Index) -> tuple[Index, Index]:
         """The piece and the block of a task, in the order of memory."""
-        bands_down = -(-self.bands.h // self.bands.rows)
+        bands_down = ceil_div(self.bands.h, self.bands.rows)
         across, block, down = unravel(task, self.shape.blocks, bands_down)
         return across * bands_down + down, block
 

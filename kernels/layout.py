@@ -15,6 +15,8 @@ Shape = tuple[int, ...]
 
 BLOCK = 16
 """Channels in a block: one AVX-512 vector, two AVX2 vectors, one cache line."""
+LINE = 4 * BLOCK
+"""Bytes in a cache line."""
 
 
 def ceil_div(a: int, b: int) -> int:

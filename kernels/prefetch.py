@@ -10,11 +10,10 @@ from .access import Task, Writer, streams
 from .bands import Band, Bands, Sheet, Span
 from .dsl import I8, Index, Int, Pointer, Variable, known, unravel
 from .expr import Expr
-from .layout import BLOCK, ceil_div
+from .layout import BLOCK, LINE, ceil_div
 from .tensor import Tensor
 from .window import Window
 
-LINE = 4 * BLOCK
 MOST_LINES = 48
 """Lines of one tensor at a time. A longer burst would only wait for the processor's miss buffers."""
 

@@ -17,7 +17,7 @@ from llvmlite import ir
 from .dsl import I32, I64, POINTER, VOID, Code, Index, Int, Pointer, Variable
 from .target import X86, Target
 
-LINE = 16
+APART = 16
 """Words between counters that different threads write: two cache lines, since they are fetched in pairs."""
 
 SPINS = 64
@@ -36,12 +36,12 @@ class Shared(IntEnum):
     SCRATCH = 4
     SCRATCH_STRIDE = 5
     OPEN = 6
-    GENERATION = LINE
-    INSIDE = 2 * LINE
-    HIRED = 3 * LINE
-    MUTEX = 4 * LINE
-    CONDITION = 5 * LINE
-    SIZE = 6 * LINE
+    GENERATION = APART
+    INSIDE = 2 * APART
+    HIRED = 3 * APART
+    MUTEX = 4 * APART
+    CONDITION = 5 * APART
+    SIZE = 6 * APART
 
 
 def _read(word: Pointer) -> Int:
@@ -101,7 +101,7 @@ def _work(k: Code, shared: Pointer, me: Index) -> None:
     scratch = (shared + Shared.SCRATCH).pointer() + (shared + Shared.SCRATCH_STRIDE).integer() * me
     for call in k.range((shared + Shared.CALL_COUNT).integer()):
         row = (shared + Shared.CALLS).pointer(I64) + call * 3
-        counters = (shared + Shared.COUNTERS).pointer(I64) + (threads + 1) * call * LINE
+        counters = (shared + Shared.COUNTERS).pointer(I64) + (threads + 1) * call * APART
         replace(scratch, element=I64).store(k.integer(-1))  # Nothing is staged yet.
         _work_on_call(k, row, counters, scratch, threads, me)
 
@@ -111,7 +111,7 @@ def _work_on_call(k: Code, row: Pointer, done: Pointer, scratch: Pointer, thread
     arguments, tasks, finished = (row + 1).pointer(), (row + 2).integer(), Variable(k.integer(0))
 
     def help_with(owner: Int) -> None:
-        claimed, first, stop = done + (owner + 1) * LINE, tasks * owner // threads, tasks * (owner + 1) // threads
+        claimed, first, stop = done + (owner + 1) * APART, tasks * owner // threads, tasks * (owner + 1) // threads
         with k.repeat_while(lambda: first + _read(claimed) < stop):
             task = first + _change(claimed, "add", 1)
             with k.when(task < stop):
@@ -130,7 +130,7 @@ def leader(name: str, target: Target) -> tuple[ir.Module, int]:
     shared = Pointer(k, k.function.args[0], I64)
     counters, lines = (shared + Shared.COUNTERS).pointer(I64), (shared + Shared.THREADS).integer() + 1
     for line in k.range(lines * (shared + Shared.CALL_COUNT).integer()):
-        (counters + line * LINE).store(k.integer(0))
+        (counters + line * APART).store(k.integer(0))
     _change(shared + Shared.OPEN, "xchg", 1)
     with k.when((shared + Shared.THREADS).integer() > 1), _locked(k, shared):
         _change(shared + Shared.GENERATION, "add", 1)

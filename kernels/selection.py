@@ -14,11 +14,11 @@ import numpy as np
 from .access import Task, Writer, reader
 from .bands import pixels, streaming_bands
 from .builder import Builder
-from .dsl import I64, Index, Int, Pointer, most
+from .dsl import Index, most
 from .elementwise import Tiled
 from .expr import Expr
 from .layout import Array, Dims
-from .tensor import WORD, Tensor
+from .tensor import Tensor
 
 _NOWHERE = -(2**56)
 """A position that stays negative whatever is added to it."""
@@ -52,8 +52,8 @@ def select(p: Builder, x: Expr, picks: list[Pick], dims: Dims) -> Expr:
     strides = [prod(pick.size for pick in picks[axis + 1 :]) for axis in range(len(picks))]
     terms = [np.where(pick.inside, pick.indices * step, _NOWHERE) for pick, step in zip(picks, strides, strict=True)]
     batch = list(accumulate(map(len, terms), mul, initial=1)).index(dims.n)
-    tables = (reduce(np.add.outer, part, np.zeros(1, np.int64)).ravel() for part in (terms[:batch], terms[batch:]))
-    starts, places = (Tensor(Dims(), WORD, plain=True, memory=table) for table in tables)
+    zero = np.zeros(1, np.int64)
+    starts, places = (Tensor.table(reduce(np.add.outer, part, zero)) for part in (terms[:batch], terms[batch:]))
     bands = streaming_bands(dims, p.machine.threads, tasks_each=dims.blocks)
     return p.run(Select(dims, bands, p.finish(x), starts, places))
 
@@ -69,12 +69,8 @@ class Select(Tiled):
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         piece, block = self.locate(task)
         read, area = reader(k, self.source, block), self.source.dims.pixels
-
-        def entry(table: Tensor, index: Index) -> Int:
-            return (Pointer(k, k.base[table].ir, I64) + index).integer()
-
         with out.block(block, piece) as put:
             for n, pixel, _ in pixels(k, self.bands[piece], self.shape.w):
-                position = entry(self.starts, n) + entry(self.places, pixel)
+                position = k.entry(self.starts, n) + k.entry(self.places, pixel)
                 safe = most(position, 0)
                 put(n, pixel, (position >= 0).pick(read(safe // area, safe % area), 0.0))

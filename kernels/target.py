@@ -11,7 +11,7 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 from ..proto.errors import DemitasseError
-from .layout import BLOCK
+from .layout import BLOCK, ceil_div
 
 X86 = platform.machine() in ("x86_64", "AMD64")
 
@@ -35,7 +35,7 @@ class Target:
 
     def rows(self, channels: int) -> int:
         """Rows of a register tile so many channels wide. Each row needs an address register, so ten is the most."""
-        vectors = -(-channels // self.lanes)
+        vectors = ceil_div(channels, self.lanes)
         return min(10, (self.registers - vectors - 1) // vectors)
 
     @property

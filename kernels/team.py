@@ -17,7 +17,7 @@ from ..proto.errors import DemitasseError
 from . import checked, jit, runtime
 from .kernel import Call, Machine
 from .layout import Array, aligned_zeros, round_up
-from .runtime import LINE, Shared
+from .runtime import APART, Shared
 from .target import for_host
 
 MAX_THREADS = 1024
@@ -87,7 +87,7 @@ class Segment:
         self._arguments = [np.array([tensor.address for tensor in call.arguments], np.int64) for call in calls]
         rows = zip(functions, self._arguments, calls, strict=True)
         self._table = np.array([(f.address, args.ctypes.data, call.kernel.tasks) for f, args, call in rows], np.int64)
-        self._counters = aligned_zeros(len(calls) * (self.threads + 1) * LINE, np.int64)
+        self._counters = aligned_zeros(len(calls) * (self.threads + 1) * APART, np.int64)
         self._header = [self._table.ctypes.data, len(calls), self._counters.ctypes.data, self.threads]
         self._checked = checked.enabled()
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .layout import BLOCK, Array, Blocked, Dims, Layout, Shape
 
@@ -36,6 +37,11 @@ class Tensor:
     offset: int = 0
     sliced: bool = False
     """Some channels of the parent, so that images lie as far apart as the parent's do."""
+
+    @staticmethod
+    def table(indices: ArrayLike) -> Tensor:
+        """Whole numbers that a kernel looks up with `Task.entry`."""
+        return Tensor(Dims(), WORD, plain=True, memory=np.ascontiguousarray(indices, np.int64).ravel())
 
     @property
     def image_size(self) -> int:

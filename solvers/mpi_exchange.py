@@ -6,7 +6,7 @@ from ..cluster import World
 from ..cluster.arena import Arena, shared_copy
 from ..cluster.mpi_world import MpiWorld
 from ..cluster.reduction import Reduction
-from ..kernels.layout import Array
+from ..kernels.layout import Array, ceil_div
 from ..layers.normalization.batch_statistics import BatchStatistics
 from ..nets.net import Net
 from ..nets.parameter_blob import ALIGNMENT, ParameterBlob
@@ -57,7 +57,7 @@ class MpiExchange(Exchange):
 
     def advance(self, offset: int) -> None:
         if self._param.layer_wise_reduce:
-            self._reduction.advance(-(-offset // ALIGNMENT))
+            self._reduction.advance(ceil_div(offset, ALIGNMENT))
 
     def finish(self) -> None:
         self._reduction.finish()

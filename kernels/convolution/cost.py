@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from ..kernel import Machine
-from ..layout import BLOCK, ceil_div
-
-LINE = 4 * BLOCK
+from ..layout import LINE, ceil_div
 
 # Cycles for one line, measured on Zen 3; they only have to rank the choices.
 STAGE = 8.0

@@ -11,7 +11,7 @@ from ..access import Task, Writer
 from ..bands import Band, Bands, Sheet, Span, portion
 from ..dsl import Index, Pointer, known, least, unravel
 from ..kernel import Machine
-from ..layout import BLOCK, ceil_div
+from ..layout import BLOCK, LINE, ceil_div
 from ..prefetch import Prefetcher, prefetch_results, prefetch_source
 from . import cost
 from .geometry import Geometry, Strips
@@ -73,7 +73,7 @@ class DirectTiling(Tiling):
         each += cost.streaming(weights * strips.splits * g.groups, machine) / (strips.splits * g.groups)
         each += (self.chunks - 1) * cost.streaming(2 * panel * strips.each, machine)
         if panel > machine.target.l1 / 2 * strips.widest:  # the results leave the first-level cache before they drain
-            each += panel * strips.each / cost.LINE
+            each += panel * strips.each / LINE
         return cost.elapsed(self.tasks, each, machine)
 
 

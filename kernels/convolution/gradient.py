@@ -12,7 +12,7 @@ from ..bands import Bands, Sheet, Span, even_sizes, portion
 from ..dsl import Index, Pointer, unravel
 from ..expr import Expr
 from ..kernel import Kernel, Machine
-from ..layout import BLOCK, Dims, ceil_div, round_up
+from ..layout import BLOCK, LINE, Dims, ceil_div, round_up
 from ..prefetch import Prefetcher, prefetch_source
 from ..window import Window
 from . import cost
@@ -122,7 +122,7 @@ class DirectGradient(Gradient):
     @staticmethod
     def options(geometry: Geometry, machine: Machine) -> Iterator[Share]:
         down, across = geometry.window
-        most_rows = machine.target.l1 // 2 // cost.LINE // across.steps
+        most_rows = machine.target.l1 // 2 // LINE // across.steps
         sizes = [bands for bands in Bands.options(geometry.n, down.steps) if bands.images * bands.rows <= most_rows]
         for paired, bands in product(machine.pairings, sizes[:4] or [Bands(geometry.n, down.steps, 1, 1)]):
             yield from Share.options(geometry, bands, machine, paired=paired)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ..access import Task
 from ..dsl import Index, Int, Pointer, Variable, Vec, known, least
-from ..layout import BLOCK, ceil_div
-from ..prefetch import LINE, Run
+from ..layout import BLOCK, LINE, ceil_div
+from ..prefetch import Run
 from .cost import tile_height
 
 UNROLL = 4

@@ -9,7 +9,7 @@ from ..access import Task, Writer
 from ..bands import Span
 from ..dsl import Index, least, unravel
 from ..kernel import Kernel, Machine
-from ..layout import BLOCK, Dims, ceil_div
+from ..layout import BLOCK, LINE, Dims, ceil_div
 from ..prefetch import prefetch_results, prefetch_source
 from ..tensor import Tensor
 from . import cost
@@ -76,8 +76,8 @@ class WinogradTiling(Tiling):
         # The sums at the points and their transforms are written and read back, with the data competing for room.
         lines = count * ((mosaic.points + 2 * mosaic.m**2) * strips.widest + mosaic.points * g.in_blocks)
         each += cost.spilling(lines, count * mosaic.points * (g.in_blocks + strips.blocks), machine)
-        each += (strips.each / 4 + 1) * cost.streaming(mosaic.points * count * g.in_blocks * cost.LINE, machine)
-        return cost.elapsed(self.tasks, each, machine) + weights / cost.LINE * 2 * cost.MEMORY / machine.threads
+        each += (strips.each / 4 + 1) * cost.streaming(mosaic.points * count * g.in_blocks * LINE, machine)
+        return cost.elapsed(self.tasks, each, machine) + weights / LINE * 2 * cost.MEMORY / machine.threads
 
 
 @dataclass(frozen=True)

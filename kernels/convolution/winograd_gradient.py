@@ -9,7 +9,7 @@ from ..access import Task, Writer
 from ..bands import Span, portion
 from ..dsl import Index
 from ..kernel import Machine
-from ..layout import BLOCK, ceil_div
+from ..layout import BLOCK, LINE, ceil_div
 from ..prefetch import prefetch_source
 from . import cost
 from .geometry import Geometry
@@ -42,10 +42,10 @@ class WinogradGradient(Gradient):
         sums = 4 * mosaic.points * share.channels * strips.channels
         each = mosaic.points * cost.products(share.channels, count, strips.channels, strips.typical, machine)
         each += mosaic.transforming(share.bands, share.chunk + strips.blocks, machine) + cost.streaming(sums, machine)
-        each += (strips.each / 4 + 1) * cost.streaming(mosaic.points * count * share.chunk * cost.LINE, machine)
+        each += (strips.each / 4 + 1) * cost.streaming(mosaic.points * count * share.chunk * LINE, machine)
         lines = count * (mosaic.points + 2 * mosaic.m**2) * (share.chunk + strips.widest)
         each += cost.spilling(lines, count * mosaic.points * (share.chunk + strips.blocks), machine)
-        return share.elapsed(each, sums / cost.LINE * TRANSFORM, machine)
+        return share.elapsed(each, sums / LINE * TRANSFORM, machine)
 
     @property
     def title(self) -> str:

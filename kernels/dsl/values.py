@@ -1,20 +1,16 @@
-"""A small language over llvmlite's builder, so that kernels read as loops and mathematics.
-
-Python's own loops unroll; `for i in k.range(n)` emits one. Arithmetic on known integers stays in Python.
-"""
+"""Integers and floats of the generated code, with Python's operators."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from llvmlite import ir
 
-from .layout import BLOCK
-from .target import X86, Target
+from ..layout import BLOCK
+from ..target import Target
 
 F32, F64 = ir.FloatType(), ir.DoubleType()
 I8, I16, I32, I64 = map(ir.IntType, (8, 16, 32, 64))
@@ -32,11 +28,46 @@ def _literal(kind: ir.Type, value: object, _text: str = "") -> Any:
     return kind(list(value) if isinstance(value, tuple) else value)
 
 
+class Operand(Protocol):
+    @property
+    def ir(self) -> Any: ...
+
+
+class Emitter:
+    """One function being written, as its values see it."""
+
+    def __init__(self, module: ir.Module, name: str, parameters: Sequence[ir.Type], target: Target) -> None:
+        self.module, self.target = module, target
+        self.function = ir.Function(module, ir.FunctionType(VOID, parameters), name)
+        self.function.attributes.add("nounwind")
+        self.builder = ir.IRBuilder(self.function.append_basic_block())
+        body = self.function.append_basic_block()
+        self.builder.branch(body)
+        self.builder.position_at_end(body)
+
+    def integer(self, value: Index) -> Int:
+        return value if isinstance(value, Int) else Int(self, _literal(I64, value))
+
+    def constant(self, value: float, width: int = BLOCK) -> Vec:
+        return Vec(self, _literal(vector(F32, width), value, repr(value)))
+
+    def lanes_below(self, count: Index) -> Int:
+        """True in the first `count` lanes of a block."""
+        return Int(self, vector(I32)(list(range(BLOCK)))) < self.integer(count).resized(I32).spread()
+
+    def call(self, name: str, returns: ir.Type, *args: Operand) -> Any:
+        """Call an intrinsic, the C library or another function of the module."""
+        values = [arg.ir for arg in args]
+        if name not in self.module.globals:
+            ir.Function(self.module, ir.FunctionType(returns, [value.type for value in values]), name)
+        return self.builder.call(self.module.globals[name], values)
+
+
 @dataclass(frozen=True, eq=False)
 class Value:
     """A scalar or vector of the generated code."""
 
-    k: Code
+    k: Emitter
     ir: Any
 
     @property
@@ -228,183 +259,3 @@ class Vec(Value):
 
 Index = Int | int
 V = TypeVar("V", bound=Value)
-
-
-def known(index: Index) -> int:
-    """An index that must be a constant."""
-    assert isinstance(index, int)
-    return index
-
-
-def least(a: Index, b: Index) -> Index:
-    if isinstance(a, Int):
-        return (a < b).pick(a, b)
-    return least(b, a) if isinstance(b, Int) else min(a, b)
-
-
-def most(a: Index, b: Index) -> Index:
-    if isinstance(a, Int):
-        return (a > b).pick(a, b)
-    return most(b, a) if isinstance(b, Int) else max(a, b)
-
-
-def unravel(index: Index, *sizes: int) -> list[Index]:
-    """The coordinates of `index` in an array whose later axes have `sizes`: one more than there are sizes."""
-    coordinates: list[Index] = []
-    for size in reversed(sizes):
-        coordinates.append(index % size if size > 1 else 0)
-        index //= size
-    return [index, *reversed(coordinates)]
-
-
-@dataclass(frozen=True, eq=False)
-class Pointer:
-    k: Code
-    ir: Any
-    element: Any = F32
-
-    def __add__(self, offset: Index) -> Pointer:
-        if offset == 0:
-            return self
-        address = self.k.builder.gep(self.ir, [self.k.integer(offset).ir], source_etype=self.element)
-        return Pointer(self.k, address, self.element)
-
-    def _load(self, kind: ir.Type) -> Any:
-        return self.k.builder.load(self.ir, typ=kind, align=1)
-
-    def load(self, width: int = BLOCK) -> Vec:
-        """Floats. Elements of 16 bits are taken for bfloat16, and widened."""
-        if self.element == I16:
-            return self.integer(width).bfloat_bits()
-        return Vec(self.k, self._load(vector(self.element, width)))
-
-    def scalar(self) -> Vec:
-        return Vec(self.k, self._load(self.element))
-
-    def integer(self, width: int | None = None) -> Int:
-        return Int(self.k, self._load(vector(self.element, width) if width else self.element))
-
-    def stored(self, width: int | None = None) -> Vec | Int:
-        """Floats or integers, whichever lie here."""
-        if isinstance(self.element, ir.IntType):
-            return self.integer(width)
-        return self.load(width) if width else self.scalar()
-
-    def pointer(self, element: ir.Type = F32) -> Pointer:
-        """The address stored here."""
-        return Pointer(self.k, self._load(POINTER), element)
-
-    def store(self, value: Value) -> None:
-        self.k.builder.store(value.ir, self.ir, align=1)
-
-    def opaque(self) -> Pointer:
-        """The same address, held in one register: LLVM cannot take it apart and add the parts again in a loop."""
-        same = self.k.builder.asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [self.ir], side_effect=False)
-        return Pointer(self.k, same, self.element)
-
-    def prefetch(self, level: int = 2) -> None:
-        """Ask for this line in the cache of that level. Never faults."""
-        reading, locality, data = (Int(self.k, I32(i)) for i in (0, 4 - level, 1))
-        self.k.call("llvm.prefetch.p0", VOID, self, reading, locality, data)
-
-
-class Variable(Generic[V]):
-    """A value that changes in a loop. LLVM keeps it in a register."""
-
-    def __init__(self, initial: V) -> None:
-        self._kind, self._k = type(initial), initial.k
-        with self._k.builder.goto_entry_block():
-            self._slot = self._k.builder.alloca(initial.ir.type)
-        self.value = initial
-
-    @property
-    def value(self) -> V:
-        return self._kind(self._k, self._k.builder.load(self._slot))
-
-    @value.setter
-    def value(self, new: V) -> None:
-        self._k.builder.store(new.ir, self._slot)
-
-
-class Code:
-    """One function being written."""
-
-    def __init__(self, module: ir.Module, name: str, parameters: Sequence[ir.Type], target: Target) -> None:
-        self.module, self.target = module, target
-        self.function = ir.Function(module, ir.FunctionType(VOID, parameters), name)
-        self.function.attributes.add("nounwind")
-        self.builder = ir.IRBuilder(self.function.append_basic_block())
-        body = self.function.append_basic_block()
-        self.builder.branch(body)
-        self.builder.position_at_end(body)
-
-    def integer(self, value: Index) -> Int:
-        return value if isinstance(value, Int) else Int(self, _literal(I64, value))
-
-    def constant(self, value: float, width: int = BLOCK) -> Vec:
-        return Vec(self, _literal(vector(F32, width), value, repr(value)))
-
-    def lanes_below(self, count: Index) -> Int:
-        """True in the first `count` lanes of a block."""
-        return Int(self, vector(I32)(list(range(BLOCK)))) < self.integer(count).resized(I32).spread()
-
-    def call(self, name: str, returns: ir.Type, *args: Value | Pointer) -> Any:
-        """Call an intrinsic, the C library or another function of the module."""
-        values = [arg.ir for arg in args]
-        if name not in self.module.globals:
-            ir.Function(self.module, ir.FunctionType(returns, [value.type for value in values]), name)
-        return self.builder.call(self.module.globals[name], values)
-
-    def free_registers(self) -> None:
-        """Make LLVM move what it holds in vector registers to the stack, rather than spill in the loop to come."""
-        if X86:
-            clobbers = ",".join(f"~{{xmm{number}}}" for number in range(self.target.registers))
-            self.builder.asm(ir.FunctionType(VOID, []), "", clobbers, [], side_effect=True)
-
-    def keep_order(self, values: Sequence[Vec]) -> None:
-        """Compute `values` before any load that follows. LLVM would hoist loads until registers spill."""
-        if not X86 or self.target.emulated:
-            return
-        kind = ir.FunctionType(VOID, [value.ir.type for value in values])
-        self.builder.asm(kind, "", "v," * len(values) + "~{memory}", [value.ir for value in values], side_effect=True)
-
-    def range(self, start: Index, stop: Index | None = None, step: int = 1) -> Iterator[Index]:
-        """Emit a counting loop around the body of a `for`."""
-        if stop is None:
-            start, stop = 0, start
-        if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
-            yield from range(start, stop, step)
-            return
-        with self.when(start < stop):
-            builder, before, body = self.builder, self.builder.block, self.function.append_basic_block()
-            builder.branch(body)
-            builder.position_at_end(body)
-            index = Int(self, builder.phi(I64))
-            index.ir.add_incoming(self.integer(start).ir, before)
-            yield index
-            following, after = index + step, self.function.append_basic_block()
-            index.ir.add_incoming(following.ir, builder.block)
-            builder.cbranch((following < stop).ir, body, after)
-            builder.position_at_end(after)
-
-    @contextmanager
-    def when(self, condition: Int | bool) -> Iterator[None]:
-        if condition is True:
-            yield
-            return
-        body, after = self.function.append_basic_block(), self.function.append_basic_block()
-        self.builder.cbranch(condition.ir if isinstance(condition, Int) else ir.IntType(1)(0), body, after)
-        self.builder.position_at_end(body)
-        yield
-        self.builder.branch(after)
-        self.builder.position_at_end(after)
-
-    @contextmanager
-    def repeat_while(self, condition: Callable[[], Int]) -> Iterator[None]:
-        test = self.function.append_basic_block()
-        self.builder.branch(test)
-        self.builder.position_at_end(test)
-        with self.when(condition()):
-            yield
-            self.builder.branch(test)
-            self.builder.position_at_end(self.function.append_basic_block())
