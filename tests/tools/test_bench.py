@@ -48,6 +48,7 @@ CASES = [
     [("ReLU", f"{ONE} relu_param {{ negative_slope: 0.3 }} loss_weight: 0.1")],
     [("BatchNorm", ONE), ("Scale", f"{IN_PLACE} scale_param {{ {GAUSSIAN} bias_term: true }}"), ("ReLU", IN_PLACE)],
     [("BatchNorm", ONE), ("Scale", f"{IN_PLACE} scale_param {{ {GAUSSIAN} axis: 2 num_axes: -1 }}")],
+    [("BatchNorm", f"{ONE} batch_norm_param {{ stats_batch_size: 1 }}"), ("ReLU", IN_PLACE)],
     [("Scale", f"{TWO} scale_param {{ axis: 0 bias_term: true }}")],
     [("Eltwise", f"{TWO} eltwise_param {{ coeff: 2 coeff: -3 }} propagate_down: true propagate_down: false")],
     [("Eltwise", f"{TWO} eltwise_param {{ operation: PROD }}")],
@@ -145,23 +146,8 @@ def test_a_deploy_net_gets_a_loss_and_weights():
 
 def test_inference_runs_beside_onnx_runtime(capsys):
     pytest.importorskip("onnxruntime")
-    assert (
-        main(
-            [
-                "bench",
-                "net.prototxt",
-                "--inference",
-                "--batch-size",
-                "3",
-                "--rounds",
-                "1",
-                "--seconds",
-                "0.01",
-                "--json",
-            ]
-        )
-        == 0
-    )
+    line = "bench net.prototxt --inference --batch-size 3 --rounds 1 --seconds 0.01 --json"
+    assert main(line.split()) == 0
     (net,) = json.loads(capsys.readouterr().out)["nets"]
     assert net["batch_size"] == 3
     assert net["speedup"] == pytest.approx(net["onnxruntime_ms"] / net["ms"])

@@ -17,6 +17,8 @@ Node = pb.NodeParameter
 
 # A ReLU must not overwrite the output of these: their gradient needs it, or it is a view of their input.
 _KEEP_OUTPUT = {"crop", "detach", "leaky_relu", "relu", "reshape", "sigmoid", "softmax", "tanh"}
+# Settings beyond Caffe's that the translations honour, or that do not change the work.
+_MATCHED = {"algotype", "ceil_mode", "stats_batch_size", "ties_lose"}
 
 
 @dataclass
@@ -133,7 +135,7 @@ def _added_settings(node: Node) -> list[str]:
     added = [
         (name, field.name) for name, settings in blocks for field, _ in settings.ListFields() if field.number >= 10000
     ]
-    return [f"{block}.{name}" for block, name in added if name not in ("algotype", "ceil_mode", "ties_lose")]
+    return [f"{block}.{name}" for block, name in added if name not in _MATCHED]
 
 
 def _pair(settings: Any, name: str, default: int) -> list[int]:
@@ -196,9 +198,11 @@ def _relu(net: Description, node: Node, inputs: list[str]) -> Step:
 
 
 def _batch_norm(net: Description, node: Node, inputs: list[str]) -> Step:
-    settings, channels = node.batch_norm_param, net.shapes[node.bottom[0]][1:2]
-    statistics = [net.parameter(node, 0, channels), net.parameter(node, 1, channels, ones=True)]
-    return Step("batch_norm", inputs + statistics, {"training": not settings.use_global_stats, "eps": settings.eps})
+    settings, shape = node.batch_norm_param, net.shapes[node.bottom[0]]
+    statistics = [net.parameter(node, 0, shape[1:2]), net.parameter(node, 1, shape[1:2], ones=True)]
+    training = not settings.use_global_stats
+    run = settings.stats_batch_size if training and settings.stats_batch_size else shape[0]
+    return Step("batch_norm", inputs + statistics, {"training": training, "eps": settings.eps, "run": run})
 
 
 def _scale(net: Description, node: Node, inputs: list[str]) -> Step:

@@ -25,9 +25,14 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, axis: int, 
     return functional.linear(x.flatten(axis), weight.T if transpose else weight, bias)
 
 
-def batch_norm(x: Tensor, mean: Tensor, variance: Tensor, *affine: Tensor, training: bool, eps: float) -> Tensor:
+def batch_norm(
+    x: Tensor, mean: Tensor, variance: Tensor, *affine: Tensor, training: bool, eps: float, run: int
+) -> Tensor:
+    """Each `run` of so many samples has statistics of its own."""
     weight, bias = (*affine, None, None)[:2]
-    return functional.batch_norm(x, mean, variance, weight, bias, training, eps=eps)
+    runs = x.split(run) if run < len(x) else [x]
+    ys = [functional.batch_norm(each, mean, variance, weight, bias, training, eps=eps) for each in runs]
+    return torch.cat(ys) if ys[1:] else ys[0]
 
 
 def scale(x: Tensor, factor: Tensor, bias: Tensor | None = None, *, shape: list[int]) -> Tensor:
