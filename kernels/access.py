@@ -101,13 +101,20 @@ class _Block:
         self.k, self.dims, self.block = k, dims, block
         self.channels = k.integer(block * BLOCK).resized(I32).spread() + Int(k, vector(I32)(list(range(BLOCK))))
         self.invariant: dict[Expr, Any] = {}
+        self._results: set[Expr] = set()
         for formula in formulas:
             varying: set[Expr] = set()
             for node in formula.nodes():
+                if node.op == "result":
+                    self._results.add(node)
                 if node.op == "result" or node.varies or varying.intersection(node.args):
                     varying.add(node)
                 else:
                     self.evaluate(node, 0, 0, self.invariant)
+
+    def given(self, results: Sequence[Vec]) -> dict[Expr, Any]:
+        """What is known at a pixel where the kernel has computed `results`."""
+        return self.invariant | {node: results[node.data] for node in self._results}
 
     def evaluate(self, node: Expr, n: Index, pixel: Index, known: dict[Expr, Any]) -> Any:
         if node not in known:
@@ -177,13 +184,13 @@ class _Block:
         return (self.channels < self.dims.c).pick(value, fill) if self.dims.c % BLOCK else value
 
 
-def reader(k: Task, source: Expr, block: Index, unused: float = 0.0) -> Callable[[Index, Index], Vec]:
-    """A function from image and pixel to that block of `source`, with `unused` in lanes past the last channel."""
+def reader(k: Task, source: Expr, block: Index, unused: float = 0.0) -> Callable[..., Vec]:
+    """Gives `read(image, pixel, *results)`: that block of `source`, with `unused` in lanes past the last channel."""
     here = _Block(k, source.dims, block, [source])
     clean = source.op == "load" and not source.data.plain and source.dims.c > 1 and unused == 0
 
-    def read(n: Index, pixel: Index) -> Vec:
-        value: Vec = _number(here.evaluate(source, n, pixel, dict(here.invariant))).resized(F32)
+    def read(n: Index, pixel: Index, *results: Vec) -> Vec:
+        value: Vec = _number(here.evaluate(source, n, pixel, here.given(results))).resized(F32)
         return value if clean else here.masked(value, unused)
 
     return read
@@ -206,13 +213,12 @@ class Writer:
     def block(self, block: Index, piece: Index) -> Iterator[Callable[..., None]]:
         """Gives `put(image, pixel, *results)`."""
         here = _Block(self.k, self.dims, block, self.formulas)
-        results = {node for formula in self.formulas for node in formula.nodes() if node.op == "result"}
         totals = {
             tensor: Variable(self.k.constant(0.0).resized(FORMATS[tensor.dtype.name].element)) for tensor in self.sums
         }
 
-        def put(n: Index, pixel: Index, *computed: Vec) -> None:
-            known = here.invariant | {node: computed[node.data] for node in results}
+        def put(n: Index, pixel: Index, *results: Vec) -> None:
+            known = here.given(results)
             for formula in self.formulas:
                 here.evaluate(formula, n, pixel, known)
             for tensor, formula in self.stores.items():

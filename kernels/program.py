@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
@@ -9,6 +10,7 @@ from typing import Protocol
 
 from . import memory
 from .builder import Builder, HostCall, Op
+from .convolution.separable import separable
 from .kernel import Call, Machine
 from .team import Segment
 from .tensor import Tensor
@@ -72,12 +74,33 @@ class Program:
         forward = _independent_first(forward, written, conditions)
         backward = [op for op in ops if op in late and op not in early]
         lasting |= _passed_on(early, forward + backward)
+        self.owners = {op: list(p.owners[op]) for op in ops}
+        forward = self._joined(forward, _passing(ops, lasting), conditions, p.machine)
         if repeatable:
             lasting |= _passed_on(forward, backward)
         self.arena = memory.place([*early, *forward, *backward], lasting, approve)
         self.prepare = Pass(list(early), p.machine)
         self.forward, self.backward = (Pass(part, p.machine, conditions) for part in (forward, backward))
-        self.owners = {op: list(p.owners[op]) for op in ops}
+
+    def _joined(
+        self, ops: Sequence[Op], passing: set[Tensor], conditions: Mapping[Op, Condition], machine: Machine
+    ) -> list[Op]:
+        """With one call for two neighbours, where a kernel can do both and nobody else wants what passes between."""
+        done = list(ops[:1])
+        for op in ops[1:]:
+            last = done[-1]
+            private = passing.issuperset(last.writes) and conditions.keys().isdisjoint((last, op))
+            if private and isinstance(last, Call) and isinstance(op, Call) and (both := separable(last, op, machine)):
+                self.owners[both], done[-1] = self.owners.pop(op) + self.owners.pop(last), both
+            else:
+                done.append(op)
+        return done
+
+
+def _passing(ops: Sequence[Op], lasting: Collection[Tensor]) -> set[Tensor]:
+    """The tensors that one op makes for one other."""
+    uses = Counter(tensor.root for op in ops for tensor in (*op.reads, *op.writes))
+    return {tensor for tensor, count in uses.items() if count == 2 and tensor.memory is None and tensor not in lasting}
 
 
 def _needed(ops: Sequence[Op], kept: Iterable[Tensor]) -> list[Op]:

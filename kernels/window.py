@@ -135,6 +135,11 @@ class Window(NamedTuple):
     def taps(self) -> int:
         return self.down.kernel * self.across.kernel
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each result comes from the pixel in its own place."""
+        return all(axis.kernel == axis.stride == 1 and not axis.pad for axis in self)
+
     def sheet(self, images: int, rows: int, pitch: int = BLOCK) -> Sheet:
         """Room for the source of a band with that many rows of steps."""
         return Sheet(images, self.down.staged(rows), self.across.staged(self.across.steps), pitch)

@@ -10,9 +10,12 @@ from itertools import product
 from ..access import Task, Writer
 from ..bands import Band, Bands, Sheet, Span, portion
 from ..dsl import Index, Pointer, known, least, unravel
+from ..expr import Expr
 from ..kernel import Machine
 from ..layout import BLOCK, LINE, ceil_div
 from ..prefetch import Prefetcher, prefetch_results, prefetch_source
+from ..tensor import FLOAT
+from ..window import Window
 from . import cost
 from .geometry import Geometry, Strips
 from .pairs import pair_channels
@@ -92,18 +95,14 @@ class Direct(Product[DirectTiling]):
         t, g = self.tiling, self.tiling.geometry
         piece, group, split = unravel(task, g.groups, t.strips.splits)
         band, result_band = t.bands[piece], g.window.results(t.bands[piece])
-        staged = k.scratch(t.chunk * t.source.spacing + SLACK * BLOCK)
-        arrange = partial(pair_channels, t.source.pitch) if t.paired else None
         pitch = t.results.spacing + SLACK * BLOCK
         panels = k.scratch(pitch * (t.strips.blocks if t.chunks > 1 else t.strips.widest))
         tile_count = ceil_div(t.steps, k.target.rows(t.strips.typical)) * g.window.down.period * g.window.across.period
 
         for chunk in k.range(t.chunks):
             first, blocks = portion(chunk, t.chunk, g.in_blocks)
-            with k.unless_staged(task // t.strips.splits * t.chunks + chunk):
-                for block in k.range(blocks):
-                    at, in_block = staged + block * t.source.spacing, group * g.in_blocks + first + block
-                    t.source.fill(k, at, self.source, in_block, *g.window.spans(band), arrange=arrange)
+            turn = task // t.strips.splits * t.chunks + chunk
+            staged = self._stage(k, band, Span(group * g.in_blocks + first, blocks), turn)
             next_source = self._next_source(k, task * t.chunks + chunk + 1, tile_count * t.strips.each)
             for block, channels in t.strips.of(k, split):
                 out_block, last = group * g.out_blocks + block, chunk >= t.chunks - 1
@@ -115,6 +114,34 @@ class Direct(Product[DirectTiling]):
                 with k.when(last):
                     for i in k.range(strip.length):
                         t.results.drain(k, panel.start + i * pitch, out, out_block + i, result_band, piece)
+
+    @property
+    def _fetched(self) -> tuple[Expr, Window]:
+        """What staging reads from memory, and through which window."""
+        return self.source, self.tiling.geometry.window
+
+    @property
+    def _as_stored(self) -> bool:
+        """Whether the source already lies as the tiles want it, which spares the copy."""
+        t, x = self.tiling, self.source
+        blocked = x.op == "load" and x.data.dtype == FLOAT and not x.data.plain
+        return t.geometry.window.is_pointwise and blocked and t.source.pitch == BLOCK and t.bands.images == 1
+
+    def _stage(self, k: Task, band: Band, blocks: Span, turn: Index) -> Strip:
+        t = self.tiling
+        if self._as_stored:
+            start = k.address(self.source.data, band.image, blocks.first, band.row * self.dims.w)
+            return Strip(start, self.dims.pixels * BLOCK)
+        staged = Strip(k.scratch(t.chunk * t.source.spacing + SLACK * BLOCK), t.source.spacing)
+        with k.unless_staged(turn):
+            for block in k.range(blocks.length):
+                self._fill(k, staged.start + block * staged.pitch, band, blocks.first + block)
+        return staged
+
+    def _fill(self, k: Task, at: Pointer, band: Band, block: Index) -> None:
+        t = self.tiling
+        arrange = partial(pair_channels, t.source.pitch) if t.paired else None
+        t.source.fill(k, at, self.source, block, *t.geometry.window.spans(band), arrange=arrange)
 
     def _weights(self, k: Task, strip: Span, chunk: Span) -> Strip:
         g = self.tiling.geometry
@@ -134,7 +161,7 @@ class Direct(Product[DirectTiling]):
         self,
         k: Task,
         band: Band,
-        staged: Pointer,
+        staged: Strip,
         filters: Strip,
         panel: Strip,
         channels: int,
@@ -148,8 +175,9 @@ class Direct(Product[DirectTiling]):
         first, blocks = portion(chunk, t.chunk, g.in_blocks)
         whole, odd = divmod(g.inputs, BLOCK)
         last, tap = chunk >= t.chunks - 1, t.words(g.inputs) * BLOCK
-        inputs = Inputs(source.spacing, (least(blocks, whole - first) if odd else blocks) if whole else 0, odd, last)
+        inputs = Inputs(staged.pitch, (least(blocks, whole - first) if odd else blocks) if whole else 0, odd, last)
         linear = all(axis.extent == axis.period == 1 for axis in g.window)
+        overrun = linear and not self._as_stored
         depth = ceil_div(g.window.taps, down.period * across.period) * t.words(min(g.inputs, t.chunk * BLOCK))
         streamed = self.weights.nbytes > k.target.l2 // 2 and not self.transposing
 
@@ -159,12 +187,13 @@ class Direct(Product[DirectTiling]):
                 Step(r.turns, r.advance * source.columns * source.pitch, r.step * across.kernel * tap),
                 Step(s.turns, s.advance * source.pitch, s.step * tap),
             ]
-            for number, steps in tiles(k, band.images * band.rows * across.steps, t.steps, channels, overrun=linear):
+            for number, steps in tiles(k, band.images * band.rows * across.steps, t.steps, channels, overrun=overrun):
                 drip = Drip(k, next_source.runs() + results.runs(last), depth)
                 a, places = [], []
                 for step in steps:
                     image, row, column = (0, 0, step) if linear else t.bands.unravel(step, across.steps)
-                    a.append(staged + source.offset(image, row * down.pace + r.offset, column * across.pace + s.offset))
+                    corner = source.offset(image, row * down.pace + r.offset, column * across.pace + s.offset)
+                    a.append(staged.start + corner)
                     place = t.results.offset(image, row * down.period + i, column * across.period + j)
                     places.append(Strip(panel.start + place, panel.pitch))
                 # Each of the first few tiles fetches its share of the next strip's weights.
@@ -179,4 +208,4 @@ class Direct(Product[DirectTiling]):
         t, g = self.tiling, self.tiling.geometry
         piece, group, _, chunk = unravel(turn, g.groups, t.strips.splits, t.chunks)
         blocks = Span(group * g.in_blocks + chunk * t.chunk, t.chunk)
-        return prefetch_source(k, self.source, g.window, t.bands, piece, blocks, steps)
+        return prefetch_source(k, *self._fetched, t.bands, piece, blocks, steps)

@@ -6,6 +6,7 @@ All three passes are then lane-by-lane products, and no lane multiplies a zero.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,7 +17,7 @@ from ..elementwise import Tiled
 from ..expr import Expr
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, Dims, ceil_div, round_up
-from ..prefetch import prefetch_results, prefetch_source
+from ..prefetch import Prefetcher, prefetch_results, prefetch_source
 from ..tensor import Tensor
 from ..window import Window
 from .cost import tile_height
@@ -59,20 +60,31 @@ class Lanewise(Tiled):
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         piece, block = self.locate(task)
-        g, band = self.geometry, self.bands[piece]
-        (down, across), (sheet, staged) = g.window, _stage(k, self.source, g, self.bands, band, block)
-        width = tile_height(across.steps, k.target.lanes // 2)  # eight registers of sums
-        results = Sheet(sheet.images, self.bands.rows * down.period, round_up(across.steps, width) * across.period)
-        panel, weights = k.scratch(results.size), k.address(self.weights, 0, block, 0)
-        tile_count, result_band = sheet.images * self.bands.rows * ceil_div(across.steps, width), g.window.results(band)
-        next_source = self.next_source(k, task, self.source, g.window, tile_count)
-        next_results = prefetch_results(k, out, result_band, results, Span(block, 1), tile_count)
+        window, band, (width, results) = self.geometry.window, self.bands[piece], self._tiles(k)
+        count = results.images * self.bands.rows * ceil_div(window.across.steps, width)
+        next_source = self.next_source(k, task, self.source, window, count)
+        next_results = prefetch_results(k, out, window.results(band), results, Span(block, 1), count)
+        _, panel = self.convolve(k, band, block, ahead=[next_source, next_results])
+        results.drain(k, panel, out, block, window.results(band), piece)
 
+    def _tiles(self, k: Task) -> tuple[int, Sheet]:
+        """The steps in a tile, which has eight registers of sums, and room for a band's results in whole tiles."""
+        down, across = self.geometry.window
+        width = tile_height(across.steps, k.target.lanes // 2)
+        return width, Sheet(
+            self.bands.images, self.bands.rows * down.period, round_up(across.steps, width) * across.period
+        )
+
+    def convolve(self, k: Task, band: Band, block: Index, ahead: Sequence[Prefetcher]) -> tuple[Sheet, Pointer]:
+        """One block of a band's results, in scratch. Each prefetcher takes a step for each tile."""
+        g, (width, results) = self.geometry, self._tiles(k)
+        (down, across), (sheet, staged) = g.window, _stage(k, self.source, g, self.bands, band, block)
+        panel, weights = k.scratch(results.size), k.address(self.weights, 0, block, 0)
         for image in k.range(band.images):
             for row in k.range(band.rows):
                 for column in k.range(0, across.steps, width):
-                    next_source.step()
-                    next_results.step()
+                    for prefetcher in ahead:
+                        prefetcher.step()
                     corner = staged + sheet.offset(image, row * down.pace, column * across.pace)
                     place = panel + results.offset(image, row * down.period, column * across.period)
                     for i, r, j, s in g.window.each_phase(k):
@@ -89,7 +101,7 @@ class Lanewise(Tiled):
                                         total.value = total.value.plus_product(value, weight)
                         for p, total in enumerate(sums):
                             (place + results.offset(0, i, p * across.period + j)).store(total.value)
-        results.drain(k, panel, out, block, result_band, piece)
+        return results, panel
 
 
 @dataclass(frozen=True)

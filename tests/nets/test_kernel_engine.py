@@ -170,3 +170,42 @@ def test_bfloat16_precision_narrows_the_storage_but_not_the_arrays():
     # Several roundings to eight bits, of values up to about ten.
     np.testing.assert_allclose(blob.data, wide.blobs["sum"].data, atol=0.2)
     assert np.corrcoef(narrow.parameters.gradients, wide.parameters.gradients)[0, 1] > 0.99
+
+
+def separable_pair(channels, first, *more):
+    filler = 'weight_filler { type: "msra" } bias_filler { type: "gaussian" }'
+    return (
+        layer("Convolution", "a", "x", f"convolution_param {{ num_output: {channels} {first} {filler} }}"),
+        layer("ReLU", "relu", "a", tops="a"),
+        layer("Convolution", "b", "a", f"convolution_param {{ num_output: {channels} kernel_size: 1 {filler} }}"),
+        *more,
+    )
+
+
+def titles(net):
+    return [op.kernel.title for op in net.engine.program.forward.ops]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize(
+    ("shape", "first", "target"),
+    [
+        ((9, 24, 9, 7), "group: 24 kernel_size: 3 pad: 1", "avx2"),
+        ((1, 40, 61, 43), "group: 40 kernel_h: 5 kernel_w: 3 stride: 2 pad: 1", "avx512"),
+        ((37, 32, 5, 4), "group: 8 kernel_size: 3 dilation: 2 pad: 2", "generic"),
+    ],
+)
+def test_a_separable_pair_is_one_kernel_with_the_same_results(shape, first, target, precision, monkeypatch):
+    monkeypatch.setenv("DEMITASSE_CHECKED", "1")
+    monkeypatch.setenv("DEMITASSE_TARGET", target)
+    monkeypatch.setenv("DEMITASSE_THREADS", "1")
+    lines = source("x", *shape), *separable_pair(shape[1], first)
+    joined, apart = (build(*lines, phase=TEST, keep=keep, precision=precision) for keep in ([], ["a"]))
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    np.testing.assert_array_equal(joined.forward(x=x)["b"], apart.forward(x=x)["b"])
+    assert (titles(joined), titles(apart)) == (["separable"], ["lanewise", "direct"])
+
+
+def test_a_separable_pair_stays_apart_if_another_layer_reads_between_them():
+    pair = separable_pair(32, "group: 32 kernel_size: 3", layer("Eltwise", "sum", "a b"))
+    assert titles(build(source("x", 16, 32, 9, 9), *pair, phase=TEST, keep=[])) == ["lanewise", "direct"]
