@@ -19,14 +19,17 @@ from ..layout import BLOCK
 Matrix = tuple[tuple[Fraction, ...], ...]
 
 POINTS = {
+    1: "",
     4: "0 1 -1",
     5: "0 1 -1 1/2",
     6: "0 5/8 -5/8 3/2 -3/2",
     7: "1/4 -1/4 7/8 -7/8 7/4 -7/4",
     8: "0 1 -1 1/2 -1/2 2 -2",
+    10: "0 3/8 -3/8 7/8 -7/8 5/4 -5/4 2 -2",
+    12: "0 3/8 -3/8 3/4 -3/4 1 -1 5/4 -5/4 3 -3",
 }
 """Where the polynomials are evaluated, besides infinity, by the number of products. Of the sets of opposite eighths,
-the larger three magnify rounding errors least."""
+the larger ones magnify rounding errors least."""
 
 
 class Transforms(NamedTuple):
@@ -40,6 +43,20 @@ class Transforms(NamedTuple):
 
 def transposed(matrix: Matrix) -> Matrix:
     return tuple(zip(*matrix, strict=True))
+
+
+class Transform(NamedTuple):
+    """Of a tile: down * tile * transpose(across), in every lane."""
+
+    down: Matrix
+    across: Matrix
+
+    def transposed(self) -> Transform:
+        return Transform(*map(transposed, self))
+
+    def flipped(self) -> Transform:
+        """For a tile that lies in reverse."""
+        return Transform(*(tuple(row[::-1] for row in matrix) for matrix in self))
 
 
 @cache
@@ -106,7 +123,7 @@ def apply(matrix: Matrix, values: Sequence[Vec]) -> list[Vec]:
 
 
 class Grid(NamedTuple):
-    """A square of blocks in memory."""
+    """A rectangle of blocks in memory."""
 
     start: Pointer
     down: int
@@ -115,21 +132,28 @@ class Grid(NamedTuple):
     def at(self, i: Index, j: Index) -> Pointer:
         return self.start + (i * self.down + j * self.across)
 
+    def turned(self) -> Grid:
+        return Grid(self.start, self.across, self.down)
 
-def transform(k: Task, matrix: Matrix, source: Grid, to: Grid) -> None:
-    """to = matrix * source * transpose(matrix), in every lane."""
-    outputs, inputs, lanes = len(matrix), len(matrix[0]), k.target.lanes
-    halfway = Grid(k.scratch(outputs * inputs * BLOCK), inputs * BLOCK, BLOCK)
 
-    def line(reads: Sequence[Pointer], writes: Sequence[Pointer]) -> None:
+def transform(k: Task, by: Transform, source: Grid, to: Grid, *, adding: bool = False) -> None:
+    rows, columns = len(by.down), len(by.across[0])
+    if len(by.down[0]) == rows == 1:
+        _each_row(k, by.across, 1, source, to, adding)
+    elif len(by.across) == columns == 1:
+        _each_row(k, by.down, 1, source.turned(), to.turned(), adding)
+    else:
+        halfway = Grid(k.scratch(rows * columns * BLOCK), columns * BLOCK, BLOCK)
+        _each_row(k, by.down, columns, source.turned(), halfway.turned(), adding=False)
+        _each_row(k, by.across, rows, halfway, to, adding)
+
+
+def _each_row(k: Task, matrix: Matrix, rows: int, source: Grid, to: Grid, adding: bool) -> None:
+    lanes = k.target.lanes
+    for i in k.range(rows):
+        read, write = source.at(i, 0), to.at(i, 0)
         for lane in range(0, BLOCK, lanes):
-            values = apply(matrix, [(place + lane).load(lanes) for place in reads])
-            for place, value in zip(writes, values, strict=True):
-                (place + lane).store(value)
-
-    for j in k.range(inputs):
-        read, write = source.at(0, j), halfway.at(0, j)
-        line([read + i * source.down for i in range(inputs)], [write + i * halfway.down for i in range(outputs)])
-    for i in k.range(outputs):
-        read, write = halfway.at(i, 0), to.at(i, 0)
-        line([read + j * BLOCK for j in range(inputs)], [write + j * to.across for j in range(outputs)])
+            values = [(read + (j * source.across + lane)).load(lanes) for j in range(len(matrix[0]))]
+            for j, value in enumerate(apply(matrix, values)):
+                place = write + (j * to.across + lane)
+                place.store(value + place.load(lanes) if adding else value)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 
 from ..access import Task, Writer
-from ..bands import Span
-from ..dsl import Index, least, unravel
+from ..bands import Band, Sheet, Span
+from ..dsl import Index, Pointer, least, unravel
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, LINE, Dims, ceil_div
 from ..prefetch import prefetch_results, prefetch_source
@@ -17,7 +18,7 @@ from .geometry import Geometry, Strips
 from .mosaic import Mosaic, Points, each_tile
 from .product import Product, Tiling
 from .tile import SLACK, Drip, Inputs, Strip, Tile, tiles
-from .transforms import Grid, transform, transforms
+from .transforms import Grid, transform
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,11 @@ class WinogradWeights(Kernel):
         return self.dims.blocks
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
-        mosaic, inputs, r = self.mosaic, self.mosaic.geometry.inputs, self.mosaic.r
-        matrix = transforms(mosaic.m, r).filter
-        if mosaic.geometry.window.down.backward:  # the data gradient meets the taps in reverse
-            matrix = tuple(row[::-1] for row in matrix)
+        mosaic, inputs, (_, to_points, _) = self.mosaic, self.mosaic.geometry.inputs, self.mosaic.matrices
         points = Points.of(k, mosaic, 1, inputs)
         for c in k.range(inputs):
-            taps = Grid(k.address(self.weights, 0, task, c), r * inputs * BLOCK, inputs * BLOCK)
-            transform(k, matrix, taps, points.grid(0, c))
+            taps = Grid(k.address(self.weights, 0, task, c), mosaic.kernel[1] * inputs * BLOCK, inputs * BLOCK)
+            transform(k, to_points, taps, points.grid(0, c))
         with out.block(task, 0) as put:
             for point in k.range(mosaic.points):
                 for c in k.range(inputs):
@@ -74,7 +72,7 @@ class WinogradTiling(Tiling):
         each += mosaic.transforming(self.bands, staged + strips.blocks, machine)
         each += cost.streaming(weights, machine) / shares
         # The sums at the points and their transforms are written and read back, with the data competing for room.
-        lines = count * ((mosaic.points + 2 * mosaic.m**2) * strips.widest + mosaic.points * g.in_blocks)
+        lines = count * ((mosaic.points + 2 * prod(mosaic.size)) * strips.widest + mosaic.points * g.in_blocks)
         each += cost.spilling(lines, count * mosaic.points * (g.in_blocks + strips.blocks), machine)
         each += (strips.each / 4 + 1) * cost.streaming(mosaic.points * count * g.in_blocks * LINE, machine)
         return cost.elapsed(self.tasks, each, machine) + weights / LINE * 2 * cost.MEMORY / machine.threads
@@ -94,23 +92,22 @@ class Winograd(Product[WinogradTiling]):
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         mosaic, bands, strips = self.tiling.mosaic, self.tiling.bands, self.tiling.strips
-        g, m, count = mosaic.geometry, mosaic.m, mosaic.tiles(bands)
+        g, count, (to_points, _, _) = mosaic.geometry, mosaic.tiles(bands), mosaic.matrices
         piece, group, split = unravel(task, g.groups, strips.splits)
-        band, matrices = bands[piece], transforms(m, mosaic.r)
-        result_band = band._replace(row=band.row * m, rows=least(band.rows * m, self.dims.h - band.row * m))
+        band = bands[piece]
         data, sums = Points.of(k, mosaic, g.in_blocks, count), Points.of(k, mosaic, strips.widest, count + SLACK)
         sheet = mosaic.results.sheet(bands.images, bands.rows)
-        panel, filters = k.scratch(sheet.size), mosaic.points * g.inputs * BLOCK
+        filters = mosaic.points * g.inputs * BLOCK
         inputs = Inputs(data.block_pitch, *divmod(g.inputs, BLOCK))
 
         with k.unless_staged(task // strips.splits):
-            data.fill(k, self.source, Span(group * g.in_blocks, g.in_blocks), mosaic.source, bands, band, matrices.data)
+            data.fill(k, self.source, Span(group * g.in_blocks, g.in_blocks), mosaic.source, bands, band, to_points)
         next_piece, next_group, _ = unravel(task + 1, g.groups, strips.splits)
         region = next_piece, Span(next_group * g.in_blocks, g.in_blocks)
         next_source = prefetch_source(k, self.source, mosaic.source, bands, *region, mosaic.points * strips.each)
         for block, channels in strips.of(k, split):
             blocks = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
-            results = prefetch_results(k, out, result_band, sheet, blocks, mosaic.points)
+            results = prefetch_results(k, out, self._results(band), sheet, blocks, mosaic.points)
             for point in k.range(mosaic.points):
                 drip = Drip(k, next_source.runs() + results.runs(), g.inputs * ceil_div(count, k.target.rows(channels)))
                 weights = k.address(self.weights, 0, blocks.first, point * g.inputs)
@@ -121,6 +118,21 @@ class Winograd(Product[WinogradTiling]):
                     tile.add_inputs(a, Strip(weights, filters), [], inputs, ahead=ahead, drip=drip)
                     tile.store()
             for i in k.range(blocks.length):
-                for number, pixels in each_tile(k, mosaic.results, band, sheet, panel):
-                    transform(k, matrices.result, sums.grid(i, number), pixels)
-                sheet.drain(k, panel, out, blocks.first + i, result_band, piece)
+                sheet.drain(k, self._pixels(k, sums, i, band, sheet), out, blocks.first + i, self._results(band), piece)
+
+    def _results(self, band: Band) -> Band:
+        """The rows that a band of tiles yields."""
+        if self.tiling.mosaic.scatters:
+            return band._replace(rows=self.dims.h)
+        m = self.tiling.mosaic.size[0]
+        return band._replace(row=band.row * m, rows=least(band.rows * m, self.dims.h - band.row * m))
+
+    def _pixels(self, k: Task, sums: Points, block: Index, band: Band, sheet: Sheet) -> Pointer:
+        """Take one block of sums from the points to a sheet, and give the place of its first result."""
+        mosaic, panel = self.tiling.mosaic, k.scratch(sheet.size)
+        (down, across), (_, _, from_points) = mosaic.geometry.window, mosaic.matrices
+        for place in k.range(0, sheet.size if mosaic.scatters else 0, BLOCK):
+            (panel + place).store(k.constant(0.0))
+        for number, pixels in each_tile(k, mosaic.results, band, sheet, panel):
+            transform(k, from_points, sums.grid(block, number), pixels, adding=mosaic.scatters)
+        return panel + sheet.offset(0, down.pad, across.pad) if mosaic.scatters else panel

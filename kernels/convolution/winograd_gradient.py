@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 
 from ..access import Task, Writer
 from ..bands import Span, portion
@@ -14,9 +15,9 @@ from ..prefetch import prefetch_source
 from . import cost
 from .geometry import Geometry
 from .gradient import Gradient, Share
-from .mosaic import TRANSFORM, Mosaic, Points
+from .mosaic import Mosaic, Points
 from .tile import Drip, Step, Strip, Tile, tiles
-from .transforms import Grid, transform, transforms, transposed
+from .transforms import Grid, transform
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ class WinogradGradient(Gradient):
         each = mosaic.points * cost.products(share.channels, count, strips.channels, strips.typical, machine)
         each += mosaic.transforming(share.bands, share.chunk + strips.blocks, machine) + cost.streaming(sums, machine)
         each += (strips.each / 4 + 1) * cost.streaming(mosaic.points * count * share.chunk * LINE, machine)
-        lines = count * (mosaic.points + 2 * mosaic.m**2) * (share.chunk + strips.widest)
+        lines = count * (mosaic.points + 2 * prod(mosaic.size)) * (share.chunk + strips.widest)
         each += cost.spilling(lines, count * mosaic.points * (share.chunk + strips.blocks), machine)
-        return share.elapsed(each, sums / LINE * TRANSFORM, machine)
+        return share.elapsed(each, sums / LINE * mosaic.point_cycles, machine)
 
     @property
     def title(self) -> str:
@@ -57,7 +58,7 @@ class WinogradGradient(Gradient):
         part, group, chunk, split = self.locate(task)
         first_block, blocks = portion(chunk, share.chunk, g.in_blocks)
         first_block += group * g.in_blocks
-        matrices, point_pitch = transforms(mosaic.m, mosaic.r), (rows | 1) * BLOCK
+        (data, filters, results), point_pitch = mosaic.matrices, (rows | 1) * BLOCK
         x, dy = Points.of(k, mosaic, share.chunk, count), Points.of(k, mosaic, strips.widest, count)
         pitch = mosaic.points * point_pitch
         sums = k.scratch(strips.blocks * pitch) + strips.first_block(split) * -pitch
@@ -65,13 +66,13 @@ class WinogradGradient(Gradient):
         first, stop = bands.run(part, share.parts)
         for piece in k.range(first, stop):
             band = bands[piece]
-            x.fill(k, self.x, Span(first_block, blocks), mosaic.source, bands, band, matrices.data)
+            x.fill(k, self.x, Span(first_block, blocks), mosaic.source, bands, band, data)
             walk = [Step(band.images * band.rows * mosaic.source.across.steps, BLOCK, BLOCK)]
             own = Span(first_block, share.chunk)
             next_x = prefetch_source(k, self.x, mosaic.source, bands, piece + 1, own, mosaic.points * strips.each)
             for block, channels in strips.of(k, split):
                 strip = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
-                dy.fill(k, self.dy, strip, mosaic.results, bands, band, transposed(matrices.result))
+                dy.fill(k, self.dy, strip, mosaic.results, bands, band, results.transposed())
                 following, later = strips.after(k, split, block)
                 region = piece + later, Span(group * g.out_blocks + following, strips.widest)
                 next_dy = prefetch_source(k, self.dy, mosaic.results, bands, *region, mosaic.points)
@@ -88,7 +89,7 @@ class WinogradGradient(Gradient):
         taps = k.scratch(g.window.taps * rows * BLOCK)
         for block in strips.blocks_of(k, split, g.out_blocks):
             for c in k.range(rows):
-                points = Grid(sums + (block * pitch + c * BLOCK), mosaic.side * point_pitch, point_pitch)
-                weights = Grid(taps + c * BLOCK, mosaic.r * rows * BLOCK, rows * BLOCK)
-                transform(k, transposed(matrices.filter), points, weights)
+                points = Grid(sums + (block * pitch + c * BLOCK), mosaic.sides[1] * point_pitch, point_pitch)
+                weights = Grid(taps + c * BLOCK, mosaic.kernel[1] * rows * BLOCK, rows * BLOCK)
+                transform(k, filters.transposed(), points, weights)
             self.hand_over(k, task, out, block, taps)

@@ -77,7 +77,8 @@ class Convolution(Sliding):
             raise self.error(
                 "Winograd's algorithm does not fit this convolution",
                 "convolution_param.algotype",
-                expected="a 3x3, 5x5 or 7x7 kernel, stride and dilation 1, and no groups of 1, 2, 4 or 8 channels",
+                expected="a square kernel of 2 to 7 or a line of 3, 5 or 7, stride and dilation 1, "
+                "and no groups of 1, 2, 4 or 8 channels",
                 fix="remove algotype",
             )
         return [top] * len(bottoms)

@@ -13,6 +13,7 @@ from kernel_checks import TARGETS, assert_close, builder, computed
 
 from demitasse.kernels import jit
 from demitasse.kernels.convolution import plans
+from demitasse.kernels.convolution.mosaic import LINE_TILES, SQUARE_TILES, Mosaic
 from demitasse.kernels.convolution.passes import Algorithm
 from demitasse.kernels.convolution.transforms import transforms
 from demitasse.kernels.expr import rounded
@@ -49,6 +50,11 @@ WINOGRAD = {
     "7x7": Case((2, 20, 9, 8), 17, (7, 7), pad=(3, 3)),
     "5x5": Case((4, 33, 8, 11), 24, (5, 5), pad=(2, 2)),
     "5x5, unpadded": Case((2, 32, 12, 12), 80, (5, 5)),
+    "2x2": Case((1, 17, 9, 6), 8, (2, 2), pad=(1, 0)),
+    "4x4": Case((2, 12, 11, 10), 20, (4, 4), pad=(2, 1)),
+    "6x6": Case((1, 5, 9, 13), 16, (6, 6), pad=(3, 3)),
+    "a row of 7": Case((2, 20, 3, 17), 33, (1, 7), pad=(1, 3)),
+    "a column of 3": Case((3, 33, 9, 2), 20, (3, 1)),
 }
 
 
@@ -89,6 +95,36 @@ def test_winograd(name, target):
 
 @pytest.mark.usefixtures("any_tiling")
 @pytest.mark.parametrize(
+    "case",
+    [
+        Case((3, 20, 12, 10), 50, (5, 5)),
+        Case((5, 64, 8, 7), 32, (7, 7), pad=(1, 2), groups=2),
+        Case((1, 3, 4, 13), 17, (1, 7)),
+        Case((2, 16, 7, 5), 16, (5, 1), pad=(0, 1)),
+    ],
+)
+def test_a_data_gradient_whose_tiles_cover_the_top(case, monkeypatch):
+    monkeypatch.setenv("DEMITASSE_CHECKED", "1")
+    options, p = Mosaic.options, builder()
+    monkeypatch.setattr(Mosaic, "options", lambda g: [m for m in options(g) if m.scatters == g.window.down.backward])
+    case.check(p, Algorithm.WINOGRAD, tolerance=3e-5)
+
+
+@pytest.mark.usefixtures("any_tiling")
+@pytest.mark.parametrize(
+    ("kernel", "size"),
+    [
+        *(((r, r), (sizes[-1], sizes[-1])) for r, sizes in SQUARE_TILES.items()),
+        *(((1, r), (1, sizes[-1])) for r, sizes in LINE_TILES.items()),
+    ],
+)
+def test_the_largest_tiles_keep_the_documented_accuracy(kernel, size, monkeypatch):
+    monkeypatch.setattr(Mosaic, "options", lambda geometry: [Mosaic(geometry, size)])
+    Case((2, 32, 19, 18), 32, kernel).check(builder(), Algorithm.WINOGRAD, tolerance=3e-5)
+
+
+@pytest.mark.usefixtures("any_tiling")
+@pytest.mark.parametrize(
     ("name", "target"), [*product(DIRECT, ["avx512bf16"]), *product([*DIRECT][1::3], ["avx2"]), ("5x5", "avx2")]
 )
 def test_bfloat16(name, target, monkeypatch):
@@ -115,7 +151,7 @@ def test_a_few_rows_transpose_their_weights_as_they_go(target):
     assert "transpose" not in [op.kernel.title for op in p.ops]
 
 
-@pytest.mark.parametrize(("m", "r"), [(2, 3), (3, 3), (4, 3), (5, 3), (2, 5), (4, 5), (2, 7)])
+@pytest.mark.parametrize(("m", "r"), [(m, r) for table in (SQUARE_TILES, LINE_TILES) for r in table for m in table[r]])
 def test_the_transforms_are_exact(m, r):
     data, taps, result = (np.array(matrix, object) for matrix in transforms(m, r))
     d, g = np.arange(m + r - 1) ** 3 - 7, np.array([3, -1, 4, 1, -5, 9, 2][:r])
