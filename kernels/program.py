@@ -135,7 +135,7 @@ def _steady_calls(ops: Sequence[Op], steady: Collection[Tensor]) -> dict[Op, Non
     calls: dict[Op, None] = {}
     for op in ops:
         own_results = all(tensor.memory is None and not tensor.parent for tensor in op.writes)
-        if isinstance(op, Call) and own_results and all(tensor.root in known for tensor in op.reads):
+        if isinstance(op, Call) and own_results and all(tensor.constant or tensor.root in known for tensor in op.reads):
             calls[op] = None
             known.update(op.writes)
     return calls

@@ -37,11 +37,13 @@ class Tensor:
     offset: int = 0
     sliced: bool = False
     """Some channels of the parent, so that images lie as far apart as the parent's do."""
+    constant: bool = False
+    """Its memory never changes."""
 
     @staticmethod
     def table(indices: ArrayLike) -> Tensor:
         """Whole numbers that a kernel looks up with `Task.entry`."""
-        return Tensor(Dims(), WORD, plain=True, memory=np.ascontiguousarray(indices, np.int64).ravel())
+        return Tensor(Dims(), WORD, plain=True, memory=np.ascontiguousarray(indices, np.int64).ravel(), constant=True)
 
     @property
     def image_size(self) -> int:

@@ -6,19 +6,16 @@ Multiplying some zeros costs far less.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from math import prod
+from dataclasses import replace
 
 import numpy as np
 
-from ..access import Task, Writer
-from ..dsl import I64, Index
-from ..kernel import Kernel
-from ..layout import BLOCK, Array, Dims, Filters, ceil_div, round_up
+from ..layout import BLOCK, ceil_div, round_up
 from ..target import Target
-from ..tensor import WORD, Tensor
+from ..tensor import Tensor
 from . import cost
 from .geometry import Geometry
+from .rearrange import Rearrange, places
 
 
 def merged(g: Geometry, target: Target) -> Geometry:
@@ -34,46 +31,10 @@ def merged(g: Geometry, target: Target) -> Geometry:
     return g if g.lanewise else min((option for option in options if not option.lanewise), key=cycles)
 
 
-def _places(g: Geometry) -> Array:
-    """Where each weight lies, as [group][output][input][tap]."""
-    layout = Filters((g.groups * g.outputs, g.inputs, g.window.taps), g.groups)
-    places = np.empty(layout.shape, WORD)
-    layout.unpack(np.arange(prod(layout.stored), dtype=WORD).reshape(layout.stored), places)
-    return places.reshape(g.groups, g.outputs, g.inputs, -1)
-
-
-@dataclass(frozen=True)
-class Rearrange(Kernel):
+def regrouping(weights: Tensor, old: Geometry, new: Geometry) -> Rearrange:
     """Weights or their gradients, from the groups of one geometry to those of the other."""
-
-    source: Tensor
-    places: Tensor
-    """For each result, one more than where it lies in the source; or 0 for a zero."""
-
-    @staticmethod
-    def of(source: Tensor, old: Geometry, new: Geometry) -> Rearrange:
-        narrow, wide = (old, new) if old.groups > new.groups else (new, old)
-        count = narrow.groups // wide.groups
-        squares = _places(wide).reshape(wide.groups, count, narrow.outputs, count, narrow.inputs, -1)
-        places = {narrow: _places(narrow).ravel(), wide: np.einsum("gikict->gikct", squares).ravel()}
-        table = np.zeros(prod(new.weight_dims), WORD)
-        table[places[new]] = places[old] + 1
-        return Rearrange(source, Tensor(new.weight_dims, WORD, memory=table))
-
-    @property
-    def dims(self) -> Dims:
-        return self.places.dims
-
-    @property
-    def tasks(self) -> int:
-        return self.dims.blocks
-
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
-        with out.block(task, 0) as put:
-            for row in k.range(self.dims.h):
-                places, value = k.address(self.places, 0, task, row), k.constant(0.0)
-                for lane in range(BLOCK):
-                    place = (places + lane).integer().resized(I64)
-                    weight = (k.base[self.source] + (place > 0).pick(place - 1, 0)).scalar()
-                    value = value.with_lane(lane, (place > 0).pick(weight, 0.0))
-                put(0, row, value)
+    narrow, wide = (old, new) if old.groups > new.groups else (new, old)
+    count = narrow.groups // wide.groups
+    squares = places(wide).reshape(wide.groups, count, narrow.outputs, count, narrow.inputs, -1)
+    found = {narrow: places(narrow), wide: np.einsum("gikict->gikct", squares)}
+    return Rearrange.of(weights, found[old], found[new], new.weight_dims)

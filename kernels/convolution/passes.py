@@ -22,14 +22,12 @@ from .direct import Direct, DirectTiling
 from .geometry import Geometry
 from .gradient import DirectGradient, Share
 from .lanewise import Lanewise, LanewiseGradient
-from .merging import Rearrange, merged
+from .merging import merged, regrouping
 from .pairs import PairedWeights
 from .plans import Algorithm
 from .transpose import LaneTranspose, Transpose
 from .winograd import Winograd, WinogradTiling, WinogradWeights
 from .winograd_gradient import WinogradGradient
-
-__all__ = ["Algorithm", "Passes"]
 
 T = TypeVar("T", bound=DirectTiling | WinogradTiling | Share)
 
@@ -75,7 +73,7 @@ class Passes:
         return tuning.choose(problem, ranked, partial(_trial, g, machine)) if tuning else next(iter(ranked))
 
     def _rearranged(self, weights: Expr, old: Geometry, new: Geometry) -> Expr:
-        return weights if old == new else self.p.run(Rearrange.of(self.p.store(weights), old, new))
+        return weights if old == new else self.p.run(regrouping(self.p.store(weights), old, new))
 
     def _convolve(self, source: Expr, weights: Tensor, g: Geometry) -> Expr:
         p, source = self.p, self._aligned(source)

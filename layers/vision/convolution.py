@@ -10,7 +10,7 @@ import numpy as np
 from ...kernels.builder import Builder
 from ...kernels.convolution.geometry import is_lanewise
 from ...kernels.convolution.mosaic import Mosaic
-from ...kernels.convolution.passes import Algorithm
+from ...kernels.convolution.plans import Algorithm
 from ...kernels.expr import Expr
 from ...kernels.layout import Array, Dims, Filters, Layout, Shape
 from ...kernels.moves import reshape

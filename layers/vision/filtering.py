@@ -10,7 +10,9 @@ import numpy as np
 
 from ...kernels.builder import Builder
 from ...kernels.convolution.geometry import Geometry
-from ...kernels.convolution.passes import Algorithm, Passes
+from ...kernels.convolution.passes import Passes
+from ...kernels.convolution.plans import Algorithm
+from ...kernels.convolution.unfolding import fastest_passes
 from ...kernels.expr import Expr
 from ...kernels.layout import Array, Dims, Shape
 from ...kernels.selection import Pick, select
@@ -100,7 +102,7 @@ class KernelFiltering:
             axes = zip(tap, size, filtering.y[2:], *window[1:], strict=False)
             depths = [Pick.run(extent, t * gap - pad, count, step) for t, extent, count, step, pad, gap in axes]
             own = [Pick.run(weights.dims.h, number * rows, rows)]
-            passes = Passes(p, g, p.store(select(p, weights, own, weights.dims._replace(h=rows))), algorithm)
+            passes = fastest_passes(p, g, p.store(select(p, weights, own, weights.dims._replace(h=rows))), algorithm)
             self.taps.append((passes, [Pick.run(images), *depths, *map(Pick.run, size[-2:])], own))
         self._x_frames, self._y_frames = cache(self._frames_of_x), cache(self._frames_of_y)  # two passes read each
 

@@ -6,15 +6,16 @@ import re
 from dataclasses import replace
 from itertools import product
 
+import convolution_cases
 import numpy as np
 import pytest
 from convolution_cases import Case
 from kernel_checks import TARGETS, assert_close, builder, computed
 
 from demitasse.kernels import jit
-from demitasse.kernels.convolution import plans
+from demitasse.kernels.convolution import plans, unfolding
 from demitasse.kernels.convolution.mosaic import LINE_TILES, SQUARE_TILES, Mosaic
-from demitasse.kernels.convolution.passes import Algorithm
+from demitasse.kernels.convolution.plans import Algorithm
 from demitasse.kernels.convolution.transforms import transforms
 from demitasse.kernels.expr import rounded
 from demitasse.kernels.kernel import Machine
@@ -121,6 +122,28 @@ def test_a_data_gradient_whose_tiles_cover_the_top(case, monkeypatch):
 def test_the_largest_tiles_keep_the_documented_accuracy(kernel, size, monkeypatch):
     monkeypatch.setattr(Mosaic, "options", lambda geometry: [Mosaic(geometry, size)])
     Case((2, 32, 19, 18), 32, kernel).check(builder(), Algorithm.WINOGRAD, tolerance=3e-5)
+
+
+@pytest.mark.usefixtures("any_tiling")
+@pytest.mark.parametrize(
+    ("case", "target"),
+    [
+        (Case((2, 3, 31, 27), 20, (11, 11), (4, 4), (0, 2)), "avx2"),
+        (Case((3, 1, 9, 12), 8, (7, 7), (2, 2), (3, 3)), "avx512"),
+        (Case((1, 15, 14, 9), 33, (5, 4), (3, 2), (1, 4)), "generic"),
+    ],
+)
+def test_unfolded(case, target, monkeypatch):
+    monkeypatch.setenv("DEMITASSE_CHECKED", "1")
+    monkeypatch.setattr(convolution_cases, "Passes", unfolding.UnfoldedPasses)
+    case.check(builder(target), Algorithm.AUTO, tolerance=3e-5)
+
+
+@pytest.mark.parametrize(("algorithm", "unfolds"), [(Algorithm.AUTO, True), (Algorithm.DIRECT, False)])
+def test_a_large_strided_first_layer_is_unfolded_unless_told_otherwise(algorithm, unfolds, monkeypatch):
+    monkeypatch.setattr(convolution_cases, "Passes", unfolding.fastest_passes)
+    Case((4, 3, 131, 131), 80, (12, 12), (4, 4)).lowered(p := builder("avx2"), algorithm)
+    assert [op.kernel.title for op in p.ops].count("unfold") == unfolds
 
 
 @pytest.mark.usefixtures("any_tiling")
