@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import prod
 
 from ..access import Task, Writer
-from ..bands import Band, Sheet, Span
+from ..bands import Band, Sheet, Span, portion
 from ..dsl import Index, Pointer, least, unravel
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, LINE, Dims, ceil_div
@@ -19,6 +19,9 @@ from .mosaic import Mosaic, Points, each_tile
 from .product import Product, Tiling
 from .tile import SLACK, Drip, Inputs, Strip, Tile, tiles
 from .transforms import Grid, transform
+
+AT_ONCE = 64
+"""Input channels whose filters are transformed together. Their points stay in the second-level cache."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,18 @@ class WinogradWeights(Kernel):
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         mosaic, inputs, (_, to_points, _) = self.mosaic, self.mosaic.geometry.inputs, self.mosaic.matrices
-        points = Points.of(k, mosaic, 1, inputs)
-        for c in k.range(inputs):
-            taps = Grid(k.address(self.weights, 0, task, c), mosaic.kernel[1] * inputs * BLOCK, inputs * BLOCK)
-            transform(k, to_points, taps, points.grid(0, c))
-        with out.block(task, 0) as put:
-            for point in k.range(mosaic.points):
-                for c in k.range(inputs):
-                    put(0, point * inputs + c, points.at(point, 0, c).load())
+        points = Points.of(k, mosaic, 1, min(inputs, AT_ONCE))
+        for chunk in k.range(ceil_div(inputs, AT_ONCE)):
+            first, count = portion(chunk, AT_ONCE, inputs)
+            for c in k.range(count):
+                taps = Grid(
+                    k.address(self.weights, 0, task, first + c), mosaic.kernel[1] * inputs * BLOCK, inputs * BLOCK
+                )
+                transform(k, to_points, taps, points.grid(0, c))
+            with out.block(task, 0) as put:
+                for point in k.range(mosaic.points):
+                    for c in k.range(count):
+                        put(0, point * inputs + first + c, points.at(point, 0, c).load())
 
 
 @dataclass(frozen=True)
