@@ -37,7 +37,9 @@ def tilings(g: Geometry, allowed: Algorithm, machine: Machine) -> dict[DirectTil
     options += DirectTiling.options(g, machine) if Algorithm.DIRECT in allowed else ()
     options += WinogradTiling.options(g, machine) if Algorithm.WINOGRAD in allowed else ()
     return _shortlist(
-        options, lambda t: t.cycles(machine), lambda t: t.paired if isinstance(t, DirectTiling) else t.mosaic
+        options,
+        lambda t: t.cycles(machine),
+        lambda t: t.paired if isinstance(t, DirectTiling) else (t.mosaic, t.by_point),
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from ..access import Task, Writer
@@ -11,7 +11,7 @@ from ..bands import Band, Sheet, Span, portion
 from ..dsl import Index, Pointer, least, unravel
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, LINE, Dims, ceil_div
-from ..prefetch import prefetch_results, prefetch_source
+from ..prefetch import Run, prefetch_results, prefetch_source
 from ..tensor import Tensor
 from . import cost
 from .geometry import Geometry, Strips
@@ -62,13 +62,26 @@ class WinogradWeights(Kernel):
 @dataclass(frozen=True)
 class WinogradTiling(Tiling):
     mosaic: Mosaic
+    by_point: bool = False
+    """Each point serves all of the task's strips before the next, so a band too large for the caches is read once."""
 
     @staticmethod
     def options(geometry: Geometry, machine: Machine) -> Iterator[WinogradTiling]:
         for mosaic in Mosaic.options(geometry):
             for bands in mosaic.bands():
                 for strips in Strips.for_tasks(geometry.outputs, bands.count * geometry.groups, machine):
-                    yield WinogradTiling(geometry, bands, strips, mosaic)
+                    yield (tiling := WinogradTiling(geometry, bands, strips, mosaic))
+                    if strips.each > 1 and tiling._bytes(geometry.in_blocks) > 4 * machine.target.l2:
+                        yield replace(tiling, by_point=True)
+
+    @property
+    def held(self) -> int:
+        """Blocks of sums that a task has at a time."""
+        return self.strips.blocks if self.by_point else self.strips.widest
+
+    def _bytes(self, blocks: int) -> int:
+        """Of so many blocks of a band, at the points."""
+        return self.mosaic.points * self.mosaic.tiles(self.bands) * blocks * LINE
 
     def cycles(self, machine: Machine) -> float:
         mosaic, g, strips = self.mosaic, self.geometry, self.strips
@@ -81,7 +94,10 @@ class WinogradTiling(Tiling):
         # The sums at the points and their transforms are written and read back, with the data competing for room.
         lines = count * ((mosaic.points + 2 * prod(mosaic.size)) * strips.widest + mosaic.points * g.in_blocks)
         each += cost.spilling(lines, count * mosaic.points * (g.in_blocks + strips.blocks), machine)
-        each += (strips.each / 4 + 1) * cost.streaming(mosaic.points * count * g.in_blocks * LINE, machine)
+        if self.by_point:
+            each += 2 * cost.streaming(self._bytes(g.in_blocks + strips.blocks), machine)
+        else:
+            each += (strips.each / 4 + 1) * cost.streaming(self._bytes(g.in_blocks), machine)
         return cost.elapsed(self.tasks, each, machine) + weights / LINE * 2 * cost.MEMORY / machine.threads
 
 
@@ -98,34 +114,49 @@ class Winograd(Product[WinogradTiling]):
         return self.tiling.mosaic.operations
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
-        mosaic, bands, strips = self.tiling.mosaic, self.tiling.bands, self.tiling.strips
-        g, count, (to_points, _, _) = mosaic.geometry, mosaic.tiles(bands), mosaic.matrices
-        piece, group, split = unravel(task, g.groups, strips.splits)
-        band = bands[piece]
-        data, sums = Points.of(k, mosaic, g.in_blocks, count), Points.of(k, mosaic, strips.widest, count + SLACK)
-        sheet = mosaic.results.sheet(bands.images, bands.rows)
-        filters = mosaic.points * g.inputs * BLOCK
-        inputs = Inputs(data.block_pitch, *divmod(g.inputs, BLOCK))
+        t, mosaic, g = self.tiling, self.tiling.mosaic, self.tiling.geometry
+        piece, group, split = unravel(task, g.groups, t.strips.splits)
+        band, count, (to_points, _, _) = t.bands[piece], mosaic.tiles(t.bands), mosaic.matrices
+        data, sums = Points.of(k, mosaic, g.in_blocks, count), Points.of(k, mosaic, t.held, count + SLACK)
+        sheet, filters = mosaic.results.sheet(t.bands.images, t.bands.rows), mosaic.points * g.inputs * BLOCK
 
-        with k.unless_staged(task // strips.splits):
-            data.fill(k, self.source, Span(group * g.in_blocks, g.in_blocks), mosaic.source, bands, band, to_points)
-        next_piece, next_group, _ = unravel(task + 1, g.groups, strips.splits)
+        with k.unless_staged(task // t.strips.splits):
+            data.fill(k, self.source, Span(group * g.in_blocks, g.in_blocks), mosaic.source, t.bands, band, to_points)
+        next_piece, next_group, _ = unravel(task + 1, g.groups, t.strips.splits)
         region = next_piece, Span(next_group * g.in_blocks, g.in_blocks)
-        next_source = prefetch_source(k, self.source, mosaic.source, bands, *region, mosaic.points * strips.each)
-        for block, channels in strips.of(k, split):
-            blocks = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
-            results = prefetch_results(k, out, self._results(band), sheet, blocks, mosaic.points)
+        next_source = prefetch_source(k, self.source, mosaic.source, t.bands, *region, mosaic.points * t.strips.each)
+
+        def multiply(point: Index, block: Index, channels: int, place: Index, runs: list[Run]) -> None:
+            """The sums of one strip at one point, into the blocks of `sums` from `place` on."""
+            drip = Drip(k, next_source.runs() + runs, g.inputs * ceil_div(count, k.target.rows(channels)))
+            weights = Strip(k.address(self.weights, 0, group * g.out_blocks + block, point * g.inputs), filters)
+            following = ceil_div(channels, BLOCK) * filters if t.by_point else g.inputs * BLOCK
+            inputs = Inputs(data.block_pitch, *divmod(g.inputs, BLOCK))
+            here = band.images * band.rows * mosaic.source.across.steps
+            for number, members in tiles(k, here, count, channels, overrun=True):
+                tile = Tile(k, [Strip(sums.at(point, place, i), sums.block_pitch) for i in members], channels)
+                a = [data.at(point, 0, i) for i in members]
+                tile.add_inputs(a, weights, [], inputs, ahead=following + number % 4 * BLOCK, drip=drip)
+                tile.store()
+
+        def drain(block: Index, place: Index) -> None:
+            pixels = self._pixels(k, sums, place, band, sheet)
+            sheet.drain(k, pixels, out, group * g.out_blocks + block, self._results(band), piece)
+
+        if t.by_point:
             for point in k.range(mosaic.points):
-                drip = Drip(k, next_source.runs() + results.runs(), g.inputs * ceil_div(count, k.target.rows(channels)))
-                weights = k.address(self.weights, 0, blocks.first, point * g.inputs)
-                here = band.images * band.rows * mosaic.source.across.steps
-                for number, members in tiles(k, here, count, channels, overrun=True):
-                    tile = Tile(k, [Strip(sums.at(point, 0, i), sums.block_pitch) for i in members], channels)
-                    a, ahead = [data.at(point, 0, i) for i in members], (g.inputs + number % 4) * BLOCK
-                    tile.add_inputs(a, Strip(weights, filters), [], inputs, ahead=ahead, drip=drip)
-                    tile.store()
-            for i in k.range(blocks.length):
-                sheet.drain(k, self._pixels(k, sums, i, band, sheet), out, blocks.first + i, self._results(band), piece)
+                for block, channels in t.strips.of(k, split):
+                    multiply(point, block, channels, block - t.strips.first_block(split), [])
+            for block in t.strips.blocks_of(k, split, g.out_blocks):
+                drain(block, block - t.strips.first_block(split))
+        else:
+            for block, channels in t.strips.of(k, split):
+                strip = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
+                results = prefetch_results(k, out, self._results(band), sheet, strip, mosaic.points)
+                for point in k.range(mosaic.points):
+                    multiply(point, block, channels, 0, results.runs())
+                for i in k.range(strip.length):
+                    drain(block + i, i)
 
     def _results(self, band: Band) -> Band:
         """The rows that a band of tiles yields."""

@@ -17,6 +17,7 @@ from demitasse.kernels.convolution import plans, unfolding
 from demitasse.kernels.convolution.mosaic import LINE_TILES, SQUARE_TILES, Mosaic
 from demitasse.kernels.convolution.plans import Algorithm
 from demitasse.kernels.convolution.transforms import transforms
+from demitasse.kernels.convolution.winograd import WinogradTiling
 from demitasse.kernels.expr import rounded
 from demitasse.kernels.kernel import Machine
 from demitasse.kernels.target import TARGETS as PROCESSORS
@@ -92,6 +93,15 @@ def test_winograd(name, target):
     p = builder(target)
     WINOGRAD[name].check(p, Algorithm.WINOGRAD, tolerance=3e-5)
     assert sum(bool(re.match(r"winograd \d", op.kernel.title)) for op in p.ops) == 3
+
+
+@pytest.mark.usefixtures("any_tiling")
+@pytest.mark.parametrize("target", TARGETS)
+def test_winograd_point_by_point(target, monkeypatch):
+    monkeypatch.setenv("DEMITASSE_CHECKED", "1")
+    options = WinogradTiling.options
+    monkeypatch.setattr(WinogradTiling, "options", lambda *problem: [t for t in options(*problem) if t.by_point])
+    Case((2, 288, 9, 7), 320, (3, 3), pad=(1, 1), groups=2).check(builder(target), Algorithm.WINOGRAD, tolerance=3e-5)
 
 
 @pytest.mark.usefixtures("any_tiling")
