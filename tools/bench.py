@@ -28,6 +28,7 @@ _COLUMNS = {
     "gflop": ("  GFLOP", ".2f"),
     "ms": ("  ours ms", ",.1f"),
     "fp32_ms": ("  fp32 ms", ",.1f"),
+    "untuned_ms": ("untuned ms", ",.1f"),
     "onnxruntime_ms": ("ONNX Runtime ms", ",.1f"),
     "torch_ms": ("PyTorch ms", ",.1f"),
     "speedup": ("speed-up", ".2f"),

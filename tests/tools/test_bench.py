@@ -110,22 +110,39 @@ def test_operations_are_counted(name, gflop):
     assert entry.description.flops / 1e9 == pytest.approx(gflop, rel=0.01)
 
 
-def test_the_better_mode_and_the_least_memory_count(capsys):
+@pytest.fixture
+def stand_in():
+    """A ./python that answers for PyTorch."""
     Path("python").write_text(f"""#!{sys.executable}
 import json, os, sys
 if sys.argv[1] == "-c":
     print("9.9")
 else:
-    ms = {{"nchw": 300, "nhwc": 400}}[json.load(sys.stdin)["mode"]]
+    ms = {{"nchw": 300, "nhwc": 400, "nhwc+compile": 200}}[json.load(sys.stdin)["mode"]]
     print(json.dumps({{"ms": ms, "mib": 70 if "MALLOC_MMAP_MAX_" in os.environ else 50}}))
 """)
     Path("python").chmod(0o755)
+
+
+@pytest.mark.usefixtures("stand_in")
+def test_the_better_mode_and_the_least_memory_count(capsys):
     line = "bench net.prototxt --torch-python ./python --rounds 1 --seconds 0.01 --json"
     assert main(line.split()) == 0
     result = json.loads(capsys.readouterr().out)
     (net,) = result["nets"]
     assert (net["torch_ms"], net["torch_mode"], net["torch_mib"], net["batch_size"]) == (300, "nchw", 50, 4)
     assert result["geometric_mean"] == pytest.approx(300 / net["ms"])
+
+
+@pytest.mark.usefixtures("stand_in")
+def test_compile_precision_and_tuning_each_show_what_they_are_compared_with(capsys):
+    line = "bench net.prototxt --torch-python ./python --rounds 1 --seconds 0.01 --compile --precision bf16 --tune 0.1"
+    assert main([*line.split(), "--json"]) == 0
+    (net,) = json.loads(capsys.readouterr().out)["nets"]
+    assert len({net["ms"], net["fp32_ms"], net["untuned_ms"]}) == 3
+    assert [net[key] * net["ms"] for key in ("over_eager", "over_compiled", "speedup")] == pytest.approx(
+        [300, 200, 200]
+    )
 
 
 def test_both_sides_run(capsys):

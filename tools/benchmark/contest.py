@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -68,28 +68,30 @@ class Contest:
 
     def measure(self, entry: Entry) -> dict[str, Any]:
         """Each side's best step and least memory. The runs alternate, so that both meet the same disturbances."""
-        ours, wide, theirs = [], [], [self._theirs(entry, "nhwc", {})]  # The plain allocator needs the least memory.
+        variants = {"": self}  # By the prefix of their figures.
+        variants |= {"fp32_": replace(self, precision="fp32")} if self.precision != "fp32" else {}
+        variants |= {"untuned_": replace(self, tune=0)} if self.tune else {}
+        ours: dict[str, list[dict[str, Any]]] = {prefix: [] for prefix in variants}
+        theirs = [self._theirs(entry, "nhwc", {})]  # The plain allocator needs the least memory.
         for _ in range(self.rounds):
-            ours.append(self._ours(entry, self.precision))
-            wide += [self._ours(entry, "fp32")] if self.precision != "fp32" else []
+            for prefix, variant in variants.items():
+                ours[prefix].append(variant._ours(entry))
             theirs += [self._theirs(entry, mode, _KEEP_HEAP) for mode in self.modes]
-        ms, best = min(run["ms"] for run in ours), min(theirs, key=lambda run: run["ms"])
+        least = {prefix + key: min(run[key] for run in runs) for prefix, runs in ours.items() for key in ("ms", "mib")}
+        ms, best = least["ms"], min(theirs, key=lambda run: run["ms"])
         result = {
             "net": entry.name,
             "batch_size": entry.batch_size,
             "gflop": entry.description.flops / 1e9,
-            "ms": ms,
+            **least,
             "torch_ms": best["ms"],
             "torch_mode": best["mode"],
             "speedup": best["ms"] / ms,
-            "mib": min(run["mib"] for run in ours),
             "torch_mib": min(run["mib"] for run in theirs),
         }
         if compiled := [run["ms"] for run in theirs if "compile" in run["mode"]]:
             result["over_eager"] = min(run["ms"] for run in theirs if "compile" not in run["mode"]) / ms
             result["over_compiled"] = min(compiled) / ms
-        if wide:
-            result |= {"fp32_ms": min(run["ms"] for run in wide), "fp32_mib": min(run["mib"] for run in wide)}
         return result
 
     def measure_inference(self, name: str, spec: pb.NetParameter) -> dict[str, Any]:
@@ -116,9 +118,9 @@ class Contest:
         settings = _KEEP_HEAP | {"GLOO_SOCKET_IFNAME": "lo"}
         return float(self._theirs(entry, mode, settings, group=group, steps=steps)["median_ms"])
 
-    def _ours(self, entry: Entry, precision: str) -> dict[str, Any]:
+    def _ours(self, entry: Entry) -> dict[str, Any]:
         command = [sys.executable, "-m", f"{__package__}.our_step"]
-        job = {"net": entry.text, "engine": self.engine, "precision": precision, "tune": self.tune}
+        job = {"net": entry.text, "engine": self.engine, "precision": self.precision, "tune": self.tune}
         return self._run(f"our run of {entry.name}", command, job, {})
 
     def _theirs(self, entry: Entry, mode: str, settings: dict[str, str], **more: Any) -> dict[str, Any]:
