@@ -21,7 +21,7 @@ class RandomGraph:
         makers = [self.convolution] * 6 + [self.normalisation, self.activation, self.eltwise] * 2
         makers += [self.pooling, self.concat, self.lrn, self.excitation, self.softmax]
         makers += [self.curve, self.curve, self.broadcast, self.slice, self.crop, self.reshape, self.operator]
-        makers += [self.deconvolution, self.volume, self.recurrent]
+        makers += [self.deconvolution, self.volume, self.recurrent, self.separable, self.line]
         for _ in range(self.random.randint(2, 6)):
             self.pick(*makers)(self.pick(*list(self.shapes)[-2:]))
         for name in sorted(self.unread):
@@ -58,6 +58,23 @@ class RandomGraph:
         size = [(extent + 2 * pad - reach) // stride + 1 for extent in (h, w)]
         filler = FILLERS if "true" in settings else FILLERS.split(" bias_filler")[0]
         return self.add("Convolution", x, f"convolution_param {{ {settings} {filler} }} {frozen}", (n, outputs, *size))
+
+    def separable(self, x):
+        n, c, h, w = self.shapes[x]
+        stride, outputs = self.pick(1, 2), self.pick(*CHANNELS)
+        size = [(extent - 1) // stride + 1 for extent in (h, w)]
+        settings = f"num_output: {c} group: {c} kernel_size: 3 pad: 1 stride: {stride} {FILLERS}"
+        self.activation(self.add("Convolution", x, f"convolution_param {{ {settings} }}", (n, c, *size)))
+        settings = f"num_output: {outputs} kernel_size: 1 {FILLERS}"
+        self.add("Convolution", list(self.shapes)[-1], f"convolution_param {{ {settings} }}", (n, outputs, *size))
+
+    def line(self, x):
+        n, _, *size = self.shapes[x]
+        kernel, outputs = self.random.sample([1, self.pick(3, 5, 7)], 2), self.pick(*CHANNELS)
+        pad = [self.pick(0, k // 2) if k <= extent else k // 2 for k, extent in zip(kernel, size, strict=True)]
+        size = [extent + 2 * p - k + 1 for extent, p, k in zip(size, pad, kernel, strict=True)]
+        settings = f"num_output: {outputs} kernel_size: {kernel} pad: {pad} algotype: {self.algotype} {FILLERS}"
+        self.add("Convolution", x, f"convolution_param {{ {settings} }}", (n, outputs, *size))
 
     def normalisation(self, x):
         n, _, h, w = self.shapes[x]

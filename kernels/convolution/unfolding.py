@@ -32,7 +32,7 @@ LARGEST_STRIDE = 4
 
 
 def fastest_passes(p: Builder, g: Geometry, weights: Tensor, algorithm: Algorithm) -> Passes:
-    unfolds = algorithm is Algorithm.AUTO and _pays(g, p.machine._replace(tuning=None))
+    unfolds = algorithm is Algorithm.AUTO and _fits(g) and _pays(g, p.machine._replace(tuning=None))
     return (UnfoldedPasses if unfolds else Passes)(p, g, weights, algorithm)
 
 
@@ -42,10 +42,13 @@ def unfolded(g: Geometry) -> Geometry:
     return replace(g, inputs=g.inputs * g.window.down.stride * g.window.across.stride, window=window)
 
 
-def _pays(g: Geometry, machine: Machine) -> bool:
+def _fits(g: Geometry) -> bool:
     strided = all(1 < axis.stride <= LARGEST_STRIDE and axis.dilation == 1 for axis in g.window)
-    if not (strided and g.groups == 1 and g.inputs < BLOCK and Mosaic.options(new := unfolded(g))):
-        return False
+    return strided and g.groups == 1 and g.inputs < BLOCK and bool(Mosaic.options(unfolded(g)))
+
+
+def _pays(g: Geometry, machine: Machine) -> bool:
+    new = unfolded(g)
     dims = new.source_dims
     moving = dims.n * dims.pixels * dims.blocks * (cost.STAGE + 2 * cost.MEMORY) / machine.threads
     before, after = (min(plans.tilings(each, Algorithm.AUTO, machine).values()) for each in (g, new))

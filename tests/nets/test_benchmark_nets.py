@@ -1,4 +1,4 @@
-"""The benchmark nets, at batch 2."""
+"""The benchmark nets, mostly at batch 2."""
 
 from pathlib import Path
 
@@ -36,6 +36,15 @@ def test_one_update_matches_the_reference_engine(name):
     for blob in ours.net.parameters.blobs:
         error = np.linalg.norm(blob.stored_in(got) - blob.stored_in(wanted))
         assert error <= 0.2 * np.linalg.norm(blob.stored_in(wanted)) + 1e-5, blob.name
+
+
+def test_bfloat16_about_halves_the_arena_of_resnet50():
+    """Beside the activations, it holds the narrow copy of the weights. Nothing runs, so no memory is touched."""
+    narrow, wide = (
+        demitasse.Net(FOLDER / "resnet50.prototxt", demitasse.TRAIN, keep=[], engine="kernels", precision=each)
+        for each in ("bf16", "fp32")
+    )
+    assert narrow.engine.program.arena.nbytes <= 0.55 * wide.engine.program.arena.nbytes
 
 
 @pytest.mark.parametrize("threads", ["2", "5"])

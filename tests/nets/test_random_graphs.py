@@ -10,6 +10,7 @@ from net_texts import build
 from random_graphs import RandomGraph, disagreements, results
 
 from demitasse.kernels import jit
+from demitasse.kernels.convolution import unfolding
 from demitasse.kernels.kernel import Call
 from demitasse.kernels.target import TARGETS, X86
 from demitasse.nets import engine_pool
@@ -24,6 +25,7 @@ def test_engines_agree(seed, monkeypatch):
     monkeypatch.setenv("DEMITASSE_CHECKED", "1")
     monkeypatch.setenv("DEMITASSE_TARGET", target)
     monkeypatch.setenv("DEMITASSE_THREADS", str(threads))
+    monkeypatch.setattr(unfolding, "_pays", lambda *_: seed % 2)  # It never does, for graphs so small.
     graph = RandomGraph(seed, algotype)
     assert not disagreements(graph, [] if seed % 3 else None), "\n".join(graph.lines)
 
