@@ -16,6 +16,8 @@ class Below(NamedTuple):
     """Whole numbers from 0."""
 
     bound: int
+    strict: bool = True
+    """Whether fractions are refused."""
 
     def draw(self, shape: Shape, random: Generator) -> Array:
         return random.integers(max(self.bound, 1), size=shape)
@@ -47,7 +49,7 @@ class Boxes(NamedTuple):
 
 
 Domain: TypeAlias = Below | Positive | Boxes
-_FLAGS = Below(2)
+_FLAGS = Below(2, strict=False)
 
 # These hand on the values of their bottoms, or of the first so many, unchanged.
 _MOVERS: dict[str, int | None] = {
@@ -96,6 +98,10 @@ def find_domains(graph: Graph) -> dict[Value, Domain]:
             domains |= dict.fromkeys(step.bottoms[: _MOVERS[node.type]], min(passed, key=_narrowness))
         domains |= {step.bottoms[index]: domain for index, domain in demands.items() if index < len(step.bottoms)}
     return domains
+
+
+def read_as_indices(graph: Graph) -> set[Value]:
+    return {value for value, domain in find_domains(graph).items() if isinstance(domain, Below) and domain.strict}
 
 
 def _narrowness(domain: Domain) -> tuple[int, int]:

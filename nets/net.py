@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from ..data import Feed
 from ..kernels.layout import aligned_zeros
 from ..layers.node import Clock
@@ -16,6 +18,7 @@ from .arguments import Weights, as_list, read_request
 from .blobs import keep_only, make_blobs
 from .branching import find_branches
 from .budget import Budget, unfused_bytes
+from .domains import read_as_indices
 from .engine import choose_engine
 from .engine_pool import EnginePool
 from .gradients import choose_gradients
@@ -88,6 +91,7 @@ class Net(PycaffeNet):
         pool = EnginePool(self.engine_name, precision, self.parameters, self._budget)
         super().__init__(Runner(graph, self.blobs, kept, self.branches, self.parameters, pool), pool)
         self._allocate()
+        self._fill_constants()
         self._initialise(weights)
         self._unchecked_statistics = share is None
 
@@ -152,11 +156,15 @@ class Net(PycaffeNet):
         if not self._budget.allows(self.blob_bytes(planned=False)):
             self._budget.approve(self.blob_bytes(planned=True))
 
-    def _initialise(self, weights: Weights | None) -> None:
-        """Fill constant tops. Parameters come from the file, the description, a Python layer or else a filler."""
+    def _fill_constants(self) -> None:
+        """Benchmark nets fill images and labels with one fraction, which Caffe cuts off as it reads a label."""
         for node in (step.node for step in self.graph.steps if isinstance(step.node, Fed)):
             for name, array in node.constants().items():
-                self.blobs[name].data_mirror.write(array)
+                whole = self.graph.values[name][0] in read_as_indices(self.graph)
+                self.blobs[name].data_mirror.write(np.trunc(array) if whole else array)
+
+    def _initialise(self, weights: Weights | None) -> None:
+        """Parameters come from the file, the description, a Python layer or else a filler."""
         own, done = set(self.parameters.blobs), set()
         for step in self.graph.steps:
             if isinstance(step.node, Python):

@@ -45,6 +45,18 @@ def test_constant_dummy_tops_are_filled_once_and_random_ones_at_each_pass(engine
     assert net.forward()["twice"].tolist() == [18]
 
 
+@pytest.mark.parametrize(
+    ("loss", "shape", "held"), [("SoftmaxWithLoss", "2", 0), ("SigmoidCrossEntropyLoss", "[2, 3]", 0.25)]
+)
+def test_a_constant_that_serves_as_labels_loses_its_fraction(loss, shape, held):
+    """Intel Caffe's benchmark nets have one filler for both tops."""
+    settings = f"data_filler {{ value: 0.25 }} shape {{ dim: [2, 3] }} shape {{ dim: {shape} }}"
+    reader = f'layer {{ name: "loss" type: "{loss}" bottom: "x" bottom: "y" top: "loss" }}'
+    net = net_of("DummyData", f"dummy_data_param {{ {settings} }}", reader)
+    assert net.forward()["loss"] > 0
+    assert (set(net.blobs["x"].data.flat), set(net.blobs["y"].data.flat)) == ({0.25}, {held})
+
+
 def test_dummy_ranks_draw_what_one_process_draws():
     def draw(batch, rank, ranks):
         shapes = f"shape {{ dim: [{batch}, 3] }} shape {{ dim: {batch} }}"
