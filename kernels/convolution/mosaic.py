@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 from ..access import Task
 from ..bands import Band, Bands, Sheet, Span
@@ -30,6 +31,14 @@ LINE_TILES = {3: (2, 4, 6), 5: (2, 4, 6), 7: (2, 4, 6)}
 
 TRANSFORM = 3.0
 """Cycles for one point of a tile's transform along one axis, where a block's multiply-add takes one."""
+
+
+class Matrices(NamedTuple):
+    """What takes the source and the weights to the points, and the points to the results."""
+
+    source: Transform
+    weights: Transform
+    results: Transform
 
 
 @dataclass(frozen=True)
@@ -85,12 +94,11 @@ class Mosaic:
         return Window(*(Axis(0, axis.outputs, extent, m) for axis, extent, m in axes))
 
     @property
-    def matrices(self) -> tuple[Transform, Transform, Transform]:
-        """What takes the source to the points, the weights to the points, and the points to the results."""
+    def matrices(self) -> Matrices:
         data, weights, results = map(Transform, *map(transforms, self.size, self.kernel))
         if self.scatters:
-            return results.transposed(), weights, data.transposed()
-        return data, weights.flipped() if self.geometry.window.down.backward else weights, results
+            return Matrices(results.transposed(), weights, data.transposed())
+        return Matrices(data, weights.flipped() if self.geometry.window.down.backward else weights, results)
 
     @property
     def title(self) -> str:

@@ -44,15 +44,13 @@ class WinogradWeights(Kernel):
         return self.dims.blocks
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
-        mosaic, inputs, (_, to_points, _) = self.mosaic, self.mosaic.geometry.inputs, self.mosaic.matrices
-        points = Points.of(k, mosaic, 1, min(inputs, AT_ONCE))
+        mosaic, inputs = self.mosaic, self.mosaic.geometry.inputs
+        points, tap = Points.of(k, mosaic, 1, min(inputs, AT_ONCE)), inputs * BLOCK
         for chunk in k.range(ceil_div(inputs, AT_ONCE)):
             first, count = portion(chunk, AT_ONCE, inputs)
             for c in k.range(count):
-                taps = Grid(
-                    k.address(self.weights, 0, task, first + c), mosaic.kernel[1] * inputs * BLOCK, inputs * BLOCK
-                )
-                transform(k, to_points, taps, points.grid(0, c))
+                taps = Grid(k.address(self.weights, 0, task, first + c), mosaic.kernel[1] * tap, tap)
+                transform(k, mosaic.matrices.weights, taps, points.grid(0, c))
             with out.block(task, 0) as put:
                 for point in k.range(mosaic.points):
                     for c in k.range(count):
@@ -116,7 +114,7 @@ class Winograd(Product[WinogradTiling]):
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         t, mosaic, g = self.tiling, self.tiling.mosaic, self.tiling.geometry
         piece, group, split = unravel(task, g.groups, t.strips.splits)
-        band, count, (to_points, _, _) = t.bands[piece], mosaic.tiles(t.bands), mosaic.matrices
+        band, count, to_points = t.bands[piece], mosaic.tiles(t.bands), mosaic.matrices.source
         data, sums = Points.of(k, mosaic, g.in_blocks, count), Points.of(k, mosaic, t.held, count + SLACK)
         sheet, filters = mosaic.results.sheet(t.bands.images, t.bands.rows), mosaic.points * g.inputs * BLOCK
 
@@ -168,9 +166,9 @@ class Winograd(Product[WinogradTiling]):
     def _pixels(self, k: Task, sums: Points, block: Index, band: Band, sheet: Sheet) -> Pointer:
         """Take one block of sums from the points to a sheet, and give the place of its first result."""
         mosaic, panel = self.tiling.mosaic, k.scratch(sheet.size)
-        (down, across), (_, _, from_points) = mosaic.geometry.window, mosaic.matrices
+        down, across = mosaic.geometry.window
         for place in k.range(0, sheet.size if mosaic.scatters else 0, BLOCK):
             (panel + place).store(k.constant(0.0))
         for number, pixels in each_tile(k, mosaic.results, band, sheet, panel):
-            transform(k, from_points, sums.grid(block, number), pixels, adding=mosaic.scatters)
+            transform(k, mosaic.matrices.results, sums.grid(block, number), pixels, adding=mosaic.scatters)
         return panel + sheet.offset(0, down.pad, across.pad) if mosaic.scatters else panel

@@ -58,7 +58,7 @@ class WinogradGradient(Gradient):
         part, group, chunk, split = self.locate(task)
         first_block, blocks = portion(chunk, share.chunk, g.in_blocks)
         first_block += group * g.in_blocks
-        (data, filters, results), point_pitch = mosaic.matrices, (rows | 1) * BLOCK
+        matrices, point_pitch = mosaic.matrices, (rows | 1) * BLOCK
         x, dy = Points.of(k, mosaic, share.chunk, count), Points.of(k, mosaic, strips.widest, count)
         pitch = mosaic.points * point_pitch
         sums = k.scratch(strips.blocks * pitch) + strips.first_block(split) * -pitch
@@ -66,13 +66,13 @@ class WinogradGradient(Gradient):
         first, stop = bands.run(part, share.parts)
         for piece in k.range(first, stop):
             band = bands[piece]
-            x.fill(k, self.x, Span(first_block, blocks), mosaic.source, bands, band, data)
+            x.fill(k, self.x, Span(first_block, blocks), mosaic.source, bands, band, matrices.source)
             walk = [Step(band.images * band.rows * mosaic.source.across.steps, BLOCK, BLOCK)]
             own = Span(first_block, share.chunk)
             next_x = prefetch_source(k, self.x, mosaic.source, bands, piece + 1, own, mosaic.points * strips.each)
             for block, channels in strips.of(k, split):
                 strip = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
-                dy.fill(k, self.dy, strip, mosaic.results, bands, band, results.transposed())
+                dy.fill(k, self.dy, strip, mosaic.results, bands, band, matrices.results.transposed())
                 following, later = strips.after(k, split, block)
                 region = piece + later, Span(group * g.out_blocks + following, strips.widest)
                 next_dy = prefetch_source(k, self.dy, mosaic.results, bands, *region, mosaic.points)
@@ -91,5 +91,5 @@ class WinogradGradient(Gradient):
             for c in k.range(rows):
                 points = Grid(sums + (block * pitch + c * BLOCK), mosaic.sides[1] * point_pitch, point_pitch)
                 weights = Grid(taps + c * BLOCK, mosaic.kernel[1] * rows * BLOCK, rows * BLOCK)
-                transform(k, filters.transposed(), points, weights)
+                transform(k, matrices.weights.transposed(), points, weights)
             self.hand_over(k, task, out, block, taps)
