@@ -69,11 +69,9 @@ class Lanewise(Tiled):
 
     def _tiles(self, k: Task) -> tuple[int, Sheet]:
         """The steps in a tile, which has eight registers of sums, and room for a band's results in whole tiles."""
-        down, across = self.geometry.window
+        bands, (down, across) = self.bands, self.geometry.window
         width = tile_height(across.steps, k.target.lanes // 2)
-        return width, Sheet(
-            self.bands.images, self.bands.rows * down.period, round_up(across.steps, width) * across.period
-        )
+        return width, Sheet(bands.images, bands.rows * down.period, round_up(across.steps, width) * across.period)
 
     def convolve(self, k: Task, band: Band, block: Index, ahead: Sequence[Prefetcher]) -> tuple[Sheet, Pointer]:
         """One block of a band's results, in scratch. Each prefetcher takes a step for each tile."""

@@ -28,8 +28,8 @@ POINTS = {
     10: "0 3/8 -3/8 7/8 -7/8 5/4 -5/4 2 -2",
     12: "0 3/8 -3/8 3/4 -3/4 1 -1 5/4 -5/4 3 -3",
 }
-"""Where the polynomials are evaluated, besides infinity, by the number of products. Of the sets of opposite eighths,
-the larger ones magnify rounding errors least."""
+"""Where the polynomials are evaluated, besides infinity, by the number of products. Those for 6 or more are the
+opposite eighths that magnify rounding errors least."""
 
 
 class Transforms(NamedTuple):
