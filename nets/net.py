@@ -158,10 +158,11 @@ class Net(PycaffeNet):
 
     def _fill_constants(self) -> None:
         """Benchmark nets fill images and labels with one fraction, which Caffe cuts off as it reads a label."""
-        for node in (step.node for step in self.graph.steps if isinstance(step.node, Fed)):
-            for name, array in node.constants().items():
-                whole = self.graph.values[name][0] in read_as_indices(self.graph)
-                self.blobs[name].data_mirror.write(np.trunc(array) if whole else array)
+        nodes = [step.node for step in self.graph.steps if isinstance(step.node, Fed)]
+        constants = [constant for node in nodes for constant in node.constants().items()]
+        indices = read_as_indices(self.graph) if constants else set()
+        for name, array in constants:
+            self.blobs[name].data_mirror.write(np.trunc(array) if self.graph.values[name][0] in indices else array)
 
     def _initialise(self, weights: Weights | None) -> None:
         """Parameters come from the file, the description, a Python layer or else a filler."""
