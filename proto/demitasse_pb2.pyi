@@ -551,14 +551,16 @@ class BestTest(_message.Message):
     def __init__(self, monitor: _Optional[str] = ..., value: _Optional[float] = ..., iter: _Optional[int] = ..., to_beat: _Optional[float] = ..., stale_tests: _Optional[int] = ...) -> None: ...
 
 class CarriedState(_message.Message):
-    __slots__ = ("layer", "rank", "blobs")
+    __slots__ = ("layer", "rank", "blobs", "data")
     LAYER_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
     BLOBS_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
     layer: str
     rank: int
     blobs: _containers.RepeatedCompositeFieldContainer[BlobProto]
-    def __init__(self, layer: _Optional[str] = ..., rank: _Optional[int] = ..., blobs: _Optional[_Iterable[_Union[BlobProto, _Mapping]]] = ...) -> None: ...
+    data: bytes
+    def __init__(self, layer: _Optional[str] = ..., rank: _Optional[int] = ..., blobs: _Optional[_Iterable[_Union[BlobProto, _Mapping]]] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class BlobShape(_message.Message):
     __slots__ = ("dim",)
