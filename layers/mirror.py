@@ -179,7 +179,8 @@ class Mirrors:
     """The mirrors of one arena. Only those that a user has touched cost any time."""
 
     def __init__(self) -> None:
-        self.watched: set[Mirror] = set()
+        self.watched = weakref.WeakSet[Mirror]()
+        """Weak, since each mirror refers to its group, and a cycle would keep a dropped net's arenas."""
         self.version = 0
         """Advances whenever the storage may have been written through a mirror."""
 

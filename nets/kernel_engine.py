@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -75,9 +76,13 @@ class KernelEngine(Engine):
                 blob.gradients.fill(0)
         # Whoever keeps everything is not short of memory. For others, this pass overwrites what the last one left.
         self._accumulating[0], self._fresh = accumulate, self.part.keeps_all
-        if advance:
-            self._advance = advance
-        (self._overlapped if advance else self.program.backward)()
+        if not advance:
+            return self.program.backward()
+        self._advance = advance
+        try:
+            return self._overlapped()
+        finally:
+            del self._advance  # The listener may refer to the net.
 
     def data(self, value: Value) -> Storage:
         return self._data[value]
@@ -87,7 +92,8 @@ class KernelEngine(Engine):
 
     @cached_property
     def _overlapped(self) -> Pass:
-        return with_listener(self.program.backward, self._parameters.gradients, lambda offset: self._advance(offset))
+        engine = weakref.proxy(self)  # A cycle would keep a dropped net's memory.
+        return with_listener(self.program.backward, self._parameters.gradients, lambda offset: engine._advance(offset))
 
     def _plan(self, *, backward: bool) -> None:
         lowering = Lowering(self.part, self._machine)

@@ -104,7 +104,10 @@ class KernelFiltering:
             own = [Pick.run(weights.dims.h, number * rows, rows)]
             passes = fastest_passes(p, g, p.store(select(p, weights, own, weights.dims._replace(h=rows))), algorithm)
             self.taps.append((passes, [Pick.run(images), *depths, *map(Pick.run, size[-2:])], own))
-        self._x_frames, self._y_frames = cache(self._frames_of_x), cache(self._frames_of_y)  # two passes read each
+        # Two passes read each. These do not refer to `self`, where a cycle would keep a dropped net's memory.
+        x_picks, y_picks, x_dims, y_dims = [tap[1] for tap in self.taps], self.y_picks, self.x_frames, self.y_frames
+        self._x_frames = cache(lambda x: [select(p, p.settle(x), picks, x_dims) for picks in x_picks])
+        self._y_frames = cache(lambda y: select(p, y, y_picks, y_dims))
 
     def forward(self, x: Expr) -> Expr:
         ys = (passes.forward(frames) for (passes, _, _), frames in zip(self.taps, self._x_frames(x), strict=True))
@@ -120,12 +123,6 @@ class KernelFiltering:
             for (passes, _, own), frames in zip(self.taps, self._x_frames(x), strict=True)
         )
         return reduce(add, parts)
-
-    def _frames_of_x(self, x: Expr) -> list[Expr]:
-        return [select(self.p, self.p.settle(x), picks, self.x_frames) for _, picks, _ in self.taps]
-
-    def _frames_of_y(self, y: Expr) -> Expr:
-        return select(self.p, y, self.y_picks, self.y_frames)
 
     def _back(self, part: Expr, picks: list[Pick], dims: Dims) -> Expr:
         return select(self.p, part, [pick.reversed() for pick in picks], dims)

@@ -77,23 +77,24 @@ class Match:
 
 def find(rule: Rewrite, step: Step, links: Links) -> Match | None:
     """The match of the rule's pattern that ends in `step`."""
-    match, made_by = Match(), dict[int, Step]()
+    match = Match()
+    return match if _matches(_pattern_of(rule), step, links, match, {}) else None
 
-    def visit(pattern: Pattern, step: Step | None) -> bool:
-        if not step or not pattern.fits(step) or made_by.setdefault(id(pattern), step) is not step:
-            return False
-        for part, bottom in zip(pattern.bottoms, step.bottoms, strict=True):
-            if isinstance(part, int):
-                if links.source(match.variables.setdefault(part, bottom)) is not links.source(bottom):
-                    return False
-            elif not visit(part, links.maker.get(links.source(bottom))):
+
+def _matches(pattern: Pattern, step: Step | None, links: Links, match: Match, made_by: dict[int, Step]) -> bool:
+    """Whether the pattern ends in `step`. What it covers is added to `match`."""
+    if not step or not pattern.fits(step) or made_by.setdefault(id(pattern), step) is not step:
+        return False
+    for part, bottom in zip(pattern.bottoms, step.bottoms, strict=True):
+        if isinstance(part, int):
+            if links.source(match.variables.setdefault(part, bottom)) is not links.source(bottom):
                 return False
-        match.steps[step] = None
-        if pattern.name:
-            match.layers[pattern.name] = step.node
-        return True
-
-    return match if visit(_pattern_of(rule), step) else None
+        elif not _matches(part, links.maker.get(links.source(bottom)), links, match, made_by):
+            return False
+    match.steps[step] = None
+    if pattern.name:
+        match.layers[pattern.name] = step.node
+    return True
 
 
 @functools.cache
