@@ -46,7 +46,7 @@ def locate(text: str, *, at: Place, field: str | None = None, line: int | None =
         if isinstance(at, pb.NodeParameter) and (at.name or at.type):
             layer = f'layer "{at.name}"' + (f" ({at.type})" if at.type else "")
     else:
-        file = os.fspath(at or "")
+        file = os.fsdecode(at or "")
     if line:
         file = f"{file}:{line}" if file else f"line {line}"
     return ": ".join(part for part in (printable(file), printable(layer), text) if part)

@@ -34,8 +34,16 @@ def search_path(path: str, at: Located) -> list[Path]:
     return [native_path(path), native_path(at.origin.file).parent / native_path(path)]
 
 
-def native_path(path: str) -> Path:
+def as_path(path: object, what: str) -> str:
+    """A script's path as text. pycaffe takes bytes too. `what` the path is of is said if it is none."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise DemitasseError(f"cannot understand the path of {what}", found=type(path).__name__, expected="a file name")
+    return os.fsdecode(path)
+
+
+def native_path(path: str | bytes) -> Path:
     """The file that text names. Text is UTF-8, and so are the names of files, also where the locale is ASCII."""
+    path = os.fsdecode(path)
     try:
         os.fsencode(path)
     except UnicodeEncodeError:
@@ -45,7 +53,7 @@ def native_path(path: str) -> Path:
 
 def path_text(path: StrPath) -> str:
     """A path as a message can hold it, in valid UTF-8. `native_path` is the way back."""
-    return os.fspath(path).encode(errors="surrogateescape").decode(errors="replace")
+    return os.fsdecode(path).encode(errors="surrogateescape").decode(errors="replace")
 
 
 def read_bytes(path: StrPath, kind: str, limit: Limit = FILE_BYTES) -> bytes:

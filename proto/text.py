@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from . import caffe_pb2 as pb
 from .dialects import gxm_net, gxm_pb2, gxm_solver, intel, intel_pb2
 from .errors import DemitasseError
-from .files import StrPath, plain_lines, read_text
+from .files import StrPath, as_path, plain_lines, read_text
 from .limits import TEXT_BYTES
 from .origins import without_origins
 from .parser import Parser, parse
@@ -36,16 +36,14 @@ def is_text(source: object) -> bool:
 
 def read_net(source: StrPath) -> pb.NetParameter:
     """Read a net of any dialect from its .prototxt file, or from its text. Each node knows its file and line."""
-    if is_text(source):
-        return parse_net(str(source))
-    return parse_net(read_text(source, "net", TEXT_BYTES), os.fspath(source))
+    path = as_path(source, "the net")
+    return parse_net(path) if is_text(source) else parse_net(read_text(path, "net", TEXT_BYTES), path)
 
 
 def read_solver(source: StrPath) -> pb.SolverParameter:
     """Read a solver of any dialect from its .prototxt file, or from its text."""
-    if is_text(source):
-        return parse_solver(str(source))
-    return parse_solver(read_text(source, "solver", TEXT_BYTES), os.fspath(source))
+    path = as_path(source, "the solver")
+    return parse_solver(path) if is_text(source) else parse_solver(read_text(path, "solver", TEXT_BYTES), path)
 
 
 def parse_net(text: str, file: str = "<net>") -> pb.NetParameter:
