@@ -3,7 +3,6 @@
 Images here are (H, W, C) arrays of floats from 0 to 1 in RGB order. Data layers give (C, H, W), 0 to 255, in BGR.
 """
 
-import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import BinaryIO
@@ -11,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data.images import decode
+from ..data.images import decode, sixteen_bits
 from ..kernels.layout import Array
 from ..proto import DemitasseError, array_to_blob, caffe_pb2, notice, read_bytes
 from ..proto.files import StrPath
@@ -82,17 +81,9 @@ def load_image(filename: StrPath | BinaryIO, color: bool = True) -> Array:
     except DemitasseError as error:
         where = None if hasattr(filename, "read") else filename
         raise _BadImage(error.cause, at=where, found=error.found, fix=error.fix) from None
-    deep = _sixteen_bits(content)
+    deep = sixteen_bits(content)
     image = pixels / np.float32(255) if deep is None else np.repeat(deep[..., None] / 65535, 3, axis=2)
     return np.ascontiguousarray(image if color else image @ _LUMINANCE[:, None], np.float32)
-
-
-def _sixteen_bits(content: bytes) -> Array | None:
-    """The pixels of a 16-bit gray image, such as a depth map, of which a data layer keeps only the high byte."""
-    from PIL import Image, ImageOps
-
-    image = Image.open(io.BytesIO(content))
-    return np.asarray(ImageOps.exif_transpose(image)) if image.mode.startswith("I") else None
 
 
 def resize_image(im: Array, new_dims: Sequence[int] | Array, interp_order: int = 1) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..proto import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
+from .masks import Masks
 from .order import Order
 from .resizing import Resizer
 from .source import Array, Images, Indices, Samples, Shape, Source
@@ -50,6 +51,8 @@ class SampleBatches(Batches):
         self._check_declared(images, np.array([self._first_index]))
         self._first_shape = self._resizer.apply(images, self.order, first)[0].shape
         shape = self._shape_for(self._first_shape, self._first_index)
+        self._masks = Masks(node, self._resizer, self._transform, images[0].shape if source.images else (), labels)
+        labels = self._masks.apply(labels, self.order, first)
         self.shapes = [(batch_size, *shape), *((batch_size, *top.shape[1:]) for top in labels)]
         self.cheap = not (source.decodes or self._resizer.active or batch_size == 1)
 
@@ -66,6 +69,7 @@ class SampleBatches(Batches):
                 [self._finish(image[None], order, positions[i : i + 1], indices[i]) for i, image in enumerate(images)]
             )
         with np.errstate(over="ignore"):
+            labels = self._masks.apply(labels, order, positions)
             return [data, *(top.astype(np.float32, order="C") for top in labels)]
 
     def _read(self, order: Order, indices: Indices, positions: Indices) -> tuple[Samples, Indices]:

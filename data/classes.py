@@ -1,13 +1,14 @@
 """Folders of class folders, and the names of classes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ..proto import DemitasseError, locate, notice, path_text, read_text, search_path
+from ..proto import DemitasseError, locate, notice, read_text, search_path
 from ..proto import caffe_pb2 as pb
+from .finder import spelling
 from .images import EXTENSIONS
 from .lists import Listing
 
@@ -27,17 +28,26 @@ def names_at(source: Path, *, class_folders: bool) -> list[str] | None:
     file = (source if source.is_dir() else source.parent) / NAMES_FILE
     if file.is_file() and file != source:
         return read_names(file)
-    return list(_class_folders(source)) if class_folders and source.is_dir() else None
+    return list(map(spelling, _class_folders(source))) if class_folders and source.is_dir() else None
 
 
 def read_names(file: Path) -> list[str]:
     """One on each line that is not blank."""
-    return [line.strip() for line in read_text(file, "class names").split("\n") if line.strip()]
+    return [spelling(line.strip()) for line in read_text(file, "class names").split("\n") if line.strip()]
+
+
+def class_numbers(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
+    """Where each wanted name is among `names`. It may differ from just one of them in letter case or outer spaces."""
+    exact, alike = {spelling(name): number for number, name in enumerate(names)}, dict[str, int | None]()
+    for name, number in exact.items():
+        key = name.strip().casefold()
+        alike[key] = None if key in alike else number
+    return [exact.get(name, alike.get(name.strip().casefold())) for name in map(spelling, wanted)]
 
 
 def read_class_folders(root: Path) -> Listing:
     """All images under the folders of `root`, by absolute path. The classes are numbered as `names_at` gives them."""
-    folders, numbers = _class_folders(root), {n: i for i, n in enumerate(names_at(root, class_folders=True) or ())}
+    folders = _class_folders(root)
     if not folders:
         expected = "a folder for each class, such as cats/tom.jpg and dogs/rex.jpg"
         raise DemitasseError("there are no class folders here", at=root, expected=expected)
@@ -48,8 +58,9 @@ def read_class_folders(root: Path) -> Listing:
         )
         raise DemitasseError("these folders are parts of a data set, not classes", at=root, found=found, fix=fix)
     paths, labels, others = [], [], []
-    for name, folder in folders.items():
-        if name not in numbers:
+    numbers = class_numbers(list(folders), names_at(root, class_folders=True) or ())
+    for (name, folder), number in zip(folders.items(), numbers, strict=True):
+        if number is None:
             raise DemitasseError(f'the class folder "{name}" is not named here', at=root / NAMES_FILE)
         files = list(_files_under(folder, frozenset()))
         images = [file for file in files if file.lower().endswith(EXTENSIONS)]
@@ -57,7 +68,7 @@ def read_class_folders(root: Path) -> Listing:
         if not images:
             notice(locate("this class has no images", at=folder))
         paths += images
-        labels += [numbers[name]] * len(images)
+        labels += [number] * len(images)
     others += [entry.path for entry in _visible(root) if entry.name.lower().endswith(EXTENSIONS) and entry.is_file()]
     if others:
         text = f"{len(others)} files are left out, being no images or in no class folder, such as {others[0]}"
@@ -70,7 +81,7 @@ def _class_folders(root: Path | str) -> dict[str, str]:
     folders = [entry for entry in _visible(root) if entry.is_dir()]
     if all(entry.name.isdecimal() for entry in folders):
         folders.sort(key=lambda entry: int(entry.name))
-    return {path_text(entry.name): os.path.abspath(entry) for entry in folders}
+    return {entry.name: os.path.abspath(entry) for entry in folders}
 
 
 def _files_under(folder: str, above: frozenset[str]) -> Iterator[str]:

@@ -47,7 +47,8 @@ class Jitter:
 class Normalizer:
     """(x - mean) * scale, after the channels have perhaps been reversed."""
 
-    def __init__(self, node: pb.NodeParameter) -> None:
+    def __init__(self, node: pb.NodeParameter, mean: Array | None = None) -> None:
+        """`mean` is the content of mean_file, if that has been read before."""
         self._node, self._settings = node, (settings := node.transform_param)
         if settings.mean_file and settings.mean_value:
             raise refusal(node, "mean_value", "mean_file and mean_value are both given", fix="keep one of them")
@@ -56,7 +57,7 @@ class Normalizer:
                 raise refusal(node, name, f"{name} is not a finite number")
         self._mean_values = np.array(settings.mean_value, np.float32).reshape(-1, 1, 1)
         self._scales = np.array(settings.scale_value or [1], np.float32).reshape(-1, 1, 1) * settings.scale
-        self.mean_image = self._read_mean() if settings.mean_file else None
+        self.mean_image = self._read_mean() if settings.mean_file and mean is None else mean
         """(1, C, H, W), with its channels in the stored order."""
 
     def check(self, shape: Shape, found: str) -> None:

@@ -10,13 +10,15 @@ import numpy as np
 
 from ..proto import DemitasseError, notice, path_text
 from ..proto import caffe_pb2 as pb
-from .classes import names_at, read_names
+from .classes import class_numbers, names_at, read_names
 from .image_list import ImageList
 from .images import decode, encode, is_jpeg, is_plain
 from .order import Order
 from .resizing import Resizer
 from .source import Array, Indices
 from .writing import DataSet, Part, Record, array_datum, whole_labels
+
+_IN_BGR = pb.TransformationParameter(bgr2rgb=False)
 
 
 class Options(NamedTuple):
@@ -53,6 +55,7 @@ def image_set(source: Path, options: Options) -> DataSet:
     elif options.shorter_side:
         prepared.shorter_side, prepared.antialias = options.shorter_side, True
     images, resizer = ImageList(node), Resizer(node, train=False)
+    prepared.MergeFrom(pb.TransformationParameter(force_gray=True) if options.gray else _IN_BGR)
     labels, classes = _labels(images, source, options.classes)
     storage = options.storage or ("raw" if options.size else None)
 
@@ -95,12 +98,12 @@ def _labels(images: ImageList, source: Path, names_file: Path | None) -> tuple[l
     if not names_file:
         return labels, own
     names = read_names(names_file)
-    numbers = {name: number for number, name in enumerate(names)}
     if own and source.is_dir():
+        numbers = class_numbers(own, names)
         for label in set(labels):
-            if own[label] not in numbers:
+            if numbers[label] is None:
                 raise DemitasseError(f'the class folder "{own[label]}" is not named here', at=names_file)
-        labels = [numbers[own[label]] for label in labels]
+        labels = [numbers[label] or 0 for label in labels]
     return labels, names
 
 

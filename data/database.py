@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..proto import DemitasseError
-from .lmdb_pages import DamagedPageError, checked_leaves
+from .lmdb_pages import DamagedPageError, NestedDatabaseError, checked_leaves
 
 _handles: dict[tuple[int, int], Any] = {}
 _readers: Counter[tuple[int, int]] = Counter()
@@ -29,17 +29,20 @@ class Lmdb:
             self._environment = _shared_handle(file, self)
         statistics = self._environment.stat()
         self.size: int = statistics["entries"]
-        # Touching a mapped page past the end of the file would kill the process.
-        found, expected = file.stat().st_size, (self._environment.info()["last_pgno"] + 1) * statistics["psize"]
-        if found < expected:
-            raise DemitasseError(
-                "the database is cut short", at=file, found=f"{found} bytes", expected=f"{expected} bytes"
-            )
         self._keys: list[bytes] = []
         opened = file.open("rb")
         weakref.finalize(self, opened.close)
         self._leaves, self._checked, self._checking = checked_leaves(opened), 0, threading.Lock()
         self._damage: DamagedPageError | None = None
+        # Touching a mapped page past the end of the file would kill the process. But free pages may never have been
+        # written, so a short file is sound if its tree lies within it.
+        found, expected = file.stat().st_size, (self._environment.info()["last_pgno"] + 1) * statistics["psize"]
+        if found < expected:
+            self._walk_pages(self.size)
+            if self._checked < self.size and not isinstance(self._damage, NestedDatabaseError):
+                raise DemitasseError(
+                    "the database is cut short", at=file, found=f"{found} bytes", expected=f"{expected} bytes"
+                )
 
     def key(self, index: int) -> bytes:
         """The key of a record that has been read."""
@@ -56,7 +59,7 @@ class Lmdb:
             raise DemitasseError("the database is damaged, or was changed while in use", at=self._file)
         return [value for _, value in pairs]
 
-    def _check_pages(self, count: int) -> None:
+    def _walk_pages(self, count: int) -> None:
         """Check the leaves of so many records and the next, to which a cursor may step."""
         with self._checking:
             try:
@@ -64,6 +67,12 @@ class Lmdb:
                     self._checked += records
             except DamagedPageError as error:
                 self._damage = error
+
+    def _check_pages(self, count: int) -> None:
+        self._walk_pages(count)
+        if isinstance(self._damage, NestedDatabaseError) and self._checked <= count:
+            cause, fix = "this file holds named databases, which are not supported", "put the records in its main one"
+            raise DemitasseError(cause, at=self._file, fix=fix)
         if self._damage and self._checked <= count:
             found = f"a bad page (number {self._damage}) after the first {self._checked:,} records"
             raise DemitasseError("the database is damaged", at=self._file, found=found, fix="copy or convert it again")

@@ -82,13 +82,18 @@ def _native(text: str) -> str:
     return text if text.isascii() else str(native_path(text))  # A Path takes long to make.
 
 
-def _likeness(native: str) -> str:
-    raw = os.fsencode(native)
+def spelling(name: str) -> str:
+    """The name in one form, whatever the encoding of its accents: composed, and also where it came as Windows-1252."""
+    raw = name.encode(errors="surrogateescape")
     try:
         text = raw.decode()
     except UnicodeDecodeError:
         text = raw.decode("cp1252", "replace")
-    return unicodedata.normalize("NFC", text).casefold()
+    return unicodedata.normalize("NFC", text)
+
+
+def _likeness(native: str) -> str:
+    return spelling(native).casefold()
 
 
 def _by_likeness(folder: str) -> dict[str, list[str]]:

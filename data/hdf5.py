@@ -29,9 +29,10 @@ class Hdf5Files(Source):
         shapes = [_shapes(node, path) for path in self._paths]
         for path, own in zip(self._paths, shapes, strict=True):
             for top, shape, first in zip(node.top, own, shapes[0], strict=True):
-                if shape[1:] != first[1:] and node.hdf5_data_param.batch_size > 1:
+                if _squeezed(shape[1:]) != _squeezed(first[1:]) and node.hdf5_data_param.batch_size > 1:
                     cause, expected = f'the files differ in the shape of "{top}"', f"{first} as in {self._paths[0]}"
                     raise DemitasseError(cause, at=node, found=f"{shape} in {path}", expected=expected)
+        self._rows = [shape[1:] for own in shapes[:1] for shape in own]
         self.blocks = tuple(own[0][0] for own in shapes)
         self._starts = np.cumsum([0, *self.blocks])
         self.size = int(self._starts[-1])
@@ -47,7 +48,8 @@ class Hdf5Files(Source):
                 arrays = self._load(self._paths[file])
             if len(arrays[0]) != self.blocks[file]:
                 raise DemitasseError("the file was changed while in use", at=self._paths[file])
-            runs.append([array[run - self._starts[file]] for array in arrays])
+            parts = [array[run - self._starts[file]] for array in arrays]
+            runs.append(list(map(_shaped_like, parts, self._rows)))
         first, *others = (np.concatenate(parts) for parts in zip(*runs, strict=True))
         return as_images(self._node, first) if self.images else first, others
 
@@ -69,6 +71,15 @@ def append_rows(path: Path, datasets: Mapping[str, Array], *, fresh: bool) -> No
             elif len(rows):
                 file[name].resize(len(file[name]) + len(rows), axis=0)
                 file[name][-len(rows) :] = rows
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(extent for extent in shape if extent != 1)
+
+
+def _shaped_like(rows: Array, shape: Shape) -> Array:
+    """As in Caffe, files may differ by axes of one, and the first file's shape holds."""
+    return rows.reshape(len(rows), *shape) if _squeezed(rows.shape[1:]) == _squeezed(shape) else rows
 
 
 def _paths(node: pb.NodeParameter) -> list[Path]:

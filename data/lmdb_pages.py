@@ -13,12 +13,17 @@ _SIGNATURE = struct.pack("<II", 0xBEEFC0DE, 1)
 _PAGE = struct.Struct("<Q2xHH2x")  # Its number, its kind, and the end of the nodes' offsets that follow.
 _META = struct.Struct("<40xI44x4xH34xQ8xQ")  # The page size; the main tree's flags and root; the transaction.
 _NODE = struct.Struct("<IHH")  # The value's size and flags, or a child's number; then the size of the key.
-_BRANCH, _LEAF, _ON_OWN_PAGES = 1, 2, 1
+_BRANCH, _LEAF, _ON_OWN_PAGES, _DATABASE = 1, 2, 1, 2
+_DATABASE_BYTES = 48
 _MOST_DEPTH = 32
 
 
 class DamagedPageError(Exception):
     pass
+
+
+class NestedDatabaseError(DamagedPageError):
+    """The page is sound, but holds a named database where we expect a record."""
 
 
 def checked_leaves(file: BinaryIO) -> Iterator[int]:
@@ -53,6 +58,8 @@ def checked_leaves(file: BinaryIO) -> Iterator[int]:
             elif flags == _ON_OWN_PAGES:
                 first = int.from_bytes(page[value : value + 8], "little")
                 fits = value + 8 <= page_size and first * page_size + _PAGE.size + size <= length
+            elif flags == _DATABASE and size == _DATABASE_BYTES:
+                raise NestedDatabaseError(number)
             else:
                 fits = not flags and value + size <= page_size
             if not fits:

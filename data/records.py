@@ -45,12 +45,18 @@ class Records(Source):
         try:
             return pb.Datum.FromString(value)
         except DecodeError:
-            raise DemitasseError(f"{self.describe(index)} is damaged, or is not a Datum", at=self._node) from None
+            raise self._foreign(index) from None
+
+    def _foreign(self, index: int) -> DemitasseError:
+        expected = "Caffe's Datum message in every record, as `demitasse convert` and io.array_to_datum make it"
+        return DemitasseError(f"{self.describe(index)} is not a Datum", at=self._node, expected=expected)
 
     def _image(self, index: int, datum: pb.Datum) -> Array:
         if datum.encoded:
             return decode(datum.data, color=self._color, node=self._node, sample=self.describe(index))
         shape = (datum.channels, datum.height, datum.width)
+        if not (any(shape) or datum.data or datum.float_data):  # Another message, such as SSD's AnnotatedDatum.
+            raise self._foreign(index)
         values: Array = np.frombuffer(datum.data, np.uint8) if datum.data else np.array(datum.float_data, np.float32)
         if min(shape) <= 0 or values.size != math.prod(shape):
             raise DemitasseError(

@@ -47,11 +47,19 @@ def resize(image: Array, height: int, width: int, mode: int = _Mode.LINEAR, *, a
     return np.clip(resized + 0.5, 0, 255).astype(np.uint8) if image.dtype == np.uint8 else resized
 
 
-def rotate(image: Array, degrees: float) -> Array:
-    """Turn anticlockwise about the centre, bilinearly. The size stays, and the corners are black."""
+def resize_mask(mask: Array, height: int, width: int) -> Array:
+    """Take the value under the centre of each new pixel, so that no two are mixed and none shifts."""
+    _, rows, columns = mask.shape
+    down, across = (2 * np.arange(new) + 1 for new in (height, width))
+    return mask[:, down[:, None] * rows // (2 * height), across * columns // (2 * width)]
+
+
+def rotate(image: Array, degrees: float, *, mask: bool = False) -> Array:
+    """Turn anticlockwise about the centre: bilinearly, unless it is a mask. The size stays, and the corners are 0."""
     from PIL.Image import Resampling
 
-    return _each_channel(image, lambda plane: plane.rotate(degrees, Resampling.BILINEAR))
+    method = Resampling.NEAREST if mask else Resampling.BILINEAR
+    return _each_channel(image, lambda plane: plane.rotate(degrees, method))
 
 
 def _each_channel(image: Array, change: Callable[["Image"], "Image"]) -> Array:

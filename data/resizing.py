@@ -5,7 +5,7 @@ import numpy as np
 from ..proto import caffe_pb2 as pb
 from ..proto.limits import IMAGE_PIXELS
 from .order import Order
-from .resample import resize, rotate
+from .resample import resize, resize_mask, rotate
 from .settings import MAX_SIDE, crop_of, refusal, size_from, within
 from .source import Array, Images, Indices, Shape
 
@@ -41,14 +41,19 @@ class Resizer:
         self.resizes = bool(self.size or self._sides)
         self.active = self.resizes or bool(self._rotation)
 
-    def apply(self, images: Images, order: Order, positions: Indices) -> Images:
+    def apply(self, images: Images, order: Order, positions: Indices, *, masks: bool = False) -> Images:
+        """`masks` go the way of the images at these positions, but their values are never mixed."""
         if not self.active:
             return images
         if self.resizes:
             modes = [self._modes[choice] for choice in order.choose("interpolation", positions, len(self._modes))]
-            images = [self._resized(image, order, positions[i : i + 1], modes[i]) for i, image in enumerate(images)]
+            images = [
+                self._resized(image, order, positions[i : i + 1], modes[i], mask=masks)
+                for i, image in enumerate(images)
+            ]
         if self._rotation:
-            images = list(map(rotate, images, order.uniform("rotation", positions, -self._rotation, self._rotation)))
+            angles = order.uniform("rotation", positions, -self._rotation, self._rotation)
+            images = [rotate(image, angle, mask=masks) for image, angle in zip(images, angles, strict=True)]
         return images
 
     def state_in(self, settings: pb.TransformationParameter) -> None:
@@ -68,7 +73,7 @@ class Resizer:
             if self._settings.HasField(field):
                 setattr(settings, field, getattr(self._settings, field))
 
-    def _resized(self, image: Array, order: Order, position: Indices, mode: int) -> Array:
+    def _resized(self, image: Array, order: Order, position: Indices, mode: int, *, mask: bool) -> Array:
         if self._settings.keep_crop_sized and image.shape[1:] == self._crop:
             return image
         if self._box and self._crop and (part := _random_box(image, self._box, order, position)) is not None:
@@ -80,6 +85,8 @@ class Resizer:
             side = self._sides[order.choose("side", position, len(self._sides)).item()]
             size = _with_shorter_side(image.shape[1:], side)
             IMAGE_PIXELS.check(size[0] * size[1], f"an image resized to {size[0]}x{size[1]}", at=self._node)
+        if mask and mode != pb.ResizeParameter.NEAREST:
+            return resize_mask(image, *size)
         return resize(image, *size, mode, antialias=self._settings.antialias)
 
     def _check_box(self, box: pb.RandomResizedCrop) -> None:

@@ -19,7 +19,7 @@ class Transform:
     As in Caffe, `mirror` flips half of the samples in both phases.
     """
 
-    def __init__(self, node: pb.NodeParameter, *, train: bool) -> None:
+    def __init__(self, node: pb.NodeParameter, *, train: bool, mean: Array | None = None) -> None:
         self._node, self._train = node, train
         self._settings = settings = node.transform_param
         if settings.force_color and settings.force_gray:
@@ -27,15 +27,21 @@ class Transform:
         self._crop, self._pad = crop_of(node), int(within(node, "pad", settings.pad, 0, MAX_SIDE // 2))
         within(node, "test_views", settings.test_views, 1, len(_VIEWS))
         self.views = 1 if train else settings.test_views
+        self.moves = bool(self._crop or self._pad or settings.mirror or self.views > 1)
+        """Whether pixels may change their places."""
         self._jitter = Jitter(node) if settings.HasField("color_jitter") else None
-        self.normalizer = Normalizer(node)
+        self.normalizer = Normalizer(node, mean)
+
+    def fits(self, size: Shape) -> bool:
+        """Whether the crop can be cut from an image of this height and width."""
+        return all(side <= own + 2 * self._pad for side, own in zip(self._crop or size, size, strict=True))
 
     def shape_for(self, shape: Shape, sample: str) -> Shape:
         """Check that a sample of this CHW shape can be transformed, and return the shape that it will have."""
         node, settings, (channels, height, width) = self._node, self._settings, shape
         result = (channels, *(self._crop or (height, width)))
         found = f"{sample} is {shape} (C, H, W)"
-        if result[1] > height + 2 * self._pad or result[2] > width + 2 * self._pad:
+        if not self.fits((height, width)):
             name = "crop_size" if settings.crop_size else "crop_h"
             crop = f"crop_size {result[1]}" if settings.crop_size else f"the crop of {result[1]}x{result[2]}"
             fix = "crop less, or enlarge the images with shorter_side"
@@ -61,7 +67,15 @@ class Transform:
         images = self._cut(images, size, corners)
         if self._jitter and self._train:
             images = self._jitter.apply(images, order, positions)
-        result = self.normalizer.apply(images, mean)
+        return self._mirrored(self.normalizer.apply(images, mean), order, positions)
+
+    def move(self, masks: Array, order: Order, positions: Indices) -> Array:
+        """Pad, crop and mirror NCHW masks as the images at these positions are, giving a new float32 array."""
+        size = self._crop or masks.shape[2:]
+        corners = self._corners(np.add(masks.shape[2:], 2 * self._pad) - size, order, positions)
+        return self._mirrored(self._cut(masks, size, corners).astype(np.float32, order="C"), order, positions)
+
+    def _mirrored(self, result: Array, order: Order, positions: Indices) -> Array:
         if self.views > 1 or self._settings.mirror:
             odd = order.view_numbers(positions) % 2 if self.views > 1 else order.choose("mirror", positions, 2)
             flipped = np.flatnonzero(odd)
