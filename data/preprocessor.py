@@ -1,114 +1,82 @@
 """Treating any image file as a data layer treats its own, for prediction."""
 
-import contextlib
 import copy
-import os
 
 import numpy as np
-from google.protobuf import text_format
 
-from ..proto import DemitasseError, read_bytes, read_text, search_path
+from ..proto import DemitasseError, array_to_blob, blob_to_array, read_bytes
 from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
-from .images import decode
-from .opening import open_source
+from ..proto.record_pb2 import ImagePreparation
+from .images import decode, sixteen_bits
 from .order import Order
+from .preparation import preparation_of
 from .resizing import RESIZING, Resizer
-from .settings import crop_of, size_from
-from .source import Array, Shape, Source
+from .source import Array
 from .transform import Transform
-from .writing import PREPARED_FILE
-
-_SAMPLES = 8  # Enough to tell whether the stored images have one size.
 
 
 class Preprocessor:
     """From an image file to the CHW float32 array that a layer would give for it in TEST, never mirrored.
 
-    The image is first brought to the size of the stored ones. Without the data, that is guessed from the settings.
+    With `image`, that says what to do, and the layer only lends its place to errors.
     """
 
-    def __init__(self, node: pb.NodeParameter) -> None:
-        node = copy.deepcopy(node)
-        for name in ("mirror", "test_views"):
-            node.transform_param.ClearField(name)
-        self._own = node.transform_param
-        self._resizer, self._transform = Resizer(node, train=False), Transform(node, train=False)
-        stored, mean = _stored_shapes(node), self._transform.normalizer.mean_image
-        if mean is not None and not stored:
-            stored = {mean.shape[1:]}
-        self._color = (min(stored)[0] if stored else _declared_channels(node)) != 1
-        prepared = _preparation(node)
-        self._rgb = prepared.bgr2rgb
-        if size := size_from(node, "image_data_param", "new_height", "new_width"):
-            prepared.resize_h, prepared.resize_w = size
-        elif not (prepared.resize_h or prepared.shorter_side or self._resizer.resizes):
-            prepared.antialias = True
-            if len(stored) == 1:
-                _, prepared.resize_h, prepared.resize_w = min(stored)
-            elif not stored and (crop := crop_of(node)):
-                prepared.shorter_side = max(crop)
-        self._first_resizer = Resizer(pb.NodeParameter(transform_param=prepared), train=False)
+    def __init__(self, node: pb.NodeParameter, image: ImagePreparation | None = None) -> None:
+        self.image = image = image or preparation_of(node)
+        self.has_resized = False
+        """Whether an image has come in another size than the stored ones had."""
+        if image.channels not in (1, 3) or not abs(image.white - image.black) > 0:
+            raise DemitasseError("the model's record of its images is damaged", at=node)
+        layer = pb.NodeParameter(name=node.name, type=node.type, origin=node.origin, transform_param=image.transform)
+        mean = np.array(blob_to_array(image.mean, at=node), ndmin=4) if image.HasField("mean") else None
+        self._first_resizer = Resizer(pb.NodeParameter(transform_param=image.resizing), train=False)
+        self._resizer, self._transform = Resizer(layer, train=False), Transform(layer, train=False, mean=mean)
+        self._gain = (image.white - image.black) / 255
 
-    def settings(self) -> pb.TransformationParameter:
-        """All that it does, as one `transform_param` for image files."""
-        settings = copy.deepcopy(self._own)
+    def __call__(self, path: StrPath) -> Array:
+        image, sample, order, position = self.image, f'"{path}"', Order(1), np.array([0])
+        content, color = read_bytes(path, "image"), image.channels == 3 and not image.gray
+        given = decode(content, color=color, node=None, sample=sample)
+        if image.white > 255 and not color and (deep := sixteen_bits(content)) is not None:
+            given = deep[None] / np.float32(257)
+        (pixels,) = self._first_resizer.apply([given], order, position)
+        self.has_resized |= pixels.shape != given.shape
+        pixels = np.repeat(pixels[::-1] if image.rgb else pixels, image.channels // len(pixels), axis=0)
+        if (image.black, image.white) != (0, 255):
+            pixels = (pixels * self._gain + image.black).astype(np.float32)
+        (pixels,) = self._resizer.apply([pixels], order, position)
+        self._transform.shape_for(pixels.shape, sample)
+        result: Array = self._transform.apply(pixels[None], order, position)[0]
+        return result
+
+    def stated(self) -> ImagePreparation:
+        """`image`, with the content of its mean file in any case."""
+        image = copy.deepcopy(self.image)
+        if (mean := self._transform.normalizer.mean_image) is not None:
+            image.mean.CopyFrom(array_to_blob(mean))
+        return image
+
+    def settings(self, *, for_bytes: bool = True) -> pb.TransformationParameter:
+        """All that it does, as one `transform_param` for image files. Its mean image is `mean_for_files`.
+
+        Unless `for_bytes`, the mean and the scale are for pixels in the range of the stored ones.
+        """
+        settings = copy.deepcopy(self.image.transform)
         for field in RESIZING:
             settings.ClearField(field)
         for resizer in (self._first_resizer, self._resizer):
             resizer.state_in(settings)
-        if self._rgb:
+        if self.image.rgb:
             settings.bgr2rgb = not settings.bgr2rgb
+        if for_bytes and (self.image.black, self.image.white) != (0, 255):
+            settings.scale *= self._gain
+            if not settings.mean_file and (self.image.black or settings.mean_value):
+                settings.mean_value[:] = [(each - self.image.black) / self._gain for each in settings.mean_value or [0]]
         return settings
 
-    def __call__(self, path: StrPath) -> Array:
-        sample, order, position = f'"{path}"', Order(1), np.array([0])
-        image = decode(read_bytes(path, "image"), color=self._color, node=None, sample=sample)
-        images = self._first_resizer.apply([image[::-1] if self._rgb else image], order, position)
-        (image,) = self._resizer.apply(images, order, position)
-        self._transform.shape_for(image.shape, sample)
-        result: Array = self._transform.apply(image[None], order, position)[0]
-        return result
-
-
-def declared_shape(node: pb.NodeParameter) -> Shape | None:
-    """The CHW shape of a layer's transformed images, if its settings tell the size. Channels are 3 unless they tell."""
-    size: Shape | None = crop_of(node) or size_from(node, "transform_param", "resize_h", "resize_w")
-    if not size and not Resizer(node, train=False).resizes:
-        size = size_from(node, "image_data_param", "new_height", "new_width") or tuple(node.feed_param.shape.dim[1:])
-    return (_declared_channels(node), *size) if size else None
-
-
-def _declared_channels(node: pb.NodeParameter) -> int:
-    settings = node.transform_param
-    if node.feed_param.shape.dim:
-        return node.feed_param.shape.dim[0]
-    if node.type == "ImageData":
-        return 3 if node.image_data_param.is_color else 1
-    if settings.force_gray or settings.force_color or node.data_param.force_encoded_color:
-        return 1 if settings.force_gray else 3
-    count = max(len(settings.mean_value), len(settings.scale_value))
-    return count if count > 1 else 1 if node.type == "IdxData" else 3
-
-
-def _stored_shapes(node: pb.NodeParameter) -> set[Shape]:
-    """Of the first few images, or none if the data is not at hand."""
-    shapes: set[Shape] = {tuple(node.feed_param.shape.dim)} - {()}
-    if not shapes:
-        with contextlib.suppress(DemitasseError, KeyError):  # Some layer types read no files.
-            if isinstance(source := open_source(node), Source):
-                shapes = {image.shape for image in source.read(np.arange(min(source.size, _SAMPLES)))[0]}
-    if any(len(shape) != 3 or shape[0] not in (1, 3) for shape in shapes):
-        raise DemitasseError("the layer's samples are not gray or colour images", at=node, found=f"{min(shapes)}")
-    return shapes
-
-
-def _preparation(node: pb.NodeParameter) -> pb.TransformationParameter:
-    """What was done to the images on their way into the layer's database, if that was noted."""
-    settings, source = pb.TransformationParameter(), node.data_param.source
-    for note in filter(os.path.isfile, [folder / PREPARED_FILE for folder in search_path(source, node) if source]):
-        try:
-            return text_format.Parse(read_text(note, "settings"), settings)
-        except text_format.ParseError as error:
-            raise DemitasseError(f"cannot tell how the images were prepared: {error}", at=note) from None
-    return settings
+    def mean_for_files(self) -> Array | None:
+        """The mean image, if there is one, as BGR from 0 to 255."""
+        if (mean := self._transform.normalizer.mean_image) is None:
+            return None
+        return (mean[:, :: -1 if self.image.rgb else 1] - self.image.black) / self._gain

@@ -51,6 +51,14 @@ class Confusion:
         """For each class, the share of its samples that were predicted right, if it has any."""
         return [self.counts[k, k] / int(count) if count else None for k, count in enumerate(self.samples())]
 
+    def rows(self) -> list[dict[int, int]]:
+        """For each label, the counts that are not zero, by prediction."""
+        rows: list[dict[int, int]] = [{} for _ in range(self.classes)]
+        for (label, predicted), count in self.counts.items():
+            if predicted >= 0:
+                rows[label][predicted] = count
+        return rows
+
     def matrix(self) -> list[list[int]]:
         """A row for each label, and a column for each prediction."""
-        return [[self.counts[label, k] for k in range(self.classes)] for label in range(self.classes)]
+        return [[row.get(k, 0) for k in range(self.classes)] for row in self.rows()]

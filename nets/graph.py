@@ -84,6 +84,8 @@ class Graph:
 
     def __init__(self, steps: list[Step]) -> None:
         self.steps = steps
+        self.record = b""
+        """A serialised RecordedWeights, if the files of weights are to say what the model eats and answers."""
         self.values: dict[str, list[Value]] = {}
         """By name, first to last."""
         tops = [top for step in steps for top in step.tops]

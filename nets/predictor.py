@@ -13,6 +13,7 @@ from ..proto import caffe_pb2 as pb
 from .check import check_net
 from .deploy import Deployed, deploy
 from .net import Net
+from .record import meaning_of
 
 K = TypeVar("K")
 
@@ -26,6 +27,7 @@ class Predictor:
         deployed, self._batch_size = _deployed(spec, shape, batch_size, [blob] if blob else [])
         self.output = deployed.outputs[0]
         self.net = Net(deployed.spec, pb.TEST, keep=[self.output], engine=engine, seed=0)
+        self.meaning = meaning_of(deployed.spec, self.output, self.net.blobs[self.output].shape[1:])
         self._input = self.net.blobs[deployed.input]
         if others := self.net.inputs[1:]:
             found, fix = ", ".join(others), "fill them from Python"

@@ -8,10 +8,13 @@ from ..data.mean import measure, open_images, write_mean
 from ..kernels.team import available_cores
 from ..proto import DemitasseError, printable
 from .converting import progress
+from .formats import output_format
 
 
 def run(args: argparse.Namespace) -> int:
     out = Path(args.out) if args.out else None
+    if out:
+        output_format(out, (".binaryproto", ".npy"))
     if out and os.path.lexists(out) and not args.overwrite:
         raise DemitasseError("this file exists", at=out, fix="name a new file, or give --overwrite")
     if out and (os.path.isdir(out) or not os.access(out.parent, os.W_OK)):

@@ -8,6 +8,7 @@ from ..nets.conversion import shapes_in_phases
 from ..nets.rewrites.export import optimize_net
 from ..proto import DemitasseError, notice, read_net, to_text, write_atomically
 from ..proto.dialects.bvlc import for_caffe
+from .formats import output_format
 from .net_option import find_net
 
 
@@ -15,6 +16,7 @@ def run(args: argparse.Namespace) -> int:
     source = find_net(args.source)
     if os.path.exists(args.target) and os.path.samefile(source, args.target):
         raise DemitasseError("converting would overwrite the original", at=args.target, fix="name another file")
+    output_format(args.target, (".prototxt", ".pbtxt", ".txt", ".pt"))
     net, given = read_net(source), dict(args.shape)
     if args.optimize:
         net = optimize_net(net, given)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..data.writing import DataSet, write_data_set
 from ..proto import printable
+from .formats import check_folder_name
 
 
 @contextlib.contextmanager
@@ -37,7 +38,7 @@ def progress(total: int) -> Iterator[Callable[[int], None]]:
 
 def write(data: DataSet, args: argparse.Namespace) -> int:
     """Write the databases where the arguments say, and report them."""
-    out = Path(args.out)
+    check_folder_name(out := Path(args.out), "an LMDB database")
     with _terminable(), progress(sum(part.size for part in data.parts)) as advance:
         counts = write_data_set(data, out, overwrite=args.overwrite, advance=lambda: advance(1))
     for part, count in zip(data.parts, counts, strict=True):

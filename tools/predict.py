@@ -1,7 +1,6 @@
 """`demitasse predict`."""
 
 import argparse
-import io
 import itertools
 import json
 import os
@@ -13,32 +12,45 @@ import numpy as np
 
 from ..data import Preprocessor
 from ..data.images import EXTENSIONS
-from ..data.resizing import Resizer
+from ..data.preparation import gives_rgb
 from ..kernels.layout import Array
-from ..layers.registry import layer_types
-from ..layers.sources import Fed
-from ..nets.deploy import shape_of, source_of
 from ..nets.predictor import Predictor
-from ..proto import DemitasseError, locate, notice, path_text, printable, search_path, write_atomically
-from ..proto import caffe_pb2 as pb
+from ..proto import DemitasseError, printable
+from ..proto.record_pb2 import ModelOutput
+from .extracting import FORMATS, extract
+from .formats import output_format
+from .preparation import preprocessor_for, tell_assumptions
 from .printing import as_csv, table
 from .trained import Trained, read_trained
 
 
 def run(args: argparse.Namespace) -> int:
     trained, files = read_trained(args), _image_files(args.images)
+    if args.out and output_format(args.out, FORMATS) == ".png":
+        _check_picture(files, args.out)
     failed: list[str] = []
-    samples = _samples(Preprocessor(_data_layer(trained.spec, args)), files, None if args.out else failed)
+    prepare = preprocessor_for(trained, args)
+    samples = _samples(prepare, files, None if args.out else failed)
     if not (first := next(samples, None)):
         return 1
     predictor = Predictor(trained.spec, first[1].shape, min(args.batch_size, len(files)), args.blob, args.engine)
     trained.load_into(predictor.net)
     results = predictor.run(itertools.chain([first], samples))
     if args.out:
-        _extract(list(results), predictor.output, args.out)
+        extract(list(results), predictor.output, predictor.meaning, args.out, rgb=gives_rgb(prepare.image))
+    elif predictor.meaning == ModelOutput.BOXES:
+        _show_boxes(results, trained.classes or [], args)
     else:
-        _show(_ranked(results, trained, predictor.output, args.top), args)
+        _show(_ranked(results, trained, predictor, args.top), args)
     return 1 if failed else 0
+
+
+def _check_picture(files: list[str], out: str) -> None:
+    if len(files) > 1:
+        fix = "give one image at a time, or write a .npy or .npz file"
+        raise DemitasseError(f"a .png file holds the result for one image, not for {len(files)}", at=out, fix=fix)
+    if os.path.exists(out) and os.path.exists(files[0]) and os.path.samefile(out, files[0]):
+        raise DemitasseError("--out would replace the image", at=out)
 
 
 def _image_files(paths: list[str]) -> list[str]:
@@ -61,84 +73,32 @@ def _samples(prepare: Preprocessor, files: list[str], failed: list[str] | None) 
     """With a list for them, files that are at fault are reported and passed over. A bad setting ends it all."""
     for file in files:
         try:
-            yield file, prepare(file)
+            sample = prepare(file)
         except DemitasseError as error:
             if failed is None or printable(file) not in str(error).partition("\n")[0]:
                 raise
             print(f"error: {error}", file=sys.stderr)
             failed.append(file)
-
-
-def _data_layer(spec: pb.NetParameter, args: argparse.Namespace) -> pb.NodeParameter:
-    """The net's own, or one that would fill its input. The flags replace its settings."""
-    source = source_of(spec)
-    layer = _own_layer(source, args) if issubclass(layer_types()[source.type], Fed) else _stand_in(source, args)
-    settings = layer.transform_param
-    if args.rgb:
-        settings.bgr2rgb = True
-    if args.scale:
-        settings.scale, settings.scale_value[:] = 1, args.scale
-    if args.mean:
-        settings.ClearField("mean_file")
-        try:
-            settings.mean_value[:] = [float(value) for value in args.mean.split(",")]
-        except ValueError:
-            settings.mean_value[:], settings.mean_file = [], path_text(args.mean)
-    return layer
-
-
-def _own_layer(source: pb.NodeParameter, args: argparse.Namespace) -> pb.NodeParameter:
-    if args.resize:
-        raise DemitasseError("--resize is for deploy nets: this layer resizes images as it did in training", at=source)
-    database = source.data_param.source
-    gone = database and not any(map(os.path.exists, search_path(database, source)))
-    if gone and not Resizer(source, train=False).resizes:
-        notice(locate(f'"{database}" is not here, so the size that its images had is a guess', at=source))
-    return source
-
-
-def _stand_in(source: pb.NodeParameter, args: argparse.Namespace) -> pb.NodeParameter:
-    if source.type != "Input":
-        fix = "give a deploy net, with an Input layer in its place"
-        raise DemitasseError("cannot tell how this layer prepares images", at=source, fix=fix)
-    if len(shape := shape_of(source)) != 4 or shape[1] not in (1, 3):
-        expected = "(N, 1 or 3, H, W)"
-        raise DemitasseError("the input does not take images", at=source, found=f"{shape}", expected=expected)
-    if not (args.mean or args.scale or args.rgb):
-        notice("the net does not say how to prepare images: using BGR from 0 to 255; see --mean, --scale and --rgb")
-    size = args.resize or shape[2:]
-    if size[0] < shape[2] or size[-1] < shape[3]:
-        raise DemitasseError(f"--resize is smaller than the input of {shape[2]}x{shape[3]}", at=source)
-    resize = {"shorter_side": size[0]} if len(size) == 1 else {"resize_h": size[0], "resize_w": size[1]}
-    return pb.NodeParameter(
-        transform_param={"crop_h": shape[2], "crop_w": shape[3], "force_gray": shape[1] == 1} | resize
-    )
-
-
-def _extract(results: list[tuple[str, Array]], blob: str, path: str) -> None:
-    for file, result in results:
-        if result.shape != results[0][1].shape:
-            found = f'{results[0][1].shape} for "{results[0][0]}", {result.shape} for "{file}"'
-            raise DemitasseError(f'"{blob}" has several shapes', found=found, fix="give images of one size at a time")
-    array, content = np.array([result for _, result in results]), io.BytesIO()
-    np.save(content, array, allow_pickle=False)
-    write_atomically(path, content.getvalue())
-    print("\n".join(printable(file) for file, _ in results))
-    print(printable(f'Wrote "{blob}", of shape {array.shape}, to {path}'), file=sys.stderr)
+        else:
+            tell_assumptions(prepare, of_size=prepare.has_resized)
+            yield file, sample
 
 
 Ranking = tuple[str, list[tuple[int, str, float]]]
 """An image, and the number, name and score of its best classes."""
 
 
-def _ranked(results: Iterable[tuple[str, Array]], trained: Trained, blob: str, count: int) -> Iterator[Ranking]:
+def _ranked(results: Iterable[tuple[str, Array]], trained: Trained, net: Predictor, count: int) -> Iterator[Ranking]:
     names: list[str] = []
+    blob = net.output
     for file, result in results:
         if result.squeeze().ndim > 1:
             found, fix = f"the shape {result.shape} for each image", "write it to a file with --out FILE.npy"
             raise DemitasseError(f'"{blob}" is not a list of scores', found=found, fix=fix)
         if not np.isfinite(scores := result.ravel()).all():
             raise DemitasseError(f'"{blob}" is not finite for this image', at=file, fix="check the weights")
+        if net.meaning == ModelOutput.LABELS and len(scores) == 1 and len(trained.classes or ()) == 2:
+            scores = np.r_[1 - scores, scores]
         names = names if len(names) == len(scores) else trained.names(len(scores))
         best = np.argsort(scores, kind="stable")[::-1][:count]
         yield file, [(int(index), names[index], float(f"{scores[index]:.7g}")) for index in best]
@@ -158,3 +118,28 @@ def _show(rankings: Iterable[Ranking], args: argparse.Namespace) -> None:
         else:
             print(printable(file))
             print(table([["", f"{score:.4f}", name] for _, name, score in best], "<><"), flush=True)
+
+
+def _show_boxes(results: Iterable[tuple[str, Array]], names: list[str], args: argparse.Namespace) -> None:
+    """All detections of each image, the best first."""
+    fields, found = ("index", "class", "score", "xmin", "ymin", "xmax", "ymax"), []
+    if args.csv:
+        print(",".join(["image", *fields]))
+    for file, result in results:
+        if not np.isfinite(result).all():
+            raise DemitasseError("the detections are not finite for this image", at=file, fix="check the weights")
+        rows = sorted((row for row in result.reshape(-1, 7).tolist() if row[1] >= 0), key=lambda row: -row[2])
+        boxes = [
+            (int(k), names[int(k)] if k < len(names) else f"{int(k)}", *(float(f"{x:.7g}") for x in numbers))
+            for _, k, *numbers in rows
+        ]
+        if args.json:
+            found.append({"image": file, "boxes": [dict(zip(fields, box, strict=True)) for box in boxes]})
+        elif args.csv:
+            print(as_csv([file, *box] for box in boxes), end="")
+        else:
+            lines = [["", f"{box[2]:.4f}", f"{box[1]}", " ".join(f"{x:.4f}" for x in box[3:])] for box in boxes]
+            print(printable(file))
+            print(table(lines, "<><<") if lines else "  nothing found", flush=True)
+    if args.json:
+        print(json.dumps(found))

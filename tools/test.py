@@ -6,13 +6,18 @@ from collections import Counter
 
 from ..cluster import join
 from ..nets.confusion import Confusion, judge_of
+from ..nets.inputs import classes_of, data_layers
 from ..nets.net import Net
-from ..proto import DemitasseError, write_atomically
+from ..nets.record import first_renumbered
+from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 from ..solvers.agreement import check_agreement, facts_of
 from ..solvers.scoring import Scorer
-from .printing import as_csv, outputs_as_json, outputs_as_text, table
-from .trained import read_trained
+from .formats import output_format
+from .matrix_files import MATRIX_CLASSES, MATRIX_FORMATS, write_matrix
+from .preparation import check_against_training
+from .printing import outputs_as_json, outputs_as_text, table
+from .trained import Trained, read_trained
 
 _WIDEST_MATRIX, _LONGEST_LIST, _LARGEST_RECORDED = 25, 20, 1000  # Classes.
 
@@ -22,15 +27,20 @@ def run(args: argparse.Namespace) -> int:
     spec, judge = trained.spec, judge_of(trained.spec)
     if not judge and (args.per_class or args.confusion):
         raise DemitasseError("the net has no classes to score", at=spec, expected="an Accuracy or a softmax loss layer")
+    if args.confusion:
+        output_format(args.confusion, MATRIX_FORMATS)
     net = Net(spec, pb.TEST, level=spec.state.level, keep=judge.bottom if judge else [], engine=args.engine, seed=0)
     _check_data(net, spec, args.iterations)
     trained.load_into(net, whole=False)
+    _check_as_in_training(trained, net, named=bool(args.labels))
     world = join()
     if world.ranks > 1:
         check_agreement(world, facts_of(pb.SolverParameter(), [net]) | {"--iterations": args.iterations})
         with net.parameters.updating():
             world.overwrite(net.parameters.values)
     confusion = Confusion(net, judge) if judge else None
+    if confusion and args.confusion:
+        MATRIX_CLASSES.check(confusion.classes, "the confusion matrix", at=args.confusion)
     scorer = Scorer(world, net, args.iterations)
     scores = scorer.score(each_batch=confusion.add if confusion else lambda: None)
     assert scores is not None
@@ -44,8 +54,7 @@ def run(args: argparse.Namespace) -> int:
             record = {"outputs": record, **_record(confusion, names)}
     print(json.dumps(record) if args.json or args.per_class else "\n".join(lines))
     if confusion and args.confusion and not world.rank:
-        rows = [[name, *row] for name, row in zip(names, confusion.matrix(), strict=True)]
-        write_atomically(args.confusion, as_csv([["label", *names], *rows]).encode(errors="replace"))
+        write_matrix(args.confusion, confusion, names)
     return 0
 
 
@@ -56,6 +65,23 @@ def _check_data(net: Net, spec: pb.NetParameter, iterations: int | None) -> None
         raise DemitasseError("the net has no data to test on", at=spec, found=found, fix=fix)
     if not net.feeds and not iterations:
         raise DemitasseError("cannot tell how much data the net has", at=spec, fix="add --iterations N")
+
+
+def _check_as_in_training(trained: Trained, net: Net, *, named: bool) -> None:
+    """Data that numbers the classes otherwise would give a score that means nothing. `named` vouches for them."""
+    layers, own, theirs = data_layers(trained.spec), classes_of(trained.spec) or [], trained.classes or []
+    if not layers:
+        return
+    check_against_training(trained)
+    whole = net.parameters.loaded.issuperset(net.parameters.blobs)  # A fresh last layer has no classes yet.
+    if whole and not named and (numbers := first_renumbered(own, theirs)):
+        raise DemitasseError(
+            "the test data numbers its classes differently from the model",
+            at=layers[0],
+            found=f'"{own[numbers[0]]}" as class {numbers[0]}',
+            expected=f"class {numbers[1]}",
+            fix="list the model's classes in a labels.txt among the class folders, and convert any database again",
+        )
 
 
 def _record(confusion: Confusion, names: list[str]) -> dict[str, object]:

@@ -8,9 +8,11 @@ from typing import NamedTuple
 from ..data.classes import read_names
 from ..nets.inputs import classes_of
 from ..nets.net import Net
+from ..nets.record import read_record
 from ..nets.weights import load_weights
 from ..proto import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
+from ..proto.record_pb2 import ImagePreparation, ModelRecord
 from .net_option import find_net, read_spec
 from .run_folder import is_run, read_run
 
@@ -20,10 +22,19 @@ class Trained(NamedTuple):
     """In the TEST phase."""
     weights: list[str]
     classes: list[str] | None
+    record: ModelRecord | None
+    """That of the last weights, if they have one."""
+
+    @property
+    def image(self) -> ImagePreparation | None:
+        """How images were prepared in training, if the record says."""
+        return self.record.input[0].image if self.record and self.record.input[0].HasField("image") else None
 
     def names(self, count: int) -> list[str]:
         """A name for each of so many classes. One that has none goes by its number."""
         names = self.classes or []
+        if (count, len(names)) == (1, 2):  # One score for two classes is that of the second.
+            return names[1:]
         if names and len(names) != count:
             notice(f"there are {len(names)} class names, but the net scores {count} classes")
         return [*names[:count], *map(str, range(len(names), count))]
@@ -49,8 +60,10 @@ def read_trained(args: argparse.Namespace, batch_size: int | None = None) -> Tra
     spec = read_spec(run.net if run else find_net(args.net), pb.TEST, batch_size, args.stage, args.level)
     files = [args.weights] if args.weights and os.path.exists(args.weights) else (args.weights or "").split(",")
     weights = [str(read_run(file).weights) if is_run(file) else file for file in files if file]
+    weights = weights or ([str(run.weights)] if run else [])
+    record = read_record(weights[-1]) if weights else None
     if args.labels:
         classes: list[str] | None = read_names(Path(args.labels))
     else:
-        classes = (run and run.classes) or classes_of(spec)
-    return Trained(spec, weights or ([str(run.weights)] if run else []), classes)
+        classes = list(record.output[0].class_name if record else ()) or (run and run.classes) or classes_of(spec)
+    return Trained(spec, weights, classes, record)

@@ -58,9 +58,15 @@ class Call:
         return next((onnx.helper.get_attribute_value(a) for a in self.node.attribute if a.name == name), default)
 
     def axis(self, axis: int) -> int:
-        if not -len(self.shape) < axis < len(self.shape) or not axis:
+        if axis in (0, -len(self.shape)):
             raise DemitasseError("it works along the batch")
-        return axis % len(self.shape)
+        return range(len(self.shape))[axis]
+
+    def describe(self) -> str:
+        """Its inputs and attributes, for an error."""
+        shapes = [self.net.shapes[x] if isinstance(x, str) else np.shape(x) for x in self.inputs if x is not None]
+        attributes = ", ".join(each.name for each in self.node.attribute)
+        return f"inputs of shapes {', '.join(map(str, shapes))}" + f", with {attributes}" * bool(attributes)
 
     def add(self, kind: str, *bottoms: str, **settings: Any) -> str:
         """A layer on these bottoms, or on the first input."""

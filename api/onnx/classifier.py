@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ...layers.registry import layer_types
 from ...nets.rewrites.ops import Names
 from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
+from ...proto.record_pb2 import ImagePreparation, ModelOutput
 from .preprocessing import for_photos
 
 IMAGES = "data"
@@ -30,10 +32,16 @@ class Classifier:
         self.weights: dict[str, list[Array]] = {}
         self.shapes = {IMAGES: images}
         self.scores = IMAGES
-        """The blob of shape (N, classes), before any softmax."""
+        """The blob of shape (N, classes), before any softmax or sigmoid."""
+        self.meaning = ModelOutput.CLASSES
+        """The scores go through a softmax for CLASSES, a sigmoid for LABELS, and nothing for VALUES."""
+        self.meaning_is_known = True
         self.transform = for_photos(images[1:])
         """How a data layer must treat images, in TEST."""
-        self.transform_is_known = False
+        self.mean: Array | None = None
+        """The mean image, in BGR, if the transform subtracts one."""
+        self.assumed = {ImagePreparation.NORMALIZATION} | ({ImagePreparation.ORDER} if images[1] == 3 else set())
+        """What the model does not state of its images."""
         self.classes: list[str] | None = None
         self._names = Names(["", IMAGES, "label", "loss", "accuracy", "prob"])
 
@@ -97,8 +105,21 @@ class Classifier:
         settings = head.convolution_param if head.type == "Convolution" else head.inner_product_param
         settings.num_output = classes
         settings.weight_filler.CopyFrom(pb.FillerParameter(type="gaussian", std=0.01))
+        if self.meaning == ModelOutput.VALUES and prod(self.shapes[head.name][1:]) == self.class_count:
+            # What followed it made the old answer out of the scores.
+            del self.layers[self.layers.index(head) + 1 :]
+            self.scores = head.name if len(self.shapes[head.name]) == 2 else self.add("Flatten", "scores", head.name)
         del self.weights[head.name]
         self.shapes[self.scores], self.classes = (self.shapes[self.scores][0], classes), None
+
+    def reorder_classes(self, order: Sequence[int]) -> None:
+        """Make class `order[i]` the i-th. One score for two classes changes its sign."""
+        head = self.head
+        if head.convolution_param.group > 1 or (self.class_count == 1 and self.meaning != ModelOutput.LABELS):
+            raise DemitasseError("cannot put the model's classes into the order of the data's", at=head)
+        arrays = self.weights[head.name]
+        arrays[:] = [-array if self.class_count == 1 else array[list(order)] for array in arrays]
+        self.classes = self.classes and [self.classes[number] for number in order]
 
     def _product(self, kind: str, name: str, x: str, weights: Sequence[Array], **settings: Any) -> str:
         settings |= {"num_output": len(weights[0]), "weight_filler": {"type": "msra"}}

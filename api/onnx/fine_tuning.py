@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...data import class_names, open_feed
+from ...data.preparation import conversion_note
 from ...data.records import holds_database
 from ...nets.check import check_net
+from ...nets.rewrites.ops import Names
 from ...proto import DemitasseError, array_to_blob, path_text
 from ...proto import caffe_pb2 as pb
+from ...proto.record_pb2 import ImagePreparation, ModelInput, ModelOutput, ModelRecord, RecordedWeights
 from .classifier import IMAGES, Classifier
 from .preprocessing import augmented
 
@@ -18,6 +21,12 @@ EPOCHS, LEAST_UPDATES = 10, 100
 """A handful of photos still needs that many updates: it gets smaller batches, and then more epochs."""
 SMALLEST_BATCH, LARGEST_BATCH = 8, 32
 _TESTS = 10
+_ACTIVATIONS = {ModelOutput.CLASSES: "Softmax", ModelOutput.LABELS: "Sigmoid"}
+_LOSSES = {
+    ModelOutput.CLASSES: "SoftmaxWithLoss",
+    ModelOutput.LABELS: "SigmoidCrossEntropyLoss",
+    ModelOutput.VALUES: "EuclideanLoss",
+}
 
 
 class Data(NamedTuple):
@@ -28,6 +37,10 @@ class Data(NamedTuple):
     samples: int | None = None
     """For training, if they are at hand."""
     classes: list[str] | None = None
+    labels: int = 1
+    """For each image."""
+    rgb: bool = False
+    """Whether it is stored so, unlike image files."""
 
 
 NO_DATA = Data(Path("data/train"), Path("data/test"))
@@ -39,11 +52,15 @@ def find_data(path: Path, net: Classifier) -> Data:
     path = Path(os.path.abspath(path))
     tests = [path / name for name in ("test", "val", "valid", "validation") if os.path.exists(path / name)]
     data = Data(path / "train", next(iter(tests), None)) if os.path.exists(path / "train") else Data(path)
-    layers, sizes = _data_layers(net, data), []
+    layers, found = _data_layers(net, data), []
     for layer in layers:
+        layer.transform_param.ClearField("mean_file")  # It is yet to be written.
         with closing(open_feed(layer, train=False, seed=0)) as feed:
-            sizes.append(feed.size)
-    return data._replace(samples=sizes[0], classes=class_names(layers[0]))
+            found.append((feed.size, math.prod(feed.shapes[1][1:])))
+    (samples, labels), note = found[0], conversion_note(layers[0])
+    return data._replace(
+        samples=samples, classes=class_names(layers[0]), labels=labels, rgb=bool(note and note.bgr2rgb)
+    )
 
 
 def training_net(net: Classifier, data: Data, *, freeze: bool) -> pb.NetParameter:
@@ -58,10 +75,32 @@ def training_net(net: Classifier, data: Data, *, freeze: bool) -> pb.NetParamete
         elif not freeze and layer.type in ("Convolution", "InnerProduct") and layer.name not in net.weights:
             has_bias = layer.convolution_param.bias_term and layer.inner_product_param.bias_term
             layer.param.extend(pb.ParamSpec(lr_mult=10) for _ in range(1 + has_bias))
-    judged: dict[str, Any] = {"bottom": [net.scores, "label"]}
-    spec.layer.add(name="loss", type="SoftmaxWithLoss", top=["loss"], **judged)
-    spec.layer.add(name="accuracy", type="Accuracy", top=["accuracy"], include=[{"phase": pb.TEST}], **judged)
+    _add_judges(spec, net, data)
     return spec
+
+
+def _add_judges(spec: pb.NetParameter, net: Classifier, data: Data) -> None:
+    """The loss that suits the meaning of the scores and, where an image has one class, the accuracy."""
+    names, count = Names([name for layer in spec.layer for name in (layer.name, *layer.top)]), net.class_count
+
+    def add(kind: str, name: str, *bottoms: str, **settings: Any) -> str:
+        name = names.fresh(name)
+        spec.layer.add(name=name, type=kind, bottom=bottoms, top=[name], **settings)
+        return name
+
+    target, scores, in_test = "label", net.scores, [{"phase": pb.TEST}]
+    if net.meaning != ModelOutput.CLASSES and data.labels == 1 < count:  # max(1 - |label - k|, 0), for each class k.
+        target = add("Reshape", "label_column", target, reshape_param={"shape": {"dim": [0, 1]}})
+        target = add("Tile", "label_row", target, tile_param={"axis": 1, "tiles": count})
+        numbers = add("Const", "class_offsets", const_param={"value": [-k for k in range(count)]})
+        target = add("AbsVal", "label_distance", add("Bias", "label_offset", target, numbers))
+        target = add("ReLU", "one_hot", add("Power", "label_nearness", target, power_param={"scale": -1, "shift": 1}))
+    add(_LOSSES[net.meaning], "loss", scores, target)
+    if count == 1 and net.meaning == ModelOutput.LABELS:
+        against = add("Power", "against", scores, power_param={"scale": -1}, include=in_test)
+        scores = add("Concat", "both_classes", against, scores, include=in_test)
+    if data.labels == 1 and (count > 1 or net.meaning == ModelOutput.LABELS):
+        add("Accuracy", "accuracy", scores, "label", include=in_test)
 
 
 def deploy_net(net: Classifier) -> pb.NetParameter:
@@ -70,7 +109,8 @@ def deploy_net(net: Classifier) -> pb.NetParameter:
     spec = pb.NetParameter(name=net.name, layer=[{"name": IMAGES, "type": "Input", "top": [IMAGES]}])
     spec.layer[0].input_param.shape.add(dim=(1, *shape))
     spec.layer.extend(net.layers)
-    spec.layer.add(name="prob", type="Softmax", bottom=[net.scores], top=["prob"])
+    if activation := _ACTIVATIONS.get(net.meaning):
+        spec.layer.add(name="prob", type=activation, bottom=[net.scores], top=["prob"])
     if (found := check_net(spec, {IMAGES: (3, *shape)}).blobs[net.scores]) != (3, net.class_count):
         raise DemitasseError("the model does not give a row of scores for each image", found=f"{found} for 3 images")
     return spec
@@ -82,7 +122,20 @@ def weights_of(net: Classifier) -> pb.NetParameter:
     for layer in net.layers:
         if arrays := net.weights.get(layer.name):
             message.layer.add(name=layer.name, type=layer.type).blobs.extend(map(array_to_blob, arrays))
+    message.MergeFromString(RecordedWeights(record=_record_for(net)).SerializeToString())
     return message
+
+
+def _record_for(net: Classifier) -> ModelRecord:
+    """For the weights, with which the deploy net then needs no flags."""
+    shape = net.shapes[IMAGES][1:]
+    image = ImagePreparation(channels=shape[0], transform=net.transform, assumed=sorted(net.assumed))
+    if net.mean is not None:
+        image.mean.CopyFrom(array_to_blob(net.mean))
+    record = ModelRecord(input=[ModelInput(name=IMAGES, shape=shape, image=image)])
+    name = "prob" if net.meaning in _ACTIVATIONS else net.scores
+    record.output.add(name=name, meaning=net.meaning, class_name=net.classes)
+    return record
 
 
 def solver(net: Path, weights: Path, data: Data, *, freeze: bool) -> pb.SolverParameter:
@@ -123,6 +176,8 @@ def _data_layers(net: Classifier, data: Data) -> list[pb.NodeParameter]:
             continue
         layer = pb.NodeParameter(name=IMAGES, type="Data", top=[IMAGES, "label"], include=[{"phase": phase}])
         layer.transform_param.CopyFrom(augmented(net.transform) if phase == pb.TRAIN else net.transform)
+        if data.rgb:
+            layer.transform_param.bgr2rgb = not net.transform.bgr2rgb
         settings: Any = layer.data_param
         if data is NO_DATA or holds_database(source):
             setattr(layer.transform_param, "force_color" if color else "force_gray", True)

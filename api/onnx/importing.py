@@ -4,11 +4,12 @@ import os
 import re
 from pathlib import Path
 
-from ...proto import DemitasseError
+from ...proto import DemitasseError, locate, notice
 from ...proto.files import StrPath
 from .classifier import Classifier
+from .metadata import apply_config, read_config, recipe_of
 from .reader import read_onnx
-from .resnet import read_config, read_resnet
+from .resnet import check_config, read_resnet
 
 _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
 _PICKLES = (".bin", ".ckpt", ".pkl", ".pt", ".pth")
@@ -26,15 +27,35 @@ def read_model(source: StrPath, size: tuple[int, int] | None = None) -> Classifi
             at=path,
             fix="in PyTorch, write the model with safetensors.torch.save_file or torch.onnx.export",
         )
-    if os.path.isdir(path):
-        path = _model_in(path)
-    elif not os.path.exists(path) and _may_be_on_hub(path):
-        config = read_config(_download(path.as_posix(), _CONFIG))
-        return read_resnet(_download(path.as_posix(), _WEIGHTS), config, size)
-    if path.suffix.lower() != ".safetensors":
-        return read_onnx(path, size)
-    described = path.name == _WEIGHTS and path.with_name(_CONFIG).exists()
-    return read_resnet(path, read_config(path.with_name(_CONFIG)) if described else {}, size)
+    on_hub = not os.path.exists(path) and _may_be_on_hub(path)
+    if on_hub:
+        config_file: Path | None = _download(path.as_posix(), _CONFIG)
+    else:
+        path = _model_in(path) if os.path.isdir(path) else path
+        config_file = _config_for(path)
+    config, place = read_config(config_file) if config_file else {}, config_file or path
+    stated = recipe_of(config, place).get("input_size")
+    own_size = (int(stated[1]), int(stated[2])) if stated else None
+    if on_hub or path.suffix.lower() == ".safetensors":
+        if "architecture" in config or "architectures" in config or on_hub:
+            check_config(config, place)
+        weights = _download(path.as_posix(), _WEIGHTS) if on_hub else path
+        net = read_resnet(weights, config.get("architecture", path.stem), size or own_size or (224, 224))
+    else:
+        net = read_onnx(path, size, own_size)
+    apply_config(net, config, place)
+    return net
+
+
+def _config_for(model: Path) -> Path | None:
+    """The config.json beside a model, unless it may be that of another one there."""
+    config = model.with_name(_CONFIG)
+    if not (os.path.isfile(config) and os.path.isfile(model)):
+        return None
+    if model.stem == Path(_WEIGHTS).stem or len(_models_in(model.parent)) == 1:
+        return config
+    notice(locate(f"there are several models here, so this is not taken to describe {model.name}", at=config))
+    return None
 
 
 def _may_be_on_hub(path: Path) -> bool:
@@ -42,8 +63,13 @@ def _may_be_on_hub(path: Path) -> bool:
     return bool(is_name) and path.suffix.lower() not in (".onnx", ".safetensors")
 
 
+def _models_in(folder: Path) -> list[Path]:
+    """Hidden files, such as those that macOS puts beside each in an archive, are none."""
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".onnx", ".safetensors"))
+
+
 def _model_in(folder: Path) -> Path:
-    models = list(folder.glob(_WEIGHTS)) or sorted([*folder.glob("*.safetensors"), *folder.glob("*.onnx")])
+    models = list(folder.glob(_WEIGHTS)) or _models_in(folder)
     if len(models) != 1:
         found = ", ".join(path.name for path in models) or "none"
         raise DemitasseError(

@@ -52,6 +52,8 @@ def _pool(call: Call) -> str:
         ("pad", "pad", pad),
     ):
         settings |= {field: height} if height == width else {f"{stem}_h": height, f"{stem}_w": width}
+    if call.node.output[1:] and call.readers[call.node.output[1]]:
+        raise DemitasseError("its output of indices is not supported")
     if average and not call.get("count_include_pad", 0):
         settings |= {"avg_include_pad": False} if any(pad) else {}
     elif average and (call.get("pads", [0] * 4) != pad * 2 or call.get("auto_pad", b"").startswith(b"SAME")):
@@ -73,7 +75,22 @@ def _linear(call: Call) -> str:
 
 
 def _batch_norm(call: Call) -> str:
+    if call.get("training_mode", 0):
+        raise DemitasseError("it uses the statistics of the batch", fix="export the model after model.eval()")
     return call.net.batch_norm(call.name, call.x, call.weights(), call.get("epsilon", 1e-5))
+
+
+def align_inputs(call: Call) -> None:
+    """Before opset 7, `axis` says where the second input lines up with the first. NumPy lines them up at the end."""
+    if call.opset < 7 and call.get("broadcast", 0) and (axis := call.get("axis", None)) is not None:
+        whole, part = (call.net.shapes[x] if isinstance(x, str) else np.shape(x) for x in call.inputs)
+        ones = (1,) * (len(whole) - range(len(whole))[axis] - len(part))
+        if not isinstance(second := call.inputs[1], str):
+            call.inputs[1] = call.constant(1).reshape(part + ones)
+        elif axis:
+            raise DemitasseError("it lines the batch up with another axis")
+        elif ones:
+            call.inputs[1] = call.add("Reshape", second, shape={"dim": [0] * len(part) + list(ones)})
 
 
 def _arithmetic(call: Call) -> str:
@@ -107,14 +124,52 @@ def _arithmetic(call: Call) -> str:
 
 def _of_blobs(call: Call, kind: str, a: str, b: str) -> str:
     shapes = call.net.shapes
-    if kind == "Div":
-        return call.add("Div", a, b)
-    if shapes[a] == shapes[b]:
+    if shapes[a] == shapes[b] and kind != "Div":
         settings: dict[str, dict[str, Any]] = {"Add": {}, "Sub": {"coeff": [1, -1]}, "Mul": {"operation": "PROD"}}
         return call.add("Eltwise", a, b, **settings[kind])
-    if kind == "Mul":
-        return call.add("Mul", a, b)
-    raise DemitasseError(f"blobs of shapes {shapes[a]} and {shapes[b]} cannot be added")
+    if len(shapes[a]) != len(shapes[b]):
+        raise DemitasseError("it lines the batch up with another axis")
+    if kind in ("Mul", "Div"):
+        return call.add(kind, a, b)
+    raise DemitasseError(f"adding blobs of different shapes, {shapes[a]} and {shapes[b]}, is not supported")
+
+
+def _pow(call: Call) -> str:
+    """Each run of equal exponents along an axis is a slice with a Power of its own."""
+    if not isinstance(call.inputs[0], str):
+        return call.add("Exp", call.blob(1), base=_single(call.constant(0)))
+    exponents = call.constant(1)
+    if np.broadcast_shapes(exponents.shape, call.shape) != call.shape:
+        raise DemitasseError(f"a constant of shape {exponents.shape} enlarges a blob of {call.shape}")
+    if (exponents == exponents.flat[0]).all():
+        return call.add("Power", power=_single(exponents))
+    axis, *others = [axis - exponents.ndim for axis, extent in enumerate(exponents.shape) if extent > 1]
+    if others:
+        raise DemitasseError("exponents that vary along several axes are not supported")
+    powers, axis = exponents.ravel().tolist(), call.axis(axis)
+    starts = [index for index, power in enumerate(powers) if not index or power != powers[index - 1]]
+    parts = _cut(call, call.x, axis, starts[1:], list(range(len(starts))))
+    raised = [call.add("Power", part, power=powers[start]) for part, start in zip(parts, starts, strict=True)]
+    return call.add("Concat", *raised, axis=axis)
+
+
+def _single(constant: Array) -> float:
+    if (constant != constant.flat[0]).any():
+        raise DemitasseError("a constant with different values is not supported here")
+    return float(constant.flat[0])
+
+
+def _extreme(call: Call) -> str:
+    """Max and Min. A constant is a bound."""
+    sign, blobs = 1 if call.node.op_type == "Max" else -1, [x for x in call.inputs if isinstance(x, str)]
+    y = blobs[0]
+    if len(blobs) > 1:
+        y = call.add("Eltwise", *(x if sign > 0 else call.add("Power", x, scale=-1) for x in blobs), operation="MAX")
+        y = y if sign > 0 else call.add("Power", y, scale=-1)
+    for constant in (x for x in call.inputs if isinstance(x, np.ndarray)):
+        low, high = sorted((np.clip(_single(constant), -_LARGEST, _LARGEST), sign * _LARGEST))
+        y = call.add("Clip", y, min=float(low), max=float(high))
+    return y
 
 
 def _clip(call: Call) -> str:
@@ -135,13 +190,17 @@ def _hard_sigmoid(call: Call) -> str:
 
 def _prelu(call: Call) -> str:
     (slopes,) = call.weights()
+    if call.opset < 7 and slopes.ndim == 1:  # Then a vector was for the channels.
+        slopes = slopes.reshape(-1, *[1] * len(call.shape[2:]))
     if slopes.size == 1:
         return call.add("PReLU", weights=[slopes.reshape(())], channel_shared=True)
     return call.add("PReLU", weights=[np.broadcast_to(slopes, (1, call.shape[1], *[1] * len(call.shape[2:]))).ravel()])
 
 
 def _mean(call: Call) -> str:
-    axes, keep = sorted(map(call.axis, call.get("axes", [0], 1))), bool(call.get("keepdims", 1))
+    if not (given := call.get("axes", [], 1)) and call.get("noop_with_empty_axes", 0):
+        return call.x
+    axes, keep = sorted(map(call.axis, given or [0])), bool(call.get("keepdims", 1))
     if (axes, len(call.shape)) != ([2, 3], 4):
         return call.add("ReduceMean", axis=axes, keep_dims=keep)
     y = call.add("Pooling", pool="AVE", global_pooling=True)
@@ -152,7 +211,7 @@ def _reshape(call: Call) -> str:
     """Operators that only change the shape. NumPy finds the new one, on an array that takes no memory."""
     x, kind = np.broadcast_to(np.False_, call.shape), call.node.op_type
     if kind == "Reshape":
-        shape = x.reshape([extent or x.shape[axis] for axis, extent in enumerate(call.constant(1).tolist())]).shape
+        shape = x.reshape([extent or x.shape[axis] for axis, extent in enumerate(call.get("shape", None, 1))]).shape
     elif kind == "Flatten":
         shape = (prod(x.shape[: call.get("axis", 1)]), prod(x.shape[call.get("axis", 1) :]))
     elif kind == "Unsqueeze":
@@ -207,17 +266,23 @@ def _softmax(call: Call) -> str:
     axis = call.axis(call.get("axis", 1 if call.opset < 13 else -1))
     if call.opset < 13 and prod(call.shape[axis + 1 :]) > 1:
         raise DemitasseError("it covers several axes")
-    return call.add("Softmax", axis=axis)
+    y = call.add("Softmax", axis=axis)
+    return y if call.node.op_type == "Softmax" else call.add("Log", y)
 
 
 def _pad(call: Call) -> str:
-    if any(call.get("pads", [], 1)):
+    if any(call.get("pads", call.get("paddings", []), 1)):
         raise DemitasseError("padding is supported only within convolution and pooling")
     return call.x
 
 
 def _cast(call: Call) -> str:
-    if call.get("to", None) not in (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE):
+    if call.get("to", None) not in (
+        onnx.TensorProto.FLOAT,
+        onnx.TensorProto.FLOAT16,
+        onnx.TensorProto.DOUBLE,
+        b"FLOAT",
+    ):
         raise DemitasseError("only casts between floats are supported")
     return call.x
 
@@ -234,6 +299,8 @@ def _blobs(call: Call) -> list[str]:
 OPERATORS: dict[str, Callable[[Call], str | list[str]]] = {
     **dict.fromkeys(["Add", "Div", "Mul", "Sub"], _arithmetic),
     **dict.fromkeys(["Flatten", "Reshape", "Squeeze", "Unsqueeze"], _reshape),
+    **dict.fromkeys(["LogSoftmax", "Softmax"], _softmax),
+    **dict.fromkeys(["Max", "Min"], _extreme),
     "Abs": lambda call: call.add("AbsVal"),
     "AveragePool": _pool,
     "BatchNormalization": _batch_norm,
@@ -254,20 +321,20 @@ OPERATORS: dict[str, Callable[[Call], str | list[str]]] = {
     "Log": lambda call: call.add("Log"),
     "LRN": _lrn,
     "MatMul": _linear,
-    "Max": lambda call: call.add("Eltwise", *_blobs(call), operation="MAX"),
     "MaxPool": _pool,
+    "Neg": lambda call: call.add("Power", scale=-1),
     "Pad": _pad,
-    "Pow": lambda call: call.add("Power", power=call.constant(1).item()),
+    "Pow": _pow,
     "PRelu": _prelu,
+    "Reciprocal": lambda call: call.add("Power", power=-1),
     "ReduceMean": _mean,
     "Relu": lambda call: call.add("ReLU"),
     "Sigmoid": lambda call: call.add("Sigmoid"),
     "Slice": _slice,
-    "Softmax": _softmax,
     "Softplus": lambda call: call.add("BNLL"),
     "Split": _split,
     "Sqrt": lambda call: call.add("Power", power=0.5),
-    "Sum": lambda call: call.add("Eltwise", *_blobs(call)),
+    "Sum": lambda call: call.add("Eltwise", *_blobs(call)) if call.inputs[1:] else call.x,
     "Swish": lambda call: call.add("Swish", beta=call.get("alpha", 1)),
     "Tanh": lambda call: call.add("TanH"),
     "Transpose": _transpose,

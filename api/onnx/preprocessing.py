@@ -40,10 +40,11 @@ def normalize(
 def fitted(transform: pb.TransformationParameter, shape: Shape) -> pb.TransformationParameter:
     """With the resizing that brings any image to this shape, where the settings left that to the data."""
     transform, (_, height, width) = copy.deepcopy(transform), shape
-    if transform.crop_size == height == width:
+    crop = transform.crop_size or transform.crop_h, transform.crop_size or transform.crop_w
+    if crop == (height, width):
         if not (transform.shorter_side or transform.resize_h):
-            transform.shorter_side, transform.antialias = height, True
-    elif (transform.resize_h, transform.resize_w, transform.crop_size) != (height, width, 0):
+            transform.shorter_side, transform.antialias = max(crop), True
+    elif (transform.resize_h, transform.resize_w, *crop) != (height, width, 0, 0):
         for field in ("crop_size", "crop_h", "crop_w", "shorter_side"):
             transform.ClearField(field)
         transform.resize_h, transform.resize_w, transform.antialias = height, width, True
@@ -66,18 +67,22 @@ def order_channels(transform: pb.TransformationParameter, *, rgb: bool) -> None:
         transform.scale_value.reverse()
 
 
-def describe(transform: pb.TransformationParameter, shape: Shape) -> str:
+def describe(
+    transform: pb.TransformationParameter, shape: Shape, values: tuple[float, float] = (0, 255), *, gray: bool = False
+) -> str:
     """In one line, for whoever must do the same elsewhere."""
 
     def numbers(values: Sequence[float]) -> str:
         return "(" + ", ".join(f"{value:.6g}" for value in values) + ")"
 
     steps = [{1: "gray", 3: "RGB" if transform.bgr2rgb else "BGR"}.get(shape[0], f"{shape[0]} channels")]
+    steps = ["gray in three channels"] if gray else steps
     steps += [f"shorter side {transform.shorter_side}"] * bool(transform.shorter_side)
     cropped = bool(transform.crop_size or transform.crop_h)
     steps += [f"resized to {transform.resize_h}x{transform.resize_w}"] * bool(cropped and transform.resize_h)
+    steps += [f"{transform.pad} black pixels added on each side"] * bool(transform.pad and cropped)
     steps += ["the middle " * cropped + "x".join(map(str, shape[1:]))]
-    steps += ["0 to 255"]
+    steps += [f"{values[0]:.4g} to {values[1]:.4g}"]
     if transform.mean_file or transform.mean_value:
         steps += [f"minus {transform.mean_file or numbers(transform.mean_value)}"]
     if (scales := [transform.scale * each for each in transform.scale_value or [1]]) != [1]:

@@ -1,7 +1,6 @@
 """ResNet, ResNeXt and Wide ResNet as timm and torchvision save them. The names and shapes of the weights tell which."""
 
 import itertools
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,10 @@ import numpy as np
 import safetensors
 
 from ...kernels.layout import Array
-from ...proto import DemitasseError, read_bytes, read_text
+from ...proto import DemitasseError, read_bytes
 from ...proto import caffe_pb2 as pb
+from ...proto.record_pb2 import ModelOutput
 from .classifier import IMAGES, Classifier
-from .preprocessing import for_photos, normalize
 
 _FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 _PLAIN = re.compile(r"(wide_|tv_)?resne(t|xt)\d+(_2|_\d+x\d+d)?")
@@ -22,40 +21,24 @@ _PLAIN = re.compile(r"(wide_|tv_)?resne(t|xt)\d+(_2|_\d+x\d+d)?")
 _OTHERWISE = "write any other model as ONNX, with torch.onnx.export, and import that"
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    """timm's config.json, which must describe a model that we can build."""
-    try:
-        config = dict(json.loads(read_text(path, "config")))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise DemitasseError(f"this is not a model's config: {error}", at=path) from None
-    if not _PLAIN.fullmatch(str(config.get("architecture"))) or config.get("model_args"):
+def check_config(config: dict[str, Any], path: Path) -> None:
+    """timm's config.json must describe a model that we can build. Other numbers of classes and channels it can."""
+    arguments = config.get("model_args") or {}
+    unusual = not isinstance(arguments, dict) or arguments.keys() - {"num_classes", "in_chans"}
+    if not _PLAIN.fullmatch(str(config.get("architecture"))) or unusual or config.get("global_pool", "avg") != "avg":
         found = str(config.get("architecture") or config.get("architectures") or "no architecture")
-        expected = "timm's resnet, resnext or wide_resnet, without model_args"
+        expected = "timm's resnet, resnext or wide_resnet, with average pooling and without model_args"
         raise DemitasseError("cannot build this model", at=path, found=found, expected=expected, fix=_OTHERWISE)
-    return config
 
 
-def read_resnet(path: Path, config: dict[str, Any], size: tuple[int, int] | None) -> Classifier:
+def read_resnet(path: Path, name: str, size: tuple[int, int]) -> Classifier:
     weights = _Weights(path)
-    try:
-        recipe = dict(config.get("pretrained_cfg", {}))
-        height, width = size or map(int, recipe.get("input_size", (3, 224, 224))[1:])
-        shape = (weights.channels(), height, width)
-        net = Classifier(config.get("architecture", path.stem), (1, *shape))
-        if recipe:
-            net.transform, net.transform_is_known = for_photos(shape, float(recipe.get("crop_pct", 0.875))), True
-            normalize(net.transform, shape[0], recipe.get("mean", ()), recipe.get("std", ()))
-            if recipe.get("interpolation") == "bicubic":
-                net.transform.interpolation = pb.ResizeParameter.CUBIC
-        if isinstance(names := config.get("label_names"), list):
-            net.classes = list(map(str, names))
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        raise DemitasseError(
-            f"cannot use the model's pretrained_cfg: {error}", at=path.with_name("config.json")
-        ) from None
+    net = Classifier(name, (1, weights.channels(), *size))
     _build(net, weights)
     if weights.arrays:
         raise weights.error(f'{len(weights.arrays)} more tensors, such as "{min(weights.arrays)}"')
+    if net.class_count == 1:
+        net.meaning, net.meaning_is_known = ModelOutput.LABELS, False
     return net
 
 
@@ -67,7 +50,12 @@ class _Weights:
         try:
             stored = dict(safetensors.deserialize(read_bytes(path, "weights")))  # type: ignore[no-untyped-call]
         except safetensors.SafetensorError as error:
-            raise DemitasseError(f"this is not a safetensors file: {error}", at=path) from None
+            cause = "this is not a safetensors file, or it is cut short"
+            raise DemitasseError(cause, at=path, found=str(error), fix="copy or download it again") from None
+        for name, each in stored.items():
+            if each["dtype"] not in _FLOATS and name.endswith(".weight"):
+                found, expected = f'"{name}" is {each["dtype"]}', ", ".join(_FLOATS)
+                raise DemitasseError("weights of this type are not supported", at=path, found=found, expected=expected)
         # Wrappers such as DataParallel put their own name in front of all.
         prefix = min((name for name in stored if name.endswith("conv1.weight")), key=len, default="")[:-12]
         self.arrays: dict[str, Array] = {

@@ -1,6 +1,6 @@
 """Data layers that read files."""
 
-from ...data.preprocessor import declared_shape
+from ...data.preparation import declared_shape
 from ...kernels.layout import Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
@@ -58,7 +58,8 @@ class ImageData(Images):
 class Hdf5Data(Fed):
     """Batches of rows from the HDF5 files named in a list. Each top is the dataset of its name, as float32.
 
-    Unlike in Caffe, `source` may be an HDF5 file itself, and `transform_param` applies to the first top.
+    Unlike in Caffe, `source` may be an HDF5 file itself, and `transform_param` applies to the first top. Later tops
+    of its height and width, such as masks, are resized, cropped and mirrored with it.
     """
 
     tops = _ARRAYS
@@ -70,7 +71,8 @@ class Hdf5Data(Fed):
 class NumpyData(Fed):
     """Batches of rows from a .npz file, or from a .npy file for each top, as float32. Caffe has no such layer.
 
-    `transform_param` applies to the first top.
+    `transform_param` applies to the first top. Later tops of its height and width, such as masks, are resized, cropped
+    and mirrored with it.
     """
 
     tops = _ARRAYS

@@ -56,6 +56,8 @@ BODIES = [
     """g = GlobalMaxPool(a) axes = Constant<value_ints=[2, 3]>() s = Squeeze(g, axes) p = MatMul(s, m) q = Add(b4, p)
        f = Cast<to=1>(q) u = Unsqueeze(f, axes) i = Identity(u) v = Softmax<axis=1>(i) y = Flatten(v)""",
     """g = GlobalMaxPool(a) f = Flatten(g) p = MatMul(f, m) i = Identity(p) q = Add(i, b4) y = Mul(q, p)""",
+    f"""k = Constant<value_float=0.5>() p = Sigmoid(a) e = Abs(c) q = Pow(p, e) r = Pow(k, a) s = Neg(q)
+        u = Reciprocal(p) v = Min(s, r, k) h = Max(k, a) l = LogSoftmax<axis=1>(a) t = Sum(u, v, h, l) {POOLED}""",
 ]
 
 
@@ -84,7 +86,7 @@ def answer(model, x, blob=None):
 @pytest.mark.parametrize("body", BODIES)
 def test_operators(body):
     wanted = run_onnx(write_onnx(body), {"x": X})["y"]
-    assert_close(answer(read_model("model.onnx"), X, "prob" if "Softmax" in body else None), wanted, 1e-5)
+    assert_close(answer(read_model("model.onnx"), X, "prob" if " Softmax" in body else None), wanted, 1e-5)
 
 
 def test_every_operator_has_a_case():
@@ -105,7 +107,14 @@ def test_what_we_export_comes_back(body):
         (f"t = Conv<group=6, pads=[0, 0, 1, 1]>(a, depthwise) {POOLED}", r'"t" \(Conv\): it pads the two sides'),
         (f"t = Conv(a, w, b4) {POOLED}", "the weights do not fit"),
         (f"t = Concat<axis=0>(a, a) {POOLED}", "along the batch"),
-        (f"t = MaxPool(a) {POOLED}", r'"t" \(MaxPool\): it is malformed'),
+        (f"t = MaxPool(a) {POOLED}", "breaks the rules of ONNX.*kernel_shape"),
+        (f"t = Relu(nothing) {POOLED}", "breaks the rules of ONNX.*nothing"),
+        (f"t = Max(a, c) {POOLED}", r'"t" \(Max\): a constant with different values is not supported'),
+        (
+            f"k = Constant<value_floats=[1.0, 2.0, 3.0, 4.0]>() t = PRelu(a, k) {POOLED}",
+            r'"t" \(PRelu\): this use of the operator is not supported.*\(2, 6, 5, 4\), \(4,\)',
+        ),
+        (f"t, u, v = BatchNormalization<training_mode=1>(a, b, b, b, positive) {POOLED}", "statistics of the batch"),
         ("y = Relu(a)", r"not an image classifier.*\(2, 6, 5, 4\)"),
     ],
 )

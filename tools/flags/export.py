@@ -4,6 +4,7 @@ import argparse
 
 from . import COUNT, examples
 from .check import add_shapes
+from .predict import add_preparation
 from .test import add_trained
 
 SUMMARY = "write a trained net as ONNX"
@@ -27,3 +28,4 @@ def define(parser: argparse.ArgumentParser) -> None:
     )
     add("--batch-size", type=COUNT, metavar="N", help="fix the batch size (default: any)")
     add_shapes(parser)
+    add_preparation(parser)

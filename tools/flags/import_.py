@@ -31,6 +31,10 @@ def define(parser: argparse.ArgumentParser) -> None:
     add("--mean", type=_means, default=(), metavar="R,G,B", help="subtracted from pixels of 0 to 1")
     add("--std", type=_deviations, default=(), metavar="R,G,B", help="what they are then divided by")
     add("--channels", choices=("rgb", "bgr"), help="the order of the channels, and of --mean and --std")
+    answers = (
+        "what its scores mean: classes get a softmax, labels a sigmoid each, and values stay (default: as it ends)"
+    )
+    parser.add_argument("--answers", choices=("classes", "labels", "values"), help=answers)
 
 
 def _size(text: str) -> tuple[float, float]:

@@ -19,7 +19,7 @@ def define(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=COUNT, metavar="N", help="replace the batch size")
     add("--json", action="store_true", help="print the outputs as one JSON object")
     add("--per-class", action="store_true", help="print JSON with each class's accuracy and the confusion matrix too")
-    add("--confusion", metavar="FILE", help="write the confusion matrix as CSV")
+    add("--confusion", metavar="FILE", help="write the confusion matrix as .csv, .tsv, .json or .npy")
     add_machine(parser)
 
 
@@ -28,5 +28,5 @@ def add_trained(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--net", "--model", required=True, metavar="FILE", help="a .prototxt, a run folder, or a name such as lenet")
     add("--weights", metavar="FILE", help="a .caffemodel, or several with commas between (default: the run's)")
-    add("--labels", metavar="FILE", help="the names of the classes, one on each line (default: those of the data)")
+    add("--labels", metavar="FILE", help="the names of the classes, one on each line (default: the model's)")
     add_state(parser)

@@ -1,0 +1,184 @@
+"""Finding out what a data layer's images have been through, from its settings and a look at its data."""
+
+import contextlib
+import copy
+import os
+
+import numpy as np
+from google.protobuf import text_format
+
+from ..proto import DemitasseError, array_to_blob, read_text, search_path
+from ..proto import caffe_pb2 as pb
+from ..proto.record_pb2 import ImagePreparation
+from .colors import Normalizer
+from .opening import open_source
+from .resizing import Resizer
+from .settings import crop_of, size_from
+from .source import Array, Shape, Source
+from .writing import PREPARED_FILE
+
+_FEW, _MANY, _MANY_BYTES = 8, 256, 2**24  # Samples to look at: of those that need decoding, and of others.
+_WHITES = 1, 255, 65535
+_Assumed = ImagePreparation.Assumption
+
+
+def preparation_of(node: pb.NodeParameter) -> ImagePreparation:
+    """How an image file becomes what the layer would give for it in TEST. What cannot be known is marked as assumed."""
+    image, note = ImagePreparation(transform=testing_transform(node)), conversion_note(node)
+    stored, decoded = _stored(node)
+    shapes = {each.shape for each in stored} or {tuple(node.feed_param.shape.dim)} - {()}
+    if (mean := Normalizer(node).mean_image) is not None:
+        image.mean.CopyFrom(array_to_blob(mean))
+        shapes = shapes or {mean.shape[1:]}
+    if any(len(shape) != 3 or shape[0] not in (1, 3) for shape in shapes):
+        raise DemitasseError("the layer's samples are not gray or colour images", at=node, found=f"{min(shapes)}")
+    image.channels = 1 if (max(shapes)[0] if shapes else _declared_channels(node)) == 1 else 3
+    _find_size(image, node, note, shapes)
+    if image.channels == 3:
+        _find_colours(image, node, note, stored, decoded=decoded)
+    if stored and not decoded and (stored[0].dtype != np.uint8 or max(each.max() for each in stored) == 1):
+        image.black, image.white = value_range(np.concatenate([each.ravel() for each in stored]))
+        image.assumed.append(_Assumed.RANGE)
+    elif not stored and node.type in ("HDF5Data", "NumpyData"):
+        image.assumed.append(_Assumed.RANGE)
+    return image
+
+
+def testing_transform(node: pb.NodeParameter) -> pb.TransformationParameter:
+    """The layer's settings, without those that give random or several results."""
+    transform = copy.deepcopy(node.transform_param)
+    for field in ("mirror", "test_views", "color_jitter", "rotation"):
+        transform.ClearField(field)
+    return transform
+
+
+def conversion_note(node: pb.NodeParameter) -> pb.TransformationParameter | None:
+    """What was done to the images on their way into the layer's database, if that was noted."""
+    source = node.data_param.source
+    for note in filter(os.path.isfile, [folder / PREPARED_FILE for folder in search_path(source, node) if source]):
+        try:
+            return text_format.Parse(read_text(note, "settings"), pb.TransformationParameter())
+        except text_format.ParseError as error:
+            raise DemitasseError(f"cannot tell how the images were prepared: {error}", at=note) from None
+    return None
+
+
+def value_range(values: Array) -> tuple[float, float]:
+    """The likely values of black and white: the first usual range that holds them all, or else their own."""
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 0)
+    for white in _WHITES:
+        if -0.01 * high <= low and high <= 1.01 * white:  # Resizing may overshoot a little.
+            return 0, white
+    return (low, high) if low < high else (min(low, 0), max(high, 0))
+
+
+def gives_rgb(image: ImagePreparation) -> bool:
+    """Whether the net gets its channels as red, green and blue."""
+    return image.rgb != image.transform.bgr2rgb
+
+
+def differences(a: ImagePreparation, b: ImagePreparation) -> list[str]:
+    """In what two preparations give other values for one image. Sizes may differ with good reason."""
+
+    def mean(image: ImagePreparation) -> list[float]:
+        return list(image.mean.data or image.transform.mean_value or [0])
+
+    def scale(image: ImagePreparation) -> list[float]:
+        return [image.transform.scale * each for each in image.transform.scale_value or [1]]
+
+    def alike(x: list[float], y: list[float]) -> bool:
+        return (len(x) == len(y) or 1 in (len(x), len(y))) and np.allclose(x, y, rtol=1e-4, atol=0)
+
+    guessed = {*a.assumed, *b.assumed}
+    same = {
+        "the order of the channels": gives_rgb(a) == gives_rgb(b) or _Assumed.ORDER in guessed,
+        "colour": a.gray == b.gray or _Assumed.GRAY in guessed,
+        "range": 0.25 < (a.white - a.black) / (b.white - b.black or 1) < 4,  # Samples show it only roughly.
+        "mean": alike(mean(a), mean(b)),
+        "scale": alike(scale(a), scale(b)),
+    }
+    return [name for name, is_same in same.items() if not is_same]
+
+
+def declared_shape(node: pb.NodeParameter) -> Shape | None:
+    """The CHW shape of a layer's transformed images, if its settings tell the size. Channels are 3 unless they tell."""
+    size: Shape | None = crop_of(node) or size_from(node, "transform_param", "resize_h", "resize_w")
+    if not size and not Resizer(node, train=False).resizes:
+        size = size_from(node, "image_data_param", "new_height", "new_width") or tuple(node.feed_param.shape.dim[1:])
+    return (_declared_channels(node), *size) if size else None
+
+
+def _declared_channels(node: pb.NodeParameter) -> int:
+    settings = node.transform_param
+    if node.feed_param.shape.dim:
+        return node.feed_param.shape.dim[0]
+    if node.type == "ImageData":
+        return 3 if node.image_data_param.is_color else 1
+    if settings.force_gray or settings.force_color or node.data_param.force_encoded_color:
+        return 1 if settings.force_gray else 3
+    count = max(len(settings.mean_value), len(settings.scale_value))
+    return count if count > 1 else 1 if node.type == "IdxData" else 3
+
+
+def _stored(node: pb.NodeParameter) -> tuple[list[Array], bool]:
+    """Some images as they are stored, or none if the data is not at hand; and whether they come from image files."""
+    files = node.type in ("ImageData", "WindowData") and not node.image_data_param.raw
+    if node.type != "WindowData":
+        with contextlib.suppress(DemitasseError, KeyError):  # Some layer types read no files.
+            source = open_source(node)
+            assert isinstance(source, Source)
+            first = source.read(np.array([0]))[0][0]
+            count = min(source.size, _FEW if source.decodes else min(_MANY, _MANY_BYTES // first.nbytes + 1))
+            # Files come class by class. But to reach the end of a database takes a pass over it.
+            images = list(source.read(np.arange(count) * (source.size // count if files else 1))[0])
+            return images, files or (node.type == "Data" and source.decodes)
+    return [], files
+
+
+def _find_size(
+    image: ImagePreparation, node: pb.NodeParameter, note: pb.TransformationParameter | None, shapes: set[Shape]
+) -> None:
+    resizing, crop = image.resizing, crop_of(node)
+    size = size_from(node, "image_data_param", "new_height", "new_width")
+    if size := size or (crop if node.type == "WindowData" else None):
+        resizing.resize_h, resizing.resize_w = size
+    elif note and (note.resize_h or note.shorter_side):
+        resizing.CopyFrom(note)
+        for field in ("bgr2rgb", "force_gray"):
+            resizing.ClearField(field)
+    elif not Resizer(node, train=False).resizes:
+        sizes, sides = {shape[1:] for shape in shapes}, {min(shape[1:]) for shape in shapes}
+        if len(sizes) == 1:
+            resizing.resize_h, resizing.resize_w = min(sizes)
+        elif len(sides) == 1 and node.type == "Data" and not note:
+            resizing.shorter_side = min(sides)
+        elif not sizes and crop:
+            resizing.shorter_side = max(crop)
+        if len(sizes) <= 1 or resizing.shorter_side:
+            resizing.antialias = True
+            image.assumed.append(_Assumed.SIZE)
+
+
+def _find_colours(
+    image: ImagePreparation,
+    node: pb.NodeParameter,
+    note: pb.TransformationParameter | None,
+    stored: list[Array],
+    *,
+    decoded: bool,
+) -> None:
+    if note and note.force_gray:
+        image.gray = True
+    elif node.type == "Data" and decoded and not (note and note.HasField("bgr2rgb")) and all(map(_is_gray, stored)):
+        image.gray = True
+        image.assumed.append(_Assumed.GRAY)
+    elif note:
+        image.rgb = note.bgr2rgb
+    elif not decoded and not node.transform_param.bgr2rgb:
+        image.rgb = node.type == "NumpyData"  # As from Pillow. Data for Caffe is mostly BGR.
+        image.assumed.append(_Assumed.ORDER)
+
+
+def _is_gray(image: Array) -> bool:
+    return bool((image == image[:1]).all())

@@ -1,0 +1,91 @@
+from demitasse.proto import demitasse_pb2 as _demitasse_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class ModelRecord(_message.Message):
+    __slots__ = ("input", "output")
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    input: _containers.RepeatedCompositeFieldContainer[ModelInput]
+    output: _containers.RepeatedCompositeFieldContainer[ModelOutput]
+    def __init__(self, input: _Optional[_Iterable[_Union[ModelInput, _Mapping]]] = ..., output: _Optional[_Iterable[_Union[ModelOutput, _Mapping]]] = ...) -> None: ...
+
+class ModelInput(_message.Message):
+    __slots__ = ("name", "shape", "image")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    image: ImagePreparation
+    def __init__(self, name: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., image: _Optional[_Union[ImagePreparation, _Mapping]] = ...) -> None: ...
+
+class ImagePreparation(_message.Message):
+    __slots__ = ("channels", "gray", "rgb", "resizing", "black", "white", "transform", "mean", "assumed")
+    class Assumption(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        SIZE: _ClassVar[ImagePreparation.Assumption]
+        GRAY: _ClassVar[ImagePreparation.Assumption]
+        ORDER: _ClassVar[ImagePreparation.Assumption]
+        RANGE: _ClassVar[ImagePreparation.Assumption]
+        NORMALIZATION: _ClassVar[ImagePreparation.Assumption]
+    SIZE: ImagePreparation.Assumption
+    GRAY: ImagePreparation.Assumption
+    ORDER: ImagePreparation.Assumption
+    RANGE: ImagePreparation.Assumption
+    NORMALIZATION: ImagePreparation.Assumption
+    CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    GRAY_FIELD_NUMBER: _ClassVar[int]
+    RGB_FIELD_NUMBER: _ClassVar[int]
+    RESIZING_FIELD_NUMBER: _ClassVar[int]
+    BLACK_FIELD_NUMBER: _ClassVar[int]
+    WHITE_FIELD_NUMBER: _ClassVar[int]
+    TRANSFORM_FIELD_NUMBER: _ClassVar[int]
+    MEAN_FIELD_NUMBER: _ClassVar[int]
+    ASSUMED_FIELD_NUMBER: _ClassVar[int]
+    channels: int
+    gray: bool
+    rgb: bool
+    resizing: _demitasse_pb2.TransformationParameter
+    black: float
+    white: float
+    transform: _demitasse_pb2.TransformationParameter
+    mean: _demitasse_pb2.BlobProto
+    assumed: _containers.RepeatedScalarFieldContainer[ImagePreparation.Assumption]
+    def __init__(self, channels: _Optional[int] = ..., gray: _Optional[bool] = ..., rgb: _Optional[bool] = ..., resizing: _Optional[_Union[_demitasse_pb2.TransformationParameter, _Mapping]] = ..., black: _Optional[float] = ..., white: _Optional[float] = ..., transform: _Optional[_Union[_demitasse_pb2.TransformationParameter, _Mapping]] = ..., mean: _Optional[_Union[_demitasse_pb2.BlobProto, _Mapping]] = ..., assumed: _Optional[_Iterable[_Union[ImagePreparation.Assumption, str]]] = ...) -> None: ...
+
+class ModelOutput(_message.Message):
+    __slots__ = ("name", "meaning", "class_name")
+    class Meaning(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        VALUES: _ClassVar[ModelOutput.Meaning]
+        CLASSES: _ClassVar[ModelOutput.Meaning]
+        LABELS: _ClassVar[ModelOutput.Meaning]
+        MASK: _ClassVar[ModelOutput.Meaning]
+        BOXES: _ClassVar[ModelOutput.Meaning]
+        IMAGE: _ClassVar[ModelOutput.Meaning]
+    VALUES: ModelOutput.Meaning
+    CLASSES: ModelOutput.Meaning
+    LABELS: ModelOutput.Meaning
+    MASK: ModelOutput.Meaning
+    BOXES: ModelOutput.Meaning
+    IMAGE: ModelOutput.Meaning
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    MEANING_FIELD_NUMBER: _ClassVar[int]
+    CLASS_NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    meaning: ModelOutput.Meaning
+    class_name: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., meaning: _Optional[_Union[ModelOutput.Meaning, str]] = ..., class_name: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class RecordedWeights(_message.Message):
+    __slots__ = ("record",)
+    RECORD_FIELD_NUMBER: _ClassVar[int]
+    record: ModelRecord
+    def __init__(self, record: _Optional[_Union[ModelRecord, _Mapping]] = ...) -> None: ...

@@ -1,0 +1,67 @@
+"""Writing a blob's values for some images, in the format that the file's name asks for."""
+
+import io
+import json
+import sys
+
+import numpy as np
+
+from ..data.images import encode
+from ..data.preparation import value_range
+from ..kernels.layout import Array
+from ..proto import DemitasseError, notice, printable, write_atomically
+from ..proto.record_pb2 import ModelOutput
+from .formats import output_format
+from .printing import as_csv
+
+FORMATS = ".npy", ".npz", ".csv", ".json", ".png"
+
+
+def extract(results: list[tuple[str, Array]], blob: str, meaning: int, path: str, *, rgb: bool) -> None:
+    """`rgb` is the order of the net's channels."""
+    kind, content, (files, arrays) = output_format(path, FORMATS), io.BytesIO(), zip(*results, strict=True)
+    if kind == ".npy":
+        np.save(content, _stacked(results, blob, meaning), allow_pickle=False)
+    elif kind == ".npz":
+        np.savez(content, *arrays)
+    elif kind == ".json":
+        lists = [np.where(np.isfinite(array), array.astype(object), None).tolist() for array in arrays]
+        entries = [{"image": file, "values": each} for file, each in zip(files, lists, strict=True)]
+        content.write(json.dumps(entries).encode())
+    elif kind == ".csv":
+        width = 7 if meaning == ModelOutput.BOXES else None
+        rows = ([file, *row] for file, array in results for row in array.reshape(-1, width or array.size))
+        content.write(as_csv(rows).encode(errors="replace"))
+    else:
+        content.write(encode(_picture(arrays[0], blob, meaning, rgb=rgb), lossy=False))
+    write_atomically(path, content.getvalue())
+    print("\n".join(map(printable, files)))
+    shapes = {array.shape for array in arrays}
+    shape = f"of shape {(len(arrays), *min(shapes))}" if len(shapes) == 1 else f"for {len(arrays)} images"
+    print(printable(f'Wrote "{blob}", {shape}, to {path}'), file=sys.stderr)
+
+
+def _stacked(results: list[tuple[str, Array]], blob: str, meaning: int) -> Array:
+    if meaning == ModelOutput.BOXES:  # Filled up with rows of -1, which is how the layer says that it found nothing.
+        most = max(array.size for _, array in results)
+        rows = [np.pad(array.ravel(), (0, most - array.size), constant_values=-1) for _, array in results]
+        return np.array(rows).reshape(len(rows), *results[0][1].shape[:-2], -1, 7)
+    for file, result in results:
+        if result.shape != results[0][1].shape:
+            found = f'{results[0][1].shape} for "{results[0][0]}", {result.shape} for "{file}"'
+            fix = "write a .npz file, which has an array for each image"
+            raise DemitasseError(f'"{blob}" has several shapes', found=found, fix=fix)
+    return np.array([result for _, result in results])
+
+
+def _picture(values: Array, blob: str, meaning: int, *, rgb: bool) -> Array:
+    """Gray or BGR bytes. A mask of several classes has the number of the best at each pixel."""
+    if meaning not in (ModelOutput.MASK, ModelOutput.IMAGE) or len(values) > 256 or not np.isfinite(values).all():
+        found, fix = f"the shape {values.shape}", "write it to a .npy file"
+        raise DemitasseError(f'"{blob}" is not an image or a mask of finite values', found=found, fix=fix)
+    if meaning == ModelOutput.MASK and len(values) > 1:
+        return np.asarray(values.argmax(0)[None], np.uint8)
+    black, white = value_range(values)
+    notice(f'the picture shows the values of "{blob}" from {black:.4g} to {white:.4g}; a .npy file keeps them exactly')
+    pixels = (values[:: -1 if rgb else 1] - black) * (255 / (white - black))
+    return np.asarray(np.clip(np.rint(pixels), 0, 255), np.uint8)

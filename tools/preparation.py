@@ -1,0 +1,165 @@
+"""How `predict` and `export` take images to be prepared: by the model's record, its data layer and the flags."""
+
+import argparse
+import copy
+import os
+
+from ..data import Preprocessor
+from ..data.preparation import differences, gives_rgb, preparation_of, testing_transform
+from ..data.settings import size_from
+from ..kernels.layout import Shape
+from ..nets.deploy import shape_of, source_of
+from ..nets.record import reads_images, training_source
+from ..proto import DemitasseError, locate, notice, path_text
+from ..proto import caffe_pb2 as pb
+from ..proto.record_pb2 import ImagePreparation
+from .trained import Trained
+
+_Assumed = ImagePreparation.Assumption
+_VALUE_FIELDS = "mean_value", "scale", "scale_value", "bgr2rgb"
+
+
+def has_flags(args: argparse.Namespace) -> bool:
+    return any((args.resize, args.rgb, args.bgr, args.range, args.mean, args.scale))
+
+
+def preprocessor_for(trained: Trained, args: argparse.Namespace, shape: Shape | None = None) -> Preprocessor:
+    """`shape` replaces that of a deploy net's samples. Follow it with `tell_assumptions`."""
+    source = source_of(trained.spec)
+    if reads_images(source):
+        image = _for_layer(source, trained, args)
+    elif source.type != "Python" or shape:
+        image = _for_input(source, trained, args, shape or shape_of(source)[1:])
+    else:
+        fix = "give a deploy net, with an Input layer in its place"
+        raise DemitasseError("cannot tell how this layer prepares images", at=source, fix=fix)
+    _apply_flags(image, args)
+    return Preprocessor(source, image)
+
+
+def tell_assumptions(prepare: Preprocessor, *, of_size: bool) -> None:
+    """`of_size` includes the one that matters only for images of another size than the stored ones."""
+    image, texts = prepare.image, []
+    if _Assumed.NORMALIZATION in image.assumed:
+        values = "normalised as for ImageNet" if image.transform.mean_value else "from 0 to 255"
+        texts.append(f"values {values} (see --mean and --scale)")
+    if _Assumed.RANGE in image.assumed:
+        texts.append(f"values from {image.black:.4g} to {image.white:.4g} before any mean and scale (see --range)")
+    if _Assumed.ORDER in image.assumed:
+        texts.append("RGB (see --bgr)" if gives_rgb(image) else "BGR (see --rgb)")
+    if _Assumed.GRAY in image.assumed:
+        texts.append("gray in all three channels, like the stored images (see --bgr)")
+    if texts:
+        notice(f"the model does not say how to prepare images, so this is assumed: {'; '.join(texts)}")
+    if _Assumed.SIZE in image.assumed and (of_size or not image.resizing.resize_h):
+        size = image.resizing
+        how = f"stretched to {size.resize_h}x{size.resize_w}" if size.resize_h else "taken as they are"
+        how = f"given a shorter side of {size.shorter_side}" if size.shorter_side else how
+        notice(f"how the training images got their size is a guess: images are {how} (see --resize)")
+
+
+def check_against_training(trained: Trained) -> None:
+    """Warn if the net's data layer gives other values for an image than the weights were trained on."""
+    source, recorded = source_of(trained.spec), trained.image
+    if not reads_images(source):
+        return
+    _check_phases(trained.spec, source)
+    try:
+        own = recorded and preparation_of(source)
+    except DemitasseError:
+        return
+    if own and recorded and (found := differences(own, recorded)):
+        notice(locate(f"this layer's images differ from those of training in {' and '.join(found)}", at=source))
+
+
+def _check_phases(spec: pb.NetParameter, source: pb.NodeParameter) -> None:
+    """By the settings alone, so that the training data need not be opened."""
+    if layer := training_source(spec, source):
+        ours, theirs = (ImagePreparation(transform=each.transform_param) for each in (source, layer))
+        if not (ours.transform.mean_file or theirs.transform.mean_file) and (found := differences(ours, theirs)):
+            notice(locate(f"this layer's images differ from those of training in {' and '.join(found)}", at=source))
+
+
+def _for_layer(source: pb.NodeParameter, trained: Trained, args: argparse.Namespace) -> ImagePreparation:
+    """The record, unless the layer's settings have changed since: it knows data that may no longer be here."""
+    if trained.image and _describes(trained.image, source):
+        image = copy.deepcopy(trained.image)
+        _check_phases(trained.spec, source)
+    else:
+        layer = copy.deepcopy(source)
+        if args.mean:
+            layer.transform_param.ClearField("mean_file")  # It need not exist.
+        image = preparation_of(layer)
+        check_against_training(trained)
+    if args.resize and _Assumed.SIZE not in image.assumed:
+        raise DemitasseError("--resize is for deploy nets: this layer resizes images as it did in training", at=source)
+    return image
+
+
+def _describes(image: ImagePreparation, layer: pb.NodeParameter) -> bool:
+    transforms = copy.deepcopy(image.transform), testing_transform(layer)
+    for transform in transforms:
+        transform.mean_file = os.path.basename(transform.mean_file)  # A run's copy of the net has absolute paths.
+        transform.force_color = transform.force_gray = False  # They matter only for a database.
+    size = size_from(layer, "image_data_param", "new_height", "new_width")
+    same_size = size in (None, (image.resizing.resize_h, image.resizing.resize_w))
+    return transforms[0] == transforms[1] and same_size
+
+
+def _for_input(source: pb.NodeParameter, trained: Trained, args: argparse.Namespace, shape: Shape) -> ImagePreparation:
+    """The record, if there is one for so many channels; with the input's own size, if that is another."""
+    if len(shape) != 3 or shape[0] not in (1, 3):
+        found, expected = f"samples of {shape}", "(1 or 3, H, W)"
+        raise DemitasseError("the input does not take images", at=source, found=found, expected=expected)
+    if trained.record and trained.image and trained.image.channels == shape[0]:
+        image = copy.deepcopy(trained.image)
+        if tuple(trained.record.input[0].shape) == shape and not args.resize:
+            return image
+        kept = {each.name: value for each, value in image.transform.ListFields() if each.name in _VALUE_FIELDS}
+        image.transform.CopyFrom(pb.TransformationParameter(mean_file=image.transform.mean_file or None, **kept))
+        _settle(image, _Assumed.SIZE)
+    else:
+        image = ImagePreparation(
+            channels=shape[0], assumed=[_Assumed.NORMALIZATION] + [_Assumed.ORDER] * (shape[0] > 1)
+        )
+    if args.resize and (args.resize[0] < shape[1] or args.resize[-1] < shape[2]):
+        raise DemitasseError(f"--resize is smaller than the input of {shape[1]}x{shape[2]}", at=source)
+    image.resizing.CopyFrom(_resizing(shape[1:]))
+    image.transform.crop_h, image.transform.crop_w = shape[1:]
+    return image
+
+
+def _apply_flags(image: ImagePreparation, args: argparse.Namespace) -> None:
+    settings = image.transform
+    if args.resize:
+        image.resizing.CopyFrom(_resizing(args.resize))
+        _settle(image, _Assumed.SIZE)
+    if args.rgb or args.bgr:
+        if _Assumed.ORDER in image.assumed and _Assumed.NORMALIZATION not in image.assumed and not settings.bgr2rgb:
+            image.rgb = args.rgb  # The flag tells the order of the stored images, and of their mean.
+        else:
+            settings.bgr2rgb = args.rgb != image.rgb
+        image.gray &= _Assumed.GRAY not in image.assumed
+        _settle(image, _Assumed.ORDER, _Assumed.GRAY)
+    if args.range or args.mean or args.scale:
+        image.black, image.white = args.range or (0, 255)
+        _settle(image, _Assumed.RANGE, _Assumed.NORMALIZATION)
+    if args.scale:
+        settings.scale, settings.scale_value[:] = 1, args.scale
+    if args.mean:
+        image.ClearField("mean")
+        settings.ClearField("mean_file")
+        try:
+            settings.mean_value[:] = [float(value) for value in args.mean.split(",")]
+        except ValueError:
+            settings.mean_value[:], settings.mean_file = [], path_text(args.mean)
+
+
+def _resizing(size: Shape) -> pb.TransformationParameter:
+    if len(size) == 1:
+        return pb.TransformationParameter(shorter_side=size[0])
+    return pb.TransformationParameter(resize_h=size[0], resize_w=size[1])
+
+
+def _settle(image: ImagePreparation, *known: ImagePreparation.Assumption) -> None:
+    image.assumed[:] = [each for each in image.assumed if each not in known]
