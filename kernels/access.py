@@ -14,13 +14,13 @@ from typing import Any
 from llvmlite import ir
 
 from . import functions
-from .dsl import F32, F64, I32, I64, POINTER, Code, Index, Int, Pointer, Variable, Vec, least, vector
+from .dsl import F32, F64, I32, I64, POINTER, Code, Index, Int, Pointer, RunningSum, Vec, least, vector
 from .expr import Expr
 from .formats import FORMATS
 from .layout import BLOCK, Dims, round_up
 from .random import scramble
 from .target import Target
-from .tensor import Tensor
+from .tensor import DOUBLE, INT, Tensor
 
 _SIGN = 1 << 31  # flipped, so that signed comparisons order draws as unsigned numbers
 
@@ -39,9 +39,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "float64": lambda x: x.resized(F64),
     "sqrt": Vec.sqrt,
     "floor": functions.floor,
-    "exp": functions.exp,
-    "log": functions.log,
-    "tanh": functions.tanh,
+    "exp": lambda x: functions.exp(x.resized(F32)),
+    "log": lambda x: functions.log(x.resized(F32)),
+    "tanh": lambda x: functions.tanh(x.resized(F32)),
 }
 
 
@@ -145,9 +145,9 @@ class _Block:
             case "load":
                 return self._load(node.data, n, pixel)
             case "total":
-                total = Variable(self._load(node.data, 0, pixel))
-                for image in k.range(1, node.data.dims.n):
-                    total.value += self._load(node.data, image, pixel)
+                total = RunningSum(k, node.data.dims.n, F64 if node.data.dtype in (DOUBLE, INT) else F32)
+                for image in k.range(node.data.dims.n):
+                    total.add(self._load(node.data, image, pixel))
                 return total.value
             case "draw":
                 low, high, first = ((k.base[node.data] + i).integer().spread() for i in range(3))
@@ -213,9 +213,8 @@ class Writer:
     def block(self, block: Index, piece: Index) -> Iterator[Callable[..., None]]:
         """Gives `put(image, pixel, *results)`."""
         here = _Block(self.k, self.dims, block, self.formulas)
-        totals = {
-            tensor: Variable(self.k.constant(0.0).resized(FORMATS[tensor.dtype.name].element)) for tensor in self.sums
-        }
+        terms = self.dims.n * self.dims.pixels
+        totals = {t: RunningSum(self.k, terms // t.dims.n, FORMATS[t.dtype.name].element) for t in self.sums}
 
         def put(n: Index, pixel: Index, *results: Vec) -> None:
             known = here.given(results)
@@ -225,7 +224,7 @@ class Writer:
                 rounds_twice = formula.op == "cast" and formula.data == tensor.dtype
                 here.store(tensor, n, pixel, known[formula.args[0] if rounds_twice else formula])
             for tensor, formula in self.sums.items():
-                totals[tensor].value += _number(known[formula])
+                totals[tensor].add(_number(known[formula]))
 
         yield put
         for tensor, total in totals.items():

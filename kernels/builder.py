@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .elementwise import Elementwise
-from .expr import Expr, load, result, total
+from .expr import Expr, cast, load, result, total
 from .kernel import Call, Kernel, Machine
 from .layout import Array, Dims
 from .sums import KnownSums, varying_part
@@ -167,13 +167,14 @@ class Builder:
         """The sum over images and pixels, in a fixed order."""
         contributors: dict[Hashable, None] = {}
         resolved = self._resolve(x, contributors)
+        dtype = DOUBLE if any(node.op == "float64" for node in resolved.nodes()) else FLOAT
         if (known := self._sums.find(resolved, x.dims)) is not None:
-            return known
+            # One derived from sums in float64 would make every formula that reads it float64 too, at half the speed.
+            return cast(known, FLOAT) if dtype == FLOAT and any(t.dtype == DOUBLE for t in known.tensors) else known
         term = varying_part(resolved)
         index = self._home([term], x.dims, summing=True)
         call = self.ops[index]
         assert isinstance(call, Call)
-        dtype = DOUBLE if any(node.op == "float64" for node in term.nodes()) else FLOAT
         partial = self.tensor(Dims(call.kernel.pieces, x.dims.c), dtype)
         self._attach(index, {partial: term}, contributors, summing=True)
         self._sums.add(term, load(self.store(total(partial), dtype)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from .access import Task, Writer, reader
 from .bands import Band, Bands, pixels, streaming_bands
-from .dsl import Index, Pointer, Vec
+from .dsl import F32, F64, LONG_SUM, Index, Pointer, RunningSum, Vec
 from .elementwise import Tiled
 from .expr import Expr
 from .kernel import Kernel, Machine
@@ -41,16 +41,19 @@ class ChannelReduction(Tiled):
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         band, width, empty = self.bands[task], self.shape.w, -math.inf if self.maximum else 0.0
-        lanes = k.scratch(self.bands.images * self.bands.rows * width * BLOCK)
+        count, blocks = self.bands.images * self.bands.rows * width, self.source.dims.blocks
+        wide = blocks > LONG_SUM
+        lanes = replace(k.scratch(count * BLOCK * (1 + wide)), element=F64 if wide else F32)
         for _, _, place in pixels(k, band, width):
-            (lanes + place * BLOCK).store(k.constant(empty))
-        for block in k.range(self.source.dims.blocks):
+            (lanes + place * BLOCK).store(k.constant(empty).resized(lanes.element))
+        for block in k.range(blocks):
             read = reader(k, self.source, block, unused=empty)
             for n, pixel, place in pixels(k, band, width):
-                (lanes + place * BLOCK).store(self._combine((lanes + place * BLOCK).load(), read(n, pixel)))
+                at = lanes + place * BLOCK
+                at.store(self._combine(at.load(), read(n, pixel).resized(lanes.element)))
         with out.block(0, task) as put:
             for n, pixel, place in pixels(k, band, width):
-                put(n, pixel, (lanes + place * BLOCK).load().fold(self._combine))
+                put(n, pixel, (lanes + place * BLOCK).load().fold(self._combine).resized(F32))
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class _AcrossChannels(Kernel):
         pitch = dims.blocks * BLOCK + 2 * margin
         staged = k.scratch(self.bands.images * self.bands.rows * dims.w * pitch) + margin
         for _, _, place in pixels(k, band, dims.w):
-            for lane in range(0, margin, BLOCK):
+            for lane in k.range(0, margin, BLOCK):
                 for side in (-margin, dims.blocks * BLOCK):
                     (staged + place * pitch + (side + lane)).store(k.constant(0.0))
         for block in k.range(dims.blocks):
@@ -105,14 +108,16 @@ class ChannelWindow(_AcrossChannels):
         return "channel window"
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
-        band, reach = self.bands[task], self.size // 2
+        band, reach = self.bands[task], min(self.size // 2, self.dims.c - 1)
         staged, pitch = self._stage(k, band, margin=round_up(reach))
         for block in k.range(self.dims.blocks):
             with out.block(block, task) as put:
                 for n, pixel, place in pixels(k, band, self.dims.w):
                     centre = staged + block * BLOCK + place * pitch
-                    first, *rest = ((centre + shift).load() for shift in range(-reach, reach + 1))
-                    put(n, pixel, sum(rest, first))
+                    total = RunningSum(k, 2 * reach + 1)
+                    for shift in (range if reach < 8 else k.range)(-reach, reach + 1):
+                        total.add((centre + shift).load())
+                    put(n, pixel, total.value)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from .dsl import Vec
+from .dsl import F32, Vec
 
 # ln 2 in two parts: the first has few bits, so that its product with an exponent is exact.
 LN2_HIGH = 355 / 512
@@ -21,9 +21,9 @@ def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
 
 
 def floor(x: Vec) -> Vec:
-    whole = x.to_int().to_float()
+    whole, exact = x.to_int().to_float(x.element), 2.0 ** (23 if x.element == F32 else 31)
     rounded = (whole > x).pick(whole - 1.0, whole)
-    return ((x < 2.0**23) & (x > -(2.0**23))).pick(rounded, x)
+    return ((x < exact) & (x > -exact)).pick(rounded, x)
 
 
 def exp(x: Vec) -> Vec:

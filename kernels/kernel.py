@@ -98,8 +98,13 @@ class Call:
     def arguments(self) -> list[Tensor]:
         return list(dict.fromkeys(self.reads + self.writes))
 
-    def signature(self) -> str:
-        """Equal for calls that can share their code."""
+    def signature(self, target: Target) -> str:
+        """Equal for calls that can share their code.
+
+        The cache knows the source text of this package alone, so a kernel from elsewhere is known by its code itself.
+        """
+        if not type(self.kernel).__module__.startswith(f"{__package__}."):
+            return "{} {}".format(*self.module("kernel", target))
         slots = {tensor: slot for slot, tensor in enumerate(self.arguments)}
         numbers: dict[Expr, int] = {}
         lines = [f"{t.dims} {t.dtype.char} {t.plain} {t.image_stride}" for t in slots]

@@ -9,7 +9,7 @@ from .access import Task, Writer, reader
 from .bands import Sheet, Span, streaming_bands
 from .builder import Builder
 from .channels import ChannelReduction
-from .dsl import Index, Variable, least, most
+from .dsl import Index, Pointer, RunningSum, Variable, Vec, least, most
 from .elementwise import Tiled
 from .expr import Expr, broadcast, total
 from .kernel import Machine
@@ -61,18 +61,24 @@ class Pool(Tiled):
                     for column in k.range(across.outputs):
                         ahead.step()
                         corner = staged + sheet.offset(image, row * down.pace, column * across.pace)
-                        value = Variable(corner.load() if self.maximum else k.constant(0.0))
-                        choice = Variable(k.constant(0.0))
-                        for r, s in _taps(k, self.window):
-                            x = (corner + sheet.offset(0, r, s)).load()
-                            if self.maximum:
-                                tap = k.integer(r * across.kernel + s).to_float().spread()
-                                number = value.value.equals(value.value)  # the first NaN wins, and stays
-                                better = number ^ (number & (value.value >= x))
-                                value.value, choice.value = better.pick(x, value.value), better.pick(tap, choice.value)
-                            else:
-                                value.value += x
-                        put(band.image + image, (band.row + row) * across.outputs + column, value.value, choice.value)
+                        results = self._maximum(k, corner, sheet) if self.maximum else [self._sum(k, corner, sheet)]
+                        put(band.image + image, (band.row + row) * across.outputs + column, *results)
+
+    def _sum(self, k: Task, corner: Pointer, sheet: Sheet) -> Vec:
+        total = RunningSum(k, self.window.taps)
+        for r, s in _taps(k, self.window):
+            total.add((corner + sheet.offset(0, r, s)).load())
+        return total.value
+
+    def _maximum(self, k: Task, corner: Pointer, sheet: Sheet) -> list[Vec]:
+        value, choice = Variable(corner.load()), Variable(k.constant(0.0))
+        for r, s in _taps(k, self.window):
+            x = (corner + sheet.offset(0, r, s)).load()
+            tap = k.integer(r * self.window.across.kernel + s).to_float().spread()
+            number = value.value.equals(value.value)  # the first NaN wins, and stays
+            better = number ^ (number & (value.value >= x))
+            value.value, choice.value = better.pick(x, value.value), better.pick(tap, choice.value)
+        return [value.value, choice.value]
 
 
 @dataclass(frozen=True)

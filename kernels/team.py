@@ -82,7 +82,8 @@ class Segment:
 
     def __init__(self, calls: Sequence[Call], machine: Machine) -> None:
         self.calls, self.threads = calls, machine.threads  # the calls keep their tensors' memory alive
-        self._functions = functions = [jit.function(call.signature(), call.module, machine.target) for call in calls]
+        target = machine.target
+        self._functions = functions = [jit.function(call.signature(target), call.module, target) for call in calls]
         self._scratch = max(function.scratch for function in functions)
         self._arguments = [np.array([tensor.address for tensor in call.arguments], np.int64) for call in calls]
         rows = zip(functions, self._arguments, calls, strict=True)

@@ -9,29 +9,36 @@ from demitasse import TEST, TRAIN
 
 CHANNELS = (1, 3, 8, 16, 17, 24, 32, 40)
 FILLERS = 'weight_filler { type: "msra" } bias_filler { type: "gaussian" std: 0.3 }'
+BLOCKS = ["convolution"] * 6 + ["normalisation", "activation", "eltwise"] * 2
+BLOCKS += ["pooling", "concat", "lrn", "excitation", "softmax", "curve", "curve", "broadcast", "slice", "crop"]
+BLOCKS += ["reshape", "operator", "deconvolution", "volume", "recurrent", "separable", "line"]
+"""The methods of `RandomGraph` that add layers, each as often as it is to be drawn."""
 
 
 class RandomGraph:
     """Each layer reads recent blobs, so that chains, fans and joins all occur."""
 
-    def __init__(self, seed, algotype="AUTO"):
+    def __init__(self, seed, algotype="AUTO", blocks=()):
+        """`blocks` names those that follow a convolution in one chain. By default, all is drawn."""
         self.random, self.algotype = random.Random(seed), algotype
         shape = (self.pick(1, 2, 3), self.pick(*CHANNELS), self.pick(4, 5, 7, 9), self.pick(3, 6, 8, 11))
         self.lines, self.shapes, self.unread = [source("x", *shape), source("label", shape[0])], {"x": shape}, {"x"}
-        makers = [self.convolution] * 6 + [self.normalisation, self.activation, self.eltwise] * 2
-        makers += [self.pooling, self.concat, self.lrn, self.excitation, self.softmax]
-        makers += [self.curve, self.curve, self.broadcast, self.slice, self.crop, self.reshape, self.operator]
-        makers += [self.deconvolution, self.volume, self.recurrent, self.separable, self.line]
-        for _ in range(self.random.randint(2, 6)):
-            self.pick(*makers)(self.pick(*list(self.shapes)[-2:]))
+        if blocks:
+            settings = f"convolution_param {{ num_output: 24 kernel_size: 1 {FILLERS} }}"
+            self.add("Convolution", "x", settings, (shape[0], 24, *shape[2:]))
+            for block in blocks:
+                getattr(self, block)(list(self.shapes)[-1])
+        else:
+            for _ in range(self.random.randint(2, 6)):
+                getattr(self, self.pick(*BLOCKS))(self.pick(*list(self.shapes)[-2:]))
         for name in sorted(self.unread):
-            if self.random.random() < 0.8:  # which needs hardly any kernels of its own
+            if not blocks and self.random.random() < 0.8:  # which needs hardly any kernels of its own
                 self.add("TanH", name, "loss_weight: 0.5")
             else:
                 scores = self.add("InnerProduct", name, f"inner_product_param {{ num_output: 5 {FILLERS} }}", ())
                 self.add("SoftmaxWithLoss", f"{scores} label", "", ())
-        self.phase = self.pick(TRAIN, TRAIN, TRAIN, TEST)
-        self.lines.append(f"force_backward: {self.pick('true', 'false')}")
+        self.phase = TRAIN if blocks else self.pick(TRAIN, TRAIN, TRAIN, TEST)
+        self.lines.append(f"force_backward: {'true' if blocks else self.pick('true', 'false')}")
 
     def pick(self, *options):
         return self.random.choice(options)

@@ -82,7 +82,10 @@ class Drip:
 
 
 class Tile:
-    """Sums held in registers, one row for each of `places`. They start at zero, or as stored if `resume`."""
+    """Sums held in registers, one row for each of `places`. If `resume`, they are added to what is stored there.
+
+    They start at zero even so: a long sum that is added up in parts keeps more digits.
+    """
 
     def __init__(
         self, k: Task, places: Sequence[Strip], channels: int, *, resume: Int | bool = False, paired: bool = False
@@ -92,13 +95,14 @@ class Tile:
         self.columns = range(0, channels, self.lanes)
         k.free_registers()
         self.sums = [[Variable(k.constant(0.0, self.lanes)) for _ in self.columns] for _ in places]
-        if resume is not False:
-            with k.when(resume):
-                for place, row in zip(places, self.sums, strict=True):
-                    for column, total in zip(self.columns, row, strict=True):
-                        total.value = place.at(column).load(self.lanes)
+        self.resume = resume
 
     def store(self) -> None:
+        if self.resume is not False:
+            with self.k.when(self.resume):
+                for place, row in zip(self.places, self.sums, strict=True):
+                    for column, total in zip(self.columns, row, strict=True):
+                        total.value += place.at(column).load(self.lanes)
         for place, row in zip(self.places, self.sums, strict=True):
             for column, total in zip(self.columns, row, strict=True):
                 place.at(column).store(total.value)

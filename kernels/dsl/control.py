@@ -7,7 +7,7 @@ from typing import Generic
 from llvmlite import ir
 
 from ..target import X86
-from .values import I64, VOID, Emitter, Index, Int, V, Vec
+from .values import F32, F64, I64, VOID, Emitter, Index, Int, V, Vec
 
 
 class Variable(Generic[V]):
@@ -26,6 +26,26 @@ class Variable(Generic[V]):
     @value.setter
     def value(self, new: V) -> None:
         self._k.builder.store(new.ir, self._slot)
+
+
+LONG_SUM = 4096
+"""Terms beyond which a running sum is kept in float64: in float32, that many of one sign may lose five digits."""
+
+
+class RunningSum:
+    """The sum of a block over a loop of so many `terms`, in float64 if they are many or `element` says so."""
+
+    def __init__(self, k: Emitter, terms: int, element: ir.Type = F32) -> None:
+        self._element = element
+        self._total = Variable(k.constant(-0.0).resized(F64 if terms > LONG_SUM else element))  # -0 + x folds to x
+
+    def add(self, term: Vec) -> None:
+        total = self._total.value
+        self._total.value = total + term.resized(total.element)
+
+    @property
+    def value(self) -> Vec:
+        return self._total.value.resized(self._element)
 
 
 class Code(Emitter):

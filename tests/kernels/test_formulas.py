@@ -9,8 +9,9 @@ from kernel_checks import TARGETS, assert_close, builder, computed, normal, stor
 
 from demitasse.kernels import access, elementwise, expr
 from demitasse.kernels.layout import Dims
+from demitasse.kernels.pooling import sum_to
 from demitasse.kernels.random import Key, draws
-from demitasse.kernels.tensor import WORD, Tensor
+from demitasse.kernels.tensor import WORD, Tensor, bfloat
 
 SPECIAL = [
     0,
@@ -86,3 +87,32 @@ def test_the_kernel_in_the_docs():
     exec(re.search(r"```python\n(@dataclass.*?)```", page, re.DOTALL)[1], names)
     p, x = builder(), normal(2, 17, 3, 5)
     assert_close(computed(p, names["mirror"](p, stored(x) * 2) + 1)[0].read(), x[..., ::-1] * 2 + 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16", "int32", "bool"])
+def test_every_operation_and_sum_takes_every_type(dtype):
+    p, x = builder(), np.abs(normal(2, 17, 3, 2)).round() + 1
+    typed = expr.load(p.store(expr.cast(stored(x), bfloat() if dtype == "bfloat16" else dtype)))
+    x = np.minimum(x, 1) if dtype == "bool" else x
+    names = "exp", "log", "tanh", "floor", "sqrt"
+    formulas = [getattr(expr, name)(typed * 1.5) for name in names]
+    results = computed(p, *formulas, *map(p.sum, formulas))
+    for name, each, total in zip(names, results, results[len(names) :], strict=False):
+        assert_close(each.read(), getattr(np, name)(x * 1.5))
+        assert_close(total.read().ravel(), getattr(np, name)(x * 1.5).sum((0, 2, 3)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((1, 1, 700, 700), (0, 2, 3)),
+        ((1, 2, 1, 400_000), (0, 2, 3)),
+        ((2, 1, 700, 700), (2, 3)),
+        ((200_000, 1, 1, 2), (0,)),
+        ((1, 4_000_000, 1, 1), (1,)),
+    ],
+)
+def test_long_sums_keep_their_digits(shape, axes):
+    p, x = builder(), np.random.default_rng(0).integers(200, 256, shape).astype(np.float32)
+    wanted = x.sum(axes, float, keepdims=True)
+    assert_close(computed(p, sum_to(p, stored(x), Dims(*wanted.shape)))[0].read(), wanted, 2e-6)

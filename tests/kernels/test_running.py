@@ -11,7 +11,10 @@ from kernel_checks import builder, computed, normal, stored
 
 from demitasse import DemitasseError
 from demitasse.kernels import cache, jit, target, team
+from demitasse.kernels.bands import Bands
+from demitasse.kernels.elementwise import Elementwise
 from demitasse.kernels.kernel import Call
+from demitasse.kernels.layout import Dims
 from demitasse.kernels.peak import peak_bandwidth, peak_gflops
 
 
@@ -67,6 +70,18 @@ def test_a_full_cache_drops_what_was_read_longest_ago(tmp_path, monkeypatch):
         os.utime(tmp_path / f"{key}.kernel", (1000 - age, 0))
     cache.write("00", bytes(1000))
     assert {path.stem for path in tmp_path.iterdir()} == {"notes", "recent", "00"}
+
+
+def test_a_kernel_from_elsewhere_is_compiled_again_when_its_code_changes():
+    for value in (1.0, 2.0):
+
+        class Fill(Elementwise):
+            def emit(self, k, task, out, value=value):
+                with out.block(0, 0) as put:
+                    put(0, 0, k.constant(value))
+
+        p = builder()
+        assert computed(p, p.run(Fill(Dims(), Bands(1, 1, 1, 1))))[0].read().item() == value
 
 
 def test_no_cache_is_needed(compilations, tmp_path):

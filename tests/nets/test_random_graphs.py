@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 from net_texts import build
-from random_graphs import RandomGraph, disagreements, results
+from random_graphs import BLOCKS, RandomGraph, disagreements, results
 
 from demitasse.kernels import jit
 from demitasse.kernels.convolution import unfolding
@@ -28,6 +28,21 @@ def test_engines_agree(seed, monkeypatch):
     monkeypatch.setattr(unfolding, "_pays", lambda *_: seed % 2)  # It never does, for graphs so small.
     graph = RandomGraph(seed, algotype)
     assert not disagreements(graph, [] if seed % 3 else None), "\n".join(graph.lines)
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        pair
+        for pair in itertools.product(dict.fromkeys(BLOCKS), repeat=2)
+        if os.environ.get("DEMITASSE_TEST_LONG") or pair[0] == pair[1] or pair == ("normalisation", "operator")
+    ],
+    ids="-".join,
+)
+def test_a_block_straight_after_another(blocks):
+    """Their formulas and sums merge, which a graph that is drawn freely seldom brings about."""
+    graph = RandomGraph(" ".join(blocks), blocks=blocks)
+    assert not disagreements(graph, []), "\n".join(graph.lines)
 
 
 @pytest.mark.parametrize("seed", range(100 if os.environ.get("DEMITASSE_TEST_LONG") else 6))

@@ -22,7 +22,8 @@ def rivals_win(monkeypatch):
 
 
 def kernels(net):
-    return [op.signature() for op in net.engine.program.forward.ops if isinstance(op, Call)]
+    forward = net.engine.program.forward
+    return [op.signature(forward.machine.target) for op in forward.ops if isinstance(op, Call)]
 
 
 @pytest.mark.parametrize("phase", [TRAIN, TEST])
