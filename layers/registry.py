@@ -8,7 +8,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..proto import DemitasseError, did_you_mean, notice
+from ..proto import DemitasseError, did_you_mean, notice, unknown
 from ..proto import caffe_pb2 as pb
 from .node import Node
 
@@ -37,21 +37,24 @@ def layer_types() -> Mapping[str, type[Node]]:
     return _TYPES
 
 
+unknown.layer_types = layer_types  # So that a text's unknown fields and types are listed together.
+
+
 def check_types(specs: Iterable[pb.NodeParameter]) -> None:
     """Refuse unknown types, all in one error."""
     known = layer_types()
-    unknown: dict[str, pb.NodeParameter] = {}
+    missing: dict[str, pb.NodeParameter] = {}
     for spec in specs:
         if spec.type not in known:
-            unknown.setdefault(spec.type, spec)
-    if not unknown:
+            missing.setdefault(spec.type, spec)
+    if not missing:
         return
-    guesses = [f'"{guess}" for "{name}"' for name in unknown if (guess := did_you_mean(name, known))]
+    guesses = [f'"{guess}" for "{name}"' for name in missing if (guess := did_you_mean(name, known))]
     raise DemitasseError(
-        "unknown layer type" if len(unknown) == 1 else f"{len(unknown)} unknown layer types",
-        at=next(iter(unknown.values())),
+        "unknown layer type" if len(missing) == 1 else f"{len(missing)} unknown layer types",
+        at=next(iter(missing.values())),
         field="type",
-        found=", ".join(f'"{name}" (layer "{spec.name}")' for name, spec in unknown.items()),
+        found=", ".join(f'"{name}" (layer "{spec.name}")' for name, spec in missing.items()),
         expected=f"one of {', '.join(sorted(known, key=str.lower))}",
         fix=f"did you mean {', '.join(guesses)}?" if guesses else None,
     )

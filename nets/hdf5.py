@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO
 
-import numpy as np
-
 from ..kernels.layout import Array
 from ..proto import DemitasseError
+from ..proto.blobs import as_float32
 from ..proto.files import StrPath
 
 if TYPE_CHECKING:
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MOST_COMPRESSION = 1100  # Deflate reaches 1032 to 1.
+_SMALL = 2**28  # Bytes that are read whatever the file's size: an array that is all fill value takes no room.
+
+
+class WrongContent(ValueError):
+    """Raised within `reading`: the file is sound, but does not hold what it should."""
 
 
 def is_hdf5(path: StrPath) -> bool:
@@ -25,8 +30,9 @@ def is_hdf5(path: StrPath) -> bool:
     try:
         if not os.path.isfile(path):  # Looking would use up a pipe.
             return False
-        with open(path, "rb") as file:
-            return file.read(len(_SIGNATURE)) == _SIGNATURE
+        with open(path, "rb") as file:  # A block of the writer's own may come first.
+            starts = (0, *(2**power for power in range(9, os.path.getsize(path).bit_length())))
+            return any(os.pread(file.fileno(), len(_SIGNATURE), start) == _SIGNATURE for start in starts)
     except OSError:
         return False
 
@@ -37,13 +43,25 @@ def reading(path: StrPath, kind: str) -> Iterator[h5py.File]:
     import h5py
 
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        try:
+            file = h5py.File(path, "r", locking=False)
+        except OSError:  # HDF5 opens a file that the script has open only with the same locking.
+            file = h5py.File(path, "r")
+        with file:
             yield file
-    except (OSError, LookupError, RuntimeError, TypeError, ValueError, OverflowError) as error:
+    except WrongContent as error:
         raise DemitasseError(
-            f"this HDF5 file is damaged, or is not a {kind} file",
+            f"this HDF5 file is not a {kind} file in Caffe's layout", at=path, found=str(error)
+        ) from None
+    except (OSError, LookupError, RuntimeError, TypeError, ValueError, OverflowError) as error:
+        if isinstance(error, BlockingIOError) or "already open for write" in str(error):
+            fix = "close it there first; if that program has ended, run: h5clear -s FILE"
+            raise DemitasseError("another program has this HDF5 file open for writing", at=path, fix=fix) from None
+        reason = re.search(r"\((.+)\)\W*$", str(error))  # The library's own words come last, in brackets.
+        raise DemitasseError(
+            f"this HDF5 {kind} file is damaged or cut short",
             at=path,
-            found=str(error.args[-1] if error.args else error),
+            found=reason[1] if reason else None,
             fix="copy or download it again, or use an earlier one",
         ) from None
 
@@ -52,14 +70,22 @@ def read_array(group: h5py.Group, name: str) -> Array:
     """A dataset's numbers as float32. Call it within `reading`. No other file is ever consulted."""
     import h5py
 
-    dataset = group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
-    if not isinstance(dataset, h5py.Dataset) or dataset.is_virtual or dataset.external:
-        raise ValueError(f'no array at "{group.name.rstrip("/")}/{name}"')
+    place, link = f'"{group.name.rstrip("/")}/{name}"', group.get(name, getlink=True)
+    dataset = group[name] if isinstance(link, h5py.HardLink) else None
+    if link is not None and (dataset is None or getattr(dataset, "is_virtual", 0) or getattr(dataset, "external", 0)):
+        raise WrongContent(f"no array at {place}, but a link to one elsewhere, which is not followed")
+    if not isinstance(dataset, h5py.Dataset):
+        raise WrongContent(f"no array at {place}")
     if dataset.dtype.kind not in "fiu" or dataset.shape is None:
-        raise ValueError(f'"{dataset.name}" does not hold numbers')
-    if dataset.nbytes > _MOST_COMPRESSION * group.file.id.get_filesize():
-        raise ValueError(f'"{dataset.name}" claims the shape {dataset.shape}, which is more than the file can hold')
-    return np.asarray(dataset[()], np.float32)
+        raise WrongContent(f"{place} does not hold numbers")
+    if dataset.nbytes > max(_MOST_COMPRESSION * group.file.id.get_filesize(), _SMALL):
+        raise WrongContent(f"{place} claims the shape {dataset.shape}, which is more than the file can hold")
+    settings = dataset.id.get_create_plist()
+    for number, *_ in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5py.h5z.filter_avail(number):
+            cause = f"{place} is compressed with the filter {number}, which this HDF5 library lacks"
+            raise DemitasseError(cause, at=group.file.filename, fix="save it again with gzip, or without compression")
+    return as_float32(dataset[()], place, at=group.file.filename)
 
 
 def writing(buffer: BinaryIO) -> h5py.File:

@@ -24,7 +24,7 @@ from ..proto import (
 )
 from ..proto import caffe_pb2 as pb
 from ..proto.errors import Place
-from ..proto.files import StrPath
+from ..proto.files import StrPath, as_path
 from . import hdf5
 from .graph import Graph, Step
 from .gxm_checkpoint import read_checkpoint
@@ -69,7 +69,8 @@ def load_inline_weights(parameters: Parameters, graph: Graph) -> set[ParameterBl
 
 def save_weights(graph: Graph, name: str, path: StrPath, *, diffs: bool = False, hdf5: bool | None = None) -> None:
     """Write a net's parameters atomically. By default the file is HDF5 if its name ends in .h5, as for Caffe."""
-    if os.fspath(path).endswith(".h5") if hdf5 is None else hdf5:
+    path = as_path(path, "the weights")
+    if path.endswith(".h5") if hdf5 is None else hdf5:
         write_atomically(path, to_hdf5(graph, diffs=diffs))
     else:
         write_binary(path, to_message(graph, name, diffs=diffs))
@@ -91,15 +92,18 @@ def to_message(graph: Graph, name: str, *, diffs: bool = False) -> pb.NetParamet
 
 def to_hdf5(graph: Graph, *, diffs: bool = False) -> bytes:
     """A file with the arrays data/LAYER/INDEX, and perhaps diff/LAYER/INDEX. Shared data is only in its first layer."""
-    buffer, written = io.BytesIO(), set[ParameterBlob]()
+    buffer, written = io.BytesIO(), set[tuple[str, ParameterBlob]]()
+    steps = {step.node.name: step for step in graph.steps if step.parameters}  # Namesakes share all their parameters.
     with hdf5.writing(buffer) as file:
         file.create_group("data")
-        for position, step in enumerate(step for step in graph.steps if step.parameters):
+        for position, step in enumerate(steps.values()):
             data = _layer_group(file, "data", step.node.name, position)
             diff = _layer_group(file, "diff", step.node.name, position) if diffs else None
             for index, (declared, blob) in enumerate(zip(step.declared, step.parameters, strict=True)):
-                if blob not in written:
-                    written.add(blob)
+                # What a script has made two layers share must load into a net where they do not.
+                shared_as = step.node.spec.param[index].name if index < len(step.node.spec.param) else ""
+                if not shared_as or (shared_as, blob) not in written:
+                    written.add((shared_as, blob))
                     hdf5.write_array(data, f"{index}", blob.data_mirror.read().reshape(declared.shape))
                 if diffs:
                     hdf5.write_array(diff, f"{index}", blob.diff_mirror.read().reshape(declared.shape))
@@ -125,21 +129,24 @@ def _read_hdf5(path: StrPath) -> dict[str, Stored]:
             name = os.fsdecode(np.asarray(group.attrs["name"]).tobytes()[:-1] if "name" in group.attrs else place)
             keys = {key for key in group if str(key).isdecimal() and group.get(key, getclass=True) is not h5py.Group}
             if (count := max(map(int, keys), default=-1) + 1) > 2**16:
-                raise ValueError(f'layer "{name}" has a blob number {count - 1}')
+                raise hdf5.WrongContent(f'layer "{name}" has a blob number {count - 1}')
             if keys:
                 layers[name] = [hdf5.read_array(group, f"{i}") if f"{i}" in keys else None for i in range(count)]
 
     with hdf5.reading(path, "weights") as file:
         if not isinstance(file.get("data", getlink=True), h5py.HardLink) or not isinstance(file["data"], h5py.Group):
-            raise ValueError(f'{_listed(file) or "nothing"} at the top, but no group "data"')
+            raise hdf5.WrongContent(f'{_listed(file) or "nothing"} at the top, but no group "data"')
         file["data"].visititems(visit)
     return layers
 
 
 def _files(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
-    if isinstance(paths, str) and "," in paths and not os.path.exists(paths):
-        return [path.strip() for path in paths.split(",")]
-    return [paths] if isinstance(paths, str | os.PathLike) else [file for path in paths for file in _files(path)]
+    if isinstance(paths, Iterable) and not isinstance(paths, str | bytes | io.IOBase):
+        return [file for path in paths for file in _files(path)]
+    path = as_path(paths, "the weights")
+    if "," in path and not os.path.exists(path) and not isinstance(paths, os.PathLike):
+        return [part.strip() for part in path.split(",")]
+    return [path]
 
 
 def _read(path: StrPath, steps: Mapping[str, Step]) -> Mapping[str, Stored]:
@@ -157,11 +164,20 @@ def _read(path: StrPath, steps: Mapping[str, Step]) -> Mapping[str, Stored]:
 def _arrays(layers: list[tuple[Step, Stored, Place]]) -> dict[ParameterBlob, Array]:
     """The stored values, checked against the net."""
     arrays: dict[ParameterBlob, Array] = {}
+    given = {
+        blob
+        for step, stored, _ in layers
+        for blob, each in zip(step.parameters, stored, strict=False)
+        if each is not None
+    }
     for step, stored, at in layers:
         shapes = [parameter.shape for parameter in step.declared]
-        found = [_array(blob, shape, at) for blob, shape in zip_longest(stored, shapes)]
+        if given.issuperset(step.parameters[len(stored) :]):  # HDF5 files lack the blobs that other layers have.
+            stored = [*stored, *[None] * len(shapes[len(stored) :])]
+        what = f'a stored blob of layer "{step.node.name}"'
+        found = [_array(blob, shape, what, at) for blob, shape in zip_longest(stored, shapes)]
         if len(found) != len(shapes) or any(
-            blob not in arrays if array is None else array.shape != shape
+            blob not in given if array is None else array.shape != shape
             for array, shape, blob in zip(found, shapes, step.parameters, strict=True)
         ):
             raise DemitasseError(
@@ -175,10 +191,10 @@ def _arrays(layers: list[tuple[Step, Stored, Place]]) -> dict[ParameterBlob, Arr
     return arrays
 
 
-def _array(blob: pb.BlobProto | Array | None, shape: Shape | None, at: Place) -> Array | None:
+def _array(blob: pb.BlobProto | Array | None, shape: Shape | None, what: str, at: Place) -> Array | None:
     if not isinstance(blob, pb.BlobProto):
         return blob
-    array = blob_to_array(blob, at=at)
+    array = blob_to_array(blob, at=at, what=what)
     # Old files give every blob four axes, with ones in front.
     old = shape is not None and blob.HasField("num") and array.shape == (1,) * (4 - len(shape)) + shape
     return array.reshape(shape) if old else array

@@ -19,7 +19,8 @@ def build_graph(spec: pb.NetParameter, clock: Clock) -> Graph:
     layers = included_layers(spec)
     if not layers:
         raise DemitasseError(f"the net has no layers in the {pb.Phase.Name(spec.state.phase)} phase", at=spec)
-    check_types(layers)
+    if not layer_types().keys() >= {layer.type for layer in layers}:
+        check_types(spec.layer)  # Those of other phases too, so that one error lists all.
     nodes = [layer_types()[layer.type](layer, spec.state.phase, clock) for layer in layers]
     uses: Counter[str] = Counter()
     for node in nodes:  # Caffe lets layers share a name. They must not share their draws.

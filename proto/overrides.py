@@ -8,7 +8,8 @@ from google.protobuf.message import Message
 
 from . import caffe_pb2 as pb
 from .errors import DemitasseError, Located, suggestion
-from .parser import Descriptor, parse
+from .parser import parse
+from .unknown import Descriptor
 from .upgrade import upgrade_solver
 
 

@@ -7,26 +7,30 @@ deep nesting and reads "C:\\new" as holding a line break. So the structure is re
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from functools import cached_property, partial
+from typing import Any
 
 from google.protobuf import text_encoding, text_format
 from google.protobuf.message import Message
 
 from . import caffe_pb2 as pb
-from .errors import DemitasseError, did_you_mean
+from . import unknown
+from .blobs import beyond_float32
+from .errors import DemitasseError
 from .files import path_text
 from .origins import M
-from .tokens import BACKSLASH_FIX, Token, outline, tokenize
-
-Descriptor: TypeAlias = Any  # Each of protobuf's back ends has its own classes for these.
+from .tokens import BACKSLASH_FIX, Token, is_closed, outline, tokenize
+from .unknown import Descriptor, Unknown, field_hint, misspelling, unknown_names
 
 _CLOSERS = {"{": "}", "<": ">"}
 # What protobuf's own writers produce: escaped quotes and backslashes, and UTF-8 bytes in octal.
 _PLAIN_STRING = re.compile(r"""(?:[^\\]|\\[\\"']|\\[23][0-7][0-7])*+""")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
-_MAX_LISTED = 100
+_ENGINES = {"DEFAULT", "CAFFE", "CUDNN", "MKL", "MKL2017", "MKLDNN", "BLAS", "LOOP", "XSMM", "LIBDNN", "NNPACK", "FFT"}
+"""Those of Caffe and its forks. All give the same results, so any block may name any of them."""
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to infinity.
 
 
 def parse(text: str, message: M, file: str) -> M:
@@ -34,21 +38,6 @@ def parse(text: str, message: M, file: str) -> M:
     outline(text, file)
     Parser(text, file).fill(message)
     return message
-
-
-@dataclass(frozen=True)
-class _Unknown:
-    """A field or an enum value that the schema lacks."""
-
-    name: str
-    owner: str
-    candidates: list[str] = field(compare=False)
-
-    def __str__(self) -> str:
-        # Compared without the ending that so many fields share, which would make any two look alike.
-        by_stem = {name.removesuffix("_param"): name for name in self.candidates}
-        guess = by_stem.get(did_you_mean(self.name[:80].removesuffix("_param"), by_stem) or "")
-        return f'"{self.name[:80]}" in {self.owner}' + (f' (did you mean "{guess}"?)' if guess else "")
 
 
 @dataclass
@@ -59,6 +48,7 @@ class _Block:
     messages: Sequence[Message]
     origin: pb.Origin  # Of the nearest message that has one.
     prefix: str  # The dotted path from that message to here.
+    around: Sequence[Message] = ()  # Those of the enclosing block.
     counts: Counter[str] = field(default_factory=Counter)
 
 
@@ -66,8 +56,10 @@ class Parser:
     """Reads one text, whose nesting `outline` has checked."""
 
     def __init__(self, text: str, file: str) -> None:
-        self._file = path_text(file)
-        self._unknown: dict[_Unknown, list[int]] = {}
+        self._text, self._file = text, path_text(file)
+        self._unknown: dict[Unknown, list[int]] = {}
+        self._types: dict[str, list[int]] = {}
+        """Of the layers or nodes, with their lines."""
         self._tokens = tokenize(text, file)
         self._token = next(self._tokens)
 
@@ -76,14 +68,20 @@ class Parser:
         """Whether nothing but comments is left."""
         return self._token.kind == "end"
 
-    def fill(self, *messages: Message) -> None:
-        """Give each value to the first of the messages that takes it. Later ones hold a fork's additions."""
+    @cached_property
+    def _is_closed(self) -> bool:
+        return is_closed(self._text)
+
+    def fill(self, *messages: Message, types: Collection[str] | None = None) -> None:
+        """Give each value to the first of the messages that takes it. Later ones hold a fork's additions.
+
+        `types` are those of a dialect that has its own.
+        """
         root = _Block(messages[0].DESCRIPTOR.name, messages, getattr(messages[0], "origin", pb.Origin()), "")
         root.origin.file = self._file
         while not self.at_end:
             self._field(root)
-        if self._unknown:
-            raise self._unknown_names()
+        self._check_names(types)
 
     def _take(self) -> Token:
         token, self._token = self._token, next(self._tokens, self._token)
@@ -104,42 +102,59 @@ class Parser:
             raise self._error(name, f"expected a field name at column {name.column}, found {name}", fix)
         if not self._skip(":") and self._token.text not in (*_CLOSERS, "["):
             raise self._error(name, f'expected ":" or "{{" after {name}, found {self._token}')
-        holders = self._holders(block, name)
+        holders = [] if self._is_foreign_engine(block, name) else self._holders(block, name)
         if self._skip("["):
             while not self._skip("]"):
-                self._value(block, name, holders)
+                self._value(block, name, holders, listed=True)
                 self._skip(",")
         else:
             self._value(block, name, holders)
         if not self._skip(","):
             self._skip(";")
 
+    def _is_foreign_engine(self, block: _Block, name: Token) -> bool:
+        """Whether this names an engine in a way that the block's own schema lacks."""
+        if name.text != "engine" or self._token.text.strip("\"'") not in _ENGINES or not block.messages:
+            return False
+        own = block.messages[0].DESCRIPTOR.fields_by_name.get("engine")
+        return not (own and own.enum_type and self._token.text in own.enum_type.values_by_name)
+
     def _holders(self, block: _Block, name: Token) -> list[Message]:
         holders = [each for each in block.messages if name.text in each.DESCRIPTOR.fields_by_name]
         if holders and name.text != "origin":
             return holders
         if block.messages:
-            known = [spec.name for each in block.messages for spec in each.DESCRIPTOR.fields if spec.name != "origin"]
-            self._unknown.setdefault(_Unknown(name.text, block.name, known), []).append(name.line)
+            here, around = ([each.DESCRIPTOR for each in messages] for messages in (block.messages, block.around))
+            hint = partial(field_hint, name.text, here, around)
+            self._unknown.setdefault(Unknown(name.text, block.name, hint), []).append(name.line)
         return []
 
-    def _value(self, block: _Block, name: Token, holders: list[Message]) -> None:
+    def _value(self, block: _Block, name: Token, holders: list[Message], *, listed: bool = False) -> None:
         index = block.counts[name.text]
         block.counts[name.text] += 1
         path = block.prefix + name.text + (f"[{index}]" if index else "")
         spec = _spec(holders[0], name) if holders else None
         if spec is not None:
             if index and not spec.is_repeated:
-                first = block.origin.field_lines[block.prefix + name.text]
-                raise self._error(name, f"{name} takes one value, and has one on line {first}", "keep one of them")
+                holders = [each for each in holders if _spec(each, name).is_repeated]
+                if not holders:
+                    first = block.origin.field_lines.get(block.prefix + name.text, name.line)
+                    other = (
+                        "not a list" if listed else "not two" if first == name.line else f"and has one on line {first}"
+                    )
+                    raise self._error(name, f"{name} takes one value, {other}", "keep one of them")
             if index < 64:  # Enough for bottoms and tops, without a note for each value of an inline blob.
                 block.origin.field_lines[path] = name.line
         if self._token.text not in _CLOSERS:
             self._scalar(name, holders)
+            is_layer = block.name in ("layer", "node") and block.around and "top" not in _fields(block.around[0])
+            if name.text == "type" and holders and is_layer:
+                self._types.setdefault(getattr(holders[0], name.text), []).append(name.line)
         elif spec is not None and spec.message_type is None:
-            raise self._error(name, f"{name} takes a value, not a block", f"write {name.text}: VALUE")
+            raise self._error(name, f"{name} takes a value, not a block", _newer(spec) or f"write {name.text}: VALUE")
         else:
-            self._block(_Block(name.text, [_open(each, name) for each in holders], block.origin, path + "."), name)
+            inner = [_open(each, name) for each in holders]
+            self._block(_Block(name.text, inner, block.origin, path + ".", block.messages), name)
 
     def _block(self, block: _Block, name: Token) -> None:
         if block.messages and hasattr(block.messages[0], "origin"):
@@ -148,7 +163,7 @@ class Parser:
         closer = _CLOSERS[self._take().text]
         while not self._skip(closer):
             next_layer = self._token.text == name.text and name.text in ("layer", "layers", "node")
-            if self.at_end or next_layer:
+            if self.at_end or (next_layer and not (name.text == "node" and self._is_closed)):  # GxM's nodes may nest.
                 raise self._error(name, f"this {name} block is never closed", f"add the missing {closer}")
             self._field(block)
         if block.messages and not block.messages[0].IsInitialized():
@@ -183,24 +198,32 @@ class Parser:
             return takers
         choices = list({choice: 0 for each in holders for choice in _spec(each, name).enum_type.values_by_name})
         owner = f"{name.text}, which takes {', '.join(choices)}" if len(choices) < 8 else name.text
-        self._unknown.setdefault(_Unknown(value.text, owner, choices), []).append(value.line)
+        self._unknown.setdefault(Unknown(value.text, owner, partial(misspelling, value.text, choices)), []).append(
+            value.line
+        )
         return []
 
     def _convert(self, name: Token, pieces: list[Token], spec: Descriptor) -> object:
         value = pieces[0]
         if spec.message_type is not None:
-            raise self._error(name, f"{name} takes a block, not {value}", f"write {name.text} {{ ... }}")
+            inner = f"name: {value}" if spec.message_type.name == "ParamSpec" else "..."
+            raise self._error(name, f"{name} takes a block, not {value}", f"write {name.text} {{ {inner} }}")
         if spec.cpp_type == spec.CPPTYPE_STRING:
             content = b"".join(self._string(name, piece) for piece in pieces)
             return content if spec.type == spec.TYPE_BYTES else content.decode()
         if value.kind == "string":
-            raise self._error(value, f"{name} takes no quotes", f"write {name.text}: {value.text[1:-1][:80]}")
+            fix = _newer(spec) or f"write {name.text}: {value.text[1:-1][:80]}"
+            raise self._error(value, f"{name} takes no quotes", fix)
         if spec.enum_type is not None:
             return text_format.ParseEnum(spec, value.text)
         if spec.cpp_type == spec.CPPTYPE_BOOL:
             return text_format.ParseBool(value.text)
         if spec.cpp_type in (spec.CPPTYPE_FLOAT, spec.CPPTYPE_DOUBLE):
-            return text_format.ParseFloat(value.text)
+            number = text_format.ParseFloat(value.text)
+            is_stored = spec.containing_type.name in ("BlobProto", "FillerParameter")
+            if is_stored and abs(number) >= _FLOAT32_OVERFLOW and "inf" not in value.text.lower():
+                raise beyond_float32(name.text, value.text[:80], at=self._file, line=value.line)
+            return number
         return text_format.ParseInteger(value.text, is_signed=spec.cpp_type != spec.CPPTYPE_UINT64, is_long=True)
 
     def _string(self, name: Token, value: Token) -> bytes:
@@ -221,22 +244,31 @@ class Parser:
         with warnings.catch_warnings(action="ignore"):  # Python warns of an unknown escape, and leaves it as it is.
             return text_encoding.CUnescape(value.text[1:-1])
 
-    def _unknown_names(self) -> DemitasseError:
-        groups = list(self._unknown.items())
-        (first, first_lines), count = groups[0], sum(len(lines) for _, lines in groups)
-        cause = f"unknown name {first}"
-        if count > 1:
-            cause = f"{count} unknown names"
-            for unknown, lines in groups[:_MAX_LISTED]:
-                cause += f"\n  line {lines[0]}: {unknown}" + (f", {len(lines)} times" if len(lines) > 1 else "")
-            if len(groups) > _MAX_LISTED:
-                cause += f"\n  and {len(groups) - _MAX_LISTED} others"
-        fix = "correct the spelling; a field of a fork that is listed here is not supported"
-        return DemitasseError(cause, at=self._file, line=first_lines[0], fix=fix)
+    def _check_names(self, types: Collection[str] | None) -> None:
+        """A type that is the only unknown name is left to whoever builds the layer, and can say more."""
+        if types is None and self._unknown and unknown.layer_types:
+            types = unknown.layer_types()
+        missing = [name for name in self._types if types is not None and name not in types]
+        if self._unknown or missing[1:]:
+            self._unknown |= {
+                Unknown(name, "type", partial(misspelling, name, types or ())): self._types[name] for name in missing
+            }
+        if self._unknown:
+            raise unknown_names(self._unknown, self._file)
+
+
+def _fields(message: Message) -> Any:
+    return message.DESCRIPTOR.fields_by_name
 
 
 def _spec(message: Message, name: Token) -> Descriptor:
-    return message.DESCRIPTOR.fields_by_name[name.text]
+    return _fields(message)[name.text]
+
+
+def _newer(spec: Descriptor) -> str | None:
+    """The remedy, if this field of the old `layers` was written as that of a `layer` is."""
+    is_old = spec.containing_type.name == "V1LayerParameter" and spec.name in ("type", "param")
+    return 'that is the form for a block named "layer": write layer, not layers' if is_old else None
 
 
 def _open(message: Message, name: Token) -> Message:

@@ -50,7 +50,7 @@ def parse_net(text: str, file: str = "<net>") -> pb.NetParameter:
     """The net that a text describes. `file` is the name for errors."""
     names, parser = _open(text, file, "net")
     if "node" in names:
-        parser.fill(gxm := gxm_pb2.NTGParameter())
+        parser.fill(gxm := gxm_pb2.NTGParameter(), types=gxm_net.TYPES)
         return gxm_net.translate(gxm)
     parser.fill(net := pb.NetParameter(), additions := intel_pb2.NetParameter())
     intel.translate_net(net, additions)

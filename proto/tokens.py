@@ -62,6 +62,12 @@ def outline(text: str, file: str) -> Counter[str]:
     return names + Counter([] if depth else _NAME.findall(text, position))
 
 
+def is_closed(text: str) -> bool:
+    """Whether there are as many closing braces as opening ones."""
+    marks = Counter(match[0] for match in _BRACE.finditer(text) if len(match[0]) == 1)
+    return marks["{"] + marks["<"] <= marks["}"] + marks[">"]
+
+
 def tokenize(text: str, file: str) -> Iterator[Token]:
     """Yield the tokens, and then one of kind "end"."""
     number = 1

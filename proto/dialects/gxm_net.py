@@ -89,7 +89,7 @@ def translate(net: gxm.NTGParameter) -> pb.NetParameter:
             build(chain)
             layers, size = chain.connect(), chain.size
         else:
-            raise node_error(node, "unknown type of node", "type", **choose_from(node.type, [*DATA_TYPES, *_NODES]))
+            raise node_error(node, "unknown type of node", "type", **choose_from(node.type, list(TYPES)))
         result.layer.extend(layers)
         sizes.update(dict.fromkeys(node.top, size))
     return result
@@ -185,6 +185,7 @@ _NODES: dict[str, tuple[str, _Build]] = {
     "SoftmaxWithLoss": ("softmax_param", _loss),
     "Split": ("split_param", _alike()),
 }
+TYPES = (*DATA_TYPES, *_NODES)
 
 
 def _add_convolution(chain: _Chain, pad_name: str, stride_name: str) -> pb.NodeParameter:

@@ -69,6 +69,14 @@ def _volume(node: pb.NodeParameter, extra: intel_pb2.PoolingParameter) -> None:
         if sizes := list(getattr(extra, theirs)):
             getattr(node.pooling_param, ours).dim[:] = sizes
             move_lines(node.origin, f"pooling_param.{theirs}", f"pooling_param.{ours}")
+        plain = theirs.removesuffix("_3d")
+        if later := list(getattr(extra, plain)):
+            if node.pooling_param.HasField(ours):
+                cause, fix = f"{plain} and {theirs if sizes else ours} are both given", "keep one of the two forms"
+                raise DemitasseError(cause, at=node, field=f"pooling_param.{plain}", fix=fix)
+            getattr(node.pooling_param, ours).dim[:] = [getattr(node.pooling_param, plain), *later]
+            node.pooling_param.ClearField(plain)
+            move_lines(node.origin, f"pooling_param.{plain}", f"pooling_param.{ours}")
 
 
 def _activation(node: pb.NodeParameter, extra: intel_pb2.NodeParameter) -> list[pb.NodeParameter]:

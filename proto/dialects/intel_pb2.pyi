@@ -130,16 +130,22 @@ class InnerProductParameter(_message.Message):
     def __init__(self, engine: _Optional[_Union[Engine, str]] = ..., relu: _Optional[bool] = ..., negative_slope: _Optional[float] = ...) -> None: ...
 
 class PoolingParameter(_message.Message):
-    __slots__ = ("engine", "kernel_size_3d", "stride_3d", "pad_3d")
+    __slots__ = ("engine", "kernel_size_3d", "stride_3d", "pad_3d", "kernel_size", "stride", "pad")
     ENGINE_FIELD_NUMBER: _ClassVar[int]
     KERNEL_SIZE_3D_FIELD_NUMBER: _ClassVar[int]
     STRIDE_3D_FIELD_NUMBER: _ClassVar[int]
     PAD_3D_FIELD_NUMBER: _ClassVar[int]
+    KERNEL_SIZE_FIELD_NUMBER: _ClassVar[int]
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    PAD_FIELD_NUMBER: _ClassVar[int]
     engine: Engine
     kernel_size_3d: _containers.RepeatedScalarFieldContainer[int]
     stride_3d: _containers.RepeatedScalarFieldContainer[int]
     pad_3d: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, engine: _Optional[_Union[Engine, str]] = ..., kernel_size_3d: _Optional[_Iterable[int]] = ..., stride_3d: _Optional[_Iterable[int]] = ..., pad_3d: _Optional[_Iterable[int]] = ...) -> None: ...
+    kernel_size: _containers.RepeatedScalarFieldContainer[int]
+    stride: _containers.RepeatedScalarFieldContainer[int]
+    pad: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, engine: _Optional[_Union[Engine, str]] = ..., kernel_size_3d: _Optional[_Iterable[int]] = ..., stride_3d: _Optional[_Iterable[int]] = ..., pad_3d: _Optional[_Iterable[int]] = ..., kernel_size: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., pad: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class CompileNetState(_message.Message):
     __slots__ = ("is_init", "bn_scale_remove", "bn_scale_merge", "kept_bn_layers", "negative_conv_names", "negative_conv_indexes")

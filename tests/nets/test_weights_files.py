@@ -55,7 +55,7 @@ def test_equal_weights_give_equal_bytes():
         ({"label": [1]}, '"label" at the top, but no group "data"'),
         ({"data": [1]}, 'no group "data"'),
         ({"data/a/0": "text"}, "does not hold numbers"),
-        ({"data/a/0": h5py.ExternalLink("other.h5", "/x")}, "damaged"),
+        ({"data/a/0": h5py.ExternalLink("other.h5", "/x")}, "a link to one elsewhere"),
         ({"data/a/99999999": [1]}, "blob number 99999999"),
         ({"data/a/0": np.ones((3, 4)), "data/a/1": np.ones(3)}, "do not fit"),
     ],

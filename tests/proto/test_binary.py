@@ -64,7 +64,7 @@ def test_weights_load_whatever_a_fork_means_by_other_numbers():
         (b"\x89HDF\r\n\x1a\n\0", "HDF5"),
         (WEIGHTS.SerializeToString()[:-3], "cut short"),
         (pb.SolverState(iter=5, history=[array_to_blob([1])]).SerializeToString(), "another kind"),
-        (array_to_blob([1]).SerializeToString(), "another kind"),
+        (array_to_blob([1]).SerializeToString(), "one blob, such as a mean"),
         (pb.NetParameter(name="a").SerializeToString(), "no layers"),
     ],
 )

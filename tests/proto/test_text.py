@@ -145,12 +145,12 @@ def test_bad_text_is_refused(text, message):
 
 
 def test_all_unknown_names_are_listed():
-    text = "layer { botom: 'a'\n roi_param { deep { x: 1 } } }\nlayer { botom: 'b'\n relu_param { engine: MKL } }"
+    text = "layer { botom: 'a'\n roi_param { deep { x: 1 } } }\nlayer { botom: 'b'\n relu_param { engine: STEAM } }"
     assert refusal(read_net, saved(text)).splitlines()[:4] == [
         "net.prototxt:1: 4 unknown names",
         '  line 1: "botom" in layer (did you mean "bottom"?), 2 times',
         '  line 2: "roi_param" in layer',
-        '  line 4: "MKL" in engine, which takes DEFAULT, CAFFE, CUDNN, MKL2017, MKLDNN',
+        '  line 4: "STEAM" in engine, which takes DEFAULT, CAFFE, CUDNN, MKL2017, MKLDNN',
     ]
 
 

@@ -1,0 +1,82 @@
+"""The names in a text that no dialect has: what each may have meant, and one error that lists them all."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from .errors import DemitasseError, did_you_mean
+
+Descriptor: TypeAlias = Any  # Each of protobuf's back ends has its own classes for these.
+
+_MAX_LISTED = 100
+_OLD_SPELLINGS = {
+    "blobs_lr": "param { lr_mult: ... }",
+    "weight_decay": "param { decay_mult: ... }",
+    "blob_share_mode": "param { share_mode: ... }",
+}
+"""Of the fields that a block of `layers` has and one of `layer` has not."""
+
+layer_types: Callable[[], Collection[str]] | None = None
+"""Gives the types of layer. The registry, which lies above this folder, sets it."""
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A field, an enum value or a type. `hint` says what it may have meant; it is asked only if this is listed."""
+
+    name: str
+    owner: str
+    hint: Callable[[], str | None] = field(compare=False)
+
+    def __str__(self) -> str:
+        hint = self.hint()
+        return f'"{self.name[:80]}" in {self.owner}' + (f" ({hint})" if hint else "")
+
+
+def misspelling(name: str, candidates: Collection[str]) -> str | None:
+    """Names are compared without the ending that so many fields share, which would make any two look alike."""
+    by_stem = {each.removesuffix("_param"): each for each in candidates}
+    guess = by_stem.get(did_you_mean(name[:80].removesuffix("_param"), by_stem) or "")
+    return guess and f'did you mean "{guess}"?'
+
+
+def field_hint(name: str, here: Sequence[Descriptor], around: Sequence[Descriptor]) -> str | None:
+    """For a field that the messages `here` lack. Those `around` are of the enclosing block."""
+    if name in _OLD_SPELLINGS and here[0].name == "NodeParameter":
+        return f"that is the old spelling, for layers {{ }}: write {_OLD_SPELLINGS[name]} for each blob"
+    if name == "origin":
+        return None
+    if inside := [each.name for each in _fields(here) if each.message_type and _takes(each, name)]:
+        return f"it belongs inside {' or '.join(inside[:3])}" + (", or a similar block" if inside[3:] else "")
+    if any(name in each.fields_by_name for each in around):
+        return "it belongs outside this block: is a } missing before it?"
+    return misspelling(name, [each.name for each in _fields(here)])
+
+
+def unknown_names(lines_of: dict[Unknown, list[int]], file: str) -> DemitasseError:
+    """One error for all of them, in the order of the text."""
+    groups = sorted(lines_of.items(), key=lambda group: group[1][0])
+    (first, first_lines), count = groups[0], sum(len(lines) for _, lines in groups)
+    cause = f"unknown name {first}"
+    if count > 1:
+        cause = f"{count} unknown names"
+        for unknown, lines in groups[:_MAX_LISTED]:
+            cause += f"\n  line {lines[0]}: {unknown}" + (f", {len(lines)} times" if len(lines) > 1 else "")
+        if len(groups) > _MAX_LISTED:
+            cause += f"\n  and {len(groups) - _MAX_LISTED} others"
+    explained = all(
+        (unknown.hint() or "?").startswith(("that is", "it belongs")) for unknown, _ in groups[:_MAX_LISTED]
+    )
+    fix = None if explained else "correct the spelling; a type or field of a fork that is listed here is not supported"
+    return DemitasseError(cause, at=file, line=first_lines[0], fix=fix)
+
+
+def _fields(messages: Sequence[Descriptor]) -> list[Descriptor]:
+    """Of two with one name, that of the first message."""
+    found = {each.name: each for message in messages[::-1] for each in message.fields}
+    return [each for name, each in found.items() if name != "origin"]
+
+
+def _takes(block: Descriptor, name: str) -> bool:
+    """Whole layers and nets are left out, since they have a field of nearly any name."""
+    return name in block.message_type.fields_by_name and "origin" not in block.message_type.fields_by_name
