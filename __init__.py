@@ -25,6 +25,8 @@ _NAMES = {
     "get_solver",
 }
 _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
+_VECTORS = "BlobVec BoolVec DtypeVec IntVec LayerParameter LayerVec NetVec RawBlobVec SolverParameter StringVec"
+"""The names that pycaffe has only in `_caffe`, which is this module."""
 _MODULES = {
     "_caffe": ".",
     "classifier": ".api.classifier",
@@ -76,7 +78,7 @@ def install_as_caffe() -> None:
         _aliases.roots.add("caffe")
 
 
-if os.environ.get("PMI_SIZE", "1") != "1":  # A script may fail before it has a solver to end the other ranks.
+if "PMI_SIZE" in os.environ or "PMI_PORT" in os.environ:  # A rank may fail before it has joined the others.
     importlib.import_module(".cluster.early", __name__).end_job_on_exception()
 
 if TYPE_CHECKING:
@@ -107,6 +109,8 @@ else:
     def __getattr__(name: str) -> object:
         if name in _HOMES:
             return getattr(importlib.import_module(_HOMES[name], __name__), name)
+        if name in _VECTORS.split():
+            return getattr(importlib.import_module(".api.vectors", __name__), name)
         if name in _MODULES:
             return importlib.import_module(_MODULES[name], __name__)
         if name == "__version__":
@@ -115,4 +119,4 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__, "__version__"})
+        return sorted({*globals(), *__all__, *_VECTORS.split(), "__version__"})

@@ -23,7 +23,7 @@ def draw_net_to_file(
     caffe_net: pb.NetParameter, filename: StrPath, rankdir: str = "LR", phase: Any = None, display_lrm: bool = False
 ) -> None:
     """Write the picture in the format that the extension names. .dot and .raw need no Graphviz."""
-    extension = os.fspath(filename).rpartition(".")[2].lower()
+    extension = os.fsdecode(filename).rpartition(".")[2].lower()
     write_atomically(filename, draw_net(caffe_net, rankdir, extension, phase, display_lrm))
 
 

@@ -1,6 +1,7 @@
 """pycaffe's functions that concern the whole process: devices, logging and ranks."""
 
 import logging
+import os
 from time import perf_counter
 
 from ..cluster import join
@@ -38,11 +39,11 @@ def init_log(level: int = 0, stderr: bool = True) -> None:
         _LOG.addHandler(logging.StreamHandler())
 
 
-def log(text: str) -> None:
+def log(text: str | bytes) -> None:
     """Log a message, which shows unless `init_log` has set a level above 0."""
     if not _LOG.level:
         init_log()
-    _LOG.info("%s", text)
+    _LOG.info("%s", os.fsdecode(text) if isinstance(text, bytes) else text)
 
 
 def solver_count() -> int:

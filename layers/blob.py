@@ -3,13 +3,19 @@
 from math import prod
 from numbers import Integral
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ..kernels.layout import Array, Shape
-from ..proto import DemitasseError
+from ..proto import DemitasseError, notice
 from .mirror import Mirror, Mirrors
 
 
 class Blob:
     """`data` and `diff` are writable arrays in logical (NCHW) order, which stay live while referenced."""
+
+    diff_notice: str | None = None
+    """What to tell whoever looks at a `diff` that backward passes leave alone."""
 
     def __init__(self, name: str, shape: Shape, data: Mirrors | None = None, diffs: Mirrors | None = None) -> None:
         self.name = name
@@ -22,9 +28,19 @@ class Blob:
     def data(self) -> Array:
         return self.data_mirror.view()
 
+    @data.setter
+    def data(self, values: ArrayLike) -> None:
+        self._assign("data", self.data_mirror, values)
+
     @property
     def diff(self) -> Array:
+        if self.diff_notice:
+            notice(self.diff_notice)
         return self.diff_mirror.view()
+
+    @diff.setter
+    def diff(self, values: ArrayLike) -> None:
+        self._assign("diff", self.diff_mirror, values)
 
     @property
     def buffer(self) -> Array:
@@ -72,6 +88,18 @@ class Blob:
     def drop(self) -> None:
         """Refuse every later access to the contents, which the engine need not produce."""
         self.data_mirror.refusal = self.diff_mirror.refusal = f'blob "{self.name}" was dropped by keep='
+
+    def _assign(self, part: str, mirror: Mirror, values: ArrayLike) -> None:
+        """Copy in one number, or an array of the blob's shape. So `blob.data *= 2` works."""
+        array = np.asarray(values)
+        if array.dtype.kind not in "biuf" and array.dtype != mirror.dtype:
+            cause = f'the {part} of blob "{self.name}" takes real numbers'
+            raise DemitasseError(cause, found=f"{type(values).__name__} of {array.dtype}")
+        if array.ndim and array.shape != self.shape:
+            cause = f'the array for the {part} of blob "{self.name}" has the wrong shape'
+            fix = f"write blob.{part}[...] = values to broadcast them, or reshape the blob first"
+            raise DemitasseError(cause, found=f"{array.shape}", expected=f"{self.shape}", fix=fix)
+        mirror.view()[...] = array
 
     def _extent(self, axis: int) -> int:
         if len(self.shape) > 4:

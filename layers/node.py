@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,16 @@ from ..proto import caffe_pb2 as pb
 from .blob import Blob
 from .declarations import Attribute, Fusion, Port, match_ports, notice_unused, refuse_unknown_settings
 from .dtypes import ANY, FLOATS, NUMBERS, DType, Signature
+
+
+class Phase(enum.IntEnum):
+    """A number, as in pycaffe, that prints as its name, as in the Caffe of Faster R-CNN."""
+
+    TRAIN = pb.TRAIN
+    TEST = pb.TEST
+
+    def __str__(self) -> str:
+        return self.name
 
 
 @dataclass
@@ -72,11 +83,13 @@ class Node:
     """The tops depend on the bottoms and the settings alone, so constant bottoms give constant tops."""
     has_effects: ClassVar[bool] = False
     """The layer must run even if nothing uses its tops."""
+    in_net = False
+    """A net has been built on the settings, so that a change to them would be lost."""
 
     def __init__(self, spec: pb.NodeParameter, phase: int, clock: Clock) -> None:
         self.spec, self.clock = spec, clock
         self.name, self.type = spec.name, spec.type
-        self.phase = spec.phase if spec.HasField("phase") else phase
+        self.phase: int = Phase(spec.phase if spec.HasField("phase") else phase)
         self.stream = spec.name
         """The name that keys this layer's draws. The graph makes it unique."""
         self.blobs: list[Blob] = []
@@ -91,6 +104,14 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.type} {self.name!r}>"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self.in_net and name == "blobs":
+            self.blobs[:] = value
+        elif self.in_net and (name in ("name", "type", "phase", "spec", "batch_size") or name in self.attributes()):
+            raise self.error(f"cannot change {name} in a net", fix="change the net's description, and build a new Net")
+        else:
+            super().__setattr__(name, value)
 
     @classmethod
     @functools.cache

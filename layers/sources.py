@@ -46,6 +46,8 @@ class Fed(Source):
     settings: ClassVar[Attribute[Any]]
     feeding = Attribute[pb.FeedParameter]("feed_param")
     prefetch = Attribute[int]("data_param.prefetch")
+    feed_name: str
+    """Its key among a net's feeds: the layer's name, with a number if an earlier data layer has that too."""
 
     @property
     def batch_size(self) -> int:

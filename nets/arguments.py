@@ -3,11 +3,12 @@
 import copy
 import os
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from ..proto import DemitasseError, is_text, read_net, upgrade_net
 from ..proto import caffe_pb2 as pb
-from ..proto.files import StrPath
+from ..proto.files import StrPath, as_path
 from . import zoo
 
 Weights = StrPath | Iterable[StrPath]
@@ -23,30 +24,36 @@ def read_request(
     source: StrPath | pb.NetParameter | None, phase: object, more: tuple[Any, ...], **named: Any
 ) -> Request:
     """By position: (phase, weights), or as in pycaffe (weights, phase) or (phase, level, stages, weights)."""
-    if len(more) == 1 and not isinstance(phase, int):
+    if len(more) == 1 and not isinstance(phase, Integral):
         phase, more = more[0], (phase,)
-    order = ("level", "stages", "weights") if more and isinstance(more[0], int) else ("weights",)
+    has_level = len(more) > 1 or (more and isinstance(more[0], Integral))
+    order = ("level", "stages", "weights") if has_level else ("weights",)
     if source is None or len(more) > len(order):
         raise DemitasseError("cannot understand the arguments", expected="Net(source, phase, weights=...)")
-    if not isinstance(phase, int) or phase not in (pb.TRAIN, pb.TEST):
+    if not isinstance(phase, Integral) or phase not in (pb.TRAIN, pb.TEST):
         raise DemitasseError("a net needs one phase", found=repr(phase), expected="demitasse.TRAIN or demitasse.TEST")
     by_position = dict(zip(order, more, strict=False))
     if twice := [name for name in by_position if named[name]]:
         raise DemitasseError(f"{twice[0]} is given twice, by position and by name")
     named |= by_position
+    if not isinstance(level := named["level"] or 0, Integral) or abs(int(level)) >= 2**31:
+        raise DemitasseError("cannot understand the level", found=repr(level), expected="a whole number of 32 bits")
     spec = _read(source)
-    spec.state.phase, spec.state.level = pb.TRAIN if phase == pb.TRAIN else pb.TEST, named["level"]
+    spec.state.phase, spec.state.level = pb.TRAIN if phase == pb.TRAIN else pb.TEST, int(level)
     spec.state.stage.extend(as_list(named["stages"]))
     return Request(spec, named["weights"])
 
 
 def as_list(names: Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+    """pycaffe takes bytes wherever it takes text."""
+    listed = [names] if isinstance(names, str | bytes) else () if names is None else names
+    return [os.fsdecode(name) if isinstance(name, bytes) else name for name in listed]
 
 
 def _read(source: StrPath | pb.NetParameter) -> pb.NetParameter:
     if not isinstance(source, pb.NetParameter):
-        return read_net(source if is_text(source) or os.path.isfile(source) else zoo.find(os.fspath(source)) or source)
+        path = as_path(source, "the net")
+        return read_net(source if is_text(source) or os.path.isfile(path) else zoo.find(path) or source)
     spec = copy.deepcopy(source)
     upgrade_net(spec)
     return spec

@@ -28,6 +28,21 @@ def choose_gradients(graph: Graph, *, force: bool) -> None:
             bottom.has_gradient = wanted
 
 
+def withheld_gradients(graph: Graph) -> list[str]:
+    """The blobs whose diffs no backward pass touches, though `force` would make it."""
+    ends, reached = set(graph.ends), set[Value]()
+    for step in reversed(graph.steps):
+        tops = [top for top in _differentiable_tops(step) if top in reached or top in ends]
+        ports = zip(step.bottoms, step.node.bottom_ports, strict=True)
+        if tops and (bottoms := [bottom for bottom, port in ports if port.differentiable and bottom.dtype.is_float]):
+            reached.update(bottoms, tops)
+    return [
+        name
+        for name, values in graph.values.items()
+        if not reached.isdisjoint(values) and not any(value.has_gradient for value in values)
+    ]
+
+
 def inherit_gradients(steps: list[Step]) -> None:
     """The same for the steps of a replacement, whose inputs and results already know whether they have a gradient."""
     made = {top for step in steps for top in step.tops}

@@ -12,16 +12,19 @@ from ..kernels.layout import aligned_zeros
 from ..layers.node import Clock
 from ..layers.python import Python
 from ..layers.sources import Fed, Input
+from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 from ..proto.files import StrPath
 from .arguments import Weights, as_list, read_request
 from .blobs import keep_only, make_blobs
 from .branching import find_branches
 from .budget import Budget, unfused_bytes
+from .containers import COPY_VALUES, EDIT_THE_NET, FixedDict, FixedList, ParameterDict
 from .domains import read_as_indices
 from .engine import choose_engine
 from .engine_pool import EnginePool
 from .gradients import choose_gradients
+from .grafting import parameter_list
 from .graph import Step
 from .parameter_blob import ParameterBlob
 from .parameters import Parameters
@@ -30,6 +33,13 @@ from .runner import Runner
 from .seeds import fresh_seed
 from .weights import load_inline_weights, load_weights, save_weights
 from .wiring import build_graph
+
+_FIXED = {
+    **dict.fromkeys(("blobs", "params"), COPY_VALUES),
+    **dict.fromkeys(("layers", "layer_dict", "blob_loss_weights"), EDIT_THE_NET),
+    **dict.fromkeys(("phase", "precision", "engine_name"), "build another Net, which may share= this one's parameters"),
+}
+"""The members that a net is built on, each with what to do in place of assigning to it."""
 
 
 class Net(PycaffeNet):
@@ -52,7 +62,7 @@ class Net(PycaffeNet):
         phase: int | StrPath | None = None,
         *more: Any,
         weights: Weights | None = None,
-        level: int = 0,
+        level: int | None = 0,
         stages: Iterable[str] | None = None,
         keep: Iterable[str] | None = None,
         engine: str | None = None,
@@ -70,23 +80,30 @@ class Net(PycaffeNet):
         self.graph = graph = build_graph(spec, self.clock)
         nodes = [step.node for step in graph.steps]
         self.feeds: dict[str, Feed] = {}
+        """By the `feed_name` of their layers."""
         self._open_feeds([node for node in nodes if isinstance(node, Fed)])
-        self.blobs = make_blobs(graph)
+        self.blobs = FixedDict(make_blobs(graph), "net.blobs", COPY_VALUES)
         self.branches = find_branches(graph)
         choose_gradients(graph, force=spec.force_backward)
         kept = self.blobs if keep is None else keep_only(self.blobs, as_list(keep), graph, spec)
 
-        self.layers: list[Any] = [node.instance if isinstance(node, Python) else node for node in nodes]
+        layers = [node.instance if isinstance(node, Python) else node for node in nodes]
+        self.layers: list[Any] = FixedList(layers, "net.layers")
         """As in pycaffe, a Python layer appears as the user's own object."""
-        self.layer_dict = {node.name: layer for node, layer in zip(nodes, self.layers, strict=True)}
-        self.blob_loss_weights = {name: values[-1].loss_weight for name, values in graph.values.items()}
+        self.layer_dict: dict[str, Any] = FixedDict(dict(zip(self._layer_names, layers, strict=True)), "net.layer_dict")
+        loss_weights = {name: values[-1].loss_weight for name, values in graph.values.items()}
+        self.blob_loss_weights = FixedDict(loss_weights, "net.blob_loss_weights")
         self.inputs = [name for node in nodes if isinstance(node, Input) for name in node.spec.top]
         unnamed = {step.tops[0] for step in graph.steps if step.tops and not step.node.spec.top}
         self.outputs = sorted(end.name for end in graph.ends if end not in unnamed)
 
         self.precision = precision
         self.parameters: Parameters = Parameters(graph, share.parameters if share else None, allocate=False)
-        self.params = {name: step.node.blobs for name, step in self.parameters.steps.items()}
+        for step in graph.steps:
+            step.node.blobs = parameter_list(self, step)
+            step.node.in_net = True
+        params = {name: step.node.blobs for name, step in self.parameters.steps.items()}
+        self.params = ParameterDict(params, "net.params", "assign a list of blobs, to a layer that has parameters")
         self._budget = Budget(graph, spec, copies=1 + (self.phase == pb.TRAIN) + spare_arenas, keeps_all=keep is None)
         pool = EnginePool(self.engine_name, precision, self.parameters, self._budget)
         super().__init__(Runner(graph, self.blobs, kept, self.branches, self.parameters, pool), pool)
@@ -94,6 +111,11 @@ class Net(PycaffeNet):
         self._fill_constants()
         self._initialise(weights)
         self._unchecked_statistics = share is None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED and name in vars(self) and value is not vars(self)[name] and value != vars(self)[name]:
+            raise DemitasseError(f"cannot assign to net.{name}", fix=_FIXED[name])
+        super().__setattr__(name, value)
 
     def clear_param_diffs(self) -> None:
         """Set the diff of every parameter to zero."""
@@ -142,11 +164,10 @@ class Net(PycaffeNet):
         return sum(map(self._pool.measure, parts)) if planned else 2 * sum(map(unfused_bytes, parts))
 
     def _open_feeds(self, nodes: list[Fed]) -> None:
-        for node in nodes:
-            if node.name in self.feeds:
-                raise node.error("another data layer has this name", "name", fix="rename one of them")
+        for index, node in enumerate(nodes):
             feed = node.open()
-            self.feeds[node.name], node.shapes = feed, feed.shapes[: len(node.spec.top)]
+            node.feed_name = f"{node.name}#{index}" if node.name in self.feeds else node.name
+            self.feeds[node.feed_name], node.shapes = feed, feed.shapes[: len(node.spec.top)]
 
     def _allocate(self) -> None:
         """A net that might not fit is planned now, so that it is refused before any data or weights are read."""
@@ -170,6 +191,7 @@ class Net(PycaffeNet):
         for step in self.graph.steps:
             if isinstance(step.node, Python):
                 step.node.adopt_parameters(initialise=[blob in own and blob not in done for blob in step.parameters])
+                vars(step.node.instance)["blobs"] = step.node.blobs
                 done.update(step.parameters)
         done |= load_inline_weights(self.parameters, self.graph)
         if weights is not None:

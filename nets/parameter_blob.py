@@ -1,10 +1,13 @@
 """One parameter, and its place in a net's arenas."""
 
+from __future__ import annotations
+
+import copy
 import math
 
 from ..kernels.layout import Array, round_up
 from ..layers.blob import Blob
-from ..layers.mirror import Mirrors
+from ..layers.mirror import Mirror, Mirrors
 from ..layers.node import Node, Parameter
 from ..proto import DemitasseError
 
@@ -24,6 +27,7 @@ class ParameterBlob(Blob):
         self.layout, self.statistic = declared.layout, declared.statistic
         self.offset, self.size = offset, round_up(math.prod(self.layout.stored), ALIGNMENT)
         self._multipliers: dict[str, float] = {}
+        self._shared: Array | None = None
 
     @property
     def lr_mult(self) -> float:
@@ -46,6 +50,21 @@ class ParameterBlob(Blob):
         self.values, self.gradients = values[part], gradients[part]
         self.data_mirror.bind(self.stored_in(values), self.layout)
         self.diff_mirror.bind(self.stored_in(gradients), self.layout)
+
+    def share_values(self, other: Blob) -> None:
+        """Have the values of a blob outside these arenas from now on, whichever of the two is written to.
+
+        Both treat the one array as a script's, and convert it to their layouts at each pass.
+        """
+        self._shared = other.data_mirror.owner()
+        self.data_mirror.follow(self._shared)
+
+    def vacate(self) -> ParameterBlob:
+        """Hand the place in the arenas to a new blob, and keep the present values apart, for whoever holds this one."""
+        heir, values = copy.copy(self), self.data_mirror.owner()
+        self.data_mirror, self.diff_mirror, self._shared = Mirror(self.shape), Mirror(self.shape), None
+        self.data_mirror.follow(values)
+        return heir
 
     def adopt_multipliers(self, node: Node, index: int) -> None:
         """Any of the layers that share a parameter may set a multiplier, but those that do must agree."""

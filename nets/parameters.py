@@ -25,15 +25,21 @@ class Parameters:
         self.value_mirrors: Mirrors = lender.value_mirrors if lender else Mirrors()
         self.gradient_mirrors: Mirrors = lender.gradient_mirrors if lender else Mirrors()
         self.steps: dict[str, Step] = {}
-        """Those that have parameters, by layer name."""
+        """Those that have parameters, by layer name. Of namesakes, which share all of theirs, the first."""
         self.blobs: list[ParameterBlob] = []
         """Those in these arenas, each once, in the order of the net."""
         self.loaded: set[ParameterBlob] = set()
         """Those whose values came from a file."""
         self._first_users: list[tuple[Step, int]] = []
         self._named: dict[str, ParameterBlob] = {}
+        lent = lender.steps if lender else {}
+        for step in graph.steps:  # A layer that the lender lacks may share with one that it has, even a later one.
+            if step.node.name in lent:
+                pairs = zip(step.node.spec.param, lent[step.node.name].parameters, strict=False)
+                self._named |= {spec.name: blob for spec, blob in pairs if spec.name and spec.name not in self._named}
         for step in graph.steps:
-            self._provide(step, lender.steps.get(step.node.name) if lender and step.declared else None)
+            is_first = step.declared and step.node.name not in self.steps
+            self._provide(step, lent.get(step.node.name) if is_first else None)
         if allocate:
             size = sum(blob.size for blob in self.blobs)
             self.place(aligned_zeros(size), aligned_zeros(size))
@@ -84,10 +90,6 @@ class Parameters:
             raise node.error(
                 "too many param blocks", f"param[{count}]", found=f"{len(node.spec.param)}", expected=expected
             )
-        if count and self.steps.setdefault(node.name, step) is not step:
-            raise node.error(
-                "another layer with parameters has this name", "name", fix="rename one: weights go by name"
-            )
         if lent and _shapes(lent) != _shapes(step):
             raise node.error(
                 "cannot share the parameters of the training net's layer of this name",
@@ -103,6 +105,9 @@ class Parameters:
             if not lent and index < len(node.spec.param):
                 blob.adopt_multipliers(node, index)
             step.parameters.append(blob)
+        if count and self.steps.setdefault(node.name, step).parameters != step.parameters:
+            fix = "rename one, or share all their parameters by param names: weights go by the layer's name"
+            raise node.error("another layer with parameters has this name", "name", fix=fix)
         node.blobs = list(step.parameters)
 
     def _shared(self, step: Step, index: int, spec: pb.ParamSpec) -> ParameterBlob | None:

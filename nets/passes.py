@@ -96,6 +96,10 @@ class Passes:
         for section in self.runner.sections:
             section.forget()
 
+    def relatives(self) -> list[Passes]:
+        """The nets that use the same arenas as this one, itself included."""
+        return [net for net in _nets if net.parameters.value_mirrors is self.parameters.value_mirrors]
+
     @property
     def engines(self) -> list[Engine]:
         """Those of the sections for the present shapes, compiled if they can be."""
@@ -160,7 +164,7 @@ class Passes:
             if index not in steps:
                 continue
             if isinstance(step.node, Fed):
-                for top, batch in zip(step.tops, self.feeds[step.node.name].next(), strict=False):
+                for top, batch in zip(step.tops, self.feeds[step.node.feed_name].next(), strict=False):
                     if batch is not None:
                         self.blobs[top.name].reshape(*batch.shape)
                         self.blobs[top.name].data_mirror.write(batch)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,9 +12,12 @@ from ..data.memory import MemoryFeed
 from ..kernels.layout import Array
 from ..layers.blob import Blob
 from ..layers.mirror import Mirror
-from ..proto import DemitasseError
+from ..proto import DemitasseError, notice
 from .arguments import as_list
 from .blobs import check_names
+from .containers import COPY_VALUES, FixedDict, FixedList
+from .gradients import withheld_gradients
+from .parameter_blob import ParameterBlob
 from .passes import Callback, Passes
 
 
@@ -26,6 +28,7 @@ class PycaffeNet(Passes):
     outputs: list[str]
     params: dict[str, list[Blob]]
     blob_loss_weights: dict[str, float]
+    _zeros_explained = False
 
     def forward(
         self,
@@ -65,7 +68,10 @@ class PycaffeNet(Passes):
         with self._lock:
             _assign({name: self.blobs[name].diff_mirror for name in self.outputs}, top_diffs, "output")
             self._backward(last, first)
-            return {blob.name: blob.diff for blob in shown}
+            for name in [*as_list(diffs), *top_diffs]:
+                if text := self.blobs[name].diff_notice:
+                    notice(text)
+            return _Diffs(shown)
 
     def forward_all(self, blobs: Iterable[str] | None = None, **inputs: ArrayLike) -> dict[str, Array]:
         """Run any number of samples through the net, a batch at a time, and join the outputs and `blobs`.
@@ -96,36 +102,34 @@ class PycaffeNet(Passes):
 
     def share_with(self, other: PycaffeNet) -> None:
         """Use the parameter values of `other`'s layers of the same names from now on. Either net may change them."""
-        pairs: list[tuple[Blob, Blob]] = []
-        for name, ours in self.params.items():
-            theirs = other.params.get(name, ours)
-            shapes = [[blob.shape for blob in blobs] for blobs in (ours, theirs)]
+        ours, theirs = self.parameters.steps, other.parameters.steps
+        pairs: list[tuple[ParameterBlob, ParameterBlob]] = []
+        for name, step in ours.items():
+            lent = theirs.get(name, step).parameters
+            shapes = [[blob.shape for blob in blobs] for blobs in (step.parameters, lent)]
             if shapes[0] != shapes[1]:
-                raise self.parameters.steps[name].node.error(
+                raise step.node.error(
                     "cannot share the other net's parameters", found=f"shapes {shapes[1]}", expected=f"{shapes[0]}"
                 )
-            pairs += zip(ours, theirs, strict=True)
-        if self.params and other.params.keys().isdisjoint(self.params):
+            pairs += zip(step.parameters, lent, strict=True)
+        if ours and theirs.keys().isdisjoint(ours):
             raise DemitasseError("the nets have no parameters to share", fix="layers are matched by their exact names")
         for blob, lender in pairs:
             if blob is not lender:
-                # Both nets treat it as an array that the user holds, and convert it to their layouts at each pass.
-                self._shared[blob] = lender.data_mirror.owner()
-                blob.data_mirror.follow(self._shared[blob])
-
-    @functools.cached_property
-    def _shared(self) -> dict[Blob, Array]:
-        return {}
+                blob.share_values(lender)
 
     @property
     def top_names(self) -> dict[str, list[str]]:
         """The tops of each layer, by the layer's name."""
-        return {step.node.name: [top.name for top in step.tops] for step in self.graph.steps}
+        names = {step.node.name: [top.name for top in step.tops] for step in self.graph.steps}
+        return FixedDict({name: FixedList(tops, "net.top_names") for name, tops in names.items()}, "net.top_names")
 
     @property
     def bottom_names(self) -> dict[str, list[str]]:
         """The bottoms of each layer, by the layer's name."""
-        return {step.node.name: [bottom.name for bottom in step.bottoms] for step in self.graph.steps}
+        names = {step.node.name: [bottom.name for bottom in step.bottoms] for step in self.graph.steps}
+        what = "net.bottom_names"
+        return FixedDict({name: FixedList(bottoms, what) for name, bottoms in names.items()}, what)
 
     def before_forward(self, callback: Callback) -> None:
         """Call `callback(index)` before each layer's forward pass. With any callback, layers run one by one."""
@@ -173,6 +177,27 @@ class PycaffeNet(Passes):
         if steps != self.runner.all_steps:
             self.runner.check_backward(steps)
         self.run_backward(True, steps=steps)
+        if not self._zeros_explained:
+            self._zeros_explained = True
+            self._mark_withheld_gradients()
+
+    def _mark_withheld_gradients(self) -> None:
+        """Like Caffe we leave out gradients that training does not need. Whoever looks at one is told why it is 0."""
+        fix = "add force_backward: true to the net"
+        if not (withheld := withheld_gradients(self.graph)):
+            return
+        if not any(any(step.wanted) for step in self.graph.steps):
+            notice(f"backward computes nothing, since no loss depends on a parameter that learns: {fix}")
+            return
+        for name in withheld:
+            text = f'backward leaves the diff of "{name}" alone, since it lies between no loss and a learned parameter'
+            self.blobs[name].diff_notice = f"{text}: {fix}"
+
+    def _set_input_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
+        self.set_input_arrays(data, labels)
+
+    def _batch(self, arrays: Mapping[str, ArrayLike]) -> Iterator[dict[str, Any]]:
+        return iter(_Batches(self, arrays))
 
     def _range(self, first: int, last: int) -> range:
         if first < 0 or last >= len(self.graph.steps):
@@ -189,11 +214,11 @@ class PycaffeNet(Passes):
 
     @property
     def _blobs(self) -> list[Blob]:
-        return list(self.blobs.values())
+        return FixedList(self.blobs.values(), "net._blobs", COPY_VALUES)
 
     @property
     def _blob_loss_weights(self) -> list[float]:
-        return list(self.blob_loss_weights.values())
+        return FixedList(self.blob_loss_weights.values(), "net._blob_loss_weights")
 
     @property
     def _inputs(self) -> list[int]:
@@ -211,6 +236,19 @@ class PycaffeNet(Passes):
 
     def _ids(self, names: Iterable[str]) -> list[int]:
         return list(map(self._blob_names.index, names))
+
+
+class _Diffs(dict[str, Array]):
+    """What `backward` returns. Training loops ignore it, so a diff's notice waits until somebody takes that diff."""
+
+    def __init__(self, blobs: list[Blob]) -> None:
+        super().__init__({blob.name: blob.diff_mirror.view() for blob in blobs})
+        self._notices = {blob.name: blob.diff_notice for blob in blobs}
+
+    def __getitem__(self, name: str) -> Array:
+        if text := self._notices.get(name):
+            notice(text)
+        return super().__getitem__(name)
 
 
 class _Batches:
@@ -261,4 +299,4 @@ def _assign(mirrors: Mapping[str, Mirror], arrays: Mapping[str, ArrayLike], kind
 
 
 def _copied(arrays: Mapping[str, Array]) -> dict[str, Array]:
-    return {name: array.copy() for name, array in arrays.items()}
+    return {name: arrays[name].copy() for name in arrays}

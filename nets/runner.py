@@ -48,11 +48,15 @@ class Runner:
         self._whole = range(len(self._steps))
         dynamic = [index for index, step in enumerate(self._steps) if step.node.dynamic]
         self._fixed = {0, len(self._steps), *dynamic, *(index + 1 for index in dynamic)}
+        self.restart()
+
+    def restart(self) -> None:
+        """Make the sections anew, for the parameters that the steps have now."""
         self._cuts: set[int] = set()
         self._used: set[int] = set()
         self.sections: list[Section] = []
         self._cut(self._fixed)
-        learning = Part.of(self._steps, kept, branches).learning
+        learning = self._part(self._whole).learning
         self._frozen = [blob for step in self._steps for blob in step.parameters if blob not in learning]
         self._cleared = 0
         """The version of the gradients at which those of the frozen parameters were last cleared."""

@@ -176,7 +176,7 @@ class PythonSection(Section):
         node.call("forward", node.bottom, node.top)
         for top, blob in zip(self.step.tops, node.top, strict=True):
             top.shape = blob.shape
-        for blob in node.blobs:
+        for blob in self.step.parameters:
             blob.data_mirror.pack()
 
     def backward(self, accumulate: bool, advance: Advance | None) -> None:
