@@ -1793,10 +1793,12 @@ class SqueezeParameter(_message.Message):
     def __init__(self, axis: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class SqueezeGradParameter(_message.Message):
-    __slots__ = ("x_shape",)
+    __slots__ = ("x_shape", "axis")
     X_SHAPE_FIELD_NUMBER: _ClassVar[int]
+    AXIS_FIELD_NUMBER: _ClassVar[int]
     x_shape: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, x_shape: _Optional[_Iterable[int]] = ...) -> None: ...
+    axis: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, x_shape: _Optional[_Iterable[int]] = ..., axis: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class UniformParameter(_message.Message):
     __slots__ = ("shape",)

@@ -70,6 +70,7 @@ class SoftmaxWithLoss(CrossEntropy):
     A second top receives the probabilities. Beyond Caffe 1.0:
 
     - `class_weighting`, one for each class, weights each label by its class and leaves the count alone, as in SegNet.
+      It counts unless `weight_by_label_freqs` is false. That is SegNet's default, so leaving it out gets a notice.
     - A third bottom gives each label a weight, and VALID then divides by the sum of these, as in Intel Caffe.
     - `label_smoothing` s aims at 1 - s on the label plus s / classes on every class.
     """
@@ -88,6 +89,12 @@ class SoftmaxWithLoss(CrossEntropy):
     @property
     def class_weights(self) -> Array | None:
         return np.array(self.class_weighting) if self.class_weighting and self.weight_by_label_freqs else None
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        if self.class_weighting and not self.spec.loss_param.HasField("weight_by_label_freqs"):
+            text = "class_weighting counts here, but SegNet ignores it without weight_by_label_freqs: true"
+            self.warn(f"{text}; set that to true or false", "loss_param.class_weighting")
+        return super().setup(bottoms)
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         tops, (_, classes, _) = super().reshape(bottoms), self.extents(bottoms[0])

@@ -1,6 +1,9 @@
 """Local response normalisation (Krizhevsky et al., 2012)."""
 
 from collections.abc import Sequence
+from math import prod
+
+import numpy as np
 
 from ...kernels import window
 from ...kernels.builder import Builder
@@ -12,7 +15,9 @@ from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
 from ..node import Lowered, Node, Parameter
 from ..registry import register
-from ..window import Window
+
+_MOST_TAPS = 1024
+"""In the window of a kernel, whose code and scratch memory grow with it. Wider windows run on NumPy."""
 
 
 @register("LRN")
@@ -39,8 +44,6 @@ class LRN(Node):
             self.warn("k has no effect within a channel", "lrn_param.k")
         # y = x * (offset + gain * sum of x²) ** -beta
         self.offset, self.gain = (self.k, self.alpha / size) if self.across_channels else (1.0, self.alpha / size**2)
-        kernel = (size, 1, 1) if self.across_channels else (1, size, size)
-        self._window = Window(kernel, (1, 1, 1), tuple(extent // 2 for extent in kernel), (1, 1, 1))
         return []
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
@@ -59,11 +62,17 @@ class LRN(Node):
         base = self._base(x)
         return [dy * base**-self.beta - 2 * self.beta * self.gain * x * self._local_sum(dy * y / base)]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
+        sides = self._sides(bottoms[0])
+        if prod(sides.values()) > _MOST_TAPS:
+            return None
+
         def local_sum(terms: Expr) -> Expr:
             if self.across_channels:
-                return p.run(ChannelWindow.over(terms, self.local_size, p.machine))
-            axes = (window.Axis(size, size, self.local_size, pad=self.local_size // 2) for size in terms.dims[2:])
+                return p.run(ChannelWindow.over(terms, sides[1], p.machine))
+            axes = (
+                window.Axis(terms.dims[axis], terms.dims[axis], side, pad=side // 2) for axis, side in sides.items()
+            )
             return p.run(Pool.over(terms, window.Window(*axes), p.machine, maximum=False))
 
         x = p.settle(inputs[0])
@@ -80,6 +89,23 @@ class LRN(Node):
     def _base(self, x: Array) -> Array:
         return self.offset + self.gain * self._local_sum(x * x)
 
+    def _sides(self, x: Shape) -> dict[int, int]:
+        """The window's side along each axis, without the taps that could only ever read zeros."""
+        axes = (1,) if self.across_channels else (2, 3)
+        return {axis: min(self.local_size, 2 * max(x[axis], 2) - 1) for axis in axes}
+
     def _local_sum(self, x: Array) -> Array:
-        total: Array = self._window.gather(x[:, None], x.shape[1:]).sum(axis=(1, 2))
-        return total
+        for axis, side in self._sides(x.shape).items():
+            x = np.moveaxis(_running_sum(np.moveaxis(x, axis, 0), side), 0, axis)
+        return x
+
+
+def _running_sum(x: Array, side: int) -> Array:
+    """Sums of so many neighbours along the first axis, from runs that double in length: one pass for each bit."""
+    runs, total, start = np.pad(x, [(side // 2, side // 2), *[(0, 0)] * (x.ndim - 1)]), np.zeros_like(x), 0
+    for length in (1 << bit for bit in range(side.bit_length())):
+        if side & length:
+            total += runs[start : start + len(x)]
+            start += length
+        runs = runs[:-length] + runs[length:]
+    return total

@@ -69,8 +69,8 @@ class ZerosLike(Composite):
 class GkDropOut(Composite):
     """Dropout by given draws: mask = (u <= keep_prob) as 0 or 1, and y = x / keep_prob * mask, in either phase.
 
-    u has the shape of x, and usually comes from Uniform. It expands into Const, LessEqual, Cast, Power and Mul,
-    which run as one kernel.
+    u has the shape of x, and usually comes from Uniform. u and keep_prob are compared in the type of x. It expands
+    into Const, LessEqual, Cast, Power and Mul, which run as one kernel.
     """
 
     bottoms = (Port("x"), Port("u", differentiable=False))
@@ -87,7 +87,8 @@ class GkDropOut(Composite):
 
     def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
         x, u = bottoms
-        mask = op.Cast(op.LessEqual(_in_float32(op, u), op.Const(value=[self.keep_prob])), dst_type=DType.FLOAT32)
+        draws = u if u.dtype is x.dtype else op.Cast(u, dst_type=x.dtype)
+        mask = op.Cast(op.LessEqual(draws, op.Const(value=[self.keep_prob], dtype=x.dtype)), dst_type=DType.FLOAT32)
         return [op.Mul(op.Power(x, scale=1 / self.keep_prob), mask), mask][: len(self.top_ports)]
 
 

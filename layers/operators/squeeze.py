@@ -41,16 +41,26 @@ class Squeeze(SameValues):
 
 @register("SqueezeGrad")
 class SqueezeGrad(SameValues):
-    """dy in the shape `x_shape`, which differs from its own only by axes of 1."""
+    """dy in the shape `x_shape`, which differs from its own only by axes of 1: by each `axis`, if any are given."""
 
     bottoms = (Port("dy"),)
     tops = (Port("dx"),)
     transpose = "Squeeze"
     x_shape = Attribute[Shape]("squeeze_grad_param.x_shape", required=True, at_least=0)
+    axis = Attribute[tuple[int, ...]]("squeeze_grad_param.axis")
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         if _squeezed(bottoms[0]) != _squeezed(self.x_shape):
             raise self.shape_error("dy does not fit x_shape", 0, bottoms[0], f"{self.x_shape}, but for axes of 1")
+        if self.axis:
+            rank, field = len(self.x_shape), "squeeze_grad_param.axis"
+            axes = {axis % rank for axis in self.axis if -rank <= axis < rank and self.x_shape[axis] == 1}
+            if len(axes) < len(self.axis):
+                expected = f"different axes of 1 in {self.x_shape}"
+                raise self.error("axis does not fit x_shape", field, found=f"{list(self.axis)}", expected=expected)
+            kept = tuple(extent for axis, extent in enumerate(self.x_shape) if axis not in axes)
+            if (bottoms[0] or (1,)) != (kept or (1,)):
+                raise self.shape_error("dy does not fit x_shape and axis", 0, bottoms[0], f"{kept}")
         return [self.x_shape]
 
 

@@ -30,6 +30,10 @@ class RNN(Recurrent):
         return [tanh(z[0])]
 
     @staticmethod
+    def advance(z: Array, others: Array, states: Array) -> None:
+        np.tanh(z, out=states[0])
+
+    @staticmethod
     def cell_gradients(z: Sequence[Expr], others: Sequence[Expr], cont: Expr, dy: Sequence[Expr]) -> list[Expr]:
         return [dy[0] * (1 - tanh(z[0]) * tanh(z[0]))]
 
@@ -44,6 +48,7 @@ class LSTM(Recurrent):
 
     The state lasts from one pass to the next. With `expose_hidden`, h and c are instead the last two bottoms and tops,
     each (1, N, num_output). Unlike in Caffe, gradients flow through those, and T may change between passes.
+    More than 1,024 steps run on NumPy, since kernels unroll them all.
     """
 
     gates, states = 4, 2
@@ -53,6 +58,13 @@ class LSTM(Recurrent):
         i, f, o, g = *map(sigmoid, z[:3]), tanh(z[3])
         c = f * continued(others[0], cont) + i * g
         return [o * tanh(c), c]
+
+    @staticmethod
+    def advance(z: Array, others: Array, states: Array) -> None:
+        size = states.shape[-1]
+        gates = 1 / (1 + np.exp(-z))
+        states[1] = c = gates[:, size : 2 * size] * others[0] + gates[:, :size] * np.tanh(z[:, 3 * size :])
+        states[0] = gates[:, 2 * size : 3 * size] * np.tanh(c)
 
     @staticmethod
     def cell_gradients(z: Sequence[Expr], others: Sequence[Expr], cont: Expr, dy: Sequence[Expr]) -> list[Expr]:

@@ -20,6 +20,11 @@ from .product import Product
 
 T = TypeVar("T")
 
+MOST_UNROLLED = 1024
+"""Steps. Planning takes some 7 ms and 80 kB for each, so longer sequences run on NumPy."""
+_SCRATCH = 1 << 16
+"""Values of one state, over several steps, for which NumPy works out derivatives at once."""
+
 
 class _Inputs(NamedTuple, Generic[T]):
     """A layer's bottoms and parameters, or their gradients. The lists are empty where it has no such thing."""
@@ -76,6 +81,11 @@ class Recurrent(Node):
     @staticmethod
     def cell(z: Sequence[Expr], others: Sequence[Expr], cont: Expr) -> list[Expr]:
         """The new states, from the gates and the old states other than h."""
+        raise NotImplementedError
+
+    @staticmethod
+    def advance(z: Array, others: Array, states: Array) -> None:
+        """`cell` in NumPy, since evaluating formulas step by step is slow. `others` are already multiplied by cont."""
         raise NotImplementedError
 
     @staticmethod
@@ -145,13 +155,23 @@ class Recurrent(Node):
             do = dh * (1 - tops[0] ** 2)
             dh, dhead = do @ a.head[0], [_outer(do, states[1:, 0]), do.sum(axis=(0, 1))]
         later, dz = np.concatenate(top_diffs[1:]) if self.exposed else np.zeros_like(states[0]), np.empty_like(z)
-        for t in reversed(range(len(z))):
-            later[0] += dh[t]
-            step = self._given(z[t], states[t], a.cont[t])
-            gradients = [*map(evaluate, self.cell_gradients(*step, [*map(given, later)]))]
-            dz[t] = np.hstack(gradients[: self.gates])
-            later = np.array([evaluate(continued(given(dz[t] @ a.w_h), step[2])), *gradients[self.gates :]])
-        before, over_time = evaluate(continued(given(states[:-1, 0]), given(a.cont[..., None]))), dz.sum(axis=0)
+        cont, span, whole = (
+            a.cont[..., None],
+            max(_SCRATCH // max(dh[0].size, 1), 1),
+            (a.cont == 1).all(axis=1).tolist(),
+        )
+        by_gate = np.moveaxis(dz.reshape(*z.shape[:2], self.gates, self.num_output), 2, 1)
+        for first in reversed(range(0, len(z), span)):
+            part = slice(first, min(first + span, len(z)))
+            derivatives = self._derivatives(z[part], states[part], cont[part])
+            for t in reversed(range(part.start, part.stop)):
+                later[0] += dh[t]
+                gradients = (derivatives[t - first] * later).sum(axis=1)
+                by_gate[t], later[1:] = gradients[: self.gates], gradients[self.gates :]
+                later[0] = dz[t] @ a.w_h
+                if not whole[t]:
+                    later = _continued(later, cont[t])
+        before, over_time = _continued(states[:-1, 0], cont), dz.sum(axis=0)
         return _Inputs[Array | None](
             x=(dz @ a.w_x).reshape(a.x.shape),
             cont=None,
@@ -164,9 +184,11 @@ class Recurrent(Node):
             head=dhead,
         ).in_order()
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
         """Time is unrolled, and its steps share their code. Every product but W_h h takes all the steps at once."""
         a, (steps, streams), size = self._named(inputs), bottoms[1], self.num_output
+        if steps > MOST_UNROLLED:
+            return None
         rows, state, width = steps * streams, Dims(streams, size), self.gates * size
 
         def by_step(x: Expr) -> list[Expr]:
@@ -239,10 +261,17 @@ class Recurrent(Node):
         n = self.statics
         return _Inputs(x, cont, more[:n], more[n:], w_x, bias, weights[:n], weights[n], weights[n + 1 :])
 
-    def _given(self, z: Array, states: Array, cont: Array) -> tuple[list[Expr], list[Expr], Expr]:
-        """One step's arguments of `cell`."""
-        return [*map(given, np.hsplit(z, self.gates))], [*map(given, states[1:])], given(cont[:, None])
+    def _derivatives(self, z: Array, states: Array, cont: Array) -> Array:
+        """For several steps, those of each new state by each gate and by each of `advance`'s others.
 
+        They are (steps, gates + others, states, streams, size): `cell_gradients` is linear in the states' gradients.
+        """
+        others = [given(_continued(states[:, index], cont)) for index in range(1, self.states)]
+        gates, units = [*map(given, np.split(z, self.gates, axis=2))], np.eye(self.states).tolist()
+        columns = [self.cell_gradients(gates, others, as_expr(1), [*map(as_expr, unit)]) for unit in units]
+        return np.moveaxis(np.array([[*map(evaluate, row)] for row in zip(*columns, strict=True)], z.dtype), 2, 0)
+
+    @np.errstate(over="ignore")  # The sigmoid of a very negative number is 1 / inf.
     def _walk(self, a: _Inputs[Array]) -> tuple[Array, Array]:
         """The gates at each step, and the states before each step and after the last."""
         steps, streams = a.cont.shape
@@ -253,10 +282,17 @@ class Recurrent(Node):
         if not self.exposed:
             self.memory.begin(states.shape[1:])
         states[0] = np.concatenate(a.initial) if self.exposed else self.memory.arrays(states.shape[1:])[0]
-        for t in range(steps):
-            z[t] += evaluate(continued(given(states[t, 0]), given(a.cont[t, :, None]))) @ a.w_h.T
-            states[t + 1] = [*map(evaluate, self.cell(*self._given(z[t], states[t], a.cont[t])))]
+        for t, whole in enumerate((a.cont == 1).all(axis=1).tolist()):
+            old = states[t] if whole else _continued(states[t], a.cont[t, :, None])
+            z[t] += old[0] @ a.w_h.T
+            self.advance(z[t], old[1:], states[t + 1])
         return z, states
+
+
+def _continued(x: Array, cont: Array) -> Array:
+    """`continued` in NumPy."""
+    kept: Array = np.where(cont == 0, 0, x) * cont
+    return kept
 
 
 def _outer(dy: Array, x: Array) -> Array:

@@ -1,6 +1,6 @@
 """Bilinear resizing, from the DeepLab and PSPNet forks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from ...kernels.layout import Array, Shape
 from ..declarations import Attribute, Port
 from ..node import Node, Parameter
 from ..registry import register
+
+_BLOCK = 512
+"""Pixels along a side of one matrix product. A matrix for a whole axis would grow with its square."""
 
 
 @register("Interp")
@@ -47,20 +50,45 @@ class Interp(Node):
         return [(*x[:2], *(bottoms[1][2:] if bottoms[1:] else scaled))]
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
-        down, across = self._matrices(inputs)
-        return [down @ inputs[0] @ across.T]
+        x, (top,) = inputs[0], self.reshape([each.shape for each in inputs])
+        for axis in _order(x.shape, top):
+            y = np.empty((*x.shape[:axis], top[axis], *x.shape[axis + 1 :]), x.dtype)
+            for new, old, shares in self._blocks(x.shape[axis], top[axis], x):
+                y[_along(axis, new)] = _times(shares, x[_along(axis, old)], axis)
+            x = y
+        return [x]
 
     def backward(
         self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
     ) -> list[Array | None]:
-        down, across = self._matrices(inputs)
-        return [down.T @ top_diffs[0] @ across, *[None] * len(inputs[1:])]
+        dy, bottom = top_diffs[0], inputs[0].shape
+        for axis in _order(dy.shape, bottom):
+            dx = np.zeros((*dy.shape[:axis], bottom[axis], *dy.shape[axis + 1 :]), dy.dtype)
+            for new, old, shares in self._blocks(bottom[axis], dy.shape[axis], dy):
+                dx[_along(axis, old)] += _times(shares.T, dy[_along(axis, new)], axis)
+            dy = dx
+        return [dy, *[None] * len(inputs[1:])]
 
-    def _matrices(self, inputs: Sequence[Array]) -> list[Array]:
-        """For height and width, the share of each old pixel in each new one."""
-        x, (y,) = inputs[0], self.reshape([each.shape for each in inputs])
-        matrices = []
-        for old, new in zip(x.shape[2:], y[2:], strict=True):
-            places = np.linspace(-self.pad_beg, old - 1 + self.pad_end, new)
-            matrices.append(np.maximum(1 - np.abs(places[:, None] - np.arange(old)), 0).astype(x.dtype))
-        return matrices
+    def _blocks(self, old: int, new: int, like: Array) -> Iterator[tuple[slice, slice, Array]]:
+        """Along one axis: some new pixels, the old ones that they read, and the share of each in each."""
+        places = np.linspace(-self.pad_beg, old - 1 + self.pad_end, new)
+        count = max(min(_BLOCK * new // old, _BLOCK), 1)
+        for first in range(0, new, count):
+            own = places[first : first + count]
+            start, stop = int(own[0]), min(int(own[-1]) + 2, old)
+            shares = np.maximum(1 - np.abs(own[:, None] - np.arange(start, stop)), 0).astype(like.dtype)
+            yield slice(first, first + count), slice(start, stop), shares
+
+
+def _order(before: Shape, after: Shape) -> tuple[int, int]:
+    """The axes, in the order that keeps the array between them small."""
+    return (2, 3) if after[2] * before[3] <= before[2] * after[3] else (3, 2)
+
+
+def _along(axis: int, part: slice) -> tuple[slice, ...]:
+    return *[slice(None)] * axis, part
+
+
+def _times(matrix: Array, x: Array, axis: int) -> Array:
+    product: Array = matrix @ x if axis == 2 else x @ matrix.T
+    return product
