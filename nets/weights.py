@@ -87,6 +87,7 @@ def to_message(graph: Graph, name: str, *, diffs: bool = False) -> pb.NetParamet
         for declared, blob in zip(step.declared, step.parameters, strict=True):
             data = blob.data_mirror.read().reshape(declared.shape)
             layer.blobs.append(array_to_blob(data, blob.diff_mirror.read() if diffs else None))
+    message.MergeFromString(graph.record)
     return message
 
 
@@ -96,6 +97,8 @@ def to_hdf5(graph: Graph, *, diffs: bool = False) -> bytes:
     steps = {step.node.name: step for step in graph.steps if step.parameters}  # Namesakes share all their parameters.
     with hdf5.writing(buffer) as file:
         file.create_group("data")
+        if graph.record:
+            hdf5.write_array(file, "record", np.frombuffer(graph.record, np.uint8))
         for position, step in enumerate(steps.values()):
             data = _layer_group(file, "data", step.node.name, position)
             diff = _layer_group(file, "diff", step.node.name, position) if diffs else None
