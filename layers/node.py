@@ -83,6 +83,8 @@ class Node:
     """The tops depend on the bottoms and the settings alone, so constant bottoms give constant tops."""
     has_effects: ClassVar[bool] = False
     """The layer must run even if nothing uses its tops."""
+    most_ports: ClassVar[int | None] = None
+    """With more bottoms and tops than this it runs on NumPy, since its kernels would take long to plan and compile."""
     in_net = False
     """A net has been built on the settings, so that a change to them would be lost."""
 

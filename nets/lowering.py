@@ -115,7 +115,12 @@ class Lowering:
         if step in self.folded:
             return Lowered(inputs[:1])
         as_declared = all(blob.layout == own.layout for blob, own in zip(step.parameters, step.declared, strict=True))
-        if as_declared and (lowered := step.node.lower(self.p, inputs, [bottom.shape for bottom in step.bottoms])):
+        too_wide = step.node.most_ports and len(step.bottoms) + len(step.tops) > step.node.most_ports
+        if (
+            as_declared
+            and not too_wide
+            and (lowered := step.node.lower(self.p, inputs, [bottom.shape for bottom in step.bottoms]))
+        ):
             return lowered
         self.fallbacks.add(step)
         return on_numpy(self.p, step, inputs)

@@ -3,9 +3,12 @@
 import operator
 from collections.abc import Sequence
 from functools import reduce
+from itertools import accumulate
+
+import numpy as np
 
 from ...kernels.expr import Expr, equal, maximum, where
-from ...kernels.layout import Shape
+from ...kernels.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..elementwise import Elementwise
@@ -24,6 +27,7 @@ class Eltwise(Elementwise):
     """
 
     bottoms = (Port("a"), Port("b", repeated=True))
+    most_ports = 256
     operation = Attribute[int]("eltwise_param.operation")
     coeff = Attribute[tuple[float, ...]]("eltwise_param.coeff")
     without_effect = ("eltwise_param.stable_prod_grad",)
@@ -39,6 +43,29 @@ class Eltwise(Elementwise):
             self.warn("coeff has no effect on a maximum", field)
         self.factors = self.coeff or (1.0,) * len(bottoms)
         return []
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        """In NumPy itself, like `backward`: formulas of hundreds of bottoms are too deep to evaluate."""
+        if self.operation == SUM:
+            return [np.array(reduce(np.add, map(operator.mul, inputs, self.factors)))]
+        return [np.array(reduce(np.multiply if self.operation == PROD else np.maximum, inputs))]
+
+    def backward(
+        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
+    ) -> list[Array | None]:
+        dy = top_diffs[0]
+        if self.operation == SUM:
+            return [np.asarray(dy * factor) for factor in self.factors]
+        if self.operation == PROD:
+            before = accumulate(inputs[:-1], np.multiply, initial=dy)
+            after = list(accumulate(inputs[:0:-1], np.multiply, initial=np.ones_like(dy)))
+            return [np.asarray(a * b) for a, b in zip(before, after[::-1], strict=True)]
+        gradients: list[Array | None] = []
+        y = reduce(np.maximum, inputs)
+        for x in (inputs[1], inputs[0], *inputs[2:]):  # Ties are settled as in `gradients`.
+            gradients.append(np.where(x == y, dy, 0))
+            dy = np.where(x == y, 0, dy)
+        return [gradients[1], gradients[0], *gradients[2:]]
 
     def formula(self, xs: Sequence[Expr]) -> Expr:
         if self.operation == SUM:

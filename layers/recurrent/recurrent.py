@@ -20,7 +20,7 @@ from .product import Product
 
 T = TypeVar("T")
 
-MOST_UNROLLED = 1024
+MOST_UNROLLED = 512
 """Steps. Planning takes some 7 ms and 80 kB for each, so longer sequences run on NumPy."""
 _SCRATCH = 1 << 16
 """Values of one state, over several steps, for which NumPy works out derivatives at once."""

@@ -73,7 +73,7 @@ class Upsample(Indexed):
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
         """Repeating pixels is the transpose of summing windows."""
-        if inputs[1:]:
+        if inputs[1:] or self.factors[0] > 64:  # Each band of rows would fill whole windows again.
             return None
         window = self._window.for_kernels(self.reshape(bottoms)[0][2:], bottoms[0][2:])
         y = p.run(Unpool.over(inputs[0], window, p.machine))

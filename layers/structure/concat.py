@@ -22,6 +22,7 @@ class Concat(Node):
     bottoms = (Port("x", repeated=True),)
     signatures = MOVES
     pure = True
+    most_ports = 256
     axis = Attribute[int]("concat_param.axis")
     concat_dim = Attribute[int | None]("concat_param.concat_dim", optional=True)
 
@@ -62,6 +63,7 @@ class Slice(Node):
     tops = (Port("y", repeated=True),)
     signatures = MOVES
     pure = True
+    most_ports = 256
     axis = Attribute[int]("slice_param.axis")
     slice_dim = Attribute[int | None]("slice_param.slice_dim", optional=True)
     slice_point = Attribute[tuple[int, ...]]("slice_param.slice_point")

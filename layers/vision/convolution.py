@@ -19,7 +19,7 @@ from ..declarations import Attribute, Fusion, Port
 from ..node import Lowered, Parameter
 from ..registry import register
 from ..window import Sliding, check_reach
-from .filtering import Filtering, KernelFiltering
+from .filtering import MOST_PLANES, Filtering, KernelFiltering
 
 
 @register("NdConvolution")
@@ -102,7 +102,9 @@ class Convolution(Sliding):
         db = [reduce(np.add, (dy.sum(axis=(0, *range(2, dy.ndim))) for dy in dys)) for _ in bias]
         return [*dxs, dw, *db]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
+        if prod(self.window.kernel[:-2]) > MOST_PLANES:
+            return None
         (weights, *bias), (bottom, top) = inputs[len(bottoms) :], map(Dims.of, self._images(bottoms[0]))
         algorithm = Algorithm[pb.ConvolutionParameter.AlgoType.Name(self.algotype)]
         f = KernelFiltering(p, self._filtering(bottoms[0]), weights, algorithm)

@@ -18,6 +18,8 @@ from ...kernels.layout import Array, Dims, Shape
 from ...kernels.selection import Pick, select
 from ..window import Part, Window
 
+MOST_PLANES = 64
+"""Taps along the depth of a volume. Each is planned as a convolution of its own, so deeper windows run on NumPy."""
 _SCRATCH = 1 << 20
 """Values of the unrolled input that NumPy takes at once, unless the weights are more."""
 

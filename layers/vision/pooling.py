@@ -24,6 +24,8 @@ from ..window import Window, check_reach, per_axis
 MAX, AVE, STOCHASTIC = pb.PoolingParameter.MAX, pb.PoolingParameter.AVE, pb.PoolingParameter.STOCHASTIC
 CEIL, FLOOR, CEIL_UNPADDED = pb.PoolingParameter.CEIL, pb.PoolingParameter.FLOOR, pb.PoolingParameter.CEIL_UNPADDED
 
+_MOST_IDLE_TAPS = 1 << 28
+"""In a plane, of windows that are nearly all padding. Both engines read the padding too."""
 _SCRATCH = 1 << 17
 """Taps that NumPy takes at once, so that they stay in the cache."""
 
@@ -121,6 +123,15 @@ class Pooling(Node):
                 x,
                 expected=f"room for {self._window.kernel} after padding by {self._window.pad}",
                 fix="use a larger input, a smaller kernel or global_pooling: true",
+            )
+        taps = prod(self._window.kernel)
+        if taps > 64 * prod(x[2:]) and taps * prod(self.outputs(x)) > _MOST_IDLE_TAPS:
+            raise self.error(
+                "the window reaches far beyond the input",
+                "pooling_param",
+                found=f"{prod(self.outputs(x)):,} windows of {self._window.kernel} over {x[2:]}",
+                expected=f"at most {_MOST_IDLE_TAPS:,} taps in all, or a window of at most 64 times the input",
+                fix="use a smaller kernel and pad, or global_pooling: true",
             )
         return [(*x[:2], *self.outputs(x))] * len(self.spec.top)
 

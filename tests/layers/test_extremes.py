@@ -86,3 +86,34 @@ def test_class_weights_without_segnets_switch_get_a_notice(switch, caplog):
     loss = layer("SoftmaxWithLoss", "loss", "x label", f"loss_param {{ class_weighting: [5, 1] {switch} }}")
     assert build(source("x", 1, 2), source("label", 1), loss).forward()["loss"] == pytest.approx(5 * np.log(2))
     assert ("weight_by_label_freqs" in caplog.text) == (not switch)
+
+
+def test_a_deep_window_over_a_volume():
+    settings = "convolution_param { num_output: 1 kernel_size: [2000, 1, 1] weight_filler { value: 2 } }"
+    y, dx = passes(source("x", 1, 1, 2000, 1, 2), layer("Convolution", "y", "x", settings), x=np.ones((2000, 2)))
+    assert (y.ravel().tolist(), dx[0, 0, -1, 0].tolist()) == ([4000, 4000], [2, 4])
+
+
+def test_thousands_of_tops_and_bottoms():
+    parts = " ".join(f"p{index}" for index in range(2000))
+    lines = source("x", 1, 2000), layer("Slice", "cut", "x", tops=parts), layer("Concat", "y", parts)
+    y, dx = passes(*lines, x=np.arange(2000))
+    np.testing.assert_array_equal([y[0], dx[0] - 1], [np.arange(2000)] * 2)
+
+
+def test_a_huge_scale_of_upsample():
+    y, dx = passes(source("x", 1, 1, 1, 2), layer("Upsample", "y", "x", "upsample_param { scale: 500 }"), x=[1, 2])
+    assert (y[0, 0, -1, 499:501].tolist(), dx.shape) == ([1, 2], (1, 1, 1, 2))
+
+
+def test_pooling_that_would_read_little_but_padding_is_refused():
+    with pytest.raises(DemitasseError, match="reaches far beyond the input"):
+        build(source("x", 1, 1, 4, 4), layer("Pooling", "y", "x", "pooling_param { kernel_size: 2001 pad: 2000 }"))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("operation", "value", "slope"), [("SUM", 1500, 1500), ("PROD", 1, 1500), ("MAX", 1, 1)])
+def test_eltwise_of_very_many_bottoms(engine, operation, value, slope):
+    many = layer("Eltwise", "y", "x " * 1500, f"eltwise_param {{ operation: {operation} }}")
+    y, dx = passes(source("x", 1), many, engine=engine, x=[1])
+    assert (y.item(), dx.item()) == (value, slope)
