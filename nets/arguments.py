@@ -46,7 +46,11 @@ def read_request(
 
 def as_list(names: Iterable[str] | None) -> list[str]:
     """pycaffe takes bytes wherever it takes text."""
-    listed = [names] if isinstance(names, str | bytes) else () if names is None else names
+    if not isinstance(names, Iterable) and not names:
+        return []
+    listed: list[Any] = list(names) if isinstance(names, Iterable) and not isinstance(names, str | bytes) else [names]
+    if wrong := [name for name in listed if not isinstance(name, str | bytes)]:
+        raise DemitasseError("cannot understand a name", found=repr(wrong[0])[:80], expected="text, or a list of texts")
     return [os.fsdecode(name) if isinstance(name, bytes) else name for name in listed]
 
 

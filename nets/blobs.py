@@ -8,6 +8,7 @@ from ..layers.python import Python
 from ..layers.sources import Source
 from ..proto import DemitasseError, suggestion
 from ..proto import caffe_pb2 as pb
+from .containers import COPY_VALUES, FixedList
 from .graph import Graph
 
 
@@ -20,7 +21,10 @@ def make_blobs(graph: Graph) -> dict[str, Blob]:
             blobs[top.name].data_mirror.dtype = dtype.numpy if top is first or dtype is first.dtype else FLOAT
             blobs[top.name].diff_mirror.blank = top.loss_weight
         if isinstance(step.node, Python):
-            step.node.attach(*([blobs[value.name] for value in values] for values in (step.bottoms, step.tops)))
+            sides = {"a layer's list of bottoms": step.bottoms, "a layer's list of tops": step.tops}
+            step.node.attach(
+                *(FixedList([blobs[each.name] for each in side], what, COPY_VALUES) for what, side in sides.items())
+            )
         graph.infer_shapes([step])
         for top in step.tops:
             blobs[top.name].reshape(*top.shape)

@@ -72,7 +72,9 @@ def read_array(group: h5py.Group, name: str) -> Array:
 
     place, link = f'"{group.name.rstrip("/")}/{name}"', group.get(name, getlink=True)
     dataset = group[name] if isinstance(link, h5py.HardLink) else None
-    if link is not None and (dataset is None or getattr(dataset, "is_virtual", 0) or getattr(dataset, "external", 0)):
+    if link is not None and (
+        dataset is None or any(getattr(dataset, each, None) for each in ("is_virtual", "external"))
+    ):
         raise WrongContent(f"no array at {place}, but a link to one elsewhere, which is not followed")
     if not isinstance(dataset, h5py.Dataset):
         raise WrongContent(f"no array at {place}")

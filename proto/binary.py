@@ -87,9 +87,7 @@ def write_binary(path: StrPath, message: Message) -> None:
     """Write a message atomically. Equal messages give equal bytes."""
     try:
         content = without_origins(message).SerializeToString(deterministic=True)
-    except EncodeError:
-        missing = ", ".join(message.FindInitializationErrors())
-        cause = f"cannot write the file: it lacks {missing}" if missing else "the file to write is too large"
-        raise DemitasseError(cause, at=path, fix=None if missing else MESSAGE_BYTES.fix) from None
+    except EncodeError:  # Required fields were checked as the net was read.
+        raise DemitasseError("the file to write is too large", at=path, fix=MESSAGE_BYTES.fix) from None
     MESSAGE_BYTES.check(len(content), "the file to write", at=path)
     write_atomically(path, content)

@@ -175,6 +175,8 @@ class Parser:
         value = self._take()
         if value.kind not in ("word", "string") or self._token.text in (":", "{"):
             raise self._error(name, f"expected a value for {name}, found {value}")
+        if value.text == "-" and self._token.kind == "word":  # Caffe's parser lets a sign stand apart.
+            value = value._replace(text="-" + self._take().text)
         pieces = [value]
         while value.kind == self._token.kind == "string":
             pieces.append(self._take())

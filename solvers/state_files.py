@@ -18,7 +18,7 @@ from ..kernels.layout import Array
 from ..nets import hdf5
 from ..proto import DemitasseError, array_to_blob, blob_to_array, native_path, read_binary, write_atomically
 from ..proto import caffe_pb2 as pb
-from ..proto.files import StrPath
+from ..proto.files import StrPath, as_path
 
 FORMAT_VERSION = 2
 _SEAL = pb.SolverState(checksum=bytes(32)).SerializeToString()
@@ -30,7 +30,7 @@ _OURS = "demitasse"
 class Damaged(DemitasseError):
     """A snapshot that is not as it was written."""
 
-    def __init__(self, path: StrPath, found: str, cause: str = "this snapshot is damaged or cut short") -> None:
+    def __init__(self, path: StrPath, found: str | None, cause: str = "this snapshot is damaged or cut short") -> None:
         fix = "use an earlier one; --resume finds the newest that is whole"
         super().__init__(cause, at=path, found=found, fix=fix)
 
@@ -82,14 +82,15 @@ def write_snapshot(snapshot: Snapshot) -> None:
 
 def read_snapshot(path: StrPath) -> Snapshot:
     """Read a state of ours or of Caffe's."""
-    if os.fspath(path).endswith((".caffemodel", ".caffemodel.h5")):
+    path = as_path(path, "the snapshot")
+    if path.endswith((".caffemodel", ".caffemodel.h5")):
         fix = "give the .solverstate to resume a run, or pass this file as weights to start a new one"
         raise DemitasseError("this is not a snapshot file", at=path, found="weights", fix=fix)
     sealed = _is_sealed(path)
     try:
         state, history = (_read_hdf5 if hdf5.is_hdf5(path) else _read_message)(path)
     except DemitasseError as error:
-        raise Damaged(path, error.found or error.cause, "this is not a snapshot file, or it is damaged") from None
+        raise Damaged(path, error.found, error.cause) from None
     if state.format_version > FORMAT_VERSION:
         raise DemitasseError(
             "this snapshot is from a newer demitasse",
@@ -160,9 +161,9 @@ def _read_hdf5(path: StrPath) -> tuple[pb.SolverState, list[Array]]:
     state = pb.SolverState()
     with hdf5.reading(path, "snapshot") as file:
         if not all(isinstance(file.get(name, getlink=True), h5py.HardLink) for name in file):
-            raise ValueError("a link to another place")
-        if not isinstance(group := file["history"], h5py.Group):
-            raise ValueError('no group "history"')
+            raise hdf5.WrongContent("a link to another place")
+        if "history" not in file or not isinstance(group := file["history"], h5py.Group):
+            raise hdf5.WrongContent('no group "history"')
         if _OURS in file:
             try:
                 state.ParseFromString(hdf5.read_array(file, _OURS).astype(np.uint8).tobytes())
@@ -178,7 +179,7 @@ def _read_hdf5(path: StrPath) -> tuple[pb.SolverState, list[Array]]:
 def _single(dataset: Any) -> Any:
     """The one whole number or short string of a dataset."""
     if getattr(dataset, "size", 0) != 1 or dataset.dtype.kind not in "iuS" or dataset.nbytes > 2**16:
-        raise ValueError(f'"{dataset.name}" is not one number or name')
+        raise hdf5.WrongContent(f'"{dataset.name}" is not one number or name')
     if dataset.is_virtual or dataset.external:
-        raise ValueError(f'"{dataset.name}" lies in another file')
+        raise hdf5.WrongContent(f'"{dataset.name}" lies in another file')
     return np.asarray(dataset[()]).item()

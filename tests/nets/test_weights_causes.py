@@ -13,6 +13,7 @@ from net_texts import build, linear, source
 from demitasse import DemitasseError
 from demitasse.proto import array_to_blob, write_binary
 from demitasse.proto import caffe_pb2 as pb
+from demitasse.solvers.state_files import read_snapshot
 
 NET = source("x", 1, 1), linear("fc", "x", 1).replace("num_output", "bias_term: false num_output")
 
@@ -116,4 +117,12 @@ def test_a_sound_file_of_another_kind_is_named_and_not_called_damaged(content, f
     Path("w").write_bytes(content)
     with pytest.raises(DemitasseError, match=found) as error:
         loaded("w")
+    assert "damaged" not in str(error.value)
+
+
+@pytest.mark.parametrize("content", [written(keras), gzip.compress(b"state")], ids=["HDF5", "gzip"])
+def test_nor_is_it_called_a_damaged_snapshot(content):
+    Path("state").write_bytes(content)
+    with pytest.raises(DemitasseError, match="is not a snapshot file") as error:
+        read_snapshot(b"state")
     assert "damaged" not in str(error.value)

@@ -70,3 +70,7 @@ def test_unknown_types_are_listed_with_unknown_fields():
 def test_unknown_types_of_nodes_are_listed_together():
     message = refusal('node { type: "Shimmer" }\nnode { type: "Quirk" }')
     assert all(name in message for name in ('line 1: "Shimmer"', 'line 2: "Quirk"'))
+
+
+def test_a_sign_may_stand_apart():
+    assert parse_net("layer { power_param { shift: - 1.5f } }").layer[0].power_param.shift == -1.5
