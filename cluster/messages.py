@@ -1,5 +1,9 @@
-"""Plain data between ranks, as JSON: None, numbers, text and bytes, in lists, tuples and dictionaries."""
+"""Plain data as JSON: None, numbers, text, bytes and NumPy arrays, in lists, tuples and dictionaries.
 
+Unlike a pickle, it runs no code as it is read, so it also serves for state in snapshots.
+"""
+
+import io
 import json
 from typing import Any
 
@@ -19,6 +23,9 @@ def decode(message: bytes) -> object:
 def _tagged(value: object) -> object:
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
+    if isinstance(value, np.ndarray):
+        np.save(file := io.BytesIO(), value, allow_pickle=False)
+        return {"array": file.getvalue().hex()}
     for tag, kind in _CONTAINERS.items():
         if isinstance(value, list | tuple | dict) and isinstance(value, kind):
             return {tag: list(map(_tagged, value.items() if isinstance(value, dict) else value))}
@@ -27,4 +34,6 @@ def _tagged(value: object) -> object:
 
 def _untagged(tagged: dict[str, Any]) -> object:
     ((tag, content),) = tagged.items()
+    if tag == "array":
+        return np.load(io.BytesIO(bytes.fromhex(content)), allow_pickle=False)
     return bytes.fromhex(content) if tag == "bytes" else _CONTAINERS[tag](content)

@@ -9,7 +9,7 @@ from mpi4py import MPI
 from numpy.typing import ArrayLike
 
 from ..kernels.layout import Array
-from ..proto import DemitasseError
+from .early import describe
 from .messages import decode, encode
 from .placement import allowed_cores, place
 from .watch import Watch
@@ -77,8 +77,10 @@ class MpiWorld(World):
         message = None
         try:
             yield
-        except DemitasseError as error:
-            message = f"{self.watch.name}: {error}"
+        except SharedError:
+            raise
+        except Exception as error:
+            message = f"{self.watch.name}: {describe(error)}"
         if self.any(message is not None):
             raise SharedError(next(filter(None, self.gather(message))))
 

@@ -52,7 +52,11 @@ class World:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """If any rank raises a DemitasseError in the block, all do. The block itself must not involve other ranks."""
+        """If any rank raises an exception in the block, all raise a SharedError.
+
+        Within the block, any other work with the ranks must directly follow an empty `together`. That is where a rank
+        meets one that has failed, and has skipped the rest.
+        """
         yield
 
     def first(self, action: Callable[[], T]) -> T:

@@ -10,15 +10,18 @@ import weakref
 from collections.abc import Sequence
 from functools import cached_property
 from types import ModuleType
+from typing import Any
 
+from ..cluster.messages import decode, encode
 from ..kernels.layout import Array, Layout, Shape
 from ..proto import DemitasseError, locate, suggestion
 from ..proto import caffe_pb2 as pb
 from .blob import Blob
 from .declarations import Attribute, Port
 from .dtypes import ANY, DType, Signature
-from .node import Node, Parameter
+from .node import Parameter
 from .registry import register
+from .stateful import Stateful
 
 
 class BlobList(list[Blob]):
@@ -64,9 +67,20 @@ class Layer:
         """Write the `diff` of the bottoms for which `propagate_down` holds, and add to that of the parameters."""
         raise NotImplementedError(f"{self.__class__.__name__} has no backward method")
 
+    def get_snapshot_state(self) -> Any:
+        """What snapshots must hold for the layer to go on exactly, such as its place in its data; by default, None.
+
+        It may have numbers, text, bytes and NumPy arrays, in lists, tuples and dictionaries. A solver also asks before
+        each iteration, in case that has to be undone.
+        """
+
+    def set_snapshot_state(self, state: Any) -> None:
+        """Go back to what `get_snapshot_state` returned."""
+        raise NotImplementedError(f"{self.__class__.__name__} has no set_snapshot_state method")
+
 
 @register("Python")
-class Python(Node):
+class Python(Stateful):
     """The class `layer` of the Python module `module`, a subclass of `demitasse.Layer`.
 
     Building a net with this layer imports the module, and so **runs code that the net's file names**. Checking or
@@ -95,16 +109,45 @@ class Python(Node):
         layer.name, layer.phase = self.name, self.phase
         layer.param_str = layer.param_str_ = self.param_str
 
-    def call(self, method: str, *arguments: object) -> None:
+    def call(self, method: str, *arguments: object) -> object:
         """The user's exceptions pass as they are, as in pycaffe."""
         for kept, blob in self._copies:
             if (array := kept()) is not None:
                 array[...] = blob.data_mirror.read().reshape(array.shape)
         try:
-            getattr(self.instance, method)(*arguments)
+            return getattr(self.instance, method)(*arguments)
         except Exception as error:
             error.add_note(locate(f"raised in {self.module}.{self.layer}.{method}", at=self.spec))
             raise
+
+    def save_state(self) -> bytes | None:
+        if not self._has("get_snapshot_state"):
+            return None
+        if not self._has("set_snapshot_state"):
+            raise self.error(f"{self.layer} has get_snapshot_state, but no set_snapshot_state", "python_param.layer")
+        state = self.call("get_snapshot_state")
+        try:
+            return encode(state)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise self.error(
+                f"a snapshot cannot hold what {self.layer}.get_snapshot_state returns",
+                "python_param.layer",
+                found=str(error),
+                expected="numbers, text, bytes and NumPy arrays, in lists, tuples and dictionaries",
+            ) from None
+
+    def load_state(self, state: bytes | None) -> None:
+        if state is not None and self._has("set_snapshot_state"):
+            self.call("set_snapshot_state", decode(state))
+        elif state is not None:
+            self.warn(f"{self.layer} has no set_snapshot_state, so its state in the snapshot is not used")
+        elif self._has("get_snapshot_state"):
+            self.warn("the snapshot has no state for this layer, so it does not go on from where it was")
+        elif not self.spec.bottom:
+            self.warn(f"its data does not go on from where it was, since {self.layer} has no get_snapshot_state")
+
+    def _has(self, method: str) -> bool:
+        return getattr(type(self.instance), method, None) not in (None, getattr(Layer, method))
 
     def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
         if self.instance is None:

@@ -49,7 +49,7 @@ def _goal(param: pb.SolverParameter, test_nets: list[Net]) -> str:
     """Whether `monitor` should rise or fall."""
     field, name = "patience" if param.patience else "keep_best", param.monitor
     if not test_nets or not param.test_interval:
-        fix = "give the net a data layer for the TEST phase, and set test_interval"
+        fix = "give the net a data layer for the TEST phase, and set test_interval; test_iter must not be 0"
         raise DemitasseError(f"{field} needs tests during training", at=param, field=field, fix=fix)
     net = test_nets[0]
     if name not in net.outputs and (name or not net.graph.losses):

@@ -42,7 +42,7 @@ def build_nets(
             spare_arenas=0 if nets else spare_arenas,
         )
         # Else rounding would depend on which shapes came earlier, and so on resuming. But a Python layer may bring a
-        # new shape at each step, and no snapshot holds its state anyway.
+        # new shape at each step.
         net.always_compiles |= not any(isinstance(step.node, Python) for step in net.graph.steps)
         nets.append(net)
     if not nets[0].graph.losses:

@@ -25,8 +25,10 @@ class Exchange:
     def share_weights(self) -> None:
         """Give every rank the weights of rank 0."""
 
-    def await_data(self) -> None:
-        """If any rank cannot read its next batch, raise on all, while they can still take a snapshot."""
+    def forward(self) -> float:
+        """Run the forward pass. If it fails on any rank, it raises on all, while they can still take a snapshot."""
+        with self.world.together():
+            return self._net.run_forward()
 
     def backward(self, *, accumulate: bool, last: bool) -> None:
         """Run the backward pass. The `last` of an iteration leaves the ranks' mean gradient in the `updated` spans."""

@@ -1,6 +1,10 @@
 """Keeping the ranks' copies of a net identical: each trains on its share of the batch, and all take the same step."""
 
+from contextlib import nullcontext
+from functools import partial
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..cluster import World
 from ..cluster.arena import Arena, shared_copy
@@ -8,6 +12,7 @@ from ..cluster.mpi_world import MpiWorld
 from ..cluster.reduction import Reduction
 from ..kernels.layout import Array, ceil_div
 from ..layers.normalization.batch_statistics import BatchStatistics
+from ..layers.python import Python
 from ..nets.net import Net
 from ..nets.parameter_blob import ALIGNMENT, ParameterBlob
 from ..proto import caffe_pb2 as pb
@@ -27,7 +32,9 @@ class MpiExchange(Exchange):
             feed.rank, feed.ranks = world.rank, world.ranks
         for step in net.graph.steps:
             if param.sync_bn and isinstance(step.node, BatchStatistics):
-                step.node.sum_over_ranks = world.sum
+                step.node.sum_over_ranks = partial(_sum_unless_failed, world)
+        # Only a Python layer can. With sync_bn, the others may be waiting for sums that a failed rank cannot give.
+        self._backward_may_fail = not param.sync_bn and any(isinstance(step.node, Python) for step in net.graph.steps)
         self._differing = np.zeros(0, int) if param.sync_bn else self.statistics
 
         self._values, gradients = _arenas(world, net, param.shared_memory)
@@ -46,14 +53,14 @@ class MpiExchange(Exchange):
         with self._net.parameters.updating():
             self.world.overwrite(self._net.parameters.values)
 
-    def await_data(self) -> None:
-        if self._net.feeds:
-            with self.world.together():
-                for feed in self._net.feeds.values():
-                    feed.peek()
-
     def backward(self, *, accumulate: bool, last: bool) -> None:
-        self._net.run_backward(accumulate, self if last else None)
+        with self.world.together() if self._backward_may_fail else nullcontext():
+            try:
+                self._net.run_backward(accumulate, self if last else None)
+            except Exception:
+                if last and self._backward_may_fail:
+                    self.finish()  # The others are waiting for this rank's gradients, whatever those are worth.
+                raise
 
     def advance(self, offset: int) -> None:
         if self._param.layer_wise_reduce:
@@ -74,6 +81,13 @@ class MpiExchange(Exchange):
     def complete(self, arena: Array) -> None:
         known = arena is self._net.parameters.values
         self._reduction.complete(self._values if known else Arena(arena.reshape(-1, ALIGNMENT), {}))
+
+
+def _sum_unless_failed(world: World, values: ArrayLike) -> Array:
+    """For batch norm, in the middle of a pass that another rank may have left with an error."""
+    with world.together():
+        pass
+    return world.sum(values)
 
 
 def _arenas(world: MpiWorld, net: Net, share: bool) -> list[Arena]:

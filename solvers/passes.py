@@ -28,8 +28,7 @@ class Passes:
         net, count = self._net, self._param.iter_size
         total, skipped = 0.0, set[ParameterBlob]()
         for index in range(count):
-            self._exchange.await_data()
-            loss = net.run_forward()
+            loss = self._exchange.forward()
             if not math.isfinite(loss):
                 raise diverged(f"the loss is {loss}", iteration, in_last_pass(net, backward=False))
             self._exchange.backward(accumulate=index > 0, last=index == count - 1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..cluster import World
 from ..kernels.layout import Array
+from ..layers.stateful import Stateful
 from ..nets.net import Net
 from ..proto import array_to_blob, blob_to_array, locate, notice
 from ..proto import caffe_pb2 as pb
@@ -21,6 +22,7 @@ class Mark:
         self._net, self._passes = net, net.clock.passes
         self._positions = {feed: feed.position for feed in net.feeds.values()}
         self._carried = [(step.node, step.node.carried) for step in net.graph.steps]
+        self._states = _states(net)
         net.parameters.value_mirrors.pack()
         self._places, self._statistics = statistics, net.parameters.values[statistics]
 
@@ -34,6 +36,16 @@ class Mark:
                 node.carried = carried
         with net.parameters.updating():
             net.parameters.values[self._places] = self._statistics
+        for node, state in self._states.items():
+            node.load_state(state)
+
+
+def _stateful(net: Net) -> list[Stateful]:
+    return [step.node for step in net.graph.steps if isinstance(step.node, Stateful)]
+
+
+def _states(net: Net) -> dict[Stateful, bytes]:
+    return {node: state for node in _stateful(net) if (state := node.save_state()) is not None}
 
 
 def progress_of(world: World, net: Net) -> pb.NetProgress:
@@ -42,6 +54,8 @@ def progress_of(world: World, net: Net) -> pb.NetProgress:
     for step in net.graph.steps:
         if carried := step.node.carried:
             own.carried.add(layer=step.node.stream, rank=world.rank, blobs=map(array_to_blob, carried))
+    for node, state in _states(net).items():
+        own.carried.add(layer=node.stream, rank=world.rank, data=state)
     progress = pb.NetProgress.FromString(b"".join(world.gather(own.SerializeToString())))
     progress.passes = net.clock.passes
     progress.positions.update({name: feed.position for name, feed in net.feeds.items()})
@@ -54,13 +68,15 @@ def carried_in(world: World, snapshot: Snapshot) -> list[dict[str, list[Array]]]
         {
             entry.layer: [blob_to_array(blob, at=snapshot.path) for blob in entry.blobs]
             for entry in progress.carried
-            if entry.rank == world.rank
+            if entry.rank == world.rank and not entry.HasField("data")
         }
         for progress in snapshot.state.nets
     ]
 
 
-def resume_nets(nets: Sequence[Net], snapshot: Snapshot, carried: Sequence[dict[str, list[Array]]]) -> None:
+def resume_nets(
+    world: World, nets: Sequence[Net], snapshot: Snapshot, carried: Sequence[dict[str, list[Array]]]
+) -> None:
     """Put the training net and the test nets where they were. Those that the snapshot does not know start afresh."""
     state = snapshot.state
     seed = nets[0].clock.seed if snapshot.seed is None else snapshot.seed
@@ -72,6 +88,11 @@ def resume_nets(nets: Sequence[Net], snapshot: Snapshot, carried: Sequence[dict[
         for node in (step.node for step in net.graph.steps):
             if node.carried or node.stream in arrays:
                 node.carried = arrays.get(node.stream, [])
+        states = {
+            each.layer: each.data for each in progress.carried if each.rank == world.rank and each.HasField("data")
+        }
+        for node in _stateful(net):
+            node.load_state(states.get(node.stream))
     known = state.nets[0].positions if state.nets else ()
     if unknown := [f'"{name}"' for name in nets[0].feeds if name not in known]:
         text = f"the snapshot has no position for {', '.join(unknown)}; the data starts again"

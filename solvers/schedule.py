@@ -101,7 +101,7 @@ def _stage_rate(param: pb.SolverParameter, iteration: int) -> float:
 
 def steps_down(param: pb.SolverParameter, iteration: int) -> int:
     """How often the step or multistep policy has applied gamma."""
-    if param.lr_policy == "step":
+    if param.lr_policy == "step" and param.stepsize:
         return iteration // param.stepsize
     count, due = 0, -1
     if param.lr_policy == "multistep":

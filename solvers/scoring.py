@@ -8,10 +8,12 @@ import numpy as np
 
 from ..cluster import World
 from ..kernels.layout import Array, ceil_div
+from ..layers.data.hdf5_output import assign_files
+from ..layers.python import Python
 from ..layers.sources import Fed
 from ..nets.check import UnknownShapeError, check_net
 from ..nets.net import Net
-from ..proto import DemitasseError
+from ..proto import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
 
 
@@ -21,7 +23,7 @@ def read_outputs(net: Net) -> dict[str, Array]:
 
 
 class Scorer:
-    """Tests a net on its next `batches` batches or, by default, on each of its samples once. `samples` counts them.
+    """Tests a net on its next `batches` batches or, by default, on each of its samples once.
 
     The ranks take the batches in turn, so a test reads the same samples however many ranks there are.
     """
@@ -31,9 +33,13 @@ class Scorer:
         feeds = list(net.feeds.values())
         self.batches = batches or max((ceil_div(feed.size, feed.batch_size) for feed in feeds), default=1)
         self._exact = batches is None and self._can_sweep()
-        self.samples = feeds[0].size if self._exact else self.batches * (feeds[0].batch_size if feeds else 0)
+        self.samples = 0
+        """Those that the last `score` saw, on all ranks."""
         if not self._exact:
             _warn_of_coverage(net, self.batches)
+        if batches is None and not feeds:
+            notice("the test net's data has no known length, so a test is one batch; test_iter sets another number")
+        assign_files((step.node for step in net.graph.steps), world.rank, world.ranks)
 
     def score(
         self, stopping: Callable[[], bool] = lambda: False, each_batch: Callable[[], object] = lambda: None
@@ -44,7 +50,7 @@ class Scorer:
         called after each pass that this rank makes.
         """
         net, world, passes = self._net, self._world, self._net.clock.passes
-        loss, outputs = _Mean(), {name: _Mean() for name in net.outputs}
+        samples, loss, outputs = 0, _Mean(), {name: _Mean() for name in net.outputs}
         try:
             with self._sweep() if self._exact else self._whole_batches() as weights:
                 for turn, weight in enumerate(weights):
@@ -54,11 +60,13 @@ class Scorer:
                         if weight:
                             net.clock.passes = passes + turn * world.ranks + world.rank
                             loss.add(np.array(net.run_forward()), weight)
+                            samples += weight if self._exact else _batch_size(net)
                             for name, output in read_outputs(net).items():
                                 outputs[name].add(output, weight)
                             each_batch()
         finally:  # The net is left as one process leaves it.
             net.clock.passes = passes + self.batches
+        self.samples = int(world.sum(samples))
         return {name: mean.over(world) for name, mean in outputs.items()}, float(loss.over(world))
 
     @contextmanager
@@ -91,6 +99,15 @@ class Scorer:
                 walks.append((feed.batch_size, len(counts), counts[-1]))
         full, _, last = walks[0] if walks else (0, 0, 0)
         return not world.any(len(set(walks)) != 1 or (0 < last < full and not _takes(self._net, last)))
+
+
+def _batch_size(net: Net) -> int:
+    """Of the last pass: as the first data layer has it, which may be written in Python."""
+    for feed in net.feeds.values():
+        return feed.batch_size
+    sources = [step for step in net.graph.steps if not step.bottoms and step.tops]
+    first = next((step for step in sources if isinstance(step.node, Python)), sources[0] if sources else None)
+    return (*first.tops[0].shape, 1)[0] if first else 1
 
 
 def _warn_of_coverage(net: Net, batches: int) -> None:

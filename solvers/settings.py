@@ -46,6 +46,11 @@ def check_type(param: pb.SolverParameter) -> None:
         )
 
 
+def only_scores(param: pb.SolverParameter) -> bool:
+    """Whether the solver is to make no update: Caffe's way to test some weights, or to save the initial ones."""
+    return param.HasField("max_iter") and not param.max_iter
+
+
 def check_numbers(param: pb.SolverParameter) -> None:
     """Refuse a number outside its range."""
     for spec, value in param.ListFields():
@@ -54,8 +59,8 @@ def check_numbers(param: pb.SolverParameter) -> None:
         if spec.name in _RANGES and not _RANGES[spec.name][0](value):
             raise _bad_number(param, spec.name, value, _RANGES[spec.name][1])
     for index, count in enumerate(param.test_iter):
-        if count < 1:
-            expected = "1 or more; without test_iter, a test covers the whole set"
+        if count < 0:
+            expected = "0 or more; without test_iter, a test covers the whole set"
             raise _bad_number(param, f"test_iter[{index}]", count, expected)
     for field in ("plateau_winsize", "stagelr"):
         for index, value in enumerate(getattr(param, field)):
@@ -66,7 +71,8 @@ def check_numbers(param: pb.SolverParameter) -> None:
 def check_settings(param: pb.SolverParameter, kind: str) -> None:
     """Refuse what a solver of this kind cannot honour, and give notice of what has no effect."""
     check_numbers(param)
-    check_schedule(param)
+    if not only_scores(param):
+        check_schedule(param)
     _check_rule(param, kind)
     for field, choices in _CHOICES.items():
         if (value := getattr(param, field)) not in choices:

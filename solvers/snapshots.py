@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -87,6 +87,17 @@ def go_on_without(what: str, error: DemitasseError) -> None:
     notice(f"{str(error).splitlines()[0]}; training goes on without {what}")
 
 
+def rescue(write: Callable[[Path], object]) -> Path | None:
+    """Write results that did not fit in their place to a new temporary folder. Gives that, if they fit there."""
+    with suppress(OSError):
+        folder = Path(tempfile.mkdtemp(prefix="demitasse-"))
+        with suppress(DemitasseError):
+            write(folder)
+            return folder
+        folder.rmdir()
+    return None
+
+
 def prepare_folder(folder: Path) -> None:
     """Create a folder for results, and try it now rather than after hours of training."""
     try:
@@ -149,20 +160,14 @@ class Saver:
             self.prepare()
             path = self._write(state, best, prefix)
         except DemitasseError as error:
-            if not last or not (rescued := self._rescue(state, best, os.path.basename(prefix))):
+            stem = os.path.basename(prefix)
+            if not last or not (folder := rescue(lambda folder: self._write(state, best, str(folder / stem)))):
                 raise
+            (rescued,) = snapshot_files(str(folder / stem), "solverstate")
             raise DemitasseError(f"{error}\nThe snapshot was saved as {rescued} instead") from None
         if self._param.snapshot_keep:
             prune(prefix, self._param.snapshot_keep, state.iter)
         return path
-
-    def _rescue(self, state: pb.SolverState, best: Path | None, name: str) -> Path | None:
-        with suppress(OSError):
-            folder = tempfile.mkdtemp(prefix="demitasse-")
-            with suppress(DemitasseError):
-                return self._write(state, best, os.path.join(folder, name))
-            os.rmdir(folder)
-        return None
 
     def _write(self, state: pb.SolverState, best: Path | None, prefix: str) -> Path:
         as_hdf5 = self._param.snapshot_format == pb.SolverParameter.HDF5 or max(self._sizes) > MOST_BYTES

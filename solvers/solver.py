@@ -11,6 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..cluster import SharedError, World, join
+from ..layers.data.hdf5_output import assign_files
 from ..nets.net import Net
 from ..nets.seeds import fresh_seed
 from ..nets.weights import load_weights
@@ -23,14 +24,16 @@ from .agreement import check_agreement, facts_of
 from .building import build_nets, exchange_for, load_initial_history, load_initial_weights
 from .divergence import Diverged, check_weights
 from .epochs import count_iterations, iterations
+from .interrupts import Interrupts, deferred_interrupts
+from .logging_listener import LoggingListener
 from .memory import check_memory
 from .passes import Passes
 from .reports import Listener, Report
 from .rules import RULES
-from .schedule import Plateau, learning_rate, steps_down
+from .schedule import Plateau, check_schedule, learning_rate, steps_down
 from .scoring import read_outputs
-from .settings import check_settings, check_type
-from .state_files import read_snapshot
+from .settings import check_settings, check_type, only_scores
+from .state_files import Snapshot, read_snapshot
 from .testing import Tests
 from .update import Update
 
@@ -39,7 +42,7 @@ class Solver:
     """Trains a net as a solver's .prototxt, the text of one, or a SolverParameter describes.
 
     `net` is the training net, `test_nets` share its weights, `iter` counts the updates made, and `param` is a copy of
-    the settings. `keep` and `engine` are as for `Net`. The solver prints only notices: to follow it, set `listener`.
+    the settings. `keep` and `engine` are as for `Net`. It logs its reports, unless `listener` is replaced.
 
     Under mpirun it is `rank` of `ranks` solvers that train one net together, unless it is to work `alone`. Every rank
     must then make the same calls, except of `stop` and `request_snapshot`.
@@ -74,12 +77,13 @@ class Solver:
         if world.ranks > 1:
             check_agreement(world, facts_of(param, nets))
         self.iter = iterations(param, param.start_epochs, param.epoch_iter)
-        self.listener = Listener()
+        self.listener = Listener() if world.rank else LoggingListener(param)
         self._exchange = exchange_for(world, self.net, param, diffs_readable=keep is None)
         self._exchange.share_weights()
         self._passes = Passes(self.net, param, self._exchange)
         self._update = Update(self.net, param, rule, self._exchange)
         self.tests = Tests(world, param, nets)
+        assign_files((step.node for net in nets for step in net.graph.steps), world.rank, world.ranks)
         self._saver = snapshots.Saver(self.net, param, self._update.history)
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
         self._losses: deque[float] = deque(maxlen=param.average_loss)
@@ -97,6 +101,8 @@ class Solver:
     @property
     def lr(self) -> float:
         """The rate of the next update."""
+        if only_scores(self.param):  # It needed no schedule until now.
+            check_schedule(self.param)
         return learning_rate(self.param, self.iter, self._plateau.falls)
 
     @property
@@ -105,22 +111,16 @@ class Solver:
         return self.tests.judge.out_of_patience or (self.iter >= self.param.max_iter and self.tests.done(self.iter))
 
     def step(self, iterations: int = 1) -> None:
-        """Make this many updates, with the tests, reports and snapshots that fall due. Early stopping ends it."""
-        param, world = self.param, self._world
+        """Make this many updates, with the tests, reports and snapshots that fall due. Early stopping ends it.
+
+        Ctrl-C, like any signal with a handler, acts between iterations. A second one undoes the iteration instead.
+        """
         self.tests.rewind_best()
         try:
-            for _ in range(iterations):
-                self._start()
-                if self.tests.due(self.iter) and (not self._test() or self.tests.judge.out_of_patience):
-                    return
-                self._iterate()
-                requested = world.any(self._stopping or self._snapshot_requested)
-                due = requested and world.any(self._snapshot_requested)
-                if due or (param.snapshot and self.iter % param.snapshot == 0):
-                    self._snapshot_requested = False
-                    self._try_snapshot()
-                if requested and world.any(self._stopping):
-                    return
+            with deferred_interrupts() as interrupts:
+                for _ in range(iterations):
+                    if not self._advance(interrupts):
+                        return
         finally:
             self._stopping = False
 
@@ -141,8 +141,8 @@ class Solver:
             check_weights(self.net, self.iter)
         if self.iter >= param.max_iter and not self.finished:
             self._save_last(param.snapshot_after_train)
-            with self._saving_on_error(start):
-                self._test()
+            with self._saving_on_error(start), deferred_interrupts() as interrupts:
+                self._test(interrupts)
             self._stopping = False
         self._save_last(param.snapshot_after_train or not self.finished)
 
@@ -179,9 +179,10 @@ class Solver:
 
     def apply_update(self) -> None:
         """Update the weights from their `diff`, as a script's own passes have left it, and count an iteration."""
-        skipped = self._passes.adopt()
-        self._update.apply(self.iter, self.lr, self._gradient_norm(None), skipped)
-        self.iter, self._saved = self.iter + 1, False
+        with deferred_interrupts(atomic=True):
+            skipped = self._passes.adopt()
+            self._update.apply(self.iter, self.lr, self._gradient_norm(None), skipped)
+            self.iter, self._saved = self.iter + 1, False
 
     def snapshot(self) -> Path:
         """Write PREFIX_iter_N.caffemodel and PREFIX_iter_N.solverstate, and return the path of the latter."""
@@ -189,13 +190,16 @@ class Solver:
 
     def restore(self, path: StrPath) -> None:
         """Continue from a .solverstate, ours or Caffe's, binary or HDF5. If it is refused, nothing changes."""
-        snapshot = read_snapshot(path)
+        with deferred_interrupts(atomic=True):
+            self._restore(read_snapshot(path))
+
+    def _restore(self, snapshot: Snapshot) -> None:
         state = snapshot.state
         check_agreement(self._world, {"the snapshot's iteration": state.iter, "the snapshot's seed": state.seed})
         history = snapshots.packed_history(self.net, snapshot, self.type)
         carried = positions.carried_in(self._world, snapshot)
         load_weights(self.net.parameters, snapshot.weights() or [])
-        positions.resume_nets([self.net, *self.test_nets], snapshot, carried)
+        positions.resume_nets(self._world, [self.net, *self.test_nets], snapshot, carried)
         for arena, restored in zip(self._update.history, history, strict=True):
             arena[:] = restored
         self._losses = deque(state.recent_losses, maxlen=self.param.average_loss)
@@ -207,13 +211,31 @@ class Solver:
     def _start(self) -> None:
         """Not before the first step, since a script may load or draw weights of its own until then."""
         if not self._started:
-            self._started = True
             self.tune()
             self._exchange.share_weights()
             if not self.iter:
                 warn_of_zero_weights(self.net.graph)
+            self._started = True
 
-    def _iterate(self) -> None:
+    def _advance(self, interrupts: Interrupts) -> bool:
+        """One iteration, with the test before it and the snapshot after it. False if no more are to follow."""
+        param, world = self.param, self._world
+        self._start()
+        if self.tests.due(self.iter) and (not self._test(interrupts) or self.tests.judge.out_of_patience):
+            return False
+        self._iterate(interrupts)
+        if param.snapshot and self.iter % param.snapshot == 0:
+            self._try_snapshot()
+        interrupts.deliver()
+        if not world.any(self._stopping or self._snapshot_requested):
+            return True
+        if world.any(self._snapshot_requested):
+            self._snapshot_requested = False
+            if not self._saved:
+                self._try_snapshot()
+        return not world.any(self._stopping)
+
+    def _iterate(self, interrupts: Interrupts) -> None:
         """One update. If it fails, the net is left as it was before, so that a snapshot resumes exactly."""
         param, waited = self.param, self._world.waited
         for on_start, _ in self._callbacks:
@@ -226,7 +248,9 @@ class Solver:
             for _, on_gradients_ready in self._callbacks:
                 on_gradients_ready()
             rate, norm = self.lr, self._gradient_norm(start)
+            interrupts.atomic = True  # An update cannot be undone, so it must be made whole, and counted.
         except BaseException:
+            interrupts.atomic = True
             start.rewind()
             raise
         self._losses.append(loss)
@@ -235,6 +259,7 @@ class Solver:
         self._update.apply(self.iter, rate, norm, skipped)
         self.iter, self._saved = self.iter + 1, False
         self._waited, self._unreported = self._waited + self._world.waited - waited, self._unreported + 1
+        interrupts.atomic = False
         self.listener.on_step(self.iter, loss)
         if param.display and (self.iter % param.display == 0 or self.iter == param.max_iter):
             self._report(rate)
@@ -252,9 +277,14 @@ class Solver:
         self._waited, self._unreported = 0.0, 0
         self.listener.on_report(Report(self.iter, "train", outputs, average, rate, waited=float(waited)))
 
-    def _test(self) -> bool:
+    def _test(self, interrupts: Interrupts) -> bool:
         """False if it was cut short."""
-        done = self.tests.run(self.iter, self.listener, stopping=lambda: self._stopping)
+
+        def stopping() -> bool:
+            interrupts.deliver()
+            return self._stopping
+
+        done = self.tests.run(self.iter, self.listener, stopping=stopping)
         if done and self.tests.judge.active:
             self._saved = False
         return done

@@ -23,8 +23,12 @@ class Tests:
         self._world, self._param = world, param
         self._net, *self._test_nets = nets
         lengths = param.test_iter or [None] * len(self._test_nets)
-        self._scorers = [Scorer(world, net, batches) for net, batches in zip(self._test_nets, lengths, strict=True)]
-        self.judge = Judge(param, self._test_nets)
+        self._scorers = {
+            index: Scorer(world, net, batches)
+            for index, (net, batches) in enumerate(zip(self._test_nets, lengths, strict=True))
+            if batches != 0  # As in Caffe, such a net is there for a script to run.
+        }
+        self.judge = Judge(param, [self._test_nets[index] for index in self._scorers])
         self.tested_at: int | None = None
         self.best_path = Path(weights_name(f"{snapshot_prefix(param)}_best", self._net))
         """Where `keep_best` saves."""
@@ -33,7 +37,7 @@ class Tests:
             net.debug_info |= param.debug_info
 
     def done(self, iteration: int) -> bool:
-        return self.tested_at == iteration or not self._test_nets
+        return self.tested_at == iteration or not self._scorers
 
     def due(self, iteration: int) -> bool:
         param = self._param
@@ -46,12 +50,12 @@ class Tests:
         starts = [Mark(net) for net in self._test_nets]
         reports: list[Report] = []
         try:
-            for index, scorer in enumerate(self._scorers):
+            for index, scorer in self._scorers.items():
                 if (scores := scorer.score(stopping)) is None:
                     return False
                 reports.append(Report(iteration, "test", *scores, test_net=index))
         finally:
-            if len(reports) < len(starts):
+            if len(reports) < len(self._scorers):
                 for start in starts:
                     start.rewind()
         self.tested_at = iteration

@@ -1,23 +1,26 @@
 """Saving blobs as a net runs."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ...data.hdf5 import append_rows
+from ...data.hdf5_writer import Hdf5Writer
 from ...kernels.layout import Array, Shape
+from ...proto import caffe_pb2 as pb
 from ...proto import native_path
 from ..declarations import Attribute, Port
-from ..node import Node
+from ..node import Clock, Node
 from ..registry import register
+from ..stateful import Stateful
 
 
 @register("HDF5Output")
-class Hdf5Output(Node):
+class Hdf5Output(Stateful):
     """Write the bottoms to the datasets `data` and `label` of an HDF5 file, each with at least four axes.
 
-    The first pass replaces the file. Each later one adds its rows, where Caffe would abort. With several ranks, each
-    writes its own file, with `.rankR` before the extension.
+    The first pass replaces the file. Each later one adds its rows, where Caffe would abort, and a resumed run goes on
+    from the rows of its snapshot. With several ranks, each writes its own file, with `.rankR` before the extension.
     """
 
     bottoms = (Port("data", differentiable=False), Port("label", differentiable=False))
@@ -25,6 +28,11 @@ class Hdf5Output(Node):
     has_effects = True
     file_name = Attribute[str]("hdf5_output_param.file_name", required=True)
     _written: int | None = None  # The last pass that was, since an engine may repeat one.
+    _uncounted = 0  # Passes before a snapshot that did not count their rows.
+
+    def __init__(self, spec: pb.NodeParameter, phase: int, clock: Clock) -> None:
+        super().__init__(spec, phase, clock)
+        self.writer = Hdf5Writer(native_path(self.file_name))
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         rows = [(*shape, 1)[0] for shape in bottoms]
@@ -34,10 +42,30 @@ class Hdf5Output(Node):
 
     def forward(self, inputs: Sequence[Array]) -> list[Array]:
         if self._written != self.clock.passes:
-            path = native_path(self.file_name)
-            if self.clock.ranks > 1:
-                path = path.parent / f"{path.stem}.rank{self.clock.rank}{path.suffix}"
             data, label = (np.asarray(x, np.float32).reshape(x.shape + (1,) * (4 - x.ndim)) for x in inputs)
-            append_rows(path, {"data": data, "label": label}, fresh=self._written is None)
-            self._written = self.clock.passes
+            if self._uncounted:
+                self.writer.go_back(self._uncounted * len(data))
+            self.writer.append({"data": data, "label": label})
+            self._written, self._uncounted = self.clock.passes, 0
         return []
+
+    def save_state(self) -> bytes | None:
+        return None if self._uncounted else self.writer.rows.to_bytes(8)
+
+    def load_state(self, state: bytes | None) -> None:
+        self._written, self._uncounted = None, self.clock.passes if state is None else 0
+        if state is not None:
+            self.writer.go_back(int.from_bytes(state))
+        elif not self._uncounted and self.writer.path.exists():
+            self.warn(f"the snapshot does not tell the rows of {self.writer.path}, so that file starts again")
+
+
+def assign_files(nodes: Iterable[Node], rank: int, ranks: int) -> None:
+    """Give each rank files of its own, and let layers that name the same file add to it in turn."""
+    writers: dict[str, Hdf5Writer] = {}
+    for node in nodes:
+        if isinstance(node, Hdf5Output):
+            path = native_path(node.file_name)
+            if ranks > 1 and not path.is_char_device():
+                path = path.parent / f"{path.stem}.rank{rank}{path.suffix}"
+            node.writer = writers.setdefault(os.path.realpath(path), Hdf5Writer(path))

@@ -163,3 +163,52 @@ def test_a_gradient_that_is_not_finite_is_traced_to_its_rank_and_layer():
     error = only_error(run([*mpich(), "-n", 2, *TRAIN, "--solver", "solver.prototxt", "--out", "a"]))
     assert re.search(r'rank 1: .*layer "log" .* iteration 1: the gradient is not finite', error)
     assert not list(Path("a").glob("*.caffemodel"))
+
+
+FAULTY = """
+import caffe
+
+class Faulty(caffe.Layer):
+    calls = 0
+
+    def reshape(self, bottom, top):
+        top[0].reshape(*bottom[0].shape)
+
+    def forward(self, bottom, top):
+        self.calls += 1
+        assert (caffe.solver_rank(), self.calls, self.param_str) != (1, 3, "forward")
+        top[0].data[...] = bottom[0].data
+
+    def backward(self, top, propagate_down, bottom):
+        assert (caffe.solver_rank(), self.calls, self.param_str) != (1, 3, "backward")
+        bottom[0].diff[...] = top[0].diff
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--sync-bn"]])
+def test_a_bad_label_on_one_rank_leaves_a_snapshot_that_resumes_exactly(flags):
+    """The first loss comes before batch norm, where the other rank may be waiting."""
+    early = 'layer { name: "early" type: "SoftmaxWithLoss" bottom: "conv" bottom: "label" top: "early" }\n'
+    text = NET.replace("shuffle: true", "").replace("kernel_size: 3", "kernel_size: 5")
+    Path("net.prototxt").write_text(text.replace('layer { name: "norm"', early + 'layer { name: "norm"'))
+    command = [*mpich(), "-n", 2, *TRAIN, "--solver", "solver.prototxt", "--max-iter", 4, "--resume", *flags, "--out"]
+    labels = Path("train-labels.idx").read_bytes()
+    Path("train-labels.idx").write_bytes(labels[:-1] + b"\x09")
+    assert re.search(r"rank 1: .*label 9 is not one of", only_error(run([*command, "a"])))
+    assert Path("a/tiny_iter_2.solverstate").exists()
+    Path("train-labels.idx").write_bytes(labels)
+    for folder in "ab":
+        succeed([*command, folder])
+    assert Path("a/final.caffemodel").read_bytes() == Path("b/final.caffemodel").read_bytes()
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+def test_an_error_in_a_python_layer_on_one_rank_leaves_a_snapshot(direction):
+    Path("faulty.py").write_text(FAULTY)
+    layer = 'layer { name: "p" type: "Python" bottom: "conv" top: "p" '
+    layer += f'python_param {{ module: "faulty" layer: "Faulty" param_str: "{direction}" }} }}\n'
+    fc = 'layer { name: "fc" type: "InnerProduct" bottom: '
+    Path("net.prototxt").write_text(NET.replace(fc + '"conv"', layer + fc + '"p"'))
+    error = only_error(run([*mpich(), "-n", 2, *TRAIN, "--net", "net.prototxt", "--out", "a"]))
+    assert re.search(rf"rank 1: Traceback[\s\S]*faulty.Faulty.{direction}", error)
+    assert Path("a/tiny_iter_2.solverstate").exists()

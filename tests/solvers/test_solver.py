@@ -137,7 +137,7 @@ def test_weights_start_the_run():
         ("", {"base_lr": "nan"}, "a finite number"),
         ("", {"momentum": 1}, "less than 1"),
         ("iter_size: 0", {}, ":1: iter_size is 0"),
-        ("test_iter: 0", {}, ":1: test_iter is 0"),
+        ("test_iter: -1", {}, ":1: test_iter is -1"),
         ('regularization_type: "L3"', {}, '"L2" or "L1"'),
         ('compress: "fp16"', {}, '"none" or "bf16"'),
         ("warmup_iter: -1", {}, ":1: warmup_iter is -1"),

@@ -1,0 +1,53 @@
+"""The reports of a solver that a script drives."""
+
+import logging
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from ..proto import caffe_pb2 as pb
+from ..proto import printable
+from .reports import Listener, Report
+
+_LOG = logging.getLogger("demitasse")
+_MOST_LISTED = 10
+
+
+class LoggingListener(Listener):
+    """Logs in the words of Caffe's log, to standard error unless the program's own logging takes INFO.
+
+    `init_log(1)` silences it, as does GLOG_minloglevel.
+    """
+
+    def __init__(self, param: pb.SolverParameter) -> None:
+        self._param = param
+
+    def on_step(self, iteration: int, loss: float) -> None:
+        if iteration == 1 and self._param.display > 1 and self._param.max_iter != 1:  # Caffe shows the first loss too.
+            _log(f"Iteration 1, loss = {loss:g}")
+
+    def on_report(self, report: Report) -> None:
+        if report.phase == "train":
+            _log(f"Iteration {report.iter}, loss = {report.loss:g}")
+        else:
+            _log(f"Iteration {report.iter}, Testing net (#{report.test_net})")
+        for index, (name, output) in enumerate(report.outputs.items()):
+            text = " ".join(f"{value:g}" for value in output.flat[:_MOST_LISTED])
+            if output.size > _MOST_LISTED:
+                text = f"{output.mean():g} (mean of {output.size:,})"
+            _log(f"    {report.phase.capitalize()} net output #{index}: {name} = {text}")
+        if report.rate is not None:
+            _log(f"Iteration {report.iter}, lr = {report.rate:g}")
+
+    def on_snapshot(self, state: Path) -> None:
+        _log(f"Snapshotting solver state to {state}")
+
+
+def _log(line: str) -> None:
+    """Unlike our other messages of the level INFO, these show unless somebody has chosen a level that hides them."""
+    if _LOG.isEnabledFor(logging.INFO) and _LOG.hasHandlers():
+        _LOG.info("%s", printable(line))
+    elif _LOG.level <= logging.INFO and os.environ.get("GLOG_minloglevel", "0") == "0":  # noqa: SIM112
+        with suppress(OSError):  # Losing the log must not cost the run.
+            print(printable(line), file=sys.stderr)
