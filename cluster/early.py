@@ -12,16 +12,18 @@ from contextlib import suppress
 from types import TracebackType
 
 from ..proto import DemitasseError
+from .launchers import find_launcher, launched_rank
 
 
 def end_job_on_exception() -> None:
     """Under MPICH's launcher, make an uncaught exception end every rank from now on."""
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        say_last_words(f"rank {os.environ.get('PMI_RANK')}: {describe(error)}")
+        say_last_words(f"rank {launched_rank()}: {describe(error)}")
         os.kill(os.getpid(), signal.SIGKILL)
 
-    sys.excepthook = hook
+    if find_launcher():
+        sys.excepthook = hook
 
 
 def describe(error: BaseException) -> str:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from ..kernels.layout import Array
 
 BFLOAT16 = np.dtype(np.uint16)
-"""The upper half of a float32."""
+"""The bits of a bfloat16, as a type that MPI can send."""
 _PIECE = 2**15  # Floats: three such arrays fit a level-2 cache of 512 KiB.
 
 
@@ -22,22 +23,14 @@ def add(total: Array, terms: Sequence[Array], scale: float) -> None:
 
 
 def narrow(floats: Array, halves: Array) -> Array:
-    """Round to bfloat16, to the nearest and in a tie to even."""
-    scratch = np.empty(_PIECE, np.uint32)
-    for bits, half in _pieces(floats.view(np.uint32), halves):
-        rounded = np.right_shift(bits, 16, out=scratch[: bits.size])
-        rounded &= 1
-        rounded += 0x7FFF
-        rounded += bits
-        rounded >>= 16
-        half[:] = rounded
+    """Round to bfloat16, to the nearest and in a tie to even. Every NaN stays one."""
+    with np.errstate(invalid="ignore"):  # A signalling NaN is for the solver to report.
+        np.copyto(halves.view(bfloat16), floats, casting="unsafe")
     return halves
 
 
 def widen(halves: Array, floats: Array) -> Array:
-    for half, bits in _pieces(halves, floats.view(np.uint32)):
-        bits[:] = half
-        bits <<= 16
+    np.copyto(floats, halves.view(bfloat16))
     return floats
 
 

@@ -81,6 +81,12 @@ def test_bfloat16_rounds_to_nearest_even():
     np.testing.assert_array_equal(total, (rounded + 2) / 2)
 
 
+@pytest.mark.filterwarnings("error")
+def test_every_nan_stays_one_in_bfloat16():
+    nans = np.uint32([0x7FFFFFFF, 0xFFFFFFFF, 0x7FFF8000, 0x7F800001, 0xFF800001]).view(np.float32)
+    assert np.isnan(wire.widen(wire.narrow(nans, np.empty(5, wire.BFLOAT16)), np.zeros(5, np.float32))).all()
+
+
 @pytest.mark.parametrize("engine", ["kernels", "reference"])
 def test_gradients_are_announced_during_the_pass_and_are_final(engine, monkeypatch):
     monkeypatch.setattr(completion, "_BYTES_BETWEEN_CALLS", 0)
