@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import secrets
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
@@ -102,9 +103,27 @@ def _decode(content: bytes) -> str:
 
 
 def write_atomically(path: StrPath, content: bytes) -> None:
-    """Leave at `path` either all of the content or what was there before, even if the power fails."""
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(content)
+    """Leave at `path` either all of the content or what was there before, even if the power fails.
+
+    A device or a pipe, such as /dev/stdout, is written to instead: replacing it would do harm, and deliver nothing.
+    """
+    target = native_path(os.fspath(path))
+    if _is_stream(target):
+        with _writing(path), open(target, "ab") as file:
+            file.write(content)
+    else:
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(content)
+
+
+def _is_stream(path: Path) -> bool:
+    """Standard output counts even if it leads to a file."""
+    with contextlib.suppress(OSError, ValueError):
+        status = path.stat()
+        if stat.S_ISCHR(status.st_mode) or stat.S_ISFIFO(status.st_mode):
+            return True
+        return path.is_symlink() and path.parent.resolve() in (Path("/dev"), Path("/dev/fd").resolve())
+    return False
 
 
 @contextlib.contextmanager
@@ -113,21 +132,28 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
     target = native_path(os.fspath(path))
     temporary = target.parent / f".{secrets.token_hex(8)}.partial"
     try:
-        yield temporary
-        _sync(temporary)
-        temporary.replace(target)
-    except OSError as error:
-        raise DemitasseError(
-            f"cannot write the file: {os.strerror(error.errno) if error.errno else error}",
-            at=path,
-            fix="check that its folder exists, is writable and has room",
-        ) from None
+        with _writing(path):
+            yield temporary
+            _sync(temporary)
+            temporary.replace(target)
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
     # This makes the new name durable. Some file systems cannot sync a folder; the file is whole there too.
     with contextlib.suppress(OSError):
         _sync(target.parent)
+
+
+@contextlib.contextmanager
+def _writing(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DemitasseError(
+            f"cannot write the file: {os.strerror(error.errno) if error.errno else error}",
+            at=path,
+            fix="check that its folder exists, is writable and has room",
+        ) from None
 
 
 def _sync(path: Path) -> None:

@@ -7,21 +7,22 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import redirect_stdout, suppress
 
 from .arguments import main_parser, train_parser
+from .streams import STDOUT, NamedOutput, flush_or_drop, prepare_streams
 
 _FOR_MANY_RANKS = ("run", "scale", "test", "train")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `demitasse` with these arguments, or the process's, and return its exit status."""
-    return _run(main_parser().parse_args(_own_arguments() if argv is None else argv))
+    return _main(main_parser(), argv)
 
 
 def train(argv: Sequence[str] | None = None) -> int:
     """Run `train` with these arguments, or the process's, and return its exit status."""
-    return _run(train_parser().parse_args(_own_arguments() if argv is None else argv))
+    return _main(train_parser(), argv)
 
 
 def _own_arguments() -> list[str]:
@@ -31,11 +32,30 @@ def _own_arguments() -> list[str]:
     return sys.argv[1:]
 
 
+def _main(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+    prepare_streams()
+    try:
+        with redirect_stdout(shown := io.StringIO()):  # argparse would ignore a failure to write the help.
+            args = parser.parse_args(_own_arguments() if argv is None else argv)
+    except SystemExit:
+        try:
+            print(shown.getvalue(), end="", file=NamedOutput(sys.stdout), flush=True)
+        except OSError as error:
+            return _fail(error)
+        raise
+    else:
+        return _run(args)
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(ValueError):  # A script may have closed it.
+                flush_or_drop(stream)
+
+
 def _run(args: argparse.Namespace) -> int:
     from ..cluster import SharedError, World, join
     from ..proto import DemitasseError
 
-    world = World()
+    world, output = World(), NamedOutput(sys.stdout)
     try:
         world = join()
         if world.ranks > 1 and args.command not in _FOR_MANY_RANKS:
@@ -47,19 +67,42 @@ def _run(args: argparse.Namespace) -> int:
             from ..kernels.team import set_threads
 
             set_threads(args.threads)
-        with redirect_stdout(io.StringIO()) if world.rank else nullcontext():
-            status: int = importlib.import_module(f".{args.command}", __package__).run(args)
-        sys.stdout.flush()
-    except (DemitasseError, MemoryError) as error:
-        message = str(error) if isinstance(error, DemitasseError) else "there is not enough memory; try a smaller batch"
-        world.abort(message if isinstance(error, SharedError) else f"rank {world.rank}: {message}")
-        print(f"error: {message}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        world.abort("interrupted", 128 + signal.SIGINT)
-        print("interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
-    except BrokenPipeError:  # The reader has gone, as in `| head`. Without this, the flush at exit would fail too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        command = importlib.import_module(f".{args.command}", __package__)
+        if args.command == "run":  # Other commands speak with one voice, but a script decides for itself.
+            status: int = command.run(args)
+        else:
+            with redirect_stdout(io.StringIO() if world.rank else output):
+                status = command.run(args)
+        output.flush()
+    except (DemitasseError, MemoryError, OSError, KeyboardInterrupt) as error:
+        if isinstance(error, OSError) and hasattr(error, "__notes__"):  # A Python layer's, whose author needs the line.
+            raise
+        speaker = "" if isinstance(error, SharedError | KeyboardInterrupt) else f"rank {world.rank}: "
+        world.abort(speaker + _describe(error), _status(error))
+        return _fail(error)
     return status
+
+
+def _fail(error: BaseException) -> int:
+    """Say what went wrong, and give the exit status. A reader that has seen enough, as `head` has, needs no word."""
+    if not (isinstance(error, BrokenPipeError) and error.filename == STDOUT):
+        with suppress(OSError):
+            print("error: " * isinstance(error, Exception) + _describe(error), file=sys.stderr)
+    return _status(error)
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        from ..proto import printable
+
+        place = f"cannot write to {STDOUT}" if error.filename == STDOUT else printable(str(error.filename or ""))
+        return ": ".join(filter(None, [place, error.strerror]))
+    if isinstance(error, MemoryError):
+        return "there is not enough memory; try a smaller batch"
+    return "interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
+
+
+def _status(error: BaseException) -> int:
+    if isinstance(error, KeyboardInterrupt):
+        return 128 + signal.SIGINT
+    return 128 + signal.SIGPIPE if isinstance(error, BrokenPipeError) else 1

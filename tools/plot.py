@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import math
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -14,6 +15,7 @@ from .run_folder import Run, read_run
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
 _PANELS = ("loss", "accuracy", "learning rate")
@@ -104,12 +106,15 @@ def _draw(runs: dict[str, dict[Curve, list[tuple[float, float]]]], unit: str, lo
                 )
         axes.set(title=panel, xlabel=unit)
         axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.10g}"))
-        axes.locator_params("x", nbins=5)
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
-        if panel == "accuracy":
+        logarithmic = panel == "loss" and log and axes.dataLim.y1 > 0
+        axes.autoscale_view()
+        if panel == "accuracy" and _bound(axes.yaxis, 0, 1):  # Else it is a Python layer's, in a unit of its own.
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        if panel == "loss" and log:
+        elif not logarithmic:
+            _bound(axes.yaxis, 0, math.inf)
+        if logarithmic:
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:g}")
             low, high = axes.get_ylim()
@@ -117,12 +122,23 @@ def _draw(runs: dict[str, dict[Curve, list[tuple[float, float]]]], unit: str, lo
             axes.yaxis.set_minor_formatter(lambda y, _, digits=digits: f"{y:g}" * (f"{y:.0e}"[0] in digits))
         if panel != "learning rate":
             axes.legend(keys.values(), keys, frameon=False)
+    axes.locator_params("x", nbins=5, integer=unit == "iteration", min_n_ticks=1)  # The panels share this axis.
+    _bound(axes.xaxis, 0, math.inf)
     if several:
         lines = [Line2D([], [], color=f"C{index}") for index in range(len(runs))]
         figure.legend(lines, runs, loc="outside upper center", ncols=min(len(runs), 2 * len(panels)), frameon=False)
     else:
         figure.suptitle(next(iter(runs)))
     return figure
+
+
+def _bound(axis: "Axis", least: float, most: float) -> bool:
+    """Mark no value outside these bounds, if the data lies within them. Tells whether it does."""
+    low, high = axis.get_data_interval()
+    if within := bool(least <= low and high <= most):
+        low, high = np.clip(axis.get_view_interval(), least, most)
+        axis.set_ticks([tick for tick in axis.get_majorticklocs() if low <= round(tick, 12) <= high])
+    return within
 
 
 def _trace(axes: "Axes", points: list[tuple[float, float]], colour: str, marker: str, smooth: bool) -> None:

@@ -2,7 +2,6 @@
 
 import errno
 import math
-import os
 import sys
 import time
 from collections import deque
@@ -12,11 +11,12 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from ..proto import DemitasseError
+from ..proto import DemitasseError, notice
 from ..solvers import Listener, Report, Solver
 from .metrics import MetricsLog
 from .printing import outputs_as_json, outputs_as_text
-from .run_folder import Run
+from .run_folder import METRICS, Run
+from .streams import STDOUT, flush_or_drop, silence
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -31,11 +31,8 @@ def say(line: str, file: TextIO | None = None) -> None:
 
 
 def end_output() -> None:
-    """What a full disk has left in the buffer would fail again at exit, and make a finished run look failed."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        _silence(sys.stdout)
+    """What a full disk has left in the buffer must not make a finished run look failed."""
+    flush_or_drop(sys.stdout)
 
 
 @contextmanager
@@ -45,12 +42,9 @@ def _showing_on(file: TextIO) -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in (errno.EPIPE, errno.EIO):  # These are for good.
-            _silence(file)
-
-
-def _silence(file: TextIO) -> None:
-    with open(os.devnull, "w") as nowhere:
-        os.dup2(nowhere.fileno(), file.fileno())
+            silence(file)
+        if file is not sys.stderr:
+            notice(f"cannot write to {STDOUT}: {error.strerror}; training goes on, and {METRICS} has its reports")
 
 
 class Monitor(Listener):
@@ -80,7 +74,8 @@ class Monitor(Listener):
         bar = Progress(BarColumn(20), MofNCompleteColumn(), TextColumn("{task.description}"), auto_refresh=False)
         bar.add_task("starting", total=self._stop, completed=self._start)
         self._bar = bar
-        bar.start()
+        with _showing_on(sys.stdout):
+            bar.start()
         try:
             yield
         finally:

@@ -11,7 +11,6 @@ from pathlib import Path
 from types import FrameType
 
 from .. import install_as_caffe
-from ..cluster import join
 from ..proto import DemitasseError
 
 _STAND_IN = "import sys, demitasse\ndel sys.modules['caffe']\ndemitasse.install_as_caffe()\n"
@@ -21,8 +20,6 @@ def run(args: argparse.Namespace) -> int:
     install_as_caffe()
     if args.engine:
         os.environ["DEMITASSE_ENGINE"] = args.engine
-    if join().rank:  # Other commands speak with one voice, but a script decides for itself.
-        sys.stdout = sys.__stdout__
     sys.argv = [args.script, *args.arguments]
     sys.path.insert(0, os.getcwd() if args.module else os.path.dirname(os.path.realpath(args.script)))
     if not (_is_module(args.script) if args.module else os.path.exists(args.script)):

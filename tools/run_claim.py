@@ -12,6 +12,7 @@ from ..proto import caffe_pb2 as pb
 from ..solvers import Solver
 from ..solvers.net_specs import read_train_net, train_spec
 from ..solvers.portable import make_portable
+from ..solvers.settings import only_scores
 from ..solvers.snapshots import (
     best_beside,
     duplicate,
@@ -23,10 +24,21 @@ from ..solvers.snapshots import (
 )
 from ..solvers.state_files import Snapshot, read_snapshot
 from .metrics import event_files
-from .run_folder import BEST, FINAL, METRICS, NET, SOLVER, Run, is_run, read_run
+from .run_folder import BEST, FINAL, METRICS, NET, SOLVER, Run, is_run, new_run_folder, read_run
 from .run_lock import locked
 
 _ABANDONED_SECONDS = 3600
+
+
+def choose_folder(args: argparse.Namespace, param: pb.SolverParameter, name: str) -> Path:
+    """A solver that only scores must not take the place of a run that has trained, so it gets a folder inside."""
+    if not args.out:
+        return new_run_folder(name)
+    folder = Path(args.out)
+    if only_scores(param) and (is_run(folder) or any(folder.glob("*_iter_*.solverstate*"))):
+        folder = new_run_folder("score", folder)
+        notice(locate(f"this solver only scores, so it replaces nothing here; its results go to {folder}", at=args.out))
+    return folder
 
 
 class Claim:
@@ -38,14 +50,18 @@ class Claim:
         prepare_folder(folder)
         locks.enter_context(locked(folder / ".lock", "this folder"))
         self._earlier = earlier = read_run(folder) if is_run(folder) else Run(folder)
-        self._name, resuming = name, args.resume or param.resume
+        self._name, resuming = name, (args.resume or param.resume) and not only_scores(param)
         self.prefix = earlier.prefix if resuming and earlier.snapshot_prefix else _prefix(args, param, folder, name)
+        if not resuming and _has_no_claim(args, param, self.prefix):
+            self.prefix = str(folder / os.path.basename(self.prefix))
         place, stem = os.path.split(self.prefix)
         prepare_folder(Path(place))
         locks.enter_context(locked(Path(place, f".{stem}.lock"), f'the snapshot prefix "{stem}"'))
 
         self.finished = resuming and _is_finished(earlier, param)
         newest = newest_snapshot(self.prefix, earlier.superseded) if resuming and not self.finished else None
+        if only_scores(param) and (args.resume or param.resume):
+            newest = _newest_to_score(args, param, name)
         start = newest or (read_snapshot(args.snapshot) if args.snapshot and not self.finished else None)
         self.newest = str(newest.path) if newest else None
         self.seed = start.seed if start else None
@@ -118,6 +134,20 @@ def _prefix(args: argparse.Namespace, param: pb.SolverParameter, folder: Path, n
     if not param.snapshot_prefix:
         return str(folder / name)
     return str(folder / os.path.basename(snapshot_prefix(param))) if args.out else snapshot_prefix(param)
+
+
+def _has_no_claim(args: argparse.Namespace, param: pb.SolverParameter, prefix: str) -> bool:
+    """Whether the run must leave the prefix to another, whose snapshots it has no reason to refuse or to delete."""
+    if only_scores(param):
+        return not param.snapshot_after_train or bool(snapshot_files(prefix))
+    return not (param.snapshot or param.snapshot_after_train or args.snapshot) and bool(snapshot_files(prefix))
+
+
+def _newest_to_score(args: argparse.Namespace, param: pb.SolverParameter, name: str) -> Snapshot | None:
+    """The snapshot that a solver which trains would resume from."""
+    folder = Path(args.out or "")
+    run = read_run(folder) if args.out and is_run(folder) else Run(folder)
+    return newest_snapshot(run.prefix if run.snapshot_prefix else _prefix(args, param, folder, name), run.superseded)
 
 
 def _is_finished(run: Run, param: pb.SolverParameter) -> bool:

@@ -111,9 +111,8 @@ def run_name(name: str) -> str:
     return re.sub(r"[^\w.+-]+", "_", name).strip("._-")[:40] or "net"
 
 
-def new_run_folder(name: str) -> Path:
+def new_run_folder(name: str, runs: Path = Path("runs")) -> Path:
     """Create runs/NAME-N, numbered after all that are there. Two runs that start together get different ones."""
-    runs = Path("runs")
     prepare_folder(runs)
     taken = [
         int(found[1]) for path in runs.iterdir() if (found := re.fullmatch(rf"{re.escape(name)}-(\d+)", path.name))

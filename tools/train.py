@@ -20,12 +20,12 @@ from ..solvers.agreement import check_agreement
 from ..solvers.building import load_initial_weights
 from ..solvers.net_specs import train_spec
 from ..solvers.portable import portable
-from ..solvers.snapshots import check_room, weight_bytes, weights_name
+from ..solvers.snapshots import check_room, rescue, weight_bytes, weights_name
 from .metrics import MetricsLog, check_tensorboard
 from .printing import placement
 from .progress import Monitor, end_output, say
-from .run_claim import Claim
-from .run_folder import BEST, FINAL, Run, new_run_folder, run_name
+from .run_claim import Claim, choose_folder
+from .run_folder import BEST, FINAL, Run, run_name
 from .train_settings import settings_from, settle_seed
 
 
@@ -38,10 +38,10 @@ def run(args: argparse.Namespace) -> int:
     spec = train_spec(param)
     _refuse_test_only(spec)
     name = world.broadcast(run_name(spec.name or Path(spec.origin.file).stem))
-    folder = Path(world.first(lambda: args.out or str(new_run_folder(name))))
+    folder = Path(world.first(lambda: str(choose_folder(args, param, name))))
     with ExitStack() as stack:
         stack.callback(end_output)
-        if not args.out:
+        if not args.out or folder != Path(args.out):
             stack.callback(_remove_if_empty, folder)
         claim = None
         with world.together():
@@ -95,7 +95,7 @@ def _set_up(
     if snapshot:
         load_initial_weights(given, [solver.net, *solver.test_nets], resuming=True)
         solver.restore(snapshot)
-        if solver.iter >= param.max_iter and not args.resume:
+        if solver.iter >= param.max_iter > 0 and not args.resume:
             notice(f"the snapshot has reached max_iter, {param.max_iter}; to train on, give --max-iter or --epochs")
     solver.tests.best_path = folder / weights_name(BEST, solver.net)
     solver.check_room()
@@ -150,7 +150,7 @@ def _train(solver: Solver, world: World, folder: Path, monitor: Monitor | None, 
     final, param, judge = folder / weights_name(FINAL, solver.net), solver.param, solver.tests.judge
     with world.together():
         if monitor:
-            solver.net.save(final)
+            _save_final(solver, final)
             monitor.finish(solver.iter, out_of_patience=param.patience * judge.out_of_patience)
     if judge.out_of_patience and solver.iter < param.max_iter:
         say(f"Stopping early at iteration {solver.iter}: {judge.best.stale_tests} tests have brought no improvement")
@@ -161,6 +161,16 @@ def _train(solver: Solver, world: World, folder: Path, monitor: Monitor | None, 
         )
     say(f"Done in {time.perf_counter() - start:.1f} s{waiting}. The weights are in {final}")
     return 0
+
+
+def _save_final(solver: Solver, path: Path) -> None:
+    """There may be no snapshot of these weights, so a failure sends them to the system's temporary folder."""
+    try:
+        solver.net.save(path)
+    except DemitasseError as error:
+        if rescued := rescue(lambda folder: solver.net.save(folder / path.name)):
+            raise DemitasseError(f"{error}\nThe weights were saved as {rescued / path.name} instead") from None
+        raise
 
 
 @contextmanager

@@ -170,7 +170,10 @@ def test_losing_the_output_does_not_cost_the_run(output):
             while b"loss" not in os.read(screen, 4096):
                 pass
             os.close(screen)
-        assert (job.communicate(timeout=90)[1], job.returncode) == (b"", 0)
+        said = job.communicate(timeout=90)[1].decode().splitlines()
+    assert job.returncode == 0
+    assert all(line.startswith("cannot write to standard output") and "training goes on" in line for line in said)
+    assert screen or len(said) == 1
     assert read_run("a").finished_at == 60
 
 
@@ -285,3 +288,34 @@ def test_an_empty_flag_leaves_the_solvers_weights(caplog):
     assert run("--solver solver.prototxt --out whole") == run(f"{JOB} --weights=") == 0
     assert "--weights is empty" in caplog.text
     assert results("a") == results("whole")
+
+
+@pytest.mark.parametrize("settings", ["", "snapshot_after_train: false", "snapshot_keep: 1"])
+@pytest.mark.parametrize(
+    "flags", ["--weights a/final.caffemodel", "--snapshot a/tiny_iter_9.solverstate", "--resume --overwrite"]
+)
+@pytest.mark.parametrize("out", ["", "--out a"])
+def test_a_solver_that_only_scores_changes_nothing_of_a_run(settings, flags, out, capsys):
+    assert run(JOB) == 0
+    before, score = files("a"), capsys.readouterr().out.rpartition("test   ")[2].splitlines()[0]
+    write_solver(f'max_iter: 0 test_interval: 1 snapshot_prefix: "a/tiny" {settings}', "score.prototxt")
+    for more in ("", "--overwrite"):
+        assert run(f"--solver score.prototxt {flags} {out} {more}") == 0
+        assert score in capsys.readouterr().out
+        assert {path.name: path.read_bytes() for path in Path("a").iterdir() if path.is_file()} == before
+
+
+def test_a_run_without_snapshots_leaves_those_of_another_alone():
+    assert run(JOB) == 0
+    write_solver('max_iter: 2 snapshot_prefix: "a/tiny" snapshot_after_train: false')
+    assert run("--solver solver.prototxt") == run("--solver solver.prototxt --overwrite") == 0
+    assert states() == [3, 6, 9]
+
+
+def test_final_weights_that_cannot_be_written_are_rescued(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    after_steps(monkeypatch, {9: Path("a/final.caffemodel").mkdir})
+    assert run(JOB) == 1
+    (rescued,) = tmp_path.glob("demitasse-*/final.caffemodel")
+    assert f"The weights were saved as {rescued} instead" in capsys.readouterr().err
+    assert rescued.read_bytes() == Path("a/tiny_iter_9.caffemodel").read_bytes()

@@ -1,0 +1,61 @@
+"""Standard output and standard error, which may be closed, full, or a pipe whose reader has gone."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+STDOUT = "standard output"
+
+
+def prepare_streams() -> None:
+    """Python gives None for a closed stream, and would lose what is printed there without a word."""
+    if sys.stdout is None:
+        sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115  Every write fails, as it should.
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # For a name that the locale's encoding lacks.
+
+
+class NamedOutput:
+    """Standard output, whose errors have STDOUT for a file name."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+
+    def write(self, text: str) -> int:
+        with _naming_errors():
+            return self._file.write(text)
+
+    def flush(self) -> None:
+        with _naming_errors():
+            self._file.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+
+def flush_or_drop(file: TextIO) -> None:
+    """What cannot be written would fail again at exit, where Python prints the exception and changes the status."""
+    try:
+        file.flush()
+    except OSError:
+        silence(file)
+        file.flush()
+
+
+def silence(file: TextIO) -> None:
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), file.fileno())
+
+
+@contextmanager
+def _naming_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        error.filename = STDOUT
+        raise
