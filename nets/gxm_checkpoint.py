@@ -9,8 +9,9 @@ import numpy as np
 
 from ..kernels.layout import Array
 from ..proto import DemitasseError, locate, native_path, notice, read_bytes
+from ..proto.blobs import as_float32
 from ..proto.dialects.gxm_net import BATCH_NORM_SUFFIX, SCALE_SUFFIX
-from ..proto.dialects.gxm_solver import find_progress, read_progress
+from ..proto.dialects.gxm_solver import find_progress, find_tensors, read_progress
 from ..proto.files import StrPath
 from .graph import Step
 
@@ -34,6 +35,7 @@ def read_checkpoint(folder: StrPath, steps: Mapping[str, Step], *, history: bool
 class _Reader:
     def __init__(self, folder: Path, ending: str) -> None:
         self.folder, self.ending = folder, ending
+        self._place, self._start = find_tensors(folder)
         self.opened: set[str] = set()
 
     def read(self, step: Step, steps: Mapping[str, Step]) -> list[Array] | None:
@@ -53,9 +55,10 @@ class _Reader:
 
     def layers_of_unread_files(self) -> list[str]:
         try:
-            files = sorted(set(os.listdir(self.folder)) - self.opened)
+            files = sorted(set(os.listdir(self._place)) - self.opened)
         except OSError as error:
             raise DemitasseError(f"cannot read the folder: {error.strerror}", at=self.folder) from None
+        files = [file.removeprefix(self._start) for file in files if file.startswith(self._start)]
         endings = ((file, next(filter(file.endswith, _OWNERS), None)) for file in files)
         return [file.removesuffix(ending) + _OWNERS[ending] for file, ending in endings if ending]
 
@@ -125,8 +128,10 @@ class _Reader:
         return blocks[given or "64"]
 
     def _find(self, name: str) -> Path | None:
-        for spelling in (name.replace("/", "_") + self.ending, name.lstrip("/") + self.ending):
-            path = self.folder / native_path(spelling)
+        """In a folder with a short name, a top's first slashes stay, and the later ones become underscores."""
+        kept = [name[:cut] + name[cut:].replace("/", "_") for cut in range(10)]
+        for spelling in dict.fromkeys(self._start + each.lstrip("/") + self.ending for each in (*kept, name)):
+            path = self._place / native_path(spelling)
             if ".." not in spelling.split("/") and os.path.isfile(path):
                 self.opened.add(path.name)
                 return path
@@ -141,7 +146,7 @@ def _values(path: Path, counts: list[int], step: Step) -> Array:
     """The numbers of a binary or a text file, which must be one of these many."""
     content = read_bytes(path, "checkpoint")
     try:
-        values = np.array(content.split(), np.float32) if _is_text(content) else np.frombuffer(content, "<f4")
+        values = np.array(content.split(), np.float64) if _is_text(content) else np.frombuffer(content, "<f4")
     except ValueError:
         raise DemitasseError("this checkpoint file is damaged", at=path, expected="float32 values, or text") from None
     if values.size not in counts:
@@ -152,4 +157,4 @@ def _values(path: Path, counts: list[int], step: Step) -> Array:
             expected=f"{counts[0]:,}, for the shape {step.declared[0].shape}",
             fix="restore the node's settings and input size, or rename its top to learn it afresh",
         )
-    return values
+    return as_float32(values, "this checkpoint file", at=path)

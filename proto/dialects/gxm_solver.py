@@ -1,5 +1,6 @@
 """GxM's solvers, which count in epochs and name no net."""
 
+import glob
 import math
 import os
 from pathlib import Path
@@ -77,6 +78,23 @@ def find_progress(folder: Path) -> Path | None:
     return next((place for place in places if os.path.isfile(place)), None)
 
 
+def find_tensors(folder: Path) -> tuple[Path, str]:
+    """The folder that holds a checkpoint's files, and what their names start with.
+
+    GxM turns each slash after the tenth character of a file's path into an underscore. So the files of the folder
+    "checkpoints" lie beside it, with names such as checkpoints_conv1_wt.
+    """
+    places = [(folder, "")]
+    for parent in folder.parents:
+        start = "_".join(folder.relative_to(parent).parts) + "_"
+        places += [(parent, start + "_"), (parent, start)]  # The first is for a name that was given with a last slash.
+    return next((place for place in places if _has_weights(*place)), places[0])
+
+
+def _has_weights(folder: Path, start: str) -> bool:
+    return os.path.isdir(folder) and any(folder.glob(f"{glob.escape(start)}*_wt"))
+
+
 def _check(theirs: gxm.SolverParameter, at: pb.SolverParameter) -> None:
     if not theirs.learning_rate:
         raise DemitasseError("this GxM solver needs a learning_rate", at=at)
@@ -109,8 +127,15 @@ def _resume(folder: str, solver: pb.SolverParameter) -> None:
     """Our own newest snapshot comes first. Failing that, the run continues from GxM's files."""
     solver.resume = True
     path = native_path(folder)
-    if not (os.path.isdir(path) and any(path.glob("*_wt"))):
+    place, start = find_tensors(path)
+    if not _has_weights(place, start):
+        if not any(path.glob("*.solverstate*")):
+            text = f'"{folder}" has no checkpoint to load yet'
+            notice(locate(text, at=solver, field="load_checkpoint"))
         return
+    if not os.path.isdir(path):
+        cause = f'the files "{place / start}*" are a checkpoint, but its folder is missing'
+        raise DemitasseError(cause, at=solver, field="checkpoint_dir", fix=f'create the empty folder "{folder}"')
     solver.weights.append(folder)
     if progress := find_progress(path):
         solver.start_epochs = read_progress(progress)[0]

@@ -55,17 +55,32 @@ def test_two_ranks_do_what_one_does_with_twice_the_batch():
     np.testing.assert_allclose(final_weights("two"), final_weights("one"), rtol=1e-5)
 
 
-def test_a_checkpoint_of_gxm_resumes_with_its_momentum():
-    Path("weights").mkdir()
+@pytest.mark.parametrize(
+    ("folder", "file"),
+    [
+        ("weights", "weights/fc_fp_wt"),
+        ("checkpoints", "checkpoints_fc_fp_wt"),
+        ("checkpoints/", "checkpoints__fc_fp_wt"),
+        ("out/of/this/run", "out/of/this_run_fc_fp_wt"),
+    ],
+)
+def test_a_checkpoint_of_gxm_resumes_with_its_momentum(folder, file):
+    Path(folder).mkdir(parents=True)
     weights, history = np.arange(8, dtype=np.float32).reshape(4, 2), np.full((4, 2), 2, np.float32)
-    weights.tofile("weights/fc_fp_wt")
-    history.tofile("weights/fc_fp_wt_history")
+    weights.tofile(file)
+    history.tofile(f"{file}_history")
     Path("checkpoint").write_text("0 0.1 1")
     settings = 'max_epochs: 2 learning_rate: 1e-12 momentum: 0.5 lr_policy: "fixed"'
-    Path("solver.prototxt").write_text(f'{settings} checkpoint_dir: "weights" load_checkpoint: true')
+    Path("solver.prototxt").write_text(f'{settings} checkpoint_dir: "{folder}" load_checkpoint: true')
     assert train([*FLAGS, "--out", "run"]) == 0
     assert max(scores("run")) == 8
     np.testing.assert_allclose(final_weights("run"), (weights - history * 15 / 16).T, atol=1e-6)
+
+
+def test_load_checkpoint_says_when_there_is_none(caplog):
+    Path("solver.prototxt").write_text(SOLVER + " load_checkpoint: true")
+    assert train([*FLAGS, "--out", "run"]) == 0
+    assert "has no checkpoint to load yet" in caplog.text
 
 
 def test_accents_under_an_ascii_locale():
