@@ -1,6 +1,7 @@
 """Reading a LevelDB database by record number."""
 
 import contextlib
+import importlib
 import os
 import shutil
 import tempfile
@@ -14,6 +15,14 @@ from ..proto import DemitasseError
 _inherited: list[Any] = []  # Closing a parent's handle would wait for a thread that the child does not have.
 
 
+def binding() -> Any:
+    """The module plyvel, under either name that its builds have, or None."""
+    for name in ("plyvel", "plyvel_next"):
+        with contextlib.suppress(ImportError):
+            return importlib.import_module(name)
+    return None
+
+
 class LevelDb:
     """The library locks a database and writes to it even to read, so we open a stand-in for it.
 
@@ -22,12 +31,12 @@ class LevelDb:
     """
 
     def __init__(self, folder: Path) -> None:
-        try:
-            import plyvel
-        except ImportError:
-            fix = "pip install 'demitasse[leveldb]'"
-            raise DemitasseError("reading a LevelDB database needs the plyvel package", at=folder, fix=fix) from None
-        self._folder, self._library = folder.absolute(), plyvel
+        if (library := binding()) is None:
+            fix = (
+                "pip install 'demitasse[leveldb]'; where that adds nothing, pip install plyvel, which needs a compiler"
+            )
+            raise DemitasseError("reading a LevelDB database needs the plyvel package", at=folder, fix=fix)
+        self._folder, self._library = folder.absolute(), library
         self._handles: dict[int, Any] = {}
         with self._errors():
             # The format keeps no count, so this pass over the keys cannot be put off.

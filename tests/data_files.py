@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from demitasse.data import open_feed
+from demitasse.data.leveldb import binding
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.proto import read_net
 
@@ -29,9 +30,7 @@ def write_lmdb(path, records):
 
 
 def write_leveldb(path, records):
-    import plyvel
-
-    with plyvel.DB(str(path), create_if_missing=True) as database:
+    with binding().DB(str(path), create_if_missing=True) as database:
         for index, record in enumerate(records):
             database.put(b"%05d" % index, record.SerializeToString())
             if index == 0:  # So that there is a table as well as a log.

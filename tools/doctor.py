@@ -12,6 +12,7 @@ from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
+from ..data.leveldb import binding
 from ..kernels import cache
 from ..kernels.peak import peak_gflops
 from ..kernels.target import current, for_host
@@ -19,7 +20,7 @@ from ..kernels.team import available_cores, thread_count
 from .printing import table
 
 _LIBRARIES = ("demitasse", "numpy", "protobuf", "llvmlite", "mpi4py")
-_EXTRAS = {"leveldb": ("plyvel",), "onnx": ("onnx", "safetensors"), "plot": ("matplotlib", "pydot", "tensorboardX")}
+_EXTRAS = {"onnx": ("onnx", "safetensors"), "plot": ("matplotlib", "pydot", "tensorboardX")}
 
 
 def run(args: argparse.Namespace) -> int:
@@ -81,5 +82,6 @@ def _cache() -> str:
 
 
 def _extras() -> str:
-    missing = [extra for extra, modules in _EXTRAS.items() if not all(map(find_spec, modules))]
-    return f"to add those missing: pip install 'demitasse[{','.join(missing)}]'" if missing else ", ".join(_EXTRAS)
+    present = {"leveldb": bool(binding())} | {extra: all(map(find_spec, modules)) for extra, modules in _EXTRAS.items()}
+    missing = [extra for extra, found in present.items() if not found]
+    return f"to add those missing: pip install 'demitasse[{','.join(missing)}]'" if missing else ", ".join(present)

@@ -153,7 +153,8 @@ def test_a_leveldb_opens_twice_and_is_never_written_to(monkeypatch):
 
 def test_a_leveldb_needs_its_extra(monkeypatch):
     write_leveldb("db", [DOT])
-    monkeypatch.setitem(sys.modules, "plyvel", None)
+    for name in ("plyvel", "plyvel_next"):
+        monkeypatch.setitem(sys.modules, name, None)
     with pytest.raises(DemitasseError, match=r"demitasse\[leveldb\]"):
         database()
 
