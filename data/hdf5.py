@@ -1,14 +1,16 @@
-"""HDF5 files with a dataset for each top: the source of HDF5Data, and what HDF5Output writes."""
+"""HDF5 files with a dataset for each top: the source of HDF5Data."""
 
 import contextlib
 import functools
+import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..kernels.capacity import memory_limit
 from ..proto import DemitasseError, resolve_path
 from ..proto import caffe_pb2 as pb
 from .arrays import as_images, check_shapes
@@ -56,21 +58,6 @@ class Hdf5Files(Source):
     def describe(self, index: int) -> str:
         file = np.searchsorted(self._starts, index, "right") - 1
         return f"row {index - self._starts[file]} of {self._paths[file]}"
-
-
-def append_rows(path: Path, datasets: Mapping[str, Array], *, fresh: bool) -> None:
-    """Add rows to the datasets of a file, which is started anew if `fresh`, and is whole again on return."""
-    with _opened(path, "w" if fresh else "r+") as file:
-        for name, rows in datasets.items():
-            if not fresh and file[name].shape[1:] != rows.shape[1:]:
-                found, expected = f"{rows.shape}", f"rows of {file[name].shape[1:]}, as before"
-                raise DemitasseError(f'the shape of "{name}" has changed', at=path, found=found, expected=expected)
-        for name, rows in datasets.items():
-            if fresh:
-                file.create_dataset(name, data=rows, maxshape=(None, *rows.shape[1:]))
-            elif len(rows):
-                file[name].resize(len(file[name]) + len(rows), axis=0)
-                file[name][-len(rows) :] = rows
 
 
 def _squeezed(shape: Shape) -> Shape:
@@ -133,18 +120,53 @@ def _datasets(file: Any, names: Sequence[str], path: Path) -> list[Any]:
     import h5py
 
     for name in names:
-        if not isinstance(file.get(name), h5py.Dataset):
+        link = file.get(name, getlink=True)
+        if isinstance(link, h5py.ExternalLink | h5py.SoftLink) and file.get(name) is None:
+            found = getattr(link, "filename", link.path)
+            raise DemitasseError(f'"{name}" is a link to something that is not there', at=path, found=found)
+        if link is None or not isinstance(file[name], h5py.Dataset):
             raise no_such_array(name, list(map(str, file)), path, "name each top after its dataset")
+        _check_storage(file[name], name, path)
     return [numbers(file[name], f'"{name}"', path) for name in names]
 
 
+def _check_storage(dataset: Any, name: str, path: Path) -> None:
+    import h5py
+
+    settings = dataset.id.get_create_plist()
+    for number, *_ in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5py.h5z.filter_avail(number):
+            cause = f'"{name}" is compressed with the filter {number}, which this HDF5 library lacks'
+            raise DemitasseError(cause, at=path, fix="save it again with gzip, or without compression")
+    if dataset.nbytes > memory_limit() and not _is_plain(dataset, dataset.file):
+        found, fix = f"the shape {dataset.shape}", "store it without chunks, or in several files"
+        raise DemitasseError(f'"{name}" must be read whole, but does not fit in memory', at=path, found=found, fix=fix)
+
+
 @contextlib.contextmanager
-def _opened(path: Path, mode: str = "r") -> Iterator[Any]:
+def _opened(path: Path) -> Iterator[Any]:
     import h5py
 
     try:
-        with h5py.File(path, mode) as file:
+        try:
+            file = h5py.File(path, "r", locking=False)
+        except OSError:  # HDF5 opens a file that the script has open only with the same locking.
+            file = h5py.File(path, "r")
+        with file:
             yield file
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError, MemoryError) as error:
-        cause = f"cannot {'read' if mode == 'r' else 'write'} the HDF5 file"
-        raise DemitasseError(cause, at=path, found=str(error)[:300]) from None
+    except (OSError, LookupError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+        cause, fix = "it is damaged or cut short", "copy or write it again"
+        if isinstance(error, BlockingIOError) or "already open for write" in str(error):
+            cause, fix = (
+                "another program has it open for writing",
+                "close it there; after a crash, run: h5clear -s FILE",
+            )
+        elif isinstance(error, PermissionError | FileNotFoundError | IsADirectoryError):
+            cause, fix = os.strerror(error.errno or 0), ""
+        elif "signature not found" in str(error):
+            cause, fix = "it has another format", "for NumPy's files, use a NumpyData layer"
+        elif "external raw data" in str(error):
+            cause, fix = "it keeps its values in another file, which cannot be read", ""
+        elif isinstance(error, TypeError):
+            cause = "it is damaged, or has a type of value that NumPy lacks"
+        raise DemitasseError(f"cannot read the HDF5 file: {cause}", at=path, fix=fix) from None

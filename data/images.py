@@ -185,7 +185,7 @@ def _convert(image: "Image", mode: str) -> "Image":
 
 def _explained(content: bytes, error: Exception) -> tuple[str, str | None]:
     """What is wrong with a file that cannot be decoded, and the remedy."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     convert, replace = "convert it to PNG or JPEG", "replace or remove it"
     if isinstance(error, Image.DecompressionBombError):
@@ -194,7 +194,7 @@ def _explained(content: bytes, error: Exception) -> tuple[str, str | None]:
         return str(error), "convert it to PNG, or keep such values in a .npy or HDF5 file"
     if not content:
         return "it is empty", replace
-    if not isinstance(error, Image.UnidentifiedImageError):
+    if not isinstance(error, UnidentifiedImageError):
         decoders_word = isinstance(error, OSError) and not error.errno
         return "a damaged image, or a variant that Pillow cannot read" + f" ({error})" * decoders_word, replace
     for name in filter({"JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "AVIF"}.__contains__, _formats()):

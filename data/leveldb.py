@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import re
 import shutil
 import tempfile
 import weakref
@@ -12,6 +13,7 @@ from typing import Any
 
 from ..proto import DemitasseError
 
+_STAND_IN = "demitasse-leveldb-"
 _inherited: list[Any] = []  # Closing a parent's handle would wait for a thread that the child does not have.
 
 
@@ -40,7 +42,7 @@ class LevelDb:
         self._handles: dict[int, Any] = {}
         with self._errors():
             # The format keeps no count, so this pass over the keys cannot be put off.
-            self._keys = list(self._handle().iterator(include_value=False, fill_cache=False))
+            self._keys = list(self._handle().iterator(include_value=False, fill_cache=False, verify_checksums=True))
         self.size = len(self._keys)
 
     def key(self, index: int) -> bytes:
@@ -58,7 +60,7 @@ class LevelDb:
         """Each process has its own."""
         process = os.getpid()
         if process not in self._handles:
-            stand_in = tempfile.mkdtemp(prefix="demitasse-leveldb-")
+            stand_in = tempfile.mkdtemp(prefix=_STAND_IN)
             opened: list[Any] = []
             weakref.finalize(self, _discard, opened, stand_in, process)
             for file in self._folder.iterdir():
@@ -75,8 +77,13 @@ class LevelDb:
         try:
             yield
         except (self._library.Error, OSError) as error:
-            cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
-            raise DemitasseError(f"cannot read {part}the database: {cause}", at=self._folder) from None
+            said = getattr(error, "strerror", None) or error.args[0]
+            cause = said.decode(errors="replace") if isinstance(said, bytes) else str(said)
+            cause = re.sub(
+                rf"{re.escape(tempfile.gettempdir())}/{_STAND_IN}\w+/", "", cause
+            )  # Users know no such folder.
+            fix = "copy or convert it again" if isinstance(error, self._library.CorruptionError) else None
+            raise DemitasseError(f"cannot read {part}the database: {cause}", at=self._folder, fix=fix) from None
 
 
 def _discard(opened: list[Any], stand_in: str, process: int) -> None:

@@ -3,8 +3,10 @@
 import copy
 import itertools
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from typing import NamedTuple
 
+from ..data import open_feed
 from ..kernels.layout import Shape
 from ..layers.node import Clock
 from ..layers.registry import check_types, layer_types
@@ -73,6 +75,9 @@ def source_of(spec: pb.NetParameter) -> pb.NodeParameter:
 
 def shape_of(source: pb.NodeParameter) -> Shape:
     """Of a source's batches of samples. Its data is opened only if the settings do not tell."""
+    if source.type in ("Data", "IdxData"):  # Only the data tells the channels for certain.
+        with suppress(DemitasseError), closing(open_feed(source, train=False, seed=0)) as feed:
+            return feed.shapes[0]
     alone = pb.NetParameter(layer=[_bare(source)], state=pb.NetState(phase="TEST"))
     return check_net(alone).blobs[source.top[0]]
 

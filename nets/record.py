@@ -18,7 +18,7 @@ from ..proto.files import StrPath
 from ..proto.limits import MESSAGE_BYTES
 from ..proto.record_pb2 import ImagePreparation, ModelOutput, ModelRecord, RecordedWeights
 from . import hdf5
-from .check import UnknownShapeError, check_net
+from .check import check_net
 from .deploy import Deployed, deploy
 from .inputs import classes_of, data_layers
 from .net import Net
@@ -42,19 +42,25 @@ def derive_record(spec: pb.NetParameter, earlier: ModelRecord | None = None) -> 
                 text = f"this layer's images differ from those of training in {' and '.join(found)}"
                 notice(locate(text, at=deployed.source))
     classes, known = classes_of(spec) or [], earlier.output[0].class_name[:] if earlier else []
-    if classes and len(known) > len(classes) and class_numbers(classes, known) == list(range(len(classes))):
-        with suppress(UnknownShapeError):
-            if check_net(deployed.spec).blobs[deployed.outputs[0]][1:2] == (len(known),):
-                classes = known
+    if classes and known and _shapes(deployed).get(deployed.outputs[0], ())[1:2] == (len(known),):
+        if numbers := first_renumbered(classes, known):
+            text = f'the data has "{classes[numbers[0]]}" as class {numbers[0]}, the initial weights as {numbers[1]}'
+            notice(f"{text}; import --data with --keep-head matches them by name")
+        elif class_numbers(classes, known) == list(range(len(classes))):
+            classes += known[len(classes) :]
     return record_of(deployed, image, classes)
+
+
+def _shapes(deployed: Deployed) -> dict[str, Shape]:
+    try:
+        return check_net(deployed.spec).blobs
+    except DemitasseError:  # Python layers, or a Reshape that insists on its own batch size.
+        return {}
 
 
 def record_of(deployed: Deployed, image: ImagePreparation | None, classes: Sequence[str] | None) -> ModelRecord:
     """`classes` are the names for the main output."""
-    shapes: dict[str, Shape] = {}
-    with suppress(UnknownShapeError):  # Python layers.
-        shapes = check_net(deployed.spec).blobs
-    record = ModelRecord()
+    record, shapes = ModelRecord(), _shapes(deployed)
     record.input.add(name=deployed.input, shape=deployed.spec.layer[0].input_param.shape[0].dim[1:], image=image)
     for name in deployed.outputs:
         record.output.add(name=name, meaning=meaning_of(deployed.spec, name, shapes.get(name, ())[1:]))

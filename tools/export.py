@@ -17,7 +17,7 @@ from ..nets.record import reads_images, record_of
 from ..proto import DemitasseError, notice, printable, write_atomically
 from ..proto import caffe_pb2 as pb
 from .formats import output_format
-from .preparation import has_flags, preprocessor_for, tell_assumptions
+from .preparation import has_flags, preprocessor_for, recorded_shape, tell_assumptions
 from .trained import Trained, read_trained
 
 
@@ -32,7 +32,9 @@ def run(args: argparse.Namespace) -> int:
     if shapes:
         raise DemitasseError(f'cannot set the shape of "{min(shapes)}"', expected=f'the input, "{source.top[0]}"')
     batch_size = args.batch_size or (shape[0] if shape else None if source.type == "Input" else 1)
-    deployed = deploy(trained.spec, batch_size=batch_size, shape=shape[1:] or None, blobs=args.blob)
+    deployed = deploy(
+        trained.spec, batch_size=batch_size, shape=shape[1:] or recorded_shape(trained, source), blobs=args.blob
+    )
     net = Net(deployed.spec, pb.TEST, engine="reference")
     trained.load_into(net)
 

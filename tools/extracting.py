@@ -25,7 +25,7 @@ def extract(results: list[tuple[str, Array]], blob: str, meaning: int, path: str
     elif kind == ".npz":
         np.savez(content, *arrays)
     elif kind == ".json":
-        lists = [np.where(np.isfinite(array), array.astype(object), None).tolist() for array in arrays]
+        lists = [np.ma.masked_invalid(array).tolist() for array in arrays]  # JSON has null for what is not finite.
         entries = [{"image": file, "values": each} for file, each in zip(files, lists, strict=True)]
         content.write(json.dumps(entries).encode())
     elif kind == ".csv":

@@ -45,7 +45,9 @@ def run(args: argparse.Namespace) -> int:
     texts = {
         deploy_file: to_text(deployed),
         net_file: to_text(fine_tuning.training_net(model, data, freeze=args.freeze)),
-        solver_file: to_text(fine_tuning.solver(net_file, weights_file, data, freeze=args.freeze)),
+        solver_file: to_text(
+            fine_tuning.solver(net_file, weights_file if model.weights else None, data, freeze=args.freeze)
+        ),
     }
     if model.classes:
         texts[names_file] = "".join(f"{printable(name).strip() or k}\n" for k, name in enumerate(model.classes))

@@ -8,6 +8,7 @@ from ..data import Preprocessor
 from ..data.preparation import differences, gives_rgb, preparation_of, testing_transform
 from ..data.settings import size_from
 from ..kernels.layout import Shape
+from ..nets.check import UnknownShapeError
 from ..nets.deploy import shape_of, source_of
 from ..nets.record import reads_images, training_source
 from ..proto import DemitasseError, locate, notice, path_text
@@ -35,6 +36,18 @@ def preprocessor_for(trained: Trained, args: argparse.Namespace, shape: Shape | 
         raise DemitasseError("cannot tell how this layer prepares images", at=source, fix=fix)
     _apply_flags(image, args)
     return Preprocessor(source, image)
+
+
+def recorded_shape(trained: Trained, source: pb.NodeParameter) -> Shape | None:
+    """Of the samples of a data layer that is still as the record knows it. Its data may no longer be here."""
+    if trained.record and reads_images(source) and trained.record.input[0].name == source.top[0]:
+        if trained.image and _describes(trained.image, source):
+            return tuple(trained.record.input[0].shape)
+        try:
+            shape_of(source)
+        except UnknownShapeError:
+            return tuple(trained.record.input[0].shape)
+    return None
 
 
 def tell_assumptions(prepare: Preprocessor, *, of_size: bool) -> None:

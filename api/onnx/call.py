@@ -62,11 +62,15 @@ class Call:
             raise DemitasseError("it works along the batch")
         return range(len(self.shape))[axis]
 
+    def input_shapes(self) -> list[Shape]:
+        return [self.net.shapes[x] if isinstance(x, str) else x.shape for x in self.inputs if x is not None]
+
     def describe(self) -> str:
         """Its inputs and attributes, for an error."""
-        shapes = [self.net.shapes[x] if isinstance(x, str) else np.shape(x) for x in self.inputs if x is not None]
         attributes = ", ".join(each.name for each in self.node.attribute)
-        return f"inputs of shapes {', '.join(map(str, shapes))}" + f", with {attributes}" * bool(attributes)
+        return f"inputs of shapes {', '.join(map(str, self.input_shapes()))}" + f", with {attributes}" * bool(
+            attributes
+        )
 
     def add(self, kind: str, *bottoms: str, **settings: Any) -> str:
         """A layer on these bottoms, or on the first input."""

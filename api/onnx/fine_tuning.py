@@ -120,8 +120,8 @@ def weights_of(net: Classifier) -> pb.NetParameter:
     """The content of a .caffemodel."""
     message = pb.NetParameter(name=net.name)
     for layer in net.layers:
-        if arrays := net.weights.get(layer.name):
-            message.layer.add(name=layer.name, type=layer.type).blobs.extend(map(array_to_blob, arrays))
+        blobs = map(array_to_blob, net.weights.get(layer.name, ()))
+        message.layer.add(name=layer.name, type=layer.type).blobs.extend(blobs)
     message.MergeFromString(RecordedWeights(record=_record_for(net)).SerializeToString())
     return message
 
@@ -138,14 +138,14 @@ def _record_for(net: Classifier) -> ModelRecord:
     return record
 
 
-def solver(net: Path, weights: Path, data: Data, *, freeze: bool) -> pb.SolverParameter:
+def solver(net: Path, weights: Path | None, data: Data, *, freeze: bool) -> pb.SolverParameter:
     """AdamW, since it needs no rate found for each model. Paths are absolute, so that it runs from any folder."""
     epochs = EPOCHS
     if data.samples:
         epochs = max(epochs, math.ceil(LEAST_UPDATES * _batch_size(data) / data.samples))
     param = pb.SolverParameter(
         net=path_text(os.path.abspath(net)),
-        weights=[path_text(os.path.abspath(weights))],
+        weights=[path_text(os.path.abspath(weights))] if weights else [],
         type="AdamW",
         base_lr=1e-2 if freeze else 1e-4,
         momentum=0.9,

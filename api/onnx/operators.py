@@ -25,6 +25,8 @@ def _window(call: Call, kernel: Sequence[int]) -> tuple[list[int], list[int], li
     if (mode := call.get("auto_pad", b"")).startswith(b"SAME"):
         total = np.maximum((-(-size // stride) - 1) * stride + reach - size, 0)
         pads = np.array([total // 2, total - total // 2])[:: 1 if mode == b"SAME_UPPER" else -1]
+    if call.get("ceil_mode", 0) not in (0, 1):
+        raise DemitasseError("its ceil_mode is neither 0 nor 1")
     slack = size + pads.sum(0) - reach
     steps = -(-slack // stride) if call.get("ceil_mode", 0) else slack // stride
     steps -= (steps * stride >= size + pads[0]) & bool(call.get("ceil_mode", 0))
@@ -83,7 +85,7 @@ def _batch_norm(call: Call) -> str:
 def align_inputs(call: Call) -> None:
     """Before opset 7, `axis` says where the second input lines up with the first. NumPy lines them up at the end."""
     if call.opset < 7 and call.get("broadcast", 0) and (axis := call.get("axis", None)) is not None:
-        whole, part = (call.net.shapes[x] if isinstance(x, str) else np.shape(x) for x in call.inputs)
+        whole, part = call.input_shapes()
         ones = (1,) * (len(whole) - range(len(whole))[axis] - len(part))
         if not isinstance(second := call.inputs[1], str):
             call.inputs[1] = call.constant(1).reshape(part + ones)

@@ -1,6 +1,7 @@
 """Walking through an ONNX classifier. What depends only on constants and shapes is computed on the way."""
 
 import math
+import re
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -58,8 +59,8 @@ def read_onnx(path: Path, size: Shape | None, usual_size: Shape | None = None) -
             if node.input and results[0] is call.inputs[0]:  # Two names for one blob share their readers.
                 readers[node.output[0]] += readers[node.input[0]] - 1
         except DemitasseError as error:
-            details = {"found": error.found, "expected": error.expected, "fix": error.fix}
-            raise DemitasseError(f"{place}: {error.cause}", at=path, **details) from None
+            cause = f"{place}: {error.cause}"
+            raise DemitasseError(cause, at=path, found=error.found, expected=error.expected, fix=error.fix) from None
         except (*_FAILURES, MemoryError):
             cause = f"{place}: this use of the operator is not supported"
             raise _invalid(model, path) or DemitasseError(cause, at=path, found=call.describe()) from None
@@ -105,7 +106,7 @@ def _load(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
 def _names(model: onnx.ModelProto) -> list[str]:
     """Protobuf hands out bytes for a string that is not UTF-8."""
     graph = model.graph
-    names = [each.name for each in (*graph.input, *graph.output, *graph.initializer)]
+    names = [each.name for each in (*graph.input, *graph.output)] + [each.name for each in graph.initializer]
     names += [text for each in model.metadata_props for text in (each.key, each.value)]
     for node in graph.node:
         names += [node.name, node.op_type, node.domain, *node.input, *node.output, *(a.name for a in node.attribute)]
@@ -131,7 +132,8 @@ def _invalid(model: onnx.ModelProto, path: Path) -> DemitasseError | None:
     try:
         onnx.checker.check_model(model, full_check=True)
     except (*_INVALID, UnicodeError) as error:
-        found = " ".join(str(error).split())[:300] if isinstance(error, _INVALID) else "text that is not UTF-8"
+        found = str(error) if isinstance(error, _INVALID) else "text that is not UTF-8"
+        found = " ".join(re.sub(r"\[\w+Error\]|Inference error\(s\):", "", found).split())[:300]
         return DemitasseError("the model breaks the rules of ONNX", at=path, found=found)
     except _FAILURES:  # It is too large for the checker.
         pass

@@ -1,6 +1,8 @@
 """Imported models give what they gave before, and refusals name their cause."""
 
 import json
+import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import onnx
 import onnx.parser
 import pytest
 import safetensors.numpy
-from fuzzing import fuzz
+from fuzzing import LONG, fuzz
 from onnx import numpy_helper
 from onnx_checks import assert_close, run_onnx
 
@@ -140,6 +142,60 @@ def test_damaged_models_give_our_errors():
     assert 0 < fuzz(read, seeds, 300) < 300
 
 
+def altered(model, rng):
+    """With one operator, input, attribute or version changed. Such a model is often still valid."""
+    nodes = model.graph.node
+    node = nodes[index := rng.randrange(len(nodes))]
+    numbers = [each for each in node.attribute if each.type in (each.INT, each.INTS)]
+    match rng.randrange(6):
+        case 0 if node.input:
+            node.op_type = rng.choice(sorted(OPERATORS))
+        case 1 | 2 if node.input:
+            known = ["x", *WEIGHTS, *(name for earlier in nodes[:index] for name in earlier.output)]
+            node.input[rng.randrange(len(node.input))] = rng.choice(known)
+        case 3 | 4 if numbers:
+            attribute, value = rng.choice(numbers), rng.choice([-3, -1, 0, 1, 2, 3, 5, 2**40])
+            if attribute.ints:
+                attribute.ints[rng.randrange(len(attribute.ints))] = value
+            else:
+                attribute.i = value
+        case 5:
+            model.opset_import[0].version = rng.choice([1, 6, 7, 11, 13, 18, 21])
+        case _:
+            name, value = rng.choice(ATTRIBUTES)
+            node.attribute.append(onnx.helper.make_attribute(name, value))
+    return model
+
+
+ATTRIBUTES = [("axis", -1), ("axis", 2), ("ceil_mode", 1), ("count_include_pad", 1), ("dilations", [2, 1])]
+ATTRIBUTES += [("auto_pad", "SAME_UPPER"), ("auto_pad", "SAME_LOWER"), ("pads", [0, 0, 1, 1]), ("transB", 1)]
+
+
+def import_as_runtime_does(model):
+    """Whether it was imported. If so it gives ONNX Runtime's values; if not, the reason is a true and plain one."""
+    onnx.save(model, "altered.onnx")
+    try:
+        net = read_model("altered.onnx")
+        with np.errstate(all="ignore"):
+            found = answer(net, X, "prob" if net.meaning_is_known and net.meaning else None)
+    except DemitasseError as error:
+        assert not re.search(r"\w+Error\b|malformed|damaged", str(error))  # noqa: PT017
+        return False
+    try:
+        wanted = run_onnx(model, {"x": X})["y"]
+    except Exception:  # It refuses more than we need to.
+        return True
+    if np.isfinite(wanted).all() and not any(node.op_type in ("Log", "LogSoftmax") for node in model.graph.node[-2:]):
+        assert_close(found, wanted.reshape(found.shape), 1e-3)
+    return True
+
+
+def test_altered_models_are_imported_right_or_refused_plainly():
+    count = 4000 if LONG else 100
+    models = (altered(write_onnx(BODIES[index % len(BODIES)]), random.Random(index)) for index in range(count))
+    assert 0 < sum(map(import_as_runtime_does, models)) < count
+
+
 def small_resnet(bottleneck):
     """The weights of a ResNet or ResNeXt with five blocks, and the same model in ONNX's text form."""
     random, weights, lines = np.random.default_rng(0), {}, []
@@ -228,3 +284,62 @@ def test_other_files_are_refused(name, message):
     Path(name).write_text("some text")
     with pytest.raises(DemitasseError, match=message):
         read_model(name)
+
+
+def small_model(body, opset, inputs="float[N, 3, 3, 3] x", **constants):
+    text = f'<ir_version: 8, opset_import: ["": {opset}, "own": 1]> g ({inputs}) => (float[N, K] y) {body}'
+    model = onnx.parser.parse_model(text)
+    model.graph.initializer.extend(numpy_helper.from_array(np.float32(x), name) for name, x in constants.items())
+    onnx.save(model, "model.onnx")
+    return model
+
+
+@pytest.mark.parametrize(
+    ("line", "wanted"),
+    [
+        ("t = Mul<broadcast=1, axis=1>(x, k)", lambda x, k: x * k[:, None, None]),
+        ("t = Sub<broadcast=1, axis=2>(x, k)", lambda x, k: x - k[:, None]),
+        ("t = Add<broadcast=1>(x, k)", lambda x, k: x + k),
+        ("a = Abs(x) t = Pow<broadcast=1, axis=1>(a, k)", lambda x, k: abs(x) ** k[:, None, None]),
+        ("t = PRelu(x, k)", lambda x, k: np.where(x < 0, x * k[:, None, None], x)),
+        (
+            "g = GlobalMaxPool(x) f = Flatten(g) t = Mul<broadcast=1, axis=0>(x, f)",
+            lambda x, k: x * x.max((2, 3), keepdims=True),
+        ),
+    ],
+)
+def test_old_opsets_line_inputs_up_by_axis(line, wanted):
+    x, k = X[:, :, :3, :3], np.float32([1, 2, 3])
+    small_model(f"{{ {line} y = Flatten(t) }}", 6, k=k)
+    assert_close(answer(read_model("model.onnx"), x), wanted(x, k).reshape(3, -1), 1e-5)
+
+
+def test_channels_may_come_last_and_nodes_in_functions():
+    function = '<domain: "own", opset_import: ["": 17]> F (a) => (b) { b = Transpose<perm=[0, 3, 1, 2]>(a) }'
+    model = small_model(f"{{ t = own.F(x) {POOLED} }} {function}", 17, "float[N, 9, 8, 3] x")
+    assert_close(answer(read_model("model.onnx"), X), run_onnx(model, {"x": X.transpose(0, 2, 3, 1)})["y"], 1e-5)
+
+
+def test_a_missing_part_is_named():
+    model = write_onnx(BODIES[0])
+    Path("cut.onnx").write_bytes(model.SerializeToString()[:-99])
+    with pytest.raises(DemitasseError, match="damaged or cut short"):
+        read_model("cut.onnx")
+    onnx.save(model, "two.onnx", save_as_external_data=True, location="two.data", size_threshold=0)
+    read_model("two.onnx")
+    Path("two.data").unlink()
+    with pytest.raises(DemitasseError, match=r"(?s)its weights in another file.*two\.data"):
+        read_model("two.onnx")
+
+
+@pytest.mark.parametrize("name", ["resnet18.safetensors", "net.onnx"])
+@pytest.mark.parametrize("nested", [True, False])
+def test_a_config_describes_the_one_model_beside_it(name, nested):
+    weights, model = small_resnet(False)
+    safetensors.numpy.save_file(weights, name) if name.endswith("s") else onnx.save(model, name)
+    recipe = {"input_size": [3, 32, 32], "crop_pct": 1, "mean": [0.5], "std": [0.5], "crop_mode": "squash"}
+    config = {"architecture": "resnet18", "label_names": list("abcde")}
+    Path("config.json").write_text(json.dumps(config | ({"pretrained_cfg": recipe} if nested else recipe)))
+    for net in map(read_model, (".", name)):
+        found = net.transform.crop_size, net.transform.resize_h, net.transform.mean_value, net.classes, net.assumed
+        assert found == (32, 32, [127.5], list("abcde"), set())
