@@ -11,6 +11,7 @@ from ..nets.arguments import as_list
 from ..nets.gxm_checkpoint import read_checkpoint
 from ..nets.inputs import classes_of, data_layers
 from ..nets.net import Net
+from ..nets.pairing import check_pairing
 from ..nets.weights import load_weights
 from ..proto import DemitasseError, locate, notice, resolve_path
 from ..proto import caffe_pb2 as pb
@@ -45,6 +46,8 @@ def build_nets(
         # new shape at each step.
         net.always_compiles |= not any(isinstance(step.node, Python) for step in net.graph.steps)
         nets.append(net)
+    for net in nets:
+        check_pairing(net.graph)
     if not nets[0].graph.losses:
         notice(locate("the net has no loss, so training gives it no gradients", at=specs[0]))
     for step in nets[0].branched:
