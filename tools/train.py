@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..cluster import World, join
 from ..nets.inputs import data_layers, fill_inputs
+from ..nets.record import record_training
 from ..proto import DemitasseError, notice, path_text, to_text
 from ..proto import caffe_pb2 as pb
 from ..solvers import Solver, get_solver
@@ -21,6 +22,7 @@ from ..solvers.building import load_initial_weights
 from ..solvers.net_specs import train_spec
 from ..solvers.portable import portable
 from ..solvers.snapshots import check_room, rescue, weight_bytes, weights_name
+from .formats import check_folder_name
 from .metrics import MetricsLog, check_tensorboard
 from .printing import placement
 from .progress import Monitor, end_output, say
@@ -35,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
     check_agreement(world, {"--snapshot": "given" if args.snapshot else "absent"})
     if args.tensorboard:
         world.first(check_tensorboard)
+    check_folder_name(args.out or "", "the results of a run")
     spec = train_spec(param)
     _refuse_test_only(spec)
     name = world.broadcast(run_name(spec.name or Path(spec.origin.file).stem))
@@ -60,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
         monitor = None
         with world.together():
             if claim:
+                record_training(spec, settings.weights, [solver.net, *solver.test_nets])
                 monitor = _monitor(claim.begin(solver, settings, _epoch(solver)), solver, args.tensorboard)
                 solver.listener = stack.enter_context(closing(monitor))
         _introduce(solver, world, name, folder, defaults=None if args.solver else settings)
