@@ -8,7 +8,6 @@ import os
 import sys
 import weakref
 from collections.abc import Sequence
-from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -49,9 +48,14 @@ class Layer:
     def __init__(self, param: pb.NodeParameter | None = None) -> None:
         """Caffe passes the layer's description."""
 
-    @cached_property
+    @property
     def blobs(self) -> BlobList:
-        return BlobList()
+        blobs: BlobList = vars(self).setdefault("blobs", BlobList())
+        return blobs
+
+    @blobs.setter
+    def blobs(self, blobs: Sequence[Blob]) -> None:
+        self.blobs[:] = blobs  # In a net, the list sees to it that this takes effect.
 
     def setup(self, bottom: list[Blob], top: list[Blob]) -> None:
         """Called once, as the net is built."""

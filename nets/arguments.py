@@ -56,8 +56,8 @@ def as_list(names: Iterable[str] | None) -> list[str]:
 
 def _read(source: StrPath | pb.NetParameter) -> pb.NetParameter:
     if not isinstance(source, pb.NetParameter):
-        path = as_path(source, "the net")
-        return read_net(source if is_text(source) or os.path.isfile(path) else zoo.find(path) or source)
+        is_named = not is_text(source) and not os.path.isfile(path := as_path(source, "the net"))
+        return read_net((zoo.find(path) or source) if is_named else source)
     spec = copy.deepcopy(source)
     upgrade_net(spec)
     return spec

@@ -39,7 +39,9 @@ def as_path(path: object, what: str) -> str:
     """A script's path as text. pycaffe takes bytes too. `what` the path is of is said if it is none."""
     if not isinstance(path, str | bytes | os.PathLike):
         raise DemitasseError(f"cannot understand the path of {what}", found=type(path).__name__, expected="a file name")
-    return os.fsdecode(path)
+    if not (text := os.fsdecode(path)) or "\0" in text:
+        raise DemitasseError(f"the path of {what} " + ("holds a zero byte" if text else "is empty"))
+    return text
 
 
 def native_path(path: str | bytes) -> Path:
@@ -80,7 +82,9 @@ def read_text(path: StrPath, kind: str, limit: Limit = FILE_BYTES) -> str:
         raise DemitasseError(
             f"this is not a {kind} file",
             at=path,
-            found="binary data, such as weights or a snapshot",
+            found="UTF-16 without a byte-order mark"
+            if re.match(rb"\0?([\t-~]\0){8}", content)
+            else "binary data, such as weights or a snapshot",
             expected=f"a {kind} as text, in UTF-8",
         )
     return plain_lines(_decode(content))

@@ -36,14 +36,18 @@ def is_text(source: object) -> bool:
 
 def read_net(source: StrPath) -> pb.NetParameter:
     """Read a net of any dialect from its .prototxt file, or from its text. Each node knows its file and line."""
+    if is_text(source):
+        return parse_net(str(source))
     path = as_path(source, "the net")
-    return parse_net(path) if is_text(source) else parse_net(read_text(path, "net", TEXT_BYTES), path)
+    return parse_net(read_text(path, "net", TEXT_BYTES), path)
 
 
 def read_solver(source: StrPath) -> pb.SolverParameter:
     """Read a solver of any dialect from its .prototxt file, or from its text."""
+    if is_text(source):
+        return parse_solver(str(source))
     path = as_path(source, "the solver")
-    return parse_solver(path) if is_text(source) else parse_solver(read_text(path, "solver", TEXT_BYTES), path)
+    return parse_solver(read_text(path, "solver", TEXT_BYTES), path)
 
 
 def parse_net(text: str, file: str = "<net>") -> pb.NetParameter:

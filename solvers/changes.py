@@ -6,6 +6,8 @@ from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 from .settings import check_settings
 
+BUILD_ANEW = "build a new solver, from a SolverParameter with the change"
+
 _ANY_TIME = """
     base_lr lr_policy gamma power stepsize stepvalue stagelr stageiter plateau_winsize min_lr decay_iter warmup_iter
     warmup_start_lr momentum momentum2 momentum_correction rms_decay delta weight_decay clip_gradients local_gw_ratio
@@ -42,6 +44,6 @@ class SettingsWatch:
         if "plateau" in (new.lr_policy, old.lr_policy):  # It has a state of its own.
             fixed |= {"lr_policy"}.intersection(changed)
         if fixed:
-            fix = "set it in a SolverParameter, and build a new solver from that; solver.param is now as it was"
+            fix = f"{BUILD_ANEW}; solver.param is now as it was"
             raise DemitasseError(f"cannot change {', '.join(sorted(fixed))} in a solver that is built", fix=fix)
         check_settings(new, self._kind)

@@ -112,7 +112,7 @@ def _batch_size(net: Net) -> int:
 
 def _warn_of_coverage(net: Net, batches: int) -> None:
     for node in (step.node for step in net.graph.steps if isinstance(step.node, Fed)):
-        feed = net.feeds[node.name]
+        feed = net.feeds[node.feed_name]
         if node.type != "DummyData" and feed.size and (read := batches * feed.batch_size) % feed.size:
             effect = "it leaves some out" if read < feed.size else "some count more often than others"
             node.warn(f"a test reads {read} samples ({batches} x {feed.batch_size}) of {feed.size}, so {effect}")

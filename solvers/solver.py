@@ -6,12 +6,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..cluster import SharedError, World, join
 from ..layers.data.hdf5_output import assign_files
+from ..nets.containers import FixedList
 from ..nets.net import Net
 from ..nets.seeds import fresh_seed
 from ..nets.weights import load_weights
@@ -22,6 +23,7 @@ from ..proto.files import StrPath
 from . import positions, snapshots, tuning
 from .agreement import check_agreement, facts_of
 from .building import build_nets, exchange_for, load_initial_history, load_initial_weights
+from .changes import BUILD_ANEW, SettingsWatch
 from .divergence import Diverged, check_weights
 from .epochs import count_iterations, iterations
 from .interrupts import Interrupts, deferred_interrupts
@@ -72,7 +74,8 @@ class Solver:
         seed = world.broadcast(seed if seed >= 0 else fresh_seed())
         nets = build_nets(param, keep=keep, engine=engine, seed=seed, spare_arenas=len(rule.history))
         check_memory(world, param, nets)
-        self.net, *self.test_nets = nets
+        self.net = nets[0]
+        self.test_nets: list[Net] = FixedList(nets[1:], "solver.test_nets", BUILD_ANEW)
         load_initial_weights(param, nets, resuming=bool(newest))
         if world.ranks > 1:
             check_agreement(world, facts_of(param, nets))
@@ -97,6 +100,18 @@ class Solver:
             self.restore(newest[0])
         elif rule.history == RULES["SGD"].history:
             load_initial_history(param, self.net, self._update.history[0])
+        self._watch = SettingsWatch(param, self.type)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """An assignment takes effect, is refused, or gets a notice."""
+        if "_watch" in vars(self) and value is not getattr(self, name, None):
+            if name == "param":
+                return self.param.CopyFrom(read_settings(value))
+            if name in ("net", "test_nets", "type", "rank", "ranks"):
+                raise DemitasseError(f"cannot assign to solver.{name}", fix=BUILD_ANEW)
+            if name in self.param.DESCRIPTOR.fields_by_name and not callable(value):
+                notice(f"solver.{name} has no effect: the setting is solver.param.{name}")
+        return super().__setattr__(name, value)
 
     @property
     def lr(self) -> float:
@@ -179,6 +194,7 @@ class Solver:
 
     def apply_update(self) -> None:
         """Update the weights from their `diff`, as a script's own passes have left it, and count an iteration."""
+        self._watch.check()
         with deferred_interrupts(atomic=True):
             skipped = self._passes.adopt()
             self._update.apply(self.iter, self.lr, self._gradient_norm(None), skipped)
@@ -220,6 +236,7 @@ class Solver:
     def _advance(self, interrupts: Interrupts) -> bool:
         """One iteration, with the test before it and the snapshot after it. False if no more are to follow."""
         param, world = self.param, self._world
+        self._watch.check()
         self._start()
         if self.tests.due(self.iter) and (not self._test(interrupts) or self.tests.judge.out_of_patience):
             return False

@@ -135,3 +135,67 @@ def test_copies_of_the_containers_are_ordinary():
     net = build(*HEADS, phase=TEST)
     copies = copy.copy(net.params), net.blobs.copy(), copy.copy(net.layers), net.params["new"][:]
     assert list(map(type, copies)) == [dict, dict, list, list]
+
+
+SOLVED = *HEADS, layer("Eltwise", "sum", "new new")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "solver.net = solver.test_nets[0]",
+        "solver.test_nets[0] = solver.net",
+        "solver.type = 'Adam'",
+        "solver.param.type = 'Adam'",
+        "solver.param.test_iter[0] = 5",
+        "solver.param.average_loss = 5",
+        "solver.param.regularization_type = 'L1'",
+        "solver.param.lr_policy = 'step'",
+        "solver.param.momentum = 1",
+    ],
+)
+def test_a_change_that_a_solver_cannot_follow_is_refused_and_undone(statement):
+    solver, untouched = solver_of(*SOLVED), solver_of(*SOLVED)
+    solver.step(1)
+    with pytest.raises(DemitasseError):
+        exec(f"{statement}; solver.step(1)", {"solver": solver})
+    solver.step(1)
+    untouched.step(2)
+    np.testing.assert_array_equal(solver.net.params["new"][0].data, untouched.net.params["new"][0].data)
+
+
+def test_a_solver_follows_new_settings(caplog):
+    solver = solver_of(*SOLVED)
+    settings, before = copy.deepcopy(solver.param), solver.net.params["new"][0].data.copy()
+    settings.base_lr = 0
+    solver.param = settings
+    solver.base_lr = 1
+    solver.step(1)
+    np.testing.assert_array_equal(solver.net.params["new"][0].data, before)
+    assert "the setting is solver.param.base_lr" in caplog.text
+
+
+class Offset(demitasse.Layer):
+    def setup(self, bottom, top):
+        self.blobs.add_blob(2)
+
+    def reshape(self, bottom, top):
+        top[0].reshape(2)
+
+    def forward(self, bottom, top):
+        top[0].data = self.blobs[0].data
+        if self.param_str:
+            top[0] = self.blobs[0]
+
+
+def test_assignments_in_and_to_a_python_layer():
+    def offset(text):
+        return layer("Python", "p", "", f'python_param {{ module: "{__name__}" layer: "Offset" param_str: "{text}" }}')
+
+    net = build(*HEADS, offset(""))
+    net.layer_dict["p"].blobs = [net.params["old"][1]]
+    net.params["old"][1].data = 4
+    net.save("w")
+    assert net.forward()["p"].tolist() == build(*HEADS, offset(""), weights="w").forward()["p"].tolist() == [4, 4]
+    with pytest.raises(DemitasseError, match="cannot change a layer's list of tops"):
+        build(offset("assign")).forward()

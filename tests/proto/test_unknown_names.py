@@ -4,7 +4,7 @@ import pytest
 
 from demitasse import DemitasseError
 from demitasse.layers import registry  # noqa: F401 (it tells the parser the types)
-from demitasse.proto import parse_net, parse_solver
+from demitasse.proto import parse_net, parse_solver, read_net
 
 RELU = 'node {{ name: "r" type: "ReLU" bottom: "a" top: "b" {} }}\n'
 
@@ -74,3 +74,8 @@ def test_unknown_types_of_nodes_are_listed_together():
 
 def test_a_sign_may_stand_apart():
     assert parse_net("layer { power_param { shift: - 1.5f } }").layer[0].power_param.shift == -1.5
+
+
+def test_utf_16_without_its_mark_is_not_called_binary(tmp_path):
+    (tmp_path / "net").write_bytes(RELU.format("").encode("utf-16-le"))
+    assert "UTF-16 without" in refusal(tmp_path / "net", read_net)
