@@ -29,6 +29,8 @@ class Hdf5Writer:
 
     def append(self, datasets: Mapping[str, Array]) -> None:
         """Add equally many rows to each dataset. The first rows replace the file."""
+        if self.rows and self.path.is_char_device():  # Such as /dev/null, which keeps nothing to add to.
+            return
         if self.rows and not self._checked:
             self._take_over(list(datasets))
         (self._extend if self.rows else self._create)(datasets)
@@ -36,7 +38,7 @@ class Hdf5Writer:
 
     def go_back(self, rows: int) -> None:
         """Go on after so many rows. A file that an earlier process has left is not touched until more are added."""
-        if self._checked and rows < self.rows:
+        if self._checked and rows < self.rows and self.path.is_file():
             self._checked = False
             self._cut(rows)
         self.rows, self._checked = rows, self._checked and rows == self.rows
@@ -70,8 +72,6 @@ class Hdf5Writer:
         write_atomically(self.path, content.getvalue())
 
     def _extend(self, datasets: Mapping[str, Array]) -> None:
-        if self.path.is_char_device():  # Such as /dev/null, which keeps nothing to add to.
-            return
         room = 0
         with self._opened("r") as file:
             for name, rows in datasets.items():

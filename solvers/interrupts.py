@@ -6,8 +6,7 @@ Masking the signals would not do: any other thread may receive one, and Python t
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import FrameType
 
 _SIGNALS = signal.valid_signals()
@@ -56,18 +55,20 @@ class Interrupts:
                 signal.signal(number, handler)
 
 
-@contextmanager
-def deferred_interrupts(*, atomic: bool = False) -> Iterator[Interrupts]:
-    """Signals that are still waiting at the end of the block are delivered there."""
+def run_uninterrupted(action: Callable[[Interrupts], object], *, atomic: bool = False) -> None:
+    """Signals that are still waiting after the action are delivered then.
+
+    It is no context manager, since a handler may raise as `__exit__` begins, and so skip it.
+    """
     interrupts = Interrupts()
     interrupts.atomic = atomic
     try:
-        if threading.current_thread() is threading.main_thread():  # No other runs handlers.
-            interrupts._install()
-        yield interrupts
-    finally:
         try:
-            interrupts.deliver()
+            if threading.current_thread() is threading.main_thread():  # No other runs handlers.
+                interrupts._install()
+            action(interrupts)
         finally:
-            interrupts._remove()
+            interrupts.atomic = True  # So does a handler that raises just before this. Nothing stops the removal.
+    finally:
+        interrupts._remove()
         interrupts.deliver()

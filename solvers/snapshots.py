@@ -116,8 +116,8 @@ def check_room(folder: Path, size: int, count: int = 1) -> None:
         raise DemitasseError(
             "there is no room for the results",
             at=folder,
-            found=f"{free / 1e6:,.2f} MB free",
-            expected=f"{size / 1e6:,.2f} MB or more",
+            found=f"{free // 1000:,} kB free",
+            expected=f"{-(-size // 1000):,} kB or more",
             fix="make room, or choose another folder with --out or snapshot_prefix",
         )
     if free < size * count:

@@ -26,7 +26,7 @@ from .building import build_nets, exchange_for, load_initial_history, load_initi
 from .changes import BUILD_ANEW, SettingsWatch
 from .divergence import Diverged, check_weights
 from .epochs import count_iterations, iterations
-from .interrupts import Interrupts, deferred_interrupts
+from .interrupts import Interrupts, run_uninterrupted
 from .logging_listener import LoggingListener
 from .memory import check_memory
 from .passes import Passes
@@ -131,11 +131,14 @@ class Solver:
         Ctrl-C, like any signal with a handler, acts between iterations. A second one undoes the iteration instead.
         """
         self.tests.rewind_best()
+
+        def advance(interrupts: Interrupts) -> None:
+            for _ in range(iterations):
+                if not self._advance(interrupts):
+                    return
+
         try:
-            with deferred_interrupts() as interrupts:
-                for _ in range(iterations):
-                    if not self._advance(interrupts):
-                        return
+            run_uninterrupted(advance)
         finally:
             self._stopping = False
 
@@ -156,8 +159,8 @@ class Solver:
             check_weights(self.net, self.iter)
         if self.iter >= param.max_iter and not self.finished:
             self._save_last(param.snapshot_after_train)
-            with self._saving_on_error(start), deferred_interrupts() as interrupts:
-                self._test(interrupts)
+            with self._saving_on_error(start):
+                run_uninterrupted(self._test)
             self._stopping = False
         self._save_last(param.snapshot_after_train or not self.finished)
 
@@ -195,10 +198,13 @@ class Solver:
     def apply_update(self) -> None:
         """Update the weights from their `diff`, as a script's own passes have left it, and count an iteration."""
         self._watch.check()
-        with deferred_interrupts(atomic=True):
+
+        def apply(_: Interrupts) -> None:
             skipped = self._passes.adopt()
             self._update.apply(self.iter, self.lr, self._gradient_norm(None), skipped)
             self.iter, self._saved = self.iter + 1, False
+
+        run_uninterrupted(apply, atomic=True)
 
     def snapshot(self) -> Path:
         """Write PREFIX_iter_N.caffemodel and PREFIX_iter_N.solverstate, and return the path of the latter."""
@@ -206,8 +212,8 @@ class Solver:
 
     def restore(self, path: StrPath) -> None:
         """Continue from a .solverstate, ours or Caffe's, binary or HDF5. If it is refused, nothing changes."""
-        with deferred_interrupts(atomic=True):
-            self._restore(read_snapshot(path))
+        snapshot = read_snapshot(path)
+        run_uninterrupted(lambda _: self._restore(snapshot), atomic=True)
 
     def _restore(self, snapshot: Snapshot) -> None:
         state = snapshot.state

@@ -12,6 +12,7 @@ from .divergence import check_weights
 from .positions import Mark
 from .reports import Listener, Report
 from .scoring import Scorer
+from .settings import only_scores
 from .snapshots import best_beside, duplicate, go_on_without, prepare_folder, snapshot_prefix, weights_name
 from .state_files import Snapshot
 
@@ -68,7 +69,7 @@ class Tests:
 
     def resume(self, snapshot: Snapshot) -> None:
         state = snapshot.state
-        self.tested_at = state.iter if state.tested else None
+        self.tested_at = state.iter if state.tested and not only_scores(self._param) else None
         self.judge.resume(state.best)
         self._resumed_best = best_beside(snapshot.path) if self._keeps_best else None
 

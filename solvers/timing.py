@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from ..layers.data.hdf5_output import discard_rows
 from ..nets.inputs import fill_inputs
 from ..proto import caffe_pb2 as pb
 from .classes import SGDSolver
@@ -24,6 +25,7 @@ def timing_solver(
     param.MergeFrom(settings or pb.SolverParameter())
     solver = SGDSolver(param, keep=[], engine=engine, alone=alone)
     fill_inputs(solver.net)
+    discard_rows(step.node for step in solver.net.graph.steps)
     return solver
 
 

@@ -21,21 +21,36 @@ def prepare_streams() -> None:
 
 
 class NamedOutput:
-    """Standard output, whose errors have STDOUT for a file name."""
+    """Standard output, whose errors have STDOUT for a file name.
+
+    They wait for a flush, as they would in a large buffer, so that a command still writes the files it was asked for.
+    """
 
     def __init__(self, file: TextIO) -> None:
         self._file = file
+        self._error: OSError | None = None
 
     def write(self, text: str) -> int:
-        with _naming_errors():
-            return self._file.write(text)
+        with self._keeping_error():
+            self._file.write(text)
+        return len(text)
 
     def flush(self) -> None:
-        with _naming_errors():
+        with self._keeping_error():
             self._file.flush()
+        error, self._error = self._error, None
+        if error:
+            raise OSError(error.errno, error.strerror, STDOUT)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)
+
+    @contextmanager
+    def _keeping_error(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._error = error
 
 
 def flush_or_drop(file: TextIO) -> None:
@@ -50,12 +65,3 @@ def flush_or_drop(file: TextIO) -> None:
 def silence(file: TextIO) -> None:
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), file.fileno())
-
-
-@contextmanager
-def _naming_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        error.filename = STDOUT
-        raise

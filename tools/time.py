@@ -9,6 +9,7 @@ from typing import Any
 from ..kernels.peak import peak_bandwidth, peak_gflops
 from ..kernels.target import current
 from ..kernels.team import thread_count
+from ..layers.data.hdf5_output import discard_rows
 from ..nets.inputs import fill_inputs
 from ..nets.net import Net
 from ..nets.profile import CallTime, LayerTime, profile
@@ -31,6 +32,7 @@ def run(args: argparse.Namespace) -> int:
         net, step = solver.net, solver.step
     else:
         net = Net(spec, pb.TEST, level=spec.state.level, keep=[], engine=args.engine, seed=1, precision=precision)
+        discard_rows(step.node for step in net.graph.steps)
         fill_inputs(net)
         step = net.run_forward
     if args.tune:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -58,6 +59,13 @@ class Hdf5Output(Stateful):
             self.writer.go_back(int.from_bytes(state))
         elif not self._uncounted and self.writer.path.exists():
             self.warn(f"the snapshot does not tell the rows of {self.writer.path}, so that file starts again")
+
+
+def discard_rows(nodes: Iterable[Node]) -> None:
+    """For passes that are only timed, whose rows must not replace real ones."""
+    for node in nodes:
+        if isinstance(node, Hdf5Output):
+            node.writer = Hdf5Writer(Path(os.devnull))
 
 
 def assign_files(nodes: Iterable[Node], rank: int, ranks: int) -> None:

@@ -44,10 +44,11 @@ def test_a_signal_at_any_line_of_a_step(times):
     parts.step(2)
     with signal_at(None) as lines:
         parts.step(2)
-    for line in range(1, lines[0], 3):
+    for line in sorted({*range(1, lines[0], 3), *range(lines[0] - 40, lines[0])}):
         goal = parts.iter + 2
         with pytest.raises(KeyboardInterrupt), signal_at(line, times):
             parts.step(2)
+        signal.signal(signal.SIGUSR1, signal.default_int_handler)  # One raised as they were put back may leave a relay.
         parts.step(goal - parts.iter)
     whole.step(parts.iter)
     assert weights_of(parts.net) == weights_of(whole.net)

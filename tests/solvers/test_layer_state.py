@@ -112,6 +112,15 @@ def test_hdf5_output_has_the_rows_of_an_undisturbed_run():
     assert rows() == expected
 
 
+@pytest.mark.parametrize("phase", ["train", "test"])
+def test_timing_a_net_leaves_its_rows_alone(phase):
+    Path("net.prototxt").write_text(NET + OUTPUT)
+    solver_for().step(2)
+    expected = rows()
+    assert main(["time", "--net", "net.prototxt", "--phase", phase, "--iterations", "1"]) == 0
+    assert rows() == expected
+
+
 def test_rows_that_are_gone_are_named(caplog):
     Path("net.prototxt").write_text(NET + OUTPUT)
     first, second = solver_for(), solver_for()

@@ -305,6 +305,13 @@ def test_a_solver_that_only_scores_changes_nothing_of_a_run(settings, flags, out
         assert {path.name: path.read_bytes() for path in Path("a").iterdir() if path.is_file()} == before
 
 
+def test_a_snapshot_that_was_tested_is_scored_again(capsys):
+    assert run(f"{JOB} --keep-best") == 0
+    capsys.readouterr()
+    assert run(f"{JOB} --set max_iter=0 --resume") == 0
+    assert "accuracy" in capsys.readouterr().out
+
+
 def test_a_run_without_snapshots_leaves_those_of_another_alone():
     assert run(JOB) == 0
     write_solver('max_iter: 2 snapshot_prefix: "a/tiny" snapshot_after_train: false')

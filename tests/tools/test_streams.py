@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from demitasse.proto import write_atomically
+from demitasse.tools.main import train
 
 FULL = "error: cannot write to standard output: No space left on device\n"
 
@@ -33,6 +34,13 @@ def shell(line, **options):
 )
 def test_output_that_cannot_be_written(line, status, message):
     assert shell(line) == (status, message)
+
+
+def test_files_are_written_although_the_output_is_lost():
+    assert train(["--net", "net.prototxt", "--max-iter", "1", "--out", "a"]) == 0
+    line = "test --net a --confusion c.csv >/dev/full"
+    assert shell(line, env=os.environ | {"PYTHONUNBUFFERED": "1"}) == (1, FULL)
+    assert Path("c.csv").read_text().startswith("label,")
 
 
 def test_a_reader_that_has_gone_ends_a_command_quietly():
