@@ -99,4 +99,9 @@ def _errors(path: Path) -> Iterator[None]:
         if "Python objects" in str(error) or "pickle" in str(error):
             fix = "save arrays of numbers, as with np.save(path, np.stack(images))"
             raise DemitasseError("the file holds Python objects, which we do not load", at=path, fix=fix) from None
-        raise DemitasseError("cannot read the arrays", at=path, found=str(error)[:200]) from None
+        found = getattr(error, "strerror", None) or "a file that is damaged or cut short"
+        if isinstance(error, MemoryError):
+            found = "more than fits in memory; a .npy file for each top is read row by row"
+        elif isinstance(error, NotImplementedError) or "encrypted" in str(error):
+            found = "an archive that is encrypted, damaged, or compressed in a way that is not supported"
+        raise DemitasseError("cannot read the arrays", at=path, found=found) from None

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     if classes := _new_classes(model, data, args):
         model.replace_head(classes)
     _settle_meaning(model, data, args, fresh=bool(classes))
-    if args.keep_head and data.classes and data.labels == 1:
+    if args.keep_head and data.classes and data.labels in (1, len(data.classes)):
         _match_classes(model, data.classes, args)
     if model.mean is not None:
         _check_free([mean_file := Path(args.out, _MEAN_FILE)], args)
@@ -133,6 +133,8 @@ def _match_classes(model: Classifier, wanted: list[str], args: argparse.Namespac
     """Give the model's classes the numbers that the data has for them. Those without names go by their numbers."""
     count = max(model.class_count, 2)
     own = model.classes if model.classes and len(model.classes) == count else None
+    if own and own[: len(wanted)] == wanted:  # Even if two classes share a name, as ImageNet's cranes do.
+        return
     numbers = class_numbers(wanted, own or [])
     if own is None and model.classes and len(wanted) == 2:  # One score, which is named after its class.
         (positive,) = class_numbers(model.classes, wanted)

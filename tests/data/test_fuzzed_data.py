@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.usefixtures("in_tmp_path"), pytest.mark.filterwarnings
 
 COUNT = 4000 if LONG else 80
 PIXELS = np.random.default_rng(0).integers(256, size=(5, 6, 3), dtype=np.uint8)
-IMAGES = [encoded(PIXELS, kind) for kind in ("PNG", "JPEG", "BMP", "GIF", "TIFF", "PPM", "WEBP")]
+IMAGES = [encoded(PIXELS, kind) for kind in ("PNG", "JPEG", "BMP", "GIF", "TIFF", "PPM", "WEBP", "TGA", "PCX")]
 LISTS = ["a.png 1\nb c.png 2.5\n", 'file,x,y\r\n"a.png",1,2\r\nb c.png,3,4\r\n']
 WINDOWS = "# 0\na.png\n3 5 6\n2\n1 0.9 0 1 3 4\n0 0.1 2 2 5 3\n# 1\nb c.png\n3 5 6\n1\n2 0.7 1 1 2 2\n"
 LIST_LAYER = 'image_data_param { source: "file" batch_size: 2 }'

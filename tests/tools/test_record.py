@@ -231,6 +231,15 @@ def test_training_warns_of_data_that_came_later_in_another_order(say, caplog):
     assert '"blue" as class 0, the initial weights as 2' in caplog.text
 
 
+def test_columns_of_labels_are_matched_by_name_too(say):
+    write_model("y = Sigmoid(s)", class_names='["red", "green", "blue"]')
+    Path("list.txt").write_text("photos/red/0.png 0 0 1\nphotos/blue/0.png 1 0 0")
+    Path("labels.txt").write_text("blue\ngreen\nred")
+    say("import m.onnx --data list.txt --keep-head --out m")
+    say("train --solver m/solver.prototxt --max-iter 1 --out run")
+    assert best(say, "--net run", "red")[0] == {"index": 2, "class": "red", "score": pytest.approx(0.9, abs=0.02)}
+
+
 def scored():
     """The imported net, tested on its training data."""
     text = Path("m/net.prototxt").read_text().replace("TRAIN", "TEST", 1).replace('top: "accuracy"', 'top: "a"')
