@@ -2,6 +2,7 @@
 
 import io
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from ..proto import DemitasseError, locate, notice, write_atomically
 from .source import Array
 
-_CHUNK_BYTES = 2**14
+_CHUNK_BYTES, _READ_BYTES = 2**14, 2**24
 _INDEX_BYTES = 2**15
 """More than the nodes that a dataset's index gains when it splits at every level. Each is about 4 kB."""
 
@@ -24,42 +25,52 @@ class Hdf5Writer:
 
     def __init__(self, path: Path) -> None:
         self.path, self.rows = path, 0
-        self._checked = False
-        """Whether the file is known to be this writer's, with `rows` rows."""
+        self.checksum: int | None = 0
+        """The CRC-32 of the first dataset's rows, by which a resumed run knows its own file. None if it is unknown."""
+        self._names: list[str] = []
+        """Those of the datasets, once the file is known to be this writer's, with `rows` rows."""
 
     def append(self, datasets: Mapping[str, Array]) -> None:
         """Add equally many rows to each dataset. The first rows replace the file."""
         if self.rows and self.path.is_char_device():  # Such as /dev/null, which keeps nothing to add to.
             return
-        if self.rows and not self._checked:
+        if self.rows and not self._names:
             self._take_over(list(datasets))
         (self._extend if self.rows else self._create)(datasets)
-        self.rows, self._checked = self.rows + len(next(iter(datasets.values()))), True
+        first = next(iter(datasets.values()))
+        self.rows, self._names = self.rows + len(first), list(datasets)
+        self.checksum = zlib.crc32(first.tobytes(), self.checksum or 0)
 
-    def go_back(self, rows: int) -> None:
+    def go_back(self, rows: int, checksum: int | None) -> None:
         """Go on after so many rows. A file that an earlier process has left is not touched until more are added."""
-        if self._checked and rows < self.rows and self.path.is_file():
-            self._checked = False
-            self._cut(rows)
-        self.rows, self._checked = rows, self._checked and rows == self.rows
+        names, written = self._names, self.rows
+        self.rows, self.checksum, self._names = rows, checksum, []
+        if names and rows < written and self.path.is_file():
+            self._cut(names)
+        self._names = names if rows <= written else []
 
     def _take_over(self, names: list[str]) -> None:
-        """Keep the rows that came before the snapshot, and name any that are gone."""
-        expected, found = self.rows, 0
+        """Keep the rows that came before the snapshot, and say if they are not all there."""
+        found = checksum = 0
         if self.path.is_file():
             with self._opened("r", fix="move it away; the run then goes on without the earlier rows") as file:
-                found = min(len(file[name]) for name in names)
-        if found < expected:
-            text = f"only {found:,} of the {expected:,} rows that came before the snapshot are here; the rest are lost"
+                found, first = min(self.rows, *(len(file[name]) for name in names)), file[names[0]]
+                step = max(_READ_BYTES // max(first[:1].nbytes, 1), 1)
+                for start in range(0, found, step):
+                    checksum = zlib.crc32(first[start : min(start + step, found)].tobytes(), checksum)
+        if found < self.rows:
+            text = f"only {found:,} of the {self.rows:,} rows that came before the snapshot are here; the rest are lost"
             notice(locate(text, at=self.path))
+        elif self.checksum not in (None, checksum):
+            notice(locate(f"the first {found:,} rows are not this run's: something has replaced them", at=self.path))
+        self.rows, self.checksum = found, checksum
         if found:
-            self._cut(min(found, expected))
-        self.rows = min(found, expected)
+            self._cut(names)
 
-    def _cut(self, rows: int) -> None:
+    def _cut(self, names: list[str]) -> None:
         with self._opened("r+") as file:
-            for dataset in file.values():
-                dataset.resize(rows, axis=0)
+            for name in names:
+                file[name].resize(self.rows, axis=0)
 
     def _create(self, datasets: Mapping[str, Array]) -> None:
         import h5py

@@ -1,5 +1,6 @@
 """Saving blobs as a net runs."""
 
+import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -45,18 +46,18 @@ class Hdf5Output(Stateful):
         if self._written != self.clock.passes:
             data, label = (np.asarray(x, np.float32).reshape(x.shape + (1,) * (4 - x.ndim)) for x in inputs)
             if self._uncounted:
-                self.writer.go_back(self._uncounted * len(data))
+                self.writer.go_back(self._uncounted * len(data), None)
             self.writer.append({"data": data, "label": label})
             self._written, self._uncounted = self.clock.passes, 0
         return []
 
     def save_state(self) -> bytes | None:
-        return None if self._uncounted else self.writer.rows.to_bytes(8)
+        return None if self._uncounted else json.dumps([self.writer.rows, self.writer.checksum]).encode()
 
     def load_state(self, state: bytes | None) -> None:
         self._written, self._uncounted = None, self.clock.passes if state is None else 0
         if state is not None:
-            self.writer.go_back(int.from_bytes(state))
+            self.writer.go_back(*json.loads(state))
         elif not self._uncounted and self.writer.path.exists():
             self.warn(f"the snapshot does not tell the rows of {self.writer.path}, so that file starts again")
 

@@ -121,6 +121,20 @@ def test_timing_a_net_leaves_its_rows_alone(phase):
     assert rows() == expected
 
 
+def test_rows_that_another_run_has_replaced_are_named(caplog):
+    Path("net.prototxt").write_text(NET + OUTPUT)
+    first, second, third = solver_for(), solver_for(), solver_for()
+    first.step(2)
+    state = first.snapshot()
+    second.restore(state)
+    second.step()
+    assert not caplog.text
+    solver_for(random_seed=8).step(3)
+    third.restore(state)
+    third.step()
+    assert "o.h5: the first 8 rows are not this run's" in caplog.text
+
+
 def test_rows_that_are_gone_are_named(caplog):
     Path("net.prototxt").write_text(NET + OUTPUT)
     first, second = solver_for(), solver_for()
