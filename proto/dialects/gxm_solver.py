@@ -129,7 +129,7 @@ def _resume(folder: str, solver: pb.SolverParameter) -> None:
     path = native_path(folder)
     place, start = find_tensors(path)
     if not _has_weights(place, start):
-        if not any(path.glob("*.solverstate*")):
+        if not (os.path.isdir(path) and any(path.glob("*.solverstate*"))):
             text = f'"{folder}" has no checkpoint to load yet'
             notice(locate(text, at=solver, field="load_checkpoint"))
         return
