@@ -19,7 +19,7 @@ from .expr import Expr, cast, load, result, total
 from .kernel import Call, Kernel, Machine
 from .layout import Array, Dims
 from .sums import KnownSums, varying_part
-from .tensor import BYTE, DOUBLE, FLOAT, Tensor, bfloat
+from .tensor import BYTE, DOUBLE, FLOAT, Tensor
 
 MOST_NODES = 48
 """In a formula left pending; a call takes on three times as many. This bounds compile time and register spills."""
@@ -103,7 +103,7 @@ class Builder:
 
     def activation_type(self, dims: Dims) -> np.dtype[Any]:
         """Scores, and sums over pixels or channels, stay float32: they are small, and losses need their digits."""
-        return bfloat() if self.machine.narrow and dims.c > 1 and dims.pixels > 1 else FLOAT
+        return self.machine.precision.dtype if dims.c > 1 and dims.pixels > 1 else FLOAT
 
     def constant(self, array: Array) -> Expr:
         """A small plain array. Kernels see later changes to one that is contiguous float32."""
@@ -192,7 +192,7 @@ class Builder:
 
     def _like(self, operands: Iterable[Tensor], dims: Dims) -> np.dtype[Any]:
         """In bfloat16 training, what is computed from narrow feature maps is narrow too."""
-        narrow = self.machine.narrow and any(tensor.dtype == bfloat() for tensor in operands)
+        narrow = any(tensor.dtype == self.machine.precision.dtype for tensor in operands)
         return self.activation_type(dims) if narrow else FLOAT
 
     def _cut_chains(self, x: Expr) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from .dsl import F32, F64, I8, I16, I32, Int, Vec
+from .dsl import F32, F64, I8, I16, I32, Int, Vec, vector
 
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
 _REBIAS = (127 - 15) << 23
@@ -26,6 +26,8 @@ class Format(NamedTuple):
 def _to_bfloat(x: Vec) -> Int:
     """The upper half, rounded to the nearest and ties to even. A NaN must not carry into infinity."""
     x = x.resized(F32)
+    if x.k.target.has("avx512bf16"):
+        return Int(x.k, x.k.call("llvm.x86.avx512bf16.cvtneps2bf16.512", vector(I16), x))
     rounded = (x.bits() + 0x7FFF + ((x.bits() >> 16) & 1)) >> 16
     return x.equals(x).pick(rounded, 0x7FC0).resized(I16)
 

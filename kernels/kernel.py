@@ -5,18 +5,32 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
+from enum import Enum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 
 from .access import Task, Writer
 from .dsl import Index
 from .expr import Expr
 from .layout import Dims
+from .processors import Processor
 from .target import Target
-from .tensor import Tensor
+from .tensor import FLOAT, Tensor, bfloat
 from .tuning import Tuning
+
+
+class Precision(Enum):
+    """The type of feature maps, of their gradients, and of the weights as products see them."""
+
+    FP32 = "fp32"
+    BF16 = "bf16"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return bfloat() if self is Precision.BF16 else FLOAT
 
 
 class Machine(NamedTuple):
@@ -24,14 +38,14 @@ class Machine(NamedTuple):
 
     target: Target
     threads: int
-    narrow: bool = False
-    """Activations, their gradients and a copy of the weights are bfloat16."""
+    precision: Precision = Precision.FP32
     tuning: Tuning | None = None
+    steady_weights: bool = False
+    """The weights outlast many passes, as in inference, so preparing them costs nothing."""
 
     @property
-    def pairings(self) -> tuple[bool, ...]:
-        """Whether products may take pairs of bfloat16, or single floats: each that is possible."""
-        return (True, False) if self.narrow and self.target.pairs else (False,)
+    def processor(self) -> Processor:
+        return self.target.processor
 
 
 class Kernel(ABC):

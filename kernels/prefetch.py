@@ -14,11 +14,12 @@ from .layout import BLOCK, LINE, ceil_div
 from .tensor import Tensor
 from .window import Window
 
+BURST = 4 * LINE
 MOST_LINES = 48
 """Lines of one tensor at a time. A longer burst would only wait for the processor's miss buffers."""
 
 
-class Run(NamedTuple):
+class MemoryRange(NamedTuple):
     """Consecutive bytes."""
 
     start: Pointer
@@ -29,6 +30,28 @@ class Run(NamedTuple):
         at = self.start + part * size
         for line in range(0, min(size, MOST_LINES * LINE), LINE):
             (at + line).prefetch()
+
+
+class SpreadPrefetch:
+    """Prefetch memory ranges in so many `parts` from an inner loop, so that no burst stalls the arithmetic.
+
+    Fetched in a burst between tiles, they made 1x1 convolutions of few channels take up to 1.4 times as long. Only
+    short ranges go that way, which spares the loop their instructions.
+    """
+
+    def __init__(self, k: Task, ranges: Sequence[MemoryRange], parts: int) -> None:
+        self.ranges, self.parts, self.done = [], parts, Variable(k.integer(0))
+        for memory in ranges:
+            if memory.size > BURST:
+                self.ranges.append(memory)
+            else:
+                memory.fetch()
+
+    def advance(self, parts: int) -> None:
+        for _ in range(parts if self.ranges else 0):
+            for memory in self.ranges:
+                memory.fetch(self.done.value, self.parts)
+            self.done.value += 1
 
 
 class Prefetcher:
@@ -46,22 +69,22 @@ class Prefetcher:
         self.lines = ceil_div(run, max(1, steps // (self.images * self.planes)))
         self.steps_in_run = ceil_div(run, self.lines)
 
-    def runs(self, wanted: Int | bool = True) -> list[Run]:
+    def ranges(self, wanted: Int | bool = True) -> list[MemoryRange]:
         """The next step's lines, for a loop to fetch little by little. Past the end, the first come again."""
         if not self.tensors:
             return []
         plane, image, part = unravel(self.done.value, self.images, self.steps_in_run)
         self.done.value += 1
-        runs, live = [], self.k.integer(plane) < self.planes
+        ranges, live = [], self.k.integer(plane) < self.planes
         for tensor, start in zip(self.tensors, self.starts, strict=True):
             at = image * tensor.image_stride + (plane * tensor.dims.pixels + part * self.lines) * BLOCK
             first = start + (live if wanted is True else live & wanted).pick(self.k.integer(at), 0)
-            runs.append(Run(replace(first, element=I8), self.lines * BLOCK * tensor.dtype.itemsize))
-        return runs
+            ranges.append(MemoryRange(replace(first, element=I8), self.lines * BLOCK * tensor.dtype.itemsize))
+        return ranges
 
     def step(self) -> None:
-        for run in self.runs():
-            run.fetch()
+        for memory in self.ranges():
+            memory.fetch()
 
 
 def prefetch_results(k: Task, out: Writer, band: Band, sheet: Sheet, blocks: Span, steps: int) -> Prefetcher:

@@ -1,4 +1,4 @@
-"""What the tiling needs to know of a processor, and what LLVM needs to compile for it."""
+"""The instruction sets that kernels are generated for, and the choice of one for this processor."""
 
 from __future__ import annotations
 
@@ -6,50 +6,58 @@ import os
 import platform
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
 import llvmlite.binding as llvm
 
 from ..proto.errors import DemitasseError
-from .layout import BLOCK, ceil_div
+from . import processors
+from .layout import BLOCK
+from .processors import Processor
 
 X86 = platform.machine() in ("x86_64", "AMD64")
 
 
 @dataclass(frozen=True)
 class Target:
+    """An instruction set, with the processor whose costs choose the tiling."""
+
     name: str
     lanes: int
     """Floats in a vector register."""
     registers: int
-    strip: int
-    """Output channels of a register tile: whole blocks, few enough to leave registers for several rows."""
-    cpu: str
+    needs: tuple[str, ...]
+    """LLVM's names for the extensions that it uses."""
+    processor: Processor
+    cpu: str = ""
     features: str = ""
+    """With `cpu`, what LLVM compiles for."""
     emulated: bool = False
-    """Compiled for a processor with narrower vectors."""
-    pairs: bool = False
-    """It has a dot product of pairs of bfloat16 numbers."""
-    l1: int = 32 << 10
-    l2: int = 512 << 10
+    """Compiled for a processor that lacks some of its instructions."""
 
-    def rows(self, channels: int) -> int:
-        """Rows of a register tile so many channels wide. Each row needs an address register, so ten is the most."""
-        vectors = ceil_div(channels, self.lanes)
-        return min(10, (self.registers - vectors - 1) // vectors)
+    def has(self, extension: str) -> bool:
+        """Whether the code may really contain the instructions of that extension."""
+        return extension in self.needs and not self.emulated
 
     @property
     def block_cycles(self) -> float:
-        """Cycles for a multiply-add on one block, with two vector units."""
-        return BLOCK / self.lanes / 2
+        """Cycles for a multiply-add on one block."""
+        return BLOCK / self.lanes / self.processor.vector_units
 
 
+_AVX512 = "avx512f", "avx512vl", "avx512bw", "avx512dq"
+_BF16, _AMX = (*_AVX512, "avx512bf16"), ("amx-tile", "amx-bf16")
 TARGETS = {
-    "avx512bf16": Target("avx512bf16", 16, 32, 64, cpu="x86-64-v4", features="+avx512bf16", pairs=True),
-    "avx512": Target("avx512", lanes=16, registers=32, strip=64, cpu="x86-64-v4"),
-    "avx2": Target("avx2", lanes=8, registers=16, strip=16, cpu="x86-64-v3"),
-    "generic": Target("generic", lanes=4, registers=16, strip=16, cpu=""),
+    target.name: target
+    for target in (
+        Target("amx", 16, 32, _BF16 + _AMX, processors.SAPPHIRE_RAPIDS, "sapphirerapids"),
+        Target("avx512bf16", 16, 32, _BF16, processors.ZEN_4, "x86-64-v4", "+avx512bf16"),
+        Target("avx512", 16, 32, _AVX512, processors.SKYLAKE, "x86-64-v4"),
+        Target("avx2", 8, 16, ("avx2", "fma"), processors.ZEN_3, "x86-64-v3"),
+        Target("neon", 4, 32, ("neon",), processors.NEOVERSE_N1, "neoverse-n1"),
+        Target("generic", 4, 16, (), processors.UNKNOWN),
+    )
 }
+"""Best first, each with a typical processor."""
 
 
 def current() -> Target:
@@ -60,23 +68,14 @@ def current() -> Target:
 @cache
 def for_host(name: str) -> Target:
     """A target that runs here. One beyond the processor keeps its tiling, in the instructions that there are."""
-    features = llvm.get_host_cpu_features()
-    wide = "avx512f", "avx512vl", "avx512bw", "avx512dq"
-    needs = {"avx512bf16": (*wide, "avx512bf16"), "avx512": wide, "avx2": ("avx2", "fma"), "generic": ()}
-    runnable = [name for name, flags in needs.items() if all(features.get(flag) for flag in flags)]
+    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    runnable = [name for name, target in TARGETS.items() if all(map(features.get, target.needs))]
     name = name.lower() or runnable[0]
     if name not in TARGETS:
         raise DemitasseError(f'DEMITASSE_TARGET is "{name}"', expected=", ".join(TARGETS), fix="unset it")
-    target = replace(TARGETS[name], l1=_cache_size(0, Target.l1), l2=_cache_size(2, Target.l2))
+    target = TARGETS[name]
+    processor = processors.PROCESSORS.get(cpu, processors.UNKNOWN) if name == runnable[0] else target.processor
+    target = replace(target, processor=processor.with_caches_of())
     if name in runnable[1:]:
         return target
-    if name == "generic" and features.get("neon"):
-        target = replace(target, registers=32)
-    return replace(target, cpu=llvm.get_host_cpu_name(), features=features.flatten(), emulated=name not in runnable)
-
-
-def _cache_size(index: int, default: int) -> int:
-    try:
-        return int(Path(f"/sys/devices/system/cpu/cpu0/cache/index{index}/size").read_text().strip("K\n")) << 10
-    except (OSError, ValueError):
-        return default
+    return replace(target, cpu=cpu, features=features.flatten(), emulated=name not in runnable)

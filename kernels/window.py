@@ -140,6 +140,11 @@ class Window(NamedTuple):
         """Whether each result comes from the pixel in its own place."""
         return all(axis.kernel == axis.stride == 1 and not axis.pad for axis in self)
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether each result comes from the staged pixel of its own number."""
+        return all(axis.extent == axis.period == 1 for axis in self)
+
     def sheet(self, images: int, rows: int, pitch: int = BLOCK) -> Sheet:
         """Room for the source of a band with that many rows of steps."""
         return Sheet(images, self.down.staged(rows), self.across.staged(self.across.steps), pitch)

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from math import prod
 
 from ..kernels.capacity import memory_limit
-from ..kernels.kernel import Machine
+from ..kernels.kernel import Machine, Precision
 from ..kernels.target import current
 from ..kernels.team import thread_count
 from ..kernels.tuning import Tuning
@@ -42,7 +42,7 @@ class EnginePool:
             raise DemitasseError("the reference engine has no bf16 precision", fix="use fp32, or the kernels")
         self.always_compiles = False
         self.tuning: Tuning | None = None
-        self._name, self._narrow, self._budget = name, precision == "bf16", budget
+        self._name, self._precision, self._budget = name, Precision(precision), budget
         self._parameters, self._weights = parameters, PlainWeights()
         self._engines: dict[Hashable, KernelEngine] = {}
         """The one used last comes last."""
@@ -82,11 +82,11 @@ class EnginePool:
 
     def _planned(self, part: Part) -> KernelEngine:
         self._budget.approve_planning(part)
-        machine = Machine(current(), thread_count(), self._narrow, self.tuning)
+        machine = Machine(current(), thread_count(), self._precision, self.tuning)
         return KernelEngine(part.rewritten(), self._parameters, machine, self._budget.approve)
 
     def _is_paid(self, span: Hashable, key: Hashable, part: Part) -> bool:
-        at_once = self.always_compiles or self._narrow or span not in self._started
+        at_once = self.always_compiles or self._precision is not Precision.FP32 or span not in self._started
         at_once = at_once or not self._budget.allows(2 * unfused_bytes(part))  # NumPy needs room for temporaries too.
         self._started.add(span)
         owed = self._owed.pop(key) if key in self._owed else _price(part)

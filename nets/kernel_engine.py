@@ -96,7 +96,7 @@ class KernelEngine(Engine):
         return with_listener(self.program.backward, self._parameters.gradients, lambda offset: engine._advance(offset))
 
     def _plan(self, *, backward: bool) -> None:
-        lowering = Lowering(self.part, self._machine)
+        lowering = Lowering(self.part, self._machine._replace(steady_weights=not backward))
         lowering.forward(self._inputs, folding=not backward)
         if backward:
             lowering.backward(self._seeds, load(Tensor(Dims(), plain=True, memory=self._accumulating)) > 0)

@@ -48,10 +48,11 @@ def _version(name: str) -> str:
 
 def _processor() -> str:
     name, target = platform.processor() or platform.machine(), for_host("")
+    cpu = target.processor
     with suppress(OSError):
         if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
             name = found[1]
-    return f"{name} ({target.cpu}), with caches of {target.l1 >> 10} and {target.l2 >> 10} KiB for each core"
+    return f"{name} ({target.cpu}), tiled for {cpu.name} with caches of {cpu.l1 >> 10} and {cpu.l2 >> 10} KiB a thread"
 
 
 def _target() -> str:

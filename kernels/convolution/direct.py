@@ -4,116 +4,131 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from itertools import product
 
 from ..access import Task, Writer
 from ..bands import Band, Bands, Sheet, Span, portion
-from ..dsl import Index, Pointer, known, least, unravel
+from ..dsl import Index, Pointer, Vec, known, least, unravel
 from ..expr import Expr
+from ..gemm import choice
+from ..gemm.microkernel import SLACK, Depth, Loop, MicroKernel, Strip
+from ..gemm.packing import pair_lanes
 from ..kernel import Machine
-from ..layout import BLOCK, LINE, ceil_div
+from ..layout import BLOCK, LINE, ceil_div, round_up
 from ..prefetch import Prefetcher, prefetch_results, prefetch_source
 from ..tensor import FLOAT
 from ..window import Window
 from . import cost
 from .geometry import Geometry, Strips
-from .pairs import pair_channels
 from .product import Product, Tiling
-from .tile import SLACK, Drip, Inputs, Step, Strip, Tile, tiles
-from .transpose import transpose_square
+from .weights import PackedWeights
 
 
 @dataclass(frozen=True)
 class DirectTiling(Tiling):
-    """A task stages `chunk` blocks of its input at a time."""
+    """A task stages `chunk` lines of each pixel's words at a time. A line is one block of float32, or two of bfloat16."""
 
     chunk: int
-    paired: bool = False
-    """Both operands are pairs of bfloat16, for the processor's dot product."""
 
     @staticmethod
-    def options(geometry: Geometry, machine: Machine) -> Iterator[DirectTiling]:
-        for paired, bands in product(machine.pairings, Bands.options(geometry.n, geometry.window.down.steps)):
-            words = ceil_div(min(geometry.inputs, BLOCK), 1 + paired)
-            block_bytes = 4 * geometry.window.sheet(bands.images, bands.rows, words).size
-            fitting = machine.target.l2 * 2 // 5 // block_bytes  # the rest is for weights and what is prefetched
+    def options(g: Geometry, machine: Machine) -> Iterator[DirectTiling]:
+        down, across = g.window
+        for micro, bands in product(choice.available(machine), Bands.options(g.n, down.steps)):
+            words = micro.words(g.inputs)
+            lines, pitch = ceil_div(words, BLOCK), words if g.in_blocks == 1 else BLOCK
+            # The rest of the cache is for weights and what is prefetched.
+            fitting = machine.processor.l2 * 2 // 5 // (4 * g.window.sheet(bands.images, bands.rows, pitch).size)
             if fitting or bands.images * bands.rows == 1:
-                chunk = ceil_div(geometry.in_blocks, ceil_div(geometry.in_blocks, max(fitting, 1)))
-                for strips in Strips.for_tasks(geometry.outputs, bands.count * geometry.groups, machine):
-                    yield DirectTiling(geometry, bands, strips, chunk, paired)
+                chunk = ceil_div(lines, ceil_div(lines, max(fitting, 1)))
+                in_row = across.steps * (bands.images * bands.rows if g.window.is_linear else 1)
+                taps_adjoin = words == pitch and across.dilation == 1 and not across.backward
+                fitted = micro.fitted(in_row, words * across.kernel if taps_adjoin else words)
+                for strips in Strips.for_tasks(g.outputs, bands.count * g.groups, micro, machine):
+                    yield DirectTiling(g, bands, strips, fitted, chunk)
 
-    def words(self, channels: int) -> int:
-        """The floats that so many input channels take, staged or among the weights."""
-        return ceil_div(channels, 1 + self.paired)
+    @cached_property
+    def words(self) -> int:
+        """Of a pixel's inputs, staged or among the weights."""
+        return self.micro.words(self.geometry.inputs)
 
-    @property
+    @cached_property
+    def lines(self) -> int:
+        return ceil_div(self.words, BLOCK)
+
+    @cached_property
     def chunks(self) -> int:
-        return ceil_div(self.geometry.in_blocks, self.chunk)
+        return ceil_div(self.lines, self.chunk)
 
-    @property
-    def steps(self) -> int:
-        return self.bands.images * self.bands.rows * self.geometry.window.across.steps
+    @cached_property
+    def runs_across(self) -> int:
+        return ceil_div(self.geometry.window.across.steps, self.micro.run)
 
-    @property
+    def runs(self, band: Band | Bands) -> Index:
+        """The micro-kernel's runs of rows. They cross from one row of pixels to the next only if nothing lies between."""
+        rows, window, run = band.images * band.rows, self.geometry.window, self.micro.run
+        return (rows * window.across.steps + (run - 1)) // run if window.is_linear else rows * self.runs_across
+
+    @cached_property
     def source(self) -> Sheet:
-        return self.geometry.window.sheet(
-            self.bands.images, self.bands.rows, self.words(min(self.geometry.inputs, BLOCK))
-        )
+        g = self.geometry
+        return g.window.sheet(self.bands.images, self.bands.rows, self.words if g.in_blocks == 1 else BLOCK)
 
-    @property
+    @cached_property
     def results(self) -> Sheet:
-        down, across = self.geometry.window
-        return Sheet(self.bands.images, self.bands.rows * down.period, across.steps * across.period)
+        down, across = window = self.geometry.window
+        steps = across.steps if window.is_linear else round_up(across.steps, self.micro.run)
+        return Sheet(self.bands.images, self.bands.rows * down.period, steps * across.period)
 
     def cycles(self, machine: Machine) -> float:
-        g, strips = self.geometry, self.strips
-        depth = g.window.taps * self.words(g.inputs)
+        g, strips, cpu = self.geometry, self.strips, machine.processor
+        depth, runs = g.window.taps * self.words, known(self.runs(self.bands))
         weights, panel = 4 * depth * strips.channels, 4 * self.results.size * strips.widest
-        each = self.chunks * cost.products(self.steps, depth // self.chunks, strips.channels, strips.typical, machine)
-        staging = self.source.size / self.source.pitch * g.in_blocks * cost.STAGE
+        each = self.chunks * self.micro.cycles(runs, depth // self.chunks, strips.channels, strips.typical, cpu)
+        staging = self.source.size / self.source.pitch * g.in_blocks * cpu.stage_cycles
         each += staging * (cost.restaged(self.tasks, strips.splits, machine) if self.chunks == 1 else 1)
         each += cost.streaming(weights * strips.splits * g.groups, machine) / (strips.splits * g.groups)
         each += (self.chunks - 1) * cost.streaming(2 * panel * strips.each, machine)
-        if panel > machine.target.l1 / 2 * strips.widest:  # the results leave the first-level cache before they drain
+        if panel > cpu.l1 / 2 * strips.widest:  # the results leave the first-level cache before they drain
             each += panel * strips.each / LINE
-        return cost.elapsed(self.tasks, each, machine)
+        packed = weights * strips.splits * g.groups * (self.needs_packing and not self.packs_in_tasks(machine))
+        return cost.elapsed(self.tasks, each, machine) + cost.preparing(packed, machine)
 
 
 @dataclass(frozen=True)
 class Direct(Product[DirectTiling]):
     """A task stages its band with padding, so the tiles see neither edges nor strides between planes."""
 
-    transposing: bool = False
-    """The weights are those of the reverse 1x1 convolution. A task transposes its own, which spares a memory pass."""
+    packing: bool = False
+    """The weights are the layer's own, and a task packs those that it needs."""
 
     @property
     def operations(self) -> int:
         return self.tiling.geometry.operations
 
     def emit(self, k: Task, task: Index, out: Writer) -> None:
-        t, g = self.tiling, self.tiling.geometry
+        t, g, micro = self.tiling, self.tiling.geometry, self.tiling.micro
         piece, group, split = unravel(task, g.groups, t.strips.splits)
         band, result_band = t.bands[piece], g.window.results(t.bands[piece])
         pitch = t.results.spacing + SLACK * BLOCK
         panels = k.scratch(pitch * (t.strips.blocks if t.chunks > 1 else t.strips.widest))
-        tile_count = ceil_div(t.steps, k.target.rows(t.strips.typical)) * g.window.down.period * g.window.across.period
+        tile_count = micro.tile_count(known(t.runs(t.bands)), t.strips.typical)
+        tile_count *= g.window.down.period * g.window.across.period
+        micro.begin(k)
 
         for chunk in k.range(t.chunks):
-            first, blocks = portion(chunk, t.chunk, g.in_blocks)
-            turn = task // t.strips.splits * t.chunks + chunk
-            staged = self._stage(k, band, Span(group * g.in_blocks + first, blocks), turn)
+            lines, last = Span(*portion(chunk, t.chunk, t.lines)), chunk >= t.chunks - 1
+            staged = self._stage(k, band, group, lines, task // t.strips.splits * t.chunks + chunk)
             next_source = self._next_source(k, task * t.chunks + chunk + 1, tile_count * t.strips.each)
             for block, channels in t.strips.of(k, split):
-                out_block, last = group * g.out_blocks + block, chunk >= t.chunks - 1
                 panel = Strip(panels + ((block - t.strips.first_block(split)) * pitch if t.chunks > 1 else 0), pitch)
-                strip = Span(out_block, ceil_div(channels, BLOCK))
+                strip = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
                 results = prefetch_results(k, out, result_band, t.results, strip, tile_count)
-                weights = self._weights(k, strip, Span(first, blocks))
+                weights = self._weights(k, strip, lines)
                 self._multiply(k, band, staged, weights, panel, channels, chunk, next_source, results)
                 with k.when(last):
                     for i in k.range(strip.length):
-                        t.results.drain(k, panel.start + i * pitch, out, out_block + i, result_band, piece)
+                        t.results.drain(k, panel.start + i * pitch, out, strip.first + i, result_band, piece)
 
     @property
     def _fetched(self) -> tuple[Expr, Window]:
@@ -124,37 +139,47 @@ class Direct(Product[DirectTiling]):
     def _as_stored(self) -> bool:
         """Whether the source already lies as the tiles want it, which spares the copy."""
         t, x = self.tiling, self.source
-        blocked = x.op == "load" and x.data.dtype == FLOAT and not x.data.plain
+        blocked = x.op == "load" and x.data.dtype == FLOAT and not x.data.plain and t.micro.packing == 1
         return t.geometry.window.is_pointwise and blocked and t.source.pitch == BLOCK and t.bands.images == 1
 
-    def _stage(self, k: Task, band: Band, blocks: Span, turn: Index) -> Strip:
-        t = self.tiling
+    def _stage(self, k: Task, band: Band, group: Index, lines: Span, turn: Index) -> Strip:
+        t, g, packing = self.tiling, self.tiling.geometry, self.tiling.micro.packing
         if self._as_stored:
-            start = k.address(self.source.data, band.image, blocks.first, band.row * self.dims.w)
+            start = k.address(self.source.data, band.image, group * g.in_blocks + lines.first, band.row * self.dims.w)
             return Strip(start, self.dims.pixels * BLOCK)
-        staged = Strip(k.scratch(t.chunk * t.source.spacing + SLACK * BLOCK), t.source.spacing)
+        slack = SLACK * g.window.across.pace * BLOCK
+        staged = Strip(k.scratch(t.chunk * t.source.spacing + slack), t.source.spacing)
         with k.unless_staged(turn):
-            for block in k.range(blocks.length):
-                self._fill(k, staged.start + block * staged.pitch, band, blocks.first + block)
+            first, blocks = lines.first * packing, lines.length * packing
+            if t.words * packing > g.in_blocks * BLOCK:  # The last line has only one block, but all of it is read.
+                blocks = least(blocks, g.in_blocks - first)
+                for word in k.range(BLOCK // 2, t.source.size, BLOCK):
+                    (staged.start + (lines.length - 1) * staged.pitch + word).store(k.constant(0.0, BLOCK // 2))
+            elif g.in_blocks % packing:
+                blocks = least(blocks, g.in_blocks - first)
+            for block in k.range(blocks):
+                line, part = unravel(block, packing)
+                at = staged.start + (line * staged.pitch + part * (BLOCK // packing))
+                self._fill(k, at, band, group * g.in_blocks + first + block)
         return staged
 
     def _fill(self, k: Task, at: Pointer, band: Band, block: Index) -> None:
         t = self.tiling
-        arrange = partial(pair_channels, t.source.pitch) if t.paired else None
-        t.source.fill(k, at, self.source, block, *t.geometry.window.spans(band), arrange=arrange)
+        t.source.fill(k, at, self.source, block, *t.geometry.window.spans(band), arrange=self._as_words)
 
-    def _weights(self, k: Task, strip: Span, chunk: Span) -> Strip:
-        g = self.tiling.geometry
-        if not self.transposing:
-            start = k.address(self.weights, 0, strip.first, chunk.first * self.tiling.words(BLOCK))
-            return Strip(start, self.weights.dims.h * BLOCK)
-        pitch, ahead = self.tiling.chunk * BLOCK * BLOCK, 2 * self.weights.dims.h * BLOCK
+    def _as_words(self, block: Vec) -> list[Vec]:
+        words = pair_lanes(block) if self.tiling.micro.packing == 2 else block
+        return [words.shuffle(range(min(words.width, self.tiling.source.pitch)))]
+
+    def _weights(self, k: Task, strip: Span, lines: Span) -> Strip:
+        if not self.packing:
+            return Strip(k.address(self.weights, 0, strip.first, lines.first * BLOCK), self.weights.dims.h * BLOCK)
+        t = self.tiling
+        pitch, packer = t.chunk * BLOCK * BLOCK, PackedWeights(self.weights, t.geometry, t.micro)
         squares = k.scratch(known(strip.length) * pitch)
-        for block in k.range(chunk.length):
+        for line in k.range(lines.length):
             for i in k.range(strip.length):
-                first, rows = portion(strip.first + i, BLOCK, g.outputs)
-                source = k.address(self.weights, 0, chunk.first + block, first)
-                transpose_square(k, source, rows, squares + i * pitch + block * BLOCK * BLOCK, ahead)
+                packer.pack_square(k, strip.first + i, 0, lines.first + line, squares + i * pitch + line * BLOCK * BLOCK)
         return Strip(squares, pitch)
 
     def _multiply(
@@ -170,42 +195,41 @@ class Direct(Product[DirectTiling]):
         results: Prefetcher,
     ) -> None:
         """Add a chunk's products to the panel of a strip."""
-        t, g = self.tiling, self.tiling.geometry
-        (down, across), source = g.window, t.source
-        first, blocks = portion(chunk, t.chunk, g.in_blocks)
-        whole, odd = divmod(g.inputs, BLOCK)
-        last, tap = chunk >= t.chunks - 1, t.words(g.inputs) * BLOCK
-        inputs = Inputs(staged.pitch, (least(blocks, whole - first) if odd else blocks) if whole else 0, odd, last)
-        linear = all(axis.extent == axis.period == 1 for axis in g.window)
-        overrun = linear and not self._as_stored
-        depth = ceil_div(g.window.taps, down.period * across.period) * t.words(min(g.inputs, t.chunk * BLOCK))
-        streamed = self.weights.nbytes > k.target.l2 // 2 and not self.transposing
+        t, g, micro = self.tiling, self.tiling.geometry, self.tiling.micro
+        (down, across), source, linear = g.window, t.source, g.window.is_linear
+        first, lines = portion(chunk, t.chunk, t.lines)
+        (whole, odd), last, tap = divmod(t.words, BLOCK), chunk >= t.chunks - 1, t.words * BLOCK
+        depth = Depth(staged.pitch, (least(lines, whole - first) if odd else lines) if whole else 0, odd, last)
+        words = ceil_div(g.window.taps, down.period * across.period) * min(t.words, t.chunk * BLOCK)
+        streamed = self.weights.nbytes > k.target.processor.l2 // 2 and not self.packing
+        runs = t.runs(band), known(t.runs(t.bands))
 
         for i, r, j, s in g.window.each_phase(k):
-            weights = filters.start + (r.first * across.kernel + s.first) * tap
+            weights = Strip(filters.start + (r.first * across.kernel + s.first) * tap, filters.pitch)
             taps = [
-                Step(r.turns, r.advance * source.columns * source.pitch, r.step * across.kernel * tap),
-                Step(s.turns, s.advance * source.pitch, s.step * tap),
+                Loop(r.turns, r.advance * source.columns * source.pitch, r.step * across.kernel * tap),
+                Loop(s.turns, s.advance * source.pitch, s.step * tap),
             ]
-            for number, steps in tiles(k, band.images * band.rows * across.steps, t.steps, channels, overrun=overrun):
-                drip = Drip(k, next_source.runs() + results.runs(last), depth)
+            for number, members in micro.tiles(k, *runs, channels, overrun=linear and not self._as_stored):
+                prefetch = micro.prefetch(k, next_source.ranges() + results.ranges(last), words)
                 a, places = [], []
-                for step in steps:
-                    image, row, column = (0, 0, step) if linear else t.bands.unravel(step, across.steps)
+                for run in members:
+                    image, row, column = (0, 0, run) if linear else t.bands.unravel(run, t.runs_across)
+                    column *= micro.run
                     corner = source.offset(image, row * down.pace + r.offset, column * across.pace + s.offset)
                     a.append(staged.start + corner)
                     place = t.results.offset(image, row * down.period + i, column * across.period + j)
                     places.append(Strip(panel.start + place, panel.pitch))
                 # Each of the first few tiles fetches its share of the next strip's weights.
                 ahead = ceil_div(channels, BLOCK) * filters.pitch + number % 4 * BLOCK if streamed else None
-                tile = Tile(k, places, channels, resume=chunk > 0, paired=t.paired)
+                tile = micro.tile(k, places, channels, pitch=across.period * BLOCK).start(resume=chunk > 0)
                 if r.turns * s.turns:
-                    tile.add_inputs(a, Strip(weights, filters.pitch), taps, inputs, ahead=ahead, drip=drip)
+                    tile.add_lines(a, weights, taps, depth, prefetch, pitch=across.pace * source.pitch, ahead=ahead)
                 tile.store()
 
     def _next_source(self, k: Task, turn: Index, steps: int) -> Prefetcher:
         """What this thread will most likely stage next; `turn` counts the chunks of all tasks."""
         t, g = self.tiling, self.tiling.geometry
         piece, group, _, chunk = unravel(turn, g.groups, t.strips.splits, t.chunks)
-        blocks = Span(group * g.in_blocks + chunk * t.chunk, t.chunk)
-        return prefetch_source(k, *self._fetched, t.bands, piece, blocks, steps)
+        blocks = min(t.chunk * t.micro.packing, g.in_blocks)
+        return prefetch_source(k, *self._fetched, t.bands, piece, Span(group * g.in_blocks + chunk * blocks, blocks), steps)

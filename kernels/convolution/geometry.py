@@ -9,9 +9,9 @@ from functools import cache, cached_property
 from ..access import Task
 from ..bands import even_sizes
 from ..dsl import Index, least
+from ..gemm.microkernel import MicroKernel
 from ..kernel import Machine
 from ..layout import BLOCK, Dims, ceil_div, round_up
-from ..target import Target
 from ..window import Window
 
 
@@ -32,8 +32,16 @@ class Geometry:
 
     def reversed(self) -> Geometry:
         """The convolution that gives the data gradient."""
-        window = Window(*(replace(axis, backward=True) for axis in self.window))
+        window = Window(*(replace(axis, backward=not axis.backward) for axis in self.window))
         return Geometry(self.n, self.groups, self.outputs, self.inputs, window)
+
+    @property
+    def forward(self) -> Geometry:
+        return self.reversed() if self.backward else self
+
+    @property
+    def backward(self) -> bool:
+        return self.window.down.backward
 
     @property
     def lanewise(self) -> bool:
@@ -80,16 +88,16 @@ class Strips:
 
     @staticmethod
     @cache
-    def options(channels: int, target: Target) -> list[Strips]:
-        whole, tail = divmod(round_up(channels, target.lanes), target.strip)
-        if whole and tail == target.lanes:  # a tile one vector wide would be bound by its loads
-            whole, tail = whole - 1, tail + target.strip
-        return [Strips(target.strip, whole, tail, each) for each in even_sizes(whole + bool(tail))]
+    def options(channels: int, micro: MicroKernel) -> list[Strips]:
+        whole, tail = divmod(round_up(channels, micro.lanes), micro.strip)
+        if whole and 0 < tail <= micro.widest - micro.strip:  # a tile one vector wide would be bound by its loads
+            whole, tail = whole - 1, tail + micro.strip
+        return [Strips(micro.strip, whole, tail, each) for each in even_sizes(whole + bool(tail))]
 
     @staticmethod
-    def for_tasks(channels: int, tasks: int, machine: Machine) -> list[Strips]:
+    def for_tasks(channels: int, tasks: int, micro: MicroKernel, machine: Machine) -> list[Strips]:
         """The options worth rating beside so many other tasks. Each split may stage the source again."""
-        first, *others = Strips.options(channels, machine.target)
+        first, *others = Strips.options(channels, micro)
         return [first, *(strips for strips in others if tasks * strips.splits <= 32 * machine.threads)]
 
     @cached_property

@@ -15,12 +15,12 @@ from ..bands import Band, Bands, Sheet, Span, streaming_bands
 from ..dsl import Index, Pointer, Variable, Vec, unravel
 from ..elementwise import Tiled
 from ..expr import Expr
+from ..gemm.microkernel import tile_height
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, Dims, ceil_div, round_up
 from ..prefetch import Prefetcher, prefetch_results, prefetch_source
 from ..tensor import Tensor
 from ..window import Window
-from .cost import tile_height
 from .geometry import Geometry
 
 

@@ -16,12 +16,11 @@ from ..access import Task
 from ..bands import Band, Bands, Sheet, Span
 from ..dsl import Index, Pointer
 from ..expr import Expr
+from ..gemm.microkernel import SLACK
 from ..kernel import Machine
 from ..layout import BLOCK, ceil_div
 from ..window import Axis, Window
-from . import cost
 from .geometry import Geometry
-from .tile import SLACK
 from .transforms import Grid, Transform, transform, transforms
 
 SQUARE_TILES = {2: (3, 5), 3: (2, 3, 4, 5), 4: (2, 4), 5: (2, 4), 6: (3,), 7: (2,)}
@@ -124,7 +123,7 @@ class Mosaic:
 
     def transforming(self, bands: Bands, blocks: float, machine: Machine) -> float:
         """Cycles to take so many blocks of a band to the points, or back."""
-        each = self.points * self.point_cycles * machine.target.block_cycles + prod(self.size) * cost.STAGE
+        each = self.points * self.point_cycles * machine.target.block_cycles + prod(self.size) * machine.processor.stage_cycles
         return self.tiles(bands) * blocks * each
 
 

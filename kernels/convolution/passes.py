@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from math import prod
 from typing import Any, TypeVar
 
@@ -16,16 +16,16 @@ from ..kernel import Machine
 from ..layout import BLOCK, Dims, aligned_zeros, round_up
 from ..moves import copy_channels
 from ..program import Program
-from ..tensor import FLOAT, Tensor, bfloat
+from ..tensor import FLOAT, Tensor
 from . import plans
 from .direct import Direct, DirectTiling
 from .geometry import Geometry
-from .gradient import DirectGradient, Share
+from .direct_gradient import DirectGradient
+from .gradient import Share
 from .lanewise import Lanewise, LanewiseGradient
 from .merging import merged, regrouping
-from .pairs import PairedWeights
 from .plans import Algorithm
-from .transpose import LaneTranspose, Transpose
+from .weights import LaneTranspose, PackedWeights
 from .winograd import Winograd, WinogradTiling, WinogradWeights
 from .winograd_gradient import WinogradGradient
 
@@ -33,30 +33,25 @@ T = TypeVar("T", bound=DirectTiling | WinogradTiling | Share)
 
 
 class Passes:
-    """Adds the passes of one convolution to a program. `weights` lie as `layout.Filters` has them."""
+    """Adds the passes of one convolution to a program. `weights` lie as `layout.Filters` has them.
 
-    def __init__(self, p: Builder, geometry: Geometry, weights: Tensor, algorithm: Algorithm = Algorithm.AUTO) -> None:
+    If they are `reused` by many passes, as by the steps of a recurrent layer, they are packed once for all.
+    """
+
+    def __init__(
+        self, p: Builder, geometry: Geometry, weights: Tensor, algorithm: Algorithm = Algorithm.AUTO, reused: bool = False
+    ) -> None:
         self.p, self.algorithm, self.given, self.geometry = p, algorithm, geometry, merged(geometry, p.machine.target)
-        copy = self._rearranged(load(weights), geometry, self.geometry)
-        if p.machine.narrow:  # Lane-wise kernels would widen each weight again and again, and have few of them.
-            copy = cast(cast(copy, bfloat()), FLOAT if geometry.lanewise else bfloat())
-        self.weights = p.store(copy)
-        self._aligned = cache(self._align)  # two passes read each operand
+        self.machine = p.machine._replace(steady_weights=reused or p.machine.steady_weights)
+        self.weights = p.store(self._rearranged(load(weights), geometry, self.geometry))
+        self._packed: dict[DirectTiling | WinogradTiling, Tensor] = {}
+        self._regroupings: dict[Expr, Expr] = {}
 
     def forward(self, x: Expr) -> Expr:
-        return self._convolve(x, self.weights, self.geometry)
+        return self._convolve(x, self.geometry)
 
     def data_gradient(self, dy: Expr) -> Expr:
-        p, g, weights = self.p, self.geometry, self.weights
-        if not g.lanewise and g.groups == g.window.taps == 1:
-            tiling = self._choose(plans.tilings, g.reversed())
-            # Each weight is used by one task alone.
-            if tiling.bands.count == 1 and isinstance(tiling, DirectTiling) and not tiling.paired:
-                kernel = Direct(p.settle(dy), weights, tiling, transposing=True)
-                return p.run(kernel, p.activation_type(kernel.dims))
-        if not (g.lanewise and g.inputs == 1):
-            weights = p.run((LaneTranspose if g.lanewise else Transpose)(weights, g), weights.dtype).data
-        return self._convolve(dy, weights, g.reversed())
+        return self._convolve(dy, self.geometry.reversed())
 
     def weight_gradient(self, x: Expr, dy: Expr) -> Expr:
         p, g, x, dy = self.p, self.geometry, self._aligned(x), self._aligned(dy)
@@ -67,7 +62,7 @@ class Passes:
         return self._rearranged(dw, g, self.given)
 
     def _choose(self, rank: Callable[[Geometry, Algorithm, Machine], dict[T, float]], g: Geometry) -> T:
-        tuning, machine = self.p.machine.tuning, self.p.machine._replace(tuning=None)
+        tuning, machine = self.machine.tuning, self.machine._replace(tuning=None)
         ranked = rank(g, self.algorithm, machine)
         problem = rank.__name__, g, self.algorithm, machine
         return tuning.choose(problem, ranked, partial(_trial, g, machine)) if tuning else next(iter(ranked))
@@ -75,16 +70,25 @@ class Passes:
     def _rearranged(self, weights: Expr, old: Geometry, new: Geometry) -> Expr:
         return weights if old == new else self.p.run(regrouping(self.p.store(weights), old, new))
 
-    def _convolve(self, source: Expr, weights: Tensor, g: Geometry) -> Expr:
+    def _convolve(self, source: Expr, g: Geometry) -> Expr:
         p, source = self.p, self._aligned(source)
-        if g.lanewise:
+        if g.lanewise:  # Its weights are few, and it would widen each again and again.
+            weights = p.store(cast(cast(load(self.weights), p.machine.precision.dtype), FLOAT))
+            if g.backward and g.inputs > 1:
+                weights = p.run(LaneTranspose(weights, g), FLOAT).data
             return p.run(Lanewise.over(source, weights, g, p.machine), p.activation_type(g.result_dims))
-        results = _multiply(p, source, weights, self._choose(plans.tilings, g))
+        tiling = self._choose(plans.tilings, g)
+        if tiling not in self._packed:
+            self._packed[tiling] = _prepared(p, self.weights, tiling, self.machine)
+        results = _multiply(p, source, self._packed[tiling], tiling, self.machine)
         return self._regrouped(results, g.outputs, round_up(g.outputs), g.outputs)
 
-    def _align(self, x: Expr) -> Expr:
-        width = x.dims.c // self.geometry.groups
-        return self._regrouped(self.p.settle(x), width, width, round_up(width))
+    def _aligned(self, x: Expr) -> Expr:
+        """With each group on a new block. Two passes read each operand, so that is done once."""
+        if x not in self._regroupings:
+            width = x.dims.c // self.geometry.groups
+            self._regroupings[x] = self._regrouped(self.p.settle(x), width, width, round_up(width))
+        return self._regroupings[x]
 
     def _regrouped(self, x: Expr, width: int, old_pitch: int, new_pitch: int) -> Expr:
         """Move groups of `width` channels apart, so that each starts a block, or back together."""
@@ -95,14 +99,23 @@ class Passes:
         return copy_channels(self.p, [x], runs, g.groups * new_pitch)
 
 
-def _multiply(p: Builder, source: Expr, weights: Tensor, tiling: DirectTiling | WinogradTiling) -> Expr:
+def _prepared(p: Builder, weights: Tensor, tiling: DirectTiling | WinogradTiling, machine: Machine) -> Tensor:
+    """What the kernel of that tiling takes, from the forward pass's `weights` in float32."""
+    if tiling.micro.packing == 1:  # Pairing rounds them by itself.
+        weights = p.store(cast(load(weights), machine.precision.dtype))
+    if tiling.needs_packing and not tiling.packs_in_tasks(machine):
+        weights = p.run(PackedWeights(weights, tiling.geometry, tiling.micro), weights.dtype).data
+    if isinstance(tiling, WinogradTiling):
+        weights = p.run(WinogradWeights(weights, tiling.mosaic), FLOAT).data
+    return weights
+
+
+def _multiply(p: Builder, source: Expr, weights: Tensor, tiling: DirectTiling | WinogradTiling, machine: Machine) -> Expr:
     kernel: Direct | Winograd
     if isinstance(tiling, WinogradTiling):
-        kernel = Winograd(source, p.run(WinogradWeights(weights, tiling.mosaic), FLOAT).data, tiling)
-    elif tiling.paired:
-        kernel = Direct(source, p.run(PairedWeights(weights, tiling.geometry), FLOAT).data, tiling)
+        kernel = Winograd(source, weights, tiling)
     else:
-        kernel = Direct(source, weights, tiling)
+        kernel = Direct(source, weights, tiling, packing=tiling.packs_in_tasks(machine))
     return p.run(kernel, p.activation_type(kernel.dims))
 
 
@@ -127,8 +140,11 @@ def _trial(
         return tensor
 
     source, results = (load(ones(dims, p.activation_type(dims))) for dims in (g.source_dims, g.result_dims))
-    weights = ones(g.weight_dims, bfloat() if machine.narrow else FLOAT)
-    result = _correlate(p, source, results, plan) if isinstance(plan, Share) else _multiply(p, source, weights, plan)
+    weights = ones(g.forward.weight_dims, FLOAT)
+    if isinstance(plan, Share):
+        result = _correlate(p, source, results, plan)
+    else:
+        result = _multiply(p, source, _prepared(p, weights, plan, machine), plan, machine)
     program = Program(p, [p.store(result)], steady=[weights] * forward_only)
     program.prepare()
     return program.forward

@@ -11,8 +11,9 @@ from typing import TypeVar
 
 from ..kernel import Machine
 from .direct import DirectTiling
+from .direct_gradient import DirectGradient
 from .geometry import Geometry
-from .gradient import DirectGradient, Share
+from .gradient import Share
 from .winograd import WinogradTiling
 from .winograd_gradient import WinogradGradient
 
@@ -39,7 +40,7 @@ def tilings(g: Geometry, allowed: Algorithm, machine: Machine) -> dict[DirectTil
     return _shortlist(
         options,
         lambda t: t.cycles(machine),
-        lambda t: t.paired if isinstance(t, DirectTiling) else (t.mosaic, t.by_point),
+        lambda t: type(t.micro) if isinstance(t, DirectTiling) else (t.mosaic, t.by_point),
     )
 
 
@@ -53,7 +54,7 @@ def shares(g: Geometry, allowed: Algorithm, machine: Machine) -> dict[Share, flo
     def cycles(share: Share) -> float:
         return (WinogradGradient if share.mosaic else DirectGradient).cycles(share, machine)
 
-    return _shortlist(options, cycles, lambda share: share.mosaic or share.paired)
+    return _shortlist(options, cycles, lambda share: share.mosaic or type(share.micro))
 
 
 def _shortlist(options: Iterable[T], cycles: Callable[[T], float], kind: Callable[[T], Hashable]) -> dict[T, float]:
@@ -64,9 +65,9 @@ def _shortlist(options: Iterable[T], cycles: Callable[[T], float], kind: Callabl
     ranked = sorted(
         (rank, *entry) for alike in kinds.values() for rank, entry in enumerate(nsmallest(EACH_KIND, alike))
     )
-    # A direct plan's best always stays, since the model cannot know how fast this processor's dot product is.
+    # The best of each micro-kernel always stays, since the description of this processor may be a guess.
     return {
         option: estimate
         for rank, estimate, _, option in ranked
-        if estimate < WORTH_TIMING * ranked[0][1] or (rank == 0 and isinstance(kind(option), bool))
+        if estimate < WORTH_TIMING * ranked[0][1] or (rank == 0 and isinstance(kind(option), type))
     }

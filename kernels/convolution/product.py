@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from ..bands import Bands
 from ..expr import Expr
+from ..gemm.microkernel import MicroKernel
 from ..kernel import Kernel, Machine
 from ..layout import Dims
 from ..tensor import Tensor
@@ -21,10 +22,20 @@ class Tiling(ABC):
     geometry: Geometry
     bands: Bands
     strips: Strips
+    micro: MicroKernel
 
     @property
     def tasks(self) -> int:
         return self.bands.count * self.geometry.groups * self.strips.splits
+
+    @property
+    def needs_packing(self) -> bool:
+        """Whether the weights do not serve as the layer keeps them."""
+        return self.micro.packing > 1 or self.geometry.backward
+
+    def packs_in_tasks(self, machine: Machine) -> bool:
+        """Where each weight is used by one task alone, that task packs it, which spares a memory pass."""
+        return self.needs_packing and self.bands.count == self.geometry.window.taps == 1 and not machine.steady_weights
 
     @abstractmethod
     def cycles(self, machine: Machine) -> float:

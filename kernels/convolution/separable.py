@@ -41,7 +41,7 @@ class Separable(Direct):
                 for column in k.range(width):
                     raw = (panel + results.offset(image, row, column)).load()
                     value = read(band.image + image, (band.row + row) * width + column, raw)
-                    (at + self.tiling.source.offset(image, row, column)).store(value)
+                    (at + self.tiling.source.offset(image, row, column)).store(*self._as_words(value))
 
 
 def separable(first: Call, second: Call, machine: Machine) -> Call | None:
@@ -53,10 +53,10 @@ def separable(first: Call, second: Call, machine: Machine) -> Call | None:
     fits = b.source is load(tensor) and t.geometry.window.is_pointwise and t.source.pitch == BLOCK
     # Tasks that share a band would each repeat the first convolution.
     once = t.strips.splits == 1 or (t.chunks == 1 and t.bands.count >= machine.threads)
-    if not (fits and once) or a.geometry.window.down.backward or t.paired:
+    if not (fits and once) or a.geometry.window.down.backward:
         return None
     source = formula if tensor.dtype == FLOAT else cast(formula, tensor.dtype)
-    kernel = Separable(source, b.weights, t, b.transposing, first=replace(a, bands=t.bands))
+    kernel = Separable(source, b.weights, t, b.packing, first=replace(a, bands=t.bands))
     both = Call(kernel, second.stores, second.sums)
     overwrites = {each.root for each in first.reads} & {each.root for each in both.writes}
     return None if overwrites or tensor in both.reads else both

@@ -7,7 +7,6 @@ over 48. Where the stride does not divide the kernel, the new one has some zeros
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from ..kernel import Kernel, Machine
 from ..layout import BLOCK, Array, Dims, ceil_div
 from ..tensor import Tensor
 from ..window import Axis, Window
-from . import cost, plans
+from . import plans
 from .geometry import Geometry
 from .mosaic import Mosaic
 from .passes import Passes
@@ -49,8 +48,8 @@ def _fits(g: Geometry) -> bool:
 
 def _pays(g: Geometry, machine: Machine) -> bool:
     new = unfolded(g)
-    dims = new.source_dims
-    moving = dims.n * dims.pixels * dims.blocks * (cost.STAGE + 2 * cost.MEMORY) / machine.threads
+    dims, cpu = new.source_dims, machine.processor
+    moving = dims.n * dims.pixels * dims.blocks * (cpu.stage_cycles + 2 * cpu.memory_cycles) / machine.threads
     before, after = (min(plans.tilings(each, Algorithm.AUTO, machine).values()) for each in (g, new))
     return after + moving < before
 
@@ -72,7 +71,7 @@ class UnfoldedPasses(Passes):
         super().__init__(p, geometry, weights, algorithm)
         new, self._places = unfolded(geometry), (places(geometry), _unfolded_places(geometry))
         self._inner = Passes(p, new, p.store(p.run(Rearrange.of(weights, *self._places, new.weight_dims))), algorithm)
-        self._unfolded = cache(self._unfold)  # two passes read it
+        self._unfoldings: dict[Expr, Expr] = {}
 
     def forward(self, x: Expr) -> Expr:
         return self._inner.forward(self._unfolded(x))
@@ -81,9 +80,12 @@ class UnfoldedPasses(Passes):
         (old, new), dw = self._places, self.p.store(self._inner.weight_gradient(self._unfolded(x), dy))
         return self.p.run(Rearrange.of(dw, new, old, self.geometry.weight_dims))
 
-    def _unfold(self, x: Expr) -> Expr:
-        kernel = Unfold.over(self.p.finish(x), self.geometry, self.p.machine)
-        return self.p.run(kernel, self.p.activation_type(kernel.dims))
+    def _unfolded(self, x: Expr) -> Expr:
+        """Made once, for the two passes that read it."""
+        if x not in self._unfoldings:
+            kernel = Unfold.over(self.p.finish(x), self.geometry, self.p.machine)
+            self._unfoldings[x] = self.p.run(kernel, self.p.activation_type(kernel.dims))
+        return self._unfoldings[x]
 
 
 @dataclass(frozen=True)

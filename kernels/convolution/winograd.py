@@ -9,15 +9,16 @@ from math import prod
 from ..access import Task, Writer
 from ..bands import Band, Sheet, Span, portion
 from ..dsl import Index, Pointer, least, unravel
+from ..gemm import choice
+from ..gemm.microkernel import SLACK, Depth, Strip
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, LINE, Dims, ceil_div
-from ..prefetch import Run, prefetch_results, prefetch_source
+from ..prefetch import MemoryRange, prefetch_results, prefetch_source
 from ..tensor import Tensor
 from . import cost
 from .geometry import Geometry, Strips
 from .mosaic import Mosaic, Points, each_tile
 from .product import Product, Tiling
-from .tile import SLACK, Drip, Inputs, Strip, Tile, tiles
 from .transforms import Grid, transform
 
 AT_ONCE = 64
@@ -65,11 +66,12 @@ class WinogradTiling(Tiling):
 
     @staticmethod
     def options(geometry: Geometry, machine: Machine) -> Iterator[WinogradTiling]:
+        micro = choice.float32(machine.target)  # The transforms would magnify the rounding of anything narrower.
         for mosaic in Mosaic.options(geometry):
             for bands in mosaic.bands():
-                for strips in Strips.for_tasks(geometry.outputs, bands.count * geometry.groups, machine):
-                    yield (tiling := WinogradTiling(geometry, bands, strips, mosaic))
-                    if strips.each > 1 and tiling._bytes(geometry.in_blocks) > 4 * machine.target.l2:
+                for strips in Strips.for_tasks(geometry.outputs, bands.count * geometry.groups, micro, machine):
+                    yield (tiling := WinogradTiling(geometry, bands, strips, micro, mosaic))
+                    if strips.each > 1 and tiling._bytes(geometry.in_blocks) > 4 * machine.processor.l2:
                         yield replace(tiling, by_point=True)
 
     @property
@@ -85,7 +87,7 @@ class WinogradTiling(Tiling):
         mosaic, g, strips = self.mosaic, self.geometry, self.strips
         count, shares = mosaic.tiles(self.bands), strips.splits * g.groups
         weights = 4 * mosaic.points * g.inputs * g.groups * g.out_blocks * BLOCK
-        each = mosaic.points * cost.products(count, g.inputs, strips.channels, strips.typical, machine)
+        each = mosaic.points * self.micro.cycles(count, g.inputs, strips.channels, strips.typical, machine.processor)
         staged = g.in_blocks * cost.restaged(self.tasks, strips.splits, machine)
         each += mosaic.transforming(self.bands, staged + strips.blocks, machine)
         each += cost.streaming(weights, machine) / shares
@@ -96,7 +98,7 @@ class WinogradTiling(Tiling):
             each += 2 * cost.streaming(self._bytes(g.in_blocks + strips.blocks), machine)
         else:
             each += (strips.each / 4 + 1) * cost.streaming(self._bytes(g.in_blocks), machine)
-        return cost.elapsed(self.tasks, each, machine) + weights / LINE * 2 * cost.MEMORY / machine.threads
+        return cost.elapsed(self.tasks, each, machine) + cost.preparing(weights, machine)
 
 
 @dataclass(frozen=True)
@@ -124,17 +126,17 @@ class Winograd(Product[WinogradTiling]):
         region = next_piece, Span(next_group * g.in_blocks, g.in_blocks)
         next_source = prefetch_source(k, self.source, mosaic.source, t.bands, *region, mosaic.points * t.strips.each)
 
-        def multiply(point: Index, block: Index, channels: int, place: Index, runs: list[Run]) -> None:
+        def multiply(point: Index, block: Index, channels: int, place: Index, ranges: list[MemoryRange]) -> None:
             """The sums of one strip at one point, into the blocks of `sums` from `place` on."""
-            drip = Drip(k, next_source.runs() + runs, g.inputs * ceil_div(count, k.target.rows(channels)))
+            prefetch = t.micro.prefetch(k, next_source.ranges() + ranges, g.inputs * t.micro.tile_count(count, channels))
             weights = Strip(k.address(self.weights, 0, group * g.out_blocks + block, point * g.inputs), filters)
             following = ceil_div(channels, BLOCK) * filters if t.by_point else g.inputs * BLOCK
-            inputs = Inputs(data.block_pitch, *divmod(g.inputs, BLOCK))
+            depth = Depth(data.block_pitch, *divmod(g.inputs, BLOCK))
             here = band.images * band.rows * mosaic.source.across.steps
-            for number, members in tiles(k, here, count, channels, overrun=True):
-                tile = Tile(k, [Strip(sums.at(point, place, i), sums.block_pitch) for i in members], channels)
+            for number, members in t.micro.tiles(k, here, count, channels, overrun=True):
+                tile = t.micro.tile(k, [Strip(sums.at(point, place, i), sums.block_pitch) for i in members], channels).start()
                 a = [data.at(point, 0, i) for i in members]
-                tile.add_inputs(a, weights, [], inputs, ahead=following + number % 4 * BLOCK, drip=drip)
+                tile.add_lines(a, weights, [], depth, prefetch, ahead=following + number % 4 * BLOCK)
                 tile.store()
 
         def drain(block: Index, place: Index) -> None:
@@ -152,7 +154,7 @@ class Winograd(Product[WinogradTiling]):
                 strip = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
                 results = prefetch_results(k, out, self._results(band), sheet, strip, mosaic.points)
                 for point in k.range(mosaic.points):
-                    multiply(point, block, channels, 0, results.runs())
+                    multiply(point, block, channels, 0, results.ranges())
                 for i in k.range(strip.length):
                     drain(block + i, i)
 

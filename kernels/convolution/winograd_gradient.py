@@ -9,6 +9,8 @@ from math import prod
 from ..access import Task, Writer
 from ..bands import Span, portion
 from ..dsl import Index
+from ..gemm import choice
+from ..gemm.microkernel import Loop, Strip
 from ..kernel import Machine
 from ..layout import BLOCK, LINE, ceil_div
 from ..prefetch import prefetch_source
@@ -16,7 +18,6 @@ from . import cost
 from .geometry import Geometry
 from .gradient import Gradient, Share
 from .mosaic import Mosaic, Points
-from .tile import Drip, Step, Strip, Tile, tiles
 from .transforms import Grid, transform
 
 
@@ -33,7 +34,7 @@ class WinogradGradient(Gradient):
     def options(geometry: Geometry, machine: Machine) -> Iterator[Share]:
         for mosaic in Mosaic.options(geometry):
             for bands in mosaic.bands()[:6]:
-                yield from Share.options(geometry, bands, machine, mosaic)
+                yield from Share.options(geometry, bands, choice.float32(machine.target), machine, mosaic)
 
     @staticmethod
     def cycles(share: Share, machine: Machine) -> float:
@@ -41,7 +42,7 @@ class WinogradGradient(Gradient):
         assert mosaic
         count, strips = mosaic.tiles(share.bands), share.strips
         sums = 4 * mosaic.points * share.channels * strips.channels
-        each = mosaic.points * cost.products(share.channels, count, strips.channels, strips.typical, machine)
+        each = mosaic.points * share.micro.cycles(share.channels, count, strips.channels, strips.typical, machine.processor)
         each += mosaic.transforming(share.bands, share.chunk + strips.blocks, machine) + cost.streaming(sums, machine)
         each += (strips.each / 4 + 1) * cost.streaming(mosaic.points * count * share.chunk * LINE, machine)
         lines = count * (mosaic.points + 2 * prod(mosaic.size)) * (share.chunk + strips.widest)
@@ -58,7 +59,7 @@ class WinogradGradient(Gradient):
         part, group, chunk, split = self.locate(task)
         first_block, blocks = portion(chunk, share.chunk, g.in_blocks)
         first_block += group * g.in_blocks
-        matrices, point_pitch = mosaic.matrices, (rows | 1) * BLOCK
+        micro, matrices, point_pitch = share.micro, mosaic.matrices, (rows | 1) * BLOCK
         x, dy = Points.of(k, mosaic, share.chunk, count), Points.of(k, mosaic, strips.widest, count)
         pitch = mosaic.points * point_pitch
         sums = k.scratch(strips.blocks * pitch) + strips.first_block(split) * -pitch
@@ -67,7 +68,7 @@ class WinogradGradient(Gradient):
         for piece in k.range(first, stop):
             band = bands[piece]
             x.fill(k, self.x, Span(first_block, blocks), mosaic.source, bands, band, matrices.source)
-            walk = [Step(band.images * band.rows * mosaic.source.across.steps, BLOCK, BLOCK)]
+            walk = [Loop(band.images * band.rows * mosaic.source.across.steps, BLOCK, BLOCK)]
             own = Span(first_block, share.chunk)
             next_x = prefetch_source(k, self.x, mosaic.source, bands, piece + 1, own, mosaic.points * strips.each)
             for block, channels in strips.of(k, split):
@@ -77,13 +78,13 @@ class WinogradGradient(Gradient):
                 region = piece + later, Span(group * g.out_blocks + following, strips.widest)
                 next_dy = prefetch_source(k, self.dy, mosaic.results, bands, *region, mosaic.points)
                 for point in k.range(mosaic.points):
-                    drip = Drip(k, next_x.runs() + next_dy.runs(), count * ceil_div(rows, k.target.rows(channels)))
+                    prefetch = micro.prefetch(k, next_x.ranges() + next_dy.ranges(), count * micro.tile_count(rows, channels))
                     at_point = sums + (block * pitch + point * point_pitch)
-                    for _, members in tiles(k, rows, rows, channels, overrun=False):
+                    for _, members in micro.tiles(k, rows, rows, channels, overrun=False):
                         places = [Strip(at_point + c * BLOCK, pitch) for c in members]
-                        tile = Tile(k, places, channels, resume=piece > first)
+                        tile = micro.tile(k, places, channels).start(resume=piece > first)
                         a = [(x.at(point, c // BLOCK) + c % BLOCK).opaque() for c in members]
-                        tile.add(a, Strip(dy.at(point), dy.block_pitch), walk, drip=drip)
+                        tile.add(a, Strip(dy.at(point), dy.block_pitch), walk, prefetch)
                         tile.store()
 
         taps = k.scratch(g.window.taps * rows * BLOCK)

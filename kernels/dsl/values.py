@@ -220,16 +220,6 @@ class Vec(Value):
     def plus_product(self, a: Vec, b: Vec) -> Vec:
         return self._intrinsic("fmuladd", a, b, self)
 
-    def plus_pairs(self, a: Vec, b: Vec) -> Vec:
-        """Add the dot product of the two bfloat16 numbers in each lane of `a` with those of `b`."""
-        if not self.k.target.emulated:
-            return Vec(self.k, self.k.call("llvm.x86.avx512bf16.dpbf16ps.512", self.ir.type, self, a.bits(), b.bits()))
-        high, low = (
-            [(x.bits() & 0xFFFF0000).float_bits() for x in (a, b)],
-            [(x.bits() << 16).float_bits() for x in (a, b)],
-        )
-        return self.plus_product(*high).plus_product(*low)
-
     def sqrt(self) -> Vec:
         return self._intrinsic("sqrt", self)
 
@@ -247,6 +237,10 @@ class Vec(Value):
 
     def bits(self) -> Int:
         return Int(self.k, self._convert("bitcast", I32))
+
+    def half_bits(self) -> Int:
+        """Each float as two lanes of 16 bits."""
+        return Int(self.k, self.k.builder.bitcast(self.ir, vector(I16, 2 * self.width)))
 
     def fold(self, combine: Callable[[Vec, Vec], Vec]) -> Vec:
         """All lanes combined, in every lane."""

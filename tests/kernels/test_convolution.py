@@ -19,7 +19,7 @@ from demitasse.kernels.convolution.plans import Algorithm
 from demitasse.kernels.convolution.transforms import transforms
 from demitasse.kernels.convolution.winograd import WinogradTiling
 from demitasse.kernels.expr import rounded
-from demitasse.kernels.kernel import Machine
+from demitasse.kernels.kernel import Machine, Precision
 from demitasse.kernels.target import TARGETS as PROCESSORS
 from demitasse.kernels.target import X86
 from demitasse.kernels.tensor import bfloat
@@ -66,14 +66,15 @@ def any_tiling(monkeypatch, request):
     choices = random.Random(request.node.name)
 
     def any_one(options, *_):
-        return {choices.choice([o for o in options if getattr(o, "paired", False)] or options): 0}
+        return {choices.choice([o for o in options if o.micro.packing == 2] or options): 0}
 
     monkeypatch.setattr(plans, "_shortlist", any_one)
     for name in ("tilings", "shares"):
         search = getattr(plans, name).__wrapped__
 
         def cramped(geometry, allowed, machine, search=search):
-            return search(geometry, allowed, machine._replace(target=replace(machine.target, l1=8 << 10, l2=12 << 10)))
+            processor = replace(machine.processor, l1=8 << 10, l2=12 << 10)
+            return search(geometry, allowed, machine._replace(target=replace(machine.target, processor=processor)))
 
         monkeypatch.setattr(plans, name, cramped)
 
@@ -158,14 +159,14 @@ def test_a_large_strided_first_layer_is_unfolded_unless_told_otherwise(algorithm
 
 @pytest.mark.usefixtures("any_tiling")
 @pytest.mark.parametrize(
-    ("name", "target"), [*product(DIRECT, ["avx512bf16"]), *product([*DIRECT][1::3], ["avx2"]), ("5x5", "avx2")]
+    ("name", "target"), [*product(DIRECT, ["avx512bf16", "amx"]), *product([*DIRECT][1::3], ["avx2"]), ("5x5", "avx2")]
 )
 def test_bfloat16(name, target, monkeypatch):
     """From operands that are bfloat16 already, the only loss is in storing a feature map."""
     monkeypatch.setenv("DEMITASSE_CHECKED", "1")
     case, p, dw = copy.copy((DIRECT | WINOGRAD)[name]), builder(target), np.empty_like((DIRECT | WINOGRAD)[name].w)
     case.x, case.w, case.dy = (rounded(array, bfloat()) for array in (case.x, case.w, case.dy))
-    p.machine = p.machine._replace(narrow=True)
+    p.machine = p.machine._replace(precision=Precision.BF16)
     y, dx, gradient = computed(p, *case.lowered(p, Algorithm.DIRECT if name in DIRECT else Algorithm.WINOGRAD))
     case.layout.unpack(gradient.buffer.reshape(case.layout.stored), dw)
     *maps, wanted_dw = case.expected()
@@ -173,8 +174,9 @@ def test_bfloat16(name, target, monkeypatch):
         assert (got.dtype == bfloat()) == (got.dims.pixels > 1)
         np.testing.assert_allclose(got.read().astype(float), wanted, rtol=2**-8, atol=3e-5 * np.abs(wanted).max())
     assert_close(dw, wanted_dw, 3e-5)
-    titles = [op.kernel.title for op in p.ops]
-    assert titles.count("paired weights") == 2 * (target == "avx512bf16" and not case.geometry.lanewise)
+    plans = [getattr(op.kernel, "tiling", getattr(op.kernel, "share", None)) for op in p.ops]
+    paired = [plan for plan in plans if plan and plan.micro.packing == 2]
+    assert len(paired) == 3 * (target != "avx2" and not case.geometry.lanewise)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -212,7 +214,7 @@ def test_one_small_image_has_a_task_for_every_thread(threads):
 def test_register_tiles_do_not_spill(target, narrow, algorithm, instruction):
     """Compiled for the real processor, whether or not this is one."""
     p = builder()
-    p.machine = Machine(PROCESSORS[target], 2, narrow)
+    p.machine = Machine(PROCESSORS[target], 2, Precision.BF16 if narrow else Precision.FP32)
     Case((8, 64, 16, 16), 136, (3, 3), pad=(1, 1)).lowered(p, algorithm)
     heavy = [op for op in p.ops if re.match(r"direct|winograd \d", op.kernel.title)]
     assert len(heavy) == 3
