@@ -7,7 +7,7 @@ done the work of three more layers, without a memory pass for any of them.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -38,6 +38,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "positive": lambda x: x,
     "float64": lambda x: x.resized(F64),
     "sqrt": Vec.sqrt,
+    "rsqrt": functions.rsqrt,
     "floor": functions.floor,
     "exp": lambda x: functions.exp(x.resized(F32)),
     "log": lambda x: functions.log(x.resized(F32)),
@@ -62,6 +63,10 @@ class Task(Code):
         addresses, index, scratch = self.function.args
         table = Pointer(self, addresses, I64)
         self.index, self._scratch, self.scratch_size = Int(self, index), Pointer(self, scratch), BLOCK
+        self.read_ahead = 0
+        """Bytes by which each access to a feature map fetches ahead. If not 0, nothing else prefetches them."""
+        self.uncached: Collection[Tensor] = ()
+        """Results that are written past the caches."""
         self.base = {
             tensor: (table + i).pointer(FORMATS[tensor.dtype.name].element) for i, tensor in enumerate(tensors)
         }
@@ -163,6 +168,7 @@ class _Block:
 
     def _load(self, tensor: Tensor, n: Index, pixel: Index) -> Vec:
         start = self.k.address(tensor, n, self.block, pixel)
+        self._fetch_ahead(tensor, start)
         scattered = tensor.plain and (tensor.dims.pixels > 1 or tensor.dims.c % BLOCK)
         value: Any = start.stored().spread() if scattered or tensor.dims.c == 1 else start.stored(BLOCK)
         if scattered:
@@ -176,8 +182,15 @@ class _Block:
             value = encode(_number(value))
             for lane, address in reversed(list(enumerate(self._lanes(tensor, start)))):
                 address.store(value.lane(lane))  # backwards, so that the last channel's own lane lands last
+        elif tensor in self.k.uncached:
+            start.stream(encode(self.masked(_number(value))))
         else:
+            self._fetch_ahead(tensor, start)
             start.store(encode(self.masked(_number(value))))
+
+    def _fetch_ahead(self, tensor: Tensor, start: Pointer) -> None:
+        if self.k.read_ahead and tensor.dims.pixels > 1 and streams([tensor], self.dims):
+            (start + self.k.read_ahead // tensor.dtype.itemsize).prefetch(level=1)
 
     def masked(self, value: Vec, fill: float = 0.0) -> Vec:
         """`value` with `fill` in its unused lanes."""

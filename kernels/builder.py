@@ -25,7 +25,7 @@ MOST_NODES = 48
 """In a formula left pending; a call takes on three times as many. This bounds compile time and register spills."""
 CHEAP_NODES = 16
 """Operations per element that cost less than a trip to memory."""
-_DEAR = {"exp", "log", "tanh", "sqrt", "divide", "draw", "total"}
+_DEAR = {"exp", "log", "tanh", "sqrt", "rsqrt", "divide", "draw", "total"}
 
 
 @dataclass(eq=False)
@@ -74,13 +74,7 @@ class Builder:
     def run(self, kernel: Kernel, dtype: np.dtype[Any] | None = None) -> Expr:
         """Add a kernel, and give its result, which by default is as narrow as its operands."""
         contributors: dict[Hashable, None] = {}
-
-        def resolved(value: object) -> object:
-            if type(value) is tuple:
-                return tuple(map(resolved, value))
-            return self._resolve(value, contributors) if isinstance(value, Expr) else value
-
-        changes: dict[str, Any] = {name: resolved(value) for name, value in vars(kernel).items()}
+        changes = {name: self._resolve_field(value, contributors) for name, value in vars(kernel).items()}
         call = Call(replace(kernel, **changes))  # type: ignore[type-var]
         tensor = self.tensor(kernel.dims, self._like(call.operands, kernel.dims) if dtype is None else dtype)
         call.stores[tensor] = result(kernel.dims)
@@ -209,6 +203,12 @@ class Builder:
             if depths[node] > MOST_NODES and node.dims == x.dims and node.op in ("add", "multiply", "where"):
                 self.store(node, FLOAT)
                 depths[node] = 0
+
+    def _resolve_field(self, value: object, contributors: dict[Hashable, None]) -> Any:
+        """A kernel's field, with each formula in it resolved."""
+        if type(value) is tuple:
+            return tuple(self._resolve_field(each, contributors) for each in value)
+        return self._resolve(value, contributors) if isinstance(value, Expr) else value
 
     def _resolve(self, x: Expr, contributors: dict[Hashable, None]) -> Expr:
         """`x` in terms of what is in memory, noting whose formulas it still contains."""

@@ -99,14 +99,7 @@ class Expr:
     def nodes(self) -> Iterator[Expr]:
         """Every part once, operands first."""
         seen: dict[Expr, None] = {}
-
-        def visit(node: Expr) -> None:
-            for arg in node.args:
-                if arg not in seen:
-                    visit(arg)
-            seen[node] = None
-
-        visit(self)
+        _add_nodes(self, seen)
         return iter(seen)
 
     @property
@@ -126,16 +119,26 @@ class Expr:
 
     def replace(self, parts: Mapping[Expr, Expr]) -> Expr:
         """The formula with each outermost part found in `parts` exchanged."""
-        done: dict[Expr, Expr] = {}
+        return _replaced(self, parts, {})
 
-        def visit(node: Expr) -> Expr:
-            if node in parts:
-                return parts[node]
-            if node.args and node not in done:
-                done[node] = Expr(node.op, *map(visit, node.args), data=node.data, dims=node.dims)
-            return done.get(node, node)
 
-        return visit(self)
+# These are not closures: one that calls itself is a cycle, which would keep tensors until the collector runs.
+
+
+def _add_nodes(node: Expr, seen: dict[Expr, None]) -> None:
+    for arg in node.args:
+        if arg not in seen:
+            _add_nodes(arg, seen)
+    seen[node] = None
+
+
+def _replaced(node: Expr, parts: Mapping[Expr, Expr], done: dict[Expr, Expr]) -> Expr:
+    if node in parts:
+        return parts[node]
+    if node.args and node not in done:
+        args = [_replaced(arg, parts, done) for arg in node.args]
+        done[node] = Expr(node.op, *args, data=node.data, dims=node.dims)
+    return done.get(node, node)
 
 
 Operand = Expr | float
@@ -173,6 +176,11 @@ def sign(x: Expr) -> Expr:
 
 def sqrt(x: Expr) -> Expr:
     return Expr("sqrt", x)
+
+
+def rsqrt(x: Expr) -> Expr:
+    """1 / sqrt(x), which some processors have at a third of the cost."""
+    return Expr("rsqrt", x)
 
 
 def floor(x: Expr) -> Expr:
@@ -256,6 +264,8 @@ def evaluate(formula: Expr) -> Array:
         for node in formula.nodes():
             if node.op == "cast":
                 values[node] = rounded(values[node.args[0]], node.data)
+            elif node.op == "rsqrt":
+                values[node] = 1 / np.sqrt(values[node.args[0]])
             elif node.args:
                 function: Callable[..., Any] = getattr(np, node.op)
                 values[node] = function(*(values[arg] for arg in node.args))

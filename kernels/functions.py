@@ -1,11 +1,11 @@
-"""Vector exp, log, tanh and floor. LLVM's own become library calls, one lane at a time."""
+"""Vector exp, log, tanh, floor and rsqrt. LLVM's own become library calls, one lane at a time."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 
-from .dsl import F32, Vec
+from .dsl import F32, I16, Int, Vec
 
 # ln 2 in two parts: the first has few bits, so that its product with an exponent is exact.
 LN2_HIGH = 355 / 512
@@ -24,6 +24,16 @@ def floor(x: Vec) -> Vec:
     whole, exact = x.to_int().to_float(x.element), 2.0 ** (23 if x.element == F32 else 31)
     rounded = (whole > x).pick(whole - 1.0, whole)
     return ((x < exact) & (x > -exact)).pick(rounded, x)
+
+
+def rsqrt(x: Vec) -> Vec:
+    """AVX-512's estimate has 14 bits, which one step of Newton's method doubles. For 0 and infinity it is exact."""
+    k = x.k
+    if x.element != F32 or not k.target.has("avx512f"):
+        return x.like(1.0) / x.sqrt()
+    guess = Vec(k, k.call("llvm.x86.avx512.rsqrt14.ps.512", x.ir.type, x, x, Int(k, I16(-1))))
+    error = x.like(1.0) - x * guess * guess
+    return (error < 0.5).pick(guess + guess * 0.5 * error, guess)
 
 
 def exp(x: Vec) -> Vec:

@@ -15,7 +15,7 @@ from llvmlite import ir
 from .access import Task, Writer
 from .dsl import Index
 from .expr import Expr
-from .layout import Dims
+from .layout import BLOCK, LINE, Dims
 from .processors import Processor
 from .target import Target
 from .tensor import FLOAT, Tensor, bfloat
@@ -71,6 +71,11 @@ class Kernel(ABC):
         """The multiplications and additions of its products, without those on padding lanes or in transforms."""
         return 0
 
+    @property
+    def on_vectors(self) -> bool:
+        """Whether its products run on the vector units, and so are slow enough to hide memory traffic behind."""
+        return True
+
     @abstractmethod
     def emit(self, k: Task, task: Index, out: Writer) -> None:
         """Write the code of one task."""
@@ -91,6 +96,8 @@ class Call:
     """Sums over images and pixels, one image of the tensor for each piece."""
     frees: list[Tensor] = field(default_factory=list)
     """What is dead after this call, by the memory plan."""
+    overwrites: list[Tensor] = field(default_factory=list)
+    """The results that take the place of an operand, by the memory plan."""
 
     @property
     def writes(self) -> list[Tensor]:
@@ -122,25 +129,39 @@ class Call:
         slots = {tensor: slot for slot, tensor in enumerate(self.arguments)}
         numbers: dict[Expr, int] = {}
         lines = [f"{t.dims} {t.dtype.char} {t.plain} {t.image_stride}" for t in slots]
-
-        def name(part: object) -> object:
-            if isinstance(part, Expr):
-                if part not in numbers:
-                    lines.append(f"{part.op} {[*map(name, part.args)]} {name(part.data)} {part.dims[:]}")
-                    numbers[part] = len(numbers)
-                return f"%{numbers[part]}"
-            return f"@{slots[part]}" if isinstance(part, Tensor) else part
-
         whole = (self.kernel, tuple(self.stores.items()), tuple(self.sums.items()))
-        words = [str(name(part)) for part in _parts(whole)]
+        words = [str(_name(part, slots, numbers, lines)) for part in _parts((whole, tuple(self.overwrites)))]
         return "\n".join([*lines, *words])
 
     def module(self, name: str, target: Target) -> tuple[ir.Module, int]:
         """The code, and the floats of scratch memory that it needs on each thread."""
         k = Task(name, self.arguments, target)
+        if self._bound_by_memory(target):
+            cpu = target.processor
+            large = [t for t in self.stores if t.nbytes > 4 * cpu.l3 and t.dtype.itemsize in (2, 4)]
+            k.read_ahead = cpu.read_ahead
+            k.uncached = [t for t in large if cpu.streams_stores and t not in self.overwrites]
         self.kernel.emit(k, k.index, Writer(k, self.kernel.dims, self.stores, self.sums))
         k.builder.ret_void()
+        k.base.clear()  # The code is full of cycles, which must not keep the tensors.
         return k.module, k.scratch_size
+
+    def _bound_by_memory(self, target: Target) -> bool:
+        """Whether its arithmetic is clearly too brief to hide its memory traffic."""
+        lines = sum(tensor.nbytes for tensor in self.reads + self.writes) / LINE
+        arithmetic = self.kernel.operations / (2 * BLOCK) * target.block_cycles
+        return not self.kernel.on_vectors or arithmetic < 0.7 * lines * target.processor.memory_cycles
+
+
+def _name(part: object, slots: dict[Tensor, int], numbers: dict[Expr, int], lines: list[str]) -> object:
+    """What stands for a part in a signature. A formula that is new gets a number and a line."""
+    if isinstance(part, Expr):
+        if part not in numbers:
+            *args, data = (_name(each, slots, numbers, lines) for each in (*part.args, part.data))
+            lines.append(f"{part.op} {args} {data} {part.dims[:]}")
+            numbers[part] = len(numbers)
+        return f"%{numbers[part]}"
+    return f"@{slots[part]}" if isinstance(part, Tensor) else part
 
 
 def _parts(whole: object) -> Iterator[object]:

@@ -70,6 +70,7 @@ def _reuse_in_place(call: Call, index: int, lives: dict[Tensor, _Life], lasting:
             alike = (t for t in dying if (t.dims, t.dtype, t.plain) == (tensor.dims, tensor.dtype, tensor.plain))
             if old := next(alike, None):
                 dying.remove(old)
+                call.overwrites.append(tensor)
                 lives[old].tensors.append(tensor)
                 lives[old].last, lives[tensor] = lives[tensor].last, lives[old]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .access import Task, Writer, streams
 from .bands import Band, Bands, Sheet, Span
-from .dsl import I8, Index, Int, Pointer, Variable, known, unravel
+from .dsl import I8, I16, Index, Int, Pointer, Variable, known, unravel
 from .expr import Expr
 from .layout import BLOCK, LINE, ceil_div
 from .tensor import Tensor
@@ -58,8 +58,8 @@ class Prefetcher:
     """Spreads the lines of a region of `tensors` over so many calls of `step`. The region's extents are constants."""
 
     def __init__(self, k: Task, tensors: Sequence[Tensor], images: Span, blocks: Span, rows: Span, steps: int) -> None:
-        self.k, self.tensors, self.done = k, tensors, Variable(k.integer(0))
-        if not tensors:
+        self.k, self.tensors, self.done = k, [] if k.read_ahead else tensors, Variable(k.integer(0))
+        if not self.tensors:
             return
         self.images, planes, height = (known(span.length) for span in (images, blocks, rows))
         dims = tensors[0].dims
@@ -85,6 +85,15 @@ class Prefetcher:
     def step(self) -> None:
         for memory in self.ranges():
             memory.fetch()
+
+
+def share_of_blocks(start: Pointer, pitch: int, blocks: int, floats: int, part: Index, parts: int) -> list[MemoryRange]:
+    """One of so many parts of the first `floats` of each block, where blocks lie `pitch` apart."""
+    size = 2 if start.element == I16 else 4
+    if floats == pitch:
+        blocks, floats = 1, blocks * floats
+    share = ceil_div(floats, parts * BLOCK) * BLOCK
+    return [MemoryRange(replace(start + part * share + i * pitch, element=I8), share * size) for i in range(blocks)]
 
 
 def prefetch_results(k: Task, out: Writer, band: Band, sheet: Sheet, blocks: Span, steps: int) -> Prefetcher:

@@ -33,12 +33,19 @@ class Processor:
     memory_cycles: float = 12.0
     """To stream one line from main memory."""
 
+    read_ahead: int = 0
+    """Bytes by which a kernel that is bound by memory fetches ahead of each access. With 0, it works like the others."""
+    streams_stores: bool = False
+    """Whether such a kernel gains by writing large results past the caches."""
+
     def with_caches_of(self, cpu: Path = Path("/sys/devices/system/cpu/cpu0")) -> Processor:
         """With one hardware thread's share of the private caches that Linux reports."""
         shares = {}
         for level, index in (("l1", 0), ("l2", 2)):
             with suppress(OSError, ValueError):
-                size, sharers = ((cpu / f"cache/index{index}" / name).read_text() for name in ("size", "shared_cpu_map"))
+                size, sharers = (
+                    (cpu / f"cache/index{index}" / name).read_text() for name in ("size", "shared_cpu_map")
+                )
                 shares[level] = int(size.strip("K\n")) * KIB // int(sharers.replace(",", ""), 16).bit_count()
         return replace(self, **shares)  # type: ignore[arg-type]
 
@@ -48,13 +55,25 @@ ZEN_2 = Processor("Zen 2", l3_cycles=3.5, memory_cycles=14.0)
 ZEN_3 = Processor("Zen 3")
 ZEN_4 = Processor("Zen 4", vector_units=1, load_ports=1, l2=MIB, stage_cycles=6.0, memory_cycles=10.0)
 ZEN_5 = replace(ZEN_4, name="Zen 5", vector_units=2, load_ports=2, pair_rate=2.0, l1=48 * KIB, l2_cycles=1.0)
-SKYLAKE = Processor("Skylake", pair_rate=0.5, l2=MIB, l3=MIB, stage_cycles=6.0, l3_cycles=8.0, memory_cycles=16.0)
+SKYLAKE = Processor(
+    "Skylake", pair_rate=0.5, l2=MIB, l3=MIB, stage_cycles=6.0, l3_cycles=8.0, memory_cycles=16.0, read_ahead=2 * KIB
+)
 ICE_LAKE = replace(SKYLAKE, name="Ice Lake", l1=48 * KIB, l2=1280 * KIB, l3=2 * MIB, l3_cycles=7.0, memory_cycles=14.0)
-SAPPHIRE_RAPIDS = Processor(
-    "Sapphire Rapids", pair_rate=0.5, l1=48 * KIB, l2=2 * MIB, l3=16 * MIB, stage_cycles=5.0, l2_cycles=1.3, l3_cycles=6.0
+SAPPHIRE_RAPIDS = replace(
+    ICE_LAKE,
+    name="Sapphire Rapids",
+    l2=2 * MIB,
+    l3=4 * MIB,
+    stage_cycles=5.0,
+    l2_cycles=1.3,
+    l3_cycles=6.0,
+    memory_cycles=12.0,
+    streams_stores=True,
 )
 NEOVERSE_N1 = Processor("Neoverse N1", l1=64 * KIB, l2=MIB, l3=MIB, stage_cycles=14.0, l3_cycles=6.0)
-NEOVERSE_V2 = replace(NEOVERSE_N1, name="Neoverse V2", vector_units=4, load_ports=3, stage_cycles=8.0, memory_cycles=9.0)
+NEOVERSE_V2 = replace(
+    NEOVERSE_N1, name="Neoverse V2", vector_units=4, load_ports=3, stage_cycles=8.0, memory_cycles=9.0
+)
 
 PROCESSORS = {
     "znver2": ZEN_2,

@@ -12,7 +12,14 @@ TASK = 500.0
 def streaming(size: float, machine: Machine) -> float:
     """Cycles lost in one sweep over `size` bytes that a core sweeps again and again."""
     cpu = machine.processor
-    return size / LINE * (0 if size <= cpu.l2 / 2 else cpu.l3_cycles if size <= cpu.l3 else cpu.memory_cycles)
+    missing = min(1, max(0, 2 * size / cpu.l2 - 0.5))
+    return size / LINE * (missing * cpu.l3_cycles if size <= cpu.l3 else cpu.memory_cycles)
+
+
+def beyond_l1(size: float, sweeps: float, machine: Machine) -> float:
+    """Cycles lost in sweeps over `size` bytes that were meant for the first-level cache."""
+    cpu = machine.processor
+    return sweeps * size / LINE * cpu.l2_cycles * min(1, max(0, size / cpu.l1 - 0.25)) / 3
 
 
 def preparing(size: float, machine: Machine) -> float:

@@ -12,11 +12,11 @@ from ..bands import Band, Bands, Sheet, Span, portion
 from ..dsl import Index, Pointer, Vec, known, least, unravel
 from ..expr import Expr
 from ..gemm import choice
-from ..gemm.microkernel import SLACK, Depth, Loop, MicroKernel, Strip
+from ..gemm.microkernel import SLACK, Depth, Loop, Strip
 from ..gemm.packing import pair_lanes
 from ..kernel import Machine
 from ..layout import BLOCK, LINE, ceil_div, round_up
-from ..prefetch import Prefetcher, prefetch_results, prefetch_source
+from ..prefetch import Prefetcher, prefetch_results, prefetch_source, share_of_blocks
 from ..tensor import FLOAT
 from ..window import Window
 from . import cost
@@ -80,17 +80,27 @@ class DirectTiling(Tiling):
         steps = across.steps if window.is_linear else round_up(across.steps, self.micro.run)
         return Sheet(self.bands.images, self.bands.rows * down.period, steps * across.period)
 
+    @property
+    def reads_in_place(self) -> bool:
+        """Whether a blocked float32 tensor already lies as the tiles want it, which spares the copy."""
+        words_are_lanes = self.micro.packing == 1 and self.source.pitch == BLOCK
+        return self.geometry.window.is_pointwise and words_are_lanes and self.bands.images == 1
+
     def cycles(self, machine: Machine) -> float:
         g, strips, cpu = self.geometry, self.strips, machine.processor
         depth, runs = g.window.taps * self.words, known(self.runs(self.bands))
         weights, panel = 4 * depth * strips.channels, 4 * self.results.size * strips.widest
         each = self.chunks * self.micro.cycles(runs, depth // self.chunks, strips.channels, strips.typical, cpu)
-        staging = self.source.size / self.source.pitch * g.in_blocks * cpu.stage_cycles
+        staging = (
+            self.source.size / self.source.pitch * g.in_blocks * cpu.stage_cycles * (0.6 if self.reads_in_place else 1)
+        )
         each += staging * (cost.restaged(self.tasks, strips.splits, machine) if self.chunks == 1 else 1)
         each += cost.streaming(weights * strips.splits * g.groups, machine) / (strips.splits * g.groups)
         each += (self.chunks - 1) * cost.streaming(2 * panel * strips.each, machine)
-        if panel > cpu.l1 / 2 * strips.widest:  # the results leave the first-level cache before they drain
-            each += panel * strips.each / LINE
+        each += cost.beyond_l1(panel, 1.5 * strips.each, machine)  # The results may leave it before they drain.
+        staged = 4 * self.source.size * self.chunk
+        moved = (staged * self.chunks + panel * strips.each) / LINE
+        each += cost.spilling(1.5 * (staged + panel) / LINE, moved, machine)
         packed = weights * strips.splits * g.groups * (self.needs_packing and not self.packs_in_tasks(machine))
         return cost.elapsed(self.tasks, each, machine) + cost.preparing(packed, machine)
 
@@ -137,10 +147,8 @@ class Direct(Product[DirectTiling]):
 
     @property
     def _as_stored(self) -> bool:
-        """Whether the source already lies as the tiles want it, which spares the copy."""
-        t, x = self.tiling, self.source
-        blocked = x.op == "load" and x.data.dtype == FLOAT and not x.data.plain and t.micro.packing == 1
-        return t.geometry.window.is_pointwise and blocked and t.source.pitch == BLOCK and t.bands.images == 1
+        x = self.source
+        return self.tiling.reads_in_place and x.op == "load" and x.data.dtype == FLOAT and not x.data.plain
 
     def _stage(self, k: Task, band: Band, group: Index, lines: Span, turn: Index) -> Strip:
         t, g, packing = self.tiling, self.tiling.geometry, self.tiling.micro.packing
@@ -179,7 +187,9 @@ class Direct(Product[DirectTiling]):
         squares = k.scratch(known(strip.length) * pitch)
         for line in k.range(lines.length):
             for i in k.range(strip.length):
-                packer.pack_square(k, strip.first + i, 0, lines.first + line, squares + i * pitch + line * BLOCK * BLOCK)
+                packer.pack_square(
+                    k, strip.first + i, 0, lines.first + line, squares + i * pitch + line * BLOCK * BLOCK
+                )
         return Strip(squares, pitch)
 
     def _multiply(
@@ -200,9 +210,12 @@ class Direct(Product[DirectTiling]):
         first, lines = portion(chunk, t.chunk, t.lines)
         (whole, odd), last, tap = divmod(t.words, BLOCK), chunk >= t.chunks - 1, t.words * BLOCK
         depth = Depth(staged.pitch, (least(lines, whole - first) if odd else lines) if whole else 0, odd, last)
-        words = ceil_div(g.window.taps, down.period * across.period) * min(t.words, t.chunk * BLOCK)
+        phases, blocks = down.period * across.period, ceil_div(channels, BLOCK)
         streamed = self.weights.nbytes > k.target.processor.l2 // 2 and not self.packing
+        next_strip = filters.start + blocks * filters.pitch
+        used = filters.pitch if g.window.taps > 1 else min(t.chunk * BLOCK * BLOCK, filters.pitch)
         runs = t.runs(band), known(t.runs(t.bands))
+        tiles = micro.tile_count(runs[1], channels)
 
         for i, r, j, s in g.window.each_phase(k):
             weights = Strip(filters.start + (r.first * across.kernel + s.first) * tap, filters.pitch)
@@ -211,7 +224,11 @@ class Direct(Product[DirectTiling]):
                 Loop(s.turns, s.advance * source.pitch, s.step * tap),
             ]
             for number, members in micro.tiles(k, *runs, channels, overrun=linear and not self._as_stored):
-                prefetch = micro.prefetch(k, next_source.ranges() + results.ranges(last), words)
+                ranges = next_source.ranges() + results.ranges(last)
+                if streamed:
+                    part = (i * across.period + j) * tiles + number
+                    ranges += share_of_blocks(next_strip, filters.pitch, blocks, used, part, tiles * phases)
+                prefetch = micro.prefetch(k, ranges, ceil_div(g.window.taps, phases) * min(t.words, t.chunk * BLOCK))
                 a, places = [], []
                 for run in members:
                     image, row, column = (0, 0, run) if linear else t.bands.unravel(run, t.runs_across)
@@ -220,11 +237,9 @@ class Direct(Product[DirectTiling]):
                     a.append(staged.start + corner)
                     place = t.results.offset(image, row * down.period + i, column * across.period + j)
                     places.append(Strip(panel.start + place, panel.pitch))
-                # Each of the first few tiles fetches its share of the next strip's weights.
-                ahead = ceil_div(channels, BLOCK) * filters.pitch + number % 4 * BLOCK if streamed else None
                 tile = micro.tile(k, places, channels, pitch=across.period * BLOCK).start(resume=chunk > 0)
                 if r.turns * s.turns:
-                    tile.add_lines(a, weights, taps, depth, prefetch, pitch=across.pace * source.pitch, ahead=ahead)
+                    tile.add_lines(a, weights, taps, depth, prefetch, pitch=across.pace * source.pitch)
                 tile.store()
 
     def _next_source(self, k: Task, turn: Index, steps: int) -> Prefetcher:
@@ -232,4 +247,6 @@ class Direct(Product[DirectTiling]):
         t, g = self.tiling, self.tiling.geometry
         piece, group, _, chunk = unravel(turn, g.groups, t.strips.splits, t.chunks)
         blocks = min(t.chunk * t.micro.packing, g.in_blocks)
-        return prefetch_source(k, *self._fetched, t.bands, piece, Span(group * g.in_blocks + chunk * blocks, blocks), steps)
+        return prefetch_source(
+            k, *self._fetched, t.bands, piece, Span(group * g.in_blocks + chunk * blocks, blocks), steps
+        )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 
 from ..access import Task, Writer
 from ..bands import Band, Bands, Sheet, Span, portion
@@ -130,9 +129,9 @@ class DirectGradient(Gradient):
         down, across = geometry.window
         for micro in choice.available(machine):
             # Where an instruction takes many words, a tile needs a longer sum to pay for its start.
-            most_rows = machine.processor.l1 // 2 // LINE * micro.packing * ceil_div(micro.step, 8) // across.steps
+            most_rows = machine.processor.l1 // LINE * micro.packing * ceil_div(micro.step, 8) // across.steps
             sizes = [bands for bands in Bands.options(geometry.n, down.steps) if bands.images * bands.rows <= most_rows]
-            for bands in sizes[:4] or [Bands(geometry.n, down.steps, 1, 1)]:
+            for bands in sizes[:6] or [Bands(geometry.n, down.steps, 1, 1)]:
                 yield from Share.options(geometry, bands, micro.fitted(min(geometry.inputs, BLOCK), BLOCK), machine)
 
     @staticmethod
@@ -143,7 +142,10 @@ class DirectGradient(Gradient):
         each += operands.x_pixels * share.chunk * (cpu.stage_cycles + (micro.packing - 1) * TRANSPOSE_CYCLES)
         each += 2 * operands.words * micro.packing * strips.blocks * cpu.stage_cycles
         each += cost.streaming(4 * rows * strips.channels, machine) if bands.count > share.parts else 0
-        each += strips.each * cost.streaming(4 * operands.x_pitch * share.chunk, machine)
+        staged = 4 * operands.x_pitch * share.chunk
+        each += strips.each * cost.streaming(staged, machine) + cost.spilling(2 * staged / LINE, staged / LINE, machine)
+        tiles = strips.each * micro.tile_count(rows // micro.run, strips.typical)
+        each += cost.beyond_l1(4 * operands.dy_pitch * strips.widest, tiles, machine)
         return share.elapsed(each, 0, machine)
 
     @property
@@ -188,11 +190,15 @@ class DirectGradient(Gradient):
                 written = Span(chunk * share.channels if g.window.taps == 1 else 0, rows)
                 results = Prefetcher(k, out.streams, Span(part, 1), strip, written, tile_count)
                 for _, members in micro.tiles(k, runs, runs, channels, overrun=False):
-                    prefetch = micro.prefetch(k, next_x.ranges() + next_dy.ranges() + results.ranges(last), operands.words)
+                    prefetch = micro.prefetch(
+                        k, next_x.ranges() + next_dy.ranges() + results.ranges(last), operands.words
+                    )
                     places = [Strip(sums + run * micro.run * BLOCK, rows * BLOCK) for run in members]
                     (places[0].start + len(places) * BLOCK).prefetch()
                     tile = micro.tile(k, places, channels).start(resume=piece > first)
-                    tile.add(list(map(source, members)), staged_dy, operands.walk(band), prefetch, pitch=operands.row_pitch)
+                    tile.add(
+                        list(map(source, members)), staged_dy, operands.walk(band), prefetch, pitch=operands.row_pitch
+                    )
                     tile.store()
                 with k.when(last):
                     for i in k.range(strip.length):

@@ -94,6 +94,10 @@ class Gradient(Kernel):
     def operations(self) -> int:
         return (self.share.mosaic or self.share.geometry).operations
 
+    @property
+    def on_vectors(self) -> bool:
+        return self.share.micro.on_vectors
+
     def locate(self, task: Index) -> list[Index]:
         """Part, group, chunk and split."""
         return unravel(task, self.share.geometry.groups, self.share.chunks, self.share.strips.splits)

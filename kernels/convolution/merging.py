@@ -23,7 +23,9 @@ def merged(g: Geometry, target: Target) -> Geometry:
     def cycles(wide: Geometry) -> float:
         products = g.window.taps * wide.inputs * round_up(wide.outputs, target.lanes) / BLOCK * target.block_cycles
         sides = [channels for channels in (wide.inputs, wide.outputs) if wide.groups > 1 and channels % BLOCK]
-        return wide.groups * (products + sum(ceil_div(channels, BLOCK) for channels in sides) * 3 * target.processor.memory_cycles)
+        return wide.groups * (
+            products + sum(ceil_div(channels, BLOCK) for channels in sides) * 3 * target.processor.memory_cycles
+        )
 
     counts = [count for count in range(1, g.groups + 1) if g.groups % count == 0]
     options = [replace(g, groups=g.groups // n, inputs=g.inputs * n, outputs=g.outputs * n) for n in counts]

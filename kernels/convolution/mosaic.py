@@ -29,7 +29,10 @@ LINE_TILES = {3: (2, 4, 6), 5: (2, 4, 6), 7: (2, 4, 6)}
 """For kernels of one row or one column, whose errors are magnified only once."""
 
 TRANSFORM = 3.0
-"""Cycles for one point of a tile's transform along one axis, where a block's multiply-add takes one."""
+"""Cycles for one point of a tile's transform along one axis, where a block's multiply-add takes one.
+
+Wider vectors do not make it quicker, since the caches then set the pace.
+"""
 
 
 class Matrices(NamedTuple):
@@ -117,13 +120,16 @@ class Mosaic:
         small = [bands for bands in options if self.tiles(bands) <= 160]
         return [bands for bands in small if bands.rows == bands.h] if self.scatters else small or options[-1:]
 
-    @cached_property
+    @property
     def point_cycles(self) -> float:
         return TRANSFORM * sum(side > 1 for side in self.sides)
 
     def transforming(self, bands: Bands, blocks: float, machine: Machine) -> float:
         """Cycles to take so many blocks of a band to the points, or back."""
-        each = self.points * self.point_cycles * machine.target.block_cycles + prod(self.size) * machine.processor.stage_cycles
+        each = (
+            self.points * self.point_cycles * max(machine.target.block_cycles, 1)
+            + prod(self.size) * machine.processor.stage_cycles
+        )
         return self.tiles(bands) * blocks * each
 
 
@@ -168,4 +174,4 @@ class Points:
         for block in k.range(blocks.length):
             sheet.fill(k, staged, source, blocks.first + block, *window.spans(band))
             for tile, pixels in each_tile(k, window, band, sheet, staged):
-                transform(k, by, pixels, self.grid(block, tile))
+                transform(k, by, pixels, self.grid(block, tile), ahead=BLOCK)

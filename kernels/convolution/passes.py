@@ -19,13 +19,13 @@ from ..program import Program
 from ..tensor import FLOAT, Tensor
 from . import plans
 from .direct import Direct, DirectTiling
-from .geometry import Geometry
 from .direct_gradient import DirectGradient
+from .geometry import Geometry
 from .gradient import Share
-from .lanewise import Lanewise, LanewiseGradient
+from .lanewise import Diagonals, Lanewise, LanewiseGradient
 from .merging import merged, regrouping
 from .plans import Algorithm
-from .weights import LaneTranspose, PackedWeights
+from .weights import PackedWeights
 from .winograd import Winograd, WinogradTiling, WinogradWeights
 from .winograd_gradient import WinogradGradient
 
@@ -39,7 +39,12 @@ class Passes:
     """
 
     def __init__(
-        self, p: Builder, geometry: Geometry, weights: Tensor, algorithm: Algorithm = Algorithm.AUTO, reused: bool = False
+        self,
+        p: Builder,
+        geometry: Geometry,
+        weights: Tensor,
+        algorithm: Algorithm = Algorithm.AUTO,
+        reused: bool = False,
     ) -> None:
         self.p, self.algorithm, self.given, self.geometry = p, algorithm, geometry, merged(geometry, p.machine.target)
         self.machine = p.machine._replace(steady_weights=reused or p.machine.steady_weights)
@@ -74,8 +79,8 @@ class Passes:
         p, source = self.p, self._aligned(source)
         if g.lanewise:  # Its weights are few, and it would widen each again and again.
             weights = p.store(cast(cast(load(self.weights), p.machine.precision.dtype), FLOAT))
-            if g.backward and g.inputs > 1:
-                weights = p.run(LaneTranspose(weights, g), FLOAT).data
+            if g.inputs > 1:
+                weights = p.run(Diagonals(weights, g), FLOAT).data
             return p.run(Lanewise.over(source, weights, g, p.machine), p.activation_type(g.result_dims))
         tiling = self._choose(plans.tilings, g)
         if tiling not in self._packed:
@@ -110,7 +115,9 @@ def _prepared(p: Builder, weights: Tensor, tiling: DirectTiling | WinogradTiling
     return weights
 
 
-def _multiply(p: Builder, source: Expr, weights: Tensor, tiling: DirectTiling | WinogradTiling, machine: Machine) -> Expr:
+def _multiply(
+    p: Builder, source: Expr, weights: Tensor, tiling: DirectTiling | WinogradTiling, machine: Machine
+) -> Expr:
     kernel: Direct | Winograd
     if isinstance(tiling, WinogradTiling):
         kernel = Winograd(source, weights, tiling)

@@ -62,5 +62,9 @@ class Product(Kernel, Generic[T]):
         return self.tiling.tasks
 
     @property
+    def on_vectors(self) -> bool:
+        return self.tiling.micro.on_vectors
+
+    @property
     def pieces(self) -> int:
         return self.tiling.bands.count

@@ -136,19 +136,20 @@ class Grid(NamedTuple):
         return Grid(self.start, self.across, self.down)
 
 
-def transform(k: Task, by: Transform, source: Grid, to: Grid, *, adding: bool = False) -> None:
+def transform(k: Task, by: Transform, source: Grid, to: Grid, *, adding: bool = False, ahead: int = 0) -> None:
+    """The lines `ahead` of the results are fetched, if they lie too far apart for the processor to guess."""
     rows, columns = len(by.down), len(by.across[0])
     if len(by.down[0]) == rows == 1:
-        _each_row(k, by.across, 1, source, to, adding)
+        _each_row(k, by.across, 1, source, to, adding, ahead)
     elif len(by.across) == columns == 1:
-        _each_row(k, by.down, 1, source.turned(), to.turned(), adding)
+        _each_row(k, by.down, 1, source.turned(), to.turned(), adding, ahead)
     else:
         halfway = Grid(k.scratch(rows * columns * BLOCK), columns * BLOCK, BLOCK)
         _each_row(k, by.down, columns, source.turned(), halfway.turned(), adding=False)
-        _each_row(k, by.across, rows, halfway, to, adding)
+        _each_row(k, by.across, rows, halfway, to, adding, ahead)
 
 
-def _each_row(k: Task, matrix: Matrix, rows: int, source: Grid, to: Grid, adding: bool) -> None:
+def _each_row(k: Task, matrix: Matrix, rows: int, source: Grid, to: Grid, adding: bool, ahead: int = 0) -> None:
     lanes = k.target.lanes
     for i in k.range(rows):
         read, write = source.at(i, 0), to.at(i, 0)
@@ -156,4 +157,6 @@ def _each_row(k: Task, matrix: Matrix, rows: int, source: Grid, to: Grid, adding
             values = [(read + (j * source.across + lane)).load(lanes) for j in range(len(matrix[0]))]
             for j, value in enumerate(apply(matrix, values)):
                 place = write + (j * to.across + lane)
+                if ahead and not lane:
+                    (place + ahead).prefetch(level=1)
                 place.store(value + place.load(lanes) if adding else value)

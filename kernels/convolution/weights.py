@@ -8,7 +8,7 @@ from ..access import Task, Writer
 from ..bands import portion
 from ..dsl import Index, Pointer, Vec, least
 from ..gemm.microkernel import MicroKernel
-from ..gemm.packing import exchange, pair_blocks, pair_lanes, transpose_square
+from ..gemm.packing import pair_blocks, pair_lanes, transpose_square
 from ..kernel import Kernel
 from ..layout import BLOCK, Dims, ceil_div
 from ..tensor import Tensor
@@ -88,27 +88,3 @@ class PackedWeights(Kernel):
             (pairs + row * BLOCK).store(pair_lanes((low + row * BLOCK).load()))
             (pairs + row * BLOCK + BLOCK // 2).store(pair_lanes(has_second.pick((high + row * BLOCK).load(), 0.0)))
         return transpose_square(k, pairs, rows, to)
-
-
-@dataclass(frozen=True)
-class LaneTranspose(Kernel):
-    """The data gradient's lane-wise weights, where each group is a small square inside a block."""
-
-    weights: Tensor
-    geometry: Geometry
-
-    @property
-    def dims(self) -> Dims:
-        return self.weights.dims
-
-    @property
-    def tasks(self) -> int:
-        return self.dims.blocks
-
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
-        width = self.geometry.inputs
-        with out.block(task, 0) as put:
-            for tap in k.range(self.geometry.window.taps):
-                rows = [k.address(self.weights, 0, task, tap * width + i).load() for i in range(width)]
-                for i, row in enumerate(exchange(rows)):
-                    put(0, tap * width + i, row)

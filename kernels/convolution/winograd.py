@@ -13,7 +13,7 @@ from ..gemm import choice
 from ..gemm.microkernel import SLACK, Depth, Strip
 from ..kernel import Kernel, Machine
 from ..layout import BLOCK, LINE, Dims, ceil_div
-from ..prefetch import MemoryRange, prefetch_results, prefetch_source
+from ..prefetch import MemoryRange, prefetch_results, prefetch_source, share_of_blocks
 from ..tensor import Tensor
 from . import cost
 from .geometry import Geometry, Strips
@@ -51,7 +51,7 @@ class WinogradWeights(Kernel):
             first, count = portion(chunk, AT_ONCE, inputs)
             for c in k.range(count):
                 taps = Grid(k.address(self.weights, 0, task, first + c), mosaic.kernel[1] * tap, tap)
-                transform(k, mosaic.matrices.weights, taps, points.grid(0, c))
+                transform(k, mosaic.matrices.weights, taps, points.grid(0, c), ahead=BLOCK)
             with out.block(task, 0) as put:
                 for point in k.range(mosaic.points):
                     for c in k.range(count):
@@ -128,15 +128,17 @@ class Winograd(Product[WinogradTiling]):
 
         def multiply(point: Index, block: Index, channels: int, place: Index, ranges: list[MemoryRange]) -> None:
             """The sums of one strip at one point, into the blocks of `sums` from `place` on."""
-            prefetch = t.micro.prefetch(k, next_source.ranges() + ranges, g.inputs * t.micro.tile_count(count, channels))
+            tiles, blocks = t.micro.tile_count(count, channels), ceil_div(channels, BLOCK)
             weights = Strip(k.address(self.weights, 0, group * g.out_blocks + block, point * g.inputs), filters)
-            following = ceil_div(channels, BLOCK) * filters if t.by_point else g.inputs * BLOCK
+            following = weights.start + (blocks * filters if t.by_point else g.inputs * BLOCK)
+            if self.weights.nbytes > k.target.processor.l2 // 4:
+                ranges = ranges + share_of_blocks(following, filters, blocks, g.inputs * BLOCK, 0, 1)
+            prefetch = t.micro.prefetch(k, next_source.ranges() + ranges, g.inputs * tiles)
             depth = Depth(data.block_pitch, *divmod(g.inputs, BLOCK))
             here = band.images * band.rows * mosaic.source.across.steps
-            for number, members in t.micro.tiles(k, here, count, channels, overrun=True):
-                tile = t.micro.tile(k, [Strip(sums.at(point, place, i), sums.block_pitch) for i in members], channels).start()
-                a = [data.at(point, 0, i) for i in members]
-                tile.add_lines(a, weights, [], depth, prefetch, ahead=following + number % 4 * BLOCK)
+            for _, members in t.micro.tiles(k, here, count, channels, overrun=True):
+                tile = t.micro.tile(k, [Strip(sums.at(point, place, i), sums.block_pitch) for i in members], channels)
+                tile.start().add_lines([data.at(point, 0, i) for i in members], weights, [], depth, prefetch)
                 tile.store()
 
         def drain(block: Index, place: Index) -> None:

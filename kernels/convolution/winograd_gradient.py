@@ -42,7 +42,9 @@ class WinogradGradient(Gradient):
         assert mosaic
         count, strips = mosaic.tiles(share.bands), share.strips
         sums = 4 * mosaic.points * share.channels * strips.channels
-        each = mosaic.points * share.micro.cycles(share.channels, count, strips.channels, strips.typical, machine.processor)
+        each = mosaic.points * share.micro.cycles(
+            share.channels, count, strips.channels, strips.typical, machine.processor
+        )
         each += mosaic.transforming(share.bands, share.chunk + strips.blocks, machine) + cost.streaming(sums, machine)
         each += (strips.each / 4 + 1) * cost.streaming(mosaic.points * count * share.chunk * LINE, machine)
         lines = count * (mosaic.points + 2 * prod(mosaic.size)) * (share.chunk + strips.widest)
@@ -78,7 +80,9 @@ class WinogradGradient(Gradient):
                 region = piece + later, Span(group * g.out_blocks + following, strips.widest)
                 next_dy = prefetch_source(k, self.dy, mosaic.results, bands, *region, mosaic.points)
                 for point in k.range(mosaic.points):
-                    prefetch = micro.prefetch(k, next_x.ranges() + next_dy.ranges(), count * micro.tile_count(rows, channels))
+                    prefetch = micro.prefetch(
+                        k, next_x.ranges() + next_dy.ranges(), count * micro.tile_count(rows, channels)
+                    )
                     at_point = sums + (block * pitch + point * point_pitch)
                     for _, members in micro.tiles(k, rows, rows, channels, overrun=False):
                         places = [Strip(at_point + c * BLOCK, pitch) for c in members]

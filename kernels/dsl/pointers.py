@@ -51,6 +51,11 @@ class Pointer:
     def store(self, value: Value) -> None:
         self.k.builder.store(value.ir, self.ir, align=1)
 
+    def stream(self, value: Value) -> None:
+        """Store past the caches, which spares reading the line first. The address must be aligned to the value."""
+        store = self.k.builder.store(value.ir, self.ir, align=64 if value.element == F32 else 32)
+        store.set_metadata("nontemporal", self.k.module.add_metadata([I32(1)]))
+
     def opaque(self) -> Pointer:
         """The same address, held in one register: LLVM cannot take it apart and add the parts again in a loop."""
         same = self.k.builder.asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [self.ir], side_effect=False)

@@ -43,6 +43,7 @@ class Amx(MicroKernel):
     step: int = BLOCK
 
     packing = 2
+    on_vectors = False
 
     def fitted(self, rows: int, words: int) -> Self:
         step = next(size for size in range(BLOCK, 0, -1) if words % size == 0)
@@ -62,14 +63,20 @@ class Amx(MicroKernel):
         if k.target.has("amx-tile"):
             shapes = [self.shape(register) for register in range(REGISTERS)]
             config = bytearray(64)
-            config[0], config[16:32:2], config[48:56] = 1, [4 * words for _, words in shapes], [rows for rows, _ in shapes]
+            config[0], config[16:32:2], config[48:56] = (
+                1,
+                [4 * words for _, words in shapes],
+                [rows for rows, _ in shapes],
+            )
             place = k.scratch(BLOCK)
             place.store(Int(k, vector(I8, 64)(list(config))))
             k.call("llvm.x86.ldtilecfg", VOID, place)
 
     def shape(self, register: int) -> tuple[int, int]:
         """Its rows, and the words of each."""
-        return (self.step, BLOCK) if register >= FIRST_OF_B else (self.run, self.step if register >= FIRST_OF_A else BLOCK)
+        return (
+            (self.step, BLOCK) if register >= FIRST_OF_B else (self.run, self.step if register >= FIRST_OF_A else BLOCK)
+        )
 
     def tile(self, k: Task, places: Sequence[Strip], channels: int, *, pitch: int = BLOCK) -> Tile:
         return _AmxTile(k, self, places, channels, pitch)
@@ -127,7 +134,9 @@ class _Emulation(_Instructions):
         for row in self.k.range(self.micro.run):
             total = Variable(self._row(sums, row).load())
             for word in self.k.range(self.micro.step):
-                total.value = plus_pairs(total.value, (self._row(a, row) + word).scalar().spread(), self._row(b, word).load())
+                total.value = plus_pairs(
+                    total.value, (self._row(a, row) + word).scalar().spread(), self._row(b, word).load()
+                )
             self._row(sums, row).store(total.value)
 
 
@@ -152,9 +161,7 @@ class _AmxTile(Tile):
         for register, place in self._sums.items():
             self._amx.store(register, place, self.pitch)
 
-    def _add_along(
-        self, a: Sequence[Pointer], pitch: int, b: Strip, loop: Loop, ahead: Index | None, prefetch: SpreadPrefetch
-    ) -> None:
+    def _add_along(self, a: Sequence[Pointer], pitch: int, b: Strip, loop: Loop, prefetch: SpreadPrefetch) -> None:
         amx, step = self._amx, self.micro.step
         assert step == 1 or loop.a == 1
         for first in self.k.range(0, loop.turns, step):
@@ -164,8 +171,4 @@ class _AmxTile(Tile):
                     if i == 0:
                         amx.load(FIRST_OF_B + j, b.at(column) + first * loop.b, loop.b)
                     amx.multiply(2 * i + j, FIRST_OF_A + i, FIRST_OF_B + j)
-            if ahead is not None:
-                for column in self.columns:
-                    for line in range(0, step, 4):
-                        (b.at(column) + first * loop.b + ahead + line * BLOCK).prefetch()
             prefetch.advance(1)

@@ -34,7 +34,10 @@ def available(machine: Machine) -> list[MicroKernel]:
     target = machine.target
     if machine.precision is Precision.FP32 or "avx512bf16" not in target.needs:
         return [float32(target)]
-    return [amx.Amx() if "amx-bf16" in target.needs and _amx_works(target) else Bfloat16Pairs.on(target), float32(target)]
+    return [
+        amx.Amx() if "amx-bf16" in target.needs and _amx_works(target) else Bfloat16Pairs.on(target),
+        float32(target),
+    ]
 
 
 @cache
@@ -59,7 +62,9 @@ def _small_product(micro: MicroKernel, target: Target) -> np.ndarray:
     function = jit.function(f"product {micro}", partial(_product_code, micro, tensors), target)
     addresses, scratch = np.array([tensor.address for tensor in tensors]), aligned_zeros(function.scratch)
     pointer = ctypes.c_void_p
-    ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64, pointer)(function.address)(addresses.ctypes.data, 0, scratch.ctypes.data)
+    ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64, pointer)(function.address)(
+        addresses.ctypes.data, 0, scratch.ctypes.data
+    )
     return sums.buffer
 
 

@@ -63,6 +63,8 @@ class MicroKernel(ABC):
 
     packing: ClassVar[int] = 1
     """Numbers in a word."""
+    on_vectors: ClassVar[bool] = True
+    """Whether it runs on the vector units."""
 
     @property
     def widest(self) -> int:
@@ -137,9 +139,7 @@ class Tile(ABC):
         """Put the sums in their places."""
 
     @abstractmethod
-    def _add_along(
-        self, a: Sequence[Pointer], pitch: int, b: Strip, loop: Loop, ahead: Index | None, prefetch: SpreadPrefetch
-    ) -> None:
+    def _add_along(self, a: Sequence[Pointer], pitch: int, b: Strip, loop: Loop, prefetch: SpreadPrefetch) -> None:
         """The innermost loop of `add`."""
 
     def add(
@@ -150,22 +150,23 @@ class Tile(ABC):
         prefetch: SpreadPrefetch,
         *,
         pitch: int = BLOCK,
-        ahead: Index | None = None,
     ) -> None:
         """Add the products along `walk`, outermost loop first.
 
-        `a` has the start of each run, whose rows lie `pitch` apart. Every fourth line from `b + ahead` on is fetched.
+        `a` has the start of each run, whose rows lie `pitch` apart.
         """
-        *outer, inner = _merged(walk)
+        self._descend(a, pitch, b, _merged(walk), prefetch)
 
-        def descend(loops: Sequence[Loop], in_a: Index, in_b: Index) -> None:
-            if not loops:
-                self._add_along([run + in_a for run in a], pitch, Strip(b.start + in_b, b.pitch), inner, ahead, prefetch)
-                return
-            for turn in self.k.range(loops[0].turns):
-                descend(loops[1:], in_a + turn * loops[0].a, in_b + turn * loops[0].b)
-
-        descend(outer, 0, 0)
+    def _descend(
+        self, a: Sequence[Pointer], pitch: int, b: Strip, walk: Sequence[Loop], prefetch: SpreadPrefetch
+    ) -> None:
+        loop, *inner = walk
+        if not inner:
+            self._add_along(a, pitch, b, loop, prefetch)
+            return
+        for turn in self.k.range(loop.turns):
+            in_a = turn * loop.a
+            self._descend([run + in_a for run in a], pitch, Strip(b.start + turn * loop.b, b.pitch), inner, prefetch)
 
     def add_lines(
         self,
@@ -176,12 +177,11 @@ class Tile(ABC):
         prefetch: SpreadPrefetch,
         *,
         pitch: int = BLOCK,
-        ahead: Index | None = None,
     ) -> None:
         """Add the products over the `outer` loops and, inside them, over the words of blocked rows."""
         if depth.whole:
             walk = [*outer, Loop(depth.whole, depth.pitch, BLOCK * BLOCK), Loop(BLOCK, 1, BLOCK)]
-            self.add(a, b, walk, prefetch, pitch=pitch, ahead=ahead)
+            self.add(a, b, walk, prefetch, pitch=pitch)
         if depth.odd:
             with self.k.when(depth.with_odd):
                 rest = Strip(b.start + depth.whole * BLOCK * BLOCK, b.pitch)

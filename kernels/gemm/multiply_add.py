@@ -79,14 +79,9 @@ class _VectorTile(Tile):
         for place, total in zip(places, chain(*self._sums), strict=True):
             place.store(total.value)
 
-    def _add_along(
-        self, a: Sequence[Pointer], pitch: int, b: Strip, loop: Loop, ahead: Index | None, prefetch: SpreadPrefetch
-    ) -> None:
+    def _add_along(self, a: Sequence[Pointer], pitch: int, b: Strip, loop: Loop, prefetch: SpreadPrefetch) -> None:
         def unrolled(first: Index, count: int) -> None:
             at_a, at_b = [row + first * loop.a for row in a], Strip(b.start + first * loop.b, b.pitch)
-            if ahead is not None:
-                for column in range(0, self.columns.stop, BLOCK):
-                    (at_b.at(column) + ahead).prefetch()
             prefetch.advance(round(count / UNROLL))
             sums = [[total.value for total in row] for row in self._sums]
             for turn in range(count):

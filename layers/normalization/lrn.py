@@ -8,7 +8,7 @@ import numpy as np
 from ...kernels import window
 from ...kernels.builder import Builder
 from ...kernels.channels import ChannelWindow
-from ...kernels.expr import Expr
+from ...kernels.expr import Expr, rsqrt
 from ...kernels.layout import Array, Shape
 from ...kernels.pooling import Pool
 from ...proto import caffe_pb2 as pb
@@ -77,12 +77,13 @@ class LRN(Node):
 
         x = p.settle(inputs[0])
         base = local_sum(x * x) * self.gain + self.offset
-        factor = base**-self.beta
+        root = rsqrt(base)
+        factor = root * root * rsqrt(root) if self.beta == 0.75 else base**-self.beta
         p.store(x * factor)
 
         def backward(dys: Sequence[Expr]) -> list[Expr]:
             dy = p.settle(dys[0])
-            return [dy * factor - x * (2 * self.beta * self.gain) * local_sum(dy * x * factor / base)]
+            return [dy * factor - x * (2 * self.beta * self.gain) * local_sum(dy * x * factor * (root * root))]
 
         return Lowered([x * factor], backward)
 

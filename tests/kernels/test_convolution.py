@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 import convolution_cases
+import kernel_checks
 import numpy as np
 import pytest
 from convolution_cases import Case
@@ -21,7 +22,7 @@ from demitasse.kernels.convolution.winograd import WinogradTiling
 from demitasse.kernels.expr import rounded
 from demitasse.kernels.kernel import Machine, Precision
 from demitasse.kernels.target import TARGETS as PROCESSORS
-from demitasse.kernels.target import X86
+from demitasse.kernels.target import X86, for_host
 from demitasse.kernels.tensor import bfloat
 
 DIRECT = {
@@ -42,6 +43,8 @@ DIRECT = {
     "depthwise, multiplied": Case((2, 5, 6, 6), 10, (3, 3), groups=5),
     "groups of two": Case((2, 18, 5, 6), 18, (3, 3), dilation=(2, 2), pad=(2, 2), groups=9),
     "groups of four, strided": Case((2, 24, 10, 9), 24, (3, 3), (2, 2), (1, 1), groups=6),
+    "depthwise, wide": Case((1, 3, 8, 40), 3, (6, 34), pad=(1, 2), groups=3),
+    "half a line of pairs more": Case((2, 48, 3, 37), 48, (2, 3), pad=(0, 1)),
     "groups of eight": Case((1, 32, 7, 7), 32, (3, 3), pad=(1, 1), groups=4),
 }
 WINOGRAD = {
@@ -179,6 +182,16 @@ def test_bfloat16(name, target, monkeypatch):
     assert len(paired) == 3 * (target != "avx2" and not case.geometry.lanewise)
 
 
+@pytest.mark.usefixtures("any_tiling")
+@pytest.mark.parametrize("target", ["amx", "avx512bf16"])
+@pytest.mark.parametrize("name", ["first layer", "pointwise", "oblong, strided", "matrix product"])
+def test_the_emulation_of_bfloat16_instructions(name, target, monkeypatch):
+    """On processors that have them too."""
+    emulated = replace(for_host(target), emulated=True)
+    monkeypatch.setattr(kernel_checks, "for_host", lambda _: emulated)
+    test_bfloat16(name, target, monkeypatch)
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_few_rows_transpose_their_weights_as_they_go(target):
     p = builder(target)
@@ -225,3 +238,17 @@ def test_register_tiles_do_not_spill(target, narrow, algorithm, instruction):
         assert tiles
         assert all(re.search(instruction, tile) for tile in tiles)
         assert not [line for tile in tiles for line in tile.splitlines() if "%rsp" in line and "mm" in line]
+
+
+@pytest.mark.skipif(not X86, reason="reads x86 assembly")
+def test_amx_loads_each_tile_once_for_two_products():
+    p = builder()
+    p.machine = Machine(PROCESSORS["amx"], 2, Precision.BF16)
+    Case((8, 64, 16, 16), 128, (3, 3), pad=(1, 1)).lowered(p, Algorithm.AUTO)
+    heavy = [op for op in p.ops if op.kernel.operations]
+    assert len(heavy) == 3
+    for call in heavy:
+        text = jit.assembly(call.module, p.machine.target)
+        assert text.index("ldtilecfg") < text.index("tilezero")
+        steps = [block for block in re.split(r"\n(?=\.LBB)", text) if "tdpbf16ps" in block]
+        assert {(block.count("tileloadd"), block.count("tdpbf16ps")) for block in steps} == {(4, 4)}

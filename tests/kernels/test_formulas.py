@@ -45,6 +45,13 @@ def test_functions_are_right_to_a_few_units_in_the_last_place(name, target):
         np.testing.assert_allclose(y.read(), getattr(np, name)(x.astype(float)).astype(np.float32), rtol=6e-7)
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_reciprocal_root(target):
+    x = np.concatenate([SPECIAL, np.exp(normal(1000) * 10)]).astype(np.float32).reshape(1, -1, 1, 1)
+    (y,) = computed(builder(target), expr.rsqrt(stored(x)))
+    np.testing.assert_allclose(y.read(), expr.evaluate(expr.rsqrt(expr.given(x.astype(float)))), rtol=3e-7)
+
+
 @pytest.mark.parametrize("exponent", [-0.75, 0.5, 2, -1, 0.6, 0])
 def test_powers(exponent):
     x = np.abs(normal(2, 17, 3, 1)) + 0.1

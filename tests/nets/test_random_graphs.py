@@ -49,7 +49,7 @@ def test_a_block_straight_after_another(blocks):
 def test_bfloat16_stays_near_the_reference(seed, monkeypatch):
     """Rounding moves values across corners and ties, so gradients are compared as a whole."""
     monkeypatch.setenv("DEMITASSE_CHECKED", "1")
-    monkeypatch.setenv("DEMITASSE_TARGET", "avx512bf16" if seed % 2 else "avx2")
+    monkeypatch.setenv("DEMITASSE_TARGET", ("amx", "avx512bf16", "avx2")[seed // 2 % 3])
     graph = RandomGraph(seed)
     got = results(build(*graph.lines, phase=graph.phase, keep=[] if seed % 3 else None, precision="bf16"), 0)
     wanted = results(build(*graph.lines, phase=graph.phase, engine="reference"), 0)
@@ -60,7 +60,7 @@ def test_bfloat16_stays_near_the_reference(seed, monkeypatch):
 
 
 @pytest.mark.skipif(not X86, reason="compiles for x86")
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", [name for name in TARGETS if name != "neon"])
 def test_kernels_compile_for_the_real_processors_without_library_calls(name, monkeypatch):
     monkeypatch.setattr(engine_pool, "current", lambda: TARGETS[name])
     for seed in range(3):
