@@ -1,4 +1,4 @@
-"""What each processor's arithmetic and caches cost. The estimates that choose tilings take their constants from here."""
+"""What each processor's arithmetic and caches cost. These are the constants of the cost model."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ KIB, MIB = 1 << 10, 1 << 20
 
 @dataclass(frozen=True)
 class Processor:
-    """One core, at its widest vectors. The figures only have to rank choices; the defaults suit an unknown processor."""
+    """One core, at its widest vectors. The figures only rank choices; the defaults suit an unknown processor."""
 
     name: str
     vector_units: int = 2
@@ -34,7 +34,7 @@ class Processor:
     """To stream one line from main memory."""
 
     read_ahead: int = 0
-    """Bytes by which a kernel that is bound by memory fetches ahead of each access. With 0, it works like the others."""
+    """Bytes that a kernel bound by memory fetches ahead of each access. With 0, it prefetches as others do."""
     streams_stores: bool = False
     """Whether such a kernel gains by writing large results past the caches."""
 

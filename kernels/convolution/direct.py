@@ -27,7 +27,7 @@ from .weights import PackedWeights
 
 @dataclass(frozen=True)
 class DirectTiling(Tiling):
-    """A task stages `chunk` lines of each pixel's words at a time. A line is one block of float32, or two of bfloat16."""
+    """A task stages `chunk` lines of each pixel at a time. A line is one block of float32, or two of bfloat16."""
 
     chunk: int
 
@@ -65,7 +65,7 @@ class DirectTiling(Tiling):
         return ceil_div(self.geometry.window.across.steps, self.micro.run)
 
     def runs(self, band: Band | Bands) -> Index:
-        """The micro-kernel's runs of rows. They cross from one row of pixels to the next only if nothing lies between."""
+        """The micro-kernel's runs of rows. They go on into the next row of pixels only if nothing lies between."""
         rows, window, run = band.images * band.rows, self.geometry.window, self.micro.run
         return (rows * window.across.steps + (run - 1)) // run if window.is_linear else rows * self.runs_across
 

@@ -1,4 +1,4 @@
-"""What the direct and Winograd's weight gradient share: how the work is cut into tasks, and how sums are handed over."""
+"""What the direct and Winograd's weight gradient share: the cut into tasks, and the handing over of sums."""
 
 from __future__ import annotations
 

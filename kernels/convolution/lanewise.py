@@ -1,7 +1,8 @@
 """Depthwise and narrow-group convolution, where a block of results needs only the same block of the source.
 
 With groups of w channels, the weights of a tap are w vectors: the *diagonals* of each group's square. All three passes
-are then lane-by-lane products, with a rotation inside the groups from one diagonal to the next. No lane multiplies a zero.
+are then lane-by-lane products, with a rotation inside the groups from one diagonal to the next. No lane
+multiplies a zero.
 """
 
 from __future__ import annotations
@@ -49,7 +50,7 @@ def _gathered(rows: Sequence[Vec], source: Callable[[int, int], tuple[int, int]]
 
 @dataclass(frozen=True)
 class Diagonals(Kernel):
-    """From a row for each input to diagonals. In diagonal i, a lane's input goes to the output i + 1 places after it."""
+    """The weights by diagonals: in number i, a lane's input goes to the output i + 1 places after it."""
 
     weights: Tensor
     geometry: Geometry
@@ -202,7 +203,8 @@ class LanewiseGradient(Kernel):
             x, staged_x = _stage(k, self.x, g, bands, band, block)
             dy.fill(k, staged_dy, self.dy, block, *pointwise.spans(band))
             region = piece + 1, Span(block, 1), g.inputs * sweeps * bands.images * bands.rows
-            ahead = [prefetch_source(k, *read, bands, *region) for read in ((self.x, g.window), (self.dy, pointwise))]
+            ahead = [prefetch_source(k, self.x, g.window, bands, *region)]
+            ahead.append(prefetch_source(k, self.dy, pointwise, bands, *region))
             for diagonal in k.range(g.inputs):
                 for place in k.range(0, dy.size if g.inputs > 1 else 0, BLOCK):
                     (staged_dy + place).store(_rotated((staged_dy + place).load(), g.inputs, 1))
@@ -213,13 +215,13 @@ class LanewiseGradient(Kernel):
                     taps = [(top + r, left + s) for r in range(high) for s in range(wide)]
                     totals = self._sweep(k, band, x, staged_x, dy, staged_dy, taps, ahead)
                     for (r, s), total in zip(taps, totals, strict=True):
-                        place = sums + ((r * across.kernel + s) * g.inputs + diagonal) * BLOCK
-                        place.store(place.load() + total)
+                        own = sums + ((r * across.kernel + s) * g.inputs + diagonal) * BLOCK
+                        own.store(own.load() + total)
         with out.block(block, 0) as put:
             for first in k.range(0, self.dims.h, g.inputs):
                 diagonals = [(sums + (first + i) * BLOCK).load() for i in range(g.inputs)]
-                for i, row in enumerate(_gathered(diagonals, lambda j, lane: (lane - j - 1, j))):
-                    put(part, first + i, row)
+                for i, weights in enumerate(_gathered(diagonals, lambda j, lane: (lane - j - 1, j))):
+                    put(part, first + i, weights)
 
     def _sweep(
         self,

@@ -32,7 +32,7 @@ START_AND_STORE = 50.0
 def permitted() -> bool:
     """Ask Linux, once for the process, to save the tile registers. Without that, their first use is a crash."""
     arch_prctl, request_permission, tile_data = 158, 0x1023, 18
-    return sys.platform == "linux" and ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data) == 0
+    return sys.platform == "linux" and not ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ...proto.errors import notice
 from .. import jit
 from ..access import Task
 from ..kernel import Machine, Precision
-from ..layout import BLOCK, Dims, aligned_zeros
+from ..layout import BLOCK, Array, Dims, aligned_zeros
 from ..target import Target, for_host
 from ..tensor import Tensor, bfloat
 from . import amx
@@ -48,13 +48,13 @@ def _amx_works(target: Target) -> bool:
     if not amx.permitted():
         notice("AMX is not used, since the operating system refuses it: that needs Linux 5.16 or newer")
         return False
-    if not np.array_equal(*(_small_product(micro, target) for micro in (amx.Amx(), Bfloat16Pairs.on(target)))):
+    if not np.array_equal(_small_product(amx.Amx(), target), _small_product(Bfloat16Pairs.on(target), target)):
         notice("AMX is not used, since it gave a wrong result on a small product: is the system's firmware current?")
         return False
     return True
 
 
-def _small_product(micro: MicroKernel, target: Target) -> np.ndarray:
+def _small_product(micro: MicroKernel, target: Target) -> Array:
     """Of small whole numbers, so that every micro-kernel must give the same bits."""
     a, b, sums = tensors = [Tensor(Dims(h=2 * _SIDE), memory=aligned_zeros(_SIDE * _SIDE)) for _ in range(3)]
     for seed, operand in enumerate((a, b)):

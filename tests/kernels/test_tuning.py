@@ -5,6 +5,7 @@ from convolution_cases import Case
 from kernel_checks import builder
 
 from demitasse.kernels import tuning
+from demitasse.kernels.convolution import plans
 from demitasse.kernels.convolution.plans import Algorithm
 from demitasse.kernels.tuning import Tuning
 
@@ -51,7 +52,10 @@ def test_choices_carry_over_without_timing_and_unknown_ones_are_passed_over(time
 
 
 def test_real_plans_run_and_any_winner_is_right(monkeypatch):
-    monkeypatch.setattr("demitasse.kernels.convolution.plans.EACH_KIND", 1)
+    for name in ("tilings", "shares"):  # without their memory, which other tests share
+        monkeypatch.setattr(plans, name, getattr(plans, name).__wrapped__)
+    monkeypatch.setattr(plans, "EACH_KIND", 1)
+    monkeypatch.setattr(plans, "WORTH_TIMING", 3)
     monkeypatch.setattr(tuning, "_is_faster", lambda rival, holder: [rival(), holder()])
     case, machine = Case((2, 33, 6, 7), 24, (3, 3), pad=(1, 1)), builder().machine._replace(tuning=Tuning())
     for p in (builder(), builder()):
