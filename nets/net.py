@@ -126,7 +126,7 @@ class Net(PycaffeNet):
         load_weights(self.parameters, path)
 
     def save(self, path: StrPath, *, diffs: bool = False) -> None:
-        """Write a .caffemodel, or HDF5 if the name ends in .h5; with the parameters' gradients too if `diffs`."""
+        """Write a .caffemodel, or HDF5 if the name ends in .h5 or .hdf5; with the gradients too if `diffs`."""
         save_weights(self.graph, self.name, path, diffs=diffs)
 
     def save_hdf5(self, path: StrPath, *, diffs: bool = False) -> None:

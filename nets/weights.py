@@ -68,9 +68,9 @@ def load_inline_weights(parameters: Parameters, graph: Graph) -> set[ParameterBl
 
 
 def save_weights(graph: Graph, name: str, path: StrPath, *, diffs: bool = False, hdf5: bool | None = None) -> None:
-    """Write a net's parameters atomically. By default the file is HDF5 if its name ends in .h5, as for Caffe."""
+    """Write a net's parameters atomically. By default the file is HDF5 if its name ends in .h5 or .hdf5."""
     path = as_path(path, "the weights")
-    if path.endswith(".h5") if hdf5 is None else hdf5:
+    if path.lower().endswith((".h5", ".hdf5")) if hdf5 is None else hdf5:
         write_atomically(path, to_hdf5(graph, diffs=diffs))
     else:
         write_binary(path, to_message(graph, name, diffs=diffs))
