@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.layout import Array
+from ..common.files import StrPath
+from ..kernels.ir.layout import Array
 from ..nets.net import Net
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
-from ..proto.files import StrPath
 from . import io
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.layout import Array
+from ..common.files import StrPath
+from ..kernels.ir.layout import Array
 from ..proto import DemitasseError
-from ..proto.files import StrPath
 from . import io
 from .classifier import NetForImages
 

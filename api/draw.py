@@ -3,10 +3,10 @@
 import os
 from typing import Any
 
-from ..nets.rules import is_included
+from ..common.files import StrPath
+from ..nets.graph.phases import is_included
 from ..proto import DemitasseError, write_atomically
 from ..proto import caffe_pb2 as pb
-from ..proto.files import StrPath
 from .picture import BOX_STYLE, EDGE_STYLE, Picture, colour_of, of_description, quoted, title
 
 _LEARNING = ("Convolution", "Deconvolution", "InnerProduct")

@@ -3,14 +3,14 @@
 The package names its module as an entry point of the group "demitasse.plugins", and every command then loads it.
 """
 
-from ..kernels.expr import Expr, exp, floor, log, maximum, minimum, sqrt, tanh, where
+from ..kernels.ir.expr import Expr, exp, floor, log, maximum, minimum, sqrt, tanh, where
 from ..layers.declarations import Fusion, Port, Setting
 from ..layers.dtypes import FLOATS, DType, Signature, alike
 from ..layers.elementwise import Elementwise, absolute
 from ..layers.node import Node
 from ..layers.operators.composites import Composite
 from ..layers.registry import register
-from ..nets.rewrites import Refusal, Rewrite, register_rewrite
+from ..nets.graph.rewrites import Refusal, Rewrite, register_rewrite
 
 __all__ = [
     "FLOATS",

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..nets.graph import Step, Value
-from ..nets.rewrites.patterns import Links
+from ..nets.graph.rewrites.patterns import Links
+from ..nets.graph.steps import Step, Value
 from ..proto import DemitasseError, printable
 from ..proto import caffe_pb2 as pb
 

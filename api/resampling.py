@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..kernels.layout import Array
+from ..kernels.ir.layout import Array
 
 
 def resize_picture(image: Array, size: tuple[int, int], order: int) -> Array:

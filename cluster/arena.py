@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.layout import Array
+from ..kernels.ir.layout import Array
 from .mpi_world import MpiWorld
 
 

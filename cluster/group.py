@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 from mpi4py import MPI
 
-from ..kernels.layout import Array
+from ..kernels.ir.layout import Array
 from . import wire
 from .arena import Arena
 from .plan import shard

@@ -8,7 +8,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import ArrayLike
 
-from ..kernels.layout import Array
+from ..kernels.ir.layout import Array
 from .early import describe
 from .messages import decode, encode
 from .placement import allowed_cores, place

@@ -7,7 +7,7 @@ from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 
-from ..kernels.team import cpu_quotas, set_share
+from ..kernels.runtime.team import cpu_quotas, set_share
 
 Cores = frozenset[int]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from ..kernels.layout import ceil_div
+from ..kernels.ir.layout import ceil_div
 
 BUCKET_BYTES = 4 << 20
 """Large enough to make latency negligible; small enough to be still in the cache when it is summed."""

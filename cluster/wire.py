@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from ml_dtypes import bfloat16
 
-from ..kernels.layout import Array
+from ..kernels.ir.layout import Array
 
 BFLOAT16 = np.dtype(np.uint16)
 """The bits of a bfloat16, as a type that MPI can send."""

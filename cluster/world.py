@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.layout import Array
+from ..kernels.ir.layout import Array
 from ..proto import DemitasseError
 
 T = TypeVar("T")

@@ -6,11 +6,11 @@ import numpy as np
 
 from ..proto import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
-from .masks import Masks
+from .images.masks import Masks
+from .images.resizing import Resizer
+from .images.transform import Transform
 from .order import Order
-from .resizing import Resizer
 from .source import Array, Images, Indices, Samples, Shape, Source
-from .transform import Transform
 
 Batch: TypeAlias = list[Array | None]  # None leaves a top as it is.
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.capacity import gigabytes, memory_limit
-from ..kernels.team import available_cores
+from ..common.limits import Limit
+from ..kernels.runtime.capacity import gigabytes, memory_limit
+from ..kernels.runtime.team import available_cores
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
-from ..proto.limits import Limit
 from .batches import Batch, Batches
 from .order import Order
 from .prefetch import Prefetcher

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
-from .arrays import open_numpy
 from .batches import Batches, SampleBatches
+from .convert.idx import open_idx
 from .feed import Feed
-from .hdf5 import Hdf5Files
-from .idx import open_idx
-from .image_list import ImageList
-from .records import Records
 from .source import Source
+from .sources.arrays import open_numpy
+from .sources.hdf5 import Hdf5Files
+from .sources.image_list import ImageList
+from .sources.records import Records
 from .windows import Windows
 
 # For each layer type: its block of settings, and its source.

@@ -10,12 +10,12 @@ from google.protobuf import text_format
 from ..proto import DemitasseError, array_to_blob, read_text, search_path
 from ..proto import caffe_pb2 as pb
 from ..proto.record_pb2 import ImagePreparation
-from .colors import Normalizer
+from .convert.lmdb_writer import PREPARED_FILE
+from .images.colors import Normalizer
+from .images.resizing import Resizer
+from .images.settings import crop_of, size_from
 from .opening import open_source
-from .resizing import Resizer
-from .settings import crop_of, size_from
 from .source import Array, Shape, Source
-from .writing import PREPARED_FILE
 
 _FEW, _MANY, _MANY_BYTES = 8, 256, 2**24  # Samples to look at: of those that need decoding, and of others.
 _WHITES = 1, 255, 65535

@@ -4,16 +4,16 @@ import copy
 
 import numpy as np
 
+from ..common.files import StrPath
 from ..proto import DemitasseError, array_to_blob, blob_to_array, read_bytes
 from ..proto import caffe_pb2 as pb
-from ..proto.files import StrPath
 from ..proto.record_pb2 import ImagePreparation
-from .images import decode, sixteen_bits
+from .images.decoding import decode, sixteen_bits
+from .images.resizing import RESIZING, Resizer
+from .images.transform import Transform
 from .order import Order
 from .preparation import preparation_of
-from .resizing import RESIZING, Resizer
 from .source import Array
-from .transform import Transform
 
 
 class Preprocessor:

@@ -9,15 +9,15 @@ import numpy as np
 from ..proto import DemitasseError, resolve_path
 from ..proto import caffe_pb2 as pb
 from .batches import Batch, Batches
-from .colors import Normalizer
-from .finder import Finder
-from .images import decode
-from .lists import Line, read_lines, unquoted, without_headings
+from .images.colors import Normalizer
+from .images.decoding import decode
+from .images.resample import resize
+from .images.settings import MAX_SIDE, within
+from .images.transform import centre
 from .order import Order
-from .resample import resize
-from .settings import MAX_SIDE, within
 from .source import Array, Indices
-from .transform import centre
+from .sources.listed_paths import Finder
+from .sources.lists import Line, read_lines, unquoted, without_headings
 
 _LAYOUT = "for each image: # index, its path, its channels, height and width, the number of windows, and the windows"
 

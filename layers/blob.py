@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.layout import Array, Shape
+from ..kernels.ir.layout import Array, Shape
 from ..proto import DemitasseError, notice
 from .mirror import Mirror, Mirrors
 

@@ -9,10 +9,10 @@ from operator import and_
 
 import numpy as np
 
-from ..kernels.builder import Builder, HostCall
-from ..kernels.expr import Expr, equal, load, where
-from ..kernels.layout import Array, Dims, Shape
-from ..kernels.tensor import Tensor
+from ..kernels.ir.expr import Expr, equal, load, where
+from ..kernels.ir.layout import Array, Dims, Shape
+from ..kernels.ir.tensor import Tensor
+from ..kernels.plan.builder import Builder, HostCall
 from ..proto import caffe_pb2 as pb
 from .declarations import Port
 from .dtypes import MOVES, DType

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels import tensor
+from ..kernels.ir import tensor
 
 
 class DType(enum.StrEnum):

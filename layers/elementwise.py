@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from ..kernels.builder import Builder
-from ..kernels.expr import Expr, as_expr, broadcast, evaluate, exp, given, maximum, minimum, where
-from ..kernels.layout import Array, Dims, Shape
-from ..kernels.moves import reshape
-from ..kernels.pooling import sum_to
+from ..kernels.ir.expr import Expr, as_expr, broadcast, evaluate, exp, given, maximum, minimum, where
+from ..kernels.ir.layout import Array, Dims, Shape
+from ..kernels.ops.moves import reshape
+from ..kernels.ops.pooling import sum_to
+from ..kernels.plan.builder import Builder
 from .declarations import Fusion
 from .node import Lowered, Node
 

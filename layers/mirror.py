@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.capacity import gigabytes, memory_limit
-from ..kernels.layout import Array, Layout, Shape
-from ..kernels.tensor import FLOAT
+from ..kernels.ir.layout import Array, Layout, Shape
+from ..kernels.ir.tensor import FLOAT
+from ..kernels.runtime.capacity import gigabytes, memory_limit
 from ..proto import DemitasseError
 
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
-from ..kernels.builder import Builder
-from ..kernels.expr import Expr, Operand
-from ..kernels.layout import Array, Layout, Shape
-from ..kernels.random import Key
+from ..kernels.codegen.random import Key
+from ..kernels.ir.expr import Expr, Operand
+from ..kernels.ir.layout import Array, Layout, Shape
+from ..kernels.plan.builder import Builder
 from ..proto import DemitasseError, did_you_mean, locate, notice
 from ..proto import caffe_pb2 as pb
 from .blob import Blob

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from ..cluster.messages import decode, encode
-from ..kernels.layout import Array, Layout, Shape
+from ..kernels.ir.layout import Array, Layout, Shape
 from ..proto import DemitasseError, locate, suggestion
 from ..proto import caffe_pb2 as pb
 from .blob import Blob

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from ..data import Feed, open_feed
-from ..kernels.layout import Array, Shape
+from ..kernels.ir.layout import Array, Shape
 from ..proto import caffe_pb2 as pb
 from .declarations import Attribute, Port
 from .node import Clock, Node

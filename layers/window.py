@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
-from ..kernels import window
-from ..kernels.layout import Array, Shape
+from ..kernels.codegen import window
+from ..kernels.ir.layout import Array, Shape
 from ..proto import caffe_pb2 as pb
 from .declarations import Attribute
 from .node import Node

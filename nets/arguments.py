@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from ..common.files import StrPath, as_path
 from ..proto import DemitasseError, is_text, read_net, upgrade_net
 from ..proto import caffe_pb2 as pb
-from ..proto.files import StrPath, as_path
 from . import zoo
 
 Weights = StrPath | Iterable[StrPath]

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from ..kernels.tensor import FLOAT
+from ..kernels.ir.tensor import FLOAT
 from ..layers.blob import Blob
 from ..layers.python import Python
 from ..layers.sources import Source
 from ..proto import DemitasseError, suggestion
 from ..proto import caffe_pb2 as pb
 from .containers import COPY_VALUES, FixedList
-from .graph import Graph
+from .graph.steps import Graph
 
 
 def make_blobs(graph: Graph) -> dict[str, Blob]:

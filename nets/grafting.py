@@ -8,8 +8,8 @@ import numpy as np
 
 from ..layers.blob import Blob
 from .containers import ParameterList
-from .graph import Step
-from .parameter_blob import ParameterBlob
+from .graph.parameter_blob import ParameterBlob
+from .graph.steps import Step
 from .passes import Passes
 
 

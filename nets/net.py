@@ -7,32 +7,32 @@ from typing import Any
 
 import numpy as np
 
+from ..common.files import StrPath
 from ..data import Feed
-from ..kernels.layout import aligned_zeros
+from ..kernels.ir.layout import aligned_zeros
 from ..layers.node import Clock
 from ..layers.python import Python
 from ..layers.sources import Fed, Input
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
-from ..proto.files import StrPath
 from .arguments import Weights, as_list, read_request
 from .blobs import keep_only, make_blobs
-from .branching import find_branches
-from .budget import Budget, unfused_bytes
 from .containers import COPY_VALUES, EDIT_THE_NET, FixedDict, FixedList, ParameterDict
-from .domains import read_as_indices
-from .engine import choose_engine
-from .engine_pool import EnginePool
-from .gradients import choose_gradients
+from .engine.base import choose_engine
+from .engine.budget import Budget, unfused_bytes
+from .engine.pool import EnginePool
+from .engine.runner import Runner
 from .grafting import parameter_list
-from .graph import Step
-from .parameter_blob import ParameterBlob
-from .parameters import Parameters
+from .graph.branching import find_branches
+from .graph.domains import read_as_indices
+from .graph.gradients import choose_gradients
+from .graph.parameter_blob import ParameterBlob
+from .graph.steps import Step
+from .graph.wiring import build_graph
 from .pycaffe import PycaffeNet
-from .runner import Runner
 from .seeds import fresh_seed
-from .weights import load_inline_weights, load_weights, save_weights
-from .wiring import build_graph
+from .weights.files import load_inline_weights, load_weights, save_weights
+from .weights.parameters import Parameters
 
 _FIXED = {
     **dict.fromkeys(("blobs", "params"), COPY_VALUES),

@@ -11,21 +11,21 @@ from contextlib import contextmanager
 import numpy as np
 
 from ..data import Feed
-from ..kernels.tuning import Tuning
+from ..kernels.plan.tuning import Tuning
 from ..layers.blob import Blob
 from ..layers.node import Clock
 from ..layers.normalization.batch_statistics import warn_of_missing_statistics
 from ..layers.sources import Fed, Source
 from ..proto import caffe_pb2 as pb
-from .branching import Branches
-from .completion import GradientListener
-from .engine import Engine
-from .engine_pool import EnginePool
-from .graph import Graph, Step
-from .parameters import Parameters
-from .runner import Runner
-from .sections import EngineSection
-from .trace import print_debug_info
+from .engine.base import Engine
+from .engine.completion import GradientListener
+from .engine.pool import EnginePool
+from .engine.runner import Runner
+from .engine.sections import EngineSection
+from .engine.trace import print_debug_info
+from .graph.branching import Branches
+from .graph.steps import Graph, Step
+from .weights.parameters import Parameters
 
 Callback = Callable[[int], object]
 """Hears the index of a layer."""

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data.memory import MemoryFeed
-from ..kernels.layout import Array
+from ..data.memory_feed import MemoryFeed
+from ..kernels.ir.layout import Array
 from ..layers.blob import Blob
 from ..layers.mirror import Mirror
 from ..proto import DemitasseError, notice
 from .arguments import as_list
 from .blobs import check_names
 from .containers import COPY_VALUES, FixedDict, FixedList
-from .gradients import withheld_gradients
-from .parameter_blob import ParameterBlob
+from .graph.gradients import withheld_gradients
+from .graph.parameter_blob import ParameterBlob
 from .passes import Callback, Passes
 
 

@@ -1,10 +1,7 @@
 """The schema, and the files that hold its messages. Dialects are translated here and go no further."""
 
-from . import caffe_pb2
-from .binary import read_binary, read_weights, write_binary
-from .blobs import array_to_blob, blob_to_array
-from .errors import DemitasseError, did_you_mean, locate, notice, printable, suggestion
-from .files import (
+from ..common.errors import DemitasseError, did_you_mean, locate, notice, printable, suggestion
+from ..common.files import (
     atomic_path,
     native_path,
     path_text,
@@ -14,6 +11,9 @@ from .files import (
     search_path,
     write_atomically,
 )
+from . import caffe_pb2
+from .binary import read_binary, read_weights, write_binary
+from .blobs import array_to_blob, blob_to_array
 from .overrides import set_field
 from .text import is_text, parse_net, parse_solver, read_net, read_solver, to_text
 from .upgrade import upgrade_net, upgrade_solver

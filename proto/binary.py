@@ -6,11 +6,11 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError, EncodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from ..common.errors import DemitasseError
+from ..common.files import StrPath, is_binary, read_bytes, write_atomically
+from ..common.limits import MESSAGE_BYTES
 from . import caffe_pb2 as pb
 from .dialects import stored_pb2
-from .errors import DemitasseError
-from .files import StrPath, is_binary, read_bytes, write_atomically
-from .limits import MESSAGE_BYTES
 from .origins import M, without_origins
 
 _SIGNATURES = {

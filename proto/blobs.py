@@ -7,9 +7,9 @@ import numpy as np
 from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import ArrayLike, NDArray
 
+from ..common.errors import DemitasseError, Place
+from ..common.limits import AXES, BLOB_VALUES
 from . import caffe_pb2 as pb
-from .errors import DemitasseError, Place
-from .limits import AXES, BLOB_VALUES
 
 _LENGTH_DELIMITED = 2  # The wire type of a packed field.
 _RAW_DATA_TYPE, _RAW_DATA = 10, 12

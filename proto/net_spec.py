@@ -11,8 +11,8 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
+from ..common.errors import DemitasseError, suggestion
 from . import caffe_pb2 as pb
-from .errors import DemitasseError, suggestion
 
 _INTEGERS = (
     FieldDescriptor.CPPTYPE_INT32,

@@ -6,8 +6,8 @@ import re
 from google.protobuf import text_encoding
 from google.protobuf.message import Message
 
+from ..common.errors import DemitasseError, Located, suggestion
 from . import caffe_pb2 as pb
-from .errors import DemitasseError, Located, suggestion
 from .parser import parse
 from .unknown import Descriptor
 from .upgrade import upgrade_solver

@@ -15,11 +15,11 @@ from typing import Any
 from google.protobuf import text_encoding, text_format
 from google.protobuf.message import Message
 
+from ..common.errors import DemitasseError
+from ..common.files import path_text
 from . import caffe_pb2 as pb
 from . import unknown
 from .blobs import beyond_float32
-from .errors import DemitasseError
-from .files import path_text
 from .origins import M
 from .tokens import BACKSLASH_FIX, Token, is_closed, outline, tokenize
 from .unknown import Descriptor, Unknown, field_hint, misspelling, unknown_names

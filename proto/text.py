@@ -7,11 +7,11 @@ from collections.abc import Collection
 from google.protobuf import text_format
 from google.protobuf.message import Message
 
+from ..common.errors import DemitasseError
+from ..common.files import StrPath, as_path, plain_lines, read_text
+from ..common.limits import TEXT_BYTES
 from . import caffe_pb2 as pb
 from .dialects import gxm_net, gxm_pb2, gxm_solver, intel, intel_pb2
-from .errors import DemitasseError
-from .files import StrPath, as_path, plain_lines, read_text
-from .limits import TEXT_BYTES
 from .origins import without_origins
 from .parser import Parser, parse
 from .tokens import outline

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .errors import DemitasseError
-from .limits import LAYERS, NESTING
+from ..common.errors import DemitasseError
+from ..common.limits import LAYERS, NESTING
 
 _TOKEN = re.compile(
     r"""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from .errors import DemitasseError, did_you_mean
+from ..common.errors import DemitasseError, did_you_mean
 
 Descriptor: TypeAlias = Any  # Each of protobuf's back ends has its own classes for these.
 

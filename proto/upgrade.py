@@ -1,8 +1,8 @@
 """Translating Caffe's older spellings, so that no other folder meets them."""
 
+from ..common.errors import DemitasseError
 from . import caffe_pb2 as pb
 from .dialects.v0 import upgrade_v0
-from .errors import DemitasseError
 from .origins import move_lines, nets_in
 
 # Other old type names only change their case: INNER_PRODUCT is InnerProduct.

@@ -4,19 +4,19 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..cluster import World
-from ..kernels.layout import Array
+from ..kernels.ir.layout import Array
 from ..layers.normalization.batch_statistics import BatchStatistics
 from ..layers.python import Python
 from ..nets.arguments import as_list
-from ..nets.gxm_checkpoint import read_checkpoint
-from ..nets.inputs import classes_of, data_layers
+from ..nets.graph.pairing import check_pairing
+from ..nets.inspect.inputs import classes_of, data_layers
 from ..nets.net import Net
-from ..nets.pairing import check_pairing
-from ..nets.weights import load_weights
+from ..nets.weights.files import load_weights
+from ..nets.weights.gxm_checkpoint import read_checkpoint
 from ..proto import DemitasseError, locate, notice, resolve_path
 from ..proto import caffe_pb2 as pb
-from .exchange import Exchange
-from .net_specs import specs_to_test, train_spec
+from .config.net_specs import specs_to_test, train_spec
+from .distributed.exchange import Exchange
 
 
 def build_nets(
@@ -60,7 +60,7 @@ def build_nets(
 def exchange_for(world: World, net: Net, param: pb.SolverParameter, *, diffs_readable: bool) -> Exchange:
     if world.ranks == 1:
         return Exchange(world, net)
-    from .mpi_exchange import MpiExchange  # It loads MPI.
+    from .distributed.mpi_exchange import MpiExchange  # It loads MPI.
 
     return MpiExchange(world, net, param, diffs_readable=diffs_readable)
 

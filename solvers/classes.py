@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from ..cluster import join
+from ..common.files import StrPath
 from ..proto import caffe_pb2 as pb
-from ..proto.files import StrPath
-from .settings import check_type
+from .config.settings import check_type
 from .solver import Solver, read_settings
 
 

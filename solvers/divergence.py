@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..cluster import SharedError
-from ..kernels.layout import Array
+from ..kernels.ir.layout import Array
+from ..nets.engine.trace import first_non_finite
 from ..nets.net import Net
-from ..nets.trace import first_non_finite
 from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 

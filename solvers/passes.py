@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..nets.graph.parameter_blob import ParameterBlob
 from ..nets.net import Net
-from ..nets.parameter_blob import ParameterBlob
 from ..proto import caffe_pb2 as pb
+from .distributed.exchange import Exchange
 from .divergence import AllDiverged, Culprit, Diverged, diverged, in_arena, in_last_pass
-from .exchange import Exchange
-from .positions import Mark
+from .snapshots.positions import Mark
 
 
 class Outcome(NamedTuple):

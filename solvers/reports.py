@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..kernels.layout import Array
+from ..kernels.ir.layout import Array
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from ..kernels.expr import Expr, sqrt
+from ..kernels.ir.expr import Expr, sqrt
 
 T = TypeVar("T")
 

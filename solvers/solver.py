@@ -11,32 +11,34 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..cluster import SharedError, World, join
+from ..common.files import StrPath
 from ..layers.data.hdf5_output import assign_files
 from ..nets.containers import FixedList
+from ..nets.graph.zero_weights import warn_of_zero_weights
 from ..nets.net import Net
 from ..nets.seeds import fresh_seed
-from ..nets.weights import load_weights
-from ..nets.zeros import warn_of_zero_weights
+from ..nets.weights.files import load_weights
 from ..proto import DemitasseError, notice, read_solver, upgrade_solver
 from ..proto import caffe_pb2 as pb
-from ..proto.files import StrPath
-from . import positions, snapshots, tuning
-from .agreement import check_agreement, facts_of
 from .building import build_nets, exchange_for, load_initial_history, load_initial_weights
-from .changes import BUILD_ANEW, SettingsWatch
+from .config.changes import BUILD_ANEW, SettingsWatch
+from .config.epochs import count_iterations, iterations
+from .config.memory_check import check_memory
+from .config.settings import check_settings, check_type, only_scores
+from .distributed import tuning
+from .distributed.agreement import check_agreement, facts_of
 from .divergence import Diverged, check_weights
-from .epochs import count_iterations, iterations
+from .evaluation.scoring import read_outputs
+from .evaluation.testing import Tests
 from .interrupts import Interrupts, run_uninterrupted
 from .logging_listener import LoggingListener
-from .memory import check_memory
 from .passes import Passes
 from .reports import Listener, Report
 from .rules import RULES
 from .schedule import Plateau, check_schedule, learning_rate, steps_down
-from .scoring import read_outputs
-from .settings import check_settings, check_type, only_scores
-from .state_files import Snapshot, read_snapshot
-from .testing import Tests
+from .snapshots import positions
+from .snapshots import store as snapshots
+from .snapshots.state_files import Snapshot, read_snapshot
 from .update import Update
 
 

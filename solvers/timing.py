@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from ..layers.data.hdf5_output import discard_rows
-from ..nets.inputs import fill_inputs
+from ..nets.inspect.inputs import fill_inputs
 from ..proto import caffe_pb2 as pb
 from .classes import SGDSolver
 

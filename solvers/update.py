@@ -6,18 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ..kernels.builder import Builder, Op
-from ..kernels.expr import Expr, double, evaluate, given, load, sign, where
-from ..kernels.kernel import Machine
-from ..kernels.layout import BLOCK, Array, Dims, aligned_zeros
-from ..kernels.program import Pass, Program
-from ..kernels.target import current
-from ..kernels.team import thread_count
-from ..kernels.tensor import DOUBLE, Tensor
+from ..kernels.codegen.kernel import Machine
+from ..kernels.codegen.target import current
+from ..kernels.ir.expr import Expr, double, evaluate, given, load, sign, where
+from ..kernels.ir.layout import BLOCK, Array, Dims, aligned_zeros
+from ..kernels.ir.tensor import DOUBLE, Tensor
+from ..kernels.plan.builder import Builder, Op
+from ..kernels.plan.program import Pass, Program
+from ..kernels.runtime.team import thread_count
+from ..nets.graph.parameter_blob import ALIGNMENT, ParameterBlob
 from ..nets.net import Net
-from ..nets.parameter_blob import ALIGNMENT, ParameterBlob
 from ..proto import caffe_pb2 as pb
-from .exchange import Exchange
+from .distributed.exchange import Exchange
 from .rules import Rule, Terms
 from .schedule import momentum_at
 

@@ -3,9 +3,9 @@
 import numpy as np
 from kernel_checks import assert_close, computed, normal, stored
 
-from demitasse.kernels.convolution.geometry import Geometry
-from demitasse.kernels.convolution.passes import Passes
-from demitasse.kernels.layout import Filters
+from demitasse.kernels.ir.layout import Filters
+from demitasse.kernels.ops.convolution.geometry import Geometry
+from demitasse.kernels.ops.convolution.passes import Passes
 from demitasse.layers.window import Window
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from demitasse.data import open_feed
-from demitasse.data.leveldb import binding
+from demitasse.data.sources.leveldb import binding
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.proto import read_net
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from demitasse.kernels.builder import Builder
-from demitasse.kernels.expr import load
-from demitasse.kernels.kernel import Machine
-from demitasse.kernels.layout import Blocked, aligned_zeros
-from demitasse.kernels.program import Program
-from demitasse.kernels.target import for_host
-from demitasse.kernels.tensor import Tensor
+from demitasse.kernels.codegen.kernel import Machine
+from demitasse.kernels.codegen.target import for_host
+from demitasse.kernels.ir.expr import load
+from demitasse.kernels.ir.layout import Blocked, aligned_zeros
+from demitasse.kernels.ir.tensor import Tensor
+from demitasse.kernels.plan.builder import Builder
+from demitasse.kernels.plan.program import Program
 
 TARGETS = ("avx512", "avx2", "generic")
 

@@ -12,7 +12,7 @@ from training_files import NET, SOLVER, Recorder
 
 from demitasse import get_solver
 from demitasse.cluster import plan
-from demitasse.nets import completion
+from demitasse.nets.engine import completion
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.proto.text import parse
 

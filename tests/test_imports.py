@@ -42,7 +42,7 @@ def test_the_architecture_lists_every_folder():
 
 
 def test_relative_imports_are_followed():
-    assert {"demitasse.layers.node", "demitasse.nets.graph", "demitasse.proto.caffe_pb2"} <= imports()[
+    assert {"demitasse.layers.node", "demitasse.nets.graph.steps", "demitasse.proto.caffe_pb2"} <= imports()[
         "demitasse.nets.net"
     ]
 

@@ -9,8 +9,8 @@ import pytest
 from fuzzing import LONG
 
 from demitasse import TEST, Net, get_solver
-from demitasse.nets.check import check_net, natural_phase
-from demitasse.nets.inputs import fill_inputs, with_made_up_data
+from demitasse.nets.inspect.check import check_net, natural_phase
+from demitasse.nets.inspect.inputs import fill_inputs, with_made_up_data
 from demitasse.proto import DemitasseError, read_net, read_solver
 from demitasse.proto import caffe_pb2 as pb
 

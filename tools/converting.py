@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..data.writing import DataSet, write_data_set
+from ..data.convert.lmdb_writer import DataSet, write_data_set
 from ..proto import printable
 from .formats import check_folder_name
 

@@ -6,9 +6,9 @@ import sys
 
 import numpy as np
 
-from ..data.images import encode
+from ..data.images.decoding import encode
 from ..data.preparation import value_range
-from ..kernels.layout import Array
+from ..kernels.ir.layout import Array
 from ..proto import DemitasseError, notice, printable, write_atomically
 from ..proto.record_pb2 import ModelOutput
 from .formats import output_format

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..data.images import EXTENSIONS
+from ..common.files import StrPath
+from ..data.images.decoding import EXTENSIONS
 from ..proto import DemitasseError
-from ..proto.files import StrPath
 
 _OF_FORMATS = {
     *EXTENSIONS,

@@ -64,10 +64,10 @@ def _run(args: argparse.Namespace) -> int:
                 raise SharedError(f"{args.command} measures one process", fix=fix)
             raise SharedError("this command runs in one process", fix="leave out mpirun")
         if args.threads:
-            from ..kernels.team import set_threads
+            from ..kernels.runtime.team import set_threads
 
             set_threads(args.threads)
-        command = importlib.import_module(f".{args.command}", __package__)
+        command = importlib.import_module(f".commands.{args.command}", __package__)
         if args.command == "run":  # Other commands speak with one voice, but a script decides for itself.
             status: int = command.run(args)
         else:

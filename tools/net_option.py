@@ -7,12 +7,12 @@ from pathlib import Path
 from types import ModuleType
 
 from ..nets import bench, zoo
-from ..nets.check import natural_phase
-from ..nets.inputs import set_batch_size
+from ..nets.inspect.check import natural_phase
+from ..nets.inspect.inputs import set_batch_size
 from ..proto import DemitasseError, read_net, suggestion
 from ..proto import caffe_pb2 as pb
-from ..solvers.net_specs import in_state
-from .run_folder import is_run, read_run
+from ..solvers.config.net_specs import in_state
+from .runs.folder import is_run, read_run
 
 
 def find_net(name: str, shelves: tuple[ModuleType, ...] = (zoo, bench)) -> Path:

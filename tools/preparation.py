@@ -5,12 +5,12 @@ import copy
 import os
 
 from ..data import Preprocessor
+from ..data.images.settings import size_from
 from ..data.preparation import differences, gives_rgb, preparation_of, testing_transform
-from ..data.settings import size_from
-from ..kernels.layout import Shape
-from ..nets.check import UnknownShapeError
-from ..nets.deploy import shape_of, source_of
-from ..nets.record import reads_images, training_source
+from ..kernels.ir.layout import Shape
+from ..nets.deploy.deploy_form import shape_of, source_of
+from ..nets.deploy.record import reads_images, training_source
+from ..nets.inspect.check import UnknownShapeError
 from ..proto import DemitasseError, locate, notice, path_text
 from ..proto import caffe_pb2 as pb
 from ..proto.record_pb2 import ImagePreparation

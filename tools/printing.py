@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..cluster import World
-from ..kernels.layout import Array
-from ..kernels.target import current
-from ..kernels.team import thread_count
+from ..kernels.codegen.target import current
+from ..kernels.ir.layout import Array
+from ..kernels.runtime.team import thread_count
 from ..proto import printable
 
 _MOST_PRINTED, _MOST_RECORDED = 10, 1000

@@ -5,16 +5,16 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from ..data.classes import read_names
-from ..nets.inputs import classes_of
+from ..data.sources.classes import read_names
+from ..nets.deploy.record import read_record
+from ..nets.inspect.inputs import classes_of
 from ..nets.net import Net
-from ..nets.record import read_record
-from ..nets.weights import load_weights
+from ..nets.weights.files import load_weights
 from ..proto import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
 from ..proto.record_pb2 import ImagePreparation, ModelRecord
 from .net_option import find_net, read_spec
-from .run_folder import is_run, read_run
+from .runs.folder import is_run, read_run
 
 
 class Trained(NamedTuple):

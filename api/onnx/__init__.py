@@ -7,7 +7,7 @@ from ...proto import DemitasseError
 if missing := [name for name in ("onnx", "safetensors", "huggingface_hub") if not find_spec(name)]:
     raise DemitasseError(f"import and export need {', '.join(missing)}", fix='pip install "demitasse[onnx]"')
 
-from .exporting import to_onnx
-from .importing import read_model
+from .exporter.model import to_onnx
+from .importer.finding import read_model
 
 __all__ = ["read_model", "to_onnx"]

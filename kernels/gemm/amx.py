@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
 
-from ..access import Task
-from ..dsl import I8, VOID, Index, Int, Pointer, Variable, vector
-from ..layout import BLOCK, ceil_div
-from ..prefetch import MemoryRange, SpreadPrefetch
-from ..processors import Processor
+from ..codegen.access import Task
+from ..codegen.dsl import I8, VOID, Index, Int, Pointer, Variable, vector
+from ..codegen.prefetch import MemoryRange, SpreadPrefetch
+from ..codegen.processors import Processor
+from ..ir.layout import BLOCK, ceil_div
 from .bfloat16_pairs import plus_pairs
 from .microkernel import Loop, MicroKernel, Strip, Tile
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..dsl import Vec
-from ..processors import Processor
+from ..codegen.dsl import Vec
+from ..codegen.processors import Processor
 from .multiply_add import MultiplyAdd
 
 

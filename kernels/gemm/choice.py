@@ -8,13 +8,13 @@ from functools import cache, partial
 import numpy as np
 from llvmlite import ir
 
-from ...proto.errors import notice
-from .. import jit
-from ..access import Task
-from ..kernel import Machine, Precision
-from ..layout import BLOCK, Array, Dims, aligned_zeros
-from ..target import Target, for_host
-from ..tensor import Tensor, bfloat
+from ...common.errors import notice
+from ..codegen import jit
+from ..codegen.access import Task
+from ..codegen.kernel import Machine, Precision
+from ..codegen.target import Target, for_host
+from ..ir.layout import BLOCK, Array, Dims, aligned_zeros
+from ..ir.tensor import Tensor, bfloat
 from . import amx
 from .bfloat16_pairs import Bfloat16Pairs
 from .microkernel import Loop, MicroKernel, Strip

@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
-from ..access import Task
-from ..dsl import Index, Int, Pointer, least
-from ..layout import BLOCK, ceil_div
-from ..prefetch import MemoryRange, SpreadPrefetch
-from ..processors import Processor
+from ..codegen.access import Task
+from ..codegen.dsl import Index, Int, Pointer, least
+from ..codegen.prefetch import MemoryRange, SpreadPrefetch
+from ..codegen.processors import Processor
+from ..ir.layout import BLOCK, ceil_div
 
 SLACK = 48
 """The most rows that a tile has."""

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Self
 
-from ..access import Task
-from ..dsl import Index, Int, Pointer, Variable, Vec
-from ..layout import BLOCK, ceil_div
-from ..prefetch import MemoryRange, SpreadPrefetch
-from ..processors import Processor
-from ..target import Target
+from ..codegen.access import Task
+from ..codegen.dsl import Index, Int, Pointer, Variable, Vec
+from ..codegen.prefetch import MemoryRange, SpreadPrefetch
+from ..codegen.processors import Processor
+from ..codegen.target import Target
+from ..ir.layout import BLOCK, ceil_div
 from .microkernel import Loop, MicroKernel, Strip, Tile
 
 UNROLL = 4

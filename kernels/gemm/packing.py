@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..access import Task
-from ..dsl import Index, Int, Pointer, Vec, least
-from ..formats import FORMATS
-from ..layout import BLOCK
+from ..codegen.access import Task
+from ..codegen.dsl import Index, Int, Pointer, Vec, least
+from ..codegen.formats import FORMATS
+from ..ir.layout import BLOCK
 
 
 def pair_lanes(block: Vec) -> Vec:

@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.builder import Builder, HostCall
-from ...kernels.expr import Expr, load, survives, where
-from ...kernels.layout import Array, Dims, Shape
-from ...kernels.random import draws
-from ...kernels.tensor import BYTE, WORD, Tensor
+from ...kernels.codegen.random import draws
+from ...kernels.ir.expr import Expr, load, survives, where
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ir.tensor import BYTE, WORD, Tensor
+from ...kernels.plan.builder import Builder, HostCall
 from ..declarations import Attribute, Fusion
 from ..node import Lowered, Node, Parameter
 from ..registry import register

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ...kernels.expr import Expr, as_expr, where
-from ...kernels.layout import Shape
+from ...kernels.ir.expr import Expr, as_expr, where
+from ...kernels.ir.layout import Shape
 from ..declarations import Attribute
 from ..elementwise import Elementwise, clip
 from ..node import Parameter

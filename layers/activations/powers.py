@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from ...kernels.expr import Expr, as_expr, equal, exp, log, where
-from ...kernels.layout import Shape
+from ...kernels.ir.expr import Expr, as_expr, equal, exp, log, where
+from ...kernels.ir.layout import Shape
 from ..declarations import Attribute
 from ..elementwise import Elementwise, power
 from ..node import Node, Parameter

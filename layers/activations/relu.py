@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ...kernels.expr import Expr, exp, maximum, sign, where
-from ...kernels.layout import Layout, Shape
+from ...kernels.ir.expr import Expr, exp, maximum, sign, where
+from ...kernels.ir.layout import Layout, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute
 from ..elementwise import Broadcasting, Elementwise, absolute

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...kernels.expr import Expr, equal, exp, log, maximum, where
+from ...kernels.ir.expr import Expr, equal, exp, log, maximum, where
 from ..declarations import Attribute
 from ..elementwise import Elementwise, absolute, sigmoid
 from ..registry import register

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...kernels.expr import Expr, tanh
+from ...kernels.ir.expr import Expr, tanh
 from ..elementwise import Elementwise
 from ..registry import register
 

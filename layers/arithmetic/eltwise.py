@@ -7,8 +7,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from ...kernels.expr import Expr, equal, maximum, where
-from ...kernels.layout import Array, Shape
+from ...kernels.ir.expr import Expr, equal, maximum, where
+from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..elementwise import Elementwise

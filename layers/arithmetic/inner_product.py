@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from math import prod
 
-from ...kernels import moves
-from ...kernels.builder import Builder
-from ...kernels.convolution.geometry import Geometry
-from ...kernels.convolution.passes import Passes
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Dims, Layout, Matrix, Shape, round_up
-from ...kernels.window import Window
+from ...kernels.codegen.window import Window
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Dims, Layout, Matrix, Shape, round_up
+from ...kernels.ops import moves
+from ...kernels.ops.convolution.geometry import Geometry
+from ...kernels.ops.convolution.passes import Passes
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
 from ..node import Lowered, Node, Parameter

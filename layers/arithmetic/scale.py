@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from ...kernels.expr import Expr, Operand, as_expr
-from ...kernels.layout import Layout, Shape
+from ...kernels.ir.expr import Expr, Operand, as_expr
+from ...kernels.ir.layout import Layout, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..elementwise import Broadcasting

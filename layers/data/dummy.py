@@ -10,7 +10,7 @@ from ...data import Feed
 from ...data.batches import Batch, Batches
 from ...data.order import Order
 from ...data.source import Indices
-from ...kernels.layout import Array, Layout, Shape
+from ...kernels.ir.layout import Array, Layout, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..fillers import check_filler, fill

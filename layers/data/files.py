@@ -1,7 +1,7 @@
 """Data layers that read files."""
 
 from ...data.preparation import declared_shape
-from ...kernels.layout import Shape
+from ...kernels.ir.layout import Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..registry import register

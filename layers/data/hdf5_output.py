@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...data.hdf5_writer import Hdf5Writer
-from ...kernels.layout import Array, Shape
+from ...data.convert.hdf5_writer import Hdf5Writer
+from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ...proto import native_path
 from ..declarations import Attribute, Port

@@ -1,8 +1,8 @@
 """Data that a script hands over."""
 
 from ...data import Feed
-from ...data.memory import MemoryFeed
-from ...kernels.layout import Shape
+from ...data.memory_feed import MemoryFeed
+from ...kernels.ir.layout import Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..registry import register

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Shape
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Shape
+from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..node import Lowered, Node, Parameter
 from ..registry import register

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.layout import Array, Shape
+from ...kernels.ir.layout import Array, Shape
 from ..declarations import Attribute, Port
 from ..indexing.indexed import Indexed
 from ..registry import register

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...kernels.layout import Array, Layout, Shape
+from ...kernels.ir.layout import Array, Layout, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..node import Parameter

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from ...kernels.layout import Array, Shape
+from ...kernels.ir.layout import Array, Shape
 from ..node import Parameter
 from ..registry import register
 from ..window import Sliding

@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.builder import Builder
-from ...kernels.channels import ChannelReduction
-from ...kernels.expr import Expr, as_expr, broadcast, evaluate, given, sign
-from ...kernels.layout import Array, Dims, Shape
-from ...kernels.moves import reshape
+from ...kernels.ir.expr import Expr, as_expr, broadcast, evaluate, given, sign
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ops.channels import ChannelReduction
+from ...kernels.ops.moves import reshape
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
 from ..elementwise import absolute

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...kernels.builder import Builder
-from ...kernels.channels import ChannelReduction
-from ...kernels.expr import Expr, channel_index, equal, maximum, where
-from ...kernels.layout import Array, Dims, Shape
-from ...kernels.moves import reshape
+from ...kernels.ir.expr import Expr, channel_index, equal, maximum, where
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ops.channels import ChannelReduction
+from ...kernels.ops.moves import reshape
+from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..node import Lowered
 from ..registry import register

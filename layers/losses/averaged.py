@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from ...kernels.expr import Expr, where
+from ...kernels.ir.expr import Expr, where
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute
 from ..node import Node

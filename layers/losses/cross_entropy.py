@@ -6,11 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...kernels.builder import Builder
-from ...kernels.channels import ChannelReduction
-from ...kernels.expr import Expr, Operand, channel_index, equal, log, maximum, where
-from ...kernels.layout import Array, Shape
-from ...kernels.moves import reshape
+from ...kernels.ir.expr import Expr, Operand, channel_index, equal, log, maximum, where
+from ...kernels.ir.layout import Array, Shape
+from ...kernels.ops.channels import ChannelReduction
+from ...kernels.ops.moves import reshape
+from ...kernels.plan.builder import Builder
 from ...proto import blob_to_array, read_binary, resolve_path
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port

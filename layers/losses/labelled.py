@@ -7,10 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...kernels.builder import Builder, HostCall
-from ...kernels.expr import Expr, as_expr, broadcast, equal, where
-from ...kernels.layout import Array, Shape
-from ...kernels.moves import reshape
+from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, where
+from ...kernels.ir.layout import Array, Shape
+from ...kernels.ops.moves import reshape
+from ...kernels.plan.builder import Builder, HostCall
 from ..declarations import Attribute, Fusion
 from ..indexing.indexed import Indexed
 from ..mirror import Storage

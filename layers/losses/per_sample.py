@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.layout import Array, Shape
+from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..registry import register

@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.builder import Builder, HostCall
-from ...kernels.expr import Expr, Operand, equal, evaluate, exp, floor, given, log, maximum, sign, where
-from ...kernels.layout import Array, Dims, Shape
-from ...kernels.moves import reshape
-from ...kernels.pooling import sum_to
+from ...kernels.ir.expr import Expr, Operand, equal, evaluate, exp, floor, given, log, maximum, sign, where
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ops.moves import reshape
+from ...kernels.ops.pooling import sum_to
+from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..elementwise import absolute

@@ -5,12 +5,12 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.broadcasting import reduce, repeat
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr, Operand, equal, load, sqrt, where
-from ...kernels.layout import Array, Dims, Layout, Shape, ceil_div
-from ...kernels.moves import reshape
-from ...kernels.pooling import sum_to
+from ...kernels.ir.expr import Expr, Operand, equal, load, sqrt, where
+from ...kernels.ir.layout import Array, Dims, Layout, Shape, ceil_div
+from ...kernels.ops.broadcasting import reduce, repeat
+from ...kernels.ops.moves import reshape
+from ...kernels.ops.pooling import sum_to
+from ...kernels.plan.builder import Builder
 from ..declarations import Attribute
 from ..node import Lowered, Parameter
 from ..registry import register

@@ -6,10 +6,10 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...kernels.builder import Builder, HostCall
-from ...kernels.expr import Expr, double, load, maximum
-from ...kernels.layout import Array, Shape
-from ...kernels.tensor import DOUBLE, FLOAT, Tensor
+from ...kernels.ir.expr import Expr, double, load, maximum
+from ...kernels.ir.layout import Array, Shape
+from ...kernels.ir.tensor import DOUBLE, FLOAT, Tensor
+from ...kernels.plan.builder import Builder, HostCall
 from ...proto import locate, notice
 from ..declarations import Fusion
 from ..node import Node

@@ -5,9 +5,9 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr, Operand, load, sqrt
-from ...kernels.layout import Array, Layout, Shape
+from ...kernels.ir.expr import Expr, Operand, load, sqrt
+from ...kernels.ir.layout import Array, Layout, Shape
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..node import Lowered, Parameter

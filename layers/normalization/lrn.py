@@ -5,12 +5,12 @@ from math import prod
 
 import numpy as np
 
-from ...kernels import window
-from ...kernels.builder import Builder
-from ...kernels.channels import ChannelWindow
-from ...kernels.expr import Expr, rsqrt
-from ...kernels.layout import Array, Shape
-from ...kernels.pooling import Pool
+from ...kernels.codegen import window
+from ...kernels.ir.expr import Expr, rsqrt
+from ...kernels.ir.layout import Array, Shape
+from ...kernels.ops.channels import ChannelWindow
+from ...kernels.ops.pooling import Pool
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
 from ..node import Lowered, Node, Parameter

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Dims, Layout, Shape
-from ...kernels.pooling import sum_to
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Dims, Layout, Shape
+from ...kernels.ops.pooling import sum_to
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
 from ..node import Lowered, Node, Parameter

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...kernels.expr import Expr, as_expr, where
+from ...kernels.ir.expr import Expr, as_expr, where
 from ..declarations import Port
 from ..dtypes import FLOATS, alike
 from ..elementwise import Elementwise, clip

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...kernels import broadcasting
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Shape
-from ...kernels.moves import reshape
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Shape
+from ...kernels.ops import broadcasting
+from ...kernels.ops.moves import reshape
+from ...kernels.plan.builder import Builder
 from ..declarations import Port
 from ..dtypes import FLOATS, NUMBERS, DType, alike
 from ..elementwise import Elementwise

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...kernels.expr import Expr, cast
+from ...kernels.ir.expr import Expr, cast
 from ..declarations import Attribute
 from ..dtypes import ANY, DType, Signature
 from ..elementwise import Elementwise

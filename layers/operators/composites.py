@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from ...kernels.layout import Shape
+from ...kernels.ir.layout import Shape
 from ..declarations import Attribute, Fusion, Port
 from ..dtypes import ANY, FLOATS, DType, alike
 from ..node import Node

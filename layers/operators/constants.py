@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.builder import Builder, HostCall
-from ...kernels.expr import Expr, as_expr, broadcast, floor, rounded, uniform
-from ...kernels.layout import Array, Dims, Shape
-from ...kernels.random import fractions
-from ...kernels.tensor import WORD, Tensor
+from ...kernels.codegen.random import fractions
+from ...kernels.ir.expr import Expr, as_expr, broadcast, floor, rounded, uniform
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ir.tensor import WORD, Tensor
+from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..dtypes import ANY, FLOATS, DType, Signature

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Shape
-from ...kernels.moves import reshape
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Shape
+from ...kernels.ops.moves import reshape
+from ...kernels.plan.builder import Builder
 from ..dtypes import FLOATS, alike
 from ..node import Lowered, Node
 from ..registry import layer_types, make_spec

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Dims, Shape
-from ...kernels.moves import reshape
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ops.moves import reshape
+from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..registry import register
 from .gradient import Linear

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...kernels import moves
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr, evaluate, given, tanh
-from ...kernels.layout import Array, Dims, Shape
+from ...kernels.ir.expr import Expr, evaluate, given, tanh
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ops import moves
+from ...kernels.plan.builder import Builder
 from ..declarations import Port
 from ..elementwise import sigmoid
 from ..node import Lowered, Node

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...kernels.layout import Array, Shape
+from ...kernels.ir.layout import Array, Shape
 from ..node import Clock
 
 

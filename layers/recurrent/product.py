@@ -1,11 +1,11 @@
 """The matrix products of recurrent layers, on kernels."""
 
-from ...kernels.builder import Builder
-from ...kernels.convolution.geometry import Geometry
-from ...kernels.convolution.passes import Passes
-from ...kernels.expr import Expr
-from ...kernels.layout import Dims
-from ...kernels.window import Window
+from ...kernels.codegen.window import Window
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Dims
+from ...kernels.ops.convolution.geometry import Geometry
+from ...kernels.ops.convolution.passes import Passes
+from ...kernels.plan.builder import Builder
 
 
 class Product:

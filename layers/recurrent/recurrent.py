@@ -7,11 +7,11 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ...kernels import moves
-from ...kernels.builder import Builder, HostCall
-from ...kernels.expr import Expr, as_expr, broadcast, equal, evaluate, given, load, tanh, where
-from ...kernels.layout import Array, Dims, Filters, Layout, Shape
-from ...kernels.tensor import Tensor
+from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, evaluate, given, load, tanh, where
+from ...kernels.ir.layout import Array, Dims, Filters, Layout, Shape
+from ...kernels.ir.tensor import Tensor
+from ...kernels.ops import moves
+from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..node import Clock, Lowered, Node, Parameter

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...kernels.layout import Array, Shape
+from ...kernels.ir.layout import Array, Shape
 from ..declarations import Attribute, Port
 from ..node import Node, Parameter
 from ..registry import register

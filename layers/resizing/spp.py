@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.layout import Array, Shape, ceil_div
+from ...kernels.ir.layout import Array, Shape, ceil_div
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
 from ..node import Node

@@ -5,10 +5,10 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Shape
-from ...kernels.pooling import Pool, Unpool
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Shape
+from ...kernels.ops.pooling import Pool, Unpool
+from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..indexing.indexed import Indexed
 from ..node import Lowered, Parameter

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...kernels import moves
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Shape
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Shape
+from ...kernels.ops import moves
+from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..dtypes import MOVES
 from ..node import Lowered, Node

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Dims, Layout, Shape
-from ...kernels.moves import reshape
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Dims, Layout, Shape
+from ...kernels.ops.moves import reshape
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..dtypes import ANY, Signature

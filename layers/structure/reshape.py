@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from math import prod
 
-from ...kernels import moves
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Dims, Shape
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ops import moves
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute
 from ..dtypes import MOVES

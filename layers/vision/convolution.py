@@ -7,13 +7,13 @@ from operator import add
 
 import numpy as np
 
-from ...kernels.builder import Builder
-from ...kernels.convolution.geometry import is_lanewise
-from ...kernels.convolution.mosaic import Mosaic
-from ...kernels.convolution.plans import Algorithm
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Dims, Filters, Layout, Shape
-from ...kernels.moves import reshape
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Dims, Filters, Layout, Shape
+from ...kernels.ops.convolution.geometry import is_lanewise
+from ...kernels.ops.convolution.plans import Algorithm
+from ...kernels.ops.convolution.winograd.tiles import Mosaic
+from ...kernels.ops.moves import reshape
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..node import Lowered, Parameter

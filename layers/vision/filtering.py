@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.builder import Builder
-from ...kernels.convolution.geometry import Geometry
-from ...kernels.convolution.passes import Passes
-from ...kernels.convolution.plans import Algorithm
-from ...kernels.convolution.unfolding import fastest_passes
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Dims, Shape
-from ...kernels.selection import Pick, select
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ops.convolution.geometry import Geometry
+from ...kernels.ops.convolution.passes import Passes
+from ...kernels.ops.convolution.plans import Algorithm
+from ...kernels.ops.convolution.unfolding import fastest_passes
+from ...kernels.ops.selection import Pick, select
+from ...kernels.plan.builder import Builder
 from ..window import Part, Window
 
 MOST_PLANES = 64

@@ -6,15 +6,15 @@ from math import prod
 
 import numpy as np
 
-from ...kernels import window as sliding
-from ...kernels.builder import Builder
-from ...kernels.expr import Expr, broadcast, floor, where
-from ...kernels.layout import Array, Dims, Shape, ceil_div
-from ...kernels.moves import reshape
-from ...kernels.pooling import LOWEST, Pool, Unpool
-from ...kernels.random import draws
-from ...kernels.selection import Pick, select
-from ...kernels.tensor import BYTE, FLOAT
+from ...kernels.codegen import window as sliding
+from ...kernels.codegen.random import draws
+from ...kernels.ir.expr import Expr, broadcast, floor, where
+from ...kernels.ir.layout import Array, Dims, Shape, ceil_div
+from ...kernels.ir.tensor import BYTE, FLOAT
+from ...kernels.ops.moves import reshape
+from ...kernels.ops.pooling import LOWEST, Pool, Unpool
+from ...kernels.ops.selection import Pick, select
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..node import Lowered, Node, Parameter

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...kernels.builder import Builder
-from ...kernels.channels import ChannelOrder
-from ...kernels.expr import Expr
-from ...kernels.layout import Array, Shape
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Shape
+from ...kernels.ops.channels import ChannelOrder
+from ...kernels.plan.builder import Builder
 from ..declarations import Attribute
 from ..node import Lowered, Node
 from ..registry import register

@@ -2,8 +2,8 @@
 
 from typing import Any, TypeAlias
 
+from ...common.errors import DemitasseError, suggestion
 from .. import caffe_pb2 as pb
-from ..errors import DemitasseError, suggestion
 from ..origins import move_lines
 from . import gxm_pb2 as gxm
 

@@ -5,9 +5,9 @@ import math
 import os
 from pathlib import Path
 
+from ...common.errors import DemitasseError, locate, notice
+from ...common.files import native_path, read_text
 from .. import caffe_pb2 as pb
-from ..errors import DemitasseError, locate, notice
-from ..files import native_path, read_text
 from ..origins import move_lines
 from . import gxm_pb2 as gxm
 from .gxm_node import choose_from

@@ -1,7 +1,7 @@
 """Intel Caffe. Its hints on engines and on spreading work are dropped; what changes results is said in our terms."""
 
+from ...common.errors import DemitasseError, locate, notice
 from .. import caffe_pb2 as pb
-from ..errors import DemitasseError, locate, notice
 from ..origins import move_lines
 from ..upgrade import upgrade_layers
 from . import intel_pb2

@@ -1,7 +1,7 @@
 """Caffe's oldest format, `layers { layer { ... } }`, in which all types shared one flat list of settings."""
 
+from ...common.errors import DemitasseError, suggestion
 from .. import caffe_pb2 as pb
-from ..errors import DemitasseError, suggestion
 from ..origins import move_lines
 
 # Each type that has settings: its later name, its block, and the settings that go there.

@@ -11,7 +11,7 @@ from mpi_jobs import TRAIN, mpich, run, script, succeed
 from training_files import NET, write_choices, write_solver
 
 from demitasse import get_solver
-from demitasse.kernels.team import available_cores
+from demitasse.kernels.runtime.team import available_cores
 from demitasse.proto import read_weights
 from demitasse.tools.main import main
 

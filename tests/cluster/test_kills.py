@@ -13,7 +13,7 @@ from fuzzing import LONG
 from mpi_jobs import TRAIN, mpich, started, succeed
 from training_files import NET, write_solver
 
-from demitasse.tools.run_folder import read_run
+from demitasse.tools.runs.folder import read_run
 
 KILLS = 50 if LONG else 3
 SOLVER = """type: "Adam" weight_decay: 0.01 gamma: 0.99 stepsize: 7 iter_size: 2 display: 1 average_loss: 5

@@ -7,7 +7,7 @@ from demitasse import get_solver
 from demitasse.cluster import messages, plan, wire
 from demitasse.cluster.model import Bucket, Link, StepModel
 from demitasse.cluster.placement import fair_threads, near_cores, numa_nodes
-from demitasse.nets import completion
+from demitasse.nets.engine import completion
 
 
 def cores(start, stop):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from demitasse import DemitasseError
-from demitasse.kernels.layout import Blocked, Layout
+from demitasse.kernels.ir.layout import Blocked, Layout
 from demitasse.layers.blob import Blob
 from demitasse.layers.mirror import Mirror, Mirrors, Storage
 

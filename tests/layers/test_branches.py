@@ -7,7 +7,7 @@ import pytest
 from net_texts import ENGINES, build, layer, linear, source
 
 from demitasse import TEST, TRAIN, DemitasseError, Layer
-from demitasse.kernels import jit
+from demitasse.kernels.codegen import jit
 
 X = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
 SHARED = 'param { name: "w" } param { name: "b" }'

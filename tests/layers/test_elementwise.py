@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from net_texts import ENGINES, build, layer, source
 
-from demitasse.kernels.kernel import Call
+from demitasse.kernels.codegen.kernel import Call
 
 # The type, its settings, x, y and dy/dx.
 CASES = [

@@ -5,7 +5,7 @@ import pytest
 from layer_checks import make
 
 from demitasse import DemitasseError
-from demitasse.kernels.layout import Layout
+from demitasse.kernels.ir.layout import Layout
 from demitasse.layers.fillers import check_filler, fill
 from demitasse.layers.node import Parameter
 from demitasse.proto import caffe_pb2 as pb

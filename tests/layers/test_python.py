@@ -7,9 +7,9 @@ import pytest
 from net_texts import ENGINES, build, layer, linear, source
 
 from demitasse import TEST, TRAIN, DemitasseError, Layer, Net, get_solver
-from demitasse.nets.check import check_net
-from demitasse.nets.kernel_engine import KernelEngine
-from demitasse.nets.profile import profile
+from demitasse.nets.engine.kernel_engine import KernelEngine
+from demitasse.nets.inspect.check import check_net
+from demitasse.nets.inspect.profile import profile
 from demitasse.proto import read_net
 
 X = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)

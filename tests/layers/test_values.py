@@ -7,7 +7,7 @@ import pytest
 from layer_checks import make, run
 
 from demitasse import TEST
-from demitasse.kernels.layout import Filters, Matrix
+from demitasse.kernels.ir.layout import Filters, Matrix
 from demitasse.layers.node import Clock
 
 NINE = np.arange(1, 10).reshape(1, 1, 3, 3)

@@ -5,7 +5,7 @@ import pytest
 from training_files import solver_for, weights_of, write_choices
 
 from demitasse import DemitasseError
-from demitasse.solvers.state_files import read_snapshot
+from demitasse.solvers.snapshots.state_files import read_snapshot
 
 
 def state_of(solver, layer):

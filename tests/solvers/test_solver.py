@@ -6,7 +6,7 @@ from training_files import NET, solver_for, weights_of, write_project, write_sol
 
 import demitasse as caffe
 from demitasse.proto import DemitasseError, read_net, read_solver
-from demitasse.solvers import net_specs
+from demitasse.solvers.config import net_specs
 
 
 def test_training_lowers_the_loss_and_prints_nothing(capsys, caplog):

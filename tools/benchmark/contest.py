@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...nets.inputs import label_classes, with_inputs_for_data
+from ...nets.graph.phases import included_layers
+from ...nets.inspect.inputs import label_classes, with_inputs_for_data
 from ...nets.net import Net
-from ...nets.rules import included_layers
 from ...proto import DemitasseError, to_text
 from ...proto import caffe_pb2 as pb
 from .description import Description

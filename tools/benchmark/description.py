@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
-from ...kernels.layout import Shape, ceil_div
+from ...kernels.ir.layout import Shape, ceil_div
 from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ...kernels.layout import Array
-from ...kernels.team import set_threads
-from ...nets.inputs import fill_inputs
+from ...kernels.ir.layout import Array
+from ...kernels.runtime.team import set_threads
+from ...nets.inspect.inputs import fill_inputs
 from ...nets.net import Net
 from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
@@ -21,7 +21,7 @@ from ...solvers.timing import best_ms
 def _peer(net: Net, inputs: dict[str, Array], threads: int) -> Callable[[], object]:
     import onnxruntime
 
-    from ...api.onnx.exporting import to_onnx
+    from ...api.onnx.exporter.model import to_onnx
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads

@@ -9,7 +9,7 @@ import resource
 import sys
 from pathlib import Path
 
-from ...kernels.team import set_threads
+from ...kernels.runtime.team import set_threads
 from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 from ...proto.text import parse

@@ -12,9 +12,9 @@ from ...cluster import wire
 from ...cluster.model import Bucket, Link, StepModel
 from ...cluster.mpi_world import MpiWorld
 from ...cluster.plan import BUCKET_BYTES, cut_buckets
+from ...nets.graph.parameter_blob import ALIGNMENT
 from ...nets.net import Net
-from ...nets.parameter_blob import ALIGNMENT
-from ...solvers.exchange import learning_spans
+from ...solvers.distributed.exchange import learning_spans
 
 _LEAST_SECONDS = 0.2
 

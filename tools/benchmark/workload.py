@@ -1,8 +1,8 @@
 """Any net as something to time. The descriptions given here are fed by Input layers, and may be changed."""
 
-from ...nets.check import check_net
-from ...nets.deploy import deploy
-from ...nets.rules import included_layers
+from ...nets.deploy.deploy_form import deploy
+from ...nets.graph.phases import included_layers
+from ...nets.inspect.check import check_net
 from ...proto import caffe_pb2 as pb
 
 

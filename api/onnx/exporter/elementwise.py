@@ -1,0 +1,104 @@
+"""Element-wise layers in ONNX. Any of them goes by its formula; those that runtimes know go by their names."""
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from ....kernels.ir.expr import Expr
+from ....kernels.ir.tensor import BOOL
+from ....layers.activations.limits import Clip
+from ....layers.activations.relu import ReLU
+from ....layers.arithmetic.scale import Scale
+from ....layers.elementwise import Broadcasting, Elementwise
+from .writer import TRANSLATIONS, Operand, Writer, translates
+
+_ARITHMETIC = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "sqrt": "Sqrt",
+    "floor": "Floor",
+    "exp": "Exp",
+    "log": "Log",
+    "tanh": "Tanh",
+    "positive": "Identity",
+    "float64": "Identity",
+}
+_COMPARISONS = {"greater": "Greater", "greater_equal": "GreaterOrEqual", "equal": "Equal"}
+
+TRANSLATIONS.update(
+    AbsVal=lambda w, _: w.op("Abs", w.x),
+    BNLL=lambda w, _: w.op("Softplus", w.x),
+    ELU=lambda w, node: w.op("Elu", w.x, alpha=node.alpha),
+    HSigmoid=lambda w, _: w.op("HardSigmoid", w.x, alpha=1 / 6, beta=0.5),
+    PReLU=lambda w, node: w.op("PRelu", *_aligned(w, node)),
+    ReLU6=lambda w, _: w.op("Clip", w.x, 0, 6),
+    Sigmoid=lambda w, _: w.op("Sigmoid", w.x),
+    Swish=lambda w, node: w.op("Mul", w.x, w.op("Sigmoid", w.x if node.beta == 1 else w.op("Mul", w.x, node.beta))),
+)
+
+
+@translates("ReLU")
+def _relu(w: Writer, node: ReLU) -> str:
+    return w.op("LeakyRelu", w.x, alpha=node.negative_slope) if node.negative_slope else w.op("Relu", w.x)
+
+
+@translates("Clip")
+def _clip(w: Writer, node: Clip) -> str:
+    return w.op("Clip", w.x, node.low, node.high)
+
+
+@translates("Scale")
+def _scale(w: Writer, node: Scale) -> str:
+    """After a BatchNorm, the two are one operator."""
+    bottom, *others = w.step.bottoms
+    if others or bottom not in w.affines or node.small_axes([bottom.shape]) != range(1, 2):
+        return by_formula(w, node)
+    w.constants.update(zip(w.affines[bottom], w.parameters, strict=False))
+    return w.x
+
+
+def by_formula(w: Writer, node: Elementwise) -> str:
+    inputs = [each if isinstance(each, str) else w.constant(each) for each in _aligned(w, node)]
+    formula = node.formula([Expr("tensor", data=name) for name in inputs])
+    names: dict[Expr, str] = {}
+    truths: set[Expr] = set()
+
+    def number(part: Expr) -> str:
+        return w.op("Cast", names[part], to=TensorProto.FLOAT) if part in truths else names[part]
+
+    def truth(part: Expr) -> str:
+        return names[part] if part in truths else w.op("Cast", names[part], to=TensorProto.BOOL)
+
+    for part in formula.nodes():
+        if part.op in ("tensor", "constant"):
+            names[part] = part.data if part.op == "tensor" else w.constant(part.data)
+        elif part.op in _ARITHMETIC:
+            names[part] = w.op(_ARITHMETIC[part.op], *map(number, part.args))
+        elif part.op == "where":
+            names[part] = w.op("Where", truth(part.args[0]), *map(number, part.args[1:]))
+        elif part.op == "cast" and part.data != BOOL:
+            stored = w.op("Cast", number(part.args[0]), to=helper.np_dtype_to_tensor_dtype(part.data))
+            names[part] = w.op("Cast", stored, to=TensorProto.FLOAT)
+        else:
+            truths.add(part)
+            if part.op in _COMPARISONS:
+                names[part] = w.op(_COMPARISONS[part.op], *map(number, part.args))
+            elif part.op in ("logical_and", "cast"):
+                names[part] = w.op("And", *map(truth, part.args)) if part.args[1:] else truth(part.args[0])
+            else:
+                raise w.refuse(f'the operation "{part.op}"')
+    if any(part.op == "tensor" for part in formula.nodes()):
+        return number(formula)
+    return w.op("Expand", number(formula), w.op("Shape", w.x))
+
+
+def _aligned(w: Writer, node: Elementwise) -> list[Operand]:
+    """The bottoms and the parameters, in shapes that broadcast as NumPy's do."""
+    if not isinstance(node, Broadcasting):
+        return [*w.bottoms, *w.parameters]
+    axes = node.small_axes([bottom.shape for bottom in w.step.bottoms])
+    small = (*w.after[axes.start : axes.stop], *[1] * len(w.after[axes.stop :])) if axes else ()
+    extents = [w.extents[bottom] for bottom in w.step.bottoms]
+    bottoms = [x if own == w.after else w.reshape(x, own, small) for x, own in zip(w.bottoms, extents, strict=True)]
+    return [*bottoms, *(np.reshape(parameter, w.fixed(small)) for parameter in w.parameters)]

@@ -1,0 +1,103 @@
+"""A net as an ONNX model."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx
+from onnx import helper, numpy_helper
+
+from ....layers.elementwise import Elementwise
+from ....layers.node import Node
+from ....nets.graph.rewrites.ops import Names
+from ....nets.graph.rewrites.rewriter import rewrite
+from ....nets.graph.steps import Step, Value
+from ....nets.net import Net
+from ....proto import DemitasseError, locate, notice
+from . import elementwise as from_formulas
+from .writer import TRANSLATIONS, Extents, Writer
+
+OPSET, IR_VERSION = 17, 8
+"""Of 2022: new enough for all that we write, and old enough for every runtime in use."""
+_MOST_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the graph.
+
+
+def to_onnx(
+    net: Net, outputs: Sequence[str] = (), *, free_batch: bool = True, metadata: Mapping[str, str] | None = None
+) -> onnx.ModelProto:
+    """The forward pass of a net that is fed by Input layers, with its present weights and shapes.
+
+    `outputs` are blobs; by default, the net's own outputs. With `free_batch`, the first axis of the inputs is open.
+    """
+    net.reshape()
+    graph, outputs = net.graph, list(dict.fromkeys(outputs or net.outputs))
+    if unknown := [name for name in outputs if name not in graph.values]:
+        raise DemitasseError(f'the net has no blob named "{unknown[0]}"')
+    inputs, ends = [graph.values[name][0] for name in net.inputs], [graph.values[name][-1] for name in outputs]
+    steps = rewrite([step for step in _needed(graph.steps, ends) if step.node.type != "Input"], ends).steps
+    _check_types([step.node for step in steps])
+    extents = _extents(steps, inputs, free_batch=free_batch)
+
+    names = Names([""])
+    w, tensors = Writer(extents, names), [names.fresh(value.name) for value in (*inputs, *ends)]
+    w.tensors = dict(zip(inputs, tensors, strict=False))
+    for step in steps:
+        w.write(step, TRANSLATIONS.get(step.node.type, from_formulas.by_formula))
+        for top in set(step.tops).intersection(ends):
+            w.affines.pop(top, None)
+    for end, name in zip(ends, tensors[len(inputs) :], strict=True):
+        w.nodes.append(helper.make_node("Identity", [w.tensors[end]], [name]))
+    if sum(array.nbytes for array in w.constants.values()) > _MOST_BYTES:
+        raise DemitasseError("the weights are over 2 GB, which one ONNX file cannot hold")
+
+    ports = [_port(name, value, extents, inputs) for name, value in zip(tensors, (*inputs, *ends), strict=True)]
+    body = helper.make_graph(w.nodes, net.name or "net", ports[: len(inputs)], ports[len(inputs) :])
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="demitasse")
+    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in w.constants.items())
+    helper.set_model_props(model, dict(metadata or {}))
+    return model
+
+
+def _needed(steps: Sequence[Step], ends: Sequence[Value]) -> list[Step]:
+    wanted, needed = set(ends), []
+    for step in reversed(steps):
+        if not wanted.isdisjoint(step.tops):
+            wanted.update(step.bottoms)
+            needed.append(step)
+    return needed[::-1]
+
+
+def _check_types(nodes: Sequence[Node]) -> None:
+    """Refuse all the types that we cannot write in one error."""
+    lacking = {
+        node.type: node for node in reversed(nodes) if not (node.type in TRANSLATIONS or isinstance(node, Elementwise))
+    }
+    if lacking:
+        first = next(node for node in nodes if node.type in lacking)
+        blobs = " ".join(f"--blob {name}" for name in first.spec.bottom)
+        raise first.error(
+            "this type of layer cannot be exported to ONNX",
+            "type",
+            found=", ".join(f'{kind} (layer "{node.name}")' for kind, node in sorted(lacking.items())),
+            fix=blobs and f"export the net up to it, with {blobs}",
+        )
+
+
+def _extents(steps: Sequence[Step], inputs: Sequence[Value], *, free_batch: bool) -> dict[Value, Extents]:
+    """The axes that follow the batch are those that change when it doubles."""
+    own: dict[Value, Extents] = {top: top.shape for top in (*inputs, *(top for step in steps for top in step.tops))}
+    if not (free_batch and inputs and (batch := inputs[0].shape[:1])):
+        return own
+    doubled = {x: (2 * batch[0], *x.shape[1:]) if x.shape[:1] == batch else x.shape for x in inputs}
+    try:
+        for step in steps:
+            doubled.update(zip(step.tops, step.node.reshape([doubled[x] for x in step.bottoms]), strict=True))
+    except DemitasseError:
+        notice(locate(f"takes no other batch size, so that of the model stays {batch[0]}", at=step.node.spec))
+        return own
+    return {x: tuple(a if a == b else None for a, b in zip(x.shape, doubled[x], strict=False)) for x in own}
+
+
+def _port(name: str, value: Value, extents: Mapping[Value, Extents], inputs: Sequence[Value]) -> onnx.ValueInfoProto:
+    pairs = zip(extents[value], value.shape, strict=True)
+    shape = [size if free is not None else "batch" if size == inputs[0].shape[0] else None for free, size in pairs]
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)

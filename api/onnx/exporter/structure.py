@@ -1,0 +1,129 @@
+"""Layers that move, pick and sum values, in ONNX."""
+
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from ....layers.activations.dropout import Dropout
+from ....layers.indexing.argmax import ArgMax
+from ....layers.indexing.embed import Embed
+from ....layers.indexing.reduction import Reduction
+from ....layers.node import Node
+from ....layers.operators.reductions import ReduceSum
+from ....layers.structure.concat import Slice
+from ....layers.structure.crop import Crop
+from ....proto import caffe_pb2 as pb
+from .writer import TRANSLATIONS, Writer, merged, translates
+
+TRANSLATIONS.update(
+    BatchReindex=lambda w, _: w.op("Gather", w.x, _indices(w, w.bottoms[1])),
+    Concat=lambda w, node: w.op("Concat", *w.bottoms, axis=node.joined_axis(w.step.bottoms[0].shape)),
+    Parameter=lambda w, _: w.constant(w.parameters[0]),
+    Permute=lambda w, node: w.op("Transpose", w.x, perm=node.axes(len(w.before))),
+    SelectOutput=lambda w, node: [w.x] * len(node.top_ports),
+    SimpleMean=lambda w, _: w.op("GlobalAveragePool", w.x),
+    Softmax=lambda w, node: w.op("Softmax", w.x, axis=node.axis),
+    Split=lambda w, node: [w.x] * len(node.top_ports),
+)
+
+
+@translates("Const", "PriorBox")
+def _constant(w: Writer, node: Node) -> str:
+    w.fixed(w.after)
+    return w.constant(node.forward([np.zeros(bottom.shape, np.float32) for bottom in w.step.bottoms])[0])
+
+
+@translates("Dropout")
+def _dropout(w: Writer, node: Dropout) -> str:
+    if node.training:
+        raise w.refuse("dropout in the TRAIN phase")
+    return w.x if node.factor == 1 else w.op("Mul", w.x, node.factor)
+
+
+@translates("Flatten", "Reshape", "Squeeze", "SqueezeGrad")
+def _reshape(w: Writer, node: Node) -> str:
+    return w.reshape(w.x, w.before, w.after)
+
+
+@translates("Slice")
+def _slice(w: Writer, node: Slice) -> list[str]:
+    tops, axis = w.step.tops, node.cut_axis(w.step.bottoms[0].shape)
+    sizes = tuple(w.extents[top][axis] for top in tops)
+    split = [w.integers(w.fixed(sizes))] if node.slice_point else []
+    return w.ops(len(tops), "Split", w.x, *split, axis=axis)
+
+
+@translates("Crop")
+def _crop(w: Writer, node: Crop) -> str:
+    axes = [axis for axis, extent in enumerate(w.after) if extent != w.before[axis]]
+    starts = [node.corner(w.step.bottoms[0].shape)[axis] for axis in axes]
+    ends = np.add(starts, w.fixed(tuple(w.after[axis] for axis in axes))).tolist()
+    return w.op("Slice", w.x, *map(w.integers, (starts, ends, axes))) if axes else w.x
+
+
+@translates("Tile")
+def _tile(w: Writer, node: Node) -> str:
+    x, y, added = w.step.bottoms[0].shape, w.step.tops[0].shape, (1,) * (len(w.after) - len(w.before))
+    return w.op("Tile", w.reshape(w.x, w.before, added + w.before), w.integers(np.floor_divide(y, added + x).tolist()))
+
+
+@translates("ShuffleChannel")
+def _shuffle_channel(w: Writer, node: Node) -> str:
+    (channels,), group = w.fixed(w.before[1:2]), node.spec.shuffle_channel_param.group
+    groups = w.reshape(w.x, w.before, (w.before[0], group, channels // group, merged(w.before[2:])))
+    return w.reshape(w.op("Transpose", groups, perm=[0, 2, 1, 3]), (), w.after)
+
+
+@translates("SelectInput")
+def _select_input(w: Writer, node: Node) -> str:
+    """Every branch is computed, and one is kept."""
+    y, *others, mask = w.bottoms
+    for index, x in enumerate(others, 1):
+        y = w.op("Where", w.op("Equal", w.op("Squeeze", mask), index), x, y)
+    return y
+
+
+@translates("Embed")
+def _embed(w: Writer, node: Embed) -> str:
+    weights, *bias = w.parameters
+    return w.op("Gather", sum(bias, weights), _indices(w, w.x))
+
+
+@translates("ArgMax")
+def _argmax(w: Writer, node: ArgMax) -> str:
+    """TopK prefers the first of equal values, so it is given them in reverse."""
+    x, extents, axis = w.x, w.before, node.axis
+    if axis is None:
+        x, extents, axis = w.op("Flatten", x), (extents[0], merged(extents[1:])), 1
+    (count,) = w.fixed((extents[axis],))
+    backwards = w.op("Gather", x, w.integers(range(count)[::-1]), axis=axis)
+    values, places = w.ops(2, "TopK", backwards, w.integers([node.top_k]), axis=axis)
+    indices = w.op("Sub", count - 1, w.op("Cast", places, to=TensorProto.FLOAT))
+    if node.axis is not None:
+        return values if node.out_max_val else indices
+    return w.reshape(w.op("Concat", indices, values, axis=1) if node.out_max_val else indices, (), w.after)
+
+
+@translates("Reduction")
+def _reduction(w: Writer, node: Reduction) -> str:
+    name = pb.ReductionParameter.ReductionOp.Name(node.operation)
+    kind = {"SUM": "ReduceSum", "MEAN": "ReduceMean", "ASUM": "ReduceL1", "SUMSQ": "ReduceSumSquare"}[name]
+    y = _reduce(w, kind, list(range(len(w.after), len(w.before))), keep=False)
+    return y if node.coeff == 1 else w.op("Mul", y, node.coeff)
+
+
+@translates("ReduceSum", "ReduceMean")
+def _reduce_axes(w: Writer, node: ReduceSum) -> str:
+    return _reduce(w, node.type, list(node.axis or range(len(w.before))), keep=node.keep_dims)
+
+
+def _reduce(w: Writer, kind: str, axes: list[int], *, keep: bool) -> str:
+    if kind == "ReduceSum":
+        return w.op(kind, w.x, w.integers(axes), keepdims=int(keep))
+    settings: dict[str, Any] = {"axes": axes} if axes else {}
+    return w.op(kind, w.x, keepdims=int(keep), **settings)
+
+
+def _indices(w: Writer, x: str) -> str:
+    return w.op("Cast", x, to=TensorProto.INT64)

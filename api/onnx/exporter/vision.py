@@ -1,0 +1,167 @@
+"""Products, pooling, normalisation and resizing in ONNX."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from ....kernels.ir.layout import Array
+from ....kernels.ops.pooling import LOWEST
+from ....layers.arithmetic.inner_product import InnerProduct
+from ....layers.detection.roi_pooling import ROIPooling
+from ....layers.normalization.batch_norm import BatchNorm
+from ....layers.normalization.batch_statistics import BatchStatistics
+from ....layers.normalization.bn import BN
+from ....layers.normalization.lrn import LRN
+from ....layers.normalization.per_sample import MVN, Normalize
+from ....layers.resizing.interp import Interp
+from ....layers.resizing.spp import SPP
+from ....layers.resizing.upsample import Upsample
+from ....layers.vision.convolution import Convolution
+from ....layers.vision.pooling import AVE, MAX, Pooling
+from .writer import Writer, merged, translates
+
+
+@translates("Convolution", "ConvolutionDepthwise", "DepthwiseConvolution", "NdConvolution", "Deconvolution")
+def _convolution(w: Writer, node: Convolution) -> list[str]:
+    kind, axis = "ConvTranspose" if node.transposed else "Conv", node.channel_axis
+    (kernel, stride, pad, dilation), parameters = node.window, [w.constant(each) for each in w.parameters]
+    if not kernel:
+        raise w.refuse("a convolution without spatial axes")
+    settings = {"kernel_shape": kernel, "strides": stride, "pads": pad * 2, "dilations": dilation, "group": node.group}
+    before, after = ((merged(extents[:axis]), *extents[axis:]) for extents in (w.before, w.after))
+    ys = [w.op(kind, w.reshape(x, w.before, before), *parameters, **settings) for x in w.bottoms]
+    return [w.reshape(y, after, w.after) for y in ys]
+
+
+@translates("InnerProduct")
+def _inner_product(w: Writer, node: InnerProduct) -> str:
+    axis = len(w.after) - 1
+    rows = w.x if (axis, len(w.before)) == (1, 2) else w.op("Flatten", w.x, axis=axis)
+    y = w.op("Gemm", rows, *w.parameters, transB=int(not node.transpose))
+    return w.reshape(y, (merged(w.after[:-1]), node.num_output), w.after)
+
+
+@translates("Pooling", "NdPooling")
+def _pooling(w: Writer, node: Pooling) -> list[str]:
+    """Runtimes disagree about ceil_mode, so a last window that overhangs gets padding instead."""
+    x, mask = w.step.bottoms[0].shape, bool(node.top_ports[1:])
+    if node.pool not in (MAX, AVE):
+        raise w.refuse("stochastic pooling")
+    if node.global_pooling and not mask:
+        return [w.op("GlobalMaxPool" if node.pool == MAX else "GlobalAveragePool", w.x)]
+    window = kernel, stride, pad, _ = node.window(x)
+    ends = np.maximum((np.subtract(node.outputs(x), 1) * stride + kernel) - x[2:] - pad, 0)
+    ends = np.where(window.outputs(x[2:]) == np.array(node.outputs(x)), pad, ends)
+    settings: dict[str, Any] = {"kernel_shape": kernel, "strides": stride}
+    pads, inside = [*pad, *ends.tolist()], bool((ends < kernel).all())
+
+    def padded(fill: float) -> str:
+        return w.op("Pad", w.x, w.integers([0, 0, *pad, 0, 0, *ends]), fill)
+
+    if node.pool == AVE:
+        areas = node.areas(x)
+        if inside and tuple(ends) == pad and (areas == prod(kernel)).all():
+            return [w.op("AveragePool", w.x, pads=pads, count_include_pad=1, **settings)]
+        if inside and (areas == window.gather(np.ones((1, 1, *x[2:])), node.outputs(x)).sum(2)).all():
+            return [w.op("AveragePool", w.x, pads=pads, **settings)]
+        return [w.op("Mul", w.op("AveragePool", padded(0), **settings), prod(kernel) / areas)]
+    if not mask:
+        return [w.op("MaxPool", w.x, pads=pads, **settings) if inside else w.op("MaxPool", padded(LOWEST), **settings)]
+    if not inside:
+        raise w.refuse("the mask of a window outside the image")
+    y, places = w.ops(2, "MaxPool", w.x, pads=pads, **settings)
+    return [y, w.op("Cast", w.op("Mod", places, w.integers(prod(x[2:]))), to=TensorProto.FLOAT)]
+
+
+@translates("SPP")
+def _spp(w: Writer, node: SPP) -> str:
+    grids = [_pooling(w, level)[0] for level in node.levels(w.step.bottoms[0].shape)]
+    return w.op("Concat", *(w.op("Flatten", grid) for grid in grids), axis=1) if grids[1:] else grids[0]
+
+
+@translates("ROIPooling")
+def _roi_pooling(w: Writer, node: ROIPooling) -> str:
+    regions = w.op("Flatten", w.bottoms[1])
+    return w.op("MaxRoiPool", w.x, regions, pooled_shape=w.fixed(w.after[2:]), spatial_scale=node.spatial_scale)
+
+
+@translates("BatchNorm")
+def _batch_norm(w: Writer, node: BatchNorm) -> str:
+    means, variances, weight = w.parameters
+    factor = 1 / weight[0] if weight[0] else 0
+    affine = w.constant(np.ones(node.channels)), w.constant(np.zeros(node.channels))
+    w.affines[w.step.tops[0]] = affine
+    return _standardise(w, node, affine, [means * factor, variances * factor], node.eps)
+
+
+@translates("BN")
+def _bn(w: Writer, node: BN) -> str:
+    scale, shift, *moments = (each.ravel() for each in w.parameters)
+    if node.top_ports[1:]:
+        raise w.refuse("a top for the batch's moments")
+    affine = w.constant(scale), w.constant(shift)
+    return _standardise(w, node, affine, moments, node.epsilon)
+
+
+def _standardise(w: Writer, node: BatchStatistics, affine: Sequence[str], moments: Sequence[Array], eps: float) -> str:
+    if len(w.before) < 2 or (node.uses_batch and node.spec.batch_norm_param.stats_batch_size):
+        raise w.refuse("this form of batch norm")
+    x = w.x
+    if node.uses_batch:
+        axes = [0, *range(2, len(w.before))]
+        centred = w.op("Sub", x, w.op("ReduceMean", x, axes=axes))
+        variance = w.op("ReduceMean", w.op("Mul", centred, centred), axes=axes)
+        x = w.op("Div", centred, w.op("Sqrt", w.op("Add", variance, eps)))
+    if node.uses_batch or not moments:
+        moments, eps = [np.zeros(node.channels), np.ones(node.channels)], 0
+    return w.op("BatchNormalization", x, *affine, *moments, epsilon=float(eps))
+
+
+@translates("LRN")
+def _lrn(w: Writer, node: LRN) -> str:
+    size = node.local_size
+    if node.across_channels:
+        return w.op("LRN", w.x, size=size, alpha=node.alpha, beta=node.beta, bias=node.k)
+    squares = w.op("Mul", w.x, w.x)
+    mean = w.op("AveragePool", squares, kernel_shape=[size] * 2, pads=[size // 2] * 4, count_include_pad=1)
+    return w.op("Mul", w.x, w.op("Pow", w.op("Add", w.op("Mul", mean, node.alpha), 1), -node.beta))
+
+
+@translates("MVN")
+def _mvn(w: Writer, node: MVN) -> str:
+    whole = (*w.before, *[1] * (4 - len(w.before)))
+    x, axes = w.reshape(w.x, w.before, whole), range(1 if node.across_channels else 2, len(whole))
+    y = w.op("Sub", x, w.op("ReduceMean", x, axes=axes))
+    if node.normalize_variance:
+        y = w.op("Div", y, w.op("Add", w.op("Sqrt", w.op("ReduceMean", w.op("Mul", y, y), axes=axes)), node.eps))
+    return w.reshape(y, whole, w.after)
+
+
+@translates("Normalize")
+def _normalize(w: Writer, node: Normalize) -> str:
+    squares = w.op("ReduceSumSquare", w.x, axes=range(1, len(w.before) if node.across_spatial else 2))
+    unit = w.op("Div", w.x, w.op("Sqrt", w.op("Add", squares, node.eps)))
+    return w.op("Mul", unit, w.parameters[0].reshape(-1, *[1] * len(w.before[2:])))
+
+
+@translates("Interp")
+def _interp(w: Writer, node: Interp) -> str:
+    x = w.x
+    if node.pad_beg or node.pad_end:
+        x = w.op("Pad", x, w.integers([0, 0, node.pad_beg, node.pad_beg, 0, 0, node.pad_end, node.pad_end]))
+    sizes = w.op("Concat", w.op("Shape", x, end=2), w.integers(w.fixed(w.after[2:])), axis=0)
+    return w.op("Resize", x, "", "", sizes, mode="linear", coordinate_transformation_mode="align_corners")
+
+
+@translates("Upsample")
+def _upsample(w: Writer, node: Upsample) -> str:
+    if not w.bottoms[1:]:
+        scales = [1, 1, *node.factors]
+        return w.op("Resize", w.x, "", scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    channels, height, width = w.fixed(w.after[1:])
+    values, mask = (w.reshape(x, w.before, (*w.before[:2], merged(w.before[2:]))) for x in w.bottoms)
+    planes, places = w.zeros(w.x, 0, [channels, height * width]), w.op("Cast", mask, to=TensorProto.INT64)
+    return w.reshape(w.op("ScatterElements", planes, places, values, axis=2), (), w.after)

@@ -1,0 +1,1 @@
+"""Reading pretrained models: ONNX files, and ResNets in safetensors."""

@@ -1,0 +1,91 @@
+"""Finding a pretrained model, on disk or on the Hugging Face hub, and telling what kind it is."""
+
+import os
+import re
+from pathlib import Path
+
+from ....common.files import StrPath
+from ....proto import DemitasseError, locate, notice
+from .classifier import Classifier
+from .metadata import apply_config, read_config, recipe_of
+from .reader import read_onnx
+from .resnet import check_config, read_resnet
+
+_WEIGHTS, _CONFIG = "model.safetensors", "config.json"
+_PICKLES = (".bin", ".ckpt", ".pkl", ".pt", ".pth")
+
+
+def read_model(source: StrPath, size: tuple[int, int] | None = None) -> Classifier:
+    """An ONNX file, a safetensors file, a folder with one of those, or a model's name on the hub.
+
+    `size` is the height and width of the images, if not the model's own.
+    """
+    path = Path(source)
+    if path.suffix.lower() in _PICKLES:
+        raise DemitasseError(
+            "PyTorch's own files are pickles, which can run any code, so they are not read",
+            at=path,
+            fix="in PyTorch, write the model with safetensors.torch.save_file or torch.onnx.export",
+        )
+    on_hub = not os.path.exists(path) and _may_be_on_hub(path)
+    if on_hub:
+        config_file: Path | None = _download(path.as_posix(), _CONFIG)
+    else:
+        path = _model_in(path) if os.path.isdir(path) else path
+        config_file = _config_for(path)
+    config, place = read_config(config_file) if config_file else {}, config_file or path
+    stated = recipe_of(config, place).get("input_size")
+    own_size = (int(stated[1]), int(stated[2])) if stated else None
+    if on_hub or path.suffix.lower() == ".safetensors":
+        if "architecture" in config or "architectures" in config or on_hub:
+            check_config(config, place)
+        weights = _download(path.as_posix(), _WEIGHTS) if on_hub else path
+        net = read_resnet(weights, config.get("architecture", path.stem), size or own_size or (224, 224))
+    else:
+        net = read_onnx(path, size, own_size)
+    apply_config(net, config, place)
+    return net
+
+
+def _config_for(model: Path) -> Path | None:
+    """The config.json beside a model, unless it may be that of another one there."""
+    config = model.with_name(_CONFIG)
+    if not (os.path.isfile(config) and os.path.isfile(model)):
+        return None
+    if model.stem == Path(_WEIGHTS).stem or len(_models_in(model.parent)) == 1:
+        return config
+    notice(locate(f"there are several models here, so this is not taken to describe {model.name}", at=config))
+    return None
+
+
+def _may_be_on_hub(path: Path) -> bool:
+    is_name = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path.as_posix(), re.ASCII)
+    return bool(is_name) and path.suffix.lower() not in (".onnx", ".safetensors")
+
+
+def _models_in(folder: Path) -> list[Path]:
+    """Hidden files, such as those that macOS puts beside each in an archive, are none."""
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".onnx", ".safetensors"))
+
+
+def _model_in(folder: Path) -> Path:
+    models = list(folder.glob(_WEIGHTS)) or _models_in(folder)
+    if len(models) != 1:
+        found = ", ".join(path.name for path in models) or "none"
+        raise DemitasseError(
+            "cannot tell which model is meant", at=folder, found=found, expected="one .safetensors or .onnx file"
+        )
+    return models[0]
+
+
+def _download(name: str, file: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, file))
+    except Exception as error:  # The client raises its own errors and those of whichever HTTP library it uses.
+        raise DemitasseError(
+            f'"{name}" is no file or folder, and its {file} cannot be had from the Hugging Face hub',
+            found=" ".join(str(error).split())[:300],
+            fix="check the name and the connection, or give a folder that holds the model",
+        ) from None

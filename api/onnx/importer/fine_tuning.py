@@ -1,0 +1,189 @@
+"""The nets and the solver with which an imported classifier is used and trained."""
+
+import math
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ....data import class_names, open_feed
+from ....data.preparation import conversion_note
+from ....data.sources.records import holds_database
+from ....nets.graph.rewrites.ops import Names
+from ....nets.inspect.check import check_net
+from ....proto import DemitasseError, array_to_blob, path_text
+from ....proto import caffe_pb2 as pb
+from ....proto.record_pb2 import ImagePreparation, ModelInput, ModelOutput, ModelRecord, RecordedWeights
+from .classifier import IMAGES, Classifier
+from .preprocessing import augmented
+
+EPOCHS, LEAST_UPDATES = 10, 100
+"""A handful of photos still needs that many updates: it gets smaller batches, and then more epochs."""
+SMALLEST_BATCH, LARGEST_BATCH = 8, 32
+_TESTS = 10
+_ACTIVATIONS = {ModelOutput.CLASSES: "Softmax", ModelOutput.LABELS: "Sigmoid"}
+_LOSSES = {
+    ModelOutput.CLASSES: "SoftmaxWithLoss",
+    ModelOutput.LABELS: "SigmoidCrossEntropyLoss",
+    ModelOutput.VALUES: "EuclideanLoss",
+}
+
+
+class Data(NamedTuple):
+    """Databases, folders of class folders, or lists of images."""
+
+    train: Path
+    test: Path | None = None
+    samples: int | None = None
+    """For training, if they are at hand."""
+    classes: list[str] | None = None
+    labels: int = 1
+    """For each image."""
+    rgb: bool = False
+    """Whether it is stored so, unlike image files."""
+
+
+NO_DATA = Data(Path("data/train"), Path("data/test"))
+"""Where `convert images PHOTOS data` would put it."""
+
+
+def find_data(path: Path, net: Classifier) -> Data:
+    """A folder with train and test (or val) in it, or the training data alone. Both are opened, and so checked."""
+    path = Path(os.path.abspath(path))
+    tests = [path / name for name in ("test", "val", "valid", "validation") if os.path.exists(path / name)]
+    data = Data(path / "train", next(iter(tests), None)) if os.path.exists(path / "train") else Data(path)
+    layers, found = _data_layers(net, data), []
+    for layer in layers:
+        layer.transform_param.ClearField("mean_file")  # It is yet to be written.
+        with closing(open_feed(layer, train=False, seed=0)) as feed:
+            found.append((feed.size, math.prod(feed.shapes[1][1:])))
+    (samples, labels), note = found[0], conversion_note(layers[0])
+    return data._replace(
+        samples=samples, classes=class_names(layers[0]), labels=labels, rgb=bool(note and note.bgr2rgb)
+    )
+
+
+def training_net(net: Classifier, data: Data, *, freeze: bool) -> pb.NetParameter:
+    """With `freeze`, only the last layer learns. Otherwise a fresh one learns ten times as fast as the rest."""
+    spec = pb.NetParameter(name=net.name, layer=[*_data_layers(net, data), *net.layers])
+    for layer in spec.layer:
+        if freeze and layer.name in net.weights and layer.name != net.head.name:
+            del layer.param[:]
+            layer.param.extend(pb.ParamSpec(lr_mult=0, decay_mult=0) for _ in net.weights[layer.name])
+            if layer.type == "BatchNorm":
+                layer.batch_norm_param.use_global_stats = True
+        elif not freeze and layer.type in ("Convolution", "InnerProduct") and layer.name not in net.weights:
+            has_bias = layer.convolution_param.bias_term and layer.inner_product_param.bias_term
+            layer.param.extend(pb.ParamSpec(lr_mult=10) for _ in range(1 + has_bias))
+    _add_judges(spec, net, data)
+    return spec
+
+
+def _add_judges(spec: pb.NetParameter, net: Classifier, data: Data) -> None:
+    """The loss that suits the meaning of the scores and, where an image has one class, the accuracy."""
+    names, count = Names([name for layer in spec.layer for name in (layer.name, *layer.top)]), net.class_count
+
+    def add(kind: str, name: str, *bottoms: str, **settings: Any) -> str:
+        name = names.fresh(name)
+        spec.layer.add(name=name, type=kind, bottom=bottoms, top=[name], **settings)
+        return name
+
+    target, scores, in_test = "label", net.scores, [{"phase": pb.TEST}]
+    if net.meaning != ModelOutput.CLASSES and data.labels == 1 < count:  # max(1 - |label - k|, 0), for each class k.
+        target = add("Reshape", "label_column", target, reshape_param={"shape": {"dim": [0, 1]}})
+        target = add("Tile", "label_row", target, tile_param={"axis": 1, "tiles": count})
+        numbers = add("Const", "class_offsets", const_param={"value": [-k for k in range(count)]})
+        target = add("AbsVal", "label_distance", add("Bias", "label_offset", target, numbers))
+        target = add("ReLU", "one_hot", add("Power", "label_nearness", target, power_param={"scale": -1, "shift": 1}))
+    add(_LOSSES[net.meaning], "loss", scores, target)
+    if count == 1 and net.meaning == ModelOutput.LABELS:
+        against = add("Power", "against", scores, power_param={"scale": -1}, include=in_test)
+        scores = add("Concat", "both_classes", against, scores, include=in_test)
+    if data.labels == 1 and (count > 1 or net.meaning == ModelOutput.LABELS):
+        add("Accuracy", "accuracy", scores, "label", include=in_test)
+
+
+def deploy_net(net: Classifier) -> pb.NetParameter:
+    """It takes what the original model takes. Checking it at another batch size shows that it is tied to none."""
+    shape = net.shapes[IMAGES][1:]
+    spec = pb.NetParameter(name=net.name, layer=[{"name": IMAGES, "type": "Input", "top": [IMAGES]}])
+    spec.layer[0].input_param.shape.add(dim=(1, *shape))
+    spec.layer.extend(net.layers)
+    if activation := _ACTIVATIONS.get(net.meaning):
+        spec.layer.add(name="prob", type=activation, bottom=[net.scores], top=["prob"])
+    if (found := check_net(spec, {IMAGES: (3, *shape)}).blobs[net.scores]) != (3, net.class_count):
+        raise DemitasseError("the model does not give a row of scores for each image", found=f"{found} for 3 images")
+    return spec
+
+
+def weights_of(net: Classifier) -> pb.NetParameter:
+    """The content of a .caffemodel."""
+    message = pb.NetParameter(name=net.name)
+    for layer in net.layers:
+        blobs = map(array_to_blob, net.weights.get(layer.name, ()))
+        message.layer.add(name=layer.name, type=layer.type).blobs.extend(blobs)
+    message.MergeFromString(RecordedWeights(record=_record_for(net)).SerializeToString())
+    return message
+
+
+def _record_for(net: Classifier) -> ModelRecord:
+    """For the weights, with which the deploy net then needs no flags."""
+    shape = net.shapes[IMAGES][1:]
+    image = ImagePreparation(channels=shape[0], transform=net.transform, assumed=sorted(net.assumed))
+    if net.mean is not None:
+        image.mean.CopyFrom(array_to_blob(net.mean))
+    record = ModelRecord(input=[ModelInput(name=IMAGES, shape=shape, image=image)])
+    name = "prob" if net.meaning in _ACTIVATIONS else net.scores
+    record.output.add(name=name, meaning=net.meaning, class_name=net.classes)
+    return record
+
+
+def solver(net: Path, weights: Path | None, data: Data, *, freeze: bool) -> pb.SolverParameter:
+    """AdamW, since it needs no rate found for each model. Paths are absolute, so that it runs from any folder."""
+    epochs = EPOCHS
+    if data.samples:
+        epochs = max(epochs, math.ceil(LEAST_UPDATES * _batch_size(data) / data.samples))
+    param = pb.SolverParameter(
+        net=path_text(os.path.abspath(net)),
+        weights=[path_text(os.path.abspath(weights))] if weights else [],
+        type="AdamW",
+        base_lr=1e-2 if freeze else 1e-4,
+        momentum=0.9,
+        weight_decay=0.01,
+        lr_policy="cosine",
+        max_epochs=epochs,
+        display=10,
+        average_loss=10,
+        snapshot_epochs=epochs // _TESTS,
+        snapshot_keep=2,
+        solver_mode=pb.SolverParameter.CPU,
+    )
+    if data.test:
+        param.test_epochs, param.test_initialization = epochs // _TESTS, False
+    return param
+
+
+def _batch_size(data: Data) -> int:
+    if not data.samples:
+        return LARGEST_BATCH
+    return min(max(data.samples * EPOCHS // LEAST_UPDATES, SMALLEST_BATCH), LARGEST_BATCH, data.samples)
+
+
+def _data_layers(net: Classifier, data: Data) -> list[pb.NodeParameter]:
+    layers, color = [], net.shapes[IMAGES][1] == 3
+    for phase, source in (pb.TRAIN, data.train), (pb.TEST, data.test):
+        if source is None:
+            continue
+        layer = pb.NodeParameter(name=IMAGES, type="Data", top=[IMAGES, "label"], include=[{"phase": phase}])
+        layer.transform_param.CopyFrom(augmented(net.transform) if phase == pb.TRAIN else net.transform)
+        if data.rgb:
+            layer.transform_param.bgr2rgb = not net.transform.bgr2rgb
+        settings: Any = layer.data_param
+        if data is NO_DATA or holds_database(source):
+            setattr(layer.transform_param, "force_color" if color else "force_gray", True)
+        else:
+            layer.type, settings = "ImageData", layer.image_data_param
+            settings.is_color = color
+        settings.source, settings.batch_size, settings.shuffle = path_text(source), _batch_size(data), phase == pb.TRAIN
+        layers.append(layer)
+    return layers

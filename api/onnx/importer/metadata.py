@@ -1,0 +1,124 @@
+"""What a model states of its images and its classes: in an ONNX file's metadata, or in timm's config.json."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import text_format
+
+from ....data import Preprocessor
+from ....data.sources.listed_paths import spelling
+from ....proto import DemitasseError, locate, notice, path_text, read_text
+from ....proto import caffe_pb2 as pb
+from ....proto.record_pb2 import ImagePreparation, ModelOutput, ModelRecord
+from .classifier import IMAGES, Classifier
+from .preprocessing import fitted, for_photos, normalize
+
+_NAME_KEYS = "class_names", "label_names", "names", "classes", "labels", "id2label"
+
+
+def read_metadata(net: Classifier, metadata: Mapping[str, str], path: Path) -> None:
+    """What `demitasse export` wrote, and the names of the classes as other tools write them."""
+    try:
+        record = text_format.Parse(metadata.get("model_record", ""), ModelRecord(), allow_unknown_field=True)
+        stated = text_format.Parse(metadata.get("transform_param", ""), pb.TransformationParameter())
+    except (text_format.ParseError, RecursionError):
+        raise DemitasseError(
+            "the model_record or transform_param in the model's metadata is damaged", at=path
+        ) from None
+    shape = net.shapes[IMAGES][1:]
+    if record.input and record.input[0].HasField("image"):
+        prepare = Preprocessor(pb.NodeParameter(origin={"file": path_text(path)}), record.input[0].image)
+        net.transform, net.mean = fitted(prepare.settings(), shape), prepare.mean_for_files()
+        net.assumed = set(prepare.image.assumed) - {ImagePreparation.SIZE}
+        if prepare.image.gray:
+            notice(locate("the model was trained on gray images, so convert its data with --gray", at=path))
+    elif "transform_param" in metadata:
+        net.transform, net.assumed = fitted(stated, shape), set()
+    for field in ("force_color", "force_gray"):  # They were for the data layer that it had.
+        net.transform.ClearField(field)
+    from_training = record.input and record.input[0].HasField("image") and record.output
+    if from_training and not (net.meaning_is_known or record.output[0].class_name):
+        net.meaning, net.meaning_is_known = ModelOutput.VALUES, True  # Else its loss would have had an activation.
+    _take_names(net, {key: _parsed(text) for key, text in metadata.items() if key in _NAME_KEYS}, path)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        config = json.loads(read_text(path, "config"))
+    except json.JSONDecodeError as error:
+        raise DemitasseError(f"this is not valid JSON: {error.msg}", at=path, line=error.lineno) from None
+    except (RecursionError, ValueError):
+        config = None
+    if not isinstance(config, dict):
+        raise DemitasseError("this is not a model's config", at=path, expected="a JSON object")
+    return config
+
+
+def recipe_of(config: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """timm's description of the images. Older files have its entries at the top."""
+    recipe = config.get("pretrained_cfg") or (config if "input_size" in config and "mean" in config else {})
+    if not isinstance(recipe, dict):
+        raise DemitasseError("pretrained_cfg is not a JSON object", at=path)
+
+    def are_numbers(values: object, low: float, high: float) -> bool:
+        return isinstance(values, list) and all(isinstance(x, int | float) and low <= x <= high for x in values)
+
+    recipe = {key: value for key, value in recipe.items() if value is not None}
+    size = recipe.get("input_size", [3, 1, 1])
+    for key, fits, expected in (
+        ("input_size", are_numbers(size, 1, 2**15) and len(size) == 3, "[channels, height, width]"),
+        ("crop_pct", are_numbers([recipe.get("crop_pct", 1)], 0.01, 100), "a share such as 0.875"),
+        ("mean", are_numbers(recipe.get("mean", []), -1e6, 1e6), "a list of numbers"),
+        ("std", are_numbers(recipe.get("std", []), 1e-12, 1e6), "a list of positive numbers"),
+    ):
+        if not fits:
+            raise DemitasseError(f"cannot use {key}", at=path, found=json.dumps(recipe[key])[:80], expected=expected)
+    return recipe
+
+
+def apply_config(net: Classifier, config: Mapping[str, Any], path: Path) -> None:
+    """It supplies what the model itself does not state."""
+    recipe, shape = recipe_of(config, path), net.shapes[IMAGES][1:]
+    if recipe and ImagePreparation.NORMALIZATION in net.assumed:
+        net.transform = transform = for_photos(shape, min(recipe.get("crop_pct", 0.875), 1))
+        normalize(transform, shape[0], recipe.get("mean", ()), recipe.get("std", ()))
+        net.assumed = set() if "mean" in recipe and "std" in recipe else {ImagePreparation.NORMALIZATION}
+        modes = {"bicubic": "CUBIC", "lanczos": "LANCZOS4", "nearest": "NEAREST", "box": "AREA"}
+        if mode := modes.get(str(recipe.get("interpolation"))):
+            transform.MergeFrom(pb.TransformationParameter(interpolation=mode))
+        if recipe.get("crop_mode") == "squash" and transform.shorter_side:
+            transform.resize_h = transform.resize_w = transform.shorter_side
+            transform.ClearField("shorter_side")
+        elif recipe.get("crop_mode") == "border":
+            notice(locate('crop_mode "border" is not supported: the middle of each image is taken', at=path))
+    if not net.classes:
+        _take_names(net, {**recipe, **config}, path)
+
+
+def _parsed(text: str) -> object:
+    """JSON, a Python literal, or names with commas or line ends between."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if isinstance(value := parse(text), list | dict):
+                return value
+    return [name.strip() for name in re.split("\n" if "\n" in text.strip() else ",", text.strip())]
+
+
+def _take_names(net: Classifier, entries: Mapping[str, object], path: Path) -> None:
+    """From a list, or a mapping between numbers and names in either direction."""
+    for key in (key for key in _NAME_KEYS if entries.get(key)):
+        names = entries[key]
+        if isinstance(names, dict):
+            by_name = all(isinstance(value, int) for value in names.values())
+            numbered = {str(v): k for k, v in names.items()} if by_name else {str(k): v for k, v in names.items()}
+            names = [numbered.get(f"{number}") for number in range(len(names))]
+        counts = (net.class_count, 2) if net.class_count == 1 else (net.class_count,)
+        if isinstance(names, list) and len(names) in counts and all(isinstance(name, str | int) for name in names):
+            net.classes = [spelling(f"{name}".encode(errors="replace").decode()) for name in names]
+            return
+        notice(locate(f"{key} does not name the model's {net.class_count} classes, and is left aside", at=path))

@@ -1,0 +1,115 @@
+"""ResNet, ResNeXt and Wide ResNet as timm and torchvision save them. The names and shapes of the weights tell which."""
+
+import itertools
+import re
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import safetensors
+
+from ....kernels.ir.layout import Array
+from ....proto import DemitasseError, read_bytes
+from ....proto import caffe_pb2 as pb
+from ....proto.record_pb2 import ModelOutput
+from .classifier import IMAGES, Classifier
+
+_FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
+_PLAIN = re.compile(r"(wide_|tv_)?resne(t|xt)\d+(_2|_\d+x\d+d)?")
+"""Other members of timm's family may differ in layers without weights, which we would not notice."""
+_OTHERWISE = "write any other model as ONNX, with torch.onnx.export, and import that"
+
+
+def check_config(config: dict[str, Any], path: Path) -> None:
+    """timm's config.json must describe a model that we can build. Other numbers of classes and channels it can."""
+    arguments = config.get("model_args") or {}
+    unusual = not isinstance(arguments, dict) or arguments.keys() - {"num_classes", "in_chans"}
+    if not _PLAIN.fullmatch(str(config.get("architecture"))) or unusual or config.get("global_pool", "avg") != "avg":
+        found = str(config.get("architecture") or config.get("architectures") or "no architecture")
+        expected = "timm's resnet, resnext or wide_resnet, with average pooling and without model_args"
+        raise DemitasseError("cannot build this model", at=path, found=found, expected=expected, fix=_OTHERWISE)
+
+
+def read_resnet(path: Path, name: str, size: tuple[int, int]) -> Classifier:
+    weights = _Weights(path)
+    net = Classifier(name, (1, weights.channels(), *size))
+    _build(net, weights)
+    if weights.arrays:
+        raise weights.error(f'{len(weights.arrays)} more tensors, such as "{min(weights.arrays)}"')
+    if net.class_count == 1:
+        net.meaning, net.meaning_is_known = ModelOutput.LABELS, False
+    return net
+
+
+class _Weights:
+    """Hands out each tensor once, so that those of layers which we do not build are left over."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            stored = dict(safetensors.deserialize(read_bytes(path, "weights")))  # type: ignore[no-untyped-call]
+        except safetensors.SafetensorError as error:
+            cause = "this is not a safetensors file, or it is cut short"
+            raise DemitasseError(cause, at=path, found=str(error), fix="copy or download it again") from None
+        for name, each in stored.items():
+            if each["dtype"] not in _FLOATS and name.endswith(".weight"):
+                found, expected = f'"{name}" is {each["dtype"]}', ", ".join(_FLOATS)
+                raise DemitasseError("weights of this type are not supported", at=path, found=found, expected=expected)
+        # Wrappers such as DataParallel put their own name in front of all.
+        prefix = min((name for name in stored if name.endswith("conv1.weight")), key=len, default="")[:-12]
+        self.arrays: dict[str, Array] = {
+            name.removeprefix(prefix): np.frombuffer(each["data"], _FLOATS[each["dtype"]])
+            .astype(np.float32)
+            .reshape(each["shape"])
+            for name, each in stored.items()
+            if each["dtype"] in _FLOATS
+        }
+
+    def channels(self) -> int:
+        if (shape := np.shape(self.arrays.get("conv1.weight", ()))[1:]) not in ((1, 7, 7), (3, 7, 7)):
+            raise self.error('no "conv1.weight" of 7x7 filters for gray or colour images')
+        return shape[0]
+
+    def has(self, layer: str) -> bool:
+        return f"{layer}.weight" in self.arrays
+
+    def take(self, layer: str, field: str, axes: int) -> Array:
+        array = self.arrays.pop(f"{layer}.{field}", None)
+        if array is None or array.ndim != axes or not array.size:
+            raise self.error(f'no "{layer}.{field}" of {axes} axes')
+        return array
+
+    def error(self, found: str) -> DemitasseError:
+        cause = "these are not the weights of a timm or torchvision ResNet"
+        return DemitasseError(cause, at=self.path, found=found, fix=_OTHERWISE)
+
+
+def _build(net: Classifier, weights: _Weights) -> None:
+    def unit(x: str, convolution: str, norm: str, stride: int = 1) -> str:
+        filters = weights.take(convolution, "weight", 4)
+        x = net.convolution(convolution, x, [filters], stride=[stride], pad=[filters.shape[2] // 2])
+        arrays = [weights.take(norm, field, 1) for field in ("weight", "bias", "running_mean", "running_var")]
+        return net.batch_norm(norm, x, arrays, eps=1e-5)
+
+    def block(x: str, name: str, stride: int) -> str:
+        """The first 3x3 convolution has the stride."""
+        y, count = x, 3 if weights.has(f"{name}.conv3") else 2
+        for i in range(1, count + 1):
+            y = unit(y, f"{name}.conv{i}", f"{name}.bn{i}", stride if i == count - 1 else 1)
+            y = net.add("ReLU", f"{name}.relu{i}", y) if i < count else y
+        if weights.has(f"{name}.downsample.0"):
+            x = unit(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
+        return net.add("ReLU", name, net.add("Eltwise", f"{name}.sum", y, x))
+
+    x = net.add("ReLU", "relu", unit(IMAGES, "conv1", "bn1", 2))
+    x = net.add(
+        "Pooling", "maxpool", x, pool=pb.PoolingParameter.MAX, kernel_size=3, stride=2, pad=1, round_mode="FLOOR"
+    )
+    for stage in range(1, 5):
+        for index in itertools.count():
+            if index and not weights.has(f"layer{stage}.{index}.conv1"):
+                break
+            x = block(x, f"layer{stage}.{index}", 2 if stage > 1 and not index else 1)
+    x = net.add("Pooling", "pool", x, pool=pb.PoolingParameter.AVE, global_pooling=True)
+    net.scores = net.linear("fc", x, [weights.take("fc", "weight", 2), weights.take("fc", "bias", 1)])

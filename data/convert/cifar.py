@@ -1,0 +1,64 @@
+"""The binary versions of CIFAR-10 and CIFAR-100: one or two label bytes, then planes of red, green and blue."""
+
+import math
+import tarfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from ...common.limits import FILE_BYTES
+from ...proto import DemitasseError, read_bytes
+from ...proto import caffe_pb2 as pb
+from .lmdb_writer import DataSet, Part, array_datum
+
+_IMAGE = (3, 32, 32)
+_TEN = {"train": [f"data_batch_{number}.bin" for number in range(1, 6)], "test": ["test_batch.bin"]}
+_HUNDRED = {"train": ["train.bin"], "test": ["test.bin"]}
+
+
+def cifar_set(source: Path, *, coarse: bool) -> DataSet:
+    """From the downloaded archive, or the folder that it unpacks to. As in Caffe, the records stay RGB."""
+    files = _read_files(source)
+    hundred = "train.bin" in files
+    layout = _HUNDRED if hundred else _TEN
+    if missing := [name for names in layout.values() for name in names if name not in files]:
+        fix = (
+            "use cifar-10-binary.tar.gz or cifar-100-binary.tar.gz: the Python versions are pickles, which can run code"
+        )
+        raise DemitasseError(f"this is not CIFAR's binary version: there is no {missing[0]}", at=source, fix=fix)
+    if coarse and not hundred:
+        raise DemitasseError("only CIFAR-100 has coarse labels", at=source)
+    record = np.dtype([("labels", "u1", (1 + hundred,)), ("image", "u1", _IMAGE)])
+    parts = []
+    for part, names in layout.items():
+        for name in names:
+            if len(files[name]) % record.itemsize:
+                expected = f"a multiple of {record.itemsize}: labels and {math.prod(_IMAGE)} values for each image"
+                raise DemitasseError(
+                    f"{name} is damaged", at=source, found=f"{len(files[name])} bytes", expected=expected
+                )
+        rows = np.frombuffer(b"".join(files[name] for name in names), record)
+        datums = map(array_datum, rows["image"], rows["labels"][:, 0 if coarse else -1].tolist())
+        parts.append(Part(part, len(rows), (("", datum) for datum in datums)))
+    names_file = f"{'coarse' if coarse else 'fine'}_label_names.txt" if hundred else "batches.meta.txt"
+    classes = files.get(names_file, b"").decode(errors="replace").split()
+    return DataSet(parts, classes or None, pb.TransformationParameter(bgr2rgb=True))
+
+
+def _read_files(source: Path) -> dict[str, bytes]:
+    if source.is_dir():
+        return {file.name: read_bytes(file, "CIFAR") for kind in ("*.bin", "*.txt") for file in source.glob(kind)}
+    files = {}
+    try:
+        with tarfile.open(source) as archive:
+            for member in archive:
+                if member.isfile() and member.name.endswith((".bin", ".txt")) and (file := archive.extractfile(member)):
+                    FILE_BYTES.check(member.size, member.name, at=source)
+                    files[PurePosixPath(member.name).name] = file.read()
+    except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
+        found = getattr(error, "strerror", None) or str(error).partition(":\n")[0]
+        raise DemitasseError(
+            "cannot read the archive", at=source, found=found, expected="a .tar.gz, or a folder"
+        ) from None
+    return files

@@ -1,0 +1,136 @@
+"""From image files to records."""
+
+import collections
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...proto import DemitasseError, notice, path_text
+from ...proto import caffe_pb2 as pb
+from ..images.decoding import decode, encode, is_jpeg, is_plain
+from ..images.resizing import Resizer
+from ..order import Order
+from ..source import Array, Indices
+from ..sources.classes import class_numbers, names_at, read_names
+from ..sources.image_list import ImageList
+from .lmdb_writer import DataSet, Part, Record, array_datum, whole_labels
+
+_IN_BGR = pb.TransformationParameter(bgr2rgb=False)
+
+
+class Options(NamedTuple):
+    root: str | None = None
+    classes: Path | None = None
+    size: tuple[int, int] | None = None
+    shorter_side: int | None = None
+    gray: bool = False
+    storage: str | None = None
+    """One of raw, jpeg and png. By default raw if there is a `size`, and otherwise as the file is."""
+    test_share: float = 0
+    shuffle: bool = True
+    seed: int = 0
+    skip_damaged: bool = False
+    threads: int = 1
+
+
+def image_node(source: Path, root: str | None, *, gray: bool) -> pb.NodeParameter:
+    """The settings under which an `ImageList` reads a list, or a folder of class folders."""
+    node = pb.NodeParameter(top=["data", "label"])
+    node.image_data_param.source, node.image_data_param.is_color = path_text(source), not gray
+    if root:
+        node.image_data_param.root_folder = path_text(root).removesuffix("/") + "/"
+    return node
+
+
+def image_set(source: Path, options: Options) -> DataSet:
+    """The images of a list or of class folders, which are read as the records are taken."""
+    node = image_node(source, options.root, gray=options.gray)
+    node.feed_param.skip_damaged = options.skip_damaged
+    prepared = node.transform_param
+    if options.size:
+        (prepared.resize_h, prepared.resize_w), prepared.antialias = options.size, True
+    elif options.shorter_side:
+        prepared.shorter_side, prepared.antialias = options.shorter_side, True
+    images, resizer = ImageList(node), Resizer(node, train=False)
+    prepared.MergeFrom(pb.TransformationParameter(force_gray=True) if options.gray else _IN_BGR)
+    labels, classes = _labels(images, source, options.classes)
+    storage = options.storage or ("raw" if options.size else None)
+
+    def record(index: int) -> Record | None:
+        try:
+            content = images.content(index)
+            image = decode(content, color=not options.gray, node=None, sample=images.describe(index))
+        except DemitasseError as error:
+            if not options.skip_damaged:
+                fix = f"{error.fix}; or give --skip-damaged" if error.fix else "give --skip-damaged to leave it out"
+                raise DemitasseError(error.cause, found=error.found, expected=error.expected, fix=fix) from None
+            notice(f"{error.cause}; it is left out")
+            return None
+        name = "/".join(images.listing.names[index].split("/")[-2:])
+        (resized,) = resizer.apply([image], Order(1), np.array([0]))
+        if storage == "raw":
+            return name, array_datum(resized, labels[index])
+        lossy = storage == "jpeg" if storage else is_jpeg(content)
+        if resized is not image or lossy != is_jpeg(content) or not is_plain(content, color=not options.gray):
+            content = encode(resized, lossy=lossy)
+        return name, pb.Datum(data=content, label=labels[index], encoded=True)
+
+    parts = _split(np.array(labels), options)
+    return DataSet(
+        [Part(name, len(part), _in_parallel(record, part.tolist(), options.threads)) for name, part in parts.items()],
+        classes,
+        prepared,
+    )
+
+
+def _labels(images: ImageList, source: Path, names_file: Path | None) -> tuple[list[int], list[str] | None]:
+    """Each image's label, and the names of the classes. Class folders are numbered by the file, if there is one."""
+    table = images.listing.labels
+    if not images.size:
+        raise DemitasseError("there are no images here", at=source)
+    if table.shape[1] > 1:
+        fix = "read the list where it is, with an ImageData layer"
+        raise DemitasseError(f"a database holds one label for each image, not {table.shape[1]}", at=source, fix=fix)
+    labels, own = whole_labels(table[:, 0], images.describe), names_at(source, class_folders=True)
+    if not names_file:
+        return labels, own
+    names = read_names(names_file)
+    if own and source.is_dir():
+        numbers = class_numbers(own, names)
+        for label in set(labels):
+            if numbers[label] is None:
+                raise DemitasseError(f'the class folder "{own[label]}" is not named here', at=names_file)
+        labels = [numbers[label] or 0 for label in labels]
+    return labels, names
+
+
+def _split(labels: Array, options: Options) -> dict[str, Indices]:
+    """The images of each database, in order. Each class gives its share to the test set, but never its last image."""
+    order, everything = Order(len(labels), options.seed, shuffle=options.shuffle), np.arange(len(labels))
+    sequence = order.indices(everything)
+    if not options.test_share:
+        return {"": sequence}
+    tested = np.zeros(len(labels), bool)
+    by_class = np.lexsort((order.draws("split", everything), labels))
+    for members in np.split(by_class, np.flatnonzero(np.diff(labels[by_class])) + 1):
+        tested[members[: min(max(round(options.test_share * len(members)), 1), len(members) - 1)]] = True
+    if not tested.any():
+        raise DemitasseError("no class has an image to spare for the test set", fix="leave out --test-share")
+    return {"train": sequence[~tested[sequence]], "test": sequence[tested[sequence]]}
+
+
+def _in_parallel(make: Callable[[int], Record | None], indices: Sequence[int], threads: int) -> Iterator[Record | None]:
+    """In order, and never far ahead of the consumer."""
+    workers = ThreadPoolExecutor(threads)
+    jobs: collections.deque[Future[Record | None]] = collections.deque()
+    try:
+        for index in indices:
+            jobs.append(workers.submit(make, index))
+            if len(jobs) > 4 * threads:
+                yield jobs.popleft().result()
+        yield from (job.result() for job in jobs)
+    finally:
+        workers.shutdown(cancel_futures=True)

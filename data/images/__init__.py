@@ -1,0 +1,1 @@
+"""Decoding images, and all that transform_param does to them."""

@@ -1,0 +1,102 @@
+"""The part of transform_param that changes values: colour jitter, the order of channels, the mean and the scale."""
+
+import math
+
+import numpy as np
+
+from ...proto import blob_to_array, read_binary, resolve_path
+from ...proto import caffe_pb2 as pb
+from ..order import Order
+from ..source import Array, Indices, Shape
+from ..sources.numpy_files import read_npy
+from .settings import refusal, within
+
+# From blue, green and red to NTSC's brightness and its two axes of colour.
+_TO_YIQ = np.array([[0.114, 0.587, 0.299], [-0.3213, -0.2746, 0.5959], [0.3112, -0.5227, 0.2115]])
+
+
+class Jitter:
+    """Random brightness, contrast, saturation and hue. Only images of three channels have the last two."""
+
+    def __init__(self, node: pb.NodeParameter) -> None:
+        self._settings = settings = node.transform_param.color_jitter
+        for name, most in {"brightness": 1, "contrast": 1, "saturation": 1, "hue": 0.5}.items():
+            within(node, f"color_jitter.{name}", getattr(settings, name), 0, most)
+
+    def apply(self, images: Array, order: Order, positions: Indices) -> Array:
+        """Together the changes are one matrix and one offset for each image. Bytes stay between 0 and 255."""
+
+        def draw(name: str) -> Array:
+            limit = getattr(self._settings, name)
+            return order.uniform(name, positions, -limit, limit)
+
+        brightness, contrast = 1 + draw("brightness"), 1 + draw("contrast")
+        result, gray = images.astype(np.float32, order="C"), images.mean(axis=(2, 3))
+        if images.shape[1] == 3:
+            turn = (1 + draw("saturation")) * np.exp(2j * math.pi * draw("hue"))
+            change = np.tile(np.eye(3), (len(images), 1, 1))
+            change[:, 1:, 1:] = np.moveaxis(np.array([[turn.real, -turn.imag], [turn.imag, turn.real]]), 2, 0)
+            mix = (np.linalg.inv(_TO_YIQ) @ change @ _TO_YIQ).astype(np.float32)
+            result = np.einsum("nij,njhw->nihw", mix, result, order="C")
+            gray = 3 * gray * _TO_YIQ[0]
+        result *= np.float32(brightness * contrast).reshape(-1, 1, 1, 1)
+        result += np.float32(brightness * (1 - contrast) * gray.mean(axis=1)).reshape(-1, 1, 1, 1)
+        return np.clip(result, 0, 255, out=result) if images.dtype == np.uint8 else result
+
+
+class Normalizer:
+    """(x - mean) * scale, after the channels have perhaps been reversed."""
+
+    def __init__(self, node: pb.NodeParameter, mean: Array | None = None) -> None:
+        """`mean` is the content of mean_file, if that has been read before."""
+        self._node, self._settings = node, (settings := node.transform_param)
+        if settings.mean_file and settings.mean_value:
+            raise refusal(node, "mean_value", "mean_file and mean_value are both given", fix="keep one of them")
+        for name in ("scale", "scale_value", "mean_value"):
+            if not np.isfinite(np.array(getattr(settings, name))).all():
+                raise refusal(node, name, f"{name} is not a finite number")
+        self._mean_values = np.array(settings.mean_value, np.float32).reshape(-1, 1, 1)
+        self._scales = np.array(settings.scale_value or [1], np.float32).reshape(-1, 1, 1) * settings.scale
+        self.mean_image = self._read_mean() if settings.mean_file and mean is None else mean
+        """(1, C, H, W), with its channels in the stored order."""
+
+    def check(self, shape: Shape, found: str) -> None:
+        """Refuse settings that do not suit images that are cropped to this shape."""
+        node, (channels, height, width) = self._node, shape
+        for name in ("mean", "scale"):
+            if (count := len(getattr(self._settings, f"{name}_value"))) not in (0, 1, channels):
+                cause, fix = f"{count} {name} values do not suit the images", "give one, or one for each channel"
+                raise refusal(node, f"{name}_value", cause, found=found, fix=fix)
+        if self._settings.bgr2rgb and channels not in (1, 3):
+            raise refusal(node, "bgr2rgb", "bgr2rgb needs images of three channels", found=found)
+        if self.mean_image is not None:
+            mean = self.mean_image.shape[1:]
+            if mean[0] != channels or mean[1] < height or mean[2] < width:
+                cause = f"the mean, of shape {mean}, does not suit the images"
+                raise refusal(node, "mean_file", cause, found=found, fix="use the mean of these images, or mean_value")
+
+    def apply(self, images: Array, mean: Array | None) -> Array:
+        """A new float32 array. `mean` is the part of the mean image that lies under the images."""
+        channels = slice(None, None, -1 if self._settings.bgr2rgb else 1)
+        result = images[:, channels].astype(np.float32, order="C")
+        if mean is not None:
+            result -= mean[:, channels]
+        elif self._mean_values.size:
+            result -= self._mean_values
+        if (self._scales != 1).any():
+            result *= self._scales
+        return result
+
+    def _read_mean(self) -> Array:
+        path = resolve_path(self._settings.mean_file, self._node, "transform_param.mean_file")
+        if path.suffix.lower() == ".npy":
+            mean = read_npy(path)
+        else:
+            mean = blob_to_array(read_binary(path, pb.BlobProto, "mean"), at=path)
+        if mean.ndim not in (2, 3, 4) or (mean.ndim == 4 and len(mean) != 1):
+            raise refusal(self._node, "mean_file", "the mean is not one image", found=f"{path} has shape {mean.shape}")
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = np.array(mean, np.float32, ndmin=4)
+        if not np.isfinite(mean).all():
+            raise refusal(self._node, "mean_file", f"{path} holds values that are not finite")
+        return mean

@@ -1,0 +1,108 @@
+"""The part of transform_param that treats a whole batch at a time: pad, crop, change the values, and mirror."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ...proto import caffe_pb2 as pb
+from ..order import Order
+from ..source import Array, Indices, Shape
+from .colors import Jitter, Normalizer
+from .settings import MAX_SIDE, crop_of, refusal, warn, within
+
+# The test views, in halves of the room that the crop has: the centre, then the corners. Each is followed by its mirror.
+_VIEWS = np.repeat([(1, 1), (0, 0), (0, 2), (2, 0), (2, 2)], 2, axis=0)
+
+
+class Transform:
+    """(crop(x) - crop(mean)) * scale. Crops are random in training and centred in testing.
+
+    As in Caffe, `mirror` flips half of the samples in both phases.
+    """
+
+    def __init__(self, node: pb.NodeParameter, *, train: bool, mean: Array | None = None) -> None:
+        self._node, self._train = node, train
+        self._settings = settings = node.transform_param
+        if settings.force_color and settings.force_gray:
+            raise refusal(node, "force_color", "force_color and force_gray are both set", fix="keep one of them")
+        self._crop, self._pad = crop_of(node), int(within(node, "pad", settings.pad, 0, MAX_SIDE // 2))
+        within(node, "test_views", settings.test_views, 1, len(_VIEWS))
+        self.views = 1 if train else settings.test_views
+        self.moves = bool(self._crop or self._pad or settings.mirror or self.views > 1)
+        """Whether pixels may change their places."""
+        self._jitter = Jitter(node) if settings.HasField("color_jitter") else None
+        self.normalizer = Normalizer(node, mean)
+
+    def fits(self, size: Shape) -> bool:
+        """Whether the crop can be cut from an image of this height and width."""
+        return all(side <= own + 2 * self._pad for side, own in zip(self._crop or size, size, strict=True))
+
+    def shape_for(self, shape: Shape, sample: str) -> Shape:
+        """Check that a sample of this CHW shape can be transformed, and return the shape that it will have."""
+        node, settings, (channels, height, width) = self._node, self._settings, shape
+        result = (channels, *(self._crop or (height, width)))
+        found = f"{sample} is {shape} (C, H, W)"
+        if not self.fits((height, width)):
+            name = "crop_size" if settings.crop_size else "crop_h"
+            crop = f"crop_size {result[1]}" if settings.crop_size else f"the crop of {result[1]}x{result[2]}"
+            fix = "crop less, or enlarge the images with shorter_side"
+            raise refusal(node, name, f"{crop} is larger than an image", found=found, fix=fix)
+        mean = self.normalizer.mean_image
+        fits = mean is None or mean.shape[1:] == shape
+        self.normalizer.check(shape if fits else result, found)
+        if mean is not None and not fits:
+            warn(
+                node, "mean_file", f"the mean is {mean.shape[2]}x{mean.shape[3]}, unlike the images; its centre is used"
+            )
+        if (settings.force_color and channels != 3) or (settings.force_gray and channels != 1):
+            name = "force_color" if settings.force_color else "force_gray"
+            warn(node, name, f"{name} has no effect: it applies only to encoded records of a database")
+        return result
+
+    def apply(self, images: Array, order: Order, positions: Indices) -> Array:
+        """Transform NCHW images whose shape passed `shape_for`, giving a new float32 array."""
+        mean, size = self.normalizer.mean_image, self._crop or images.shape[2:]
+        corners = self._corners(np.add(images.shape[2:], 2 * self._pad) - size, order, positions)
+        if mean is not None:
+            mean = self._cut(mean, size, corners) if mean.shape[2:] == images.shape[2:] else centre(mean, size)
+        images = self._cut(images, size, corners)
+        if self._jitter and self._train:
+            images = self._jitter.apply(images, order, positions)
+        return self._mirrored(self.normalizer.apply(images, mean), order, positions)
+
+    def move(self, masks: Array, order: Order, positions: Indices) -> Array:
+        """Pad, crop and mirror NCHW masks as the images at these positions are, giving a new float32 array."""
+        size = self._crop or masks.shape[2:]
+        corners = self._corners(np.add(masks.shape[2:], 2 * self._pad) - size, order, positions)
+        return self._mirrored(self._cut(masks, size, corners).astype(np.float32, order="C"), order, positions)
+
+    def _mirrored(self, result: Array, order: Order, positions: Indices) -> Array:
+        if self.views > 1 or self._settings.mirror:
+            odd = order.view_numbers(positions) % 2 if self.views > 1 else order.choose("mirror", positions, 2)
+            flipped = np.flatnonzero(odd)
+            result[flipped] = result[flipped, :, :, ::-1]
+        return result
+
+    def _corners(self, room: Array, order: Order, positions: Indices) -> tuple[Indices, Indices] | None:
+        """The top and left of each crop, or None for the centre."""
+        if self._train and room.any():
+            return order.choose("top", positions, room[0] + 1), order.choose("left", positions, room[1] + 1)
+        if self.views > 1:
+            top, left = (_VIEWS[order.view_numbers(positions)] * room // 2).T
+            return top, left
+        return None
+
+    def _cut(self, images: Array, size: Shape, corners: tuple[Indices, Indices] | None) -> Array:
+        """A crop of each image or, from a single one, each of the crops."""
+        if pad := self._pad:
+            count, channels, height, width = images.shape
+            padded = np.zeros((count, channels, height + 2 * pad, width + 2 * pad), images.dtype)
+            padded[:, :, pad:-pad, pad:-pad] = images
+            images = padded
+        if corners is None:
+            return centre(images, size)
+        return sliding_window_view(images, size, (2, 3))[np.arange(len(images)), :, *corners]
+
+
+def centre(images: Array, size: Shape) -> Array:
+    top, left = (images.shape[2] - size[0]) // 2, (images.shape[3] - size[1]) // 2
+    return images[:, :, top : top + size[0], left : left + size[1]]

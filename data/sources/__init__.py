@@ -1,0 +1,1 @@
+"""The stores of samples that data layers read: databases, arrays, lists and folders."""

@@ -1,0 +1,99 @@
+"""Folders of class folders, and the names of classes."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ...proto import DemitasseError, locate, notice, read_text, search_path
+from ...proto import caffe_pb2 as pb
+from ..images.decoding import EXTENSIONS
+from .listed_paths import spelling
+from .lists import Listing
+
+NAMES_FILE = "labels.txt"
+_PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+
+
+def class_names(node: pb.NodeParameter) -> list[str] | None:
+    """The names of a data layer's classes, if its source is at hand and keeps them."""
+    source = node.data_param.source or node.image_data_param.source or node.idx_data_param.labels
+    path = next(filter(os.path.exists, search_path(source, node)), None) if source else None
+    return names_at(path, class_folders=node.type == "ImageData") if path else None
+
+
+def names_at(source: Path, *, class_folders: bool) -> list[str] | None:
+    """From labels.txt, which lies in a folder or beside a file; or from the class folders."""
+    file = (source if source.is_dir() else source.parent) / NAMES_FILE
+    if file.is_file() and file != source:
+        return read_names(file)
+    return list(map(spelling, _class_folders(source))) if class_folders and source.is_dir() else None
+
+
+def read_names(file: Path) -> list[str]:
+    """One on each line that is not blank."""
+    return [spelling(line.strip()) for line in read_text(file, "class names").split("\n") if line.strip()]
+
+
+def class_numbers(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
+    """Where each wanted name is among `names`. It may differ from just one of them in letter case or outer spaces."""
+    exact, alike = {spelling(name): number for number, name in enumerate(names)}, dict[str, int | None]()
+    for name, number in exact.items():
+        key = name.strip().casefold()
+        alike[key] = None if key in alike else number
+    return [exact.get(name, alike.get(name.strip().casefold())) for name in map(spelling, wanted)]
+
+
+def read_class_folders(root: Path) -> Listing:
+    """All images under the folders of `root`, by absolute path. The classes are numbered as `names_at` gives them."""
+    folders = _class_folders(root)
+    if not folders:
+        expected = "a folder for each class, such as cats/tom.jpg and dogs/rex.jpg"
+        raise DemitasseError("there are no class folders here", at=root, expected=expected)
+    if {name.lower() for name in folders} <= _PARTS and all(map(_class_folders, folders.values())):
+        found, fix = (
+            ", ".join(folders),
+            f"name one of them, such as {root / max(folders, key=lambda name: name == 'train')}",
+        )
+        raise DemitasseError("these folders are parts of a data set, not classes", at=root, found=found, fix=fix)
+    paths, labels, others = [], [], []
+    numbers = class_numbers(list(folders), names_at(root, class_folders=True) or ())
+    for (name, folder), number in zip(folders.items(), numbers, strict=True):
+        if number is None:
+            raise DemitasseError(f'the class folder "{name}" is not named here', at=root / NAMES_FILE)
+        files = list(_files_under(folder, frozenset()))
+        images = [file for file in files if file.lower().endswith(EXTENSIONS)]
+        others += [file for file in files if not file.lower().endswith(EXTENSIONS)]
+        if not images:
+            notice(locate("this class has no images", at=folder))
+        paths += images
+        labels += [number] * len(images)
+    others += [entry.path for entry in _visible(root) if entry.name.lower().endswith(EXTENSIONS) and entry.is_file()]
+    if others:
+        text = f"{len(others)} files are left out, being no images or in no class folder, such as {others[0]}"
+        notice(locate(text, at=root))
+    return Listing(paths, [], np.array(labels, np.float32).reshape(-1, 1))
+
+
+def _class_folders(root: Path | str) -> dict[str, str]:
+    """By name, in alphabetical order; or in the order of their values, if all names are numbers."""
+    folders = [entry for entry in _visible(root) if entry.is_dir()]
+    if all(entry.name.isdecimal() for entry in folders):
+        folders.sort(key=lambda entry: int(entry.name))
+    return {entry.name: os.path.abspath(entry) for entry in folders}
+
+
+def _files_under(folder: str, above: frozenset[str]) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) not in above:  # A link may lead back up.
+        for entry in _visible(folder):
+            yield from _files_under(entry.path, above | {real}) if entry.is_dir() else [entry.path]
+
+
+def _visible(folder: Path | str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            shown = [e for e in entries if not e.name.startswith(".") and e.name not in ("__MACOSX", "Thumbs.db")]
+    except OSError as error:
+        raise DemitasseError(f"cannot read the folder: {error.strerror}", at=folder) from None
+    return sorted(shown, key=lambda entry: os.fsencode(entry.name))

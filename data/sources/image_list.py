@@ -1,0 +1,70 @@
+"""The source of an ImageData layer: image files named in a list, or sorted into class folders."""
+
+import math
+
+import numpy as np
+
+from ...proto import DemitasseError, locate, notice, resolve_path
+from ...proto import caffe_pb2 as pb
+from ..images.decoding import decode
+from ..images.resample import resize
+from ..images.settings import size_from
+from ..source import Array, Indices, Samples, Source
+from .classes import read_class_folders
+from .listed_paths import Finder
+from .lists import read_listing
+
+
+class ImageList(Source):
+    """Every file must exist at the start, but is opened only when its turn comes: lists run to millions."""
+
+    decodes = True
+
+    def __init__(self, node: pb.NodeParameter) -> None:
+        self._node = node
+        self._settings = settings = node.image_data_param
+        self._size = size_from(node, "image_data_param", "new_height", "new_width")
+        if settings.raw and (len(node.feed_param.shape.dim) != 3 or min(node.feed_param.shape.dim) < 1):
+            fix = "add feed_param { shape { dim: [C, H, W] } }"
+            raise DemitasseError("raw files do not tell their shape", at=node, field="image_data_param.raw", fix=fix)
+        self._path = path = resolve_path(settings.source, node, "image_data_param.source").absolute()
+        tops = len(node.top) - 1
+        if path.is_dir():
+            for name in filter(settings.HasField, ("root_folder", "label_count", "skip_columns")):
+                notice(locate(f"{name} has no effect on class folders", at=node, field=f"image_data_param.{name}"))
+            self._finder, self.listing = Finder(node, path), read_class_folders(path)
+        else:
+            self._finder = Finder(node, path, settings.root_folder)
+            count, skipped = settings.label_count or (tops if tops > 1 else 0), settings.skip_columns
+            self.listing = read_listing(path, self._finder, labelled=tops > 0, label_count=count, skip_columns=skipped)
+        names, _, labels = self.listing
+        self.size = len(names)
+        if tops > 1 and labels.shape[1] != tops:
+            cause = f"there are {tops} label tops, but {labels.shape[1]} labels for each image"
+            raise DemitasseError(cause, at=node, field="top", fix="give one top for all labels, or one for each")
+        self._labels = list(labels.T) if tops > 1 or labels.shape[1] == 1 else [labels]
+        if self.listing.lines and not node.feed_param.skip_damaged:
+            for index in self._finder.absent(names[: node.feed_param.max_samples or None]):
+                self._finder.require(names[index], self.describe(index))
+
+    def read(self, indices: Indices) -> Samples:
+        return [self._image(index) for index in indices.tolist()], [top[indices] for top in self._labels]
+
+    def describe(self, index: int) -> str:
+        names, lines, _ = self.listing
+        return f'"{names[index]}"' + (f" ({self._path}:{lines[index]})" if lines else "")
+
+    def content(self, index: int) -> bytes:
+        return self._finder.read(self.listing.names[index], self.describe(index))
+
+    def _image(self, index: int) -> Array:
+        sample, content = self.describe(index), self.content(index)
+        if self._settings.raw:
+            channels, height, width = shape = tuple(self._node.feed_param.shape.dim)
+            if len(content) != math.prod(shape):
+                found, expected = f"{len(content)} bytes", f"{math.prod(shape)} bytes, for {shape} (C, H, W)"
+                raise DemitasseError(f"{sample} has the wrong size", at=self._node, found=found, expected=expected)
+            image = np.frombuffer(content, np.uint8).reshape(height, width, channels).transpose(2, 0, 1)
+        else:
+            image = decode(content, color=self._settings.is_color, node=self._node, sample=sample)
+        return resize(image, *self._size) if self._size else image

@@ -1,0 +1,118 @@
+"""Text files that name other files, one on each line, perhaps with labels."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...proto import DemitasseError, locate, notice, read_text
+from ..source import Array
+from .listed_paths import Finder
+
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+_EXTENSION = re.compile(r"\.[A-Za-z]\w{1,3}\b")
+_SEPARATORS = (None, ",", ";")  # None is any white space.
+_LINES_FOR_LAYOUT = 20
+_LARGEST_LABEL = float(np.finfo(np.float32).max)
+
+Line = tuple[int, str]  # Its number and its text.
+
+
+class Listing(NamedTuple):
+    names: list[str]
+    lines: list[int]
+    labels: Array
+    """A row for each name."""
+
+
+def read_lines(path: Path, kind: str = "list") -> list[Line]:
+    """The lines that are not blank. Joined files have byte-order marks inside, and spreadsheets pad with separators."""
+    text = read_text(path, kind).replace("\ufeff", "").rstrip("\x1a")
+    lines = (line.strip().rstrip(",; \t") for line in text.split("\n"))
+    return [(number, line) for number, line in enumerate(lines, 1) if line]
+
+
+def without_headings(path: Path, lines: list[Line], finder: Finder) -> list[Line]:
+    """Drop the rows at the top in which nothing looks like a file or a label, unless that is all of them."""
+
+    def is_heading(line: Line) -> bool:
+        words = re.split(r"[\s,;]+", text := line[1])
+        labelled = len(words) > 1 and _NUMBER.fullmatch(words[-1])
+        return not (labelled or _EXTENSION.search(text) or finder.find(words[0]) or finder.find(text))
+
+    rest = list(itertools.dropwhile(is_heading, lines)) or lines
+    for number, text in lines[: len(lines) - len(rest)]:
+        notice(locate(f'"{text[:80]}" is taken for a heading', at=path, line=number))
+    return rest
+
+
+def read_listing(path: Path, finder: Finder, *, labelled: bool, label_count: int = 0, skip_columns: int = 0) -> Listing:
+    """Read `path label...` lines. Paths may hold spaces and numbers, so the files that exist tell where they end."""
+    lines = without_headings(path, read_lines(path), finder)
+    if not lines:
+        return Listing([], [], np.zeros((0, 1)))
+    separator, count = _layout(lines, finder, skip_columns + (label_count or 1), fixed=bool(label_count))
+    names, rows = [], []
+    for number, text in lines:
+        name, row = _split(text, separator, count)
+        if len(row) < count or max(map(abs, row)) > _LARGEST_LABEL:
+            if labelled:
+                raise _bad_labels(path, (number, text), separator, count)
+            name = unquoted(text)
+        elif _split(name, separator, 1)[1] and not finder.find(name) and labelled:
+            raise _bad_labels(path, (number, text), separator, count)
+        names.append(name)
+        rows.append(row[skip_columns:] if labelled else [0.0])
+    return Listing(names, [number for number, _ in lines], np.array(rows, np.float32))
+
+
+def unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
+
+
+def _layout(lines: list[Line], finder: Finder, least: int, *, fixed: bool) -> tuple[str | None, int]:
+    """The separator, and the count of numbers after each path: the fewest that leave the name of a file."""
+
+    def readings(text: str) -> Iterator[tuple[str | None, int, str]]:
+        for separator in _SEPARATORS:
+            most = len(_split(text, separator, least if fixed else len(text))[1])
+            # Paths end in a few numbers at most, but labels may run to thousands.
+            for count in range(max(least, most - 8), most + 1):
+                yield separator, count, _split(text, separator, count)[0]
+
+    for _, text in lines[:_LINES_FOR_LAYOUT]:
+        for separator, count, name in readings(text):
+            if finder.find(name):
+                return separator, count
+    # No file was found. The error will say so, if the first line can be read at all.
+    for separator, count, name in readings(lines[0][1]):
+        if _EXTENSION.fullmatch(name, name.rfind(".")):
+            return separator, count
+    return None, least
+
+
+def _split(text: str, separator: str | None, most: int) -> tuple[str, list[float]]:
+    """Take up to `most` numbers off the end of a line."""
+    fields = text.rsplit(separator, most)
+    numbers = list(itertools.takewhile(_NUMBER.fullmatch, map(unquoted, fields[:0:-1])))
+    name = fields[0] if len(numbers) == len(fields) - 1 else text.rsplit(separator, len(numbers))[0]
+    return unquoted(name), [float(number) for number in reversed(numbers)]
+
+
+def _bad_labels(path: Path, line: Line, separator: str | None, count: int) -> DemitasseError:
+    number, text = line
+    found, fields = len(_split(text, separator, len(text))[1]), text.rsplit(separator, 1)
+    if found == count:
+        cause = "a label is too large"
+    elif found:
+        cause = f"this line ends in {found} labels, where {count} are expected"
+    elif len(fields) > 1:
+        cause = f'the label "{fields[1].strip()}" is not a number'
+    else:
+        cause = "this line has no label after " + (f'a "{separator}"' if separator else "a space or a tab")
+    expected = "a path, then as many numbers as on the other lines, such as: cats/tom.jpg 3"
+    return DemitasseError(cause, at=path, line=number, found=text[:200], expected=expected)

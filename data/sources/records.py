@@ -1,0 +1,88 @@
+"""The source of a Data layer: a database of Datum messages, in the order of their keys."""
+
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from ...proto import DemitasseError, locate, notice, resolve_path
+from ...proto import caffe_pb2 as pb
+from ..images.decoding import decode
+from ..source import Array, Indices, Samples, Source
+from .leveldb import LevelDb
+from .lmdb import Lmdb
+
+
+class Records(Source):
+    """Raw, float and encoded records, which may be mixed."""
+
+    def __init__(self, node: pb.NodeParameter) -> None:
+        self._node = node
+        self._path = resolve_path(node.data_param.source, node, "data_param.source")
+        self._database = _open_database(self._path, node)
+        self.size = self._database.size
+        color = node.transform_param.force_color or node.data_param.force_encoded_color
+        self._color = False if node.transform_param.force_gray else color or None
+
+    def read(self, indices: Indices) -> Samples:
+        numbers = indices.tolist()
+        datums = list(map(self._parse, numbers, self._database.values(numbers)))
+        labels = [np.array([datum.label for datum in datums])]
+        # Raw bytes of one shape are the usual case, and a small net wants them every few microseconds.
+        pixels = [datum.data for datum in datums]
+        (shape, encoded), *others = {((d.channels, d.height, d.width), d.encoded) for d in datums}
+        if not others and not encoded and min(shape) > 0 and set(map(len, pixels)) == {math.prod(shape)}:
+            return np.frombuffer(b"".join(pixels), np.uint8).reshape(-1, *shape), labels
+        self.decodes |= encoded  # The first sample, which is read on opening, tells the feed.
+        return list(map(self._image, numbers, datums)), labels
+
+    def describe(self, index: int) -> str:
+        return f"record {repr(self._database.key(index)).removeprefix('b')} of {self._path}"
+
+    def _parse(self, index: int, value: bytes) -> pb.Datum:
+        try:
+            return pb.Datum.FromString(value)
+        except DecodeError:
+            raise self._foreign(index) from None
+
+    def _foreign(self, index: int) -> DemitasseError:
+        expected = "Caffe's Datum message in every record, as `demitasse convert` and io.array_to_datum make it"
+        return DemitasseError(f"{self.describe(index)} is not a Datum", at=self._node, expected=expected)
+
+    def _image(self, index: int, datum: pb.Datum) -> Array:
+        if datum.encoded:
+            return decode(datum.data, color=self._color, node=self._node, sample=self.describe(index))
+        shape = (datum.channels, datum.height, datum.width)
+        if not (any(shape) or datum.data or datum.float_data):  # Another message, such as SSD's AnnotatedDatum.
+            raise self._foreign(index)
+        values: Array = np.frombuffer(datum.data, np.uint8) if datum.data else np.array(datum.float_data, np.float32)
+        if min(shape) <= 0 or values.size != math.prod(shape):
+            raise DemitasseError(
+                f"{self.describe(index)} does not fit its shape",
+                at=self._node,
+                found=f"{values.size} values for {shape} (channels, height, width)",
+                expected="a byte in data, or a number in float_data, for each element; or encoded: true",
+            )
+        return values.reshape(shape)
+
+
+def holds_database(folder: Path) -> bool:
+    return any(os.path.isfile(folder / name) for name in ("data.mdb", "CURRENT"))
+
+
+def _open_database(path: Path, node: pb.NodeParameter) -> Lmdb | LevelDb:
+    """Go by what is on disk: `backend` defaults to LevelDB, which few who leave it out mean."""
+    file = path / "data.mdb" if os.path.isdir(path) else path
+    present = {pb.DataParameter.LMDB: os.path.isfile(file), pb.DataParameter.LEVELDB: os.path.isfile(path / "CURRENT")}
+    backend = node.data_param.backend
+    if not any(present.values()):
+        fix = "name the folder that holds data.mdb (LMDB) or CURRENT (LevelDB); for images, use an ImageData layer"
+        raise DemitasseError(f"{path} is not a database", at=node, field="data_param.source", fix=fix)
+    if not present[backend]:
+        backend = max(present, key=present.__getitem__)
+        if node.data_param.HasField("backend"):
+            text = f"{path} is read as {pb.DataParameter.DB.Name(backend)}, which it is, whatever backend says"
+            notice(locate(text, at=node, field="data_param.backend"))
+    return Lmdb(file) if backend == pb.DataParameter.LMDB else LevelDb(path)

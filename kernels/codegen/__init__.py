@@ -1,0 +1,1 @@
+"""From a kernel to machine code: the vector language, targets, LLVM and the cache."""

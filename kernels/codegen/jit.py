@@ -1,0 +1,98 @@
+"""From a description of code to a function in memory, through the cache."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from functools import cache as memoise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from . import cache
+from .target import Target
+
+Generator = Callable[[str, Target], tuple[ir.Module, int]]
+"""Given the name for its function, returns a module and the floats of scratch memory that it needs."""
+
+
+class Function(NamedTuple):
+    address: int
+    scratch: int
+
+
+_loaded: dict[str, Function] = {}
+_lock = threading.Lock()
+# A child forked while another thread compiles would inherit a half-changed LLVM, and a lock that nobody releases.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def function(signature: str, generate: Generator, target: Target) -> Function:
+    """Compile, or find what was compiled.
+
+    The key is the signature and the generators' source text, which together determine the IR. Keying by the IR
+    itself would mean writing it at every start, and that takes as long as compiling it.
+    """
+    key = hashlib.sha256(f"{_generators()} {target} {signature}".encode()).hexdigest()[:40]
+    name = f"kernel_{key}"
+    with _lock:
+        if key not in _loaded:
+            entry = cache.read(key)
+            if entry is None:
+                module, scratch = generate(name, target)
+                entry = scratch.to_bytes(8, "little") + _machine(target).emit_object(_optimised(module, target))
+                cache.write(key, entry)
+            _engine().add_object_file(llvm.ObjectFileRef.from_data(entry[8:]))
+            _engine().finalize_object()
+            _loaded[key] = Function(_engine().get_function_address(name), int.from_bytes(entry[:8], "little"))
+        return _loaded[key]
+
+
+def assembly(generate: Generator, target: Target) -> str:
+    """The code as text, for any target of this architecture."""
+    return str(_machine(target).emit_assembly(_optimised(generate("kernel", target)[0], target)))
+
+
+@memoise
+def _generators() -> str:
+    digest = hashlib.sha256(f"{llvm.llvm_version_info} {llvm.get_process_triple()}".encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _new_machine(cpu: str = "", features: str = "") -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(cpu, features, opt=2, jit=True)
+
+
+@memoise
+def _machine(target: Target) -> Any:
+    return _new_machine(target.cpu, target.features)
+
+
+@memoise
+def _engine() -> Any:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # never freed: the team's threads run its code until exit
+    return engine
+
+
+def _optimised(module: ir.Module, target: Target) -> Any:
+    """Kernels arrive unrolled and vectorised, so they need only tidying; LLVM's full pipeline would undo tiles."""
+    module.triple, module.data_layout = _machine(target).triple, str(_machine(target).target_data)
+    parsed = llvm.parse_assembly(str(module))
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_aggressive_dce_pass()
+    passes.run(parsed, llvm.create_pass_builder(_machine(target), llvm.create_pipeline_tuning_options()))
+    return parsed

@@ -1,0 +1,1 @@
+"""What kernels are described with: layouts, tensors and formulas."""

@@ -1,0 +1,1 @@
+"""The kernels themselves: convolution, pooling, work across channels, and moves."""

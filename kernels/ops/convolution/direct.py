@@ -1,0 +1,252 @@
+"""Direct convolution: y[pixel][k] is the sum over taps and channels of x[pixel + tap][c] * w[tap, c][k]."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+from ...codegen.access import Task, Writer
+from ...codegen.bands import Band, Bands, Sheet, Span, portion
+from ...codegen.dsl import Index, Pointer, Vec, known, least, unravel
+from ...codegen.kernel import Machine
+from ...codegen.prefetch import Prefetcher, prefetch_results, prefetch_source, share_of_blocks
+from ...codegen.window import Window
+from ...gemm import choice
+from ...gemm.microkernel import SLACK, Depth, Loop, Strip
+from ...gemm.packing import pair_lanes
+from ...ir.expr import Expr
+from ...ir.layout import BLOCK, LINE, ceil_div, round_up
+from ...ir.tensor import FLOAT
+from . import cost
+from .geometry import Geometry, Strips
+from .packed_weights import PackedWeights
+from .tiling import Product, Tiling
+
+
+@dataclass(frozen=True)
+class DirectTiling(Tiling):
+    """A task stages `chunk` lines of each pixel at a time. A line is one block of float32, or two of bfloat16."""
+
+    chunk: int
+
+    @staticmethod
+    def options(g: Geometry, machine: Machine) -> Iterator[DirectTiling]:
+        down, across = g.window
+        for micro, bands in product(choice.available(machine), Bands.options(g.n, down.steps)):
+            words = micro.words(g.inputs)
+            lines, pitch = ceil_div(words, BLOCK), words if g.in_blocks == 1 else BLOCK
+            # The rest of the cache is for weights and what is prefetched.
+            fitting = machine.processor.l2 * 2 // 5 // (4 * g.window.sheet(bands.images, bands.rows, pitch).size)
+            if fitting or bands.images * bands.rows == 1:
+                chunk = ceil_div(lines, ceil_div(lines, max(fitting, 1)))
+                in_row = across.steps * (bands.images * bands.rows if g.window.is_linear else 1)
+                taps_adjoin = words == pitch and across.dilation == 1 and not across.backward
+                fitted = micro.fitted(in_row, words * across.kernel if taps_adjoin else words)
+                for strips in Strips.for_tasks(g.outputs, bands.count * g.groups, micro, machine):
+                    yield DirectTiling(g, bands, strips, fitted, chunk)
+
+    @cached_property
+    def words(self) -> int:
+        """Of a pixel's inputs, staged or among the weights."""
+        return self.micro.words(self.geometry.inputs)
+
+    @cached_property
+    def lines(self) -> int:
+        return ceil_div(self.words, BLOCK)
+
+    @cached_property
+    def chunks(self) -> int:
+        return ceil_div(self.lines, self.chunk)
+
+    @cached_property
+    def runs_across(self) -> int:
+        return ceil_div(self.geometry.window.across.steps, self.micro.run)
+
+    def runs(self, band: Band | Bands) -> Index:
+        """The micro-kernel's runs of rows. They go on into the next row of pixels only if nothing lies between."""
+        rows, window, run = band.images * band.rows, self.geometry.window, self.micro.run
+        return (rows * window.across.steps + (run - 1)) // run if window.is_linear else rows * self.runs_across
+
+    @cached_property
+    def source(self) -> Sheet:
+        g = self.geometry
+        return g.window.sheet(self.bands.images, self.bands.rows, self.words if g.in_blocks == 1 else BLOCK)
+
+    @cached_property
+    def results(self) -> Sheet:
+        down, across = window = self.geometry.window
+        steps = across.steps if window.is_linear else round_up(across.steps, self.micro.run)
+        return Sheet(self.bands.images, self.bands.rows * down.period, steps * across.period)
+
+    @property
+    def reads_in_place(self) -> bool:
+        """Whether a blocked float32 tensor already lies as the tiles want it, which spares the copy."""
+        words_are_lanes = self.micro.packing == 1 and self.source.pitch == BLOCK
+        return self.geometry.window.is_pointwise and words_are_lanes and self.bands.images == 1
+
+    def cycles(self, machine: Machine) -> float:
+        g, strips, cpu = self.geometry, self.strips, machine.processor
+        depth, runs = g.window.taps * self.words, known(self.runs(self.bands))
+        weights, panel = 4 * depth * strips.channels, 4 * self.results.size * strips.widest
+        each = self.chunks * self.micro.cycles(runs, depth // self.chunks, strips.channels, strips.typical, cpu)
+        staging = (
+            self.source.size / self.source.pitch * g.in_blocks * cpu.stage_cycles * (0.6 if self.reads_in_place else 1)
+        )
+        each += staging * (cost.restaged(self.tasks, strips.splits, machine) if self.chunks == 1 else 1)
+        each += cost.streaming(weights * strips.splits * g.groups, machine) / (strips.splits * g.groups)
+        each += (self.chunks - 1) * cost.streaming(2 * panel * strips.each, machine)
+        each += cost.beyond_l1(panel, 1.5 * strips.each, machine)  # The results may leave it before they drain.
+        staged = 4 * self.source.size * self.chunk
+        moved = (staged * self.chunks + panel * strips.each) / LINE
+        each += cost.spilling(1.5 * (staged + panel) / LINE, moved, machine)
+        packed = weights * strips.splits * g.groups * (self.needs_packing and not self.packs_in_tasks(machine))
+        return cost.elapsed(self.tasks, each, machine) + cost.preparing(packed, machine)
+
+
+@dataclass(frozen=True)
+class Direct(Product[DirectTiling]):
+    """A task stages its band with padding, so the tiles see neither edges nor strides between planes."""
+
+    packing: bool = False
+    """The weights are the layer's own, and a task packs those that it needs."""
+
+    @property
+    def operations(self) -> int:
+        return self.tiling.geometry.operations
+
+    def emit(self, k: Task, task: Index, out: Writer) -> None:
+        t, g, micro = self.tiling, self.tiling.geometry, self.tiling.micro
+        piece, group, split = unravel(task, g.groups, t.strips.splits)
+        band, result_band = t.bands[piece], g.window.results(t.bands[piece])
+        pitch = t.results.spacing + SLACK * BLOCK
+        panels = k.scratch(pitch * (t.strips.blocks if t.chunks > 1 else t.strips.widest))
+        tile_count = micro.tile_count(known(t.runs(t.bands)), t.strips.typical)
+        tile_count *= g.window.down.period * g.window.across.period
+        micro.begin(k)
+
+        for chunk in k.range(t.chunks):
+            lines, last = Span(*portion(chunk, t.chunk, t.lines)), chunk >= t.chunks - 1
+            staged = self._stage(k, band, group, lines, task // t.strips.splits * t.chunks + chunk)
+            next_source = self._next_source(k, task * t.chunks + chunk + 1, tile_count * t.strips.each)
+            for block, channels in t.strips.of(k, split):
+                panel = Strip(panels + ((block - t.strips.first_block(split)) * pitch if t.chunks > 1 else 0), pitch)
+                strip = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
+                results = prefetch_results(k, out, result_band, t.results, strip, tile_count)
+                weights = self._weights(k, strip, lines)
+                self._multiply(k, band, staged, weights, panel, channels, chunk, next_source, results)
+                with k.when(last):
+                    for i in k.range(strip.length):
+                        t.results.drain(k, panel.start + i * pitch, out, strip.first + i, result_band, piece)
+
+    @property
+    def _fetched(self) -> tuple[Expr, Window]:
+        """What staging reads from memory, and through which window."""
+        return self.source, self.tiling.geometry.window
+
+    @property
+    def _as_stored(self) -> bool:
+        x = self.source
+        return self.tiling.reads_in_place and x.op == "load" and x.data.dtype == FLOAT and not x.data.plain
+
+    def _stage(self, k: Task, band: Band, group: Index, lines: Span, turn: Index) -> Strip:
+        t, g, packing = self.tiling, self.tiling.geometry, self.tiling.micro.packing
+        if self._as_stored:
+            start = k.address(self.source.data, band.image, group * g.in_blocks + lines.first, band.row * self.dims.w)
+            return Strip(start, self.dims.pixels * BLOCK)
+        slack = SLACK * g.window.across.pace * BLOCK
+        staged = Strip(k.scratch(t.chunk * t.source.spacing + slack), t.source.spacing)
+        with k.unless_staged(turn):
+            first, blocks = lines.first * packing, lines.length * packing
+            if t.words * packing > g.in_blocks * BLOCK:  # The last line has only one block, but all of it is read.
+                blocks = least(blocks, g.in_blocks - first)
+                for word in k.range(BLOCK // 2, t.source.size, BLOCK):
+                    (staged.start + (lines.length - 1) * staged.pitch + word).store(k.constant(0.0, BLOCK // 2))
+            elif g.in_blocks % packing:
+                blocks = least(blocks, g.in_blocks - first)
+            for block in k.range(blocks):
+                line, part = unravel(block, packing)
+                at = staged.start + (line * staged.pitch + part * (BLOCK // packing))
+                self._fill(k, at, band, group * g.in_blocks + first + block)
+        return staged
+
+    def _fill(self, k: Task, at: Pointer, band: Band, block: Index) -> None:
+        t = self.tiling
+        t.source.fill(k, at, self.source, block, *t.geometry.window.spans(band), arrange=self._as_words)
+
+    def _as_words(self, block: Vec) -> list[Vec]:
+        words = pair_lanes(block) if self.tiling.micro.packing == 2 else block
+        return [words.shuffle(range(min(words.width, self.tiling.source.pitch)))]
+
+    def _weights(self, k: Task, strip: Span, lines: Span) -> Strip:
+        if not self.packing:
+            return Strip(k.address(self.weights, 0, strip.first, lines.first * BLOCK), self.weights.dims.h * BLOCK)
+        t = self.tiling
+        pitch, packer = t.chunk * BLOCK * BLOCK, PackedWeights(self.weights, t.geometry, t.micro)
+        squares = k.scratch(known(strip.length) * pitch)
+        for line in k.range(lines.length):
+            for i in k.range(strip.length):
+                packer.pack_square(
+                    k, strip.first + i, 0, lines.first + line, squares + i * pitch + line * BLOCK * BLOCK
+                )
+        return Strip(squares, pitch)
+
+    def _multiply(
+        self,
+        k: Task,
+        band: Band,
+        staged: Strip,
+        filters: Strip,
+        panel: Strip,
+        channels: int,
+        chunk: Index,
+        next_source: Prefetcher,
+        results: Prefetcher,
+    ) -> None:
+        """Add a chunk's products to the panel of a strip."""
+        t, g, micro = self.tiling, self.tiling.geometry, self.tiling.micro
+        (down, across), source, linear = g.window, t.source, g.window.is_linear
+        first, lines = portion(chunk, t.chunk, t.lines)
+        (whole, odd), last, tap = divmod(t.words, BLOCK), chunk >= t.chunks - 1, t.words * BLOCK
+        depth = Depth(staged.pitch, (least(lines, whole - first) if odd else lines) if whole else 0, odd, last)
+        phases, blocks = down.period * across.period, ceil_div(channels, BLOCK)
+        streamed = self.weights.nbytes > k.target.processor.l2 // 2 and not self.packing
+        next_strip = filters.start + blocks * filters.pitch
+        used = filters.pitch if g.window.taps > 1 else min(t.chunk * BLOCK * BLOCK, filters.pitch)
+        runs = t.runs(band), known(t.runs(t.bands))
+        tiles = micro.tile_count(runs[1], channels)
+
+        for i, r, j, s in g.window.each_phase(k):
+            weights = Strip(filters.start + (r.first * across.kernel + s.first) * tap, filters.pitch)
+            taps = [
+                Loop(r.turns, r.advance * source.columns * source.pitch, r.step * across.kernel * tap),
+                Loop(s.turns, s.advance * source.pitch, s.step * tap),
+            ]
+            for number, members in micro.tiles(k, *runs, channels, overrun=linear and not self._as_stored):
+                ranges = next_source.ranges() + results.ranges(last)
+                if streamed:
+                    part = (i * across.period + j) * tiles + number
+                    ranges += share_of_blocks(next_strip, filters.pitch, blocks, used, part, tiles * phases)
+                prefetch = micro.prefetch(k, ranges, ceil_div(g.window.taps, phases) * min(t.words, t.chunk * BLOCK))
+                a, places = [], []
+                for run in members:
+                    image, row, column = (0, 0, run) if linear else t.bands.unravel(run, t.runs_across)
+                    column *= micro.run
+                    corner = source.offset(image, row * down.pace + r.offset, column * across.pace + s.offset)
+                    a.append(staged.start + corner)
+                    place = t.results.offset(image, row * down.period + i, column * across.period + j)
+                    places.append(Strip(panel.start + place, panel.pitch))
+                tile = micro.tile(k, places, channels, pitch=across.period * BLOCK).start(resume=chunk > 0)
+                if r.turns * s.turns:
+                    tile.add_lines(a, weights, taps, depth, prefetch, pitch=across.pace * source.pitch)
+                tile.store()
+
+    def _next_source(self, k: Task, turn: Index, steps: int) -> Prefetcher:
+        """What this thread will most likely stage next; `turn` counts the chunks of all tasks."""
+        t, g = self.tiling, self.tiling.geometry
+        piece, group, _, chunk = unravel(turn, g.groups, t.strips.splits, t.chunks)
+        blocks = min(t.chunk * t.micro.packing, g.in_blocks)
+        return prefetch_source(
+            k, *self._fetched, t.bands, piece, Span(group * g.in_blocks + chunk * blocks, blocks), steps
+        )

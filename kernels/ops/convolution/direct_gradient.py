@@ -1,0 +1,205 @@
+"""The direct weight gradient: dw[tap, c][k] is the sum over pixels of x[pixel + tap][c] * dy[pixel][k]."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...codegen.access import Task, Writer
+from ...codegen.bands import Band, Bands, Sheet, Span, portion
+from ...codegen.dsl import F32, I16, Index, Pointer, known, unravel
+from ...codegen.kernel import Machine
+from ...codegen.prefetch import Prefetcher, prefetch_source
+from ...codegen.window import Window
+from ...gemm import choice
+from ...gemm.microkernel import Loop, Strip
+from ...gemm.packing import interleave, pair_lanes, transpose_square
+from ...ir.expr import Expr
+from ...ir.layout import BLOCK, LINE, ceil_div, round_up
+from . import cost
+from .geometry import Geometry
+from .weight_gradient import Gradient, Share
+
+TRANSPOSE_CYCLES = 3.0
+"""For each pixel of a block: the shuffles that pair it with its neighbour and transpose it."""
+
+
+class _BlockedOperands:
+    """A band of x and of dy in scratch, blocked as in memory. A word is one pixel of one channel."""
+
+    def __init__(self, share: Share) -> None:
+        g, bands = share.geometry, share.bands
+        self.window, self.channels = g.window, min(g.inputs, BLOCK)
+        self.x = g.window.sheet(bands.images, bands.rows, self.channels)
+        self.dy = Sheet(bands.images, bands.rows, g.window.across.steps)
+        self.x_pitch, self.dy_pitch = self.x.spacing, self.dy.spacing
+        """From block to block."""
+        self.row_pitch = 1
+        """From one channel of x to the next."""
+        self.words, self.x_pixels = self.dy.size // BLOCK, self.x.size // self.channels
+
+    def stage_x(self, k: Task, at: Pointer, x: Expr, block: Index, band: Band) -> None:
+        self.x.fill(k, at, x, block, *self.window.spans(band))
+
+    def stage_dy(self, k: Task, at: Pointer, dy: Expr, block: Index, band: Band) -> None:
+        self.dy.fill(k, at, dy, block, *Window.pointwise(dy.dims).spans(band))
+
+    def row(self, at: Pointer, r: Index, s: Index, lane: Index) -> Pointer:
+        """Where one channel of a staged block of x begins, for a tap."""
+        return at + (self.x.offset(0, r * self.window.down.dilation, s * self.window.across.dilation) + lane)
+
+    def walk(self, band: Band) -> list[Loop]:
+        (down, across), x, dy = self.window, self.x, self.dy
+        return [
+            Loop(band.images, x.size // x.images, dy.size // dy.images),
+            Loop(band.rows, down.pace * x.columns * x.pitch, dy.columns * BLOCK),
+            Loop(across.steps, across.pace * x.pitch, BLOCK),
+        ]
+
+
+class _PairedOperands(_BlockedOperands):
+    """The same where a word is two neighbouring pixels: x as [phase][channel][pixel], and dy as [pixel / 2][16 words].
+
+    Both have the same padded shape, in which dy is zero beyond its own pixels. So the sum is one run over the whole
+    band, and a tap only shifts x. Each phase of a stride has its own copy of the pixels that it reads.
+    """
+
+    def __init__(self, share: Share) -> None:
+        self.window, self.step, bands = share.geometry.window, share.micro.step, share.bands
+        self.phases = [min(axis.pace, axis.extent) for axis in self.window]
+        self.reach = [(axis.extent - 1) // axis.pace for axis in self.window]
+        shape = bands.images, bands.rows + self.reach[0], self.window.across.steps + self.reach[1]
+        self.x = self.dy = Sheet(*shape, BLOCK // 2)
+        self.words = known(self._words(Band(0, bands.images, 0, bands.rows)))
+        self.tail = self.reach[1] + 4 * BLOCK
+        """Pixels of zeros after a band, for what shifts and whole steps read beyond it."""
+        pixels = self.x.size // self.x.pitch
+        self.x_pixels = pixels * self.phases[0] * self.phases[1]
+        self.row_pitch = round_up(ceil_div(pixels + self.tail, 2)) | BLOCK
+        self.x_pitch, self.dy_pitch = self.phases[0] * self.phases[1] * BLOCK * self.row_pitch, BLOCK * self.row_pitch
+
+    def _words(self, band: Band) -> Index:
+        pixels = ((band.images - 1) * self.x.rows + band.rows) * self.x.columns
+        return (pixels + (2 * self.step - 1)) // (2 * self.step) * self.step
+
+    def _fill(self, k: Task, at: Pointer, source: Expr, block: Index, images: Span, rows: Span, columns: Span) -> None:
+        """In bfloat16, with the tail."""
+        self.x.fill(k, at, source, block, images, rows, columns, arrange=lambda value: [pair_lanes(value)])
+        end = at + self.x.offset(images.length - 1, rows.length)
+        for word in k.range(0, self.tail * self.x.pitch, BLOCK):
+            (end + word).store(k.constant(0.0))
+
+    def stage_x(self, k: Task, at: Pointer, x: Expr, block: Index, band: Band) -> None:
+        sheet, square = k.scratch(self.dy_pitch + BLOCK), k.scratch(BLOCK * BLOCK)
+        (images, *spans), sizes = self.window.spans(band), (band.rows + self.reach[0], self.x.columns)
+        for phase in k.range(self.phases[0] * self.phases[1]):
+            axes = zip(self.window, spans, unravel(phase, self.phases[1]), sizes, strict=True)
+            own = [Span(span.first + i * span.step, size, span.step * axis.pace) for axis, span, i, size in axes]
+            self._fill(k, sheet, x, block, images, *own)
+            shifts = ceil_div(self.reach[0] * self.x.columns + self.reach[1], 2)
+            for word in k.range(0, self._words(band) + shifts, BLOCK):
+                for i in range(BLOCK):
+                    (square + i * BLOCK).store(interleave((sheet + (word + i) * BLOCK).load()))
+                transpose_square(k, square, BLOCK, at + (phase * self.dy_pitch + word), self.row_pitch)
+
+    def stage_dy(self, k: Task, at: Pointer, dy: Expr, block: Index, band: Band) -> None:
+        rows = Span(band.row, self.dy.rows if self.dy.images > 1 else band.rows)
+        self._fill(k, at, dy, block, Span(band.image, band.images), rows, Span(0, self.dy.columns))
+        for word in k.range(self._words(band)):
+            (at + word * BLOCK).store(interleave((at + word * BLOCK).load()))
+
+    def row(self, at: Pointer, r: Index, s: Index, lane: Index) -> Pointer:
+        (down, i), (across, j) = (unravel(tap * a.dilation, a.pace) for tap, a in zip((r, s), self.window, strict=True))
+        start = at + ((i * self.phases[1] + j) * BLOCK + lane) * self.row_pitch
+        return replace(replace(start, element=I16) + (down * self.x.columns + across), element=F32)
+
+    def walk(self, band: Band) -> list[Loop]:
+        return [Loop(self._words(band), 1, BLOCK)]
+
+
+def _operands(share: Share) -> _BlockedOperands:
+    return (_BlockedOperands if share.micro.packing == 1 else _PairedOperands)(share)
+
+
+class DirectGradient(Gradient):
+    """The band of x stays in the second-level cache, while strips of dy take turns in the first."""
+
+    @staticmethod
+    def options(geometry: Geometry, machine: Machine) -> Iterator[Share]:
+        down, across = geometry.window
+        for micro in choice.available(machine):
+            # Where an instruction takes many words, a tile needs a longer sum to pay for its start.
+            most_rows = machine.processor.l1 // LINE * micro.packing * ceil_div(micro.step, 8) // across.steps
+            sizes = [bands for bands in Bands.options(geometry.n, down.steps) if bands.images * bands.rows <= most_rows]
+            for bands in sizes[:6] or [Bands(geometry.n, down.steps, 1, 1)]:
+                yield from Share.options(geometry, bands, micro.fitted(min(geometry.inputs, BLOCK), BLOCK), machine)
+
+    @staticmethod
+    def cycles(share: Share, machine: Machine) -> float:
+        g, bands, strips, micro, cpu = share.geometry, share.bands, share.strips, share.micro, machine.processor
+        operands, rows = _operands(share), g.window.taps * share.rows
+        each = micro.cycles(rows // micro.run, operands.words, strips.channels, strips.typical, cpu)
+        each += operands.x_pixels * share.chunk * (cpu.stage_cycles + (micro.packing - 1) * TRANSPOSE_CYCLES)
+        each += 2 * operands.words * micro.packing * strips.blocks * cpu.stage_cycles
+        each += cost.streaming(4 * rows * strips.channels, machine) if bands.count > share.parts else 0
+        staged = 4 * operands.x_pitch * share.chunk
+        each += strips.each * cost.streaming(staged, machine) + cost.spilling(2 * staged / LINE, staged / LINE, machine)
+        tiles = strips.each * micro.tile_count(rows // micro.run, strips.typical)
+        each += cost.beyond_l1(4 * operands.dy_pitch * strips.widest, tiles, machine)
+        return share.elapsed(each, 0, machine)
+
+    @property
+    def title(self) -> str:
+        return "direct weight gradient"
+
+    def emit(self, k: Task, task: Index, out: Writer) -> None:
+        share, g = self.share, self.share.geometry
+        bands, strips, micro, operands = share.bands, share.strips, share.micro, _operands(share)
+        part, group, chunk, split = self.locate(task)
+        first_block, blocks = portion(chunk, share.chunk, g.in_blocks)
+        first_block += group * g.in_blocks
+        rows = g.window.taps * share.rows
+        runs, pointwise = rows // micro.run, Window.pointwise(self.dy.dims)
+        staged_x = k.scratch(share.chunk * operands.x_pitch)
+        staged_dy = Strip(k.scratch(strips.widest * operands.dy_pitch + BLOCK), operands.dy_pitch)
+        lasting = bands.count > share.parts  # otherwise a strip is done after one band, and the next takes its place
+        scratch = k.scratch((strips.blocks if lasting else strips.widest) * rows * BLOCK)
+        tile_count = micro.tile_count(runs, strips.typical)
+
+        def source(run: Index) -> Pointer:
+            r, s, channel = unravel(run * micro.run, g.window.across.kernel, share.rows)
+            block, lane = unravel(channel, BLOCK)
+            return operands.row(staged_x + block * operands.x_pitch, r, s, lane).opaque()
+
+        micro.begin(k)
+        first, stop = bands.run(part, share.parts)
+        for piece in k.range(first, stop):
+            band = bands[piece]
+            for block in k.range(blocks):
+                operands.stage_x(k, staged_x + block * operands.x_pitch, self.x, first_block + block, band)
+            own = Span(first_block, share.chunk)
+            next_x = prefetch_source(k, self.x, g.window, bands, piece + 1, own, tile_count * strips.each)
+            for block, channels in strips.of(k, split):
+                strip, last = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK)), piece >= stop - 1
+                sums = scratch + ((block - strips.first_block(split)) * rows * BLOCK if lasting else 0)
+                for i in k.range(strip.length):
+                    operands.stage_dy(k, staged_dy.start + i * staged_dy.pitch, self.dy, strip.first + i, band)
+                following, later = strips.after(k, split, block)
+                region = piece + later, Span(group * g.out_blocks + following, strips.widest)
+                next_dy = prefetch_source(k, self.dy, pointwise, bands, *region, tile_count)
+                written = Span(chunk * share.channels if g.window.taps == 1 else 0, rows)
+                results = Prefetcher(k, out.streams, Span(part, 1), strip, written, tile_count)
+                for _, members in micro.tiles(k, runs, runs, channels, overrun=False):
+                    prefetch = micro.prefetch(
+                        k, next_x.ranges() + next_dy.ranges() + results.ranges(last), operands.words
+                    )
+                    places = [Strip(sums + run * micro.run * BLOCK, rows * BLOCK) for run in members]
+                    (places[0].start + len(places) * BLOCK).prefetch()
+                    tile = micro.tile(k, places, channels).start(resume=piece > first)
+                    tile.add(
+                        list(map(source, members)), staged_dy, operands.walk(band), prefetch, pitch=operands.row_pitch
+                    )
+                    tile.store()
+                with k.when(last):
+                    for i in k.range(strip.length):
+                        self.hand_over(k, task, out, block + i, sums + i * rows * BLOCK)

@@ -1,0 +1,114 @@
+"""What the direct and Winograd's weight gradient share: the cut into tasks, and the handing over of sums."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ...codegen.access import Task, Writer
+from ...codegen.bands import Bands, even_sizes, portion
+from ...codegen.dsl import Index, Pointer, unravel
+from ...codegen.kernel import Kernel, Machine
+from ...gemm.microkernel import MicroKernel
+from ...ir.expr import Expr
+from ...ir.layout import BLOCK, Dims, ceil_div, round_up
+from . import cost
+from .geometry import Geometry, Strips
+from .winograd.tiles import Mosaic
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Share:
+    """A task owns `chunk` blocks of one group's inputs by some strips, and sums over one of `parts` runs of bands."""
+
+    geometry: Geometry
+    bands: Bands
+    strips: Strips
+    chunk: int
+    parts: int
+    micro: MicroKernel
+    mosaic: Mosaic | None
+    """Winograd's tiles, or None for the direct sum."""
+
+    @staticmethod
+    def options(
+        geometry: Geometry, bands: Bands, micro: MicroKernel, machine: Machine, mosaic: Mosaic | None = None
+    ) -> Iterator[Share]:
+        wanted = [rounds * machine.threads for rounds in (1, 4, 8)]
+        for chunk in _thinned(even_sizes(geometry.in_blocks)):
+            chunks = geometry.groups * ceil_div(geometry.in_blocks, chunk)
+            for strips in _thinned(Strips.for_tasks(geometry.outputs, chunks, micro, machine)):
+                for parts in sorted({min(ceil_div(tasks, chunks * strips.splits), bands.count) for tasks in wanted}):
+                    yield Share(geometry, bands, strips, chunk, parts, micro, mosaic)
+
+    @property
+    def chunks(self) -> int:
+        return ceil_div(self.geometry.in_blocks, self.chunk)
+
+    @property
+    def channels(self) -> int:
+        return min(self.chunk * BLOCK, self.geometry.inputs)
+
+    @property
+    def rows(self) -> int:
+        """Of one tap's sums: the channels, in whole runs."""
+        return round_up(self.channels, self.micro.run)
+
+    @property
+    def tasks(self) -> int:
+        return self.parts * self.geometry.groups * self.chunks * self.strips.splits
+
+    def elapsed(self, per_band: float, per_task: float, machine: Machine) -> float:
+        """Cycles in all, with handing over each task's sums and adding up the parts."""
+        lines = self.geometry.window.taps * self.channels * self.strips.blocks
+        per_task += ceil_div(self.bands.count, self.parts) * per_band + lines * machine.processor.stage_cycles
+        per_task += lines * 2 * machine.processor.memory_cycles if self.parts > 1 else 0
+        return cost.elapsed(self.tasks, per_task, machine)
+
+
+def _thinned(options: list[T]) -> list[T]:
+    """Neighbours among the finer cuts differ little, and the search is over a product of lists."""
+    return options[:4] + options[5:-1:2] + options[4:][-1:]
+
+
+@dataclass(frozen=True)
+class Gradient(Kernel):
+    """A weight gradient, as one image of partial sums for each part."""
+
+    x: Expr
+    dy: Expr
+    share: Share
+
+    @property
+    def dims(self) -> Dims:
+        return self.share.geometry.weight_dims._replace(n=self.share.parts)
+
+    @property
+    def tasks(self) -> int:
+        return self.share.tasks
+
+    @property
+    def operations(self) -> int:
+        return (self.share.mosaic or self.share.geometry).operations
+
+    @property
+    def on_vectors(self) -> bool:
+        return self.share.micro.on_vectors
+
+    def locate(self, task: Index) -> list[Index]:
+        """Part, group, chunk and split."""
+        return unravel(task, self.share.geometry.groups, self.share.chunks, self.share.strips.splits)
+
+    def hand_over(self, k: Task, task: Index, out: Writer, block: Index, sums: Pointer) -> None:
+        """Give `out` one block of the task's sums, which lie as [tap][row][16]."""
+        g, (part, group, chunk, _) = self.share.geometry, self.locate(task)
+        first, channels = portion(chunk, self.share.channels, g.inputs)
+        used = k.lanes_below(g.outputs - block * BLOCK)
+        with out.block(group * g.out_blocks + block, 0) as put:
+            for tap in k.range(g.window.taps):
+                for channel in k.range(channels):
+                    value = (sums + (tap * self.share.rows + channel) * BLOCK).load()
+                    put(part, tap * g.inputs + first + channel, used.pick(value, 0.0) if g.outputs % BLOCK else value)

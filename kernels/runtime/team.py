@@ -1,0 +1,146 @@
+"""The process's persistent team of threads, which runs a list of calls in one native call without the GIL."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ...common.errors import DemitasseError
+from ..codegen import jit
+from ..codegen.kernel import Call, Machine
+from ..codegen.target import for_host
+from ..ir.layout import Array, aligned_zeros, round_up
+from . import checked
+from . import team_code as runtime
+from .team_code import APART, Shared
+
+MAX_THREADS = 1024
+
+_chosen: int | None = None
+_share: int | None = None
+
+
+def set_threads(count: int) -> None:
+    """Use `count` threads in nets that run for the first time from now on."""
+    global _chosen
+    _chosen = _checked(str(count), "the number of threads")
+
+
+def set_share(count: int) -> None:
+    """Default to `count` threads, because other ranks have the rest of the cores."""
+    global _share
+    _share = count
+
+
+def thread_count() -> int:
+    """What `set_threads` or DEMITASSE_THREADS says, or else the cores that this process may use."""
+    asked = os.environ.get("DEMITASSE_THREADS")
+    return _chosen or (_checked(asked, "DEMITASSE_THREADS") if asked else _share or available_cores())
+
+
+def _checked(count: str, what: str) -> int:
+    if not count.isdecimal() or not 1 <= int(count) <= MAX_THREADS:
+        raise DemitasseError(f"{what} is {count}", expected=f"a whole number from 1 to {MAX_THREADS}")
+    return int(count)
+
+
+def available_cores() -> int:
+    """The cores that affinity and the cgroup's quota allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cores, *cpu_quotas()])
+
+
+def cgroups(membership: Path = Path("/proc/self/cgroup")) -> set[Path]:
+    """This process's cgroups and their ancestors, as relative paths."""
+    groups = {Path()}
+    with suppress(OSError):
+        for line in membership.read_text().splitlines():
+            group = Path(line.split(":", 2)[-1].lstrip("/"))
+            groups |= {group, *group.parents}
+    return groups
+
+
+def cpu_quotas(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
+    """The quotas, in whole cores, of this process's cgroups, in either version of cgroups."""
+    quotas = []
+    for group in cgroups(membership):
+        for folder, names in ((root, ["cpu.max"]), (root / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"])):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                quota, period = map(int, " ".join((folder / group / name).read_text() for name in names).split())
+                quotas += [math.ceil(quota / period)] if quota > 0 else []
+    return quotas
+
+
+class Segment:
+    """Calls, compiled and bound to their tensors' addresses."""
+
+    def __init__(self, calls: Sequence[Call], machine: Machine) -> None:
+        self.calls, self.threads = calls, machine.threads  # the calls keep their tensors' memory alive
+        target = machine.target
+        self._functions = functions = [jit.function(call.signature(target), call.module, target) for call in calls]
+        self._scratch = max(function.scratch for function in functions)
+        self._arguments = [np.array([tensor.address for tensor in call.arguments], np.int64) for call in calls]
+        rows = zip(functions, self._arguments, calls, strict=True)
+        self._table = np.array([(f.address, args.ctypes.data, call.kernel.tasks) for f, args, call in rows], np.int64)
+        self._counters = aligned_zeros(len(calls) * (self.threads + 1) * APART, np.int64)
+        self._header = [self._table.ctypes.data, len(calls), self._counters.ctypes.data, self.threads]
+        self._checked = checked.enabled()
+
+    def __call__(self) -> None:
+        if not self._checked:
+            return _team().run(self._header, self._scratch)
+        for index, (call, function) in enumerate(zip(self.calls, self._functions, strict=True)):
+            scratch = checked.Guarded(self.threads * function.scratch * 4)
+            with checked.isolated(call) as self._arguments[index][:]:
+                header = [self._table[index].ctypes.data, 1, *self._header[2:]]
+                _team().run(header, function.scratch, scratch.bytes)
+            assert scratch.intact, f"{call.kernel.title} wrote before its scratch memory"
+        return None
+
+
+class _Team:
+    def __init__(self) -> None:
+        self.lock, self.libc, self.size = threading.Lock(), ctypes.CDLL(None), 1
+        self.memory = aligned_zeros(Shared.SIZE, np.int64)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.memory))  # never freed: workers watch it until exit
+        self.shared = (ctypes.c_int64 * Shared.SIZE).from_address(self.memory.ctypes.data)
+        self.libc.pthread_mutex_init(ctypes.byref(self.shared, Shared.MUTEX * 8), None)
+        self.libc.pthread_cond_init(ctypes.byref(self.shared, Shared.CONDITION * 8), None)
+        self.scratch, self.scratch_address, self.stride = aligned_zeros(0), 0, 0
+        leader = jit.function("leader", runtime.leader, for_host(""))
+        self.lead = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(leader.address)
+
+    def run(self, header: list[int], floats: int, scratch: Array | None = None) -> None:
+        """`header` is the first words of `Shared`. Each thread gets `floats` of the team's scratch, or of this."""
+        with self.lock:
+            if header[Shared.THREADS] > self.size:
+                self._hire(header[Shared.THREADS])
+            if scratch is None:
+                floats = max(self.stride, round_up(floats, 1024))
+                if self.scratch.size < floats * self.size:
+                    self.scratch = aligned_zeros(floats * self.size)
+                    self.scratch_address = self.scratch.ctypes.data
+                self.stride = floats
+            address = self.scratch_address if scratch is None else scratch.ctypes.data
+            self.shared[: Shared.OPEN] = [*header, address, floats]
+            self.lead(self.shared)
+
+    def _hire(self, threads: int) -> None:
+        serve = ctypes.c_void_p(jit.function("worker", runtime.worker, for_host("")).address)
+        while self.size < threads:
+            if error := self.libc.pthread_create(ctypes.byref(ctypes.c_void_p()), None, serve, self.shared):
+                cause = f"cannot start thread {self.size + 1} of {threads}: {os.strerror(error)}"
+                raise DemitasseError(cause, fix="ask for fewer with --threads or DEMITASSE_THREADS")
+            self.size += 1
+
+
+_team = cache(_Team)
+os.register_at_fork(after_in_child=_team.cache_clear)  # threads do not survive a fork

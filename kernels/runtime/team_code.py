@@ -1,0 +1,167 @@
+"""The team's native code: claiming tasks, waiting, and the workers' loop.
+
+Threads wait for a call's tasks to be done, never for each other, so one that the system has set aside holds nobody up
+unless it is in the middle of a task. Each thread starts on its own share of the tasks, which keeps an image on one
+core from layer to layer, and then helps with the others' shares.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from enum import IntEnum
+
+from llvmlite import ir
+
+from ..codegen.dsl import I32, I64, POINTER, VOID, Code, Index, Int, Pointer, Variable
+from ..codegen.target import X86, Target
+
+APART = 16
+"""Words between counters that different threads write: two cache lines, since they are fetched in pairs."""
+
+SPINS = 64
+"""Pauses before a waiting thread starts to offer its core to others."""
+YIELDS = 1500
+"""Offers before it sleeps: about half a millisecond, which bridges the Python between two passes."""
+
+
+class Shared(IntEnum):
+    """The words of the block that a team shares."""
+
+    CALLS = 0  # address of rows (function, arguments, tasks)
+    CALL_COUNT = 1
+    COUNTERS = 2  # address of zeroed lines: for each call, tasks done, then tasks claimed of each thread's share
+    THREADS = 3
+    SCRATCH = 4
+    SCRATCH_STRIDE = 5
+    OPEN = 6
+    GENERATION = APART
+    INSIDE = 2 * APART
+    HIRED = 3 * APART
+    MUTEX = 4 * APART
+    CONDITION = 5 * APART
+    SIZE = 6 * APART
+
+
+def _read(word: Pointer) -> Int:
+    return Int(word.k, word.k.builder.load_atomic(word.ir, "seq_cst", 8, typ=I64))
+
+
+def _change(word: Pointer, operation: str, value: Index) -> Int:
+    """Atomically; gives the value before."""
+    return Int(word.k, word.k.builder.atomic_rmw(operation, word.ir, word.k.integer(value).ir, "seq_cst"))
+
+
+def _wait(k: Code, waiting: Callable[[], Int], sleep: Callable[[], object]) -> None:
+    tries = Variable(k.integer(0))
+    with k.repeat_while(waiting):
+        tries.value += 1
+        if X86:
+            k.call("llvm.x86.sse2.pause", VOID)
+        with k.when((tries.value > SPINS) & (tries.value <= SPINS + YIELDS)):
+            k.call("sched_yield", I32)
+        with k.when(tries.value > SPINS + YIELDS):
+            sleep()
+
+
+def _nap(k: Code) -> None:
+    k.call("usleep", I32, Int(k, I32(30)))
+
+
+@contextmanager
+def _locked(k: Code, shared: Pointer) -> Iterator[None]:
+    k.call("pthread_mutex_lock", I32, shared + Shared.MUTEX)
+    yield
+    k.call("pthread_mutex_unlock", I32, shared + Shared.MUTEX)
+
+
+@contextmanager
+def _denormals_flushed(k: Code) -> Iterator[None]:
+    """x86 takes a hundred times as long over a denormal number; other processors do not."""
+    if not X86:
+        yield
+        return
+    with k.builder.goto_entry_block():
+        slot = k.builder.alloca(I32)
+    slot.type = POINTER
+    mode = Pointer(k, slot, I32)
+    k.call("llvm.x86.sse.stmxcsr", VOID, mode)
+    before = mode.integer()
+    mode.store(before | 0x8040)
+    k.call("llvm.x86.sse.ldmxcsr", VOID, mode)
+    yield
+    mode.store(before)
+    k.call("llvm.x86.sse.ldmxcsr", VOID, mode)
+
+
+def _work(k: Code, shared: Pointer, me: Index) -> None:
+    """Take part in every call of the open program."""
+    threads = (shared + Shared.THREADS).integer()
+    scratch = (shared + Shared.SCRATCH).pointer() + (shared + Shared.SCRATCH_STRIDE).integer() * me
+    for call in k.range((shared + Shared.CALL_COUNT).integer()):
+        row = (shared + Shared.CALLS).pointer(I64) + call * 3
+        counters = (shared + Shared.COUNTERS).pointer(I64) + (threads + 1) * call * APART
+        replace(scratch, element=I64).store(k.integer(-1))  # Nothing is staged yet.
+        _work_on_call(k, row, counters, scratch, threads, me)
+
+
+def _work_on_call(k: Code, row: Pointer, done: Pointer, scratch: Pointer, threads: Int, me: Index) -> None:
+    function = k.builder.inttoptr(row.integer().ir, ir.FunctionType(VOID, [POINTER, I64, POINTER]).as_pointer())
+    arguments, tasks, finished = (row + 1).pointer(), (row + 2).integer(), Variable(k.integer(0))
+
+    def help_with(owner: Int) -> None:
+        claimed, first, stop = done + (owner + 1) * APART, tasks * owner // threads, tasks * (owner + 1) // threads
+        with k.repeat_while(lambda: first + _read(claimed) < stop):
+            task = first + _change(claimed, "add", 1)
+            with k.when(task < stop):
+                k.builder.call(function, [arguments.ir, task.ir, scratch.ir])
+                finished.value += 1
+
+    for turn in k.range(threads):
+        help_with((k.integer(turn) + me) % threads)
+    _change(done, "add", finished.value)
+    _wait(k, lambda: _read(done) < tasks, lambda: _nap(k))
+
+
+def leader(name: str, target: Target) -> tuple[ir.Module, int]:
+    """`lead(shared)`: open the program, work on it, and return once no worker is left inside."""
+    k = Code(ir.Module(), name, [POINTER], target)
+    shared = Pointer(k, k.function.args[0], I64)
+    counters, lines = (shared + Shared.COUNTERS).pointer(I64), (shared + Shared.THREADS).integer() + 1
+    for line in k.range(lines * (shared + Shared.CALL_COUNT).integer()):
+        (counters + line * APART).store(k.integer(0))
+    _change(shared + Shared.OPEN, "xchg", 1)
+    with k.when((shared + Shared.THREADS).integer() > 1), _locked(k, shared):
+        _change(shared + Shared.GENERATION, "add", 1)
+        k.call("pthread_cond_broadcast", I32, shared + Shared.CONDITION)
+    with _denormals_flushed(k):
+        _work(k, shared, 0)
+    _change(shared + Shared.OPEN, "xchg", 0)
+    _wait(k, lambda: _read(shared + Shared.INSIDE) > 0, lambda: _nap(k))
+    k.builder.ret_void()
+    return k.module, 0
+
+
+def worker(name: str, target: Target) -> tuple[ir.Module, int]:
+    """`serve(shared)`: a thread's whole life."""
+    k = Code(ir.Module(), name, [POINTER], target)
+    shared = Pointer(k, k.function.args[0], I64)
+    me, seen = _change(shared + Shared.HIRED, "add", 1) + 1, Variable(k.integer(0))
+
+    def idle() -> Int:
+        return _read(shared + Shared.GENERATION).equals(seen.value)
+
+    def sleep() -> None:
+        with _locked(k, shared), k.repeat_while(idle):
+            k.call("pthread_cond_wait", I32, shared + Shared.CONDITION, shared + Shared.MUTEX)
+
+    with _denormals_flushed(k), k.repeat_while(lambda: me > 0):
+        _wait(k, idle, sleep)
+        seen.value = _read(shared + Shared.GENERATION)
+        _change(shared + Shared.INSIDE, "add", 1)
+        with k.when(_read(shared + Shared.OPEN) > 0), k.when(me < (shared + Shared.THREADS).integer()):
+            _work(k, shared, me)
+        _change(shared + Shared.INSIDE, "sub", 1)
+    k.builder.ret_void()
+    return k.module, 0

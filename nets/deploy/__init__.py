@@ -1,0 +1,1 @@
+"""A trained net at work: its deploy form, its record, predictions and their confusion."""

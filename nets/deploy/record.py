@@ -1,0 +1,130 @@
+"""The record of what a model eats and what it answers: deriving it from a net, and finding it in a weights file."""
+
+import copy
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from google.protobuf.message import DecodeError
+
+from ...common.files import StrPath
+from ...common.limits import MESSAGE_BYTES
+from ...data.preparation import differences, preparation_of
+from ...data.sources.classes import class_numbers
+from ...kernels.ir.layout import Shape
+from ...layers.registry import layer_types
+from ...layers.sources import Fed
+from ...proto import DemitasseError, locate, notice, read_bytes
+from ...proto import caffe_pb2 as pb
+from ...proto.record_pb2 import ImagePreparation, ModelOutput, ModelRecord, RecordedWeights
+from ..graph.phases import in_phase
+from ..inspect.check import check_net
+from ..inspect.inputs import classes_of, data_layers
+from ..net import Net
+from ..weights import hdf5
+from .deploy_form import Deployed, deploy
+
+
+def derive_record(spec: pb.NetParameter, earlier: ModelRecord | None = None) -> ModelRecord | None:
+    """From a training net and its data, or None if the net has no deploy form.
+
+    `earlier` is that of the initial weights. If the data has only its first classes, it names the others.
+    """
+    try:
+        deployed = deploy(spec)
+    except DemitasseError:
+        return None
+    image = None
+    if deployed.source and reads_images(deployed.source):
+        with suppress(DemitasseError):  # The samples may be no images.
+            image, layer = preparation_of(deployed.source), training_source(spec, deployed.source)
+            if layer and (found := differences(image, preparation_of(layer))):
+                text = f"this layer's images differ from those of training in {' and '.join(found)}"
+                notice(locate(text, at=deployed.source))
+    classes, known = classes_of(spec) or [], earlier.output[0].class_name[:] if earlier else []
+    if classes and known and _shapes(deployed).get(deployed.outputs[0], ())[1:2] == (len(known),):
+        if numbers := first_renumbered(classes, known):
+            text = f'the data has "{classes[numbers[0]]}" as class {numbers[0]}, the initial weights as {numbers[1]}'
+            notice(f"{text}; import --data with --keep-head matches them by name")
+        elif class_numbers(classes, known) == list(range(len(classes))):
+            classes += known[len(classes) :]
+    return record_of(deployed, image, classes)
+
+
+def _shapes(deployed: Deployed) -> dict[str, Shape]:
+    try:
+        return check_net(deployed.spec).blobs
+    except DemitasseError:  # Python layers, or a Reshape that insists on its own batch size.
+        return {}
+
+
+def record_of(deployed: Deployed, image: ImagePreparation | None, classes: Sequence[str] | None) -> ModelRecord:
+    """`classes` are the names for the main output."""
+    record, shapes = ModelRecord(), _shapes(deployed)
+    record.input.add(name=deployed.input, shape=deployed.spec.layer[0].input_param.shape[0].dim[1:], image=image)
+    for name in deployed.outputs:
+        record.output.add(name=name, meaning=meaning_of(deployed.spec, name, shapes.get(name, ())[1:]))
+    record.output[0].class_name.extend(classes or ())
+    return record
+
+
+def reads_images(source: pb.NodeParameter) -> bool:
+    """Whether the settings and the data of this kind of layer can tell how its images are prepared."""
+    return issubclass(layer_types()[source.type], Fed) and source.type not in ("DummyData", "MemoryData")
+
+
+def training_source(spec: pb.NetParameter, source: pb.NodeParameter) -> pb.NodeParameter | None:
+    """The layer that takes this one's place in TRAIN, if that is another which reads images."""
+    layers = (layer for layer in data_layers(in_phase(spec, pb.TRAIN)) if layer.top[:1] == source.top[:1])
+    return next((layer for layer in layers if reads_images(layer) and layer.origin != source.origin), None)
+
+
+def meaning_of(spec: pb.NetParameter, blob: str, shape: Shape) -> ModelOutput.Meaning:
+    """By the layer that computes a blob, and its shape for one sample."""
+    for layer in reversed(spec.layer):
+        if blob in layer.top:
+            if layer.type not in ("Flatten", "Reshape", "Squeeze", "Split"):
+                break
+            blob = layer.bottom[0]
+    is_map = len(shape) == 3 and shape[1:] != (1, 1)
+    if layer.type == "DetectionOutput":
+        return ModelOutput.BOXES
+    if is_map and (layer.type in ("Softmax", "ArgMax") or (layer.type == "Sigmoid" and shape[0] != 3)):
+        return ModelOutput.MASK
+    if is_map:
+        return ModelOutput.IMAGE if shape[0] in (1, 3) else ModelOutput.VALUES
+    return {"Softmax": ModelOutput.CLASSES, "Sigmoid": ModelOutput.LABELS}.get(layer.type, ModelOutput.VALUES)
+
+
+def record_training(spec: pb.NetParameter, initial_weights: Sequence[str], nets: Sequence[Net]) -> None:
+    """Have the record of a training net go into every file of weights that these nets write."""
+    earlier = None
+    with suppress(DemitasseError):  # A resumed run needs its initial weights no longer.
+        earlier = read_record(initial_weights[-1]) if initial_weights else None
+    content = RecordedWeights(record=derive_record(spec, earlier)).SerializeToString(deterministic=True)
+    for net in nets:
+        net.graph.record = content
+
+
+def read_record(path: StrPath) -> ModelRecord | None:
+    """The record in a weights file. Those from elsewhere have none, and what is no such file is left to the loader."""
+    if not os.path.isfile(path):
+        return None
+    if hdf5.is_hdf5(path):
+        with hdf5.reading(path, "weights") as file:
+            content = hdf5.read_array(file, "record").astype("u1").tobytes() if "record" in file else b""
+    else:
+        content = read_bytes(path, "weights", MESSAGE_BYTES)
+    with suppress(DecodeError):
+        record = RecordedWeights.FromString(content).record
+        if record.input and record.output:
+            return copy.deepcopy(record)  # Lets go of the weights.
+    return None
+
+
+def first_renumbered(names: Sequence[str], model: Sequence[str]) -> tuple[int, int] | None:
+    """The number of the first of these classes that the model knows under another, and that other."""
+    for own, theirs in enumerate(class_numbers(names, model)):
+        if theirs is not None and model[own : own + 1] != model[theirs : theirs + 1]:
+            return own, theirs
+    return None

@@ -1,0 +1,1 @@
+"""Running a graph: on NumPy or as a program of kernels."""

@@ -1,0 +1,137 @@
+"""From steps to the calls of a program: each step adds its own, forward and then backward."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from ...kernels.codegen.kernel import Machine
+from ...kernels.ir.expr import Expr, as_expr, broadcast, cast, load, where
+from ...kernels.ir.layout import Dims
+from ...kernels.ir.tensor import Tensor
+from ...kernels.plan.builder import Builder, Op
+from ...kernels.plan.program import Condition
+from ...layers.branches import TRUNK, Branch
+from ...layers.dtypes import DType
+from ...layers.node import Lowered
+from ..graph.parameter_blob import ParameterBlob
+from ..graph.steps import Step, Value
+from .fallback import on_numpy
+from .folding import fold
+from .part import Part
+
+
+class Lowering:
+    """What the part shows ends up in `data` and `diffs`.
+
+    Steps on a branch share no call with others, so that their calls can be skipped. What passes between branches is
+    stored, and the gradient from a branch that did not run counts as zero.
+    """
+
+    def __init__(self, part: Part, machine: Machine) -> None:
+        self.part, self.p = part, Builder(machine)
+        self.data: dict[Value, Tensor] = {}
+        self.diffs: dict[Value, Tensor] = {}
+        self.conditions: dict[Op, Condition] = {}
+        self.fallbacks: set[Step] = set()
+        self.folded: dict[Step, Step] = {}
+        """The steps that became part of another's weights."""
+        self.weights = {blob: Tensor(blob.layout.dims, memory=blob.values) for blob in part.parameters}
+        self._gradients: dict[ParameterBlob, Tensor] = {}
+        self._lowered: dict[Step, Lowered] = {}
+        self._made_on = dict.fromkeys(part.inputs, TRUNK)
+        self._made_on |= {top: part.branches[step] for step in part.steps for top in step.tops}
+
+    def forward(self, inputs: Mapping[Value, Tensor], *, folding: bool) -> None:
+        """`folding` moves batch norm and scales into the weights before them, which rules out a backward pass."""
+        p, part, values = self.p, self.part, {value: load(tensor) for value, tensor in inputs.items()}
+        readers = {bottom: step for step in part.steps for bottom in step.bottoms}
+        sole_readers = {value: step for value, step in readers.items() if value not in part.shown}
+        self.data = {value: tensor for value, tensor in inputs.items() if value in part.shown}
+        for step in part.steps:
+            p.owner, branch = step, part.branches[step]
+            with self._on(branch):
+                operands = [values[bottom] for bottom in step.bottoms] + self._parameters(step)
+                if folding and step not in self.folded:
+                    operands, absorbed = fold(p, step, operands, sole_readers, self._parameters)
+                    self.folded |= dict.fromkeys(absorbed, step)
+                lowered = self._lowered[step] = self._lower(step, operands)
+                for top, x in zip(step.tops, lowered.tops, strict=True):
+                    assert x.dims == Dims.of(top.shape), step.node
+                    values[top] = p.hand_on(x if top.dtype is DType.FLOAT32 else cast(x, top.dtype.numpy))
+                    if part.branches[readers.get(top, step)] != branch:
+                        values[top] = load(p.store(values[top]))
+            for top in step.tops:
+                if top in part.shown:
+                    own = part.branches.get(top, branch)  # A SelectOutput's tops keep their contents unless picked.
+                    with self._on(own):
+                        self.data[top] = self._own_tensor(values[top], copy=own != branch)
+                    if own != branch:
+                        values[top] = load(self.data[top])
+
+    def backward(self, seeds: Mapping[Value, Tensor], accumulating: Expr) -> None:
+        """Parameter gradients are added to the arena's where `accumulating` holds, and replace them elsewhere."""
+        p, part, gradients = self.p, self.part, {value: load(tensor) for value, tensor in seeds.items()}
+        self.diffs = {value: tensor for value, tensor in seeds.items() if value in part.shown_diffs}
+        p.pinned.update(self.data.values())
+        p.begin_backward()
+        for step in reversed(part.steps):
+            if not any(step.wanted):
+                continue
+            p.owner, branch = step, part.branches[step]
+            with self._on(branch):
+                dys = [gradients.get(top, broadcast(as_expr(0), Dims.of(top.shape))) for top in step.tops]
+                targets: list[Value | ParameterBlob] = [*step.bottoms, *step.parameters]
+                for target, dx, wanted in zip(targets, self._lowered[step].backward(dys), step.wanted, strict=True):
+                    if not wanted:
+                        continue
+                    assert dx is not None, step.node
+                    if not isinstance(target, Value):
+                        self._learn(target, dx, accumulating)
+                    elif left := Branch(branch - self._made_on[target]):
+                        gradients[target] = where(left.formula(), load(p.store(p.hand_on(dx))), 0)
+                    else:
+                        gradients[target] = p.hand_on(dx)
+            for bottom in step.bottoms:
+                if bottom in part.shown_diffs:
+                    with self._on(self._made_on[bottom]):
+                        self.diffs[bottom] = self._own_tensor(gradients[bottom])
+
+    @contextmanager
+    def _on(self, branch: Branch) -> Iterator[None]:
+        self.p.enter(branch or None)
+        start = len(self.p.ops)
+        yield
+        if branch:
+            self.conditions |= dict.fromkeys(self.p.ops[start:], branch)
+
+    def _learn(self, blob: ParameterBlob, gradient: Expr, accumulating: Expr) -> None:
+        """A shared parameter's later gradients always add to its first."""
+        first = blob not in self._gradients
+        tensor = self._gradients.setdefault(blob, Tensor(blob.layout.dims, memory=blob.gradients))
+        self.p.write({tensor: gradient + (where(accumulating, load(tensor), 0) if first else load(tensor))})
+
+    def _lower(self, step: Step, inputs: Sequence[Expr]) -> Lowered:
+        if step in self.folded:
+            return Lowered(inputs[:1])
+        as_declared = all(blob.layout == own.layout for blob, own in zip(step.parameters, step.declared, strict=True))
+        too_wide = step.node.most_ports and len(step.bottoms) + len(step.tops) > step.node.most_ports
+        if (
+            as_declared
+            and not too_wide
+            and (lowered := step.node.lower(self.p, inputs, [bottom.shape for bottom in step.bottoms]))
+        ):
+            return lowered
+        self.fallbacks.add(step)
+        return on_numpy(self.p, step, inputs)
+
+    def _parameters(self, step: Step) -> list[Expr]:
+        return [load(self.weights[blob]) for blob in step.parameters]
+
+    def _own_tensor(self, x: Expr, *, copy: bool = False) -> Tensor:
+        """Somewhere that only this pass writes to."""
+        tensor = self.p.store(x)
+        if copy or tensor.root.memory is not None:
+            tensor = self.p.tensor(x.dims, tensor.dtype)
+            self.p.write({tensor: x})
+        return tensor

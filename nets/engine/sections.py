@@ -1,0 +1,199 @@
+"""The pieces in which a net runs. Each takes its inputs from the net's blobs, and leaves its results there."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from ...kernels.ir.layout import Shape
+from ...layers.blob import Blob
+from ...layers.mirror import Mirror, Storage
+from ...layers.python import Python
+from ...layers.sources import Source
+from ..graph.steps import Graph
+from .base import Advance, Engine
+from .part import Part
+from .pool import EnginePool
+from .reference_engine import ReferenceEngine
+
+
+class Context:
+    """What all sections of a net share."""
+
+    def __init__(self, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
+        self.graph, self.blobs, self.pool = graph, blobs, pool
+        self.sources = {top for step in graph.steps if isinstance(step.node, Source) for top in step.tops}
+        self.ends = set(graph.ends)
+
+
+class Section(ABC):
+    def __init__(self, span: range, part: Part, context: Context) -> None:
+        self.span, self.part, self.context, self._blobs = span, part, context, context.blobs
+        self.has_backward = any(any(step.wanted) for step in part.steps)
+        self._shapes: list[Shape] | None = None
+        """Those for which the shapes of the tops were last inferred."""
+
+    @abstractmethod
+    def reshape(self) -> None:
+        """Bring the shapes of the tops into line with those of the blobs that the section reads."""
+
+    @abstractmethod
+    def forward(self) -> None: ...
+
+    @abstractmethod
+    def backward(self, accumulate: bool, advance: Advance | None) -> None: ...
+
+    def forget(self) -> None:
+        """Let go of the engine, if there is one."""
+        self._shapes = None
+
+    def _infer_shapes(self) -> None:
+        graph = self.context.graph
+        for value in self.part.inputs:
+            for namesake in graph.values[value.name]:
+                namesake.shape = self._blobs[value.name].shape
+        graph.infer_shapes(self.part.steps)
+
+
+class EngineSection(Section):
+    """Steps that one engine runs: whichever the pool gives for the present shapes."""
+
+    def __init__(self, span: range, part: Part, context: Context) -> None:
+        super().__init__(span, part, context)
+        self.engine: Engine | None = None
+        """The one that made the last forward pass, unless the shapes have changed since."""
+        self._shown = [(value, self._blobs[value.name]) for value in part.shown]
+        self._clock = part.steps[0].node.clock
+        self._passes = self._clock.passes
+
+    def reshape(self) -> None:
+        if self._present_shapes() != self._shapes:
+            self.engine = self._shapes = None
+            self._infer_shapes()
+            self._fit_blobs()
+
+    def forward(self) -> None:
+        engine = self.load()
+        engine.forward()
+        if self.part.steps[0].node.dynamic:
+            self._fit_blobs()
+        for value, blob in self._shown:
+            if self.part.branches.runs(value):
+                if blob.shape != value.shape:  # The user has reshaped it.
+                    blob.reshape(*value.shape)
+                blob.data_mirror.show(engine.data(value))
+
+    def backward(self, accumulate: bool, advance: Advance | None) -> None:
+        self.reshape()
+        with self.at_its_pass():
+            if (engine := self.engine) is None:
+                (engine := self.load()).repeat()
+            for value, storage in engine.seeds.items():
+                _take(self._blobs[value.name].diff_mirror, storage, stays=value in self.context.ends)
+            engine.backward(accumulate, advance)
+        for value in self.part.shown_diffs:
+            mirror = self._blobs[value.name].diff_mirror
+            if self.part.branches.runs(value) or value in engine.seeds:
+                mirror.show(engine.diff(value))
+            else:
+                mirror.clear()
+
+    def load(self, *, buy: bool = False) -> Engine:
+        """Choose the engine for a forward pass, and give it the inputs."""
+        self.reshape()
+        engine = self.engine = self.context.pool.engine(self.span, self.part, self.engine, buy=buy)
+        for value, storage in engine.inputs.items():
+            _take(self._blobs[value.name].data_mirror, storage, stays=value in self.context.sources)
+        self._passes = self._clock.passes
+        return engine
+
+    def hand_over(self, heirs: list[Section]) -> None:
+        """Repeat the last forward pass in the sections that this one is cut into, for their backward passes."""
+        if self.engine is None or not self.has_backward or self._present_shapes() != self._shapes:
+            return
+        known = dict(self.engine.inputs)
+        for heir in heirs:
+            assert isinstance(heir, EngineSection)
+            engine = heir.engine = self.context.pool.engine(heir.span, heir.part)
+            heir._passes = self._passes
+            heir._shapes = [value.shape for value in (*heir.part.inputs, *heir.part.outputs)]
+            for value, storage in engine.inputs.items():
+                storage.copy_from(known[value])
+            with self.at_its_pass():
+                engine.repeat()
+            known |= {value: engine.data(value) for value in heir.part.outputs}
+
+    def twin(self) -> ReferenceEngine:
+        """An engine on NumPy, with what the last passes started from."""
+        assert self.engine is not None
+        twin = self.context.pool.reference(self.part)
+        for ours, theirs in ((self.engine.inputs, twin.inputs), (self.engine.seeds, twin.seeds)):
+            for value, storage in ours.items():
+                theirs[value].copy_from(storage)
+        return twin
+
+    @contextmanager
+    def at_its_pass(self) -> Iterator[None]:
+        """Turn the clock back to this section's last forward pass, so that a repetition draws the same numbers."""
+        now, self._clock.passes = self._clock.passes, self._passes
+        try:
+            yield
+        finally:
+            self._clock.passes = now
+
+    def _present_shapes(self) -> list[Shape]:
+        inputs = [self._blobs[value.name].shape for value in self.part.inputs]
+        return inputs + [value.shape for value in self.part.outputs]
+
+    def _fit_blobs(self) -> None:
+        for top in (top for step in self.part.steps for top in step.tops):
+            if self._blobs[top.name].shape != top.shape:
+                self._blobs[top.name].reshape(*top.shape)
+        self._shapes = self._present_shapes()
+
+
+class PythonSection(Section):
+    """One Python layer, which works on the blobs themselves."""
+
+    def __init__(self, span: range, part: Part, context: Context) -> None:
+        super().__init__(span, part, context)
+        (self.step,) = part.steps
+        assert isinstance(self.step.node, Python)
+        self._node = self.step.node
+
+    def reshape(self) -> None:
+        self._infer_shapes()
+        self._shapes = [blob.shape for blob in self._node.bottom]
+
+    def forward(self) -> None:
+        node = self._node
+        if not self.part.branches.runs(self.step):
+            if self._shapes != [blob.shape for blob in node.bottom]:  # A SelectInput will compare its bottoms.
+                self.reshape()
+            return
+        self.reshape()
+        node.call("forward", node.bottom, node.top)
+        for top, blob in zip(self.step.tops, node.top, strict=True):
+            top.shape = blob.shape
+        for blob in self.step.parameters:
+            blob.data_mirror.pack()
+
+    def backward(self, accumulate: bool, advance: Advance | None) -> None:
+        step, node = self.step, self._node
+        for blob in step.parameters:
+            if not accumulate:
+                blob.gradients.fill(0)
+            blob.diff_mirror.refresh()
+        if self.part.branches.runs(step):
+            node.call("backward", node.top, step.wanted[: len(step.bottoms)], node.bottom)
+        else:
+            for bottom in node.bottom:
+                bottom.diff_mirror.clear()
+        for blob in step.parameters:
+            blob.diff_mirror.pack()
+
+
+def _take(mirror: Mirror, storage: Storage, *, stays: bool) -> None:
+    """What comes from outside the net `stays` for later passes, even if layers rewrite its name in place."""
+    (mirror.feed if stays else mirror.move)(storage)

@@ -1,0 +1,1 @@
+"""Looking at a net without training it: checking, timing, and made-up inputs."""

@@ -1,0 +1,137 @@
+"""Where a net's time goes, layer by layer."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from ...kernels.codegen.kernel import Call
+from ...kernels.plan.program import Pass
+from ...layers.sources import Source
+from ...proto import caffe_pb2 as pb
+from ..engine.kernel_engine import KernelEngine
+from ..engine.reference_engine import ReferenceEngine
+from ..engine.sections import EngineSection, Section
+from ..graph.steps import Step
+from ..net import Net
+
+
+@dataclass
+class CallTime:
+    """One kernel, with the multiplications and additions that it really does and the bytes that it touches."""
+
+    title: str
+    backward: bool
+    ms: float
+    operations: int
+    nbytes: int
+
+
+@dataclass
+class LayerTime:
+    """A fused call counts towards the layer that started it. Operations are those of direct convolution."""
+
+    name: str
+    type: str
+    fallback: bool
+    forward_flops: int
+    backward_flops: int
+    forward_ms: float = 0.0
+    backward_ms: float = 0.0
+    forward_kernels: list[str] = field(default_factory=list)
+    backward_kernels: list[str] = field(default_factory=list)
+    calls: list[CallTime] = field(default_factory=list)
+
+    def kernels(self, backward: bool) -> list[str]:
+        return self.backward_kernels if backward else self.forward_kernels
+
+
+class _Part(NamedTuple):
+    run: Callable[[], None]
+    backward: bool
+    title: str
+    steps: list[Step]
+    call: Call | None = None
+
+
+def profile(net: Net, repeats: int) -> list[LayerTime]:
+    """The best of so many passes for each call. A TEST net runs only forward."""
+    net.run_forward()
+    if net.phase == pb.TRAIN:
+        net.run_backward(accumulate=False)
+    steps = [step for step in net.graph.steps if not isinstance(step.node, Source)]
+    parts: list[_Part] = []
+    fallbacks: set[Step] = set()
+    folded: dict[Step, Step] = {}
+    for section in net.runner.sections:
+        engine = section.load(buy=True) if isinstance(section, EngineSection) else None
+        if isinstance(engine, KernelEngine):
+            parts += _calls(engine)
+            fallbacks.update(step.own for step in engine.lowering.fallbacks)
+            folded |= {step.own: into.own for step, into in engine.lowering.folded.items()}
+        elif isinstance(engine, ReferenceEngine):
+            parts += _definitions(engine)
+            fallbacks.update(section.part.steps)
+        else:
+            parts += _python_layer(section)
+    parts.sort(key=lambda part: part.backward)
+    parts = [part for part in parts if net.phase == pb.TRAIN or not part.backward]
+    best = [math.inf] * len(parts)
+    for _ in range(repeats + 1):  # the first binds the calls
+        for index, part in enumerate(parts):
+            start = time.perf_counter()
+            part.run()
+            best[index] = min(best[index], (time.perf_counter() - start) * 1e3)
+
+    times = {step: LayerTime(step.node.name, step.node.type, step in fallbacks, *_operations(step)) for step in steps}
+    for (_, backward, title, (first, *fused), call), ms in zip(parts, best, strict=True):
+        if call and net.branches.runs(first):
+            touched = sum(tensor.nbytes for tensor in call.reads + call.writes)
+            times[first].calls.append(CallTime(title, backward, ms, call.kernel.operations, touched))
+        times[first].forward_ms += 0 if backward else ms
+        times[first].backward_ms += ms if backward else 0
+        _mention(times[first].kernels(backward), " + ".join([title, *(step.node.name for step in fused)]))
+        for step in fused:
+            _mention(times[step].kernels(backward), f"in {first.node.name}")
+    for step, layer in times.items():
+        if not layer.forward_kernels:
+            layer.forward_kernels = [f"folded into {folded[step].node.name}" if step in folded else "no copy"]
+    return list(times.values())
+
+
+def _mention(texts: list[str], text: str) -> None:
+    if text not in texts:
+        texts.append(text)
+
+
+def _operations(step: Step) -> tuple[int, int]:
+    """Each of the three passes costs the same, and the backward ones run only if their gradients are wanted."""
+    each, count = [step.node.operations(top.shape) for top in step.tops], len(step.bottoms)
+    for_data = sum(flops for flops, wanted in zip(each, step.wanted[:count], strict=False) if wanted)
+    return sum(each), for_data + sum(each) * any(step.wanted[count : count + 1])
+
+
+def _calls(engine: KernelEngine) -> Iterator[_Part]:
+    program, order = engine.program, {step: index for index, step in enumerate(engine.part.steps)}
+    for whole in (program.forward, program.backward):
+        for op in whole.ops:
+            first, *fused = (step for step in program.owners[op] if isinstance(step, Step))
+            steps = dict.fromkeys(step.own for step in [first, *sorted(fused, key=order.__getitem__)])
+            call, title = (op, op.kernel.title) if isinstance(op, Call) else (None, op.title)
+            yield _Part(Pass([op], whole.machine, whole.conditions), whole is program.backward, title, [*steps], call)
+
+
+def _definitions(engine: ReferenceEngine) -> Iterator[_Part]:
+    steps = engine.part.steps
+    yield from (_Part(partial(engine.forward_step, step), False, "NumPy", [step.own]) for step in steps)
+    yield from (_Part(partial(engine.backward_step, step), True, "NumPy", [step.own]) for step in reversed(steps))
+
+
+def _python_layer(section: Section) -> Iterator[_Part]:
+    yield _Part(section.forward, False, "Python", section.part.steps)
+    if section.has_backward:
+        yield _Part(partial(section.backward, True, None), True, "Python", section.part.steps)

@@ -1,0 +1,1 @@
+"""A net's parameters in memory and in files."""

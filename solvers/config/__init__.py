@@ -1,0 +1,1 @@
+"""A solver's settings: checking them, defaults, and the nets that they name."""

@@ -1,0 +1,107 @@
+"""Checking a solver's settings before anything is built."""
+
+import math
+from collections.abc import Callable
+
+from ...proto import DemitasseError, locate, notice, suggestion
+from ...proto import caffe_pb2 as pb
+from ..rules import RULES
+from ..schedule import check_schedule
+
+_Range = tuple[Callable[[float], bool], str]
+_NOT_NEGATIVE = """base_lr decay_iter display max_epochs max_iter min_improvement min_lr patience snapshot
+    snapshot_epochs snapshot_keep stall_timeout start_epochs test_epochs test_interval test_offset tune_seconds
+    warmup_epochs warmup_iter warmup_start_lr weight_decay"""
+_RANGES: dict[str, _Range] = {
+    **dict.fromkeys(_NOT_NEGATIVE.split(), (lambda x: x >= 0, "0 or more")),
+    **dict.fromkeys(("average_loss", "epoch_iter", "iter_size"), (lambda x: x >= 1, "1 or more")),
+    **dict.fromkeys(("momentum", "momentum2", "rms_decay"), (lambda x: 0 <= x < 1, "0 or more, and less than 1")),
+    "local_gw_ratio": (lambda x: x > 0, "more than 0, such as 0.001"),
+}
+_LEAST_DELTA = 2e-38  # Kernels take anything much smaller for zero, and would then divide by it.
+_CHOICES = {
+    "compress": ("none", "bf16"),
+    "monitor_goal": ("auto", "min", "max"),
+    "precision": ("fp32", "bf16"),
+    "regularization_type": ("L2", "L1"),
+    "shard_update": ("auto", "on", "off"),
+}
+_DEPENDS_ON = {
+    "local_gw_ratio": ("local_lr_auto",),
+    "min_improvement": ("patience",),
+    "monitor": ("patience", "keep_best"),
+    "monitor_goal": ("patience", "keep_best"),
+    "warmup_start_lr": ("warmup_iter",),
+}
+
+
+def check_type(param: pb.SolverParameter) -> None:
+    if param.type not in RULES:
+        raise DemitasseError(
+            f'unknown solver type "{param.type}"',
+            at=param,
+            field="type",
+            expected="one of " + ", ".join(RULES),
+            fix=suggestion(param.type, RULES),
+        )
+
+
+def only_scores(param: pb.SolverParameter) -> bool:
+    """Whether the solver is to make no update: Caffe's way to test some weights, or to save the initial ones."""
+    return param.HasField("max_iter") and not param.max_iter
+
+
+def check_numbers(param: pb.SolverParameter) -> None:
+    """Refuse a number outside its range."""
+    for spec, value in param.ListFields():
+        if isinstance(value, float) and not math.isfinite(value):
+            raise _bad_number(param, spec.name, value, "a finite number")
+        if spec.name in _RANGES and not _RANGES[spec.name][0](value):
+            raise _bad_number(param, spec.name, value, _RANGES[spec.name][1])
+    for index, count in enumerate(param.test_iter):
+        if count < 0:
+            expected = "0 or more; without test_iter, a test covers the whole set"
+            raise _bad_number(param, f"test_iter[{index}]", count, expected)
+    for field in ("plateau_winsize", "stagelr"):
+        for index, value in enumerate(getattr(param, field)):
+            if not 0 <= value < math.inf:
+                raise _bad_number(param, f"{field}[{index}]", value, "0 or more")
+
+
+def check_settings(param: pb.SolverParameter, kind: str) -> None:
+    """Refuse what a solver of this kind cannot honour, and give notice of what has no effect."""
+    check_numbers(param)
+    if not only_scores(param):
+        check_schedule(param)
+    _check_rule(param, kind)
+    for field, choices in _CHOICES.items():
+        if (value := getattr(param, field)) not in choices:
+            expected = " or ".join(f'"{choice}"' for choice in choices)
+            raise DemitasseError(f'unknown {field} "{value}"', at=param, field=field, expected=expected)
+    for field, switches in _DEPENDS_ON.items():
+        if field in _given(param) and not any(getattr(param, switch) for switch in switches):
+            notice(locate(f"{field} has no effect without {' or '.join(switches)}", at=param, field=field))
+    if param.solver_mode == pb.SolverParameter.GPU:
+        mode = "solver_mode is GPU" if param.HasField("solver_mode") else "solver_mode defaults to GPU"
+        notice(f"{mode}; running on the CPU")
+
+
+def _check_rule(param: pb.SolverParameter, kind: str) -> None:
+    if param.type != kind and param.HasField("type"):
+        notice(locate(f'{kind}Solver runs {kind}, although type is "{param.type}"', at=param, field="type"))
+    used = RULES[kind].fields
+    if param.momentum and "momentum" not in used:
+        raise DemitasseError(f"{kind} has no momentum", at=param, field="momentum", fix="remove it, or choose Adam")
+    if "delta" in used and param.delta < _LEAST_DELTA:
+        raise _bad_number(param, "delta", param.delta, "more than 0, such as 1e-8")
+    for field in sorted({field for rule in RULES.values() for field in rule.fields}.difference(used) & _given(param)):
+        if getattr(param, field):
+            notice(locate(f"{field} has no effect on {kind}", at=param, field=field))
+
+
+def _given(param: pb.SolverParameter) -> set[str]:
+    return {spec.name for spec, _ in param.ListFields()}
+
+
+def _bad_number(param: pb.SolverParameter, field: str, value: float, expected: str) -> DemitasseError:
+    return DemitasseError(f"{field.partition('[')[0]} is {value:g}", at=param, field=field, expected=expected)

@@ -1,0 +1,1 @@
+"""What ranks exchange in a step, and what they must agree on."""

@@ -1,0 +1,49 @@
+"""Refusing ranks that were not given the same job."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+from ...cluster import World
+from ...nets.net import Net
+from ...proto import DemitasseError
+from ...proto import caffe_pb2 as pb
+
+# Nets are compared as they were built, wherever their files are.
+_NOT_COMPARED = {"origin", "net", "net_param", "train_net", "train_net_param", "test_net", "test_net_param"}
+
+
+def check_agreement(world: World, facts: Mapping[str, object]) -> None:
+    """Every rank must have rank 0's facts."""
+    first = world.broadcast(facts)
+    with world.together():
+        for name in [*first, *facts]:
+            if first.get(name) != facts.get(name):
+                shown = [each.get(name, "absent") for each in (facts, first)]
+                raise DemitasseError(
+                    f"{name} differs from rank 0's",
+                    found=None if bytes in map(type, shown) else f"{shown[0]} here, and {shown[1]} there",
+                    fix="give every rank the same command, and every host the same files",
+                )
+
+
+def facts_of(param: pb.SolverParameter, nets: Sequence[Net]) -> dict[str, object]:
+    """All that decides what a rank computes, under names that users know."""
+    facts: dict[str, object] = {"the engine": nets[0].engine_name}
+    for index, net in enumerate(nets):
+        where = f"test net {index - 1}" if index else "the net"
+        for place, step in enumerate(net.graph.steps):
+            name = f'layer "{step.node.name}" of {where}'  # Names may repeat, so each digest covers the earlier ones.
+            facts[name] = _digest(step.node.spec, facts.get(name), place, step.wanted, [top.shape for top in step.tops])
+        facts |= {f'the number of samples in "{name}" of {where}': feed.size for name, feed in net.feeds.items()}
+    for field in param.DESCRIPTOR.fields:
+        if field.name not in _NOT_COMPARED:
+            value = getattr(param, field.name)
+            facts[f"the solver's {field.name}"] = f"{value:.7g}" if isinstance(value, float) else str(value).strip()
+    return facts
+
+
+def _digest(spec: pb.NodeParameter, *more: object) -> bytes:
+    bare = pb.NodeParameter()
+    bare.CopyFrom(spec)
+    bare.ClearField("origin")
+    return hashlib.sha256(bare.SerializeToString(deterministic=True) + repr(more).encode()).digest()

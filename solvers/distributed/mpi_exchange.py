@@ -1,0 +1,105 @@
+"""Keeping the ranks' copies of a net identical: each trains on its share of the batch, and all take the same step."""
+
+from contextlib import nullcontext
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...cluster import World
+from ...cluster.arena import Arena, shared_copy
+from ...cluster.mpi_world import MpiWorld
+from ...cluster.reduction import Reduction
+from ...kernels.ir.layout import Array, ceil_div
+from ...layers.normalization.batch_statistics import BatchStatistics
+from ...layers.python import Python
+from ...nets.graph.parameter_blob import ALIGNMENT, ParameterBlob
+from ...nets.net import Net
+from ...proto import caffe_pb2 as pb
+from ...proto import notice
+from .exchange import Exchange
+
+
+class MpiExchange(Exchange):
+    """It must be made before the net first runs, since it may move the net's arenas into shared memory."""
+
+    def __init__(self, world: World, net: Net, param: pb.SolverParameter, *, diffs_readable: bool) -> None:
+        assert isinstance(world, MpiWorld)
+        super().__init__(world, net)
+        self._param = param
+        net.clock.rank, net.clock.ranks = world.rank, world.ranks
+        for feed in net.feeds.values():
+            feed.rank, feed.ranks = world.rank, world.ranks
+        for step in net.graph.steps:
+            if param.sync_bn and isinstance(step.node, BatchStatistics):
+                step.node.sum_over_ranks = partial(_sum_unless_failed, world)
+        # Only a Python layer can. With sync_bn, the others may be waiting for sums that a failed rank cannot give.
+        self._backward_may_fail = not param.sync_bn and any(isinstance(step.node, Python) for step in net.graph.steps)
+        self._differing = np.zeros(0, int) if param.sync_bn else self.statistics
+
+        self._values, gradients = _arenas(world, net, param.shared_memory)
+        net.parameters.place(self._values.own.reshape(-1), gradients.own.reshape(-1))
+        sharing = bool(gradients.neighbours)
+        if param.compress != "none" and sharing and world.hosts == 1:
+            notice("compress has no effect: the ranks share memory, so no gradients are sent")
+        # Between hosts, gradients return during the backward pass, whereas new weights could only follow the update.
+        sharded = {"on": None, "off": 0, "auto": int(sharing and not diffs_readable)}[param.shard_update]
+        self._reduction = Reduction(world, gradients, self.updated, sharded=sharded, compress=param.compress != "none")
+        self.counted = self._reduction.summed
+        if sharded != 0:
+            self.updated = [span for span in self._reduction.held if span.stop > span.start]
+
+    def share_weights(self) -> None:
+        with self._net.parameters.updating():
+            self.world.overwrite(self._net.parameters.values)
+
+    def backward(self, *, accumulate: bool, last: bool) -> None:
+        with self.world.together() if self._backward_may_fail else nullcontext():
+            try:
+                self._net.run_backward(accumulate, self if last else None)
+            except Exception:
+                if last and self._backward_may_fail:
+                    self.finish()  # The others are waiting for this rank's gradients, whatever those are worth.
+                raise
+
+    def advance(self, offset: int) -> None:
+        if self._param.layer_wise_reduce:
+            self._reduction.advance(ceil_div(offset, ALIGNMENT))
+
+    def finish(self) -> None:
+        self._reduction.finish()
+
+    def settle(self, loss: float, skipped: set[ParameterBlob]) -> tuple[float, set[ParameterBlob]]:
+        parameters = self._net.parameters
+        blobs = parameters.blobs if self._net.branches else []
+        with parameters.updating():
+            own = np.append([loss, *(blob not in skipped for blob in blobs)], parameters.values[self._differing])
+            losses, ran, statistics = np.split(self.world.mean(own), [1, 1 + len(blobs)])
+            parameters.values[self._differing] = statistics
+        return float(losses[0]), {blob for blob, share in zip(blobs, ran, strict=True) if not share}
+
+    def complete(self, arena: Array) -> None:
+        known = arena is self._net.parameters.values
+        self._reduction.complete(self._values if known else Arena(arena.reshape(-1, ALIGNMENT), {}))
+
+
+def _sum_unless_failed(world: World, values: ArrayLike) -> Array:
+    """For batch norm, in the middle of a pass that another rank may have left with an error."""
+    with world.together():
+        pass
+    return world.sum(values)
+
+
+def _arenas(world: MpiWorld, net: Net, share: bool) -> list[Arena]:
+    """For values and gradients: in shared memory, if the hosts have equally many ranks and that is possible."""
+    private = [Arena(flat.reshape(-1, ALIGNMENT), {}) for flat in (net.parameters.values, net.parameters.gradients)]
+    if not share or world.hosts == world.ranks or not net.parameters.blobs:
+        return private
+    if len(set(map(len, world.by_host))) > 1:
+        notice("the hosts have different numbers of ranks, so gradients go by messages within a host too")
+        return private
+    shared = [copy for arena in private if (copy := shared_copy(world, arena.own)) is not None]
+    if len(shared) < len(private):
+        notice("the ranks on a host cannot share memory, so gradients go by messages there too")
+        return private
+    return shared

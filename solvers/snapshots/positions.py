@@ -1,0 +1,99 @@
+"""How far a net has come: in its random draws, in its data, and in what its layers carry from pass to pass."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...cluster import World
+from ...kernels.ir.layout import Array
+from ...layers.stateful import Stateful
+from ...nets.net import Net
+from ...proto import array_to_blob, blob_to_array, locate, notice
+from ...proto import caffe_pb2 as pb
+from .state_files import Snapshot
+
+_NOWHERE = np.zeros(0, int)
+
+
+class Mark:
+    """A position to go back to, with the values at the `statistics` places of the net's arena."""
+
+    def __init__(self, net: Net, statistics: Array = _NOWHERE) -> None:
+        self._net, self._passes = net, net.clock.passes
+        self._positions = {feed: feed.position for feed in net.feeds.values()}
+        self._carried = [(step.node, step.node.carried) for step in net.graph.steps]
+        self._states = _states(net)
+        net.parameters.value_mirrors.pack()
+        self._places, self._statistics = statistics, net.parameters.values[statistics]
+
+    def rewind(self) -> None:
+        net = self._net
+        net.clock.passes = self._passes
+        for feed, position in self._positions.items():
+            feed.position = position
+        for node, carried in self._carried:
+            if carried or node.carried:
+                node.carried = carried
+        with net.parameters.updating():
+            net.parameters.values[self._places] = self._statistics
+        for node, state in self._states.items():
+            node.load_state(state)
+
+
+def _stateful(net: Net) -> list[Stateful]:
+    return [step.node for step in net.graph.steps if isinstance(step.node, Stateful)]
+
+
+def _states(net: Net) -> dict[Stateful, bytes]:
+    return {node: state for node in _stateful(net) if (state := node.save_state()) is not None}
+
+
+def progress_of(world: World, net: Net) -> pb.NetProgress:
+    """With the seed, it fixes every later pass. Every rank must call this."""
+    own = pb.NetProgress()
+    for step in net.graph.steps:
+        if carried := step.node.carried:
+            own.carried.add(layer=step.node.stream, rank=world.rank, blobs=map(array_to_blob, carried))
+    for node, state in _states(net).items():
+        own.carried.add(layer=node.stream, rank=world.rank, data=state)
+    progress = pb.NetProgress.FromString(b"".join(world.gather(own.SerializeToString())))
+    progress.passes = net.clock.passes
+    progress.positions.update({name: feed.position for name, feed in net.feeds.items()})
+    return progress
+
+
+def carried_in(world: World, snapshot: Snapshot) -> list[dict[str, list[Array]]]:
+    """For each net, what this rank's layers carried."""
+    return [
+        {
+            entry.layer: [blob_to_array(blob, at=snapshot.path) for blob in entry.blobs]
+            for entry in progress.carried
+            if entry.rank == world.rank and not entry.HasField("data")
+        }
+        for progress in snapshot.state.nets
+    ]
+
+
+def resume_nets(
+    world: World, nets: Sequence[Net], snapshot: Snapshot, carried: Sequence[dict[str, list[Array]]]
+) -> None:
+    """Put the training net and the test nets where they were. Those that the snapshot does not know start afresh."""
+    state = snapshot.state
+    seed = nets[0].clock.seed if snapshot.seed is None else snapshot.seed
+    for index, net in enumerate(nets):
+        progress, arrays = (state.nets[index], carried[index]) if index < len(state.nets) else (pb.NetProgress(), {})
+        net.clock.seed, net.clock.passes = seed, progress.passes
+        for name, feed in net.feeds.items():
+            feed.seed, feed.position = seed, progress.positions.get(name, 0)
+        for node in (step.node for step in net.graph.steps):
+            if node.carried or node.stream in arrays:
+                node.carried = arrays.get(node.stream, [])
+        states = {
+            each.layer: each.data for each in progress.carried if each.rank == world.rank and each.HasField("data")
+        }
+        for node in _stateful(net):
+            node.load_state(states.get(node.stream))
+    known = state.nets[0].positions if state.nets else ()
+    if unknown := [f'"{name}"' for name in nets[0].feeds if name not in known]:
+        text = f"the snapshot has no position for {', '.join(unknown)}; the data starts again"
+        notice(locate(text, at=snapshot.path))

@@ -1,0 +1,185 @@
+"""Reading and writing .solverstate files, in both of Caffe's formats.
+
+From format version 2, a file ends with a seal: the SHA-256 of all that precedes it, encoded as the field `checksum`.
+Protobuf reads that as a field and HDF5 ignores it, so Caffe reads both formats as ever.
+"""
+
+import hashlib
+import io
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from ...common.files import StrPath, as_path
+from ...kernels.ir.layout import Array
+from ...nets.weights import hdf5
+from ...proto import DemitasseError, array_to_blob, blob_to_array, native_path, read_binary, write_atomically
+from ...proto import caffe_pb2 as pb
+
+FORMAT_VERSION = 2
+_SEAL = pb.SolverState(checksum=bytes(32)).SerializeToString()
+_CHUNK = 2**20
+_OURS = "demitasse"
+"""The dataset of an HDF5 file that holds the state as a message, without the history."""
+
+
+class Damaged(DemitasseError):
+    """A snapshot that is not as it was written."""
+
+    def __init__(self, path: StrPath, found: str | None, cause: str = "this snapshot is damaged or cut short") -> None:
+        fix = "use an earlier one; --resume finds the newest that is whole"
+        super().__init__(cause, at=path, found=found, fix=fix)
+
+
+@dataclass
+class Snapshot:
+    path: Path
+    state: pb.SolverState
+    """Without the history, which may be too large for a message."""
+    history: list[Array]
+
+    @property
+    def seed(self) -> int | None:
+        return self.state.seed if self.state.HasField("seed") else None
+
+    def weights(self) -> Path | None:
+        """The file of the weights, checked. One beside the state comes first, so that the pair can be moved."""
+        state = self.state
+        if not state.HasField("learned_net") and not state.format_version:
+            return None
+        named = native_path(state.learned_net)
+        places = [self.path.parent / named.name, named]
+        for place in filter(os.path.isfile, places):
+            if state.HasField("weights_checksum") and checksum(place) != state.weights_checksum:
+                raise Damaged(self.path, f"weights in {place} that have changed since it was taken")
+            return place
+        found = "no weights at " + " or at ".join(dict.fromkeys(map(os.path.abspath, places)))
+        raise Damaged(self.path, found, "cannot find the snapshot's weights")
+
+
+def checksum(path: StrPath) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError as error:
+        raise DemitasseError(f"cannot read the file: {error.strerror}", at=path) from None
+
+
+def write_snapshot(snapshot: Snapshot) -> None:
+    """Write the state atomically: as HDF5 if the name ends in .h5."""
+    snapshot.state.format_version = FORMAT_VERSION
+    content = io.BytesIO()
+    (_write_hdf5 if snapshot.path.suffix == ".h5" else _write_message)(snapshot, content)
+    digest = hashlib.sha256(content.getbuffer()).digest()
+    content.seek(0, os.SEEK_END)
+    content.write(pb.SolverState(checksum=digest).SerializeToString())
+    write_atomically(snapshot.path, content.getvalue())
+
+
+def read_snapshot(path: StrPath) -> Snapshot:
+    """Read a state of ours or of Caffe's."""
+    path = as_path(path, "the snapshot")
+    if path.endswith((".caffemodel", ".caffemodel.h5")):
+        fix = "give the .solverstate to resume a run, or pass this file as weights to start a new one"
+        raise DemitasseError("this is not a snapshot file", at=path, found="weights", fix=fix)
+    sealed = _is_sealed(path)
+    try:
+        state, history = (_read_hdf5 if hdf5.is_hdf5(path) else _read_message)(path)
+    except DemitasseError as error:
+        raise Damaged(path, error.found, error.cause) from None
+    if state.format_version > FORMAT_VERSION:
+        raise DemitasseError(
+            "this snapshot is from a newer demitasse",
+            at=path,
+            found=f"format version {state.format_version}",
+            expected=f"{FORMAT_VERSION} at most",
+            fix="upgrade demitasse, or start anew from the snapshot's .caffemodel",
+        )
+    if not sealed and (state.format_version > 1 or state.HasField("weights_checksum")):
+        raise Damaged(path, "no checksum at its end")
+    whole = state.nets if state.format_version else history and not state.nets
+    if not whole or not state.HasField("iter") or state.iter < 0:
+        raise Damaged(path, "only a part of a solver's state")
+    if not isinstance(state.learned_net, str):  # Protobuf gives bytes for what is not UTF-8.
+        state.learned_net = bytes(state.learned_net).decode(errors="replace")
+    if not all(np.isfinite(array).all() for array in history):
+        raise Damaged(path, "an infinity or NaN in the history")
+    return Snapshot(Path(path), state, history)
+
+
+def _is_sealed(path: StrPath) -> bool:
+    """Whether the file has a seal. One that is broken is an error, before any library sees the content."""
+    try:
+        if os.stat(path).st_size < len(_SEAL):  # As is that of a pipe or a device.
+            return False
+        with open(path, "rb") as file:
+            length, seal, digest = file.seek(-len(_SEAL), os.SEEK_END), file.read(), hashlib.sha256()
+            if seal[:-32] != _SEAL[:-32]:
+                return False
+            file.seek(0)
+            for start in range(0, length, _CHUNK):
+                digest.update(file.read(min(_CHUNK, length - start)))
+    except OSError as error:
+        raise DemitasseError(f"cannot read the snapshot file: {error.strerror}", at=path) from None
+    if digest.digest() != seal[-32:]:
+        raise Damaged(path, "a checksum that does not match")
+    return True
+
+
+def _write_message(snapshot: Snapshot, content: io.BytesIO) -> None:
+    """Messages that follow each other merge. The history comes last, so that no part of ours passes for Caffe's."""
+    content.write(snapshot.state.SerializeToString(deterministic=True))
+    for array in snapshot.history:
+        content.write(pb.SolverState(history=[array_to_blob(array)]).SerializeToString())
+
+
+def _read_message(path: StrPath) -> tuple[pb.SolverState, list[Array]]:
+    state = read_binary(path, pb.SolverState, "snapshot")
+    history = [blob_to_array(blob, at=path) for blob in state.history]
+    state.ClearField("history")
+    return state, history
+
+
+def _write_hdf5(snapshot: Snapshot, content: io.BytesIO) -> None:
+    state = snapshot.state
+    with hdf5.writing(content) as file:
+        file["iter"], file["current_step"] = np.array([[state.iter], [state.current_step]], np.int32)
+        file["learned_net"] = np.array(state.learned_net.encode(), f"S{len(state.learned_net.encode()) + 1}")
+        file[_OURS] = np.frombuffer(state.SerializeToString(deterministic=True), np.uint8)
+        history = file.create_group("history")
+        for index, array in enumerate(snapshot.history):
+            hdf5.write_array(history, f"{index}", array)
+
+
+def _read_hdf5(path: StrPath) -> tuple[pb.SolverState, list[Array]]:
+    import h5py
+
+    state = pb.SolverState()
+    with hdf5.reading(path, "snapshot") as file:
+        if not all(isinstance(file.get(name, getlink=True), h5py.HardLink) for name in file):
+            raise hdf5.WrongContent("a link to another place")
+        if "history" not in file or not isinstance(group := file["history"], h5py.Group):
+            raise hdf5.WrongContent('no group "history"')
+        if _OURS in file:
+            try:
+                state.ParseFromString(hdf5.read_array(file, _OURS).astype(np.uint8).tobytes())
+            except DecodeError as error:
+                raise ValueError(error) from None
+        else:
+            state.iter = _single(file["iter"])
+            if "learned_net" in file:
+                state.learned_net = _single(file["learned_net"])
+        return state, [hdf5.read_array(group, f"{index}") for index in range(len(group))]
+
+
+def _single(dataset: Any) -> Any:
+    """The one whole number or short string of a dataset."""
+    if getattr(dataset, "size", 0) != 1 or dataset.dtype.kind not in "iuS" or dataset.nbytes > 2**16:
+        raise hdf5.WrongContent(f'"{dataset.name}" is not one number or name')
+    if dataset.is_virtual or dataset.external:
+        raise hdf5.WrongContent(f'"{dataset.name}" lies in another file')
+    return np.asarray(dataset[()]).item()

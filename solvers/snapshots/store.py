@@ -1,0 +1,232 @@
+"""The snapshots under a prefix: Caffe's pairs of a .caffemodel and a .solverstate."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from ...common.files import atomic_path
+from ...kernels.ir.layout import Array
+from ...nets.net import Net
+from ...nets.weights.files import save_weights
+from ...proto import DemitasseError, locate, native_path, notice, path_text
+from ...proto import caffe_pb2 as pb
+from ..rules import RULES
+from .state_files import Damaged, Snapshot, checksum, read_snapshot, write_snapshot
+
+MOST_BYTES = 2**31 - 2**24
+"""Of numbers in one message. Protobuf stops at 2 GB, and names and shapes need some of that."""
+
+
+def snapshot_prefix(param: pb.SolverParameter) -> str:
+    """What precedes `_iter_N`. As in Caffe, the solver file lends its name to a prefix that is absent or a folder."""
+    file, prefix = native_path(param.origin.file.strip("<>") or "solver"), native_path(param.snapshot_prefix)
+    if not param.snapshot_prefix:
+        return os.path.splitext(file)[0]
+    return str(prefix / file.stem if param.snapshot_prefix.endswith("/") or os.path.isdir(prefix) else prefix)
+
+
+def snapshot_files(prefix: str, kind: str = r"best\.caffemodel|caffemodel|solverstate") -> dict[Path, int]:
+    """The files under a prefix, each with its iteration, oldest first."""
+    folder, stem = os.path.split(prefix)
+    pattern = re.compile(rf"{re.escape(stem)}_iter_([0-9]+)\.({kind})(\.h5)?")
+    found = ((pattern.fullmatch(path.name), path) for path in Path(folder).glob("*_iter_*"))
+    return {path: iteration for iteration, path in sorted((int(match[1]), path) for match, path in found if match)}
+
+
+def newest_snapshot(prefix: str, ignored: Collection[str] = ()) -> Snapshot | None:
+    """The latest that is whole, leaving out the states of these names. Each damaged one on the way gets a notice."""
+    for path in reversed(snapshot_files(prefix, "solverstate")):
+        if path.name not in ignored:
+            try:
+                snapshot = read_snapshot(path)
+                snapshot.weights()
+            except Damaged as error:
+                notice(locate(f"skipped, as it is not whole: found {error.found}", at=path))
+            else:
+                return snapshot
+    return None
+
+
+def prune(prefix: str, keep: int, iteration: int) -> None:
+    """Delete all but the last `keep` of the snapshots up to this iteration."""
+    kept = sorted({each for each in snapshot_files(prefix, "solverstate").values() if each <= iteration})[-keep:]
+    remove([path for path, each in snapshot_files(prefix).items() if each < kept[0]])
+
+
+def remove(files: Sequence[Path]) -> None:
+    """States go before their weights, so that an interruption leaves none without."""
+    for path in reversed(files):
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            notice(locate(f"cannot delete the file: {error.strerror}", at=path))
+
+
+def best_beside(state: Path) -> Path:
+    """Where a snapshot keeps the best weights so far, so that a run can go back to them."""
+    return state.with_name(re.sub(r"(\.solverstate)?(\.h5)?$", "", state.name, count=1) + ".best.caffemodel")
+
+
+def duplicate(source: Path, target: Path) -> None:
+    """Atomically, and as a link that takes no room if the file system allows it."""
+    with atomic_path(target) as temporary:
+        try:
+            temporary.hardlink_to(source.resolve())
+        except OSError:
+            shutil.copyfile(source, temporary)
+
+
+def go_on_without(what: str, error: DemitasseError) -> None:
+    """A full disk must not end the run: there may be room by the next time."""
+    notice(f"{str(error).splitlines()[0]}; training goes on without {what}")
+
+
+def rescue(write: Callable[[Path], object]) -> Path | None:
+    """Write results that did not fit in their place to a new temporary folder. Gives that, if they fit there."""
+    with suppress(OSError):
+        folder = Path(tempfile.mkdtemp(prefix="demitasse-"))
+        with suppress(DemitasseError):
+            write(folder)
+            return folder
+        folder.rmdir()
+    return None
+
+
+def prepare_folder(folder: Path) -> None:
+    """Create a folder for results, and try it now rather than after hours of training."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        reason = "a file has this name" if isinstance(error, FileExistsError) else error.strerror
+        fix = "choose another with --out or snapshot_prefix"
+        raise DemitasseError(f"cannot write to this folder: {reason}", at=folder, fix=fix) from None
+
+
+def check_room(folder: Path, size: int, count: int = 1) -> None:
+    """Refuse a folder that cannot hold `size` bytes once, and give notice if it cannot `count` times."""
+    free = shutil.disk_usage(folder).free
+    if free < size:
+        raise DemitasseError(
+            "there is no room for the results",
+            at=folder,
+            found=f"{free // 1000:,} kB free",
+            expected=f"{-(-size // 1000):,} kB or more",
+            fix="make room, or choose another folder with --out or snapshot_prefix",
+        )
+    if free < size * count:
+        text = f"there is room for only {free // size} of the {count} snapshots; snapshot_keep deletes the older ones"
+        notice(locate(text, at=folder))
+
+
+def weight_bytes(net: Net) -> int:
+    """A shared parameter is stored with each of its layers."""
+    return 4 * sum(blob.count for step in net.graph.steps for blob in step.parameters)
+
+
+def weights_name(stem: str, net: Net) -> str:
+    """The name for a file of weights alone: binary, unless they are too large for that."""
+    return f"{stem}.caffemodel" + ".h5" * (weight_bytes(net) > MOST_BYTES)
+
+
+class Saver:
+    """Writes one solver's snapshots. Only rank 0 may call its methods."""
+
+    def __init__(self, net: Net, param: pb.SolverParameter, history: Sequence[Array]) -> None:
+        self._net, self._param, self._history = net, param, history
+        history_bytes = 4 * len(history) * sum(blob.count for blob in net.parameters.blobs)
+        self._sizes = weight_bytes(net) * (1 + param.snapshot_diff), history_bytes
+
+    def prepare(self, count: int = 0) -> None:
+        """Check the folder, and its room if `count` snapshots are to come."""
+        folder, keep = Path(snapshot_prefix(self._param)).parent, self._param.snapshot_keep
+        prepare_folder(folder)
+        if count:
+            check_room(folder, sum(self._sizes), min(count, keep + 1) if keep else count)
+        if max(self._sizes) > MOST_BYTES and self._param.snapshot_format != pb.SolverParameter.HDF5:
+            notice("snapshots will be saved as HDF5: they are too large for Caffe's binary format, which ends at 2 GB")
+
+    def save(self, state: pb.SolverState, best: Path | None, *, last: bool) -> Path:
+        """A failure leaves no file behind. The `last` of a run has no later one to make up for it, so it then goes
+        to the system's temporary folder, which the error names. `best` is the file of the best weights so far."""
+        prefix = snapshot_prefix(self._param)
+        try:
+            self.prepare()
+            path = self._write(state, best, prefix)
+        except DemitasseError as error:
+            stem = os.path.basename(prefix)
+            if not last or not (folder := rescue(lambda folder: self._write(state, best, str(folder / stem)))):
+                raise
+            (rescued,) = snapshot_files(str(folder / stem), "solverstate")
+            raise DemitasseError(f"{error}\nThe snapshot was saved as {rescued} instead") from None
+        if self._param.snapshot_keep:
+            prune(prefix, self._param.snapshot_keep, state.iter)
+        return path
+
+    def _write(self, state: pb.SolverState, best: Path | None, prefix: str) -> Path:
+        as_hdf5 = self._param.snapshot_format == pb.SolverParameter.HDF5 or max(self._sizes) > MOST_BYTES
+        weights, path = (
+            f"{prefix}_iter_{state.iter}.{kind}" + ".h5" * as_hdf5 for kind in ("caffemodel", "solverstate")
+        )
+        new = not os.path.exists(weights)
+        # The weights go first, so that a state always has them.
+        save_weights(self._net.graph, self._net.name, weights, diffs=self._param.snapshot_diff)
+        _keep_best(best, best_copy := best_beside(Path(path)))
+        try:
+            state.learned_net = path_text(weights)
+            state.weights_checksum = checksum(weights)
+            write_snapshot(Snapshot(Path(path), state, unpacked_history(self._net, self._history)))
+        except DemitasseError:
+            remove([best_copy, Path(weights)] * new)
+            raise
+        return Path(path)
+
+
+def _keep_best(best: Path | None, place: Path) -> None:
+    """The snapshot is whole without this. But what an earlier one of its iteration left there must not stay."""
+    try:
+        if best and best.is_file():
+            duplicate(best, place)
+            return
+    except DemitasseError as error:
+        go_on_without("a copy of the best weights in the snapshot", error)
+    remove([place])
+
+
+def unpacked_history(net: Net, history: Sequence[Array]) -> list[Array]:
+    """Of each arena in turn, an array for each parameter in its logical shape. As in Caffe, statistics have one too."""
+    arrays = []
+    for arena in history:
+        for blob in net.parameters.blobs:
+            arrays.append(np.empty(blob.shape, np.float32))
+            blob.layout.unpack(blob.stored_in(arena), arrays[-1])
+    return arrays
+
+
+def packed_history(net: Net, snapshot: Snapshot, kind: str) -> list[Array]:
+    """New arenas with the snapshot's history, if it suits the net and this kind of solver."""
+
+    def misfit(what: str, found: str, expected: str) -> DemitasseError:
+        fix = "to start a new run from its weights, give its .caffemodel instead"
+        cause = f"the snapshot does not fit the {what}"
+        return DemitasseError(cause, at=snapshot.path, found=found, expected=expected, fix=fix)
+
+    blobs, made_by, rule = net.parameters.blobs, snapshot.state.type or kind, RULES[kind]
+    if made_by not in RULES or RULES[made_by].history != rule.history:
+        raise misfit("solver", f"the history of {made_by}", f"that of {kind}")
+    if len(snapshot.history) != len(blobs) * len(rule.history):
+        expected = f"{len(blobs) * len(rule.history)}: {kind} keeps {len(rule.history)} for each parameter"
+        raise misfit("net and solver", f"{len(snapshot.history)} arrays of history", expected)
+    history, arrays = [np.zeros_like(net.parameters.values) for _ in rule.history], iter(snapshot.history)
+    for arena in history:
+        for blob, array in zip(blobs, arrays, strict=False):
+            if array.squeeze().shape != tuple(extent for extent in blob.shape if extent != 1):
+                raise misfit("net", f'history of shape {array.shape} for "{blob.name}"', f"{blob.shape}")
+            blob.layout.pack(array.reshape(blob.shape), blob.stored_in(arena))
+    return history

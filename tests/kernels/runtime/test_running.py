@@ -1,0 +1,145 @@
+"""The cache, the team and the choice of target."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from kernel_checks import builder, computed, normal, stored
+
+from demitasse import DemitasseError
+from demitasse.kernels.codegen import cache, jit, target
+from demitasse.kernels.codegen.bands import Bands
+from demitasse.kernels.codegen.kernel import Call
+from demitasse.kernels.ir.layout import Dims
+from demitasse.kernels.plan.elementwise import Elementwise
+from demitasse.kernels.runtime import team
+from demitasse.tools.benchmark.peak import peak_bandwidth, peak_gflops
+
+
+def tripled(threads=2):
+    x = normal(5, 40, 30, 30)
+    return np.array_equal(computed(builder(threads=threads), stored(x) * 3)[0].read(), x * 3)
+
+
+@pytest.fixture
+def compilations(tmp_path, monkeypatch):
+    """An empty cache on disk. Calling the fixture runs a kernel as a new process would, and counts what it compiles."""
+    assert tripled()
+    monkeypatch.setenv("DEMITASSE_CACHE", str(tmp_path / "cache"))
+    written, module = [], Call.module
+    monkeypatch.setattr(Call, "module", lambda *args: written.append(1) or module(*args))
+
+    def run():
+        written.clear()
+        monkeypatch.setattr(jit, "_loaded", {})
+        assert tripled()
+        return len(written)
+
+    return run
+
+
+def test_a_cached_kernel_is_not_compiled_again(compilations, tmp_path):
+    assert [compilations(), compilations()] == [1, 0]
+    assert (tmp_path / "cache").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:200], lambda data: b"", lambda data: data[:-1] + b"?"])
+def test_a_damaged_entry_is_compiled_again(compilations, tmp_path, damage):
+    compilations()
+    (entry,) = (tmp_path / "cache").iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert [compilations(), compilations()] == [1, 0]
+
+
+def test_an_entry_that_others_may_write_is_not_run(compilations, tmp_path):
+    compilations()
+    (entry,) = (tmp_path / "cache").iterdir()
+    assert entry.stat().st_mode & 0o077 == 0
+    entry.chmod(0o666)
+    assert [compilations(), compilations()] == [1, 0]
+
+
+def test_a_full_cache_drops_what_was_read_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("DEMITASSE_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_BYTES", 2500)
+    (tmp_path / "notes.txt").write_bytes(bytes(9000))
+    for age, key in enumerate(["recent", "old"]):
+        cache.write(key, bytes(1000))
+        os.utime(tmp_path / f"{key}.kernel", (1000 - age, 0))
+    cache.write("00", bytes(1000))
+    assert {path.stem for path in tmp_path.iterdir()} == {"notes", "recent", "00"}
+
+
+def test_a_kernel_from_elsewhere_is_compiled_again_when_its_code_changes():
+    for value in (1.0, 2.0):
+
+        class Fill(Elementwise):
+            def emit(self, k, task, out, value=value):
+                with out.block(0, 0) as put:
+                    put(0, 0, k.constant(value))
+
+        p = builder()
+        assert computed(p, p.run(Fill(Dims(), Bands(1, 1, 1, 1))))[0].read().item() == value
+
+
+def test_no_cache_is_needed(compilations, tmp_path):
+    (tmp_path / "cache").write_text("a file is in the way")
+    assert [compilations(), compilations()] == [1, 1]
+
+
+def test_python_threads_take_turns_with_the_team():
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(tripled, [1, 2, 3, 8] * 5))
+
+
+def test_a_forked_child_has_a_team_of_its_own():
+    script = """
+import os, numpy as np
+from kernel_checks import builder, computed, normal, stored
+x = normal(5, 40, 30, 30)
+right = lambda: np.array_equal(computed(builder(), stored(x) * 3)[0].read(), x * 3)
+assert right()
+if os.fork() == 0:
+    os._exit(not right() or len(os.listdir("/proc/self/task")) < 2 if os.path.isdir("/proc") else not right())
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60, cwd=Path(__file__).parents[2])
+
+
+@pytest.mark.skipif(not target.X86, reason="only x86 is slow on denormal numbers")
+def test_denormals_are_flushed_in_kernels_alone():
+    x = np.full((1, 16, 1, 1), 1e-30, np.float32)
+    assert not computed(builder(), stored(x) * 1e-10)[0].read().any()
+    assert (x * np.float32(1e-10)).all()
+
+
+@pytest.mark.parametrize(
+    ("files", "quotas"),
+    [
+        ({"cpu.max": "max 100000", "job/cpu.max": "250000 100000", "job/step/cpu.max": "max 100000"}, [3]),
+        ({"cpu/job/cpu.cfs_quota_us": "100000", "cpu/job/cpu.cfs_period_us": "100000"}, [1]),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+    ],
+)
+def test_cgroup_quotas(files, quotas, tmp_path):
+    for name, text in {**files, "membership": "0::/job/step"}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert team.cpu_quotas(tmp_path / "membership", tmp_path) == quotas
+
+
+@pytest.mark.parametrize(("name", "value"), [("THREADS", "0"), ("THREADS", "many"), ("TARGET", "sse9")])
+def test_bad_settings_are_refused(name, value, monkeypatch):
+    monkeypatch.setattr(team, "_chosen", None)
+    monkeypatch.setenv(f"DEMITASSE_{name}", value)
+    with pytest.raises(DemitasseError, match=f"DEMITASSE_{name}.*{value}"):
+        (team.thread_count if name == "THREADS" else target.current)()
+
+
+def test_the_peaks_are_rates():
+    assert 0 < peak_gflops(1) < 1e4
+    assert 0 < peak_bandwidth(1) < 1e4

@@ -1,0 +1,69 @@
+"""Whatever is fused, and by whichever algorithm and target, kernels agree with the reference engine."""
+
+import itertools
+import os
+import random
+
+import numpy as np
+import pytest
+from net_texts import build
+from random_graphs import BLOCKS, RandomGraph, disagreements, results
+
+from demitasse.kernels.codegen import jit
+from demitasse.kernels.codegen.kernel import Call
+from demitasse.kernels.codegen.target import TARGETS, X86
+from demitasse.kernels.ops.convolution import unfolding
+from demitasse.nets.engine import pool as engine_pool
+
+CASES = list(itertools.product(("avx512", "avx2", "generic"), ("DIRECT", "WINOGRAD"), range(1, 5)))
+
+
+@pytest.mark.parametrize("seed", range(2000 if os.environ.get("DEMITASSE_TEST_LONG") else 36))
+def test_engines_agree(seed, monkeypatch):
+    """In checked mode. Two graphs in three are fused as far as they can be."""
+    target, algotype, threads = random.Random(seed).choice(CASES)
+    monkeypatch.setenv("DEMITASSE_CHECKED", "1")
+    monkeypatch.setenv("DEMITASSE_TARGET", target)
+    monkeypatch.setenv("DEMITASSE_THREADS", str(threads))
+    monkeypatch.setattr(unfolding, "_pays", lambda *_: seed % 2)  # It never does, for graphs so small.
+    graph = RandomGraph(seed, algotype)
+    assert not disagreements(graph, [] if seed % 3 else None), "\n".join(graph.lines)
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        pair
+        for pair in itertools.product(dict.fromkeys(BLOCKS), repeat=2)
+        if os.environ.get("DEMITASSE_TEST_LONG") or pair[0] == pair[1] or pair == ("normalisation", "operator")
+    ],
+    ids="-".join,
+)
+def test_a_block_straight_after_another(blocks):
+    """Their formulas and sums merge, which a graph that is drawn freely seldom brings about."""
+    graph = RandomGraph(" ".join(blocks), blocks=blocks)
+    assert not disagreements(graph, []), "\n".join(graph.lines)
+
+
+@pytest.mark.parametrize("seed", range(100 if os.environ.get("DEMITASSE_TEST_LONG") else 6))
+def test_bfloat16_stays_near_the_reference(seed, monkeypatch):
+    """Rounding moves values across corners and ties, so gradients are compared as a whole."""
+    monkeypatch.setenv("DEMITASSE_CHECKED", "1")
+    monkeypatch.setenv("DEMITASSE_TARGET", ("amx", "avx512bf16", "avx2")[seed // 2 % 3])
+    graph = RandomGraph(seed)
+    got = results(build(*graph.lines, phase=graph.phase, keep=[] if seed % 3 else None, precision="bf16"), 0)
+    wanted = results(build(*graph.lines, phase=graph.phase, engine="reference"), 0)
+    for kind, tolerance in (("data", 0.02), ("diff", 0.15)):
+        a, b = (np.concatenate([seen[name].ravel() for name in got if name.startswith(kind)]) for seen in (got, wanted))
+        assert np.linalg.norm(a - b) <= tolerance * np.linalg.norm(b), "\n".join(graph.lines)
+        assert kind == "diff" or (a != b).any()
+
+
+@pytest.mark.skipif(not X86, reason="compiles for x86")
+@pytest.mark.parametrize("name", [name for name in TARGETS if name != "neon"])
+def test_kernels_compile_for_the_real_processors_without_library_calls(name, monkeypatch):
+    monkeypatch.setattr(engine_pool, "current", lambda: TARGETS[name])
+    for seed in range(3):
+        program = build(*RandomGraph(seed).lines, keep=[], engine="kernels").engine.program
+        for op in program.forward.ops + program.backward.ops:
+            assert not isinstance(op, Call) or "\tcall" not in jit.assembly(op.module, TARGETS[name]), op.kernel.title

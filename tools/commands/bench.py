@@ -1,0 +1,94 @@
+"""`demitasse bench`."""
+
+import argparse
+import json
+import sys
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from statistics import geometric_mean
+from typing import Any
+
+from ...kernels.codegen.target import current
+from ...kernels.runtime.team import available_cores, thread_count
+from ...nets import bench, zoo
+from ...nets.engine.base import choose_engine
+from ...nets.inspect.inputs import with_made_up_data
+from ...proto import DemitasseError
+from ...proto import caffe_pb2 as pb
+from ..benchmark.contest import Contest, Entry
+from ..benchmark.peak import peak_gflops
+from ..benchmark.workload import for_inference, for_training
+from ..net_option import find_net, read_spec
+from ..printing import machine
+
+# For each figure: its heading, and its format.
+_COLUMNS = {
+    "batch_size": ("batch", "d"),
+    "gflop": ("  GFLOP", ".2f"),
+    "ms": ("  ours ms", ",.1f"),
+    "fp32_ms": ("  fp32 ms", ",.1f"),
+    "untuned_ms": ("untuned ms", ",.1f"),
+    "onnxruntime_ms": ("ONNX Runtime ms", ",.1f"),
+    "torch_ms": ("PyTorch ms", ",.1f"),
+    "speedup": ("speed-up", ".2f"),
+    "over_eager": ("over eager", ".2f"),
+    "over_compiled": ("over compiled", ".2f"),
+    "share_of_peak": ("of peak", ".0%"),
+    "mib": ("ours MiB", ",.0f"),
+    "fp32_mib": ("fp32 MiB", ",.0f"),
+    "torch_mib": ("PyTorch MiB", ",.0f"),
+    "torch_mode": ("PyTorch mode", "s"),
+}
+
+
+def run(args: argparse.Namespace) -> int:
+    paths = [find_net(name, (bench, zoo)) for name in args.nets] or list(filter(None, map(bench.find, bench.names())))
+    modes = ("nchw", "nhwc", *["nhwc+compile"] * args.compile)  # The compiler chooses its own layouts.
+    engine, threads, python = choose_engine(args.engine), thread_count(), args.torch_python or sys.executable
+    contest = Contest(
+        python, modes, engine, threads, args.rounds, args.seconds, args.precision or "fp32", args.tune or 0
+    )
+    peer, version = ("ONNX Runtime", _runtime_version(args)) if args.inference else ("PyTorch", contest.torch_version())
+    phase = pb.TEST if args.inference else pb.TRAIN
+    specs = [
+        (path.stem, with_made_up_data(read_spec(path, phase, args.batch_size), dict(args.shape))) for path in paths
+    ]
+    if args.inference:
+        jobs = [partial(contest.measure_inference, name, for_inference(spec)) for name, spec in specs]
+    else:
+        jobs = [partial(contest.measure, Entry.of(name, for_training(spec))) for name, spec in specs]
+    peak = peak_gflops(min(threads, available_cores()))
+    width = max(len("net"), *(len(name) for name, _ in specs))
+
+    def show(line: str) -> None:
+        if not args.json:
+            print(line, flush=True)
+
+    show(f"demitasse on {machine(engine)}, beside {peer} {version}; multiply-add peak {peak:.0f} GFLOPS\n")
+    results: list[dict[str, Any]] = []
+    for job in jobs:
+        results.append(result := job())
+        if "gflop" in result:
+            result["share_of_peak"] = result["gflop"] / result["ms"] * 1e3 / peak
+        columns = {key: column for key, column in _COLUMNS.items() if key in result}
+        if job is jobs[0]:
+            show("  ".join(["net".ljust(width), *(heading for heading, _ in columns.values())]))
+        figures = (format(result[key], style).rjust(len(heading)) for key, (heading, style) in columns.items())
+        show("  ".join([result["net"].ljust(width), *figures]))
+    speedups = [result["speedup"] for result in results]
+    mean = geometric_mean(speedups)
+    show(f"\ngeometric mean {mean:.2f}x {peer}, worst {min(speedups):.2f}x")
+    if args.json:
+        setting = {"engine": engine, "target": current().name, "threads": threads, "precision": contest.precision}
+        setting["onnxruntime_version" if args.inference else "torch_version"] = version
+        print(json.dumps({**setting, "peak_gflops": peak, "nets": results, "geometric_mean": mean}, indent=2))
+    return 0
+
+
+def _runtime_version(args: argparse.Namespace) -> str:
+    if args.compile or args.torch_python:
+        raise DemitasseError("--inference does not run PyTorch", fix="leave out --compile and --torch-python")
+    if not (find_spec("onnxruntime") and find_spec("onnx")):
+        raise DemitasseError("--inference needs ONNX Runtime", fix="pip install onnxruntime 'demitasse[onnx]'")
+    return str(import_module("onnxruntime").__version__)

@@ -1,0 +1,88 @@
+"""`demitasse check`: validate a net and describe it, without running it."""
+
+import argparse
+import json
+
+from ...nets.graph.rewrites import Event, rewrite
+from ...nets.inspect.check import Report, check_net, operations
+from ...proto import caffe_pb2 as pb
+from ...proto import printable
+from ..net_option import chosen_net
+from ..printing import table
+
+
+def run(args: argparse.Namespace) -> int:
+    spec = chosen_net(args)
+    report = check_net(spec, dict(args.shape))
+    events = rewrite(report.graph.steps, report.graph.ends).events  # An expansion can fail too.
+    if args.json:
+        explained = {"rewrites": [event._asdict() for event in events]} if args.explain else {}
+        print(json.dumps(_as_json(spec, report) | explained))
+    else:
+        print(_as_text(spec, report) + (f"\n\n{_explanation(events)}" if args.explain else ""))
+    return 0
+
+
+def _as_json(spec: pb.NetParameter, report: Report) -> dict[str, object]:
+    layers = [
+        {
+            "name": step.node.name,
+            "type": step.node.type,
+            "bottoms": list(step.node.spec.bottom),
+            "tops": list(step.node.spec.top),
+            "parameter_shapes": [parameter.shape for parameter in step.declared],
+            "parameters": count,
+            "operations": operations(step),
+        }
+        for step, count in report.counts.items()
+    ]
+    return {
+        "name": spec.name,
+        "phase": pb.Phase.Name(spec.state.phase),
+        "parameters": report.parameters,
+        "operations": report.operations,
+        "memory": report.memory._asdict(),
+        "blobs": report.blobs,
+        "dtypes": {name: value.dtype for name, value in report.values.items()},
+        "layers": layers,
+    }
+
+
+def _as_text(spec: pb.NetParameter, report: Report) -> str:
+    rows = [["layer", "type", "top", "shape", "parameters", "operations"]]
+    for step, count in report.counts.items():
+        first, *others = [[top.name, top.summary] for top in step.tops] or [["", ""]]
+        counts = [f"{number:,}" if number else "" for number in (count, operations(step))]
+        rows += [
+            [step.node.name, step.node.type, *first, *counts],
+            *(["", "", *top, "", ""] for top in others),
+        ]
+    memory = ", ".join(f"{_size(size)} of {name}" for name, size in report.memory._asdict().items() if size)
+    return (
+        f"{table(rows, '<<<<>>')}\n\n"
+        f"{printable(spec.name) or 'The net'} is valid in the {pb.Phase.Name(spec.state.phase)} phase.\n"
+        f"layers      {len(report.counts):,}\n"
+        f"parameters  {report.parameters:,}\n"
+        f"operations  {report.operations:,} in the matrix products of a forward pass\n"
+        f"memory      {memory}, before fusion and reuse"
+    )
+
+
+def _explanation(events: list[Event]) -> str:
+    lines = [
+        f"{'applied' if applied else 'refused'}  {name} at {', '.join(map(_quoted, layers))}: {printable(reason)}"
+        for name, layers, applied, reason in events
+    ]
+    return "\n".join(lines) or "No rewrite matches this net."
+
+
+def _quoted(name: str) -> str:
+    return f'"{printable(name)}"'
+
+
+def _size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"

@@ -1,0 +1,88 @@
+"""`demitasse doctor`: what we find on this machine."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import shutil
+import sys
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
+from pathlib import Path
+
+from ...data.sources.leveldb import binding
+from ...kernels.codegen import cache
+from ...kernels.codegen.target import current, for_host
+from ...kernels.runtime.team import available_cores, thread_count
+from ..benchmark.peak import peak_gflops
+from ..printing import table
+
+_LIBRARIES = ("demitasse", "numpy", "protobuf", "llvmlite", "mpi4py")
+_EXTRAS = {"onnx": ("onnx", "safetensors"), "plot": ("matplotlib", "pydot", "tensorboardX")}
+
+
+def run(args: argparse.Namespace) -> int:
+    report = {
+        "versions": ", ".join([f"Python {platform.python_version()}", *map(_version, _LIBRARIES)]),
+        "processor": _processor(),
+        "target": _target(),
+        "threads": f"{thread_count()}, on {available_cores()} of {os.cpu_count()} cores",
+        "peak": f"{peak_gflops(1):.0f} GFLOPS on one core, by a generated kernel",
+        "MPI": _mpi(),
+        "cache": _cache(),
+        "extras": _extras(),
+        "settings": " ".join(f"{k}={v}" for k, v in sorted(os.environ.items()) if k.startswith("DEMITASSE_")) or "none",
+    }
+    print(json.dumps(report) if args.json else table(list(report.items()), "<<"))
+    return 0
+
+
+def _version(name: str) -> str:
+    try:
+        return f"{name} {version(name)}"
+    except PackageNotFoundError:
+        return f"{name} not installed"
+
+
+def _processor() -> str:
+    name, target = platform.processor() or platform.machine(), for_host("")
+    cpu = target.processor
+    with suppress(OSError):
+        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            name = found[1]
+    return f"{name} ({target.cpu}), tiled for {cpu.name} with caches of {cpu.l1 >> 10} and {cpu.l2 >> 10} KiB a thread"
+
+
+def _target() -> str:
+    target, best = current(), for_host("")
+    if target.name == best.name:
+        return target.name
+    return f"{target.name}{' (emulated)' * target.emulated}; without DEMITASSE_TARGET it would be {best.name}"
+
+
+def _mpi() -> str:
+    import mpi4py
+
+    mpi4py.rc.initialize = False
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError):
+        return "no library, which one process does not need; for more: pip install 'demitasse[mpi]'"
+    vendor, number = MPI.get_vendor()
+    launcher = shutil.which("mpirun") or shutil.which("mpirun", path=Path(sys.executable).parent)
+    return f"{vendor} {'.'.join(map(str, number))}, with {launcher or 'no mpirun on PATH'}"
+
+
+def _cache() -> str:
+    sizes = [status.st_size for _, status in cache.entries()]
+    if not os.access(cache.folder(), os.W_OK) or not cache.folder().is_dir():
+        return f"{cache.folder()} cannot be written, so every run compiles; set DEMITASSE_CACHE to another folder"
+    return f"{cache.folder()}: {len(sizes):,} kernels, {sum(sizes) / 2**20:.1f} MiB"
+
+
+def _extras() -> str:
+    present = {"leveldb": bool(binding())} | {extra: all(map(find_spec, modules)) for extra, modules in _EXTRAS.items()}
+    missing = [extra for extra, found in present.items() if not found]
+    return f"to add those missing: pip install 'demitasse[{','.join(missing)}]'" if missing else ", ".join(present)

@@ -1,0 +1,84 @@
+"""`demitasse export`."""
+
+import argparse
+import json
+import os
+
+from google.protobuf import text_format
+
+from ...api.onnx import to_onnx
+from ...api.onnx.importer.preprocessing import describe
+from ...data import Preprocessor
+from ...data.preparation import testing_transform
+from ...kernels.ir.layout import Shape
+from ...nets.deploy.deploy_form import deploy, source_of
+from ...nets.deploy.record import reads_images, record_of
+from ...nets.net import Net
+from ...proto import DemitasseError, notice, printable, write_atomically
+from ...proto import caffe_pb2 as pb
+from ..formats import output_format
+from ..preparation import has_flags, preprocessor_for, recorded_shape, tell_assumptions
+from ..trained import Trained, read_trained
+
+
+def run(args: argparse.Namespace) -> int:
+    trained, shapes = read_trained(args), dict(args.shape)
+    for given in (args.net, *trained.weights):
+        if os.path.exists(args.out) and os.path.exists(given) and os.path.samefile(args.out, given):
+            raise DemitasseError("--out would replace a file that is being exported", at=args.out)
+    output_format(args.out, (".onnx",))
+    source = source_of(trained.spec)
+    shape = shapes.pop(source.top[0], ())
+    if shapes:
+        raise DemitasseError(f'cannot set the shape of "{min(shapes)}"', expected=f'the input, "{source.top[0]}"')
+    batch_size = args.batch_size or (shape[0] if shape else None if source.type == "Input" else 1)
+    deployed = deploy(
+        trained.spec, batch_size=batch_size, shape=shape[1:] or recorded_shape(trained, source), blobs=args.blob
+    )
+    net = Net(deployed.spec, pb.TEST, engine="reference")
+    trained.load_into(net)
+
+    metadata = {"class_names": json.dumps(trained.classes)} if trained.classes else {}
+    sample = net.blobs[deployed.input].shape[1:]
+    prepare = _preprocessor(trained, args, source, sample)
+    if prepare or deployed.source:
+        transform = prepare.settings() if prepare else testing_transform(source)
+        metadata["transform_param"] = text_format.MessageToString(transform, as_one_line=True)
+    record = record_of(deployed, prepare.stated() if prepare else None, trained.classes)
+    metadata["model_record"] = text_format.MessageToString(
+        record, as_one_line=True, as_utf8=True, use_short_repeated_primitives=True
+    )
+    model = to_onnx(net, deployed.outputs, free_batch=not args.batch_size, metadata=metadata)
+    write_atomically(args.out, model.SerializeToString())
+
+    for title, ports in ("input: ", model.graph.input), ("output:", model.graph.output):
+        for port in ports:
+            extents = (dim.dim_param or str(dim.dim_value or "?") for dim in port.type.tensor_type.shape.dim)
+            print(f"{title} {printable(port.name)} ({', '.join(extents)})")
+    if prepare:
+        image = prepare.image
+        steps = describe(prepare.settings(for_bytes=False), sample, (image.black, image.white), gray=image.gray)
+        print(f"images: {printable(steps)}")
+    print(f"wrote:  {args.out}, {os.path.getsize(args.out) / 1e6:,.1f} MB")
+    return 0
+
+
+def _preprocessor(
+    trained: Trained, args: argparse.Namespace, source: pb.NodeParameter, sample: Shape
+) -> Preprocessor | None:
+    """What `predict` does to images, if the net takes images and anything is known of them."""
+    if not has_flags(args):
+        if len(sample) != 3 or sample[0] not in (1, 3):
+            return None
+        if not (reads_images(source) or (trained.image and trained.image.channels == sample[0])):
+            notice("the model does not say how to prepare images, so the file does not; see --mean, --scale and --rgb")
+            return None
+    try:
+        prepare = preprocessor_for(trained, args, sample)
+    except DemitasseError as error:
+        if has_flags(args):
+            raise
+        notice(f"the file states only the data layer's own settings, and not all preprocessing: {error.cause}")
+        return None
+    tell_assumptions(prepare, of_size=True)
+    return prepare

@@ -1,0 +1,119 @@
+"""`demitasse layers`: the registry, for people, for programs and for the manual."""
+
+import argparse
+import json
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from ...layers.declarations import Port
+from ...layers.reference import Entry, Field, all_entries, entry
+from ..printing import table
+
+_PREFACE = """\
+# Layer reference
+
+<!-- Generated from the layers' classes by: demitasse layers --markdown > docs/layers.md -->
+
+`demitasse layers TYPE` prints any entry of this page. [nets.md](nets.md) has what all layers share: rules, parameters,
+fillers, types and rewrites. [data.md](data.md) explains the blocks of settings of the data layers.
+
+Bottoms and tops in brackets are optional, and `...` means one or more. A layer that lists no types takes float32,
+float16 and bfloat16 (and int32 for labels and indices), and gives float32.
+"""
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.type:
+        one = entry(args.type)
+        print(json.dumps(_as_json(one)) if args.json else _as_markdown(one) if args.markdown else _as_text(one))
+    elif args.json:
+        print(json.dumps({each.type: _as_json(each) for each in all_entries()}))
+    elif args.markdown:
+        print(_reference(all_entries()))
+    else:
+        rows = [
+            [each.type, each.kind, textwrap.shorten(_summary(each), 80, placeholder="...")] for each in all_entries()
+        ]
+        print(table(rows, "<<<"))
+    return 0
+
+
+def _as_json(layer: Entry) -> dict[str, object]:
+    return {
+        "type": layer.type,
+        "kind": layer.kind,
+        "doc": layer.doc,
+        "bottoms": [asdict(port) for port in layer.bottoms],
+        "tops": [asdict(port) for port in layer.tops],
+        "attributes": [field._asdict() for field in layer.attributes],
+        "without_effect": layer.without_effect,
+        "dtypes": [signature._asdict() for signature in layer.dtypes],
+        "fusion": layer.fusion,
+        "is_loss": layer.is_loss,
+    }
+
+
+def _as_text(layer: Entry) -> str:
+    parts = [
+        f"{layer.type}: {_ports(layer)}",
+        layer.doc,
+        "\n".join(["types:", *(f"  {each}" for each in _types(layer))]),
+    ]
+    if layer.attributes:
+        parts.append(table([["setting", "values", "default"], *map(_cells, layer.attributes)], "<<<"))
+    parts += [textwrap.fill(f"{each.name}: {', '.join(each.fields)}", 120) for each in layer.attributes if each.fields]
+    if layer.without_effect:
+        parts.append(f"without effect: {', '.join(layer.without_effect)}")
+    return "\n\n".join(filter(None, parts))
+
+
+def _reference(layers: list[Entry]) -> str:
+    kinds: dict[str, list[Entry]] = {}
+    for layer in sorted(layers, key=lambda layer: layer.kind):
+        kinds.setdefault(layer.kind.capitalize(), []).append(layer)
+    index = [[kind, ", ".join(f"[{each.type}](#{each.type.lower()})" for each in kinds[kind])] for kind in kinds]
+    sections = [f"## {kind}\n\n" + "\n\n".join(map(_as_markdown, members)) for kind, members in kinds.items()]
+    return "\n\n".join([_PREFACE.rstrip(), _markdown_table(["Kind", "Types"], index), *sections])
+
+
+def _as_markdown(layer: Entry) -> str:
+    doc = re.sub(r"(`[^`]*`)|([*<])", lambda match: match[1] or f"\\{match[2]}", layer.doc)  # Formulas are no markup.
+    parts = [f"### {layer.type}", f"`{_ports(layer)}`", doc]
+    if layer.declares_dtypes:
+        parts.append("Types: " + "; ".join(f"`{each}`" for each in _types(layer)))
+    if layer.attributes:
+        rows = [[f"`{name}`", *rest] for name, *rest in map(_cells, layer.attributes)]
+        parts.append(_markdown_table(["Setting", "Values", "Default"], rows))
+    if layer.without_effect:
+        parts.append("Without effect: " + ", ".join(f"`{path}`" for path in layer.without_effect))
+    return "\n\n".join(filter(None, parts))
+
+
+def _markdown_table(heads: list[str], rows: list[list[str]]) -> str:
+    head, *body = ("| " + " | ".join(row) + " |" for row in [heads, *rows])
+    return "\n".join([head, "|---" * len(heads) + "|", *body])
+
+
+def _summary(layer: Entry) -> str:
+    return layer.doc.partition("\n\n")[0]
+
+
+def _ports(layer: Entry) -> str:
+    def show(ports: Sequence[Port]) -> str:
+        names = ((port.name + "..." * port.repeated, port.optional) for port in ports)
+        return ", ".join(f"[{name}]" if optional else name for name, optional in names)
+
+    return f"{show(layer.bottoms)} -> {show(layer.tops)}".strip()
+
+
+def _types(layer: Entry) -> list[str]:
+    return [signature.describe(len(layer.bottoms), len(layer.tops)) for signature in layer.dtypes]
+
+
+def _cells(field: Field) -> list[str]:
+    limits = [f"{name.replace('_', ' ')} {bound:g}" for name, bound in field.limits.items()]
+    values = ", ".join([*field.type.split("|"), *limits, *["repeated"] * field.repeated])
+    default = json.dumps(field.default) if field.type in ("bool", "string") else f"{field.default}".removesuffix(".0")
+    return [field.name, values, "required" if field.required else "" if field.default is None else default]

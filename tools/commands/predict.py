@@ -1,0 +1,145 @@
+"""`demitasse predict`."""
+
+import argparse
+import itertools
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ...data import Preprocessor
+from ...data.images.decoding import EXTENSIONS
+from ...data.preparation import gives_rgb
+from ...kernels.ir.layout import Array
+from ...nets.deploy.predictor import Predictor
+from ...proto import DemitasseError, printable
+from ...proto.record_pb2 import ModelOutput
+from ..extracting import FORMATS, extract
+from ..formats import output_format
+from ..preparation import preprocessor_for, tell_assumptions
+from ..printing import as_csv, table
+from ..trained import Trained, read_trained
+
+
+def run(args: argparse.Namespace) -> int:
+    trained, files = read_trained(args), _image_files(args.images)
+    if args.out and output_format(args.out, FORMATS) == ".png":
+        _check_picture(files, args.out)
+    failed: list[str] = []
+    prepare = preprocessor_for(trained, args)
+    samples = _samples(prepare, files, None if args.out else failed)
+    if not (first := next(samples, None)):
+        return 1
+    predictor = Predictor(trained.spec, first[1].shape, min(args.batch_size, len(files)), args.blob, args.engine)
+    trained.load_into(predictor.net)
+    results = predictor.run(itertools.chain([first], samples))
+    if args.out:
+        extract(list(results), predictor.output, predictor.meaning, args.out, rgb=gives_rgb(prepare.image))
+    elif predictor.meaning == ModelOutput.BOXES:
+        _show_boxes(results, trained.classes or [], args)
+    else:
+        _show(_ranked(results, trained, predictor, args.top), args)
+    return 1 if failed else 0
+
+
+def _check_picture(files: list[str], out: str) -> None:
+    if len(files) > 1:
+        fix = "give one image at a time, or write a .npy or .npz file"
+        raise DemitasseError(f"a .png file holds the result for one image, not for {len(files)}", at=out, fix=fix)
+    if os.path.exists(out) and os.path.exists(files[0]) and os.path.samefile(out, files[0]):
+        raise DemitasseError("--out would replace the image", at=out)
+
+
+def _image_files(paths: list[str]) -> list[str]:
+    files = []
+    for path in paths:
+        if not os.path.isdir(path):
+            files.append(path)
+            continue
+        inside = (
+            file for file in Path(path).rglob("*") if file.name.lower().endswith(EXTENSIONS) and not file.is_dir()
+        )
+        found = [str(file) for file in inside if not any(part[0] == "." for part in file.relative_to(path).parts)]
+        if not found:
+            raise DemitasseError("there are no images in this folder", at=path)
+        files += sorted(found)
+    return files
+
+
+def _samples(prepare: Preprocessor, files: list[str], failed: list[str] | None) -> Iterator[tuple[str, Array]]:
+    """With a list for them, files that are at fault are reported and passed over. A bad setting ends it all."""
+    for file in files:
+        try:
+            sample = prepare(file)
+        except DemitasseError as error:
+            if failed is None or printable(file) not in str(error).partition("\n")[0]:
+                raise
+            print(f"error: {error}", file=sys.stderr)
+            failed.append(file)
+        else:
+            tell_assumptions(prepare, of_size=prepare.has_resized)
+            yield file, sample
+
+
+Ranking = tuple[str, list[tuple[int, str, float]]]
+"""An image, and the number, name and score of its best classes."""
+
+
+def _ranked(results: Iterable[tuple[str, Array]], trained: Trained, net: Predictor, count: int) -> Iterator[Ranking]:
+    names: list[str] = []
+    blob = net.output
+    for file, result in results:
+        if result.squeeze().ndim > 1:
+            found, fix = f"the shape {result.shape} for each image", "write it to a file with --out FILE.npy"
+            raise DemitasseError(f'"{blob}" is not a list of scores', found=found, fix=fix)
+        if not np.isfinite(scores := result.ravel()).all():
+            raise DemitasseError(f'"{blob}" is not finite for this image', at=file, fix="check the weights")
+        if net.meaning == ModelOutput.LABELS and len(scores) == 1 and len(trained.classes or ()) == 2:
+            scores = np.r_[1 - scores, scores]
+        names = names if len(names) == len(scores) else trained.names(len(scores))
+        best = np.argsort(scores, kind="stable")[::-1][:count]
+        yield file, [(int(index), names[index], float(f"{scores[index]:.7g}")) for index in best]
+
+
+def _show(rankings: Iterable[Ranking], args: argparse.Namespace) -> None:
+    if args.json:
+        fields = "index", "class", "score"
+        tops = [(file, [dict(zip(fields, entry, strict=True)) for entry in best]) for file, best in rankings]
+        print(json.dumps([{"image": file, "top": top} for file, top in tops]))
+        return
+    if args.csv:
+        print("image,rank,index,class,score")
+    for file, best in rankings:
+        if args.csv:
+            print(as_csv([file, rank, *entry] for rank, entry in enumerate(best, 1)), end="")
+        else:
+            print(printable(file))
+            print(table([["", f"{score:.4f}", name] for _, name, score in best], "<><"), flush=True)
+
+
+def _show_boxes(results: Iterable[tuple[str, Array]], names: list[str], args: argparse.Namespace) -> None:
+    """All detections of each image, the best first."""
+    fields, found = ("index", "class", "score", "xmin", "ymin", "xmax", "ymax"), []
+    if args.csv:
+        print(",".join(["image", *fields]))
+    for file, result in results:
+        if not np.isfinite(result).all():
+            raise DemitasseError("the detections are not finite for this image", at=file, fix="check the weights")
+        rows = sorted((row for row in result.reshape(-1, 7).tolist() if row[1] >= 0), key=lambda row: -row[2])
+        boxes = [
+            (int(k), names[int(k)] if k < len(names) else f"{int(k)}", *(float(f"{x:.7g}") for x in numbers))
+            for _, k, *numbers in rows
+        ]
+        if args.json:
+            found.append({"image": file, "boxes": [dict(zip(fields, box, strict=True)) for box in boxes]})
+        elif args.csv:
+            print(as_csv([file, *box] for box in boxes), end="")
+        else:
+            lines = [["", f"{box[2]:.4f}", f"{box[1]}", " ".join(f"{x:.4f}" for x in box[3:])] for box in boxes]
+            print(printable(file))
+            print(table(lines, "<><<") if lines else "  nothing found", flush=True)
+    if args.json:
+        print(json.dumps(found))

@@ -1,0 +1,58 @@
+"""`demitasse run`."""
+
+import argparse
+import importlib.util
+import os
+import runpy
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+from types import FrameType
+
+from ... import install_as_caffe
+from ...proto import DemitasseError
+
+_STAND_IN = "import sys, demitasse\ndel sys.modules['caffe']\ndemitasse.install_as_caffe()\n"
+
+
+def run(args: argparse.Namespace) -> int:
+    install_as_caffe()
+    if args.engine:
+        os.environ["DEMITASSE_ENGINE"] = args.engine
+    sys.argv = [args.script, *args.arguments]
+    sys.path.insert(0, os.getcwd() if args.module else os.path.dirname(os.path.realpath(args.script)))
+    if not (_is_module(args.script) if args.module else os.path.exists(args.script)):
+        raise DemitasseError(f'there is no {"module" if args.module else "script"} "{args.script}"')
+    with tempfile.TemporaryDirectory(prefix="demitasse-") as folder:
+        # The script may start other interpreters, as multiprocessing does. They find this module.
+        Path(folder, "caffe.py").write_text(_STAND_IN)
+        sys.path.insert(1, folder)
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
+        try:
+            if args.module:
+                runpy.run_module(args.script, run_name="__main__", alter_sys=True)
+            else:
+                runpy.run_path(args.script, run_name="__main__")
+        except DemitasseError as error:  # It gets no traceback, but the user must know which line met it.
+            calls = [call for call in traceback.walk_tb(error.__traceback__) if not _is_ours(call[0])]
+            for call in traceback.StackSummary.extract(calls[-1:]):
+                print(f"{call.filename}:{call.lineno}: {call.line}", file=sys.stderr)
+            raise
+        except Exception as error:  # The traceback starts at the script, as under python.
+            while error.__traceback__ and _is_ours(error.__traceback__.tb_frame):
+                error.__traceback__ = error.__traceback__.tb_next
+            sys.excepthook(type(error), error, error.__traceback__)
+            return 1
+    return 0
+
+
+def _is_module(name: str) -> bool:
+    try:
+        return importlib.util.find_spec(name.partition(".")[0]) is not None
+    except ValueError:
+        return False
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in ("demitasse", "runpy")

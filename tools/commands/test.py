@@ -1,0 +1,113 @@
+"""`demitasse test`."""
+
+import argparse
+import json
+from collections import Counter
+
+from ...cluster import join
+from ...nets.deploy.confusion import Confusion, judge_of
+from ...nets.deploy.record import first_renumbered
+from ...nets.inspect.inputs import classes_of, data_layers
+from ...nets.net import Net
+from ...proto import DemitasseError
+from ...proto import caffe_pb2 as pb
+from ...solvers.distributed.agreement import check_agreement, facts_of
+from ...solvers.evaluation.scoring import Scorer
+from ..formats import output_format
+from ..matrix_files import MATRIX_CLASSES, MATRIX_FORMATS, write_matrix
+from ..preparation import check_against_training
+from ..printing import outputs_as_json, outputs_as_text, table
+from ..trained import Trained, read_trained
+
+_WIDEST_MATRIX, _LONGEST_LIST, _LARGEST_RECORDED = 25, 20, 1000  # Classes.
+
+
+def run(args: argparse.Namespace) -> int:
+    trained = read_trained(args, args.batch_size)
+    spec, judge = trained.spec, judge_of(trained.spec)
+    if not judge and (args.per_class or args.confusion):
+        raise DemitasseError("the net has no classes to score", at=spec, expected="an Accuracy or a softmax loss layer")
+    if args.confusion:
+        output_format(args.confusion, MATRIX_FORMATS)
+    net = Net(spec, pb.TEST, level=spec.state.level, keep=judge.bottom if judge else [], engine=args.engine, seed=0)
+    _check_data(net, spec, args.iterations)
+    trained.load_into(net, whole=False)
+    _check_as_in_training(trained, net, named=bool(args.labels))
+    world = join()
+    if world.ranks > 1:
+        check_agreement(world, facts_of(pb.SolverParameter(), [net]) | {"--iterations": args.iterations})
+        with net.parameters.updating():
+            world.overwrite(net.parameters.values)
+    confusion = Confusion(net, judge) if judge else None
+    if confusion and args.confusion:
+        MATRIX_CLASSES.check(confusion.classes, "the confusion matrix", at=args.confusion)
+    scorer = Scorer(world, net, args.iterations)
+    scores = scorer.score(each_batch=confusion.add if confusion else lambda: None)
+    assert scores is not None
+    record, lines = outputs_as_json(scores[0]), [f"Tested on {scorer.samples:,} samples"]
+    lines += [outputs_as_text({name: output}) for name, output in scores[0].items()]
+    if confusion:
+        confusion.counts = sum(map(Counter, world.gather(dict(confusion.counts))), Counter())
+        names = trained.names(confusion.classes)
+        lines += _report(confusion, names)
+        if args.per_class:
+            record = {"outputs": record, **_record(confusion, names)}
+    print(json.dumps(record) if args.json or args.per_class else "\n".join(lines))
+    if confusion and args.confusion and not world.rank:
+        write_matrix(args.confusion, confusion, names)
+    return 0
+
+
+def _check_data(net: Net, spec: pb.NetParameter, iterations: int | None) -> None:
+    if net.inputs:
+        found = f"Input blobs ({', '.join(net.inputs)}), which only a program can fill"
+        fix = "give the net that was trained, with a data layer for the TEST phase, or use: demitasse predict"
+        raise DemitasseError("the net has no data to test on", at=spec, found=found, fix=fix)
+    if not net.feeds and not iterations:
+        raise DemitasseError("cannot tell how much data the net has", at=spec, fix="add --iterations N")
+
+
+def _check_as_in_training(trained: Trained, net: Net, *, named: bool) -> None:
+    """Data that numbers the classes otherwise would give a score that means nothing. `named` vouches for them."""
+    layers, own, theirs = data_layers(trained.spec), classes_of(trained.spec) or [], trained.classes or []
+    if not layers:
+        return
+    check_against_training(trained)
+    whole = net.parameters.loaded.issuperset(net.parameters.blobs)  # A fresh last layer has no classes yet.
+    if whole and not named and (numbers := first_renumbered(own, theirs)):
+        raise DemitasseError(
+            "the test data numbers its classes differently from the model",
+            at=layers[0],
+            found=f'"{own[numbers[0]]}" as class {numbers[0]}',
+            expected=f"class {numbers[1]}",
+            fix="list the model's classes in a labels.txt among the class folders, and convert any database again",
+        )
+
+
+def _record(confusion: Confusion, names: list[str]) -> dict[str, object]:
+    entries = zip(names, confusion.samples().tolist(), confusion.accuracies(), strict=True)
+    return {
+        "classes": [{"name": name, "samples": count, "accuracy": share} for name, count, share in entries],
+        "confusion": confusion.matrix() if len(names) <= _LARGEST_RECORDED else None,
+    }
+
+
+def _report(confusion: Confusion, names: list[str]) -> list[str]:
+    """With few classes, the whole matrix. With many, the weakest classes and what each is most often taken for."""
+    samples, shares = confusion.samples(), confusion.accuracies()
+    scored = {k: share for k, share in enumerate(shares) if share is not None}
+    if not scored:
+        return []
+    header = ["class", "samples", "accuracy"]
+    rows = [[name, f"{samples[k]:,}", f"{scored[k]:.1%}" if k in scored else "-"] for k, name in enumerate(names)]
+    mean = f"Mean accuracy of a class: {sum(scored.values()) / len(scored):.1%}"
+    if len(names) <= _WIDEST_MATRIX:
+        columns = [f"{k}" for k in range(len(names))]
+        body = [[k, *row, *map(str, counts)] for k, row, counts in zip(columns, rows, confusion.matrix(), strict=True)]
+        legend = "On the right, how many samples of each class were taken for class 0, 1, ..."
+        return ["", table([["", *header, *columns], *body], "><>>" + ">" * len(names)), "", mean, legend]
+    mistakes = {pair[0]: pair[1] for pair, _ in confusion.counts.most_common()[::-1] if pair[0] != pair[1] >= 0}
+    weakest = sorted(scored, key=scored.__getitem__)[:_LONGEST_LIST]
+    body = [[*rows[k], names[mistakes[k]] if k in mistakes else ""] for k in weakest]
+    legend = f"These are the weakest of {len(names):,} classes. --confusion FILE writes the whole matrix."
+    return ["", table([[*header, "most often taken for"], *body], "<>><"), "", mean, legend]

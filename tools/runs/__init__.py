@@ -1,0 +1,1 @@
+"""The folder of a training run, and what is written there as it goes."""

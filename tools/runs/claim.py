@@ -1,0 +1,173 @@
+"""Taking over a folder for a run: where it starts, and what may be replaced. All this is for rank 0 alone."""
+
+import argparse
+import os
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from ...nets.inspect.inputs import classes_of
+from ...proto import DemitasseError, locate, notice, to_text, write_atomically
+from ...proto import caffe_pb2 as pb
+from ...solvers import Solver
+from ...solvers.config.net_specs import read_train_net, train_spec
+from ...solvers.config.portable import make_portable
+from ...solvers.config.settings import only_scores
+from ...solvers.snapshots.state_files import Snapshot, read_snapshot
+from ...solvers.snapshots.store import (
+    best_beside,
+    duplicate,
+    newest_snapshot,
+    prepare_folder,
+    remove,
+    snapshot_files,
+    snapshot_prefix,
+)
+from .folder import BEST, FINAL, METRICS, NET, SOLVER, Run, is_run, new_run_folder, read_run
+from .lock import locked
+from .metrics import event_files
+
+_ABANDONED_SECONDS = 3600
+
+
+def choose_folder(args: argparse.Namespace, param: pb.SolverParameter, name: str) -> Path:
+    """A solver that only scores must not take the place of a run that has trained, so it gets a folder inside."""
+    if not args.out:
+        return new_run_folder(name)
+    folder = Path(args.out)
+    if only_scores(param) and (is_run(folder) or any(folder.glob("*_iter_*.solverstate*"))):
+        folder = new_run_folder("score", folder)
+        notice(locate(f"this solver only scores, so it replaces nothing here; its results go to {folder}", at=args.out))
+    return folder
+
+
+class Claim:
+    """Locks the folder and the prefix of the snapshots until `locks` is closed. Nothing changes before `begin`."""
+
+    def __init__(
+        self, args: argparse.Namespace, param: pb.SolverParameter, folder: Path, name: str, locks: ExitStack
+    ) -> None:
+        prepare_folder(folder)
+        locks.enter_context(locked(folder / ".lock", "this folder"))
+        self._earlier = earlier = read_run(folder) if is_run(folder) else Run(folder)
+        self._name, resuming = name, (args.resume or param.resume) and not only_scores(param)
+        self.prefix = earlier.prefix if resuming and earlier.snapshot_prefix else _prefix(args, param, folder, name)
+        if not resuming and _has_no_claim(args, param, self.prefix):
+            self.prefix = str(folder / os.path.basename(self.prefix))
+        place, stem = os.path.split(self.prefix)
+        prepare_folder(Path(place))
+        locks.enter_context(locked(Path(place, f".{stem}.lock"), f'the snapshot prefix "{stem}"'))
+
+        self.finished = resuming and _is_finished(earlier, param)
+        newest = newest_snapshot(self.prefix, earlier.superseded) if resuming and not self.finished else None
+        if only_scores(param) and (args.resume or param.resume):
+            newest = _newest_to_score(args, param, name)
+        start = newest or (read_snapshot(args.snapshot) if args.snapshot and not self.finished else None)
+        self.newest = str(newest.path) if newest else None
+        self.seed = start.seed if start else None
+        self._continues = bool(newest or (start and self._is_continued_by(start)))
+        """Whether what is in the folder belongs to the run that now goes on."""
+        unfinished = resuming and earlier.snapshot_prefix and not earlier.weights_named(FINAL)
+        replaced = [*self._results(), *(() if resuming else snapshot_files(self.prefix))]
+        if replaced and not (self.finished or self._continues or unfinished or args.overwrite):
+            fix = "choose another --out, " + "go on with --resume, " * (not resuming) + "or add --overwrite"
+            found = "no snapshot to resume from" if resuming else None
+            raise DemitasseError(
+                "this run would overwrite an earlier one's results", at=replaced[0], found=found, fix=fix
+            )
+        self._overwrite = args.overwrite
+        self._inputs = [start.path, start.weights(), best_beside(start.path)] if start else []
+
+    def begin(self, solver: Solver, settings: pb.SolverParameter, epoch: float | None) -> Run:
+        """Clear away what the run replaces, and describe it."""
+        folder, states = self._earlier.folder, snapshot_files(self.prefix, "solverstate")
+        if not self._continues:
+            self._clear(sparing={os.path.realpath(path) for path in [*self._inputs, *settings.weights] if path})
+        _remove_partial_files(folder, Path(self.prefix).parent)
+        spec = read_train_net(solver.param)
+        make_portable(spec)
+        _describe(folder, SOLVER, "# The settings of this run. To repeat it: train --solver {}\n", settings)
+        inside = Path(self.prefix).absolute().is_relative_to(folder.absolute())
+        run = Run(
+            folder,
+            name=self._name,
+            net_file=_describe(folder, NET, "# The net of this run, as train read it.\n", spec),
+            classes=classes_of(train_spec(solver.param)),
+            epoch=epoch,
+            seed=solver.net.clock.seed,
+            snapshot_prefix=os.path.relpath(self.prefix, folder) if inside else os.path.abspath(self.prefix),
+            superseded=[path.name for path, at in states.items() if at > solver.iter and path.exists()],
+        )
+        run.save()
+        return run
+
+    def _clear(self, sparing: set[str]) -> None:
+        """Delete the earlier run. Its best weights, if spared, must not pass for the new run's."""
+        earlier = self._earlier
+        for best in earlier.weights_named(BEST):
+            if os.path.realpath(best) in sparing:
+                duplicate(best, kept := best.with_name(f"earlier-{best.name}"))
+                notice(locate(f"this run starts from these weights, which are now in {kept}", at=best))
+                remove([best])
+        snapshots = snapshot_files(self.prefix) if self._overwrite else ()
+        old = [*self._results(), *event_files(earlier.folder), *snapshots]
+        remove([path for path in old if os.path.realpath(path) not in sparing])
+
+    def _is_continued_by(self, start: Snapshot) -> bool:
+        """Seeds may be equal by choice, so a snapshot from elsewhere counts only if nothing here has come further."""
+        earlier = self._earlier
+        if earlier.seed is not None and start.seed not in (None, earlier.seed):
+            return False
+        if start.path.parent.resolve() in (earlier.folder.resolve(), Path(self.prefix).parent.resolve()):
+            return True
+        reached = [*snapshot_files(self.prefix).values(), *(record["iter"] for record in earlier.metrics())]
+        return not earlier.weights_named(FINAL) and max(reached, default=0) <= start.state.iter
+
+    def _results(self) -> list[Path]:
+        """The files of an earlier run that a new one would replace. A run that reported nothing leaves none."""
+        earlier = self._earlier
+        paths = [earlier.folder / METRICS, *earlier.weights_named(FINAL), *earlier.weights_named(BEST)]
+        return [path for path in paths if path.is_file() and path.stat().st_size]
+
+
+def _prefix(args: argparse.Namespace, param: pb.SolverParameter, folder: Path, name: str) -> str:
+    if not param.snapshot_prefix:
+        return str(folder / name)
+    return str(folder / os.path.basename(snapshot_prefix(param))) if args.out else snapshot_prefix(param)
+
+
+def _has_no_claim(args: argparse.Namespace, param: pb.SolverParameter, prefix: str) -> bool:
+    """Whether the run must leave the prefix to another, whose snapshots it has no reason to refuse or to delete."""
+    if only_scores(param):
+        return not param.snapshot_after_train or bool(snapshot_files(prefix))
+    return not (param.snapshot or param.snapshot_after_train or args.snapshot) and bool(snapshot_files(prefix))
+
+
+def _newest_to_score(args: argparse.Namespace, param: pb.SolverParameter, name: str) -> Snapshot | None:
+    """The snapshot that a solver which trains would resume from."""
+    folder = Path(args.out or "")
+    run = read_run(folder) if args.out and is_run(folder) else Run(folder)
+    return newest_snapshot(run.prefix if run.snapshot_prefix else _prefix(args, param, folder, name), run.superseded)
+
+
+def _is_finished(run: Run, param: pb.SolverParameter) -> bool:
+    if run.finished_at is None or not run.weights_named(FINAL):
+        return False
+    return run.finished_at >= param.max_iter or 0 < param.patience <= run.out_of_patience
+
+
+def _describe(folder: Path, name: str, header: str, message: pb.SolverParameter | pb.NetParameter) -> str:
+    """Write a .prototxt, under another name if a file of the user's has this one. Returns the name."""
+    path = folder / name
+    if path.is_file() and not path.read_bytes().startswith(header.format(name).encode()):
+        path = folder / f"used-{name}"
+    write_atomically(path, (header.format(path.name) + to_text(message)).encode())
+    return path.name
+
+
+def _remove_partial_files(folder: Path, of_snapshots: Path) -> None:
+    """Those of a run that was killed as it wrote. Outside the locked folder, another run may be writing one now."""
+    for path in {*folder.glob(".*.partial"), *of_snapshots.glob(".*.partial")}:
+        with suppress(OSError):
+            if path.parent == folder or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                path.unlink()

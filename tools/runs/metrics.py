@@ -1,0 +1,108 @@
+"""A run's record of its reports: metrics.jsonl, and TensorBoard's events."""
+
+import importlib.util
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ...proto import DemitasseError, locate, notice, write_atomically
+from ...solvers.snapshots.store import remove
+from .folder import METRICS, Run
+
+Record = dict[str, Any]
+
+
+class MetricsLog:
+    """Holds the reports up to `iteration`: those after it, and its test unless `tested`, are about to be made again."""
+
+    def __init__(self, run: Run, iteration: int, *, tested: bool, tensorboard: bool) -> None:
+        self._path = run.folder / METRICS
+        kept = [r for r in run.metrics() if (r["iter"], r["phase"] == "test") <= (iteration, tested)]
+        content = b"".join(map(_line, kept))
+        write_atomically(self._path, content)
+        self._length, self._unwritten = len(content), b""
+        self._events = _Events(run.folder) if tensorboard else None
+        for record in kept if self._events else ():
+            self._add_event(record)
+
+    def append(self, record: Record) -> None:
+        self._unwritten += _line(record)
+        self.flush()
+        self._add_event(record)
+
+    def flush(self, *, sync: bool = False) -> None:
+        """What a full disk refuses waits for the next time."""
+        with _surviving(self._path), open(self._path, "ab") as file:
+            if file.tell() > self._length:
+                file.truncate(self._length)
+            file.write(self._unwritten)
+            file.flush()
+            self._length, self._unwritten = self._length + len(self._unwritten), b""
+            if sync:
+                os.fsync(file.fileno())
+
+    def close(self) -> None:
+        self.flush(sync=True)
+        if self._events:
+            with _surviving(self._events.path):
+                self._events.close()
+
+    def _add_event(self, record: Record) -> None:
+        if self._events:
+            with _surviving(self._events.path):
+                self._events.add(record)
+
+
+class _Events:
+    """One file, begun anew at each start. tensorboardX's own SummaryWriter would block for ever on a full disk."""
+
+    def __init__(self, folder: Path) -> None:
+        from tensorboardX.record_writer import RecordWriter
+
+        remove(event_files(folder))
+        self.path = folder.absolute() / f"events.out.tfevents.{int(time.time())}.demitasse"
+        write_atomically(self.path, b"")  # For its error message.
+        self._file = RecordWriter(str(self.path))
+        self._write(file_version="brain.Event:2")
+
+    def add(self, record: Record) -> None:
+        group = f"{record['phase']}{record.get('test_net', '')}"
+        numbers = {
+            name: x for name, x in record.items() if isinstance(x, int | float) and name not in ("iter", "test_net")
+        }
+        values = [{"tag": f"{group}/{name}", "simple_value": number} for name, number in numbers.items()]
+        self._write(step=record["iter"], summary={"value": values})
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, **fields: object) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        self._file.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._file.flush()
+
+
+def check_tensorboard() -> None:
+    if not importlib.util.find_spec("tensorboardX"):
+        raise DemitasseError("--tensorboard needs the package tensorboardX", fix="pip install 'demitasse[plot]'")
+
+
+def event_files(folder: Path) -> list[Path]:
+    return list(folder.glob("events.out.tfevents.*.demitasse"))
+
+
+def _line(record: Record) -> bytes:
+    return json.dumps(record).encode() + b"\n"
+
+
+@contextmanager
+def _surviving(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        notice(locate(f"cannot write the file: {error.strerror}; training goes on", at=path))

@@ -1,0 +1,159 @@
+"""Showing a run as it goes: a bar on a terminal, plain lines elsewhere, and metrics.jsonl in both cases."""
+
+import errno
+import math
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from ...proto import DemitasseError, notice
+from ...solvers import Listener, Report, Solver
+from ..printing import outputs_as_json, outputs_as_text
+from ..streams import STDOUT, flush_or_drop, silence
+from .folder import METRICS, Run
+from .metrics import MetricsLog
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_REDRAW_SECONDS = 0.2
+_QUIET_SECONDS = 30  # Without a terminal, slow runs still show a sign of life this often.
+
+
+def say(line: str, file: TextIO | None = None) -> None:
+    with _showing_on(file or sys.stdout):
+        print(line, file=file, flush=True)
+
+
+def end_output() -> None:
+    """What a full disk has left in the buffer must not make a finished run look failed."""
+    flush_or_drop(sys.stdout)
+
+
+@contextmanager
+def _showing_on(file: TextIO) -> Iterator[None]:
+    """Losing the output must not cost us the run: Ctrl-C also ends a `| tee`, terminals hang up, and disks fill."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.EPIPE, errno.EIO):  # These are for good.
+            silence(file)
+        if file is not sys.stderr:
+            notice(f"cannot write to {STDOUT}: {error.strerror}; training goes on, and {METRICS} has its reports")
+
+
+class Monitor(Listener):
+    """Follows a solver from its present iteration, on rank 0."""
+
+    def __init__(self, run: Run, log: MetricsLog, solver: Solver) -> None:
+        self._run, self._log, self._waiting = run, log, ""
+        self._ranks, self._test_nets = solver.ranks, len(solver.test_nets)
+        self._start, self._stop = solver.iter, solver.param.max_iter
+        batch = next((blob.shape[0] for blob in solver.net.blobs.values() if blob.shape), 1)
+        self._images_per_step = batch * solver.param.iter_size * solver.ranks
+        self._bar: Progress | None = None
+        self._losses: deque[float] = deque(maxlen=20)
+        self._last_step = self._last_shown = time.perf_counter()
+        self._steps, self._busy = 0, 0.0
+        self._first_step = 0.0
+        self._iteration = solver.iter
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        if not sys.stdout.isatty() or self._ranks > 1:  # Open MPI gives ranks a terminal even if it has none itself.
+            yield
+            return
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+        # We redraw between steps: a thread of rich's own would take a core from the kernels.
+        bar = Progress(BarColumn(20), MofNCompleteColumn(), TextColumn("{task.description}"), auto_refresh=False)
+        bar.add_task("starting", total=self._stop, completed=self._start)
+        self._bar = bar
+        with _showing_on(sys.stdout):
+            bar.start()
+        try:
+            yield
+        finally:
+            self._bar = None
+            with _showing_on(sys.stdout):
+                bar.stop()
+
+    def on_step(self, iteration: int, loss: float) -> None:
+        now = time.perf_counter()
+        if self._first_step:
+            self._steps, self._busy = self._steps + 1, self._busy + now - self._last_step
+        else:
+            self._first_step = now  # The first step compiles, so it does not count towards the speed.
+        self._last_step, self._iteration = now, iteration
+        self._losses.append(loss)
+        if now - self._last_shown > (_REDRAW_SECONDS if self._bar else _QUIET_SECONDS) or iteration == self._stop:
+            self._last_shown = now
+            status = f"loss {math.fsum(self._losses) / len(self._losses):.4g}{self._pace()}"
+            if self._bar:
+                with _showing_on(sys.stdout):
+                    self._bar.update(self._bar.task_ids[0], completed=iteration, description=status, refresh=True)
+            elif iteration != self._stop:
+                self._say(f"{self._heading(iteration)}  train  {status}")
+
+    def on_report(self, report: Report) -> None:
+        record: dict[str, object] = {"iter": report.iter, "phase": report.phase}
+        outputs = outputs_as_json(report.outputs)
+        if report.phase == "train":
+            extras: dict[str, object] = {"lr": float(f"{report.rate:.7g}"), "average_loss": float(f"{report.loss:.7g}")}
+            others = {name: value for name, value in report.outputs.items() if name != "loss"}
+            text = "  ".join(filter(None, [f"train  loss {report.loss:.4g}", outputs_as_text(others)]))
+            if self._ranks > 1:
+                extras["wait_ms"] = round(report.waited * 1e3, 3)
+                self._waiting = f"  waiting {report.waited * 1e3:,.1f} ms/iter"
+            if not self._bar:
+                self._say(f"{self._heading(report.iter)}  {text}  lr {report.rate:.3g}{self._pace()}")
+        else:
+            extras = {"test_net": report.test_net} if self._test_nets > 1 else {}
+            label = f"test {report.test_net}" if extras else "test "
+            self._say(f"{self._heading(report.iter)}  {label}  {outputs_as_text(report.outputs)}")
+        # A blob keeps its name unless a key of ours has it.
+        outputs = {f"blob/{name}" if name in record | extras else name: value for name, value in outputs.items()}
+        self._log.append(record | outputs | extras)
+        self._last_step = time.perf_counter()
+
+    def on_snapshot(self, state: Path) -> None:
+        self._log.flush(sync=True)  # A run that resumes from here will not make these reports again.
+        if state.name in self._run.superseded:
+            self._run.superseded.remove(state.name)
+            with suppress(DemitasseError):  # At worst, a run resumes from the snapshot before.
+                self._run.save()
+        self._say(f"{self._heading(self._iteration)}  saved  {state}")
+        self._last_step = time.perf_counter()
+
+    def finish(self, iteration: int, *, out_of_patience: int) -> None:
+        """Mark the run as finished, once its final weights are saved."""
+        self._log.flush(sync=True)
+        self._run.finished_at, self._run.out_of_patience = iteration, out_of_patience
+        self._run.save()
+
+    def close(self) -> None:
+        self._log.close()
+
+    def _heading(self, iteration: int) -> str:
+        return f"iter {iteration:>{len(str(self._stop))}}/{self._stop}"
+
+    def _pace(self) -> str:
+        """The speed leaves out tests and snapshots; the time left includes them."""
+        if not self._steps:
+            return self._waiting
+        left = (self._stop - self._iteration) * (self._last_step - self._first_step) / self._steps
+        speed = self._steps * self._images_per_step / self._busy
+        return f"  {speed:,.{0 if speed >= 100 else 1}f} images/s{self._waiting}  {timedelta(seconds=round(left))} left"
+
+    def _say(self, line: str) -> None:
+        if self._bar:
+            with _showing_on(sys.stdout):
+                self._bar.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+            return
+        self._last_shown = time.perf_counter()
+        say(line)
