@@ -53,7 +53,7 @@ class Elementwise(Node):
         y = broadcast(self.formula(inputs), dims)
 
         def backward(dys: Sequence[Expr]) -> list[Expr]:
-            dy = p.settle(dys[0]) if inputs[1:] else dys[0]
+            dy = p.read_often(dys[0]) if inputs[1:] else dys[0]
             return [broadcast(gradient, dims) for gradient in self.gradients(inputs, y, dy)]
 
         return Lowered([y], backward)
@@ -88,7 +88,7 @@ class Broadcasting(Elementwise):
         large, axes = whole, self.small_axes(bottoms)
         if small.pixels not in (1, whole.pixels):  # kernels repeat all the pixels or none: take the axes for channels
             large, small = Dims(prod(top[: axes.start]), prod(small), prod(top[axes.stop :])), Dims(c=prod(small))
-        xs = [reshape(p, x, large) if prod(x.dims) == prod(top) else p.settle(reshape(p, x, small)) for x in inputs]
+        xs = [reshape(p, x, large) if prod(x.dims) == prod(top) else p.read_often(reshape(p, x, small)) for x in inputs]
         inner = super().lower(p, xs, bottoms)
 
         def backward(dys: Sequence[Expr]) -> list[Expr]:

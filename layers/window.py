@@ -40,10 +40,10 @@ class Window(NamedTuple):
         axes = zip(size, self.reach, self.stride, self.pad, strict=True)
         return tuple((extent + 2 * pad - reach) // stride + 1 for extent, reach, stride, pad in axes)
 
-    def for_kernels(self, size: Shape, outputs: Shape) -> window.Window:
+    def for_kernels(self, size: Shape, outputs: Shape) -> window.PlaneWindow:
         """The same over at most two axes, as kernels take it."""
         axes = [window.Axis(*values) for values in zip(size, outputs, *self, strict=True)]
-        return window.Window(*axes, *[window.Axis(1, 1)] * (2 - len(axes)))
+        return window.PlaneWindow(*axes, *[window.Axis(1, 1)] * (2 - len(axes)))
 
     def room(self, shape: Shape, outputs: Shape, dtype: DTypeLike, fill: float = 0) -> tuple[Array, Part]:
         """An array of `fill` that holds an input of `shape` and every window, and where the input lies in it."""

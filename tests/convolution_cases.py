@@ -5,7 +5,7 @@ from kernel_checks import assert_close, computed, normal, stored
 
 from demitasse.kernels.ir.layout import Filters
 from demitasse.kernels.ops.convolution.geometry import Geometry
-from demitasse.kernels.ops.convolution.passes import Passes
+from demitasse.kernels.ops.convolution.passes import ConvolutionPasses
 from demitasse.layers.window import Window
 
 
@@ -27,7 +27,7 @@ class Case:
 
     def lowered(self, p, algorithm):
         three, x, dy = (
-            Passes(p, self.geometry, stored(self.w, self.layout).data, algorithm),
+            ConvolutionPasses(p, self.geometry, stored(self.w, self.layout).data, algorithm),
             stored(self.x),
             stored(self.dy),
         )

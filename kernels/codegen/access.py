@@ -99,7 +99,7 @@ class Task(Code):
         return self.base[tensor] + plane + image + (pixel * pitch if dims.pixels > 1 else 0)
 
 
-class _Block:
+class _BlockEvaluator:
     """Evaluates formulas in one block of channels. What depends on the channel alone is computed on entry."""
 
     def __init__(self, k: Task, dims: Dims, block: Index, formulas: Iterable[Expr]) -> None:
@@ -199,7 +199,7 @@ class _Block:
 
 def reader(k: Task, source: Expr, block: Index, unused: float = 0.0) -> Callable[..., Vec]:
     """Gives `read(image, pixel, *results)`: that block of `source`, with `unused` in lanes past the last channel."""
-    here = _Block(k, source.dims, block, [source])
+    here = _BlockEvaluator(k, source.dims, block, [source])
     clean = source.op == "load" and not source.data.plain and source.dims.c > 1 and unused == 0
 
     def read(n: Index, pixel: Index, *results: Vec) -> Vec:
@@ -214,7 +214,7 @@ def streams(tensors: Iterable[Tensor], dims: Dims) -> list[Tensor]:
     return [tensor for tensor in dict.fromkeys(tensors) if tensor.dims == dims and not tensor.plain]
 
 
-class Writer:
+class Epilogue:
     """Takes a kernel's results, and stores and sums the formulas of them that its call asks for."""
 
     def __init__(self, k: Task, dims: Dims, stores: Mapping[Tensor, Expr], sums: Mapping[Tensor, Expr]) -> None:
@@ -225,7 +225,7 @@ class Writer:
     @contextmanager
     def block(self, block: Index, piece: Index) -> Iterator[Callable[..., None]]:
         """Gives `put(image, pixel, *results)`."""
-        here = _Block(self.k, self.dims, block, self.formulas)
+        here = _BlockEvaluator(self.k, self.dims, block, self.formulas)
         terms = self.dims.n * self.dims.pixels
         totals = {t: RunningSum(self.k, terms // t.dims.n, FORMATS[t.dtype.name].element) for t in self.sums}
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..ir.expr import Expr
 from ..ir.layout import BLOCK, Dims, ceil_div, round_up
-from .access import Task, Writer, reader
+from .access import Epilogue, Task, reader
 from .dsl import Index, Pointer, Vec, least, most, unravel
 
 
@@ -103,7 +103,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sheet:
+class StagingBuffer:
     """One block of a band in scratch, as [image][row][column][pitch]."""
 
     images: int
@@ -159,7 +159,7 @@ class Sheet:
                 pad(line, right, columns.length)
             pad(at + self.offset(image), bottom * self.columns, rows.length * self.columns)
 
-    def drain(self, k: Task, at: Pointer, out: Writer, block: Index, band: Band, piece: Index) -> None:
+    def drain(self, k: Task, at: Pointer, out: Epilogue, block: Index, band: Band, piece: Index) -> None:
         """Hand the sheet over as the results of a band."""
         width = out.dims.w
         rows, columns = (1, band.rows * width) if self.columns == width else (band.rows, width)

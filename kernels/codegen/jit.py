@@ -21,18 +21,18 @@ Generator = Callable[[str, Target], tuple[ir.Module, int]]
 """Given the name for its function, returns a module and the floats of scratch memory that it needs."""
 
 
-class Function(NamedTuple):
+class CompiledFunction(NamedTuple):
     address: int
     scratch: int
 
 
-_loaded: dict[str, Function] = {}
+_loaded: dict[str, CompiledFunction] = {}
 _lock = threading.Lock()
 # A child forked while another thread compiles would inherit a half-changed LLVM, and a lock that nobody releases.
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def function(signature: str, generate: Generator, target: Target) -> Function:
+def function(signature: str, generate: Generator, target: Target) -> CompiledFunction:
     """Compile, or find what was compiled.
 
     The key is the signature and the generators' source text, which together determine the IR. Keying by the IR
@@ -49,7 +49,7 @@ def function(signature: str, generate: Generator, target: Target) -> Function:
                 cache.write(key, entry)
             _engine().add_object_file(llvm.ObjectFileRef.from_data(entry[8:]))
             _engine().finalize_object()
-            _loaded[key] = Function(_engine().get_function_address(name), int.from_bytes(entry[:8], "little"))
+            _loaded[key] = CompiledFunction(_engine().get_function_address(name), int.from_bytes(entry[:8], "little"))
         return _loaded[key]
 
 

@@ -16,7 +16,7 @@ from ..ir.expr import Expr
 from ..ir.layout import BLOCK, LINE, Dims
 from ..ir.tensor import FLOAT, Tensor, bfloat
 from ..plan.tuning import Tuning
-from .access import Task, Writer
+from .access import Epilogue, Task
 from .dsl import Index
 from .processors import Processor
 from .target import Target
@@ -63,7 +63,7 @@ class Kernel(ABC):
 
     @property
     def pieces(self) -> int:
-        """How many partial sums a channel has, if the kernel opens `Writer.block` once for each piece and block."""
+        """How many partial sums a channel has, if the kernel opens `Epilogue.block` once for each piece and block."""
         return 0
 
     @property
@@ -77,7 +77,7 @@ class Kernel(ABC):
         return True
 
     @abstractmethod
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         """Write the code of one task."""
 
     @property
@@ -141,7 +141,7 @@ class Call:
             large = [t for t in self.stores if t.nbytes > 4 * cpu.l3 and t.dtype.itemsize in (2, 4)]
             k.read_ahead = cpu.read_ahead
             k.uncached = [t for t in large if cpu.streams_stores and t not in self.overwrites]
-        self.kernel.emit(k, k.index, Writer(k, self.kernel.dims, self.stores, self.sums))
+        self.kernel.emit(k, k.index, Epilogue(k, self.kernel.dims, self.stores, self.sums))
         k.builder.ret_void()
         k.base.clear()  # The code is full of cycles, which must not keep the tensors.
         return k.module, k.scratch_size

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from ..ir.expr import Expr
 from ..ir.layout import BLOCK, LINE, ceil_div
 from ..ir.tensor import Tensor
-from .access import Task, Writer, streams
-from .bands import Band, Bands, Sheet, Span
+from .access import Epilogue, Task, streams
+from .bands import Band, Bands, Span, StagingBuffer
 from .dsl import I8, I16, Index, Int, Pointer, Variable, known, unravel
-from .window import Window
+from .window import PlaneWindow
 
 BURST = 4 * LINE
 MOST_LINES = 48
@@ -54,7 +54,7 @@ class SpreadPrefetch:
             self.done.value += 1
 
 
-class Prefetcher:
+class RegionPrefetch:
     """Spreads the lines of a region of `tensors` over so many calls of `step`. The region's extents are constants."""
 
     def __init__(self, k: Task, tensors: Sequence[Tensor], images: Span, blocks: Span, rows: Span, steps: int) -> None:
@@ -96,16 +96,18 @@ def share_of_blocks(start: Pointer, pitch: int, blocks: int, floats: int, part: 
     return [MemoryRange(replace(start + part * share + i * pitch, element=I8), share * size) for i in range(blocks)]
 
 
-def prefetch_results(k: Task, out: Writer, band: Band, sheet: Sheet, blocks: Span, steps: int) -> Prefetcher:
+def prefetch_results(
+    k: Task, out: Epilogue, band: Band, sheet: StagingBuffer, blocks: Span, steps: int
+) -> RegionPrefetch:
     """A prefetcher for what handing over some blocks of a band will read and write."""
-    return Prefetcher(k, out.streams, Span(band.image, sheet.images), blocks, Span(band.row, sheet.rows), steps)
+    return RegionPrefetch(k, out.streams, Span(band.image, sheet.images), blocks, Span(band.row, sheet.rows), steps)
 
 
 def prefetch_source(
-    k: Task, source: Expr, window: Window, bands: Bands, piece: Index, blocks: Span, steps: int
-) -> Prefetcher:
+    k: Task, source: Expr, window: PlaneWindow, bands: Bands, piece: Index, blocks: Span, steps: int
+) -> RegionPrefetch:
     """A prefetcher for what staging some blocks of a band will read."""
     band = bands[piece]
     rows = window.down.span(band.row, bands.rows)
     tensors = streams(source.tensors, source.dims) if rows.step == 1 else []
-    return Prefetcher(k, tensors, Span(band.image, bands.images), blocks, rows, steps)
+    return RegionPrefetch(k, tensors, Span(band.image, bands.images), blocks, rows, steps)

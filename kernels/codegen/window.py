@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..ir.layout import BLOCK, Dims, ceil_div
-from .bands import Band, Sheet, Span
+from .bands import Band, Span, StagingBuffer
 from .dsl import Code, Index, known, least
 
 
@@ -113,17 +113,17 @@ def _entry(k: Code, values: Sequence[int], index: Index) -> Index:
     return entry
 
 
-class Window(NamedTuple):
+class PlaneWindow(NamedTuple):
     down: Axis
     across: Axis
 
     @staticmethod
-    def pointwise(dims: Dims) -> Window:
-        return Window(Axis(dims.h, dims.h), Axis(dims.w, dims.w))
+    def pointwise(dims: Dims) -> PlaneWindow:
+        return PlaneWindow(Axis(dims.h, dims.h), Axis(dims.w, dims.w))
 
     @staticmethod
-    def whole(dims: Dims) -> Window:
-        return Window(Axis(dims.h, 1, dims.h), Axis(dims.w, 1, dims.w))
+    def whole(dims: Dims) -> PlaneWindow:
+        return PlaneWindow(Axis(dims.h, 1, dims.h), Axis(dims.w, 1, dims.w))
 
     def each_phase(self, k: Code) -> Iterator[tuple[Index, Taps, Index, Taps]]:
         """Loop over the pairs of phases."""
@@ -145,9 +145,9 @@ class Window(NamedTuple):
         """Whether each result comes from the staged pixel of its own number."""
         return all(axis.extent == axis.period == 1 for axis in self)
 
-    def sheet(self, images: int, rows: int, pitch: int = BLOCK) -> Sheet:
+    def sheet(self, images: int, rows: int, pitch: int = BLOCK) -> StagingBuffer:
         """Room for the source of a band with that many rows of steps."""
-        return Sheet(images, self.down.staged(rows), self.across.staged(self.across.steps), pitch)
+        return StagingBuffer(images, self.down.staged(rows), self.across.staged(self.across.steps), pitch)
 
     def spans(self, band: Band) -> tuple[Span, Span, Span]:
         """The source of a band of steps."""

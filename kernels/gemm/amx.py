@@ -19,7 +19,7 @@ from ..codegen.prefetch import MemoryRange, SpreadPrefetch
 from ..codegen.processors import Processor
 from ..ir.layout import BLOCK, ceil_div
 from .bfloat16_pairs import plus_pairs
-from .microkernel import Loop, MicroKernel, Strip, Tile
+from .microkernel import Loop, MicroKernel, RegisterTile, Strip
 
 FIRST_OF_A, FIRST_OF_B, REGISTERS = 4, 6, 8
 LATENCY = 52
@@ -78,7 +78,7 @@ class Amx(MicroKernel):
             (self.step, BLOCK) if register >= FIRST_OF_B else (self.run, self.step if register >= FIRST_OF_A else BLOCK)
         )
 
-    def tile(self, k: Task, places: Sequence[Strip], channels: int, *, pitch: int = BLOCK) -> Tile:
+    def tile(self, k: Task, places: Sequence[Strip], channels: int, *, pitch: int = BLOCK) -> RegisterTile:
         return _AmxTile(k, self, places, channels, pitch)
 
     def prefetch(self, k: Task, ranges: Sequence[MemoryRange], words: int) -> SpreadPrefetch:
@@ -140,7 +140,7 @@ class _Emulation(_Instructions):
             self._row(sums, row).store(total.value)
 
 
-class _AmxTile(Tile):
+class _AmxTile(RegisterTile):
     micro: Amx
 
     def start(self, resume: Int | bool = False) -> Self:

@@ -84,7 +84,7 @@ class MicroKernel(ABC):
         """The estimate for one tile, from its start to its store."""
 
     @abstractmethod
-    def tile(self, k: Task, places: Sequence[Strip], channels: int, *, pitch: int = BLOCK) -> Tile:
+    def tile(self, k: Task, places: Sequence[Strip], channels: int, *, pitch: int = BLOCK) -> RegisterTile:
         """Start sums, one run for each of `places`, whose rows lie `pitch` apart."""
 
     @abstractmethod
@@ -123,7 +123,7 @@ class MicroKernel(ABC):
             yield number, members if overrun or exact else [least(run, runs - 1) for run in members]
 
 
-class Tile(ABC):
+class RegisterTile(ABC):
     """Sums that stay in registers while products are added to them. They start at zero."""
 
     def __init__(self, k: Task, micro: MicroKernel, places: Sequence[Strip], channels: int, pitch: int) -> None:

@@ -13,7 +13,7 @@ from ..codegen.prefetch import MemoryRange, SpreadPrefetch
 from ..codegen.processors import Processor
 from ..codegen.target import Target
 from ..ir.layout import BLOCK, ceil_div
-from .microkernel import Loop, MicroKernel, Strip, Tile
+from .microkernel import Loop, MicroKernel, RegisterTile, Strip
 
 UNROLL = 4
 """Steps in the innermost loop's body. Eight were no faster."""
@@ -53,14 +53,14 @@ class MultiplyAdd(MicroKernel):
     def plus_product(self, total: Vec, word: Vec, vector: Vec) -> Vec:
         return total.plus_product(word.spread(self.lanes), vector)
 
-    def tile(self, k: Task, places: Sequence[Strip], channels: int, *, pitch: int = BLOCK) -> Tile:
+    def tile(self, k: Task, places: Sequence[Strip], channels: int, *, pitch: int = BLOCK) -> RegisterTile:
         return _VectorTile(k, self, places, channels, pitch)
 
     def prefetch(self, k: Task, ranges: Sequence[MemoryRange], words: int) -> SpreadPrefetch:
         return SpreadPrefetch(k, ranges, ceil_div(words, UNROLL))
 
 
-class _VectorTile(Tile):
+class _VectorTile(RegisterTile):
     micro: MultiplyAdd
 
     def start(self, resume: Int | bool = False) -> Self:

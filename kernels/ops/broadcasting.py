@@ -19,14 +19,14 @@ from .pooling import sum_to
 def repeat(p: Builder, x: Expr, small: Shape, large: Shape) -> Expr:
     """`x`, of the shape `small`, repeated to fill `large`."""
     for before, after in _stages(small, large):
-        x = broadcast(p.settle(reshape(p, x, before)), after)
+        x = broadcast(p.read_often(reshape(p, x, before)), after)
     return reshape(p, x, Dims.of(large))
 
 
 def reduce(p: Builder, x: Expr, large: Shape, small: Shape) -> Expr:
     """The transpose of `repeat`: the sum of all the places that it would fill from each element."""
     for after, before in reversed(list(_stages(small, large))):
-        x = p.settle(broadcast(sum_to(p, reshape(p, x, before), after), after))
+        x = p.read_often(broadcast(sum_to(p, reshape(p, x, before), after), after))
     return reshape(p, x, Dims.of(small))
 
 

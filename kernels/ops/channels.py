@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..codegen.access import Task, Writer, reader
+from ..codegen.access import Epilogue, Task, reader
 from ..codegen.bands import Band, Bands, pixels, streaming_bands
 from ..codegen.dsl import F32, F64, LONG_SUM, Index, Pointer, RunningSum, Vec
 from ..codegen.kernel import Kernel, Machine
@@ -39,7 +39,7 @@ class ChannelReduction(Tiled):
     def _combine(self, a: Vec, b: Vec) -> Vec:
         return (b > a).pick(b, a) if self.maximum else a + b
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         band, width, empty = self.bands[task], self.shape.w, -math.inf if self.maximum else 0.0
         count, blocks = self.bands.images * self.bands.rows * width, self.source.dims.blocks
         wide = blocks > LONG_SUM
@@ -107,7 +107,7 @@ class ChannelWindow(_AcrossChannels):
     def title(self) -> str:
         return "channel window"
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         band, reach = self.bands[task], min(self.size // 2, self.dims.c - 1)
         staged, pitch = self._stage(k, band, margin=round_up(reach))
         for block in k.range(self.dims.blocks):
@@ -135,7 +135,7 @@ class ChannelOrder(_AcrossChannels):
     def title(self) -> str:
         return "channel order"
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         band = self.bands[task]
         staged, pitch = self._stage(k, band)
         for block in k.range(self.dims.blocks):
@@ -148,7 +148,7 @@ class ChannelOrder(_AcrossChannels):
                     put(n, pixel, value)
 
 
-class Run(NamedTuple):
+class ChannelRun(NamedTuple):
     """`length` channels from `start` of source number `source`, going to the channels from `to`."""
 
     source: int
@@ -168,7 +168,7 @@ class ChannelCopy(Tiled):
     """Rows of (source block, source lane, result lane, lanes)."""
 
     @staticmethod
-    def over(sources: Sequence[Expr], runs: Sequence[Run], channels: int, machine: Machine) -> ChannelCopy:
+    def over(sources: Sequence[Expr], runs: Sequence[ChannelRun], channels: int, machine: Machine) -> ChannelCopy:
         dims = sources[0].dims._replace(c=channels)
         lists: list[list[tuple[int, ...]]] = [[] for _ in range(dims.blocks * len(sources))]
         for source, start, count, to in runs:
@@ -187,7 +187,7 @@ class ChannelCopy(Tiled):
     def title(self) -> str:
         return "channel copy"
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         piece, block = self.locate(task)
         band, width = self.bands[piece], self.shape.w
         size, count = self.bands.images * self.bands.rows * width * BLOCK, band.images * band.rows * width

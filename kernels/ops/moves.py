@@ -11,7 +11,7 @@ from ..ir.expr import Expr, load
 from ..ir.layout import BLOCK, Dims, Shape, round_up
 from ..ir.tensor import FLOAT, Tensor
 from ..plan.builder import Builder
-from .channels import ChannelCopy, Run
+from .channels import ChannelCopy, ChannelRun
 from .selection import Pick, select
 
 
@@ -51,7 +51,7 @@ def unflatten(p: Builder, x: Expr, dims: Dims) -> Expr:
     return x if x.dims == dims else _reinterpret(p, x, dims, plain=False)
 
 
-def copy_channels(p: Builder, sources: Sequence[Expr], runs: Sequence[Run], channels: int) -> Expr:
+def copy_channels(p: Builder, sources: Sequence[Expr], runs: Sequence[ChannelRun], channels: int) -> Expr:
     return p.run(ChannelCopy.over(sources, runs, channels, p.machine))
 
 
@@ -61,7 +61,7 @@ def concatenate(p: Builder, parts: Sequence[Expr]) -> Expr:
     if len(parts) == 1:
         return parts[0]
     if any(start % BLOCK for start in starts) or parts[-1].dims.c == 1:
-        runs = [Run(i, 0, part.dims.c, start) for i, (part, start) in enumerate(zip(parts, starts, strict=True))]
+        runs = [ChannelRun(i, 0, part.dims.c, start) for i, (part, start) in enumerate(zip(parts, starts, strict=True))]
         return copy_channels(p, parts, runs, channels)
     whole, members = _members(p, parts, parts[0].dims._replace(c=channels))
     for tensor, start in zip(members, starts, strict=True):
@@ -101,7 +101,7 @@ def channels_of(p: Builder, x: Expr, start: int, count: int) -> Expr:
         return x
     tensor = p.store(x)
     if start % BLOCK or (count % BLOCK and start + count < x.dims.c) or tensor.plain or count == 1:
-        return copy_channels(p, [load(tensor)], [Run(0, start, count, 0)], count)
+        return copy_channels(p, [load(tensor)], [ChannelRun(0, start, count, 0)], count)
     return p.view(tensor.channels(start, count), of=[tensor])
 
 
@@ -123,7 +123,7 @@ def crop(p: Builder, x: Expr, shape: Shape, corner: Shape, size: Shape) -> Expr:
             x = channels_of(p, x, start, count)
         else:
             first, stop = max(start, 0), min(start + count, channels)
-            x = copy_channels(p, [x], [Run(0, first, stop - first, first - start)], count)
+            x = copy_channels(p, [x], [ChannelRun(0, first, stop - first, first - start)], count)
     picks = [Pick.run(*extents) for axis, extents in enumerate(zip(shape, corner, size, strict=True)) if axis != 1]
     return select(p, x, picks, Dims.of(size))
 
@@ -144,7 +144,7 @@ def cut(p: Builder, x: Expr, shapes: Sequence[Shape], axis: int) -> list[Expr]:
     whole, parts, start = _joined(shapes, axis), [], 0
     for shape in shapes:
         corner = tuple(start * (each == axis) for each in range(len(shape)))
-        parts.append(crop(p, p.settle(x), whole, corner, shape) if axis else images_of(p, x, start, shape[0]))
+        parts.append(crop(p, p.read_often(x), whole, corner, shape) if axis else images_of(p, x, start, shape[0]))
         start += shape[axis]
     return parts
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..codegen.access import Task, Writer, reader
-from ..codegen.bands import Sheet, Span, streaming_bands
+from ..codegen.access import Epilogue, Task, reader
+from ..codegen.bands import Span, StagingBuffer, streaming_bands
 from ..codegen.dsl import Index, Pointer, RunningSum, Variable, Vec, least, most
 from ..codegen.kernel import Machine
 from ..codegen.prefetch import prefetch_results
-from ..codegen.window import Window
+from ..codegen.window import PlaneWindow
 from ..ir.expr import Expr, broadcast, total
 from ..ir.layout import BLOCK, Dims, ceil_div
 from ..plan.builder import Builder
@@ -21,7 +21,7 @@ LOWEST = -(2.0**128 - 2.0**104)
 """The lowest float32, which pads a window for its maximum."""
 
 
-def _taps(k: Task, window: Window) -> Iterator[tuple[Index, Index]]:
+def _taps(k: Task, window: PlaneWindow) -> Iterator[tuple[Index, Index]]:
     """Loop over a window; a small one is unrolled."""
     count = range if window.taps <= 16 else k.range
     for r in count(window.down.kernel):
@@ -34,11 +34,11 @@ class Pool(Tiled):
     """The sum of each window; or its maximum and, as a second result, the first tap that holds it."""
 
     source: Expr
-    window: Window
+    window: PlaneWindow
     maximum: bool
 
     @staticmethod
-    def over(source: Expr, window: Window, machine: Machine, *, maximum: bool) -> Pool:
+    def over(source: Expr, window: PlaneWindow, machine: Machine, *, maximum: bool) -> Pool:
         dims = source.dims._replace(h=window.down.outputs, w=window.across.outputs)
         weight = max(1, source.dims.pixels // dims.pixels)
         bands = streaming_bands(dims, machine.threads, tasks_each=dims.blocks, weight=weight)
@@ -48,7 +48,7 @@ class Pool(Tiled):
     def title(self) -> str:
         return "max pool" if self.maximum else "sum pool"
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         piece, block = self.locate(task)
         band, (down, across) = self.bands[piece], self.window
         sheet = self.window.sheet(self.bands.images, self.bands.rows)
@@ -64,13 +64,13 @@ class Pool(Tiled):
                         results = self._maximum(k, corner, sheet) if self.maximum else [self._sum(k, corner, sheet)]
                         put(band.image + image, (band.row + row) * across.outputs + column, *results)
 
-    def _sum(self, k: Task, corner: Pointer, sheet: Sheet) -> Vec:
+    def _sum(self, k: Task, corner: Pointer, sheet: StagingBuffer) -> Vec:
         total = RunningSum(k, self.window.taps)
         for r, s in _taps(k, self.window):
             total.add((corner + sheet.offset(0, r, s)).load())
         return total.value
 
-    def _maximum(self, k: Task, corner: Pointer, sheet: Sheet) -> list[Vec]:
+    def _maximum(self, k: Task, corner: Pointer, sheet: StagingBuffer) -> list[Vec]:
         value, choice = Variable(corner.load()), Variable(k.constant(0.0))
         for r, s in _taps(k, self.window):
             x = (corner + sheet.offset(0, r, s)).load()
@@ -86,20 +86,20 @@ class Unpool(Tiled):
     """Adds each value of `source` to all of its window, or to the tap that `choice` names."""
 
     source: Expr
-    window: Window
+    window: PlaneWindow
     choice: Expr | None
 
     @staticmethod
-    def over(source: Expr, window: Window, machine: Machine, choice: Expr | None = None) -> Unpool:
+    def over(source: Expr, window: PlaneWindow, machine: Machine, choice: Expr | None = None) -> Unpool:
         dims = source.dims._replace(h=window.down.inputs, w=window.across.inputs)
         return Unpool(dims, streaming_bands(dims, machine.threads, tasks_each=dims.blocks), source, window, choice)
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         piece, block = self.locate(task)
         band, (down, across) = self.bands[piece], self.window
         # Windows that straddle the band's edges spill into margins, which are never read.
         margin, columns = down.kernel - 1, (across.outputs - 1) * across.stride + across.kernel
-        sheet = Sheet(self.bands.images, self.bands.rows + 2 * margin, max(columns, across.pad + across.inputs))
+        sheet = StagingBuffer(self.bands.images, self.bands.rows + 2 * margin, max(columns, across.pad + across.inputs))
         sums, top = k.scratch(sheet.size), band.row + down.pad - margin
         first = (most(top, 0) + (down.stride - 1)) // down.stride
         stop = least((band.row + band.rows + (down.pad - 1)) // down.stride + 1, down.outputs)
@@ -127,7 +127,7 @@ def sum_to(p: Builder, x: Expr, dims: Dims) -> Expr:
     if dims.n == dims.pixels == 1:
         x = broadcast(p.sum(x), Dims(c=x.dims.c))
     if dims.pixels < x.dims.pixels:
-        x = p.run(Pool.over(p.finish(x), Window.whole(x.dims), p.machine, maximum=False))
+        x = p.run(Pool.over(p.read_once(x), PlaneWindow.whole(x.dims), p.machine, maximum=False))
     if dims.c < x.dims.c:
         x = p.run(ChannelReduction.over(x, p.machine))
     return total(p.store(x)) if dims.n < x.dims.n else x

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..codegen.access import Task, Writer, reader
+from ..codegen.access import Epilogue, Task, reader
 from ..codegen.bands import pixels, streaming_bands
 from ..codegen.dsl import Index, most
 from ..ir.expr import Expr
@@ -55,18 +55,18 @@ def select(p: Builder, x: Expr, picks: list[Pick], dims: Dims) -> Expr:
     zero = np.zeros(1, np.int64)
     starts, places = (Tensor.table(reduce(np.add.outer, part, zero)) for part in (terms[:batch], terms[batch:]))
     bands = streaming_bands(dims, p.machine.threads, tasks_each=dims.blocks)
-    return p.run(Select(dims, bands, p.finish(x), starts, places))
+    return p.run(Selection(dims, bands, p.read_once(x), starts, places))
 
 
 @dataclass(frozen=True)
-class Select(Tiled):
+class Selection(Tiled):
     """A result comes from position `starts[image] + places[pixel]`, counted through the source's images and pixels."""
 
     source: Expr
     starts: Tensor
     places: Tensor
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         piece, block = self.locate(task)
         read, area = reader(k, self.source, block), self.source.dims.pixels
         with out.block(block, piece) as put:

@@ -18,7 +18,7 @@ from ..codegen.kernel import Call, Kernel, Machine
 from ..ir.expr import Expr, cast, load, result, total
 from ..ir.layout import Array, Dims
 from ..ir.tensor import BYTE, DOUBLE, FLOAT, Tensor
-from .elementwise import Elementwise
+from .elementwise import ElementwiseKernel
 from .sums import KnownSums, varying_part
 
 MOST_NODES = 48
@@ -57,7 +57,7 @@ class Builder:
         self._sums = KnownSums()
         self._written: dict[Tensor, int] = {}
         self._used: dict[Tensor, int] = {}
-        self._settled: set[Tensor] = set()
+        self._read_often: set[Tensor] = set()
         self._recomputable: dict[Expr, list[Tensor]] = {}
         self._scope: Hashable = None
         self._scopes: dict[Hashable, tuple[dict[Expr, Expr], KnownSums]] = {}
@@ -115,7 +115,7 @@ class Builder:
             if dtype is None:
                 dtype = x.dtype if x.op == "cast" else self._like(resolved.tensors, x.dims)
             tensor = self.tensor(x.dims, dtype)
-            if self._scope is None and not self._finishes(resolved) and x.varies and _is_cheap(resolved, tensors=2):
+            if self._scope is None and not self._is_epilogue(resolved) and x.varies and _is_cheap(resolved, tensors=2):
                 self._recomputable[x] = _streamed(resolved)
             asking, self.owner = self.owner, self._authors.get(x, self.owner)
             self.write({tensor: x})
@@ -124,24 +124,24 @@ class Builder:
         stored: Tensor = resolved.data
         return stored
 
-    def settle(self, x: Expr) -> Expr:
+    def read_often(self, x: Expr) -> Expr:
         """Prepare `x` to be read several times: store it if that is free, or if computing it again costs more.
 
         The backward pass tolerates two tensors in a formula, since each of its values is read only twice.
         """
         resolved = self._resolve(x, {})
         cheap = _is_cheap(resolved, tensors=1 if self.backward_start is None else 2)
-        if resolved.op == "load" or self._finishes(resolved) or not cheap:
-            self._settled.add(self.store(x))
+        if resolved.op == "load" or self._is_epilogue(resolved) or not cheap:
+            self._read_often.add(self.store(x))
         return x
 
-    def finish(self, x: Expr) -> Expr:
+    def read_once(self, x: Expr) -> Expr:
         """Prepare `x` to be read once: store it only if that is free."""
-        if self._finishes(self._resolve(x, {})):
+        if self._is_epilogue(self._resolve(x, {})):
             self.store(x)
         return x
 
-    def hand_on(self, x: Expr) -> Expr:
+    def add_result(self, x: Expr) -> Expr:
         """Credit `x` to the present owner, and store it if it has grown too large."""
         if x.args:
             self._authors.setdefault(x, self.owner)
@@ -180,8 +180,8 @@ class Builder:
         self.backward_start = self._fence = len(self.ops)
         for x, operands in self._recomputable.items():
             tensor = self._stored[x].data
-            if operands and self._settled.issuperset(operands) and tensor not in self.pinned and not tensor.parent:
-                self._settled.discard(tensor)
+            if operands and self._read_often.issuperset(operands) and tensor not in self.pinned and not tensor.parent:
+                self._read_often.discard(tensor)
                 del self._stored[x]
 
     def _like(self, operands: Iterable[Tensor], dims: Dims) -> np.dtype[Any]:
@@ -237,11 +237,11 @@ class Builder:
         nodes = {node for formula in (*op.stores.values(), *op.sums.values()) for node in formula.nodes()}
         return op if len(nodes) < 3 * MOST_NODES else None
 
-    def _finishes(self, x: Expr) -> bool:
+    def _is_epilogue(self, x: Expr) -> bool:
         """Whether `x` can be stored in place of a kernel's result that nothing else has asked for."""
         _, call = self._producer([x], x.dims)
         raw = [t for t in x.tensors if call and call.stores.get(t) is result(x.dims)]
-        return bool(raw) and raw[0] not in self._settled
+        return bool(raw) and raw[0] not in self._read_often
 
     def _home(self, formulas: Iterable[Expr], dims: Dims, *, after: int = -1, summing: bool = False) -> int:
         """The call that is to compute the formulas; a new one if need be."""
@@ -251,9 +251,9 @@ class Builder:
         large = dims.n * dims.pixels > 1  # small work of unrelated owners is not worth a kernel of its own shape
         for index in range(max(newest + (call is None), after, len(self.ops) - 4, 0), len(self.ops)):
             other = self._open(index, dims)
-            if other and isinstance(other.kernel, Elementwise) and (large or self.owner in self.owners[other]):
+            if other and isinstance(other.kernel, ElementwiseKernel) and (large or self.owner in self.owners[other]):
                 return index
-        self.add(Call(Elementwise.over(dims, self.machine)))
+        self.add(Call(ElementwiseKernel.over(dims, self.machine)))
         return len(self.ops) - 1
 
     def _attach(

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..codegen.access import Task, Writer
+from ..codegen.access import Epilogue, Task
 from ..codegen.bands import Bands, Span, pixels, streaming_bands
 from ..codegen.dsl import Index, unravel
 from ..codegen.kernel import Kernel, Machine
-from ..codegen.prefetch import Prefetcher, prefetch_source
-from ..codegen.window import Window
+from ..codegen.prefetch import RegionPrefetch, prefetch_source
+from ..codegen.window import PlaneWindow
 from ..ir.expr import Expr
 from ..ir.layout import Dims, ceil_div
 
@@ -39,18 +39,18 @@ class Tiled(Kernel):
         across, block, down = unravel(task, self.shape.blocks, bands_down)
         return across * bands_down + down, block
 
-    def next_source(self, k: Task, task: Index, source: Expr, window: Window, steps: int) -> Prefetcher:
+    def next_source(self, k: Task, task: Index, source: Expr, window: PlaneWindow, steps: int) -> RegionPrefetch:
         """A prefetcher for what the next task, which this thread will most likely take, reads of `source`."""
         piece, block = self.locate(task + 1)
         return prefetch_source(k, source, window, self.bands, piece, Span(block, 1), steps)
 
 
-class Elementwise(Tiled):
+class ElementwiseKernel(Tiled):
     @staticmethod
-    def over(dims: Dims, machine: Machine) -> Elementwise:
-        return Elementwise(dims, streaming_bands(dims, machine.threads, tasks_each=dims.blocks))
+    def over(dims: Dims, machine: Machine) -> ElementwiseKernel:
+        return ElementwiseKernel(dims, streaming_bands(dims, machine.threads, tasks_each=dims.blocks))
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         piece, block = self.locate(task)
         with out.block(block, piece) as put:
             for n, pixel, _ in pixels(k, self.bands[piece], self.shape.w):

@@ -12,7 +12,7 @@ from ..codegen.kernel import Call, Machine
 from ..ir.tensor import Tensor
 from ..ops.convolution.separable import separable
 from ..runtime.team import Segment
-from . import arena as memory
+from . import arena
 from .builder import Builder, HostCall, Op
 
 
@@ -78,7 +78,7 @@ class Program:
         forward = self._joined(forward, _passing(ops, lasting), conditions, p.machine)
         if repeatable:
             lasting |= _passed_on(forward, backward)
-        self.arena = memory.place([*early, *forward, *backward], lasting, approve)
+        self.arena = arena.place([*early, *forward, *backward], lasting, approve)
         self.prepare = Pass(list(early), p.machine)
         self.forward, self.backward = (Pass(part, p.machine, conditions) for part in (forward, backward))
 

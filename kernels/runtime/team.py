@@ -18,8 +18,7 @@ from ..codegen import jit
 from ..codegen.kernel import Call, Machine
 from ..codegen.target import for_host
 from ..ir.layout import Array, aligned_zeros, round_up
-from . import checked
-from . import team_code as runtime
+from . import checked, team_code
 from .team_code import APART, Shared
 
 MAX_THREADS = 1024
@@ -115,7 +114,7 @@ class _Team:
         self.libc.pthread_mutex_init(ctypes.byref(self.shared, Shared.MUTEX * 8), None)
         self.libc.pthread_cond_init(ctypes.byref(self.shared, Shared.CONDITION * 8), None)
         self.scratch, self.scratch_address, self.stride = aligned_zeros(0), 0, 0
-        leader = jit.function("leader", runtime.leader, for_host(""))
+        leader = jit.function("leader", team_code.leader, for_host(""))
         self.lead = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(leader.address)
 
     def run(self, header: list[int], floats: int, scratch: Array | None = None) -> None:
@@ -134,7 +133,7 @@ class _Team:
             self.lead(self.shared)
 
     def _hire(self, threads: int) -> None:
-        serve = ctypes.c_void_p(jit.function("worker", runtime.worker, for_host("")).address)
+        serve = ctypes.c_void_p(jit.function("worker", team_code.worker, for_host("")).address)
         while self.size < threads:
             if error := self.libc.pthread_create(ctypes.byref(ctypes.c_void_p()), None, serve, self.shared):
                 cause = f"cannot start thread {self.size + 1} of {threads}: {os.strerror(error)}"

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from math import prod
 
-from ...kernels.codegen.window import Window
+from ...kernels.codegen.window import PlaneWindow
 from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Dims, Layout, Matrix, Shape, round_up
 from ...kernels.ops import moves
 from ...kernels.ops.convolution.geometry import Geometry
-from ...kernels.ops.convolution.passes import Passes
+from ...kernels.ops.convolution.passes import ConvolutionPasses
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
@@ -77,12 +77,12 @@ class InnerProduct(Node):
         blocked = Dims(prod(shape) // self.num_input, self.channels, self.num_input // self.channels)
         if x.dims[:2] == blocked[:2]:
             blocked = x.dims
-        geometry = Geometry(blocked.n, 1, weights.dims.h, self.num_output, Window.pointwise(Dims()))
-        passes, rows = Passes(p, geometry, p.store(weights)), moves.flatten(p, moves.reshape(p, x, blocked))
+        geometry = Geometry(blocked.n, 1, weights.dims.h, self.num_output, PlaneWindow.pointwise(Dims()))
+        passes, rows = ConvolutionPasses(p, geometry, p.store(weights)), moves.flatten(p, moves.reshape(p, x, blocked))
         y = sum(bias, passes.forward(rows))
 
         def backward(dys: Sequence[Expr]) -> list[Expr]:
-            dy = p.settle(moves.reshape(p, dys[0], y.dims))
+            dy = p.read_often(moves.reshape(p, dys[0], y.dims))
             parameters = [passes.weight_gradient(rows, dy), *(p.sum(dy) for _ in bias)]
             return [moves.reshape(p, moves.unflatten(p, passes.data_gradient(dy), blocked), x.dims), *parameters]
 

@@ -50,7 +50,7 @@ class Accuracy(Labelled):
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
         x, labels, counted = self._lowered(p, inputs, bottoms[0])
         classes = channel_index(x.dims.c)
-        own = p.run(ChannelReduction.over(where(equal(classes, labels), p.settle(x), 0), p.machine))
+        own = p.run(ChannelReduction.over(where(equal(classes, labels), p.read_often(x), 0), p.machine))
         wins_ties = where(equal(classes, labels), 0, 1) > 0 if self.ties_lose else classes > labels
         ahead = where(wins_ties, where(x >= own, 1, 0), where(x > own, 1, 0))
         rank = p.run(ChannelReduction.over(where(equal(x, x), ahead, self.top_k), p.machine))

@@ -56,7 +56,7 @@ class Pointwise(Node):
         return [*gradients, *[None] * (len(inputs) - len(slopes))]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
-        xs = [p.settle(reshape(p, x, inputs[0].dims)) for x in inputs]
+        xs = [p.read_often(reshape(p, x, inputs[0].dims)) for x in inputs]
         (losses, slopes), count = self.terms(xs), self.divisor(xs, bottoms[0])
         divisor = or_one(sum_to(p, count, Dims())) if isinstance(count, Expr) else count
 

@@ -111,7 +111,7 @@ class BatchNorm(BatchStatistics):
             totals = reduce(p, sum_to(p, terms, images), each, whole)
             return load(p.store(reshape(p, repeat(p, totals, whole, each), images) * (1 / count)))
 
-        mean = average(p.settle(x))
+        mean = average(p.read_often(x))
         variance = average((x - mean) * (x - mean))
         decays = self.moving_average_fraction ** np.arange(runs)[::-1]
         shares = p.constant(decays.repeat(size) / size)
@@ -122,7 +122,7 @@ class BatchNorm(BatchStatistics):
         y = (x - mean) * gain
 
         def backward(dys: Sequence[Expr]) -> list[Expr | None]:
-            dy = p.settle(dys[0])
+            dy = p.read_often(dys[0])
             return [(dy - average(dy) - y * average(dy * y)) * gain, None, None, None]
 
         return Lowered([y], backward)

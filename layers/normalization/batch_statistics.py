@@ -53,7 +53,7 @@ class BatchStatistics(Node):
 
     def _lower_batch_moments(self, p: Builder, x: Expr) -> tuple[Expr, Expr]:
         # Sums in float64 keep the variance exact even when the mean dwarfs the deviation.
-        wide, count = double(p.settle(x)), self._count(x.dims.n * x.dims.pixels)
+        wide, count = double(p.read_often(x)), self._count(x.dims.n * x.dims.pixels)
         linear, squares = self._sums(p, [wide, wide * wide], DOUBLE)
         mean = linear / count
         return mean, maximum(squares / count - mean * mean, 0)
@@ -62,7 +62,7 @@ class BatchStatistics(Node):
         if not self.uses_batch:
             return dy
         count = self._count(y.dims.n * y.dims.pixels)
-        plain, weighted = self._sums(p, [p.settle(dy), dy * y], FLOAT)
+        plain, weighted = self._sums(p, [p.read_often(dy), dy * y], FLOAT)
         return dy - plain * (1 / count) - y * (weighted * (1 / count))
 
     def _count(self, own: int) -> int:

@@ -112,7 +112,7 @@ class BN(BatchStatistics):
         plain = (x - load(p.store(moments[0]))) * gain if moments else x
 
         def backward(dys: Sequence[Expr]) -> list[Expr | None]:
-            dy = p.settle(dys[0])
+            dy = p.read_often(dys[0])
             sums = p.sum(dy * plain), p.sum(dy)
             return [self._lower_through_moments(p, dy, plain) * (scale * gain), *sums, *[None] * len(averages)]
 

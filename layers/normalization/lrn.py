@@ -73,16 +73,16 @@ class LRN(Node):
             axes = (
                 window.Axis(terms.dims[axis], terms.dims[axis], side, pad=side // 2) for axis, side in sides.items()
             )
-            return p.run(Pool.over(terms, window.Window(*axes), p.machine, maximum=False))
+            return p.run(Pool.over(terms, window.PlaneWindow(*axes), p.machine, maximum=False))
 
-        x = p.settle(inputs[0])
+        x = p.read_often(inputs[0])
         base = local_sum(x * x) * self.gain + self.offset
         root = rsqrt(base)
         factor = root * root * rsqrt(root) if self.beta == 0.75 else base**-self.beta
         p.store(x * factor)
 
         def backward(dys: Sequence[Expr]) -> list[Expr]:
-            dy = p.settle(dys[0])
+            dy = p.read_often(dys[0])
             return [dy * factor - x * (2 * self.beta * self.gain) * local_sum(dy * x * factor * (root * root))]
 
         return Lowered([x * factor], backward)

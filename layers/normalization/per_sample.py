@@ -54,8 +54,8 @@ class MVN(Node):
             means = Dims(x.dims.n, 1 if self.across_channels else x.dims.c)
             return sum_to(p, x, means) * (prod(means) / prod(x.dims))
 
-        y, gradient = self._normalized(p.settle(inputs[0]), mean)
-        return Lowered([y], lambda dys: [gradient(p.settle(dys[0]))])
+        y, gradient = self._normalized(p.read_often(inputs[0]), mean)
+        return Lowered([y], lambda dys: [gradient(p.read_often(dys[0]))])
 
     def _normalized(self, x: X, mean: Callable[[X], X]) -> tuple[X, Callable[[X], X]]:
         centred = x - mean(x)
@@ -111,10 +111,10 @@ class Normalize(Node):
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
         x, scale = inputs
         norms = Dims(x.dims.n) if self.across_spatial else x.dims._replace(c=1)
-        unit, gradient = self._unit(p.settle(x), lambda terms: sum_to(p, terms, norms))
+        unit, gradient = self._unit(p.read_often(x), lambda terms: sum_to(p, terms, norms))
 
         def backward(dys: Sequence[Expr]) -> list[Expr]:
-            dy = p.settle(dys[0])
+            dy = p.read_often(dys[0])
             return [gradient(dy * scale), sum_to(p, dy * unit, scale.dims)]
 
         return Lowered([unit * scale], backward)

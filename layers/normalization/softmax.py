@@ -43,7 +43,7 @@ class Softmax(Node):
         y = lower_softmax(p, reshape(p, x, classes_as_channels(shape, self.class_axis(shape))))
 
         def backward(dys: Sequence[Expr]) -> list[Expr]:
-            dy = p.settle(reshape(p, dys[0], y.dims))
+            dy = p.read_often(reshape(p, dys[0], y.dims))
             return [reshape(p, y * (dy - p.run(ChannelReduction.over(dy * y, p.machine))), x.dims)]
 
         return Lowered([reshape(p, y, x.dims)], backward)
@@ -54,7 +54,7 @@ def classes_as_channels(shape: Shape, axis: int) -> Dims:
 
 
 def lower_softmax(p: Builder, x: Expr) -> Expr:
-    highest = p.run(ChannelReduction.over(p.settle(x), p.machine, maximum=True))
+    highest = p.run(ChannelReduction.over(p.read_often(x), p.machine, maximum=True))
     powers = load(p.store(exp(x - highest)))
     return powers / p.run(ChannelReduction.over(powers, p.machine))
 

@@ -220,12 +220,12 @@ class Recurrent(Node):
         y = h = moves.stack(p, hs)
         if a.head:
             of_head = Product(p, a.head[0], size)
-            y = p.settle(tanh(of_head.forward(h) + a.head[1]))
+            y = p.read_often(tanh(of_head.forward(h) + a.head[1]))
 
         def backward(dys: Sequence[Expr]) -> list[Expr | None]:
             dh, dhead, dzs = moves.reshape(p, dys[0], y.dims), [], []
             if a.head:
-                do = p.settle(dh * (1 - y * y))
+                do = p.read_often(dh * (1 - y * y))
                 dh, dhead = of_head.data_gradient(do), [of_head.weight_gradient(h, do), p.sum(do)]
             later = [moves.reshape(p, dy, state) for dy in dys[1:]] or [broadcast(as_expr(0), state)] * self.states
             for step, from_top in zip(history[::-1], by_step(dh)[::-1], strict=True):

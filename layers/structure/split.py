@@ -34,4 +34,4 @@ class Split(Node):
         return [reduce(np.add, top_diffs)]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
-        return Lowered([p.settle(inputs[0])] * len(self.spec.top), lambda dys: [sum(dys[1:], dys[0])])
+        return Lowered([p.read_often(inputs[0])] * len(self.spec.top), lambda dys: [sum(dys[1:], dys[0])])

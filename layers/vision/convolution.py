@@ -11,7 +11,7 @@ from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Dims, Filters, Layout, Shape
 from ...kernels.ops.convolution.geometry import is_lanewise
 from ...kernels.ops.convolution.plans import Algorithm
-from ...kernels.ops.convolution.winograd.tiles import Mosaic
+from ...kernels.ops.convolution.winograd.tiles import WinogradTiles
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
@@ -73,7 +73,7 @@ class Convolution(Sliding):
             expected = f"{axes} axes, with {self.channels} channels on axis {axis}"
             raise self.shape_error("the bottom no longer fits the weights", 0, x, expected)
         top = (*x[:axis], self.num_output, *self.top_size(x))
-        if self.algotype == pb.ConvolutionParameter.WINOGRAD and not Mosaic.options(self._filtering(x).geometry):
+        if self.algotype == pb.ConvolutionParameter.WINOGRAD and not WinogradTiles.options(self._filtering(x).geometry):
             raise self.error(
                 "Winograd's algorithm does not fit this convolution",
                 "convolution_param.algotype",
@@ -113,7 +113,7 @@ class Convolution(Sliding):
         ys = [sum(bias, there(x)) for x in xs]
 
         def backward(top_diffs: Sequence[Expr]) -> list[Expr]:
-            dys = [p.settle(reshape(p, dy, top)) for dy in top_diffs]
+            dys = [p.read_often(reshape(p, dy, top)) for dy in top_diffs]
             db = [reduce(add, map(p.sum, dys)) for _ in bias]
             dw = reduce(add, map(f.weight_gradient, *((dys, xs) if self.transposed else (xs, dys))))
             return [*(reshape(p, back(dy), inputs[0].dims) for dy in dys), dw, *db]

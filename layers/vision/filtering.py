@@ -11,7 +11,7 @@ import numpy as np
 from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops.convolution.geometry import Geometry
-from ...kernels.ops.convolution.passes import Passes
+from ...kernels.ops.convolution.passes import ConvolutionPasses
 from ...kernels.ops.convolution.plans import Algorithm
 from ...kernels.ops.convolution.unfolding import fastest_passes
 from ...kernels.ops.selection import Pick, select
@@ -97,7 +97,7 @@ class KernelFiltering:
         self.x_frames = Dims(g.n, self.x.c, *(axis.inputs for axis in g.window))
         self.y_frames = Dims(g.n, self.y.c, *(axis.outputs for axis in g.window))
         self.y_picks = [Pick.run(extent) for extent in (images, *filtering.y[2:])]
-        self.taps: list[tuple[Passes, list[Pick], list[Pick]]] = []
+        self.taps: list[tuple[ConvolutionPasses, list[Pick], list[Pick]]] = []
         """The passes of each, and what it picks of x and of the weights."""
         rows = g.weight_dims.h
         for number, tap in enumerate(np.ndindex(window.kernel[:-2])):
@@ -108,7 +108,7 @@ class KernelFiltering:
             self.taps.append((passes, [Pick.run(images), *depths, *map(Pick.run, size[-2:])], own))
         # Two passes read each. These do not refer to `self`, where a cycle would keep a dropped net's memory.
         x_picks, y_picks, x_dims, y_dims = [tap[1] for tap in self.taps], self.y_picks, self.x_frames, self.y_frames
-        self._x_frames = cache(lambda x: [select(p, p.settle(x), picks, x_dims) for picks in x_picks])
+        self._x_frames = cache(lambda x: [select(p, p.read_often(x), picks, x_dims) for picks in x_picks])
         self._y_frames = cache(lambda y: select(p, y, y_picks, y_dims))
 
     def forward(self, x: Expr) -> Expr:

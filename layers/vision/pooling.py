@@ -174,7 +174,7 @@ class Pooling(Node):
         if volume:
             y, spread = self._on_frames(p, x, shape)
         else:
-            whole = sliding.Window.whole(x.dims) if self.global_pooling else window.for_kernels(shape[2:], top[2:])
+            whole = sliding.PlaneWindow.whole(x.dims) if self.global_pooling else window.for_kernels(shape[2:], top[2:])
             y, spread, choice = self._pooled(p, x, whole)
         if self.pool == AVE:
             share = p.constant(1 / self.areas(shape)[None, None])
@@ -182,9 +182,11 @@ class Pooling(Node):
         masks = [where(y <= LOWEST, -1, _index(p, choice, whole)) for _ in self.top_ports[1:] if choice is not None]
         return Lowered([y, *masks], lambda dys: [spread(dys[0])])
 
-    def _pooled(self, p: Builder, x: Expr, window: sliding.Window) -> tuple[Expr, Callable[[Expr], Expr], Expr | None]:
+    def _pooled(
+        self, p: Builder, x: Expr, window: sliding.PlaneWindow
+    ) -> tuple[Expr, Callable[[Expr], Expr], Expr | None]:
         """The sum or maximum of each window, how its gradient reaches x, and the tap of a maximum."""
-        y = p.run(Pool.over(p.finish(x), window, p.machine, maximum=self.pool == MAX))
+        y = p.run(Pool.over(p.read_once(x), window, p.machine, maximum=self.pool == MAX))
         if self.pool == AVE and self.global_pooling:
             return y, lambda dy: broadcast(dy, x.dims), None
         choice = p.second_result(y, BYTE if window.taps <= 256 else FLOAT) if self.pool == MAX else None
@@ -196,10 +198,10 @@ class Pooling(Node):
         deep, down, across = map(sliding.Axis, size, outputs, *self._window)
         before, after = ([*map(Pick.run, (n, size[0], *plane))] for plane in (size[1:], outputs[1:]))
         frames = select(p, x, before, Dims(n * size[0], c, *size[1:]))
-        flat, within, _ = self._pooled(p, frames, sliding.Window(down, across))
+        flat, within, _ = self._pooled(p, frames, sliding.PlaneWindow(down, across))
         area = flat.dims.pixels
         stacked = select(p, flat, after, Dims(n, c, size[0], area))
-        y, along, _ = self._pooled(p, stacked, sliding.Window(deep, sliding.Axis(area, area)))
+        y, along, _ = self._pooled(p, stacked, sliding.PlaneWindow(deep, sliding.Axis(area, area)))
 
         def spread(dy: Expr) -> Expr:
             return select(p, within(select(p, along(reshape(p, dy, y.dims)), after, flat.dims)), before, x.dims)
@@ -235,7 +237,7 @@ def _first(candidates: Array) -> Array:
     return first
 
 
-def _index(p: Builder, tap: Expr, window: sliding.Window) -> Expr:
+def _index(p: Builder, tap: Expr, window: sliding.PlaneWindow) -> Expr:
     """The place of each window's tap in the bottom's plane."""
     rows, columns = (np.arange(axis.outputs) * axis.stride - axis.pad for axis in window)
     width, kernel = window.across.inputs, window.across.kernel

@@ -42,5 +42,5 @@ class ShuffleChannel(Node):
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
         order = self.order(bottoms[0][1])
-        y = p.run(ChannelOrder.over(p.finish(inputs[0]), order, p.machine))
-        return Lowered([y], lambda dys: [p.run(ChannelOrder.over(p.finish(dys[0]), order.argsort(), p.machine))])
+        y = p.run(ChannelOrder.over(p.read_once(inputs[0]), order, p.machine))
+        return Lowered([y], lambda dys: [p.run(ChannelOrder.over(p.read_once(dys[0]), order.argsort(), p.machine))])

@@ -58,7 +58,7 @@ class Lowering:
                 lowered = self._lowered[step] = self._lower(step, operands)
                 for top, x in zip(step.tops, lowered.tops, strict=True):
                     assert x.dims == Dims.of(top.shape), step.node
-                    values[top] = p.hand_on(x if top.dtype is DType.FLOAT32 else cast(x, top.dtype.numpy))
+                    values[top] = p.add_result(x if top.dtype is DType.FLOAT32 else cast(x, top.dtype.numpy))
                     if part.branches[readers.get(top, step)] != branch:
                         values[top] = load(p.store(values[top]))
             for top in step.tops:
@@ -89,9 +89,9 @@ class Lowering:
                     if not isinstance(target, Value):
                         self._learn(target, dx, accumulating)
                     elif left := Branch(branch - self._made_on[target]):
-                        gradients[target] = where(left.formula(), load(p.store(p.hand_on(dx))), 0)
+                        gradients[target] = where(left.formula(), load(p.store(p.add_result(dx))), 0)
                     else:
-                        gradients[target] = p.hand_on(dx)
+                        gradients[target] = p.add_result(dx)
             for bottom in step.bottoms:
                 if bottom in part.shown_diffs:
                     with self._on(self._made_on[bottom]):

@@ -6,7 +6,7 @@ from ...kernels.codegen.kernel import Call, Machine
 from ...kernels.codegen.target import current
 from ...kernels.ir.layout import Dims, aligned_zeros
 from ...kernels.ir.tensor import Tensor
-from ...kernels.plan.elementwise import Elementwise
+from ...kernels.plan.elementwise import ElementwiseKernel
 from ...kernels.runtime.team import thread_count
 from ...layers.sources import Source
 from ..engine.lowering import Lowering
@@ -34,7 +34,7 @@ def fused_groups(graph: Graph) -> list[list[Step]]:
     }
     homes: dict[object, Call] = {}
     for call, (starter, *_) in calls.items():
-        if not isinstance(call.kernel, Elementwise):
+        if not isinstance(call.kernel, ElementwiseKernel):
             homes.setdefault(starter, call)
     for call, owners in calls.items():
         homes |= {step: call for step in owners if step not in homes}

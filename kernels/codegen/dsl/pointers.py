@@ -8,7 +8,7 @@ from typing import Any
 from llvmlite import ir
 
 from ...ir.layout import BLOCK
-from .values import F32, I16, I32, POINTER, VOID, Emitter, Index, Int, Value, Vec, vector
+from .values import F32, I16, I32, POINTER, VOID, Emitter, Index, Int, IrValue, Vec, vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +48,10 @@ class Pointer:
         """The address stored here."""
         return Pointer(self.k, self._load(POINTER), element)
 
-    def store(self, value: Value) -> None:
+    def store(self, value: IrValue) -> None:
         self.k.builder.store(value.ir, self.ir, align=1)
 
-    def stream(self, value: Value) -> None:
+    def stream(self, value: IrValue) -> None:
         """Store past the caches, which spares reading the line first. The address must be aligned to the value."""
         store = self.k.builder.store(value.ir, self.ir, align=64 if value.element == F32 else 32)
         store.set_metadata("nontemporal", self.k.module.add_metadata([I32(1)]))

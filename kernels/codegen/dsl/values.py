@@ -64,7 +64,7 @@ class Emitter:
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class IrValue:
     """A scalar or vector of the generated code."""
 
     k: Emitter
@@ -80,7 +80,7 @@ class Value:
 
     def like(self, other: Self | float) -> Self:
         """`other`, with a Python number made a constant of this type."""
-        return other if isinstance(other, Value) else type(self)(self.k, _literal(self.ir.type, other, repr(other)))
+        return other if isinstance(other, IrValue) else type(self)(self.k, _literal(self.ir.type, other, repr(other)))
 
     def _apply(self, instruction: str, other: Self | float, **options: Any) -> Self:
         return type(self)(self.k, getattr(self.k.builder, instruction)(self.ir, self.like(other).ir, **options))
@@ -106,7 +106,7 @@ class Value:
         return getattr(self.k.builder, instruction)(self.ir, shaped)
 
 
-class Int(Value):
+class Int(IrValue):
     """Integers and truth values. Division and shifts are unsigned; comparisons are signed."""
 
     def __add__(self, other: Index) -> Int:
@@ -183,7 +183,7 @@ class Int(Value):
         return (self.resized(I32) << 16).float_bits()
 
 
-class Vec(Value):
+class Vec(IrValue):
     """Floats. A product and a sum may fuse into one instruction; nothing is reordered."""
 
     def __add__(self, other: Vec | float) -> Vec:
@@ -252,4 +252,4 @@ class Vec(Value):
 
 
 Index = Int | int
-V = TypeVar("V", bound=Value)
+V = TypeVar("V", bound=IrValue)

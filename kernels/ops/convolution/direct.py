@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
-from ...codegen.access import Task, Writer
-from ...codegen.bands import Band, Bands, Sheet, Span, portion
+from ...codegen.access import Epilogue, Task
+from ...codegen.bands import Band, Bands, Span, StagingBuffer, portion
 from ...codegen.dsl import Index, Pointer, Vec, known, least, unravel
 from ...codegen.kernel import Machine
-from ...codegen.prefetch import Prefetcher, prefetch_results, prefetch_source, share_of_blocks
-from ...codegen.window import Window
+from ...codegen.prefetch import RegionPrefetch, prefetch_results, prefetch_source, share_of_blocks
+from ...codegen.window import PlaneWindow
 from ...gemm import choice
 from ...gemm.microkernel import SLACK, Depth, Loop, Strip
 from ...gemm.packing import pair_lanes
@@ -22,7 +22,7 @@ from ...ir.tensor import FLOAT
 from . import cost
 from .geometry import Geometry, Strips
 from .packed_weights import PackedWeights
-from .tiling import Product, Tiling
+from .tiling import TiledConvolution, Tiling
 
 
 @dataclass(frozen=True)
@@ -70,15 +70,15 @@ class DirectTiling(Tiling):
         return (rows * window.across.steps + (run - 1)) // run if window.is_linear else rows * self.runs_across
 
     @cached_property
-    def source(self) -> Sheet:
+    def source(self) -> StagingBuffer:
         g = self.geometry
         return g.window.sheet(self.bands.images, self.bands.rows, self.words if g.in_blocks == 1 else BLOCK)
 
     @cached_property
-    def results(self) -> Sheet:
+    def results(self) -> StagingBuffer:
         down, across = window = self.geometry.window
         steps = across.steps if window.is_linear else round_up(across.steps, self.micro.run)
-        return Sheet(self.bands.images, self.bands.rows * down.period, steps * across.period)
+        return StagingBuffer(self.bands.images, self.bands.rows * down.period, steps * across.period)
 
     @property
     def reads_in_place(self) -> bool:
@@ -106,7 +106,7 @@ class DirectTiling(Tiling):
 
 
 @dataclass(frozen=True)
-class Direct(Product[DirectTiling]):
+class Direct(TiledConvolution[DirectTiling]):
     """A task stages its band with padding, so the tiles see neither edges nor strides between planes."""
 
     packing: bool = False
@@ -116,7 +116,7 @@ class Direct(Product[DirectTiling]):
     def operations(self) -> int:
         return self.tiling.geometry.operations
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         t, g, micro = self.tiling, self.tiling.geometry, self.tiling.micro
         piece, group, split = unravel(task, g.groups, t.strips.splits)
         band, result_band = t.bands[piece], g.window.results(t.bands[piece])
@@ -141,7 +141,7 @@ class Direct(Product[DirectTiling]):
                         t.results.drain(k, panel.start + i * pitch, out, strip.first + i, result_band, piece)
 
     @property
-    def _fetched(self) -> tuple[Expr, Window]:
+    def _fetched(self) -> tuple[Expr, PlaneWindow]:
         """What staging reads from memory, and through which window."""
         return self.source, self.tiling.geometry.window
 
@@ -201,8 +201,8 @@ class Direct(Product[DirectTiling]):
         panel: Strip,
         channels: int,
         chunk: Index,
-        next_source: Prefetcher,
-        results: Prefetcher,
+        next_source: RegionPrefetch,
+        results: RegionPrefetch,
     ) -> None:
         """Add a chunk's products to the panel of a strip."""
         t, g, micro = self.tiling, self.tiling.geometry, self.tiling.micro
@@ -242,7 +242,7 @@ class Direct(Product[DirectTiling]):
                     tile.add_lines(a, weights, taps, depth, prefetch, pitch=across.pace * source.pitch)
                 tile.store()
 
-    def _next_source(self, k: Task, turn: Index, steps: int) -> Prefetcher:
+    def _next_source(self, k: Task, turn: Index, steps: int) -> RegionPrefetch:
         """What this thread will most likely stage next; `turn` counts the chunks of all tasks."""
         t, g = self.tiling, self.tiling.geometry
         piece, group, _, chunk = unravel(turn, g.groups, t.strips.splits, t.chunks)

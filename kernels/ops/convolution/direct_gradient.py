@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...codegen.access import Task, Writer
-from ...codegen.bands import Band, Bands, Sheet, Span, portion
+from ...codegen.access import Epilogue, Task
+from ...codegen.bands import Band, Bands, Span, StagingBuffer, portion
 from ...codegen.dsl import F32, I16, Index, Pointer, known, unravel
 from ...codegen.kernel import Machine
-from ...codegen.prefetch import Prefetcher, prefetch_source
-from ...codegen.window import Window
+from ...codegen.prefetch import RegionPrefetch, prefetch_source
+from ...codegen.window import PlaneWindow
 from ...gemm import choice
 from ...gemm.microkernel import Loop, Strip
 from ...gemm.packing import interleave, pair_lanes, transpose_square
@@ -18,7 +18,7 @@ from ...ir.expr import Expr
 from ...ir.layout import BLOCK, LINE, ceil_div, round_up
 from . import cost
 from .geometry import Geometry
-from .weight_gradient import Gradient, Share
+from .weight_gradient import GradientTiling, WeightGradient
 
 TRANSPOSE_CYCLES = 3.0
 """For each pixel of a block: the shuffles that pair it with its neighbour and transpose it."""
@@ -27,11 +27,11 @@ TRANSPOSE_CYCLES = 3.0
 class _BlockedOperands:
     """A band of x and of dy in scratch, blocked as in memory. A word is one pixel of one channel."""
 
-    def __init__(self, share: Share) -> None:
-        g, bands = share.geometry, share.bands
+    def __init__(self, tiling: GradientTiling) -> None:
+        g, bands = tiling.geometry, tiling.bands
         self.window, self.channels = g.window, min(g.inputs, BLOCK)
         self.x = g.window.sheet(bands.images, bands.rows, self.channels)
-        self.dy = Sheet(bands.images, bands.rows, g.window.across.steps)
+        self.dy = StagingBuffer(bands.images, bands.rows, g.window.across.steps)
         self.x_pitch, self.dy_pitch = self.x.spacing, self.dy.spacing
         """From block to block."""
         self.row_pitch = 1
@@ -42,7 +42,7 @@ class _BlockedOperands:
         self.x.fill(k, at, x, block, *self.window.spans(band))
 
     def stage_dy(self, k: Task, at: Pointer, dy: Expr, block: Index, band: Band) -> None:
-        self.dy.fill(k, at, dy, block, *Window.pointwise(dy.dims).spans(band))
+        self.dy.fill(k, at, dy, block, *PlaneWindow.pointwise(dy.dims).spans(band))
 
     def row(self, at: Pointer, r: Index, s: Index, lane: Index) -> Pointer:
         """Where one channel of a staged block of x begins, for a tap."""
@@ -64,12 +64,12 @@ class _PairedOperands(_BlockedOperands):
     band, and a tap only shifts x. Each phase of a stride has its own copy of the pixels that it reads.
     """
 
-    def __init__(self, share: Share) -> None:
-        self.window, self.step, bands = share.geometry.window, share.micro.step, share.bands
+    def __init__(self, tiling: GradientTiling) -> None:
+        self.window, self.step, bands = tiling.geometry.window, tiling.micro.step, tiling.bands
         self.phases = [min(axis.pace, axis.extent) for axis in self.window]
         self.reach = [(axis.extent - 1) // axis.pace for axis in self.window]
         shape = bands.images, bands.rows + self.reach[0], self.window.across.steps + self.reach[1]
-        self.x = self.dy = Sheet(*shape, BLOCK // 2)
+        self.x = self.dy = StagingBuffer(*shape, BLOCK // 2)
         self.words = known(self._words(Band(0, bands.images, 0, bands.rows)))
         self.tail = self.reach[1] + 4 * BLOCK
         """Pixels of zeros after a band, for what shifts and whole steps read beyond it."""
@@ -117,67 +117,69 @@ class _PairedOperands(_BlockedOperands):
         return [Loop(self._words(band), 1, BLOCK)]
 
 
-def _operands(share: Share) -> _BlockedOperands:
-    return (_BlockedOperands if share.micro.packing == 1 else _PairedOperands)(share)
+def _operands(tiling: GradientTiling) -> _BlockedOperands:
+    return (_BlockedOperands if tiling.micro.packing == 1 else _PairedOperands)(tiling)
 
 
-class DirectGradient(Gradient):
+class DirectGradient(WeightGradient):
     """The band of x stays in the second-level cache, while strips of dy take turns in the first."""
 
     @staticmethod
-    def options(geometry: Geometry, machine: Machine) -> Iterator[Share]:
+    def options(geometry: Geometry, machine: Machine) -> Iterator[GradientTiling]:
         down, across = geometry.window
         for micro in choice.available(machine):
             # Where an instruction takes many words, a tile needs a longer sum to pay for its start.
             most_rows = machine.processor.l1 // LINE * micro.packing * ceil_div(micro.step, 8) // across.steps
             sizes = [bands for bands in Bands.options(geometry.n, down.steps) if bands.images * bands.rows <= most_rows]
             for bands in sizes[:6] or [Bands(geometry.n, down.steps, 1, 1)]:
-                yield from Share.options(geometry, bands, micro.fitted(min(geometry.inputs, BLOCK), BLOCK), machine)
+                yield from GradientTiling.options(
+                    geometry, bands, micro.fitted(min(geometry.inputs, BLOCK), BLOCK), machine
+                )
 
     @staticmethod
-    def cycles(share: Share, machine: Machine) -> float:
-        g, bands, strips, micro, cpu = share.geometry, share.bands, share.strips, share.micro, machine.processor
-        operands, rows = _operands(share), g.window.taps * share.rows
+    def cycles(tiling: GradientTiling, machine: Machine) -> float:
+        g, bands, strips, micro, cpu = tiling.geometry, tiling.bands, tiling.strips, tiling.micro, machine.processor
+        operands, rows = _operands(tiling), g.window.taps * tiling.rows
         each = micro.cycles(rows // micro.run, operands.words, strips.channels, strips.typical, cpu)
-        each += operands.x_pixels * share.chunk * (cpu.stage_cycles + (micro.packing - 1) * TRANSPOSE_CYCLES)
+        each += operands.x_pixels * tiling.chunk * (cpu.stage_cycles + (micro.packing - 1) * TRANSPOSE_CYCLES)
         each += 2 * operands.words * micro.packing * strips.blocks * cpu.stage_cycles
-        each += cost.streaming(4 * rows * strips.channels, machine) if bands.count > share.parts else 0
-        staged = 4 * operands.x_pitch * share.chunk
+        each += cost.streaming(4 * rows * strips.channels, machine) if bands.count > tiling.parts else 0
+        staged = 4 * operands.x_pitch * tiling.chunk
         each += strips.each * cost.streaming(staged, machine) + cost.spilling(2 * staged / LINE, staged / LINE, machine)
         tiles = strips.each * micro.tile_count(rows // micro.run, strips.typical)
         each += cost.beyond_l1(4 * operands.dy_pitch * strips.widest, tiles, machine)
-        return share.elapsed(each, 0, machine)
+        return tiling.elapsed(each, 0, machine)
 
     @property
     def title(self) -> str:
         return "direct weight gradient"
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
-        share, g = self.share, self.share.geometry
-        bands, strips, micro, operands = share.bands, share.strips, share.micro, _operands(share)
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
+        tiling, g = self.tiling, self.tiling.geometry
+        bands, strips, micro, operands = tiling.bands, tiling.strips, tiling.micro, _operands(tiling)
         part, group, chunk, split = self.locate(task)
-        first_block, blocks = portion(chunk, share.chunk, g.in_blocks)
+        first_block, blocks = portion(chunk, tiling.chunk, g.in_blocks)
         first_block += group * g.in_blocks
-        rows = g.window.taps * share.rows
-        runs, pointwise = rows // micro.run, Window.pointwise(self.dy.dims)
-        staged_x = k.scratch(share.chunk * operands.x_pitch)
+        rows = g.window.taps * tiling.rows
+        runs, pointwise = rows // micro.run, PlaneWindow.pointwise(self.dy.dims)
+        staged_x = k.scratch(tiling.chunk * operands.x_pitch)
         staged_dy = Strip(k.scratch(strips.widest * operands.dy_pitch + BLOCK), operands.dy_pitch)
-        lasting = bands.count > share.parts  # otherwise a strip is done after one band, and the next takes its place
+        lasting = bands.count > tiling.parts  # otherwise a strip is done after one band, and the next takes its place
         scratch = k.scratch((strips.blocks if lasting else strips.widest) * rows * BLOCK)
         tile_count = micro.tile_count(runs, strips.typical)
 
         def source(run: Index) -> Pointer:
-            r, s, channel = unravel(run * micro.run, g.window.across.kernel, share.rows)
+            r, s, channel = unravel(run * micro.run, g.window.across.kernel, tiling.rows)
             block, lane = unravel(channel, BLOCK)
             return operands.row(staged_x + block * operands.x_pitch, r, s, lane).opaque()
 
         micro.begin(k)
-        first, stop = bands.run(part, share.parts)
+        first, stop = bands.run(part, tiling.parts)
         for piece in k.range(first, stop):
             band = bands[piece]
             for block in k.range(blocks):
                 operands.stage_x(k, staged_x + block * operands.x_pitch, self.x, first_block + block, band)
-            own = Span(first_block, share.chunk)
+            own = Span(first_block, tiling.chunk)
             next_x = prefetch_source(k, self.x, g.window, bands, piece + 1, own, tile_count * strips.each)
             for block, channels in strips.of(k, split):
                 strip, last = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK)), piece >= stop - 1
@@ -187,8 +189,8 @@ class DirectGradient(Gradient):
                 following, later = strips.after(k, split, block)
                 region = piece + later, Span(group * g.out_blocks + following, strips.widest)
                 next_dy = prefetch_source(k, self.dy, pointwise, bands, *region, tile_count)
-                written = Span(chunk * share.channels if g.window.taps == 1 else 0, rows)
-                results = Prefetcher(k, out.streams, Span(part, 1), strip, written, tile_count)
+                written = Span(chunk * tiling.channels if g.window.taps == 1 else 0, rows)
+                results = RegionPrefetch(k, out.streams, Span(part, 1), strip, written, tile_count)
                 for _, members in micro.tiles(k, runs, runs, channels, overrun=False):
                     prefetch = micro.prefetch(
                         k, next_x.ranges() + next_dy.ranges() + results.ranges(last), operands.words

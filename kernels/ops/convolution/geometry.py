@@ -10,7 +10,7 @@ from ...codegen.access import Task
 from ...codegen.bands import even_sizes
 from ...codegen.dsl import Index, least
 from ...codegen.kernel import Machine
-from ...codegen.window import Window
+from ...codegen.window import PlaneWindow
 from ...gemm.microkernel import MicroKernel
 from ...ir.layout import BLOCK, Dims, ceil_div, round_up
 
@@ -28,11 +28,11 @@ class Geometry:
     groups: int
     inputs: int
     outputs: int
-    window: Window
+    window: PlaneWindow
 
     def reversed(self) -> Geometry:
         """The convolution that gives the data gradient."""
-        window = Window(*(replace(axis, backward=not axis.backward) for axis in self.window))
+        window = PlaneWindow(*(replace(axis, backward=not axis.backward) for axis in self.window))
         return Geometry(self.n, self.groups, self.outputs, self.inputs, window)
 
     @property

@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ...codegen.access import Task, Writer
-from ...codegen.bands import Band, Bands, Sheet, Span, streaming_bands
+from ...codegen.access import Epilogue, Task
+from ...codegen.bands import Band, Bands, Span, StagingBuffer, streaming_bands
 from ...codegen.dsl import Index, Pointer, Variable, Vec, unravel
 from ...codegen.kernel import Kernel, Machine
-from ...codegen.prefetch import Prefetcher, prefetch_results, prefetch_source
-from ...codegen.window import Taps, Window
+from ...codegen.prefetch import RegionPrefetch, prefetch_results, prefetch_source
+from ...codegen.window import PlaneWindow, Taps
 from ...gemm.microkernel import tile_height
 from ...ir.expr import Expr
 from ...ir.layout import BLOCK, Dims, ceil_div, round_up
@@ -63,7 +63,7 @@ class Diagonals(Kernel):
     def tasks(self) -> int:
         return self.dims.blocks
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         width, backward = self.geometry.inputs, self.geometry.backward
         with out.block(task, 0) as put:
             for tap in k.range(self.geometry.window.taps):
@@ -79,7 +79,7 @@ def _bands(g: Geometry, machine: Machine) -> Bands:
     return streaming_bands(steps, machine.threads, tasks_each=steps.blocks, weight=down.stride * across.stride)
 
 
-def _stage(k: Task, source: Expr, g: Geometry, bands: Bands, band: Band, block: Index) -> tuple[Sheet, Pointer]:
+def _stage(k: Task, source: Expr, g: Geometry, bands: Bands, band: Band, block: Index) -> tuple[StagingBuffer, Pointer]:
     sheet = g.window.sheet(bands.images, bands.rows)
     staged = k.scratch(sheet.size + 8 * g.window.across.pace * sheet.pitch)  # a row's last tile overruns
     sheet.fill(k, staged, source, block, *g.window.spans(band))
@@ -102,7 +102,7 @@ class Lanewise(Tiled):
     def operations(self) -> int:
         return self.geometry.operations
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         piece, block = self.locate(task)
         window, band, (width, results) = self.geometry.window, self.bands[piece], self._tiles(k)
         count = results.images * self.bands.rows * ceil_div(window.across.steps, width)
@@ -111,13 +111,17 @@ class Lanewise(Tiled):
         _, panel = self.convolve(k, band, block, ahead=[next_source, next_results])
         results.drain(k, panel, out, block, window.results(band), piece)
 
-    def _tiles(self, k: Task) -> tuple[int, Sheet]:
+    def _tiles(self, k: Task) -> tuple[int, StagingBuffer]:
         """The steps in a tile, which has eight registers of sums, and room for a band's results in whole tiles."""
         bands, (down, across) = self.bands, self.geometry.window
         width = tile_height(across.steps, k.target.lanes // 2)
-        return width, Sheet(bands.images, bands.rows * down.period, round_up(across.steps, width) * across.period)
+        return width, StagingBuffer(
+            bands.images, bands.rows * down.period, round_up(across.steps, width) * across.period
+        )
 
-    def convolve(self, k: Task, band: Band, block: Index, ahead: Sequence[Prefetcher]) -> tuple[Sheet, Pointer]:
+    def convolve(
+        self, k: Task, band: Band, block: Index, ahead: Sequence[RegionPrefetch]
+    ) -> tuple[StagingBuffer, Pointer]:
         """One block of a band's results, in scratch. Each prefetcher takes a step for each tile."""
         g, (width, results) = self.geometry, self._tiles(k)
         (down, across), (sheet, staged) = g.window, _stage(k, self.source, g, self.bands, band, block)
@@ -140,7 +144,14 @@ class Lanewise(Tiled):
         return results, panel
 
     def _add_taps(
-        self, k: Task, sums: list[Variable[Vec]], sheet: Sheet, corner: Pointer, weights: Pointer, r: Taps, s: Taps
+        self,
+        k: Task,
+        sums: list[Variable[Vec]],
+        sheet: StagingBuffer,
+        corner: Pointer,
+        weights: Pointer,
+        r: Taps,
+        s: Taps,
     ) -> None:
         """Add one diagonal's products to a tile."""
         across, tap = self.geometry.window.across, self.geometry.inputs * BLOCK
@@ -185,10 +196,10 @@ class LanewiseGradient(Kernel):
     def operations(self) -> int:
         return self.geometry.operations
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         part, block = unravel(task, self.dims.blocks)
         g, bands, (down, across) = self.geometry, self.bands, self.geometry.window
-        dy, pointwise = Sheet(bands.images, bands.rows, across.steps), Window.pointwise(self.dy.dims)
+        dy, pointwise = StagingBuffer(bands.images, bands.rows, across.steps), PlaneWindow.pointwise(self.dy.dims)
         staged_dy, sums = k.scratch(dy.size), k.scratch(self.dims.h * BLOCK)
         # A sweep over the band takes as many taps as have room in the registers, so that no sum waits for the last.
         room = (k.target.registers - 2) * k.target.lanes // BLOCK
@@ -227,12 +238,12 @@ class LanewiseGradient(Kernel):
         self,
         k: Task,
         band: Band,
-        x: Sheet,
+        x: StagingBuffer,
         staged_x: Pointer,
-        dy: Sheet,
+        dy: StagingBuffer,
         staged_dy: Pointer,
         taps: Sequence[tuple[Index, Index]],
-        ahead: Sequence[Prefetcher],
+        ahead: Sequence[RegionPrefetch],
     ) -> list[Vec]:
         """The sums over a band for some taps."""
         down, across = self.geometry.window

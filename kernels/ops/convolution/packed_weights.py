@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ...codegen.access import Task, Writer
+from ...codegen.access import Epilogue, Task
 from ...codegen.bands import portion
 from ...codegen.dsl import Index, Pointer, Vec, least
 from ...codegen.kernel import Kernel
@@ -42,7 +42,7 @@ class PackedWeights(Kernel):
     def tasks(self) -> int:
         return self.dims.blocks
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         square = k.scratch(BLOCK * BLOCK)
         with out.block(task, 0) as put:
             for tap in k.range(self.geometry.window.taps):

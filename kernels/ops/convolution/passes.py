@@ -15,7 +15,7 @@ from ...ir.layout import BLOCK, Dims, aligned_zeros, round_up
 from ...ir.tensor import FLOAT, Tensor
 from ...plan.builder import Builder
 from ...plan.program import Program
-from ..channels import Run
+from ..channels import ChannelRun
 from ..moves import copy_channels
 from . import plans
 from .direct import Direct, DirectTiling
@@ -25,14 +25,14 @@ from .lanewise import Diagonals, Lanewise, LanewiseGradient
 from .merging import merged, regrouping
 from .packed_weights import PackedWeights
 from .plans import Algorithm
-from .weight_gradient import Share
+from .weight_gradient import GradientTiling
 from .winograd.forward import Winograd, WinogradTiling, WinogradWeights
 from .winograd.weight_gradient import WinogradGradient
 
-T = TypeVar("T", bound=DirectTiling | WinogradTiling | Share)
+T = TypeVar("T", bound=DirectTiling | WinogradTiling | GradientTiling)
 
 
-class Passes:
+class ConvolutionPasses:
     """Adds the passes of one convolution to a program. `weights` lie as `layout.Filters` has them.
 
     If they are `reused` by many passes, as by the steps of a recurrent layer, they are packed once for all.
@@ -63,7 +63,7 @@ class Passes:
         if g.lanewise:
             dw = _summed(p.run(LanewiseGradient.over(x, dy, g, p.machine), FLOAT))
         else:
-            dw = _correlate(p, x, dy, self._choose(plans.shares, g))
+            dw = _correlate(p, x, dy, self._choose(plans.gradient_tilings, g))
         return self._rearranged(dw, g, self.given)
 
     def _choose(self, rank: Callable[[Geometry, Algorithm, Machine], dict[T, float]], g: Geometry) -> T:
@@ -92,7 +92,7 @@ class Passes:
         """With each group on a new block. Two passes read each operand, so that is done once."""
         if x not in self._regroupings:
             width = x.dims.c // self.geometry.groups
-            self._regroupings[x] = self._regrouped(self.p.settle(x), width, width, round_up(width))
+            self._regroupings[x] = self._regrouped(self.p.read_often(x), width, width, round_up(width))
         return self._regroupings[x]
 
     def _regrouped(self, x: Expr, width: int, old_pitch: int, new_pitch: int) -> Expr:
@@ -100,7 +100,7 @@ class Passes:
         g = self.geometry
         if g.groups == 1 or g.lanewise or width % BLOCK == 0:
             return x
-        runs = [Run(0, group * old_pitch, width, group * new_pitch) for group in range(g.groups)]
+        runs = [ChannelRun(0, group * old_pitch, width, group * new_pitch) for group in range(g.groups)]
         return copy_channels(self.p, [x], runs, g.groups * new_pitch)
 
 
@@ -111,7 +111,7 @@ def _prepared(p: Builder, weights: Tensor, tiling: DirectTiling | WinogradTiling
     if tiling.needs_packing and not tiling.packs_in_tasks(machine):
         weights = p.run(PackedWeights(weights, tiling.geometry, tiling.micro), weights.dtype).data
     if isinstance(tiling, WinogradTiling):
-        weights = p.run(WinogradWeights(weights, tiling.mosaic), FLOAT).data
+        weights = p.run(WinogradWeights(weights, tiling.winograd), FLOAT).data
     return weights
 
 
@@ -126,8 +126,8 @@ def _multiply(
     return p.run(kernel, p.activation_type(kernel.dims))
 
 
-def _correlate(p: Builder, x: Expr, dy: Expr, share: Share) -> Expr:
-    return _summed(p.run((WinogradGradient if share.mosaic else DirectGradient)(x, dy, share), FLOAT))
+def _correlate(p: Builder, x: Expr, dy: Expr, tiling: GradientTiling) -> Expr:
+    return _summed(p.run((WinogradGradient if tiling.winograd else DirectGradient)(x, dy, tiling), FLOAT))
 
 
 def _summed(parts: Expr) -> Expr:
@@ -135,7 +135,7 @@ def _summed(parts: Expr) -> Expr:
 
 
 def _trial(
-    g: Geometry, machine: Machine, plan: DirectTiling | WinogradTiling | Share, forward_only: bool
+    g: Geometry, machine: Machine, plan: DirectTiling | WinogradTiling | GradientTiling, forward_only: bool
 ) -> Callable[[], None]:
     """A program of that pass alone, without the formulas that a net would fuse into it."""
     p = Builder(machine)
@@ -148,7 +148,7 @@ def _trial(
 
     source, results = (load(ones(dims, p.activation_type(dims))) for dims in (g.source_dims, g.result_dims))
     weights = ones(g.forward.weight_dims, FLOAT)
-    if isinstance(plan, Share):
+    if isinstance(plan, GradientTiling):
         result = _correlate(p, source, results, plan)
     else:
         result = _multiply(p, source, _prepared(p, weights, plan, machine), plan, machine)

@@ -13,7 +13,7 @@ from ...codegen.kernel import Machine
 from .direct import DirectTiling
 from .direct_gradient import DirectGradient
 from .geometry import Geometry
-from .weight_gradient import Share
+from .weight_gradient import GradientTiling
 from .winograd.forward import WinogradTiling
 from .winograd.weight_gradient import WinogradGradient
 
@@ -40,21 +40,21 @@ def tilings(g: Geometry, allowed: Algorithm, machine: Machine) -> dict[DirectTil
     return _shortlist(
         options,
         lambda t: t.cycles(machine),
-        lambda t: type(t.micro) if isinstance(t, DirectTiling) else (t.mosaic, t.by_point),
+        lambda t: type(t.micro) if isinstance(t, DirectTiling) else (t.winograd, t.by_point),
     )
 
 
 @lru_cache(maxsize=4096)
-def shares(g: Geometry, allowed: Algorithm, machine: Machine) -> dict[Share, float]:
+def gradient_tilings(g: Geometry, allowed: Algorithm, machine: Machine) -> dict[GradientTiling, float]:
     """For the weight gradient."""
-    options: list[Share] = []
+    options: list[GradientTiling] = []
     options += DirectGradient.options(g, machine) if Algorithm.DIRECT in allowed else ()
     options += WinogradGradient.options(g, machine) if Algorithm.WINOGRAD in allowed else ()
 
-    def cycles(share: Share) -> float:
-        return (WinogradGradient if share.mosaic else DirectGradient).cycles(share, machine)
+    def cycles(tiling: GradientTiling) -> float:
+        return (WinogradGradient if tiling.winograd else DirectGradient).cycles(tiling, machine)
 
-    return _shortlist(options, cycles, lambda share: share.mosaic or type(share.micro))
+    return _shortlist(options, cycles, lambda tiling: tiling.winograd or type(tiling.micro))
 
 
 def _shortlist(options: Iterable[T], cycles: Callable[[T], float], kind: Callable[[T], Hashable]) -> dict[T, float]:

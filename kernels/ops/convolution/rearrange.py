@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from ...codegen.access import Task, Writer
+from ...codegen.access import Epilogue, Task
 from ...codegen.dsl import I64, Index
 from ...codegen.kernel import Kernel
 from ...ir.layout import BLOCK, Array, Dims, Filters
@@ -44,7 +44,7 @@ class Rearrange(Kernel):
     def tasks(self) -> int:
         return self.dims.blocks
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         with out.block(task, 0) as put:
             for row in k.range(self.dims.h):
                 entries, value = k.address(self.table, 0, task, row), k.constant(0.0)

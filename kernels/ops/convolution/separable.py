@@ -11,7 +11,7 @@ from ...codegen.access import Task, reader
 from ...codegen.bands import Band
 from ...codegen.dsl import Index, Pointer
 from ...codegen.kernel import Call, Machine
-from ...codegen.window import Window
+from ...codegen.window import PlaneWindow
 from ...ir.expr import Expr, cast, load
 from ...ir.layout import BLOCK
 from ...ir.tensor import FLOAT
@@ -30,7 +30,7 @@ class Separable(Direct):
         return self.first.operations + super().operations
 
     @property
-    def _fetched(self) -> tuple[Expr, Window]:
+    def _fetched(self) -> tuple[Expr, PlaneWindow]:
         return self.first.source, self.first.geometry.window
 
     def _fill(self, k: Task, at: Pointer, band: Band, block: Index) -> None:

@@ -46,7 +46,7 @@ T = TypeVar("T", bound=Tiling)
 
 
 @dataclass(frozen=True)
-class Product(Kernel, Generic[T]):
+class TiledConvolution(Kernel, Generic[T]):
     """The forward pass or, with a reversed geometry and transposed weights, the data gradient."""
 
     source: Expr

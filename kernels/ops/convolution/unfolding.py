@@ -10,40 +10,40 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...codegen.access import Task, Writer
+from ...codegen.access import Epilogue, Task
 from ...codegen.bands import Bands, streaming_bands
 from ...codegen.dsl import Index
 from ...codegen.kernel import Kernel, Machine
-from ...codegen.window import Axis, Window
+from ...codegen.window import Axis, PlaneWindow
 from ...ir.expr import Expr
 from ...ir.layout import BLOCK, Array, Dims, ceil_div
 from ...ir.tensor import Tensor
 from ...plan.builder import Builder
 from . import plans
 from .geometry import Geometry
-from .passes import Passes
+from .passes import ConvolutionPasses
 from .plans import Algorithm
 from .rearrange import Rearrange, places
-from .winograd.tiles import Mosaic
+from .winograd.tiles import WinogradTiles
 
 LARGEST_STRIDE = 4
 """`Unfold` has code for each block of its results."""
 
 
-def fastest_passes(p: Builder, g: Geometry, weights: Tensor, algorithm: Algorithm) -> Passes:
+def fastest_passes(p: Builder, g: Geometry, weights: Tensor, algorithm: Algorithm) -> ConvolutionPasses:
     unfolds = algorithm is Algorithm.AUTO and _fits(g) and _pays(g, p.machine._replace(tuning=None))
-    return (UnfoldedPasses if unfolds else Passes)(p, g, weights, algorithm)
+    return (UnfoldedPasses if unfolds else ConvolutionPasses)(p, g, weights, algorithm)
 
 
 def unfolded(g: Geometry) -> Geometry:
     kernels = [ceil_div(axis.kernel, axis.stride) for axis in g.window]
-    window = Window(*(Axis(a.outputs + r - 1, a.outputs, r) for a, r in zip(g.window, kernels, strict=True)))
+    window = PlaneWindow(*(Axis(a.outputs + r - 1, a.outputs, r) for a, r in zip(g.window, kernels, strict=True)))
     return replace(g, inputs=g.inputs * g.window.down.stride * g.window.across.stride, window=window)
 
 
 def _fits(g: Geometry) -> bool:
     strided = all(1 < axis.stride <= LARGEST_STRIDE and axis.dilation == 1 for axis in g.window)
-    return strided and g.groups == 1 and g.inputs < BLOCK and bool(Mosaic.options(unfolded(g)))
+    return strided and g.groups == 1 and g.inputs < BLOCK and bool(WinogradTiles.options(unfolded(g)))
 
 
 def _pays(g: Geometry, machine: Machine) -> bool:
@@ -64,13 +64,15 @@ def _unfolded_places(g: Geometry) -> Array:
     return inside
 
 
-class UnfoldedPasses(Passes):
+class UnfoldedPasses(ConvolutionPasses):
     """The data gradient stays as it is, since a first layer seldom needs one."""
 
     def __init__(self, p: Builder, geometry: Geometry, weights: Tensor, algorithm: Algorithm) -> None:
         super().__init__(p, geometry, weights, algorithm)
         new, self._places = unfolded(geometry), (places(geometry), _unfolded_places(geometry))
-        self._inner = Passes(p, new, p.store(p.run(Rearrange.of(weights, *self._places, new.weight_dims))), algorithm)
+        self._inner = ConvolutionPasses(
+            p, new, p.store(p.run(Rearrange.of(weights, *self._places, new.weight_dims))), algorithm
+        )
         self._unfoldings: dict[Expr, Expr] = {}
 
     def forward(self, x: Expr) -> Expr:
@@ -83,7 +85,7 @@ class UnfoldedPasses(Passes):
     def _unfolded(self, x: Expr) -> Expr:
         """Made once, for the two passes that read it."""
         if x not in self._unfoldings:
-            kernel = Unfold.over(self.p.finish(x), self.geometry, self.p.machine)
+            kernel = Unfold.over(self.p.read_once(x), self.geometry, self.p.machine)
             self._unfoldings[x] = self.p.run(kernel, self.p.activation_type(kernel.dims))
         return self._unfoldings[x]
 
@@ -93,14 +95,14 @@ class Unfold(Kernel):
     """Each of the patches that `window` cuts, padding included, as channels in the order [row][column][channel]."""
 
     source: Expr
-    window: Window
+    window: PlaneWindow
     bands: Bands
 
     @staticmethod
     def over(source: Expr, g: Geometry, machine: Machine) -> Unfold:
         dims = unfolded(g).source_dims
         axes = zip(g.window, dims[2:], strict=True)
-        window = Window(*(replace(axis, outputs=patches, kernel=axis.stride) for axis, patches in axes))
+        window = PlaneWindow(*(replace(axis, outputs=patches, kernel=axis.stride) for axis, patches in axes))
         return Unfold(source, window, streaming_bands(dims, machine.threads, tasks_each=1, weight=2 * dims.blocks))
 
     @property
@@ -112,7 +114,7 @@ class Unfold(Kernel):
     def tasks(self) -> int:
         return self.bands.count
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         band, (down, across) = self.bands[task], self.window
         sheet = self.window.sheet(self.bands.images, self.bands.rows, self.source.dims.c)
         staged, run = k.scratch(sheet.size + 2 * BLOCK) + BLOCK, across.kernel * sheet.pitch

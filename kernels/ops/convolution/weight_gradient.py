@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ...codegen.access import Task, Writer
+from ...codegen.access import Epilogue, Task
 from ...codegen.bands import Bands, even_sizes, portion
 from ...codegen.dsl import Index, Pointer, unravel
 from ...codegen.kernel import Kernel, Machine
@@ -15,13 +15,13 @@ from ...ir.expr import Expr
 from ...ir.layout import BLOCK, Dims, ceil_div, round_up
 from . import cost
 from .geometry import Geometry, Strips
-from .winograd.tiles import Mosaic
+from .winograd.tiles import WinogradTiles
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Share:
+class GradientTiling:
     """A task owns `chunk` blocks of one group's inputs by some strips, and sums over one of `parts` runs of bands."""
 
     geometry: Geometry
@@ -30,19 +30,19 @@ class Share:
     chunk: int
     parts: int
     micro: MicroKernel
-    mosaic: Mosaic | None
+    winograd: WinogradTiles | None
     """Winograd's tiles, or None for the direct sum."""
 
     @staticmethod
     def options(
-        geometry: Geometry, bands: Bands, micro: MicroKernel, machine: Machine, mosaic: Mosaic | None = None
-    ) -> Iterator[Share]:
+        geometry: Geometry, bands: Bands, micro: MicroKernel, machine: Machine, winograd: WinogradTiles | None = None
+    ) -> Iterator[GradientTiling]:
         wanted = [rounds * machine.threads for rounds in (1, 4, 8)]
         for chunk in _thinned(even_sizes(geometry.in_blocks)):
             chunks = geometry.groups * ceil_div(geometry.in_blocks, chunk)
             for strips in _thinned(Strips.for_tasks(geometry.outputs, chunks, micro, machine)):
                 for parts in sorted({min(ceil_div(tasks, chunks * strips.splits), bands.count) for tasks in wanted}):
-                    yield Share(geometry, bands, strips, chunk, parts, micro, mosaic)
+                    yield GradientTiling(geometry, bands, strips, chunk, parts, micro, winograd)
 
     @property
     def chunks(self) -> int:
@@ -75,40 +75,40 @@ def _thinned(options: list[T]) -> list[T]:
 
 
 @dataclass(frozen=True)
-class Gradient(Kernel):
+class WeightGradient(Kernel):
     """A weight gradient, as one image of partial sums for each part."""
 
     x: Expr
     dy: Expr
-    share: Share
+    tiling: GradientTiling
 
     @property
     def dims(self) -> Dims:
-        return self.share.geometry.weight_dims._replace(n=self.share.parts)
+        return self.tiling.geometry.weight_dims._replace(n=self.tiling.parts)
 
     @property
     def tasks(self) -> int:
-        return self.share.tasks
+        return self.tiling.tasks
 
     @property
     def operations(self) -> int:
-        return (self.share.mosaic or self.share.geometry).operations
+        return (self.tiling.winograd or self.tiling.geometry).operations
 
     @property
     def on_vectors(self) -> bool:
-        return self.share.micro.on_vectors
+        return self.tiling.micro.on_vectors
 
     def locate(self, task: Index) -> list[Index]:
         """Part, group, chunk and split."""
-        return unravel(task, self.share.geometry.groups, self.share.chunks, self.share.strips.splits)
+        return unravel(task, self.tiling.geometry.groups, self.tiling.chunks, self.tiling.strips.splits)
 
-    def hand_over(self, k: Task, task: Index, out: Writer, block: Index, sums: Pointer) -> None:
+    def hand_over(self, k: Task, task: Index, out: Epilogue, block: Index, sums: Pointer) -> None:
         """Give `out` one block of the task's sums, which lie as [tap][row][16]."""
-        g, (part, group, chunk, _) = self.share.geometry, self.locate(task)
-        first, channels = portion(chunk, self.share.channels, g.inputs)
+        g, (part, group, chunk, _) = self.tiling.geometry, self.locate(task)
+        first, channels = portion(chunk, self.tiling.channels, g.inputs)
         used = k.lanes_below(g.outputs - block * BLOCK)
         with out.block(group * g.out_blocks + block, 0) as put:
             for tap in k.range(g.window.taps):
                 for channel in k.range(channels):
-                    value = (sums + (tap * self.share.rows + channel) * BLOCK).load()
+                    value = (sums + (tap * self.tiling.rows + channel) * BLOCK).load()
                     put(part, tap * g.inputs + first + channel, used.pick(value, 0.0) if g.outputs % BLOCK else value)

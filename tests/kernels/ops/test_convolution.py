@@ -22,7 +22,7 @@ from demitasse.kernels.ir.tensor import bfloat
 from demitasse.kernels.ops.convolution import plans, unfolding
 from demitasse.kernels.ops.convolution.plans import Algorithm
 from demitasse.kernels.ops.convolution.winograd.forward import WinogradTiling
-from demitasse.kernels.ops.convolution.winograd.tiles import LINE_TILES, SQUARE_TILES, Mosaic
+from demitasse.kernels.ops.convolution.winograd.tiles import LINE_TILES, SQUARE_TILES, WinogradTiles
 from demitasse.kernels.ops.convolution.winograd.transforms import transforms
 
 DIRECT = {
@@ -72,7 +72,7 @@ def any_tiling(monkeypatch, request):
         return {choices.choice([o for o in options if o.micro.packing == 2] or options): 0}
 
     monkeypatch.setattr(plans, "_shortlist", any_one)
-    for name in ("tilings", "shares"):
+    for name in ("tilings", "gradient_tilings"):
         search = getattr(plans, name).__wrapped__
 
         def cramped(geometry, allowed, machine, search=search):
@@ -120,8 +120,10 @@ def test_winograd_point_by_point(target, monkeypatch):
 )
 def test_a_data_gradient_whose_tiles_cover_the_top(case, monkeypatch):
     monkeypatch.setenv("DEMITASSE_CHECKED", "1")
-    options, p = Mosaic.options, builder()
-    monkeypatch.setattr(Mosaic, "options", lambda g: [m for m in options(g) if m.scatters == g.window.down.backward])
+    options, p = WinogradTiles.options, builder()
+    monkeypatch.setattr(
+        WinogradTiles, "options", lambda g: [m for m in options(g) if m.scatters == g.window.down.backward]
+    )
     case.check(p, Algorithm.WINOGRAD, tolerance=3e-5)
 
 
@@ -134,7 +136,7 @@ def test_a_data_gradient_whose_tiles_cover_the_top(case, monkeypatch):
     ],
 )
 def test_the_largest_tiles_keep_the_documented_accuracy(kernel, size, monkeypatch):
-    monkeypatch.setattr(Mosaic, "options", lambda geometry: [Mosaic(geometry, size)])
+    monkeypatch.setattr(WinogradTiles, "options", lambda geometry: [WinogradTiles(geometry, size)])
     Case((2, 32, 19, 18), 32, kernel).check(builder(), Algorithm.WINOGRAD, tolerance=3e-5)
 
 
@@ -149,13 +151,13 @@ def test_the_largest_tiles_keep_the_documented_accuracy(kernel, size, monkeypatc
 )
 def test_unfolded(case, target, monkeypatch):
     monkeypatch.setenv("DEMITASSE_CHECKED", "1")
-    monkeypatch.setattr(convolution_cases, "Passes", unfolding.UnfoldedPasses)
+    monkeypatch.setattr(convolution_cases, "ConvolutionPasses", unfolding.UnfoldedPasses)
     case.check(builder(target), Algorithm.AUTO, tolerance=3e-5)
 
 
 @pytest.mark.parametrize(("algorithm", "unfolds"), [(Algorithm.AUTO, True), (Algorithm.DIRECT, False)])
 def test_a_large_strided_first_layer_is_unfolded_unless_told_otherwise(algorithm, unfolds, monkeypatch):
-    monkeypatch.setattr(convolution_cases, "Passes", unfolding.fastest_passes)
+    monkeypatch.setattr(convolution_cases, "ConvolutionPasses", unfolding.fastest_passes)
     Case((4, 3, 131, 131), 80, (12, 12), (4, 4)).lowered(p := builder("avx2"), algorithm)
     assert [op.kernel.title for op in p.ops].count("unfold") == unfolds
 
@@ -177,7 +179,7 @@ def test_bfloat16(name, target, monkeypatch):
         assert (got.dtype == bfloat()) == (got.dims.pixels > 1)
         np.testing.assert_allclose(got.read().astype(float), wanted, rtol=2**-8, atol=3e-5 * np.abs(wanted).max())
     assert_close(dw, wanted_dw, 3e-5)
-    plans = [getattr(op.kernel, "tiling", getattr(op.kernel, "share", None)) for op in p.ops]
+    plans = [getattr(op.kernel, "tiling", None) for op in p.ops]
     paired = [plan for plan in plans if plan and plan.micro.packing == 2]
     assert len(paired) == 3 * (target != "avx2" and not case.geometry.lanewise)
 

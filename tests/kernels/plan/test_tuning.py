@@ -52,7 +52,7 @@ def test_choices_carry_over_without_timing_and_unknown_ones_are_passed_over(time
 
 
 def test_real_plans_run_and_any_winner_is_right(monkeypatch):
-    for name in ("tilings", "shares"):  # without their memory, which other tests share
+    for name in ("tilings", "gradient_tilings"):  # without their memory, which other tests share
         monkeypatch.setattr(plans, name, getattr(plans, name).__wrapped__)
     monkeypatch.setattr(plans, "EACH_KIND", 1)
     monkeypatch.setattr(plans, "WORTH_TIMING", 3)

@@ -15,7 +15,7 @@ from demitasse.kernels.codegen import cache, jit, target
 from demitasse.kernels.codegen.bands import Bands
 from demitasse.kernels.codegen.kernel import Call
 from demitasse.kernels.ir.layout import Dims
-from demitasse.kernels.plan.elementwise import Elementwise
+from demitasse.kernels.plan.elementwise import ElementwiseKernel
 from demitasse.kernels.runtime import team
 from demitasse.tools.benchmark.peak import peak_bandwidth, peak_gflops
 
@@ -77,7 +77,7 @@ def test_a_full_cache_drops_what_was_read_longest_ago(tmp_path, monkeypatch):
 def test_a_kernel_from_elsewhere_is_compiled_again_when_its_code_changes():
     for value in (1.0, 2.0):
 
-        class Fill(Elementwise):
+        class Fill(ElementwiseKernel):
             def emit(self, k, task, out, value=value):
                 with out.block(0, 0) as put:
                     put(0, 0, k.constant(value))

@@ -63,7 +63,7 @@ class TestCheckedMode:
             run(fault)
 
     def test_reading_past_the_end_faults(self):
-        script = "import sys; sys.path.append('kernels'); import test_safety; test_safety.run('reads past')"
+        script = "import sys; sys.path.append('kernels/runtime'); import test_safety; test_safety.run('reads past')"
         ended = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], capture_output=True)
         assert ended.returncode in (-signal.SIGSEGV, -signal.SIGBUS)
 

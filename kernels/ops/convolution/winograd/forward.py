@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import prod
 
-from ....codegen.access import Task, Writer
-from ....codegen.bands import Band, Sheet, Span, portion
+from ....codegen.access import Epilogue, Task
+from ....codegen.bands import Band, Span, StagingBuffer, portion
 from ....codegen.dsl import Index, Pointer, least, unravel
 from ....codegen.kernel import Kernel, Machine
 from ....codegen.prefetch import MemoryRange, prefetch_results, prefetch_source, share_of_blocks
@@ -17,8 +17,8 @@ from ....ir.layout import BLOCK, LINE, Dims, ceil_div
 from ....ir.tensor import Tensor
 from .. import cost
 from ..geometry import Geometry, Strips
-from ..tiling import Product, Tiling
-from .tiles import Mosaic, Points, each_tile
+from ..tiling import TiledConvolution, Tiling
+from .tiles import Points, WinogradTiles, each_tile
 from .transforms import Grid, transform
 
 AT_ONCE = 64
@@ -30,7 +30,7 @@ class WinogradWeights(Kernel):
     """The filters at the points, as [K/16][point][C][16]."""
 
     weights: Tensor
-    mosaic: Mosaic
+    winograd: WinogradTiles
 
     @property
     def title(self) -> str:
@@ -38,39 +38,39 @@ class WinogradWeights(Kernel):
 
     @property
     def dims(self) -> Dims:
-        return self.weights.dims._replace(h=self.mosaic.points * self.mosaic.geometry.inputs)
+        return self.weights.dims._replace(h=self.winograd.points * self.winograd.geometry.inputs)
 
     @property
     def tasks(self) -> int:
         return self.dims.blocks
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
-        mosaic, inputs = self.mosaic, self.mosaic.geometry.inputs
-        points, tap = Points.of(k, mosaic, 1, min(inputs, AT_ONCE)), inputs * BLOCK
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
+        winograd, inputs = self.winograd, self.winograd.geometry.inputs
+        points, tap = Points.of(k, winograd, 1, min(inputs, AT_ONCE)), inputs * BLOCK
         for chunk in k.range(ceil_div(inputs, AT_ONCE)):
             first, count = portion(chunk, AT_ONCE, inputs)
             for c in k.range(count):
-                taps = Grid(k.address(self.weights, 0, task, first + c), mosaic.kernel[1] * tap, tap)
-                transform(k, mosaic.matrices.weights, taps, points.grid(0, c), ahead=BLOCK)
+                taps = Grid(k.address(self.weights, 0, task, first + c), winograd.kernel[1] * tap, tap)
+                transform(k, winograd.matrices.weights, taps, points.grid(0, c), ahead=BLOCK)
             with out.block(task, 0) as put:
-                for point in k.range(mosaic.points):
+                for point in k.range(winograd.points):
                     for c in k.range(count):
                         put(0, point * inputs + first + c, points.at(point, 0, c).load())
 
 
 @dataclass(frozen=True)
 class WinogradTiling(Tiling):
-    mosaic: Mosaic
+    winograd: WinogradTiles
     by_point: bool = False
     """Each point serves all of the task's strips before the next, so a band too large for the caches is read once."""
 
     @staticmethod
     def options(geometry: Geometry, machine: Machine) -> Iterator[WinogradTiling]:
         micro = choice.float32(machine.target)  # The transforms would magnify the rounding of anything narrower.
-        for mosaic in Mosaic.options(geometry):
-            for bands in mosaic.bands():
+        for winograd in WinogradTiles.options(geometry):
+            for bands in winograd.bands():
                 for strips in Strips.for_tasks(geometry.outputs, bands.count * geometry.groups, micro, machine):
-                    yield (tiling := WinogradTiling(geometry, bands, strips, micro, mosaic))
+                    yield (tiling := WinogradTiling(geometry, bands, strips, micro, winograd))
                     if strips.each > 1 and tiling._bytes(geometry.in_blocks) > 4 * machine.processor.l2:
                         yield replace(tiling, by_point=True)
 
@@ -81,19 +81,19 @@ class WinogradTiling(Tiling):
 
     def _bytes(self, blocks: int) -> int:
         """Of so many blocks of a band, at the points."""
-        return self.mosaic.points * self.mosaic.tiles(self.bands) * blocks * LINE
+        return self.winograd.points * self.winograd.tiles(self.bands) * blocks * LINE
 
     def cycles(self, machine: Machine) -> float:
-        mosaic, g, strips = self.mosaic, self.geometry, self.strips
-        count, shares = mosaic.tiles(self.bands), strips.splits * g.groups
-        weights = 4 * mosaic.points * g.inputs * g.groups * g.out_blocks * BLOCK
-        each = mosaic.points * self.micro.cycles(count, g.inputs, strips.channels, strips.typical, machine.processor)
+        winograd, g, strips = self.winograd, self.geometry, self.strips
+        count, shares = winograd.tiles(self.bands), strips.splits * g.groups
+        weights = 4 * winograd.points * g.inputs * g.groups * g.out_blocks * BLOCK
+        each = winograd.points * self.micro.cycles(count, g.inputs, strips.channels, strips.typical, machine.processor)
         staged = g.in_blocks * cost.restaged(self.tasks, strips.splits, machine)
-        each += mosaic.transforming(self.bands, staged + strips.blocks, machine)
+        each += winograd.transforming(self.bands, staged + strips.blocks, machine)
         each += cost.streaming(weights, machine) / shares
         # The sums at the points and their transforms are written and read back, with the data competing for room.
-        lines = count * ((mosaic.points + 2 * prod(mosaic.size)) * strips.widest + mosaic.points * g.in_blocks)
-        each += cost.spilling(lines, count * mosaic.points * (g.in_blocks + strips.blocks), machine)
+        lines = count * ((winograd.points + 2 * prod(winograd.size)) * strips.widest + winograd.points * g.in_blocks)
+        each += cost.spilling(lines, count * winograd.points * (g.in_blocks + strips.blocks), machine)
         if self.by_point:
             each += 2 * cost.streaming(self._bytes(g.in_blocks + strips.blocks), machine)
         else:
@@ -102,29 +102,31 @@ class WinogradTiling(Tiling):
 
 
 @dataclass(frozen=True)
-class Winograd(Product[WinogradTiling]):
+class Winograd(TiledConvolution[WinogradTiling]):
     """Its `weights` come from `WinogradWeights`."""
 
     @property
     def title(self) -> str:
-        return self.tiling.mosaic.title
+        return self.tiling.winograd.title
 
     @property
     def operations(self) -> int:
-        return self.tiling.mosaic.operations
+        return self.tiling.winograd.operations
 
-    def emit(self, k: Task, task: Index, out: Writer) -> None:
-        t, mosaic, g = self.tiling, self.tiling.mosaic, self.tiling.geometry
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
+        t, winograd, g = self.tiling, self.tiling.winograd, self.tiling.geometry
         piece, group, split = unravel(task, g.groups, t.strips.splits)
-        band, count, to_points = t.bands[piece], mosaic.tiles(t.bands), mosaic.matrices.source
-        data, sums = Points.of(k, mosaic, g.in_blocks, count), Points.of(k, mosaic, t.held, count + SLACK)
-        sheet, filters = mosaic.results.sheet(t.bands.images, t.bands.rows), mosaic.points * g.inputs * BLOCK
+        band, count, to_points = t.bands[piece], winograd.tiles(t.bands), winograd.matrices.source
+        data, sums = Points.of(k, winograd, g.in_blocks, count), Points.of(k, winograd, t.held, count + SLACK)
+        sheet, filters = winograd.results.sheet(t.bands.images, t.bands.rows), winograd.points * g.inputs * BLOCK
 
         with k.unless_staged(task // t.strips.splits):
-            data.fill(k, self.source, Span(group * g.in_blocks, g.in_blocks), mosaic.source, t.bands, band, to_points)
+            data.fill(k, self.source, Span(group * g.in_blocks, g.in_blocks), winograd.source, t.bands, band, to_points)
         next_piece, next_group, _ = unravel(task + 1, g.groups, t.strips.splits)
         region = next_piece, Span(next_group * g.in_blocks, g.in_blocks)
-        next_source = prefetch_source(k, self.source, mosaic.source, t.bands, *region, mosaic.points * t.strips.each)
+        next_source = prefetch_source(
+            k, self.source, winograd.source, t.bands, *region, winograd.points * t.strips.each
+        )
 
         def multiply(point: Index, block: Index, channels: int, place: Index, ranges: list[MemoryRange]) -> None:
             """The sums of one strip at one point, into the blocks of `sums` from `place` on."""
@@ -135,7 +137,7 @@ class Winograd(Product[WinogradTiling]):
                 ranges = ranges + share_of_blocks(following, filters, blocks, g.inputs * BLOCK, 0, 1)
             prefetch = t.micro.prefetch(k, next_source.ranges() + ranges, g.inputs * tiles)
             depth = Depth(data.block_pitch, *divmod(g.inputs, BLOCK))
-            here = band.images * band.rows * mosaic.source.across.steps
+            here = band.images * band.rows * winograd.source.across.steps
             for _, members in t.micro.tiles(k, here, count, channels, overrun=True):
                 tile = t.micro.tile(k, [Strip(sums.at(point, place, i), sums.block_pitch) for i in members], channels)
                 tile.start().add_lines([data.at(point, 0, i) for i in members], weights, [], depth, prefetch)
@@ -146,7 +148,7 @@ class Winograd(Product[WinogradTiling]):
             sheet.drain(k, pixels, out, group * g.out_blocks + block, self._results(band), piece)
 
         if t.by_point:
-            for point in k.range(mosaic.points):
+            for point in k.range(winograd.points):
                 for block, channels in t.strips.of(k, split):
                     multiply(point, block, channels, block - t.strips.first_block(split), [])
             for block in t.strips.blocks_of(k, split, g.out_blocks):
@@ -154,25 +156,25 @@ class Winograd(Product[WinogradTiling]):
         else:
             for block, channels in t.strips.of(k, split):
                 strip = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
-                results = prefetch_results(k, out, self._results(band), sheet, strip, mosaic.points)
-                for point in k.range(mosaic.points):
+                results = prefetch_results(k, out, self._results(band), sheet, strip, winograd.points)
+                for point in k.range(winograd.points):
                     multiply(point, block, channels, 0, results.ranges())
                 for i in k.range(strip.length):
                     drain(block + i, i)
 
     def _results(self, band: Band) -> Band:
         """The rows that a band of tiles yields."""
-        if self.tiling.mosaic.scatters:
+        if self.tiling.winograd.scatters:
             return band._replace(rows=self.dims.h)
-        m = self.tiling.mosaic.size[0]
+        m = self.tiling.winograd.size[0]
         return band._replace(row=band.row * m, rows=least(band.rows * m, self.dims.h - band.row * m))
 
-    def _pixels(self, k: Task, sums: Points, block: Index, band: Band, sheet: Sheet) -> Pointer:
+    def _pixels(self, k: Task, sums: Points, block: Index, band: Band, sheet: StagingBuffer) -> Pointer:
         """Take one block of sums from the points to a sheet, and give the place of its first result."""
-        mosaic, panel = self.tiling.mosaic, k.scratch(sheet.size)
-        down, across = mosaic.geometry.window
-        for place in k.range(0, sheet.size if mosaic.scatters else 0, BLOCK):
+        winograd, panel = self.tiling.winograd, k.scratch(sheet.size)
+        down, across = winograd.geometry.window
+        for place in k.range(0, sheet.size if winograd.scatters else 0, BLOCK):
             (panel + place).store(k.constant(0.0))
-        for number, pixels in each_tile(k, mosaic.results, band, sheet, panel):
-            transform(k, mosaic.matrices.results, sums.grid(block, number), pixels, adding=mosaic.scatters)
-        return panel + sheet.offset(0, down.pad, across.pad) if mosaic.scatters else panel
+        for number, pixels in each_tile(k, winograd.results, band, sheet, panel):
+            transform(k, winograd.matrices.results, sums.grid(block, number), pixels, adding=winograd.scatters)
+        return panel + sheet.offset(0, down.pad, across.pad) if winograd.scatters else panel

@@ -13,15 +13,15 @@ from math import prod
 from typing import NamedTuple
 
 from ....codegen.access import Task
-from ....codegen.bands import Band, Bands, Sheet, Span
+from ....codegen.bands import Band, Bands, Span, StagingBuffer
 from ....codegen.dsl import Index, Pointer
 from ....codegen.kernel import Machine
-from ....codegen.window import Axis, Window
+from ....codegen.window import Axis, PlaneWindow
 from ....gemm.microkernel import SLACK
 from ....ir.expr import Expr
 from ....ir.layout import BLOCK, ceil_div
 from ..geometry import Geometry
-from .transforms import Grid, Transform, transform, transforms
+from .transforms import Grid, TileTransform, transform, transforms
 
 SQUARE_TILES = {2: (3, 5), 3: (2, 3, 4, 5), 4: (2, 4), 5: (2, 4), 6: (3,), 7: (2,)}
 """By kernel size. Larger tiles would cost more than a digit of float32's accuracy."""
@@ -38,13 +38,13 @@ Wider vectors do not make it quicker, since the caches then set the pace.
 class Matrices(NamedTuple):
     """What takes the source and the weights to the points, and the points to the results."""
 
-    source: Transform
-    weights: Transform
-    results: Transform
+    source: TileTransform
+    weights: TileTransform
+    results: TileTransform
 
 
 @dataclass(frozen=True)
-class Mosaic:
+class WinogradTiles:
     """A convolution's results, covered with tiles of `size`."""
 
     geometry: Geometry
@@ -57,14 +57,14 @@ class Mosaic:
     """
 
     @staticmethod
-    def options(geometry: Geometry) -> list[Mosaic]:
+    def options(geometry: Geometry) -> list[WinogradTiles]:
         down, across = window = geometry.window
         if geometry.lanewise or not all(axis.stride == axis.dilation == 1 for axis in window):
             return []
         sizes = [(m, m) for m in SQUARE_TILES.get(down.kernel, ()) if down.kernel == across.kernel]
         sizes += [(m, 1) for m in LINE_TILES.get(down.kernel, ()) if across.kernel == 1]
         sizes += [(1, m) for m in LINE_TILES.get(across.kernel, ()) if down.kernel == 1]
-        gathering = [Mosaic(geometry, size) for size in sizes]
+        gathering = [WinogradTiles(geometry, size) for size in sizes]
         pairs = [(each, replace(each, scatters=True)) for each in gathering if down.backward]
         return gathering + [new for old, new in pairs if new.operations < old.operations and new.bands()]
 
@@ -82,22 +82,22 @@ class Mosaic:
         return prod(self.sides)
 
     @cached_property
-    def source(self) -> Window:
+    def source(self) -> PlaneWindow:
         """From tile to tile over the source."""
         axes = zip(self.geometry.window, self.size, self.sides, strict=True)
         if self.scatters:
-            return Window(*(Axis(0, ceil_div(axis.outputs, m), m, m) for axis, m, _ in axes))
-        return Window(*(Axis(0, ceil_div(axis.results, m), side, m, -axis.lowest) for axis, m, side in axes))
+            return PlaneWindow(*(Axis(0, ceil_div(axis.outputs, m), m, m) for axis, m, _ in axes))
+        return PlaneWindow(*(Axis(0, ceil_div(axis.results, m), side, m, -axis.lowest) for axis, m, side in axes))
 
     @cached_property
-    def results(self) -> Window:
+    def results(self) -> PlaneWindow:
         """From tile to tile over the results."""
         axes = zip(self.source, self.sides if self.scatters else self.size, self.size, strict=True)
-        return Window(*(Axis(0, axis.outputs, extent, m) for axis, extent, m in axes))
+        return PlaneWindow(*(Axis(0, axis.outputs, extent, m) for axis, extent, m in axes))
 
     @property
     def matrices(self) -> Matrices:
-        data, weights, results = map(Transform, *map(transforms, self.size, self.kernel))
+        data, weights, results = map(TileTransform, *map(transforms, self.size, self.kernel))
         if self.scatters:
             return Matrices(results.transposed(), weights, data.transposed())
         return Matrices(data, weights.flipped() if self.geometry.window.down.backward else weights, results)
@@ -133,7 +133,9 @@ class Mosaic:
         return self.tiles(bands) * blocks * each
 
 
-def each_tile(k: Task, window: Window, band: Band, sheet: Sheet, at: Pointer) -> Iterator[tuple[Index, Grid]]:
+def each_tile(
+    k: Task, window: PlaneWindow, band: Band, sheet: StagingBuffer, at: Pointer
+) -> Iterator[tuple[Index, Grid]]:
     """Loop over the tiles of a staged band, giving the number and the pixels of each."""
     down, across = window
     for image in k.range(band.images):
@@ -154,11 +156,13 @@ class Points:
     point_pitch: int
 
     @staticmethod
-    def of(k: Task, mosaic: Mosaic, blocks: int, count: int) -> Points:
+    def of(k: Task, winograd: WinogradTiles, blocks: int, count: int) -> Points:
         """Pitches are odd numbers of lines, or the points of a tile would compete for one set of the cache."""
         block_pitch = (count | 1) * BLOCK
         point_pitch = (blocks * block_pitch) | BLOCK
-        return Points(k.scratch(mosaic.points * point_pitch + SLACK * BLOCK), mosaic.sides[1], block_pitch, point_pitch)
+        return Points(
+            k.scratch(winograd.points * point_pitch + SLACK * BLOCK), winograd.sides[1], block_pitch, point_pitch
+        )
 
     def at(self, point: Index, block: Index = 0, tile: Index = 0) -> Pointer:
         return self.start + (point * self.point_pitch + block * self.block_pitch + tile * BLOCK)
@@ -167,7 +171,7 @@ class Points:
         return Grid(self.at(0, block, tile), self.columns * self.point_pitch, self.point_pitch)
 
     def fill(
-        self, k: Task, source: Expr, blocks: Span, window: Window, bands: Bands, band: Band, by: Transform
+        self, k: Task, source: Expr, blocks: Span, window: PlaneWindow, bands: Bands, band: Band, by: TileTransform
     ) -> None:
         sheet = window.sheet(bands.images, bands.rows)
         staged = k.scratch(sheet.size)

@@ -45,18 +45,18 @@ def transposed(matrix: Matrix) -> Matrix:
     return tuple(zip(*matrix, strict=True))
 
 
-class Transform(NamedTuple):
+class TileTransform(NamedTuple):
     """Of a tile: down * tile * transpose(across), in every lane."""
 
     down: Matrix
     across: Matrix
 
-    def transposed(self) -> Transform:
-        return Transform(*map(transposed, self))
+    def transposed(self) -> TileTransform:
+        return TileTransform(*map(transposed, self))
 
-    def flipped(self) -> Transform:
+    def flipped(self) -> TileTransform:
         """For a tile that lies in reverse."""
-        return Transform(*(tuple(row[::-1] for row in matrix) for matrix in self))
+        return TileTransform(*(tuple(row[::-1] for row in matrix) for matrix in self))
 
 
 @cache
@@ -136,7 +136,7 @@ class Grid(NamedTuple):
         return Grid(self.start, self.across, self.down)
 
 
-def transform(k: Task, by: Transform, source: Grid, to: Grid, *, adding: bool = False, ahead: int = 0) -> None:
+def transform(k: Task, by: TileTransform, source: Grid, to: Grid, *, adding: bool = False, ahead: int = 0) -> None:
     """The lines `ahead` of the results are fetched, if they lie too far apart for the processor to guess."""
     rows, columns = len(by.down), len(by.across[0])
     if len(by.down[0]) == rows == 1:
