@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..common.files import StrPath, as_path
 from ..proto import DemitasseError, is_text, read_net, upgrade_net
 from ..proto import caffe_pb2 as pb
-from . import zoo
+from .lookup import find_net
 
 Weights = StrPath | Iterable[StrPath]
 
@@ -56,8 +56,7 @@ def as_list(names: Iterable[str] | None) -> list[str]:
 
 def _read(source: StrPath | pb.NetParameter) -> pb.NetParameter:
     if not isinstance(source, pb.NetParameter):
-        is_named = not is_text(source) and not os.path.isfile(path := as_path(source, "the net"))
-        return read_net((zoo.find(path) or source) if is_named else source)
+        return read_net(source if is_text(source) else find_net(as_path(source, "the net")))
     spec = copy.deepcopy(source)
     upgrade_net(spec)
     return spec

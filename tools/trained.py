@@ -8,12 +8,13 @@ from typing import NamedTuple
 from ..data.sources.classes import read_names
 from ..nets.deploy.record import read_record
 from ..nets.inspect.inputs import classes_of
+from ..nets.lookup import find_net
 from ..nets.net import Net
 from ..nets.weights.files import load_weights
 from ..proto import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
 from ..proto.record_pb2 import ImagePreparation, ModelRecord
-from .net_option import find_net, read_spec
+from .net_option import read_spec
 from .runs.folder import is_run, read_run
 
 

@@ -17,7 +17,7 @@ from ...layers.sources import Fed
 from ...proto import DemitasseError, locate, notice, read_bytes
 from ...proto import caffe_pb2 as pb
 from ...proto.record_pb2 import ImagePreparation, ModelOutput, ModelRecord, RecordedWeights
-from ..graph.phases import in_phase
+from ..graph.phases import in_state
 from ..inspect.check import check_net
 from ..inspect.inputs import classes_of, data_layers
 from ..net import Net
@@ -75,7 +75,7 @@ def reads_images(source: pb.NodeParameter) -> bool:
 
 def training_source(spec: pb.NetParameter, source: pb.NodeParameter) -> pb.NodeParameter | None:
     """The layer that takes this one's place in TRAIN, if that is another which reads images."""
-    layers = (layer for layer in data_layers(in_phase(spec, pb.TRAIN)) if layer.top[:1] == source.top[:1])
+    layers = (layer for layer in data_layers(in_state(spec, pb.TRAIN)) if layer.top[:1] == source.top[:1])
     return next((layer for layer in layers if reads_images(layer) and layer.origin != source.origin), None)
 
 

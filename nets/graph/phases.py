@@ -6,10 +6,17 @@ from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 
 
-def in_phase(spec: pb.NetParameter, phase: pb.Phase) -> pb.NetParameter:
-    """A copy, with this phase in its state."""
+def in_state(
+    spec: pb.NetParameter, phase: pb.Phase, state: pb.NetState | None = None, *, own_phase_wins: bool = False
+) -> pb.NetParameter:
+    """A copy of the net in `phase`, with `state` merged over that: its level and phase replace, and stages add up.
+
+    With `own_phase_wins`, as for the nets of Caffe's solvers, a phase in the net's own state goes before `phase`.
+    """
     spec = copy.deepcopy(spec)
-    spec.state.phase = phase
+    if not (own_phase_wins and spec.state.HasField("phase")):
+        spec.state.phase = phase
+    spec.state.MergeFrom(state or pb.NetState())
     return spec
 
 

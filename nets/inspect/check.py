@@ -17,7 +17,7 @@ from ...proto import DemitasseError, suggestion
 from ...proto import caffe_pb2 as pb
 from ..graph.branching import find_branches
 from ..graph.gradients import choose_gradients
-from ..graph.phases import in_phase, included_layers
+from ..graph.phases import in_state, included_layers
 from ..graph.steps import Graph, Step, Value
 from ..graph.wiring import build_graph
 from ..weights.parameters import Parameters
@@ -70,7 +70,7 @@ def natural_phase(spec: pb.NetParameter) -> pb.Phase:
     """That of the description's state; without one, TRAIN if there is then a loss, and otherwise TEST."""
     if spec.state.HasField("phase"):
         return spec.state.phase
-    training = in_phase(spec, pb.TRAIN)
+    training = in_state(spec, pb.TRAIN)
     losses = {name for name, kind in layer_types().items() if kind.is_loss}
     learns = any(layer.type in losses or any(layer.loss_weight) for layer in included_layers(training))
     return pb.TRAIN if learns else pb.TEST

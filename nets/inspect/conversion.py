@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ...kernels.ir.layout import Shape
 from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
-from ..graph.phases import in_phase
+from ..graph.phases import in_state
 from .check import UnknownShapeError, check_net
 
 
@@ -20,7 +20,7 @@ def shapes_in_phases(spec: pb.NetParameter, given: Mapping[str, Shape] | None = 
     shapes, errors = [], []
     for phase in (pb.TRAIN, pb.TEST):
         try:
-            shapes.append(check_net(in_phase(spec, phase), given).blobs)
+            shapes.append(check_net(in_state(spec, phase), given).blobs)
         except UnknownShapeError:
             return []
         except DemitasseError as error:

@@ -2,10 +2,11 @@
 
 import math
 
+from ...nets.graph.phases import in_state
 from ...nets.inspect.inputs import data_layers
 from ...proto import caffe_pb2 as pb
 from .epochs import epoch_length, iterations
-from .net_specs import in_state, read_train_net, train_spec
+from .net_specs import read_train_net, train_spec
 from .settings import check_type
 
 EPOCHS = 20
@@ -56,7 +57,8 @@ def add_defaults(param: pb.SolverParameter, ranks: int = 1) -> None:
 def _has_test_data(param: pb.SolverParameter) -> bool:
     """Whether the TEST phase has data of its own. Scores on the training data would only mislead."""
     training = data_layers(train_spec(param))
-    return any(layer not in training for layer in data_layers(in_state(read_train_net(param), pb.TEST)))
+    testing = in_state(read_train_net(param), pb.TEST, own_phase_wins=True)
+    return any(layer not in training for layer in data_layers(testing))
 
 
 def _multiple(step: int, *, at_least: float) -> int:

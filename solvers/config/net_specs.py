@@ -1,13 +1,13 @@
 """The nets that a solver names, each with the state that it is built in."""
 
 import copy
-import os
 from functools import lru_cache
 from pathlib import Path
 
-from ...nets import zoo
+from ...nets.graph.phases import in_state
 from ...nets.inspect.inputs import data_layers
-from ...proto import DemitasseError, locate, notice, read_bytes, read_net, resolve_path, search_path
+from ...nets.lookup import find_net
+from ...proto import DemitasseError, locate, notice, read_bytes, read_net
 from ...proto import caffe_pb2 as pb
 
 _TRAIN_NET_FIELDS = ("net", "net_param", "train_net", "train_net_param")
@@ -34,12 +34,6 @@ def read_train_net(param: pb.SolverParameter) -> pb.NetParameter:
     return _read(find_net(source, param, field)) if isinstance(source, str) else copy.deepcopy(source)
 
 
-def find_net(path: str, param: pb.SolverParameter, field: str) -> Path:
-    """The file at `path` or, failing that, the zoo's net of that name."""
-    in_zoo = None if any(map(os.path.isfile, search_path(path, param))) else zoo.find(path)
-    return in_zoo or resolve_path(path, param, field)
-
-
 def _read(path: Path) -> pb.NetParameter:
     """A run asks for its net many times, but parses it once."""
     return copy.deepcopy(_parsed(path, read_bytes(path, "net"))) if path.is_file() else read_net(path)
@@ -52,7 +46,7 @@ def _parsed(path: Path, content: bytes) -> pb.NetParameter:
 
 def train_spec(param: pb.SolverParameter) -> pb.NetParameter:
     """The training net, in its state."""
-    return in_state(read_train_net(param), pb.TRAIN, param.train_state)
+    return in_state(read_train_net(param), pb.TRAIN, param.train_state, own_phase_wins=True)
 
 
 def specs_to_test(param: pb.SolverParameter) -> list[pb.NetParameter]:
@@ -63,7 +57,7 @@ def specs_to_test(param: pb.SolverParameter) -> list[pb.NetParameter]:
         spec = read_train_net(param)
         count = len(param.test_iter) or len(param.test_state)
         if param.test_interval and not count and not specs:
-            count = int(bool(data_layers(in_state(spec, pb.TEST))))
+            count = int(bool(data_layers(in_state(spec, pb.TEST, own_phase_wins=True))))
         specs += [spec] * (count - len(specs))
     for field in ("test_iter", "test_state"):
         if (given := len(getattr(param, field))) not in (0, len(specs)):
@@ -75,13 +69,4 @@ def specs_to_test(param: pb.SolverParameter) -> list[pb.NetParameter]:
     if param.test_interval and not specs:
         notice(locate("test_interval has no effect: there is no data to test on", at=param, field="test_interval"))
     states = param.test_state or [pb.NetState()] * len(specs)
-    return [in_state(spec, pb.TEST, state) for spec, state in zip(specs, states, strict=True)]
-
-
-def in_state(spec: pb.NetParameter, phase: int, state: pb.NetState | None = None) -> pb.NetParameter:
-    """A copy of the net in `phase`, unless its own state says otherwise, unless `state` does. Stages add up."""
-    result = copy.deepcopy(spec)
-    result.state.CopyFrom(pb.NetState(phase="TRAIN" if phase == pb.TRAIN else "TEST"))
-    result.state.MergeFrom(spec.state)
-    result.state.MergeFrom(state or pb.NetState())
-    return result
+    return [in_state(spec, pb.TEST, state, own_phase_wins=True) for spec, state in zip(specs, states, strict=True)]

@@ -9,7 +9,7 @@ import pytest
 from data_files import feed_for, raw_datum, write_lmdb
 
 from demitasse.data import open_feed
-from demitasse.nets import zoo
+from demitasse.nets.lookup import find_net, packaged_nets
 from demitasse.proto import DemitasseError, array_to_blob, read_net, write_binary
 from demitasse.proto import caffe_pb2 as pb
 
@@ -153,9 +153,9 @@ def test_a_feed_goes_on_after_fork():
 
 @pytest.mark.parametrize("name", ["lenet", "resnet8"])
 def test_zoo_nets_find_their_data(name):
-    assert name in zoo.names()
-    assert zoo.find(f"../zoo/{name}") is None
-    train, test = (open_feed(node, train=True, seed=0) for node in read_net(zoo.find(name)).layer[:2])
+    assert name in packaged_nets("zoo")
+    assert f"../zoo/{name}" not in packaged_nets("zoo")
+    train, test = (open_feed(node, train=True, seed=0) for node in read_net(find_net(name)).layer[:2])
     assert (train.size, test.size, train.shapes[0]) == (5000, 1000, (64, 1, 28, 28))
     data, labels = test.next()
     assert labels[:5].tolist() == [9, 2, 1, 1, 6]

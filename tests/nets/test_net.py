@@ -221,7 +221,7 @@ def test_a_dropped_net_is_freed_and_its_arrays_stay_valid(engine):
         (lambda: build(source("x", 2), linear("y", "x")), "no axis 1"),
         (lambda: build(*CLASSIFIER, precision="fp16"), "fp32 or bf16"),
         (lambda: build(*CLASSIFIER, precision="bf16", engine="reference"), "no bf16"),
-        (lambda: Net("absent.prototxt", TRAIN), "cannot read the net file"),
+        (lambda: Net("absent.prototxt", TRAIN), "there is no net file"),
     ],
 )
 def test_misuse(call, message):

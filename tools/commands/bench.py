@@ -11,15 +11,15 @@ from typing import Any
 
 from ...kernels.codegen.target import current
 from ...kernels.runtime.team import available_cores, thread_count
-from ...nets import bench, zoo
 from ...nets.engine.base import choose_engine
 from ...nets.inspect.inputs import with_made_up_data
+from ...nets.lookup import find_net, packaged_nets
 from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 from ..benchmark.contest import Contest, Entry
 from ..benchmark.peak import peak_gflops
 from ..benchmark.workload import for_inference, for_training
-from ..net_option import find_net, read_spec
+from ..net_option import read_spec
 from ..printing import machine
 
 # For each figure: its heading, and its format.
@@ -43,7 +43,7 @@ _COLUMNS = {
 
 
 def run(args: argparse.Namespace) -> int:
-    paths = [find_net(name, (bench, zoo)) for name in args.nets] or list(filter(None, map(bench.find, bench.names())))
+    paths = [find_net(name, prefer="bench") for name in args.nets] or list(packaged_nets("bench").values())
     modes = ("nchw", "nhwc", *["nhwc+compile"] * args.compile)  # The compiler chooses its own layouts.
     engine, threads, python = choose_engine(args.engine), thread_count(), args.torch_python or sys.executable
     contest = Contest(

@@ -6,10 +6,10 @@ import sys
 
 from ...nets.graph.rewrites.export import optimize_net
 from ...nets.inspect.conversion import shapes_in_phases
+from ...nets.lookup import find_net
 from ...proto import DemitasseError, notice, read_net, to_text, write_atomically
 from ...proto.dialects.bvlc import for_caffe
 from ..formats import output_format
-from ..net_option import find_net
 
 
 def run(args: argparse.Namespace) -> int:

@@ -10,15 +10,15 @@ from typing import Any
 from ...cluster import World, join
 from ...cluster.model import Link, StepModel
 from ...kernels.runtime.team import thread_count
-from ...nets import bench, zoo
 from ...nets.engine.base import choose_engine
+from ...nets.lookup import find_net
 from ...proto import DemitasseError, set_field
 from ...proto import caffe_pb2 as pb
 from ...proto.text import parse
 from ...solvers import SGDSolver
 from ...solvers.timing import timing_solver
 from ..benchmark.contest import Contest, Entry
-from ..net_option import find_net, read_spec
+from ..net_option import read_spec
 from ..printing import placement, table
 from ..runs.settings import exchange_settings
 
@@ -33,7 +33,7 @@ _STEPS = {"alone": "independent processes", "overlap": "ranks", "no_overlap": "r
 
 
 def run(args: argparse.Namespace) -> int:
-    world, path = join(), find_net(args.net, (bench, zoo))
+    world, path = join(), find_net(args.net, prefer="bench")
     if world.ranks == 1:
         raise DemitasseError("there is only one rank", fix=f"run: mpirun -n 2 demitasse scale --net {args.net}")
     contest = Contest(args.torch_python, ("nchw", "nhwc"), choose_engine(args.engine), thread_count(), 1, 0)

@@ -11,12 +11,13 @@ from ...kernels.runtime.team import thread_count
 from ...layers.data.hdf5_output import discard_rows
 from ...nets.inspect.inputs import fill_inputs
 from ...nets.inspect.profile import CallTime, LayerTime, profile
+from ...nets.lookup import find_net
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
 from ...proto import printable
 from ...solvers.timing import best_ms, timing_solver
 from ..benchmark.peak import peak_bandwidth, peak_gflops
-from ..net_option import find_net, read_spec
+from ..net_option import read_spec
 from ..printing import machine, table
 
 _PASSES = ("forward", "backward")

@@ -5,14 +5,13 @@ import os
 import secrets
 
 from ...cluster import World
-from ...nets import zoo
 from ...nets.inspect.inputs import set_batch_size
+from ...nets.lookup import find_net, packaged_nets
 from ...proto import DemitasseError, notice, read_solver, set_field
 from ...proto import caffe_pb2 as pb
 from ...solvers.config.defaults import add_defaults, set_epochs
 from ...solvers.config.epochs import IN_EPOCHS, count_iterations
 from ...solvers.config.net_specs import read_train_net, train_net_field, train_spec
-from ..net_option import find_net
 
 
 def settings_from(args: argparse.Namespace, world: World) -> pb.SolverParameter:
@@ -84,7 +83,7 @@ def _replace_net(param: pb.SolverParameter, name: str) -> None:
     only_training = param.HasField("train_net") or param.HasField("train_net_param")
     for field in ("net", "net_param", "train_net", "train_net_param"):
         param.ClearField(field)
-    source = name if path == zoo.find(name) else os.fspath(path)
+    source = name if path == packaged_nets("zoo").get(name) else os.fspath(path)
     set_field(param, f"{'train_net' if only_training else 'net'}={source}")
 
 

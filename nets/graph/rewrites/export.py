@@ -9,7 +9,7 @@ from ....kernels.ir.layout import Shape
 from ....proto import DemitasseError, locate, notice
 from ....proto import caffe_pb2 as pb
 from ...inspect.check import check_net, natural_phase
-from ..phases import in_phase, is_included
+from ..phases import in_state, is_included
 from ..steps import Graph, Step, Value
 from .ops import Names
 from .patterns import Links
@@ -37,7 +37,7 @@ def optimize_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = Non
 
 
 def _optimized(spec: pb.NetParameter, phase: pb.Phase, shapes: Mapping[str, Shape]) -> pb.NetParameter:
-    phased = in_phase(spec, phase)
+    phased = in_state(spec, phase)
     graph = check_net(phased, shapes).graph
     fixed = {name for layer in spec.layer if _has_rules(layer) for name in (*layer.bottom, *layer.top)}
     taken = [name for layer in spec.layer for name in (layer.name, *layer.top)]

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from demitasse import TEST, TRAIN, DemitasseError, Net, SGDSolver
-from demitasse.nets import zoo
 from demitasse.nets.inspect.check import check_net
+from demitasse.nets.lookup import find_net
 from demitasse.nets.zoo import models
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.proto import read_net
@@ -27,7 +27,7 @@ def test_the_files_are_up_to_date():
     ],
 )
 def test_the_nets_have_their_published_sizes(name, parameters, features):
-    report = check_net(read_net(zoo.find(name)))
+    report = check_net(read_net(find_net(name)))
     assert (report.parameters, report.blobs[features][2:], report.blobs["scores"]) == (parameters, (7, 7), (32, 1000))
 
 
@@ -50,7 +50,7 @@ def test_a_net_reads_converted_photos(tmp_path):
 
 
 def test_stochastic_depth_learns(monkeypatch):
-    monkeypatch.chdir(zoo.find("stochastic-depth").parent)
+    monkeypatch.chdir(find_net("stochastic-depth").parent)
     net = models.stochastic_depth(skip=0.5, blocks=1, batch_size=32)
     settings = {"base_lr": 0.1, "momentum": 0.9, "lr_policy": "poly", "power": 1, "max_iter": 150, "random_seed": 1}
     solver = SGDSolver(pb.SolverParameter(net_param=net, test_iter=[1], test_interval=1000, **settings))

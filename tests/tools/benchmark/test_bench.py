@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from demitasse.nets import bench
 from demitasse.nets.inspect.inputs import fill_inputs
+from demitasse.nets.lookup import find_net
 from demitasse.nets.net import Net
 from demitasse.proto import DemitasseError
 from demitasse.proto import caffe_pb2 as pb
@@ -106,7 +106,7 @@ def test_an_option_without_a_match_is_named():
 
 @pytest.mark.parametrize(("name", "gflop"), [("lenet", 0.84), ("oddnet", 40.1), ("densenet", 40.2), ("resnext", 43.2)])
 def test_operations_are_counted(name, gflop):
-    entry = Entry.of(name, read_spec(bench.find(name), pb.TRAIN, None))
+    entry = Entry.of(name, read_spec(find_net(name, prefer="bench"), pb.TRAIN, None))
     assert entry.description.flops / 1e9 == pytest.approx(gflop, rel=0.01)
 
 
