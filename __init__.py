@@ -17,7 +17,7 @@ _NAMES = {
     ".layers.blob": "Blob",
     ".layers.python": "Layer",
     ".nets.net": "Net",
-    ".nets.seeds": "set_random_seed",
+    ".nets.arguments": "set_random_seed",
     ".proto": "DemitasseError",
     ".proto.caffe_pb2": "TEST TRAIN",
     ".proto.net_spec": "NetSpec params to_proto",
@@ -93,8 +93,8 @@ if TYPE_CHECKING:
     from .api.process import *  # noqa: F403
     from .layers.blob import Blob as Blob
     from .layers.python import Layer as Layer
+    from .nets.arguments import set_random_seed as set_random_seed
     from .nets.net import Net as Net
-    from .nets.seeds import set_random_seed as set_random_seed
     from .proto import DemitasseError as DemitasseError
     from .proto.caffe_pb2 import TEST as TEST
     from .proto.caffe_pb2 import TRAIN as TRAIN

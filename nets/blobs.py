@@ -1,15 +1,135 @@
-"""Making a net's blobs, and dropping those that the user does not need."""
+"""A net's blobs, and the lists and dicts in which scripts get them. An assignment takes effect or is refused."""
 
-from collections.abc import Collection, Iterable, Mapping
+from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, SupportsIndex, TypeVar
+
+import numpy as np
+
+from ..kernels.ir.layout import Array
 from ..kernels.ir.tensor import FLOAT
 from ..layers.blob import Blob
-from ..layers.python import Python
+from ..layers.python import BlobList, Python
 from ..layers.sources import Source
-from ..proto import DemitasseError, suggestion
+from ..proto import DemitasseError, notice, suggestion
 from ..proto import caffe_pb2 as pb
-from .containers import COPY_VALUES, FixedList
-from .graph.steps import Graph
+from .arguments import check_names
+from .graph.parameter_blob import ParameterBlob
+from .graph.steps import Graph, Step, Value
+from .weights.parameters import Parameters
+
+T = TypeVar("T")
+
+EDIT_THE_NET = "change the net's description, and build a new Net"
+COPY_VALUES = "to copy values into a blob, write blob.data[...] = values"
+
+
+class FixedList(list[T]):
+    """A list that refuses changes. `what` is its name in a script. Copies of it are ordinary lists."""
+
+    def __init__(self, items: Iterable[T], what: str, fix: str = EDIT_THE_NET) -> None:
+        super().__init__(items)
+        self.what, self._fix = what, fix
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise DemitasseError(f"cannot change {self.what}", fix=self._fix)
+
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = extend = insert = pop = remove = clear = reverse = sort = _refuse
+
+
+class FixedDict(dict[str, T]):
+    """A dict that refuses assignments. `what` is its name in a script. Copies of it are ordinary dicts."""
+
+    def __init__(self, items: Mapping[str, T], what: str, fix: str = EDIT_THE_NET) -> None:
+        super().__init__(items)
+        self._what, self._fix = what, fix
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def __setitem__(self, name: str, value: T) -> None:
+        if name not in self or value is not self[name]:
+            self._refuse(name)
+
+    def update(self, *others: Any, **named: T) -> None:
+        for name, value in dict(*others, **named).items():
+            self[name] = value
+
+    def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
+        self.update(other)
+        return self
+
+    def setdefault(self, name: str, _: Any = None, /) -> T:
+        return self[name] if name in self else self._refuse(name)
+
+    def _refuse(self, name: str) -> NoReturn:
+        fix = None if name in self else suggestion(str(name), self)
+        raise DemitasseError(f'cannot assign to {self._what}["{name}"]', fix=fix or self._fix)
+
+
+class ParameterList(FixedList[Blob], BlobList):
+    """A layer's parameters. Assigning a blob to an item makes the layer use that blob, as in pycaffe.
+
+    `on_assign` hears the new blobs by their indices, and may refuse them.
+    """
+
+    def __init__(self, blobs: Sequence[Blob], layer: str, on_assign: Callable[[dict[int, Blob]], None]) -> None:
+        super().__init__(blobs, f'the number or order of the parameters of layer "{layer}"')
+        self._layer, self._on_assign, self._count = layer, on_assign, len(blobs)
+
+    def __setitem__(self, key: SupportsIndex | slice, value: Any) -> None:
+        blobs = list(self)
+        blobs[key] = value
+        if len(blobs) != len(self):
+            raise DemitasseError(f"cannot change {self.what}", found=f"{len(blobs)} blobs", expected=f"{len(self)}")
+        for blob in blobs:
+            if not isinstance(blob, Blob):
+                cause = f'a parameter of layer "{self._layer}" must be a blob'
+                raise DemitasseError(cause, found=type(blob).__name__, fix=COPY_VALUES)
+        self._on_assign({index: blobs[index] for index in range(self._count) if blobs[index] is not self[index]})
+        self.show(slice(None), blobs)
+
+    def show(self, key: int | slice, value: Any) -> None:
+        """Change the list alone."""
+        list.__setitem__(self, key, value)
+
+    def add_blob(self, *shape: int) -> None:
+        """Add a blob of zeros. It comes too late to be a parameter, and a notice says so."""
+        notice(f'a blob that is added to layer "{self._layer}" once the net is built is neither learned nor saved')
+        list.append(self, Blob(str(len(self)), ()))
+        self[-1].reshape(*shape)
+
+
+class ParameterDict(FixedDict[list[Blob]]):
+    """`net.params`. Assigning a list to a layer's name assigns each of its blobs."""
+
+    def __setitem__(self, name: str, blobs: Any) -> None:
+        if name not in self or not isinstance(blobs, Iterable):
+            self._refuse(name)
+        self[name][:] = blobs
+
+
+class DiffDict(dict[str, Array]):
+    """What `backward` returns. Training loops ignore it, so a diff's notice waits until somebody takes that diff."""
+
+    def __init__(self, blobs: list[Blob]) -> None:
+        super().__init__({blob.name: blob.diff_mirror.view() for blob in blobs})
+        self._notices = {blob.name: blob.diff_notice for blob in blobs}
+
+    def __getitem__(self, name: str) -> Array:
+        if text := self._notices.get(name):
+            notice(text)
+        return super().__getitem__(name)
+
+
+def name_lists(values: Mapping[str, Iterable[Value]], what: str) -> dict[str, list[str]]:
+    """The names of each layer's tops or bottoms, in a dict and lists that refuse changes."""
+    return FixedDict({layer: FixedList((value.name for value in own), what) for layer, own in values.items()}, what)
 
 
 def make_blobs(graph: Graph) -> dict[str, Blob]:
@@ -47,11 +167,47 @@ def keep_only(blobs: Mapping[str, Blob], names: list[str], graph: Graph, spec: p
     return kept
 
 
-def check_names(names: Iterable[str], known: Collection[str], kind: str) -> None:
-    for name in names:
-        if name not in known:
-            raise DemitasseError(
-                f'the net has no {kind} named "{name}"',
-                expected=f"one of {', '.join(sorted(known))}" if 0 < len(known) <= 12 else None,
-                fix=suggestion(str(name), known),
-            )
+def assign_parameters(step: Step, blobs: dict[int, Blob], own: Parameters, sharing: list[Parameters]) -> None:
+    """Give a layer other blobs as its parameters, as `net.params[name][index] = blob` does in pycaffe.
+
+    A parameter of the net's `own` arenas is shared from now on, with its gradient. Any other blob shares its values.
+    All nets that are `sharing` the arenas, such as a solver's test nets, follow.
+    """
+    arena = own.value_mirrors
+    for index, blob in blobs.items():
+        _check_assignment(step, index, blob, is_parameter=blob.data_mirror.group is arena)
+    for index, blob in blobs.items():
+        old = step.parameters[index]
+        places = [
+            (user, position)
+            for each in sharing
+            for user in each.graph.steps
+            for position, parameter in enumerate(user.parameters)
+            if parameter is old
+        ]
+        if isinstance(blob, ParameterBlob) and blob.data_mirror.group is arena:
+            places = [
+                (user, position) for user, position in places if (user.node.name, position) == (step.node.name, index)
+            ]
+            new = blob
+            old.diff_mirror.write(np.zeros(old.shape))  # No pass may be left to replace this gradient.
+        else:
+            new = old.vacate()
+            new.share_values(blob)
+            for each in sharing:
+                each.blobs[:] = [new if known is old else known for known in each.blobs]
+        for user, position in places:
+            user.parameters[position] = new
+            assert isinstance(user.node.blobs, ParameterList)
+            user.node.blobs.show(position, blob)
+        own.loaded.add(new)
+
+
+def _check_assignment(step: Step, index: int, blob: Blob, *, is_parameter: bool) -> None:
+    old, cause = step.parameters[index], f'cannot use "{blob.name}" as the {step.declared[index].name}'
+    blob.data_mirror.check_kept()
+    if blob.shape != old.shape or blob.data_mirror.dtype != old.data_mirror.dtype:
+        found, expected = (f"{each.data_mirror.dtype} of shape {each.shape}" for each in (blob, old))
+        raise step.node.error(cause, found=found, expected=expected)
+    if is_parameter and isinstance(blob, ParameterBlob) and blob.statistic != old.statistic:
+        raise step.node.error(f"{cause}: one is a statistic, and the other is learned")

@@ -35,7 +35,7 @@ def diverged(what: str, iteration: int, culprit: Culprit | None) -> Diverged:
 
 def in_last_pass(net: Net, *, backward: bool) -> Culprit | None:
     """The first layer to produce such a value, found by running the pass again layer by layer."""
-    found = first_non_finite(net.runner, backward=backward)
+    found = first_non_finite(net.partition, backward=backward)
     return found and (found[0].node.spec, found[1])
 
 

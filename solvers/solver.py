@@ -13,10 +13,10 @@ import numpy as np
 from ..cluster import SharedError, World, join
 from ..common.files import StrPath
 from ..layers.data.hdf5_output import assign_files
-from ..nets.containers import FixedList
+from ..nets.arguments import fresh_seed
+from ..nets.blobs import FixedList
 from ..nets.graph.zero_weights import warn_of_zero_weights
 from ..nets.net import Net
-from ..nets.seeds import fresh_seed
 from ..nets.weights.files import load_weights
 from ..proto import DemitasseError, notice, read_solver, upgrade_solver
 from ..proto import caffe_pb2 as pb

@@ -49,7 +49,7 @@ class EnginePool:
         self._owed: dict[Hashable, float] = {}
         self._started: set[Hashable] = set()
 
-    def engine(self, span: Hashable, part: Part, held: Engine | None = None, *, buy: bool = False) -> Engine:
+    def engine(self, span: Hashable, part: Part, held: Engine | None = None, *, force_compile: bool = False) -> Engine:
         """The engine for one pass over `part` at its present shapes. The caller `held` one for those already."""
         if held and not isinstance(held, ReferenceEngine):
             return held
@@ -57,7 +57,7 @@ class EnginePool:
         if engine := self._engines.pop(key, None):
             self._engines[key] = engine
             return engine
-        if self._compiles(part) and (buy or self._is_paid(span, key, part)):
+        if self._compiles(part) and (force_compile or self._is_paid(span, key, part)):
             engine = self._planned(part)
             self._make_room(engine.nbytes)
             self._engines[key] = engine

@@ -10,7 +10,6 @@ from ...kernels.ir.layout import Shape
 from ...layers.blob import Blob
 from ...layers.mirror import Mirror, Storage
 from ...layers.python import Python
-from ...layers.sources import Source
 from ..graph.steps import Graph
 from .base import Advance, Engine
 from .part import Part
@@ -18,18 +17,11 @@ from .pool import EnginePool
 from .reference_engine import ReferenceEngine
 
 
-class Context:
-    """What all sections of a net share."""
-
-    def __init__(self, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
-        self.graph, self.blobs, self.pool = graph, blobs, pool
-        self.sources = {top for step in graph.steps if isinstance(step.node, Source) for top in step.tops}
-        self.ends = set(graph.ends)
-
-
 class Section(ABC):
-    def __init__(self, span: range, part: Part, context: Context) -> None:
-        self.span, self.part, self.context, self._blobs = span, part, context, context.blobs
+    """Consecutive steps that run as one. `span` counts the net's steps without its sources."""
+
+    def __init__(self, span: range, part: Part, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
+        self.span, self.part, self._graph, self._blobs, self._pool = span, part, graph, blobs, pool
         self.has_backward = any(any(step.wanted) for step in part.steps)
         self._shapes: list[Shape] | None = None
         """Those for which the shapes of the tops were last inferred."""
@@ -49,18 +41,17 @@ class Section(ABC):
         self._shapes = None
 
     def _infer_shapes(self) -> None:
-        graph = self.context.graph
         for value in self.part.inputs:
-            for namesake in graph.values[value.name]:
+            for namesake in self._graph.values[value.name]:
                 namesake.shape = self._blobs[value.name].shape
-        graph.infer_shapes(self.part.steps)
+        self._graph.infer_shapes(self.part.steps)
 
 
 class EngineSection(Section):
     """Steps that one engine runs: whichever the pool gives for the present shapes."""
 
-    def __init__(self, span: range, part: Part, context: Context) -> None:
-        super().__init__(span, part, context)
+    def __init__(self, span: range, part: Part, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
+        super().__init__(span, part, graph, blobs, pool)
         self.engine: Engine | None = None
         """The one that made the last forward pass, unless the shapes have changed since."""
         self._shown = [(value, self._blobs[value.name]) for value in part.shown]
@@ -86,11 +77,11 @@ class EngineSection(Section):
 
     def backward(self, accumulate: bool, advance: Advance | None) -> None:
         self.reshape()
-        with self.at_its_pass():
+        with self.rewound_clock():
             if (engine := self.engine) is None:
                 (engine := self.load()).repeat()
             for value, storage in engine.seeds.items():
-                _take(self._blobs[value.name].diff_mirror, storage, stays=value in self.context.ends)
+                _take(self._blobs[value.name].diff_mirror, storage, stays=value in self._graph.ends)
             engine.backward(accumulate, advance)
         for value in self.part.shown_diffs:
             mirror = self._blobs[value.name].diff_mirror
@@ -99,42 +90,42 @@ class EngineSection(Section):
             else:
                 mirror.clear()
 
-    def load(self, *, buy: bool = False) -> Engine:
+    def load(self, *, force_compile: bool = False) -> Engine:
         """Choose the engine for a forward pass, and give it the inputs."""
         self.reshape()
-        engine = self.engine = self.context.pool.engine(self.span, self.part, self.engine, buy=buy)
+        engine = self.engine = self._pool.engine(self.span, self.part, self.engine, force_compile=force_compile)
         for value, storage in engine.inputs.items():
-            _take(self._blobs[value.name].data_mirror, storage, stays=value in self.context.sources)
+            _take(self._blobs[value.name].data_mirror, storage, stays=value in self._graph.source_tops)
         self._passes = self._clock.passes
         return engine
 
-    def hand_over(self, heirs: list[Section]) -> None:
-        """Repeat the last forward pass in the sections that this one is cut into, for their backward passes."""
+    def replay_in(self, pieces: list[Section]) -> None:
+        """Repeat the last forward pass in the sections that this one is cut into, for tpiece backward passes."""
         if self.engine is None or not self.has_backward or self._present_shapes() != self._shapes:
             return
         known = dict(self.engine.inputs)
-        for heir in heirs:
-            assert isinstance(heir, EngineSection)
-            engine = heir.engine = self.context.pool.engine(heir.span, heir.part)
-            heir._passes = self._passes
-            heir._shapes = [value.shape for value in (*heir.part.inputs, *heir.part.outputs)]
+        for piece in pieces:
+            assert isinstance(piece, EngineSection)
+            engine = piece.engine = self._pool.engine(piece.span, piece.part)
+            piece._passes = self._passes
+            piece._shapes = [value.shape for value in (*piece.part.inputs, *piece.part.outputs)]
             for value, storage in engine.inputs.items():
                 storage.copy_from(known[value])
-            with self.at_its_pass():
+            with self.rewound_clock():
                 engine.repeat()
-            known |= {value: engine.data(value) for value in heir.part.outputs}
+            known |= {value: engine.data(value) for value in piece.part.outputs}
 
-    def twin(self) -> ReferenceEngine:
-        """An engine on NumPy, with what the last passes started from."""
+    def reference_copy(self) -> ReferenceEngine:
+        """A reference engine, loaded with the inputs and output gradients of the last passes."""
         assert self.engine is not None
-        twin = self.context.pool.reference(self.part)
-        for ours, theirs in ((self.engine.inputs, twin.inputs), (self.engine.seeds, twin.seeds)):
+        engine = self._pool.reference(self.part)
+        for ours, tpieces in ((self.engine.inputs, engine.inputs), (self.engine.seeds, engine.seeds)):
             for value, storage in ours.items():
-                theirs[value].copy_from(storage)
-        return twin
+                tpieces[value].copy_from(storage)
+        return engine
 
     @contextmanager
-    def at_its_pass(self) -> Iterator[None]:
+    def rewound_clock(self) -> Iterator[None]:
         """Turn the clock back to this section's last forward pass, so that a repetition draws the same numbers."""
         now, self._clock.passes = self._clock.passes, self._passes
         try:
@@ -156,8 +147,8 @@ class EngineSection(Section):
 class PythonSection(Section):
     """One Python layer, which works on the blobs themselves."""
 
-    def __init__(self, span: range, part: Part, context: Context) -> None:
-        super().__init__(span, part, context)
+    def __init__(self, span: range, part: Part, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
+        super().__init__(span, part, graph, blobs, pool)
         (self.step,) = part.steps
         assert isinstance(self.step.node, Python)
         self._node = self.step.node

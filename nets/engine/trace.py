@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from ...kernels.ir.layout import Array
+from ...layers.blob import Blob
 from ...layers.normalization.batch_statistics import BatchStatistics
 from ...proto import DemitasseError, printable
 from ..graph.steps import Step
+from .partition import Partition
 from .reference_engine import ReferenceEngine
-from .runner import Runner
 from .sections import EngineSection, Section
 
 
-class Seen(NamedTuple):
+class TracedArray(NamedTuple):
     """An array that a step read or made: data in a forward pass, and a gradient in a backward one."""
 
     step: Step
@@ -28,9 +29,9 @@ class Seen(NamedTuple):
     array: Array
 
 
-def first_non_finite(runner: Runner, *, backward: bool) -> tuple[Step, str] | None:
+def first_non_finite(partition: Partition, *, backward: bool) -> tuple[Step, str] | None:
     """The first step of the last pass that has an infinity or a NaN, and where. None also if memory is short."""
-    with suppress(DemitasseError), closing(trace(runner, runner.all_steps, backward=backward)) as arrays:
+    with suppress(DemitasseError), closing(trace(partition, partition.all_steps, backward=backward)) as arrays:
         for step, kind, name, array in arrays:
             if not np.isfinite(array).all():
                 what = "the gradient of" if backward else "top" if kind == "top" else "the parameter"
@@ -38,69 +39,69 @@ def first_non_finite(runner: Runner, *, backward: bool) -> tuple[Step, str] | No
     return None
 
 
-def print_debug_info(runner: Runner, steps: range, *, backward: bool) -> None:
+def print_debug_info(partition: Partition, steps: range, *, backward: bool) -> None:
     """The mean magnitude of each array, in the lines that Caffe logs."""
     title, what = ("Backward", "diff") if backward else ("Forward", "data")
-    for step, kind, name, array in trace(runner, steps, backward=backward):
+    for step, kind, name, array in trace(partition, steps, backward=backward):
         mean = np.abs(array).mean(dtype=np.float64) if array.size else 0
         print(printable(f"    [{title}] Layer {step.node.name}, {kind} blob {name} {what}: {mean:g}"), file=sys.stderr)
 
 
-def trace(runner: Runner, steps: range, *, backward: bool) -> Generator[Seen, None, None]:
+def trace(partition: Partition, steps: range, *, backward: bool) -> Generator[TracedArray, None, None]:
     """What these steps did, in the order of the pass."""
-    sections = runner.sections_of(steps)
+    sections = partition.sections_of(steps)
     if not backward:
-        yield from _sources(runner, steps)
+        yield from _sources(partition, steps)
     for section in reversed(sections) if backward else sections:
         if not isinstance(section, EngineSection):
-            yield from _python_layer(section, backward)
+            yield from _python_layer(section, partition.blobs, backward)
         elif section.engine and (section.has_backward or not backward):
-            with section.at_its_pass(), _alone(section):
-                yield from _replay(section.twin(), backward)
+            with section.rewound_clock(), _alone(section):
+                yield from _replay(section.reference_copy(), backward)
 
 
-def _sources(runner: Runner, steps: range) -> Iterator[Seen]:
-    engines = [section.engine for section in runner.sections if isinstance(section, EngineSection)]
+def _sources(partition: Partition, steps: range) -> Iterator[TracedArray]:
+    engines = [section.engine for section in partition.sections if isinstance(section, EngineSection)]
     fed = {value: storage for engine in engines if engine for value, storage in engine.inputs.items()}
-    for step in runner.context.graph.steps[steps.start : steps.stop]:
-        for top in filter(runner.context.sources.__contains__, step.tops):
-            array = fed[top].read() if top in fed else runner.context.blobs[top.name].data_mirror.read()
-            yield Seen(step, "top", top.name, array)
+    for step in partition.graph.steps[steps.start : steps.stop]:
+        for top in filter(partition.graph.source_tops.__contains__, step.tops):
+            array = fed[top].read() if top in fed else partition.blobs[top.name].data_mirror.read()
+            yield TracedArray(step, "top", top.name, array)
 
 
-def _replay(engine: ReferenceEngine, backward: bool) -> Iterator[Seen]:
+def _replay(engine: ReferenceEngine, backward: bool) -> Iterator[TracedArray]:
     steps, runs = engine.part.steps, engine.part.branches.runs
     for step in steps:
         engine.forward_step(step, counting=False)
         if runs(step) and not backward:
             yield from _parameters(step)
-            yield from (Seen(step.own, "top", top.name, engine.data(top).read()) for top in step.tops)
+            yield from (TracedArray(step.own, "top", top.name, engine.data(top).read()) for top in step.tops)
     for step in reversed(steps) if backward else ():
         learned, named = engine.gradients(step), step.own
         for bottom in step.bottoms:
             if bottom.has_gradient and runs(step):
-                yield Seen(named, "bottom", bottom.name, engine.diff(bottom).buffer)
-        yield from (Seen(named, "param", blob.name, gradient) for blob, gradient in learned)
+                yield TracedArray(named, "bottom", bottom.name, engine.diff(bottom).buffer)
+        yield from (TracedArray(named, "param", blob.name, gradient) for blob, gradient in learned)
 
 
-def _python_layer(section: Section, backward: bool) -> Iterator[Seen]:
+def _python_layer(section: Section, blobs: Mapping[str, Blob], backward: bool) -> Iterator[TracedArray]:
     """The user's code does not run again: its blobs are still there."""
-    (step,), blobs = section.part.steps, section.context.blobs
+    (step,) = section.part.steps
     if not section.part.branches.runs(step):
         return
     if not backward:
         yield from _parameters(step)
-        yield from (Seen(step, "top", top.name, blobs[top.name].data_mirror.read()) for top in step.tops)
+        yield from (TracedArray(step, "top", top.name, blobs[top.name].data_mirror.read()) for top in step.tops)
     elif section.has_backward:
         bottoms = (blobs[bottom.name] for bottom in step.bottoms if bottom.has_gradient)
-        yield from (Seen(step, "bottom", blob.name, blob.diff_mirror.read()) for blob in bottoms)
-        yield from (Seen(step, "param", blob.name, blob.diff_mirror.read()) for blob in step.parameters)
+        yield from (TracedArray(step, "bottom", blob.name, blob.diff_mirror.read()) for blob in bottoms)
+        yield from (TracedArray(step, "param", blob.name, blob.diff_mirror.read()) for blob in step.parameters)
 
 
-def _parameters(step: Step) -> Iterator[Seen]:
+def _parameters(step: Step) -> Iterator[TracedArray]:
     """Statistics are left out: the pass has already changed them, and they are at fault only if the top is."""
     blobs = (blob for blob in step.parameters if not blob.statistic)
-    return (Seen(step.own, "param", blob.name, blob.data_mirror.read()) for blob in blobs)
+    return (TracedArray(step.own, "param", blob.name, blob.data_mirror.read()) for blob in blobs)
 
 
 @contextmanager

@@ -67,8 +67,8 @@ def profile(net: Net, repeats: int) -> list[LayerTime]:
     parts: list[_Part] = []
     fallbacks: set[Step] = set()
     folded: dict[Step, Step] = {}
-    for section in net.runner.sections:
-        engine = section.load(buy=True) if isinstance(section, EngineSection) else None
+    for section in net.partition.sections:
+        engine = section.load(force_compile=True) if isinstance(section, EngineSection) else None
         if isinstance(engine, KernelEngine):
             parts += _calls(engine)
             fallbacks.update(step.own for step in engine.lowering.fallbacks)

@@ -22,6 +22,7 @@ class Parameters:
     """
 
     def __init__(self, graph: Graph, lender: Parameters | None = None, *, allocate: bool = True) -> None:
+        self.graph = graph
         self.value_mirrors: Mirrors = lender.value_mirrors if lender else Mirrors()
         self.gradient_mirrors: Mirrors = lender.gradient_mirrors if lender else Mirrors()
         self.steps: dict[str, Step] = {}

@@ -117,7 +117,7 @@ def test_tops_may_be_reshaped_in_forward(engine):
         y = net.forward(x=x)["y"]
         assert y.shape == expected.shape
         np.testing.assert_allclose(y, expected, atol=1e-5)
-    assert isinstance(net.runner.sections[-1].engine, KernelEngine) == (engine == "kernels")
+    assert isinstance(net.partition.sections[-1].engine, KernelEngine) == (engine == "kernels")
     assert [each.forward_kernels for each in profile(net, 1) if each.name == "p"] == [["Python"]]
 
 

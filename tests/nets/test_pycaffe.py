@@ -113,7 +113,7 @@ def test_set_input_arrays():
 
 
 def test_set_random_seed_repeats_a_sequence_of_nets(monkeypatch):
-    monkeypatch.setattr("demitasse.nets.seeds._source", None)
+    monkeypatch.setattr("demitasse.nets.arguments._seeds", None)
 
     def two_nets():
         caffe.set_random_seed(3)

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from ...nets.graph.rewrites.export import optimize_net
+from ...nets.deploy.optimize import optimize_net
 from ...nets.inspect.conversion import shapes_in_phases
 from ...nets.lookup import find_net
 from ...proto import DemitasseError, notice, read_net, to_text, write_atomically

@@ -25,7 +25,7 @@ def engine_at(net, size):
     net.blobs["x"].reshape(1, 3, size, size)
     y = net.forward(x=np.full((1, 3, size, size), size))["y"]
     assert np.array_equal(y, np.full((1, 3, size, size), 2 * size))
-    return net.runner.sections[0].engine
+    return net.partition.sections[0].engine
 
 
 def test_a_new_shape_runs_on_numpy_until_it_has_paid_for_kernels():
@@ -71,7 +71,7 @@ def test_a_filtered_batch_trains_like_its_chosen_rows(engine, keep):
         plain.backward()
         np.testing.assert_allclose(net.parameters.gradients, plain.parameters.gradients, atol=1e-5)
     if engine == "kernels":
-        assert [isinstance(each.engine, KernelEngine) for each in net.runner.sections] == [True, False, True]
+        assert [isinstance(each.engine, KernelEngine) for each in net.partition.sections] == [True, False, True]
 
 
 def test_the_listener_hears_only_of_complete_gradients(engine):

@@ -112,10 +112,10 @@ def test_the_pieces_run_on_kernels_and_join_again():
     net = build(*CHAIN, engine="kernels")
     net.forward(end="a")
     net.forward(start="a2")
-    assert [type(section.engine) for section in net.runner.sections] == [KernelEngine] * 2
+    assert [type(section.engine) for section in net.partition.sections] == [KernelEngine] * 2
     net.forward()
     net.forward()
-    assert len(net.runner.sections) == 1
+    assert len(net.partition.sections) == 1
 
 
 def test_callbacks_surround_each_layer(engine):

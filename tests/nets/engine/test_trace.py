@@ -54,5 +54,5 @@ def test_the_first_layer_at_fault_is_found_among_dropped_blobs(engine, x, backwa
     net = build(source("x", 1, 2), *lines, keep=[])
     net.forward(x=[[x, x]])
     net.backward()
-    found = first_non_finite(net.runner, backward=backward)
+    found = first_non_finite(net.partition, backward=backward)
     assert (found and (found[0].node.name, found[1])) == expected

@@ -7,8 +7,8 @@ import pytest
 from net_texts import ENGINES, build, layer, linear, source
 
 from demitasse import TEST, TRAIN, DemitasseError, Net
+from demitasse.nets.deploy.optimize import optimize_net
 from demitasse.nets.graph.rewrites import Refusal, Rewrite, register_rewrite, rewrite, rules
-from demitasse.nets.graph.rewrites.export import optimize_net
 from demitasse.nets.inspect.check import check_net
 from demitasse.proto import parse_net, to_text
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Mapping
 
-from ....kernels.ir.layout import Shape
-from ....proto import DemitasseError, locate, notice
-from ....proto import caffe_pb2 as pb
-from ...inspect.check import check_net, natural_phase
-from ..phases import in_state, is_included
-from ..steps import Graph, Step, Value
-from .ops import Names
-from .patterns import Links
-from .rewriter import rewrite
+from ...kernels.ir.layout import Shape
+from ...proto import DemitasseError, locate, notice
+from ...proto import caffe_pb2 as pb
+from ..graph.phases import in_state, is_included
+from ..graph.rewrites.ops import Names
+from ..graph.rewrites.patterns import Links
+from ..graph.rewrites.rewriter import rewrite
+from ..graph.steps import Graph, Step, Value
+from ..inspect.check import check_net, natural_phase
 
 
 def optimize_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = None) -> pb.NetParameter:
