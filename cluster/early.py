@@ -11,7 +11,7 @@ import traceback
 from contextlib import suppress
 from types import TracebackType
 
-from ..proto import DemitasseError
+from ..common.errors import DemitasseError
 from .launchers import find_launcher, launched_rank
 
 

@@ -7,7 +7,7 @@ import time
 import warnings
 from functools import cache
 
-from ..proto import DemitasseError
+from ..common.errors import DemitasseError
 from .launchers import Launcher, find_launcher, launched_rank
 from .witness import Witness
 from .world import World

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from mpi4py import MPI
 
-from ..proto import DemitasseError, notice
+from ..common.errors import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
 from .early import describe, say_last_words
 from .witness import Witness

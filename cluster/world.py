@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..common.errors import DemitasseError
 from ..kernels.ir.layout import Array
-from ..proto import DemitasseError
 
 T = TypeVar("T")
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..cluster import World
+from ..common.errors import DemitasseError, locate, notice
+from ..common.files import resolve_path
 from ..kernels.ir.layout import Array
 from ..layers.normalization.batch_statistics import BatchStatistics
 from ..layers.python import Python
@@ -13,7 +15,6 @@ from ..nets.inspect.inputs import classes_of, data_layers
 from ..nets.net import Net
 from ..nets.weights.files import load_weights
 from ..nets.weights.gxm_checkpoint import read_checkpoint
-from ..proto import DemitasseError, locate, notice, resolve_path
 from ..proto import caffe_pb2 as pb
 from .config.net_specs import specs_to_test, train_spec
 from .distributed.exchange import Exchange

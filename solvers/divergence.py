@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..cluster import SharedError
+from ..common.errors import DemitasseError
 from ..kernels.ir.layout import Array
 from ..nets.engine.trace import first_non_finite
 from ..nets.net import Net
-from ..proto import DemitasseError
 from ..proto import caffe_pb2 as pb
 
 Culprit = tuple[pb.NodeParameter, str]

@@ -6,8 +6,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from ..common.errors import printable
 from ..proto import caffe_pb2 as pb
-from ..proto import printable
 from .reports import Listener, Report
 
 _LOG = logging.getLogger("demitasse")

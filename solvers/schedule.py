@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..proto import DemitasseError, locate, notice, suggestion
+from ..common.errors import DemitasseError, locate, notice, suggestion
 from ..proto import caffe_pb2 as pb
 
 

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..cluster import SharedError, World, join
+from ..common.errors import DemitasseError, notice
 from ..common.files import StrPath
 from ..layers.data.hdf5_output import assign_files
 from ..nets.arguments import fresh_seed
@@ -18,8 +19,8 @@ from ..nets.blobs import FixedList
 from ..nets.graph.zero_weights import warn_of_zero_weights
 from ..nets.net import Net
 from ..nets.weights.files import load_weights
-from ..proto import DemitasseError, notice, read_solver, upgrade_solver
 from ..proto import caffe_pb2 as pb
+from ..proto import read_solver, upgrade_solver
 from .building import build_nets, exchange_for, load_initial_history, load_initial_weights
 from .config.changes import BUILD_ANEW, SettingsWatch
 from .config.epochs import count_iterations, iterations

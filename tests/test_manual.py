@@ -11,8 +11,7 @@ from mpi_jobs import unavailable
 from PIL import Image
 
 import demitasse
-from demitasse.tools.arguments import main_parser
-from demitasse.tools.main import main
+from demitasse.tools.main import main, main_parser
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -45,7 +44,7 @@ def arguments_in(words):
 
 def flags_of(parser):
     commands = parser.commands.choices.values() if parser.commands else ()
-    return set(parser._option_string_actions).union(*map(flags_of, commands))
+    return set(parser.flags).union(*map(flags_of, commands))
 
 
 def anchors(page):

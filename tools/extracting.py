@@ -6,10 +6,11 @@ import sys
 
 import numpy as np
 
+from ..common.errors import DemitasseError, notice, printable
+from ..common.files import write_atomically
 from ..data.images.decoding import encode
 from ..data.preparation import value_range
 from ..kernels.ir.layout import Array
-from ..proto import DemitasseError, notice, printable, write_atomically
 from ..proto.record_pb2 import ModelOutput
 from .formats import output_format
 from .printing import as_csv

@@ -3,29 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..common.errors import DemitasseError
 from ..common.files import StrPath
-from ..data.images.decoding import EXTENSIONS
-from ..proto import DemitasseError
 
-_OF_FORMATS = {
-    *EXTENSIONS,
-    *(".heic", ".jxl", ".exr", ".ico", ".svg", ".pdf", ".eps", ".dot", ".gv", ".html", ".htm", ".md", ".py"),
-    *(".npy", ".npz", ".h5", ".hdf5", ".hdf", ".mat", ".nc", ".pkl", ".pickle", ".parquet", ".arrow", ".feather"),
-    *(".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".toml", ".xls", ".xlsx", ".ods"),
-    *(
-        ".prototxt",
-        ".pbtxt",
-        ".caffemodel",
-        ".solverstate",
-        ".binaryproto",
-        ".onnx",
-        ".onnxtxt",
-        ".ort",
-        ".safetensors",
-    ),
-    *(".pt", ".pth", ".ckpt", ".tflite", ".keras", ".mlmodel", ".engine", ".gguf", ".tfrecord", ".leveldb", ".sqlite"),
-    *(".zip", ".gz", ".tgz", ".tar", ".bz2", ".xz", ".zst", ".7z"),
-}
+_OTHER_FORMATS = """
+    .heic .jxl .exr .ico .svg .pdf .eps .dot .gv .html .htm .md .py
+    .npy .npz .h5 .hdf5 .hdf .mat .nc .pkl .pickle .parquet .arrow .feather
+    .txt .csv .tsv .json .jsonl .xml .yaml .yml .toml .xls .xlsx .ods
+    .prototxt .pbtxt .caffemodel .solverstate .binaryproto .onnx .onnxtxt .ort .safetensors
+    .pt .pth .ckpt .tflite .keras .mlmodel .engine .gguf .tfrecord .leveldb .sqlite
+    .zip .gz .tgz .tar .bz2 .xz .zst .7z
+"""
 
 
 def output_format(path: StrPath, written: Sequence[str]) -> str:
@@ -33,7 +21,7 @@ def output_format(path: StrPath, written: Sequence[str]) -> str:
     extension = Path(path).suffix.lower()
     if extension in written:
         return extension
-    if extension in _OF_FORMATS:
+    if _names_a_format(extension):
         expected = f"a name that ends in {', '.join(written)}"
         raise DemitasseError(f"this command cannot write a {extension} file", at=path, expected=expected)
     return written[0]
@@ -41,6 +29,12 @@ def output_format(path: StrPath, written: Sequence[str]) -> str:
 
 def check_folder_name(path: StrPath, content: str) -> None:
     """Refuse to make a folder under the name of a file of some format."""
-    if (extension := Path(path).suffix.lower()) in _OF_FORMATS and not Path(path).is_dir():
+    if _names_a_format(extension := Path(path).suffix.lower()) and not Path(path).is_dir():
         cause = f"this command writes a folder with {content}, not a {extension} file"
         raise DemitasseError(cause, at=path, fix="name a folder")
+
+
+def _names_a_format(extension: str) -> bool:
+    from ..data.images.decoding import EXTENSIONS
+
+    return extension in EXTENSIONS or extension in _OTHER_FORMATS.split()

@@ -4,12 +4,16 @@ import argparse
 import importlib
 import io
 import os
+import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 
-from .arguments import main_parser, train_parser
+from ..common.errors import DemitasseError, printable
+from . import commands
+from .arguments import Parser, examples
+from .commands import train as train_command
 from .streams import STDOUT, NamedOutput, flush_or_drop, prepare_streams
 
 _FOR_MANY_RANKS = ("run", "scale", "test", "train")
@@ -23,6 +27,22 @@ def main(argv: Sequence[str] | None = None) -> int:
 def train(argv: Sequence[str] | None = None) -> int:
     """Run `train` with these arguments, or the process's, and return its exit status."""
     return _main(train_parser(), argv)
+
+
+def main_parser() -> Parser:
+    parser = Parser(prog="demitasse", description="Train Caffe nets on CPUs.")
+    parser.epilog = examples("demitasse train --net lenet", "demitasse train --help")
+    for found in pkgutil.iter_modules(commands.__path__):
+        module, name = importlib.import_module(f".{found.name}", commands.__name__), found.name.removesuffix("_")
+        module.define(parser.add_command(name, module.__doc__, command=name, run=module.run))
+    return parser
+
+
+def train_parser() -> Parser:
+    parser = Parser(prog="train")
+    parser.set_defaults(command="train", run=train_command.run)
+    train_command.define(parser)
+    return parser
 
 
 def _own_arguments() -> list[str]:
@@ -53,7 +73,6 @@ def _main(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
 
 def _run(args: argparse.Namespace) -> int:
     from ..cluster import SharedError, World, join
-    from ..proto import DemitasseError
 
     world, output = World(), NamedOutput(sys.stdout)
     try:
@@ -67,12 +86,11 @@ def _run(args: argparse.Namespace) -> int:
             from ..kernels.runtime.team import set_threads
 
             set_threads(args.threads)
-        command = importlib.import_module(f".commands.{args.command}", __package__)
         if args.command == "run":  # Other commands speak with one voice, but a script decides for itself.
-            status: int = command.run(args)
+            status: int | None = args.run(args)
         else:
             with redirect_stdout(io.StringIO() if world.rank else output):
-                status = command.run(args)
+                status = args.run(args)
         output.flush()
     except (DemitasseError, MemoryError, OSError, KeyboardInterrupt) as error:
         if isinstance(error, OSError) and hasattr(error, "__notes__"):  # A Python layer's, whose author needs the line.
@@ -80,7 +98,7 @@ def _run(args: argparse.Namespace) -> int:
         speaker = "" if isinstance(error, SharedError | KeyboardInterrupt) else f"rank {world.rank}: "
         world.abort(speaker + _describe(error), _status(error))
         return _fail(error)
-    return status
+    return status or 0
 
 
 def _fail(error: BaseException) -> int:
@@ -93,8 +111,6 @@ def _fail(error: BaseException) -> int:
 
 def _describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
-        from ..proto import printable
-
         place = f"cannot write to {STDOUT}" if error.filename == STDOUT else printable(str(error.filename or ""))
         return ": ".join(filter(None, [place, error.strerror]))
     if isinstance(error, MemoryError):

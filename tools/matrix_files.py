@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..common.files import atomic_path
 from ..common.limits import Limit
 from ..nets.deploy.confusion import Confusion
-from ..proto import atomic_path
 from .formats import output_format
 from .printing import as_csv
 

@@ -4,6 +4,8 @@ import argparse
 import copy
 import os
 
+from ..common.errors import DemitasseError, locate, notice
+from ..common.files import path_text
 from ..data import Preprocessor
 from ..data.images.settings import size_from
 from ..data.preparation import differences, gives_rgb, preparation_of, testing_transform
@@ -11,7 +13,6 @@ from ..kernels.ir.layout import Shape
 from ..nets.deploy.deploy_form import shape_of, source_of
 from ..nets.deploy.record import reads_images, training_source
 from ..nets.inspect.check import UnknownShapeError
-from ..proto import DemitasseError, locate, notice, path_text
 from ..proto import caffe_pb2 as pb
 from ..proto.record_pb2 import ImagePreparation
 from .trained import Trained

@@ -1,16 +1,19 @@
-"""Formatting that the commands share."""
+"""Tables, CSV and lines of results, as several commands print them. Nothing heavy loads with this module."""
+
+from __future__ import annotations
 
 import csv
 import io
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from ..cluster import World
-from ..kernels.codegen.target import current
-from ..kernels.ir.layout import Array
-from ..kernels.runtime.team import thread_count
-from ..proto import printable
+from ..common.errors import printable
+
+if TYPE_CHECKING:
+    from ..cluster import World
+    from ..kernels.ir.layout import Array
 
 _MOST_PRINTED, _MOST_RECORDED = 10, 1000
 
@@ -39,6 +42,9 @@ def outputs_as_json(outputs: Mapping[str, Array]) -> dict[str, object]:
 
 def machine(engine: str) -> str:
     """What does the arithmetic, as in "avx2 kernels, 2 threads"."""
+    from ..kernels.codegen.target import current
+    from ..kernels.runtime.team import thread_count
+
     if engine == "reference":
         return "the reference engine"
     return f"{current().name} kernels, {thread_count()} thread{'s' * (thread_count() != 1)}"

@@ -5,13 +5,13 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from ..common.errors import DemitasseError, notice
 from ..data.sources.classes import read_names
 from ..nets.deploy.record import read_record
 from ..nets.inspect.inputs import classes_of
 from ..nets.lookup import find_net
 from ..nets.net import Net
 from ..nets.weights.files import load_weights
-from ..proto import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
 from ..proto.record_pb2 import ImagePreparation, ModelRecord
 from .net_option import read_spec

@@ -2,8 +2,8 @@
 
 import math
 
+from ...common.errors import DemitasseError, locate, notice
 from ...nets.inspect.inputs import epoch_batches
-from ...proto import DemitasseError, locate, notice
 from ...proto import caffe_pb2 as pb
 from .net_specs import train_spec
 from .settings import check_numbers

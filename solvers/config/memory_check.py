@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ...cluster import World
+from ...common.errors import DemitasseError
 from ...kernels.runtime import capacity
 from ...kernels.runtime.capacity import gigabytes
 from ...nets.engine.budget import SPARE, batch_size
 from ...nets.net import Net
-from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 
 

@@ -4,11 +4,13 @@ import copy
 from functools import lru_cache
 from pathlib import Path
 
+from ...common.errors import DemitasseError, locate, notice
+from ...common.files import read_bytes
 from ...nets.graph.phases import in_state
 from ...nets.inspect.inputs import data_layers
 from ...nets.lookup import find_net
-from ...proto import DemitasseError, locate, notice, read_bytes, read_net
 from ...proto import caffe_pb2 as pb
+from ...proto import read_net
 
 _TRAIN_NET_FIELDS = ("net", "net_param", "train_net", "train_net_param")
 

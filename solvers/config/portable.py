@@ -4,8 +4,8 @@ import copy
 import os
 
 from ...common.errors import Located
+from ...common.files import native_path, path_text, search_path
 from ...proto import caffe_pb2 as pb
-from ...proto import native_path, path_text, search_path
 from ...proto.origins import nets_in
 
 _LAYER_PATHS = {

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ...proto import DemitasseError, locate, notice, suggestion
+from ...common.errors import DemitasseError, locate, notice, suggestion
 from ...proto import caffe_pb2 as pb
 from ..rules import RULES
 from ..schedule import check_schedule

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from ...cluster import World
+from ...common.errors import DemitasseError
 from ...nets.net import Net
-from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 
 # Nets are compared as they were built, wherever their files are.

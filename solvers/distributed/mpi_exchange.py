@@ -10,13 +10,13 @@ from ...cluster import World
 from ...cluster.arena import Arena, shared_copy
 from ...cluster.mpi_world import MpiWorld
 from ...cluster.reduction import Reduction
+from ...common.errors import notice
 from ...kernels.ir.layout import Array, ceil_div
 from ...layers.normalization.batch_statistics import BatchStatistics
 from ...layers.python import Python
 from ...nets.graph.parameter_blob import ALIGNMENT, ParameterBlob
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
-from ...proto import notice
 from .exchange import Exchange
 
 

@@ -2,8 +2,8 @@
 
 import math
 
+from ...common.errors import DemitasseError, suggestion
 from ...nets.net import Net
-from ...proto import DemitasseError, suggestion
 from ...proto import caffe_pb2 as pb
 from ..reports import Report
 

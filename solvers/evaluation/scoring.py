@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...cluster import World
+from ...common.errors import DemitasseError, notice
 from ...kernels.ir.layout import Array, ceil_div
 from ...layers.data.hdf5_output import assign_files
 from ...layers.python import Python
 from ...layers.sources import Fed
 from ...nets.inspect.check import UnknownShapeError, check_net
 from ...nets.net import Net
-from ...proto import DemitasseError, notice
 from ...proto import caffe_pb2 as pb
 
 

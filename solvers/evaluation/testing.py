@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...cluster import World
+from ...common.errors import DemitasseError
 from ...nets.net import Net
-from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 from ..config.settings import only_scores
 from ..divergence import check_weights

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...cluster import World
+from ...common.errors import locate, notice
 from ...kernels.ir.layout import Array
 from ...layers.stateful import Stateful
 from ...nets.net import Net
-from ...proto import array_to_blob, blob_to_array, locate, notice
+from ...proto import array_to_blob, blob_to_array
 from ...proto import caffe_pb2 as pb
 from .state_files import Snapshot
 

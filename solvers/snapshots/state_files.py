@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from ...common.files import StrPath, as_path
+from ...common.errors import DemitasseError
+from ...common.files import StrPath, as_path, native_path, write_atomically
 from ...kernels.ir.layout import Array
 from ...nets.weights import hdf5
-from ...proto import DemitasseError, array_to_blob, blob_to_array, native_path, read_binary, write_atomically
+from ...proto import array_to_blob, blob_to_array, read_binary
 from ...proto import caffe_pb2 as pb
 
 FORMAT_VERSION = 2

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...common.files import atomic_path
+from ...common.errors import DemitasseError, locate, notice
+from ...common.files import atomic_path, native_path, path_text
 from ...kernels.ir.layout import Array
 from ...nets.net import Net
 from ...nets.weights.files import save_weights
-from ...proto import DemitasseError, locate, native_path, notice, path_text
 from ...proto import caffe_pb2 as pb
 from ..rules import RULES
 from .state_files import Damaged, Snapshot, checksum, read_snapshot, write_snapshot

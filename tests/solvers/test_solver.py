@@ -5,7 +5,8 @@ import pytest
 from training_files import NET, solver_for, weights_of, write_project, write_solver
 
 import demitasse as caffe
-from demitasse.proto import DemitasseError, read_net, read_solver
+from demitasse.common.errors import DemitasseError
+from demitasse.proto import read_net, read_solver
 from demitasse.solvers.config import net_specs
 
 

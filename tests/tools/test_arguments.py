@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from demitasse.tools.arguments import main_parser, train_parser
+from demitasse.tools.main import main_parser, train_parser
 
 
 def parsers(parser):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from demitasse.proto import write_atomically
+from demitasse.common.files import write_atomically
 from demitasse.tools.main import train
 
 FULL = "error: cannot write to standard output: No space left on device\n"

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...common.errors import DemitasseError
 from ...nets.graph.phases import included_layers
 from ...nets.inspect.inputs import label_classes, with_inputs_for_data
 from ...nets.net import Net
-from ...proto import DemitasseError, to_text
 from ...proto import caffe_pb2 as pb
+from ...proto import to_text
 from .description import Description
 
 # With these, glibc keeps freed tensors rather than faulting their pages in again each step, which PyTorch needs to be

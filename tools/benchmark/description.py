@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
+from ...common.errors import DemitasseError
 from ...kernels.ir.layout import Shape, ceil_div
-from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 
 Node = pb.NodeParameter

@@ -9,11 +9,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ...common.errors import DemitasseError
 from ...kernels.ir.layout import Array
 from ...kernels.runtime.team import set_threads
 from ...nets.inspect.inputs import fill_inputs
 from ...nets.net import Net
-from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 from ...solvers.timing import best_ms
 

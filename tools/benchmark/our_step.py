@@ -9,8 +9,8 @@ import resource
 import sys
 from pathlib import Path
 
+from ...common.errors import DemitasseError
 from ...kernels.runtime.team import set_threads
-from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 from ...proto.text import parse
 from ...solvers.timing import best_ms, timing_solver

@@ -1,4 +1,4 @@
-"""`demitasse bench`."""
+"""Time training beside PyTorch, or inference beside ONNX Runtime."""
 
 import argparse
 import json
@@ -9,17 +9,16 @@ from importlib.util import find_spec
 from statistics import geometric_mean
 from typing import Any
 
-from ...kernels.codegen.target import current
-from ...kernels.runtime.team import available_cores, thread_count
-from ...nets.engine.base import choose_engine
-from ...nets.inspect.inputs import with_made_up_data
-from ...nets.lookup import find_net, packaged_nets
-from ...proto import DemitasseError
-from ...proto import caffe_pb2 as pb
-from ..benchmark.contest import Contest, Entry
-from ..benchmark.peak import peak_gflops
-from ..benchmark.workload import for_inference, for_training
-from ..net_option import read_spec
+from ...common.errors import DemitasseError
+from ..arguments import (
+    COUNT,
+    POSITIVE,
+    Parser,
+    add_machine,
+    add_precision,
+    add_shapes,
+    examples,
+)
 from ..printing import machine
 
 # For each figure: its heading, and its format.
@@ -42,7 +41,42 @@ _COLUMNS = {
 }
 
 
-def run(args: argparse.Namespace) -> int:
+def define(parser: Parser) -> None:
+    parser.description = (
+        "Time an SGD step on random data, here and in PyTorch at its best in float32, in alternating runs.\n"
+        "A net without a loss gets one. With --inference, time the forward pass here and in ONNX Runtime."
+    )
+    parser.epilog = examples(
+        "demitasse bench",
+        "demitasse bench resnet50 net.prototxt --torch-python ~/torch-env/bin/python",
+        "demitasse bench resnet50 --inference --batch-size 1",
+    )
+    add = parser.add_argument
+    add("nets", nargs="*", metavar="NET", help="a net's .prototxt, or a name such as resnet50 (default: nine nets)")
+    add("--torch-python", metavar="PYTHON", help="a Python that has PyTorch (default: this one)")
+    add("--compile", action="store_true", help="also try torch.compile, which needs a C++ compiler")
+    add("--inference", action="store_true", help="time the net's deploy form; needs onnxruntime and the onnx extra")
+    add("--batch-size", type=COUNT, metavar="N", help="replace the batch size")
+    add("--rounds", type=COUNT, default=2, metavar="N", help="runs of each contender (default: 2)")
+    add("--seconds", type=POSITIVE, default=2, metavar="S", help="the least length of a run (default: 2)")
+    add("--json", action="store_true", help="print one JSON object")
+    add_shapes(parser)
+    add_precision(parser)
+    add_machine(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ...kernels.codegen.target import current
+    from ...kernels.runtime.team import available_cores, thread_count
+    from ...nets.engine.base import choose_engine
+    from ...nets.inspect.inputs import with_made_up_data
+    from ...nets.lookup import find_net, packaged_nets
+    from ...proto import caffe_pb2 as pb
+    from ..benchmark.contest import Contest, Entry
+    from ..benchmark.peak import peak_gflops
+    from ..benchmark.workload import for_inference, for_training
+    from ..net_option import read_spec
+
     paths = [find_net(name, prefer="bench") for name in args.nets] or list(packaged_nets("bench").values())
     modes = ("nchw", "nhwc", *["nhwc+compile"] * args.compile)  # The compiler chooses its own layouts.
     engine, threads, python = choose_engine(args.engine), thread_count(), args.torch_python or sys.executable
@@ -83,7 +117,6 @@ def run(args: argparse.Namespace) -> int:
         setting = {"engine": engine, "target": current().name, "threads": threads, "precision": contest.precision}
         setting["onnxruntime_version" if args.inference else "torch_version"] = version
         print(json.dumps({**setting, "peak_gflops": peak, "nets": results, "geometric_mean": mean}, indent=2))
-    return 0
 
 
 def _runtime_version(args: argparse.Namespace) -> str:

@@ -1,17 +1,44 @@
-"""`demitasse check`: validate a net and describe it, without running it."""
+"""Validate a net, and list its layers, shapes and sizes."""
+
+from __future__ import annotations
 
 import argparse
 import json
+from typing import TYPE_CHECKING
 
-from ...nets.graph.rewrites import Event, rewrite
-from ...nets.inspect.check import Report, check_net, operations
-from ...proto import caffe_pb2 as pb
-from ...proto import printable
-from ..net_option import chosen_net
+from ...common.errors import printable
+from ..arguments import (
+    Parser,
+    add_net,
+    examples,
+)
 from ..printing import table
 
+if TYPE_CHECKING:
+    from ...nets.graph.rewrites import Event
+    from ...nets.inspect.check import Report
+    from ...proto import caffe_pb2 as pb
 
-def run(args: argparse.Namespace) -> int:
+
+def define(parser: Parser) -> None:
+    parser.description = (
+        "Validate a net, and print its layers, shapes, parameters, operations and memory.\n"
+        "It needs no data, allocates no blobs, and never imports the module of a Python layer."
+    )
+    parser.epilog = examples(
+        "demitasse check --net lenet",
+        "demitasse check --net train_val.prototxt --phase test --shape data=1,3,224,224 --json",
+    )
+    add_net(parser)
+    parser.add_argument("--explain", action="store_true", help="list each rewrite, applied or refused, with the reason")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> None:
+    from ...nets.graph.rewrites import rewrite
+    from ...nets.inspect.check import check_net
+    from ..net_option import chosen_net
+
     spec = chosen_net(args)
     report = check_net(spec, dict(args.shape))
     events = rewrite(report.graph.steps, report.graph.ends).events  # An expansion can fail too.
@@ -20,10 +47,12 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(_as_json(spec, report) | explained))
     else:
         print(_as_text(spec, report) + (f"\n\n{_explanation(events)}" if args.explain else ""))
-    return 0
 
 
 def _as_json(spec: pb.NetParameter, report: Report) -> dict[str, object]:
+    from ...nets.inspect.check import operations
+    from ...proto import caffe_pb2 as pb
+
     layers = [
         {
             "name": step.node.name,
@@ -49,6 +78,9 @@ def _as_json(spec: pb.NetParameter, report: Report) -> dict[str, object]:
 
 
 def _as_text(spec: pb.NetParameter, report: Report) -> str:
+    from ...nets.inspect.check import operations
+    from ...proto import caffe_pb2 as pb
+
     rows = [["layer", "type", "top", "shape", "parameters", "operations"]]
     for step, count in report.counts.items():
         first, *others = [[top.name, top.summary] for top in step.tops] or [["", ""]]

@@ -1,4 +1,4 @@
-"""`demitasse doctor`: what we find on this machine."""
+"""Report the processor, target, threads, MPI and cache."""
 
 import argparse
 import json
@@ -12,18 +12,26 @@ from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
-from ...data.sources.leveldb import binding
-from ...kernels.codegen import cache
-from ...kernels.codegen.target import current, for_host
-from ...kernels.runtime.team import available_cores, thread_count
-from ..benchmark.peak import peak_gflops
+from ..arguments import (
+    Parser,
+    examples,
+)
 from ..printing import table
 
 _LIBRARIES = ("demitasse", "numpy", "protobuf", "llvmlite", "mpi4py")
 _EXTRAS = {"onnx": ("onnx", "safetensors"), "plot": ("matplotlib", "pydot", "tensorboardX")}
 
 
-def run(args: argparse.Namespace) -> int:
+def define(parser: Parser) -> None:
+    parser.description = "Report what demitasse finds on this machine, and run a small kernel to see that it works."
+    parser.epilog = examples("demitasse doctor", "demitasse doctor --json")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> None:
+    from ...kernels.runtime.team import available_cores, thread_count
+    from ..benchmark.peak import peak_gflops
+
     report = {
         "versions": ", ".join([f"Python {platform.python_version()}", *map(_version, _LIBRARIES)]),
         "processor": _processor(),
@@ -36,7 +44,6 @@ def run(args: argparse.Namespace) -> int:
         "settings": " ".join(f"{k}={v}" for k, v in sorted(os.environ.items()) if k.startswith("DEMITASSE_")) or "none",
     }
     print(json.dumps(report) if args.json else table(list(report.items()), "<<"))
-    return 0
 
 
 def _version(name: str) -> str:
@@ -47,6 +54,8 @@ def _version(name: str) -> str:
 
 
 def _processor() -> str:
+    from ...kernels.codegen.target import for_host
+
     name, target = platform.processor() or platform.machine(), for_host("")
     cpu = target.processor
     with suppress(OSError):
@@ -56,6 +65,8 @@ def _processor() -> str:
 
 
 def _target() -> str:
+    from ...kernels.codegen.target import current, for_host
+
     target, best = current(), for_host("")
     if target.name == best.name:
         return target.name
@@ -76,6 +87,8 @@ def _mpi() -> str:
 
 
 def _cache() -> str:
+    from ...kernels.codegen import cache
+
     sizes = [status.st_size for _, status in cache.entries()]
     if not os.access(cache.folder(), os.W_OK) or not cache.folder().is_dir():
         return f"{cache.folder()} cannot be written, so every run compiles; set DEMITASSE_CACHE to another folder"
@@ -83,6 +96,8 @@ def _cache() -> str:
 
 
 def _extras() -> str:
+    from ...data.sources.leveldb import binding
+
     present = {"leveldb": bool(binding())} | {extra: all(map(find_spec, modules)) for extra, modules in _EXTRAS.items()}
     missing = [extra for extra, found in present.items() if not found]
     return f"to add those missing: pip install 'demitasse[{','.join(missing)}]'" if missing else ", ".join(present)

@@ -1,19 +1,46 @@
-"""`demitasse draw`: a picture of a net."""
+"""Draw a net with its shapes, before or after fusion."""
+
+from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ...api.picture import Picture, of_description, of_steps, title
-from ...nets.graph.phases import included_layers
-from ...nets.inspect.check import UnknownShapeError, check_net
-from ...proto import DemitasseError, notice, write_atomically
-from ...proto import caffe_pb2 as pb
-from ..net_option import chosen_net
+from ...common.errors import DemitasseError, notice
+from ...common.files import write_atomically
+from ..arguments import (
+    Parser,
+    add_net,
+    examples,
+)
+
+if TYPE_CHECKING:
+    from ...api.picture import Picture
+    from ...proto import caffe_pb2 as pb
 
 _FORMATS = ("png", "svg", "pdf", "dot", "gv")
 
 
-def run(args: argparse.Namespace) -> int:
+def define(parser: Parser) -> None:
+    parser.description = (
+        "Draw a net with the shapes of its blobs. A .png, .svg or .pdf needs Graphviz; a .dot does not.\n"
+        "It needs no data, and never imports the module of a Python layer."
+    )
+    parser.epilog = examples(
+        "demitasse draw --net lenet --out lenet.png",
+        "demitasse draw --net deploy.prototxt --fused --direction LR --out fused.svg",
+    )
+    add_net(parser)
+    add = parser.add_argument
+    add("--out", metavar="FILE", help="a .png, .svg, .pdf or .dot (default: print the .dot)")
+    add("--fused", action="store_true", help="rewrite the net, and put the layers that share a kernel in one box")
+    directions = ("TB", "BT", "LR", "RL")
+    add("--direction", "--rankdir", type=str.upper, choices=directions, default="TB", help="default: top to bottom")
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..net_option import chosen_net
+
     extension = Path(args.out).suffix[1:].lower() if args.out else "dot"
     if extension not in _FORMATS:
         raise DemitasseError(
@@ -25,10 +52,13 @@ def run(args: argparse.Namespace) -> int:
         print(f"wrote {args.out}")
     else:
         print(picture.as_dot(), end="")
-    return 0
 
 
 def _picture(spec: pb.NetParameter, args: argparse.Namespace) -> Picture:
+    from ...api.picture import Picture, of_description, of_steps, title
+    from ...nets.graph.phases import included_layers
+    from ...nets.inspect.check import UnknownShapeError, check_net
+
     picture = Picture(spec.name, args.direction)
     try:
         graph = check_net(spec, dict(args.shape)).graph

@@ -1,27 +1,65 @@
-"""`demitasse export`."""
+"""Write a trained net as ONNX."""
+
+from __future__ import annotations
 
 import argparse
 import json
 import os
+from typing import TYPE_CHECKING
 
-from google.protobuf import text_format
-
-from ...api.onnx import to_onnx
-from ...api.onnx.importer.preprocessing import describe
-from ...data import Preprocessor
-from ...data.preparation import testing_transform
-from ...kernels.ir.layout import Shape
-from ...nets.deploy.deploy_form import deploy, source_of
-from ...nets.deploy.record import reads_images, record_of
-from ...nets.net import Net
-from ...proto import DemitasseError, notice, printable, write_atomically
-from ...proto import caffe_pb2 as pb
+from ...common.errors import DemitasseError, notice, printable
+from ...common.files import write_atomically
+from ..arguments import (
+    COUNT,
+    Parser,
+    add_preparation,
+    add_shapes,
+    add_trained,
+    examples,
+)
 from ..formats import output_format
-from ..preparation import has_flags, preprocessor_for, recorded_shape, tell_assumptions
-from ..trained import Trained, read_trained
+
+if TYPE_CHECKING:
+    from ...data import Preprocessor
+    from ...kernels.ir.layout import Shape
+    from ...proto import caffe_pb2 as pb
+    from ..trained import Trained
 
 
-def run(args: argparse.Namespace) -> int:
+def define(parser: Parser) -> None:
+    parser.description = "Write a net and its weights as one ONNX file. A training net needs no changes."
+    parser.epilog = examples(
+        "demitasse export --net runs/pets-1 --out pets.onnx",
+        "demitasse export --net deploy.prototxt --weights fcn.caffemodel --shape data=1,3,480,640 --out fcn.onnx",
+    )
+    add_trained(parser)
+    add = parser.add_argument
+    add("--out", required=True, metavar="FILE", help="the .onnx file to write")
+    add(
+        "--blob",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="an output, in place of the net's answer; repeatable",
+    )
+    add("--batch-size", type=COUNT, metavar="N", help="fix the batch size (default: any)")
+    add_shapes(parser)
+    add_preparation(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from google.protobuf import text_format
+
+    from ...api.onnx import to_onnx
+    from ...api.onnx.importer.preprocessing import describe
+    from ...data.preparation import testing_transform
+    from ...nets.deploy.deploy_form import deploy, source_of
+    from ...nets.deploy.record import record_of
+    from ...nets.net import Net
+    from ...proto import caffe_pb2 as pb
+    from ..preparation import recorded_shape
+    from ..trained import read_trained
+
     trained, shapes = read_trained(args), dict(args.shape)
     for given in (args.net, *trained.weights):
         if os.path.exists(args.out) and os.path.exists(given) and os.path.samefile(args.out, given):
@@ -60,13 +98,15 @@ def run(args: argparse.Namespace) -> int:
         steps = describe(prepare.settings(for_bytes=False), sample, (image.black, image.white), gray=image.gray)
         print(f"images: {printable(steps)}")
     print(f"wrote:  {args.out}, {os.path.getsize(args.out) / 1e6:,.1f} MB")
-    return 0
 
 
 def _preprocessor(
     trained: Trained, args: argparse.Namespace, source: pb.NodeParameter, sample: Shape
 ) -> Preprocessor | None:
     """What `predict` does to images, if the net takes images and anything is known of them."""
+    from ...nets.deploy.record import reads_images
+    from ..preparation import has_flags, preprocessor_for, tell_assumptions
+
     if not has_flags(args):
         if len(sample) != 3 or sample[0] not in (1, 3):
             return None

@@ -1,32 +1,83 @@
-"""`demitasse import`: a pretrained classifier as files that train."""
+"""Turn a pretrained ONNX or timm model into a net that trains."""
+
+from __future__ import annotations
 
 import argparse
+import math
 import os
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ...api.onnx import read_model
-from ...api.onnx.importer import fine_tuning
-from ...api.onnx.importer.classifier import IMAGES, Classifier
-from ...api.onnx.importer.preprocessing import describe, normalize, order_channels
-from ...data.convert.mean import write_mean
-from ...data.sources.classes import NAMES_FILE, class_numbers
-from ...nets.inspect.check import check_net
-from ...proto import DemitasseError, notice, path_text, printable, suggestion, to_text, write_atomically, write_binary
-from ...proto.record_pb2 import ImagePreparation, ModelOutput
+from ...common.errors import DemitasseError, notice, printable, suggestion
+from ...common.files import path_text, write_atomically
+from ..arguments import (
+    COUNT,
+    SIZE,
+    Parser,
+    checked,
+    examples,
+    fractions,
+)
 from ..formats import check_folder_name
 
-_FILES = "net.prototxt", "deploy.prototxt", "solver.prototxt", "weights.caffemodel", NAMES_FILE
+if TYPE_CHECKING:
+    from ...api.onnx.importer import fine_tuning
+    from ...api.onnx.importer.classifier import Classifier
+
+_FILES = "net.prototxt", "deploy.prototxt", "solver.prototxt", "weights.caffemodel"
 _MEAN_FILE = "mean.binaryproto"
 _ANSWERS = {
-    ModelOutput.CLASSES: "the chances of classes, from a softmax",
-    ModelOutput.LABELS: "the chance of each label, from a sigmoid",
-    ModelOutput.VALUES: "the model's own values",
+    "CLASSES": "the chances of classes, from a softmax",
+    "LABELS": "the chance of each label, from a sigmoid",
+    "VALUES": "the model's own values",
 }
+_MEANS = checked(
+    fractions, lambda means: all(0 <= x <= 1 for x in means), "a mean of pixels from 0 to 1, such as 0.485"
+)
+_DEVIATIONS = checked(fractions, lambda deviations: all(0 < x < math.inf for x in deviations), "a number above 0")
 
 
-def run(args: argparse.Namespace) -> int:
-    net_file, deploy_file, solver_file, weights_file, names_file = files = [Path(args.out, name) for name in _FILES]
+def define(parser: Parser) -> None:
+    parser.description = "Write a pretrained image classifier as a training net, a deploy net, weights and a solver."
+    parser.epilog = examples(
+        "demitasse import timm/resnet18.a1_in1k --data data --freeze --out model",
+        "demitasse import mobilenet.onnx --classes 5 --mean 0.5 --std 0.5 --out model",
+    )
+    add = parser.add_argument
+    add("source", metavar="MODEL", help="an ONNX classifier; or a ResNet in safetensors: a file, folder or hub name")
+    add("--out", required=True, metavar="FOLDER", help="where to write")
+    add("--overwrite", action="store_true", help="replace the files of an earlier import there")
+    add = parser.section("fine-tuning")
+    add("--data", metavar="PATH", help="what `convert images` wrote, or class folders, or a list; gives --classes")
+    add("--classes", type=COUNT, metavar="N", help="replace the last layer with a fresh one for N classes")
+    add("--keep-head", action="store_true", help="keep the last layer, for data with the model's own classes")
+    add("--freeze", action="store_true", help="train the last layer alone, and keep batch norm's statistics")
+    add = parser.section("what the model expects (default: what it states, or else as for ImageNet)")
+    add("--size", type=SIZE, metavar="N|HxW", help="the size of its images")
+    add("--mean", type=_MEANS, default=(), metavar="R,G,B", help="subtracted from pixels of 0 to 1")
+    add("--std", type=_DEVIATIONS, default=(), metavar="R,G,B", help="what they are then divided by")
+    add("--channels", choices=("rgb", "bgr"), help="the order of the channels, and of --mean and --std")
+    answers = (
+        "what its scores mean: classes get a softmax, labels a sigmoid each, and values stay (default: as it ends)"
+    )
+    parser.add_argument("--answers", choices=("classes", "labels", "values"), help=answers)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ...api.onnx import read_model
+    from ...api.onnx.importer import fine_tuning
+    from ...api.onnx.importer.classifier import IMAGES
+    from ...api.onnx.importer.preprocessing import describe
+    from ...data.convert.mean import write_mean
+    from ...data.sources.classes import NAMES_FILE
+    from ...nets.inspect.check import check_net
+    from ...proto import to_text, write_binary
+    from ...proto.record_pb2 import ModelOutput
+
+    net_file, deploy_file, solver_file, weights_file, names_file = files = [
+        Path(args.out, name) for name in (*_FILES, NAMES_FILE)
+    ]
     check_folder_name(args.out, "a net and its weights")
     _check_free(files, args)
     if args.classes and args.keep_head:
@@ -67,11 +118,10 @@ def run(args: argparse.Namespace) -> int:
     print(f"images:  {describe(model.transform, model.shapes[IMAGES][1:])}")
     head = f'; layer "{printable(model.head.name)}" starts afresh' if classes else ""
     print(f"classes: {model.class_count}{head}{'; only the last layer learns' * args.freeze}")
-    print(f"answers: {_ANSWERS[model.meaning]}")
+    print(f"answers: {_ANSWERS[ModelOutput.Meaning.Name(model.meaning)]}")
     print(f"wrote:   {', '.join(path.name for path in (*texts, weights_file))} in {args.out}")
     train = f"demitasse train --solver {shlex.quote(str(solver_file))}"
     print(f"next:    {train}" if args.data else f"to train, put data in {data.train} and {data.test}, then: {train}")
-    return 0
 
 
 def _check_free(files: list[Path], args: argparse.Namespace) -> None:
@@ -80,6 +130,10 @@ def _check_free(files: list[Path], args: argparse.Namespace) -> None:
 
 
 def _apply_preprocessing(model: Classifier, args: argparse.Namespace) -> None:
+    from ...api.onnx.importer.classifier import IMAGES
+    from ...api.onnx.importer.preprocessing import normalize, order_channels
+    from ...proto.record_pb2 import ImagePreparation
+
     if args.channels:
         order_channels(model.transform, rgb=args.channels == "rgb")
         model.assumed.discard(ImagePreparation.ORDER)
@@ -98,6 +152,8 @@ def _apply_preprocessing(model: Classifier, args: argparse.Namespace) -> None:
 
 def _new_classes(model: Classifier, data: fine_tuning.Data, args: argparse.Namespace) -> int | None:
     """How many outputs the last layer is to be replaced for, if it is."""
+    from ...data.sources.classes import NAMES_FILE
+
     wanted = data.labels if data.labels > 1 else len(data.classes or ())
     count: int | None = model.class_count if args.keep_head else args.classes or wanted
     if args.data and not count:
@@ -113,6 +169,8 @@ def _new_classes(model: Classifier, data: fine_tuning.Data, args: argparse.Names
 
 def _settle_meaning(model: Classifier, data: fine_tuning.Data, args: argparse.Namespace, *, fresh: bool) -> None:
     """A fresh last layer answers as the data asks, and one that is kept as the model did."""
+    from ...proto.record_pb2 import ModelOutput
+
     independent = model.class_count == 1 or data.labels > 1
     if args.answers:
         model.meaning = getattr(ModelOutput, args.answers.upper())
@@ -132,6 +190,8 @@ def _settle_meaning(model: Classifier, data: fine_tuning.Data, args: argparse.Na
 
 def _match_classes(model: Classifier, wanted: list[str], args: argparse.Namespace) -> None:
     """Give the model's classes the numbers that the data has for them. Those without names go by their numbers."""
+    from ...data.sources.classes import class_numbers
+
     count = max(model.class_count, 2)
     own = model.classes if model.classes and len(model.classes) == count else None
     if own and own[: len(wanted)] == wanted:  # Even if two classes share a name, as ImageNet's cranes do.

@@ -1,4 +1,6 @@
-"""`demitasse layers`: the registry, for people, for programs and for the manual."""
+"""List the types of layers, or describe one."""
+
+from __future__ import annotations
 
 import argparse
 import json
@@ -6,10 +8,16 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
-from ...layers.declarations import Port
-from ...layers.reference import Entry, Field, all_entries, entry
+from ..arguments import (
+    Parser,
+    examples,
+)
 from ..printing import table
+
+if TYPE_CHECKING:
+    from ...layers.reference import Entry, Field
 
 _PREFACE = """\
 # Layer reference
@@ -24,7 +32,18 @@ float16 and bfloat16 (and int32 for labels and indices), and gives float32.
 """
 
 
-def run(args: argparse.Namespace) -> int:
+def define(parser: Parser) -> None:
+    parser.description = "List the types of layers, or give the bottoms, tops, settings and dtypes of one."
+    parser.epilog = examples("demitasse layers", "demitasse layers Convolution", "demitasse layers Cast --json")
+    parser.add_argument("type", nargs="?", metavar="TYPE", help="a layer's type, such as Pooling")
+    add = parser.exclusive()
+    add("--json", action="store_true", help="print the type's entry as JSON, or all entries by their type")
+    add("--markdown", action="store_true", help="print the layer reference, or the type's part of it")
+
+
+def run(args: argparse.Namespace) -> None:
+    from ...layers.reference import all_entries, entry
+
     if args.type:
         one = entry(args.type)
         print(json.dumps(_as_json(one)) if args.json else _as_markdown(one) if args.markdown else _as_text(one))
@@ -37,7 +56,6 @@ def run(args: argparse.Namespace) -> int:
             [each.type, each.kind, textwrap.shorten(_summary(each), 80, placeholder="...")] for each in all_entries()
         ]
         print(table(rows, "<<<"))
-    return 0
 
 
 def _as_json(layer: Entry) -> dict[str, object]:
@@ -70,6 +88,7 @@ def _as_text(layer: Entry) -> str:
 
 
 def _reference(layers: list[Entry]) -> str:
+
     kinds: dict[str, list[Entry]] = {}
     for layer in sorted(layers, key=lambda layer: layer.kind):
         kinds.setdefault(layer.kind.capitalize(), []).append(layer)
@@ -101,6 +120,8 @@ def _summary(layer: Entry) -> str:
 
 
 def _ports(layer: Entry) -> str:
+    from ...layers.declarations import Port
+
     def show(ports: Sequence[Port]) -> str:
         names = ((port.name + "..." * port.repeated, port.optional) for port in ports)
         return ", ".join(f"[{name}]" if optional else name for name, optional in names)

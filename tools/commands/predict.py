@@ -1,4 +1,6 @@
-"""`demitasse predict`."""
+"""Classify images with a trained net, or extract features."""
+
+from __future__ import annotations
 
 import argparse
 import itertools
@@ -7,24 +9,59 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from ...data import Preprocessor
-from ...data.images.decoding import EXTENSIONS
-from ...data.preparation import gives_rgb
-from ...kernels.ir.layout import Array
-from ...nets.deploy.predictor import Predictor
-from ...proto import DemitasseError, printable
-from ...proto.record_pb2 import ModelOutput
-from ..extracting import FORMATS, extract
+from ...common.errors import DemitasseError, printable
+from ..arguments import (
+    COUNT,
+    Parser,
+    add_machine,
+    add_preparation,
+    add_trained,
+    examples,
+)
 from ..formats import output_format
-from ..preparation import preprocessor_for, tell_assumptions
 from ..printing import as_csv, table
-from ..trained import Trained, read_trained
+
+if TYPE_CHECKING:
+    from ...data import Preprocessor
+    from ...kernels.ir.layout import Array
+    from ...nets.deploy.predictor import Predictor
+    from ..trained import Trained
+
+
+def define(parser: Parser) -> None:
+    parser.description = (
+        "Print the most likely classes of images. A training net needs no changes: its losses are left out,\n"
+        "and images are prepared as its data layer prepares them for a test."
+    )
+    parser.epilog = examples(
+        "demitasse predict --net runs/pets-1 cat.jpg",
+        "demitasse predict --net runs/pets-1 --blob pool5 --out features.npy photos/",
+        "demitasse predict --net deploy.prototxt --weights trained.caffemodel --mean 104,117,123 --resize 256 cat.jpg",
+    )
+    add = parser.add_argument
+    add("images", nargs="+", metavar="IMAGE", help="image files, or folders to search for them")
+    add_trained(parser)
+    add("--top", type=COUNT, default=5, metavar="N", help="how many classes to show for each image (default: 5)")
+    add("--blob", metavar="NAME", help="the blob to use (default: the net's answer)")
+    form = parser.exclusive()
+    form("--json", action="store_true", help="print a JSON list with an object for each image")
+    form("--csv", action="store_true", help="print a row for each image and class")
+    form("--out", metavar="FILE", help="write the blob as .npy, .npz, .csv, .json or .png, and list the images")
+    add("--batch-size", type=COUNT, default=16, metavar="N", help="images in one pass (default: 16)")
+    add_machine(parser)
+    add_preparation(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from ...data.preparation import gives_rgb
+    from ...nets.deploy.predictor import Predictor
+    from ...proto.record_pb2 import ModelOutput
+    from ..extracting import FORMATS, extract
+    from ..preparation import preprocessor_for
+    from ..trained import read_trained
+
     trained, files = read_trained(args), _image_files(args.images)
     if args.out and output_format(args.out, FORMATS) == ".png":
         _check_picture(files, args.out)
@@ -54,6 +91,8 @@ def _check_picture(files: list[str], out: str) -> None:
 
 
 def _image_files(paths: list[str]) -> list[str]:
+    from ...data.images.decoding import EXTENSIONS
+
     files = []
     for path in paths:
         if not os.path.isdir(path):
@@ -71,6 +110,8 @@ def _image_files(paths: list[str]) -> list[str]:
 
 def _samples(prepare: Preprocessor, files: list[str], failed: list[str] | None) -> Iterator[tuple[str, Array]]:
     """With a list for them, files that are at fault are reported and passed over. A bad setting ends it all."""
+    from ..preparation import tell_assumptions
+
     for file in files:
         try:
             sample = prepare(file)
@@ -89,6 +130,10 @@ Ranking = tuple[str, list[tuple[int, str, float]]]
 
 
 def _ranked(results: Iterable[tuple[str, Array]], trained: Trained, net: Predictor, count: int) -> Iterator[Ranking]:
+    import numpy as np
+
+    from ...proto.record_pb2 import ModelOutput
+
     names: list[str] = []
     blob = net.output
     for file, result in results:
@@ -122,6 +167,8 @@ def _show(rankings: Iterable[Ranking], args: argparse.Namespace) -> None:
 
 def _show_boxes(results: Iterable[tuple[str, Array]], names: list[str], args: argparse.Namespace) -> None:
     """All detections of each image, the best first."""
+    import numpy as np
+
     fields, found = ("index", "class", "score", "xmin", "ymin", "xmax", "ymax"), []
     if args.csv:
         print(",".join(["image", *fields]))

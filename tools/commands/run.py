@@ -1,4 +1,4 @@
-"""`demitasse run`."""
+"""Run a Python script that says `import caffe`."""
 
 import argparse
 import importlib.util
@@ -11,9 +11,24 @@ from pathlib import Path
 from types import FrameType
 
 from ... import install_as_caffe
-from ...proto import DemitasseError
+from ...common.errors import DemitasseError
+from ..arguments import (
+    Parser,
+    add_machine,
+    examples,
+)
 
 _STAND_IN = "import sys, demitasse\ndel sys.modules['caffe']\ndemitasse.install_as_caffe()\n"
+
+
+def define(parser: Parser) -> None:
+    parser.description = "Run a script as python would, with `import caffe` giving demitasse."
+    parser.epilog = examples("demitasse run classify.py cat.jpg scores.npy", "demitasse run -m unittest discover")
+    add = parser.add_argument
+    add("-m", dest="module", action="store_true", help="SCRIPT is the name of a module, as for python -m")
+    add_machine(parser)
+    add("script", metavar="SCRIPT", help="a Python file; flags of this command come before it")
+    add("arguments", nargs=argparse.REMAINDER, metavar="...", help="the script's own arguments").required = False
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,28 +1,58 @@
-"""`demitasse test`."""
+"""Score a trained net."""
+
+from __future__ import annotations
 
 import argparse
 import json
 from collections import Counter
+from typing import TYPE_CHECKING
 
-from ...cluster import join
-from ...nets.deploy.confusion import Confusion, judge_of
-from ...nets.deploy.record import first_renumbered
-from ...nets.inspect.inputs import classes_of, data_layers
-from ...nets.net import Net
-from ...proto import DemitasseError
-from ...proto import caffe_pb2 as pb
-from ...solvers.distributed.agreement import check_agreement, facts_of
-from ...solvers.evaluation.scoring import Scorer
+from ...common.errors import DemitasseError
+from ..arguments import (
+    COUNT,
+    Parser,
+    add_machine,
+    add_trained,
+    examples,
+)
 from ..formats import output_format
-from ..matrix_files import MATRIX_CLASSES, MATRIX_FORMATS, write_matrix
-from ..preparation import check_against_training
 from ..printing import outputs_as_json, outputs_as_text, table
-from ..trained import Trained, read_trained
+
+if TYPE_CHECKING:
+    from ...nets.deploy.confusion import Confusion
+    from ...nets.net import Net
+    from ...proto import caffe_pb2 as pb
+    from ..trained import Trained
 
 _WIDEST_MATRIX, _LONGEST_LIST, _LARGEST_RECORDED = 25, 20, 1000  # Classes.
 
 
-def run(args: argparse.Namespace) -> int:
+def define(parser: Parser) -> None:
+    parser.description = "Average the outputs of a net's TEST phase over its data, and score each class."
+    parser.epilog = examples(
+        "demitasse test --net runs/lenet-1",
+        "demitasse test --model train_val.prototxt --weights trained.caffemodel --iterations 100",
+    )
+    add_trained(parser)
+    add = parser.add_argument
+    add("--iterations", type=COUNT, metavar="N", help="the number of batches (default: each sample exactly once)")
+    add("--batch-size", type=COUNT, metavar="N", help="replace the batch size")
+    add("--json", action="store_true", help="print the outputs as one JSON object")
+    add("--per-class", action="store_true", help="print JSON with each class's accuracy and the confusion matrix too")
+    add("--confusion", metavar="FILE", help="write the confusion matrix as .csv, .tsv, .json or .npy")
+    add_machine(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ...cluster import join
+    from ...nets.deploy.confusion import Confusion, judge_of
+    from ...nets.net import Net
+    from ...proto import caffe_pb2 as pb
+    from ...solvers.distributed.agreement import check_agreement, facts_of
+    from ...solvers.evaluation.scoring import Scorer
+    from ..matrix_files import MATRIX_CLASSES, MATRIX_FORMATS, write_matrix
+    from ..trained import read_trained
+
     trained = read_trained(args, args.batch_size)
     spec, judge = trained.spec, judge_of(trained.spec)
     if not judge and (args.per_class or args.confusion):
@@ -55,7 +85,6 @@ def run(args: argparse.Namespace) -> int:
     print(json.dumps(record) if args.json or args.per_class else "\n".join(lines))
     if confusion and args.confusion and not world.rank:
         write_matrix(args.confusion, confusion, names)
-    return 0
 
 
 def _check_data(net: Net, spec: pb.NetParameter, iterations: int | None) -> None:
@@ -69,6 +98,10 @@ def _check_data(net: Net, spec: pb.NetParameter, iterations: int | None) -> None
 
 def _check_as_in_training(trained: Trained, net: Net, *, named: bool) -> None:
     """Data that numbers the classes otherwise would give a score that means nothing. `named` vouches for them."""
+    from ...nets.deploy.record import first_renumbered
+    from ...nets.inspect.inputs import classes_of, data_layers
+    from ..preparation import check_against_training
+
     layers, own, theirs = data_layers(trained.spec), classes_of(trained.spec) or [], trained.classes or []
     if not layers:
         return

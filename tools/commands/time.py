@@ -1,29 +1,57 @@
-"""`demitasse time`."""
+"""Time each layer of a net, and its whole step."""
+
+from __future__ import annotations
 
 import argparse
 import json
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ...kernels.codegen.target import current
-from ...kernels.runtime.team import thread_count
-from ...layers.data.hdf5_output import discard_rows
-from ...nets.inspect.inputs import fill_inputs
-from ...nets.inspect.profile import CallTime, LayerTime, profile
-from ...nets.lookup import find_net
-from ...nets.net import Net
-from ...proto import caffe_pb2 as pb
-from ...proto import printable
-from ...solvers.timing import best_ms, timing_solver
-from ..benchmark.peak import peak_bandwidth, peak_gflops
-from ..net_option import read_spec
+from ...common.errors import printable
+from ..arguments import (
+    COUNT,
+    NET_HELP,
+    Parser,
+    add_machine,
+    add_precision,
+    add_state,
+    examples,
+)
 from ..printing import machine, table
+
+if TYPE_CHECKING:
+    from ...nets.inspect.profile import CallTime, LayerTime
 
 _PASSES = ("forward", "backward")
 
 
-def run(args: argparse.Namespace) -> int:
+def define(parser: Parser) -> None:
+    parser.description = "Time each layer's forward and backward pass, name its kernels, and time the whole step."
+    parser.epilog = examples("demitasse time --net lenet", "demitasse time --net deploy.prototxt --phase test --json")
+    add = parser.add_argument
+    add("--net", "--model", required=True, metavar="FILE", help=NET_HELP)
+    add("--phase", type=str.lower, choices=("train", "test"), default="train", help="test times only the forward pass")
+    add("--batch-size", type=COUNT, metavar="N", help="replace the batch size")
+    add("--iterations", type=COUNT, metavar="N", help="take the best of N runs (default: 3 to 50, by their length)")
+    add("--json", action="store_true", help="print one JSON object")
+    add_state(parser)
+    add_precision(parser)
+    add_machine(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ...kernels.codegen.target import current
+    from ...kernels.runtime.team import thread_count
+    from ...layers.data.hdf5_output import discard_rows
+    from ...nets.inspect.inputs import fill_inputs
+    from ...nets.inspect.profile import profile
+    from ...nets.lookup import find_net
+    from ...nets.net import Net
+    from ...proto import caffe_pb2 as pb
+    from ...solvers.timing import best_ms, timing_solver
+    from ..net_option import read_spec
+
     path, training = find_net(args.net), args.phase == "train"
     spec = read_spec(path, pb.TRAIN if training else pb.TEST, args.batch_size, args.stage, args.level)
     precision = args.precision or "fp32"
@@ -61,7 +89,6 @@ def run(args: argparse.Namespace) -> int:
         "images_per_second": batch / step_ms * 1e3,
     }
     print(json.dumps(result, indent=2) if args.json else _as_text(result, runs))
-    return 0
 
 
 def _layer_record(layer: LayerTime, training: bool) -> dict[str, Any]:
@@ -76,6 +103,8 @@ def _layer_record(layer: LayerTime, training: bool) -> dict[str, Any]:
 
 def _kernel_record(layer: LayerTime, call: CallTime) -> dict[str, Any]:
     """A kernel can beat neither the peak of arithmetic nor, unless its tensors are in a cache, that of memory."""
+    from ...kernels.runtime.team import thread_count
+
     gflops, gigabytes = _peaks(thread_count())
     limits = {"arithmetic": call.operations / gflops / 1e6, "memory": call.nbytes / gigabytes / 1e6}
     bound = max(limits, key=limits.__getitem__)
@@ -85,6 +114,8 @@ def _kernel_record(layer: LayerTime, call: CallTime) -> dict[str, Any]:
 
 @cache
 def _peaks(threads: int) -> tuple[float, float]:
+    from ..benchmark.peak import peak_bandwidth, peak_gflops
+
     return peak_gflops(threads), peak_bandwidth(threads)
 
 

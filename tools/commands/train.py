@@ -1,200 +1,78 @@
-"""`demitasse train`."""
+"""Train a net."""
 
 import argparse
-import copy
-import shlex
-import signal
-import sys
-import textwrap
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
 
-from ...cluster import World, join
-from ...nets.deploy.record import record_training
-from ...nets.inspect.inputs import data_layers, fill_inputs
-from ...proto import DemitasseError, notice, path_text, to_text
-from ...proto import caffe_pb2 as pb
-from ...solvers import Solver, get_solver
-from ...solvers.building import load_initial_weights
-from ...solvers.config.net_specs import train_spec
-from ...solvers.config.portable import portable
-from ...solvers.distributed.agreement import check_agreement
-from ...solvers.snapshots.store import check_room, rescue, weight_bytes, weights_name
+from ..arguments import (
+    COUNT,
+    NET_HELP,
+    POSITIVE,
+    SEED,
+    Parser,
+    add_exchange,
+    add_machine,
+    add_precision,
+    add_state,
+    examples,
+)
 from ..formats import check_folder_name
-from ..printing import placement
-from ..runs.claim import Claim, choose_folder
-from ..runs.folder import BEST, FINAL, Run, run_name
-from ..runs.metrics import MetricsLog, check_tensorboard
-from ..runs.progress import Monitor, end_output, say
-from ..runs.settings import settings_from, settle_seed
+
+
+def define(parser: Parser) -> None:
+    parser.description = (
+        "Train a net with default settings, or as a solver file says. Ctrl-C saves a snapshot and stops."
+    )
+    parser.epilog = examples(
+        f"{parser.prog} --net lenet",
+        f"{parser.prog} --net net.prototxt --epochs 30 --lr 0.05 --set weight_decay=1e-4",
+        f"{parser.prog} --solver solver.prototxt --out run --resume",
+        f"{parser.prog} --net net.prototxt --patience 5 --keep-best --monitor accuracy",
+        f"mpirun -n 4 {parser.prog} --net net.prototxt --global-batch 256",
+    )
+    add = parser.add_argument
+    add("--net", "--model", metavar="FILE", help=f"{NET_HELP}; replaces the solver's net")
+    add("--solver", metavar="FILE", help="a solver's .prototxt")
+    start = parser.exclusive()
+    start("--weights", metavar="FILE", help="start from this .caffemodel, or several, with commas between")
+    start("--snapshot", metavar="FILE", help="resume from this .solverstate")
+    add("--out", metavar="DIR", help="the folder for results and snapshots (default: a new runs/NAME-N)")
+    add("--resume", action="store_true", help="go on from the newest whole snapshot in --out, or start if it has none")
+    add("--overwrite", action="store_true", help="replace an earlier run's results, and delete its snapshots")
+    add("--keep-snapshots", type=COUNT, metavar="N", help="delete all snapshots but the newest N (default: keep all)")
+    add("--tensorboard", action="store_true", help="also log the metrics as events for TensorBoard")
+    length = parser.exclusive()
+    length("--max-iter", type=COUNT, metavar="N", help="train until N updates are done")
+    length("--epochs", type=POSITIVE, metavar="N", help="train until the data has been seen N times")
+    batch = parser.exclusive()
+    batch("--batch-size", type=COUNT, metavar="N", help="replace the batch size of the training data, on each rank")
+    batch("--global-batch", type=COUNT, metavar="N", help="divide N samples for each update among the ranks")
+    add("--lr", type=POSITIVE, metavar="RATE", help="the learning rate, base_lr")
+    add("--seed", type=SEED, metavar="N", help="the seed of all that is random (default: a new one)")
+    add("--set", action="append", default=[], metavar="FIELD=VALUE", help="set any solver field; may be repeated")
+    add_state(parser)
+    add_machine(parser)
+    add_precision(parser)
+    add = parser.section("early stopping and the best model")
+    add("--patience", type=COUNT, metavar="N", help="stop after N tests without improvement")
+    add("--keep-best", action="store_true", default=None, help="save the best test's weights as best.caffemodel")
+    add("--monitor", metavar="BLOB", help="the test output that these go by, such as accuracy (default: the loss)")
+    add = parser.section("signals")
+    effects = "stop", "snapshot", "none"
+    add("--sigint-effect", choices=effects, default="stop", help="what Ctrl-C does (default: stop, with a snapshot)")
+    add("--sighup-effect", choices=effects, default="snapshot", help="what SIGHUP does (default: snapshot, and go on)")
+    add_exchange(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from ...cluster import join
+    from ...solvers.distributed.agreement import check_agreement
+    from ..runs.metrics import check_tensorboard
+    from ..runs.settings import settings_from
+    from ..runs.training import train_in_folder
+
     world = join()
     param = settings_from(args, world)
     check_agreement(world, {"--snapshot": "given" if args.snapshot else "absent"})
     if args.tensorboard:
         world.first(check_tensorboard)
     check_folder_name(args.out or "", "the results of a run")
-    spec = train_spec(param)
-    _refuse_test_only(spec)
-    name = world.broadcast(run_name(spec.name or Path(spec.origin.file).stem))
-    folder = Path(world.first(lambda: str(choose_folder(args, param, name))))
-    with ExitStack() as stack:
-        stack.callback(end_output)
-        if not args.out or folder != Path(args.out):
-            stack.callback(_remove_if_empty, folder)
-        claim = None
-        with world.together():
-            if not world.rank:
-                claim = Claim(args, param, folder, name, stack)
-        finished, prefix, newest, seed = world.broadcast(
-            (claim.finished, claim.prefix, claim.newest, claim.seed) if claim else (False, "", None, None)
-        )
-        if finished:
-            say(f"The run in {folder} is finished already")
-            return 0
-        settle_seed(param, args, world, seed)
-        settings = portable(param)  # Before the run's folder enters it, so that a repeat gets a folder of its own.
-        param.snapshot_prefix, param.resume = path_text(prefix), False
-        solver = _set_up(args, world, param, folder, newest or args.snapshot)
-        monitor = None
-        with world.together():
-            if claim:
-                record_training(spec, settings.weights, [solver.net, *solver.test_nets])
-                monitor = _monitor(claim.begin(solver, settings, _epoch(solver)), solver, args.tensorboard)
-                solver.listener = stack.enter_context(closing(monitor))
-        _introduce(solver, world, name, folder, defaults=None if args.solver else settings)
-        _tune(solver)
-        with _handling_signals(solver, args) as received:
-            return _train(solver, world, folder, monitor, received)
-
-
-def _refuse_test_only(spec: pb.NetParameter) -> None:
-    layers = data_layers(spec)
-    if layers and all(layer.HasField("phase") and layer.phase == pb.TEST for layer in layers):
-        fix = "score weights on it with demitasse test, or give it data to train on"
-        raise DemitasseError("the net has only test data", at=layers[0], fix=fix)
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()
-
-
-def _set_up(
-    args: argparse.Namespace, world: World, param: pb.SolverParameter, folder: Path, snapshot: str | None
-) -> Solver:
-    """Check everything that can be, before any earlier result is touched."""
-    given = copy.deepcopy(param)
-    if snapshot:
-        param.ClearField("weights")
-    solver = get_solver(param, keep=[], engine=args.engine)
-    for net in (solver.net, *solver.test_nets):
-        if net.inputs:
-            notice(f"nothing feeds the Input blobs ({', '.join(net.inputs)}), so they hold one batch of random values")
-            fill_inputs(net)
-    if snapshot:
-        load_initial_weights(given, [solver.net, *solver.test_nets], resuming=True)
-        solver.restore(snapshot)
-        if solver.iter >= param.max_iter > 0 and not args.resume:
-            notice(f"the snapshot has reached max_iter, {param.max_iter}; to train on, give --max-iter or --epochs")
-    solver.tests.best_path = folder / weights_name(BEST, solver.net)
-    solver.check_room()
-    world.first(lambda: check_room(folder, weight_bytes(solver.net) * (1 + param.keep_best)))
-    return solver
-
-
-def _epoch(solver: Solver) -> float | None:
-    lengths = [feed.epoch_batches / solver.param.iter_size for feed in solver.net.feeds.values()]
-    return solver.param.epoch_iter or max(lengths, default=None)
-
-
-def _monitor(run: Run, solver: Solver, tensorboard: bool) -> Monitor:
-    log = MetricsLog(run, solver.iter, tested=solver.tests.tested_at == solver.iter, tensorboard=tensorboard)
-    return Monitor(run, log, solver)
-
-
-def _introduce(solver: Solver, world: World, name: str, folder: Path, defaults: pb.SolverParameter | None) -> None:
-    net = solver.net
-    count = sum(blob.count for blob in net.parameters.blobs if not blob.statistic)
-    shares = f"{world.ranks} x " * (world.ranks > 1)
-    data = "".join(f", {feed.size:,} samples in batches of {shares}{feed.batch_size}" for feed in net.feeds.values())
-    say(f"Training {name} ({count:,} parameters{data}) on {placement(world, net.engine_name)}")
-    if defaults is not None:
-        defaults.ClearField("net_param")
-        say("Solver settings, which --set FIELD=VALUE changes:")
-        say(textwrap.indent(to_text(defaults), "  ").rstrip())
-    if solver.iter:
-        say(f"Resuming at iteration {solver.iter}")
-    say(f"Settings and results go to {folder}")
-
-
-def _tune(solver: Solver) -> None:
-    if (changed := solver.tune()) is not None:
-        say(f"Timing the kernels changed {changed} of the cost model's choices")
-    elif solver.param.tune_seconds:
-        say("The kernels are those of the snapshot, so none are timed")
-
-
-def _train(solver: Solver, world: World, folder: Path, monitor: Monitor | None, received: list[int]) -> int:
-    start, waited = time.perf_counter(), world.waited
-    with ExitStack() as stack:
-        if monitor:
-            stack.enter_context(monitor.showing())
-        solver.solve()
-    if not solver.finished:
-        if monitor:
-            resume = f"To resume, repeat the command with: --out {shlex.quote(str(folder))} --resume"
-            say(f"Stopped at iteration {solver.iter}. {resume}", sys.stderr)
-        return 128 + next(filter(None, world.gather(received)))[0]
-    waiting = f", of which a rank waited {world.mean(world.waited - waited):.1f} s" * (world.ranks > 1)
-    final, param, judge = folder / weights_name(FINAL, solver.net), solver.param, solver.tests.judge
-    with world.together():
-        if monitor:
-            _save_final(solver, final)
-            monitor.finish(solver.iter, out_of_patience=param.patience * judge.out_of_patience)
-    if judge.out_of_patience and solver.iter < param.max_iter:
-        say(f"Stopping early at iteration {solver.iter}: {judge.best.stale_tests} tests have brought no improvement")
-    if judge.best.HasField("value"):
-        kept = f"; its weights are in {solver.tests.best_path}" * (param.keep_best and solver.tests.best_path.exists())
-        say(
-            f"The best test, at iteration {judge.best.iter}, had {param.monitor or 'loss'} {judge.best.value:.4g}{kept}"
-        )
-    say(f"Done in {time.perf_counter() - start:.1f} s{waiting}. The weights are in {final}")
-    return 0
-
-
-def _save_final(solver: Solver, path: Path) -> None:
-    """There may be no snapshot of these weights, so a failure sends them to the system's temporary folder."""
-    try:
-        solver.net.save(path)
-    except DemitasseError as error:
-        if rescued := rescue(lambda folder: solver.net.save(folder / path.name)):
-            raise DemitasseError(f"{error}\nThe weights were saved as {rescued / path.name} instead") from None
-        raise
-
-
-@contextmanager
-def _handling_signals(solver: Solver, args: argparse.Namespace) -> Iterator[list[int]]:
-    """Signals act after the update in progress, but a second Ctrl-C does not wait. Gives those that stopped the run."""
-    effects = {signal.SIGINT: args.sigint_effect, signal.SIGHUP: args.sighup_effect, signal.SIGTERM: "stop"}
-    received: list[int] = []
-
-    def handle(number: int, frame: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
-        if effects[signal.Signals(number)] == "stop":
-            received.append(number)
-            solver.stop()
-        elif effects[signal.Signals(number)] == "snapshot":
-            solver.request_snapshot()
-
-    before = {number: signal.signal(number, handle) for number in effects}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    return train_in_folder(args, param, world)

@@ -6,9 +6,11 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from ...common.errors import DemitasseError, locate, notice
+from ...common.files import write_atomically
 from ...nets.inspect.inputs import classes_of
-from ...proto import DemitasseError, locate, notice, to_text, write_atomically
 from ...proto import caffe_pb2 as pb
+from ...proto import to_text
 from ...solvers import Solver
 from ...solvers.config.net_specs import read_train_net, train_spec
 from ...solvers.config.portable import make_portable

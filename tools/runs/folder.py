@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...common.files import StrPath
-from ...proto import DemitasseError, read_bytes, write_atomically
+from ...common.errors import DemitasseError
+from ...common.files import StrPath, read_bytes, write_atomically
 from ...solvers.snapshots.store import prepare_folder, snapshot_files
 
 SOLVER, NET, METRICS, INDEX = "solver.prototxt", "net.prototxt", "metrics.jsonl", "run.json"

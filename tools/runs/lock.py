@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ...proto import DemitasseError, locate, notice
+from ...common.errors import DemitasseError, locate, notice
 
 _PATIENCE_SECONDS = 2  # The ranks of a job that was just killed may outlive their launcher by a moment.
 

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ...proto import DemitasseError, locate, notice, write_atomically
+from ...common.errors import DemitasseError, locate, notice
+from ...common.files import write_atomically
 from ...solvers.snapshots.store import remove
 from .folder import METRICS, Run
 

@@ -11,7 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from ...proto import DemitasseError, notice
+from ...common.errors import DemitasseError, notice
 from ...solvers import Listener, Report, Solver
 from ..printing import outputs_as_json, outputs_as_text
 from ..streams import STDOUT, flush_or_drop, silence

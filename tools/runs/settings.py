@@ -5,10 +5,11 @@ import os
 import secrets
 
 from ...cluster import World
+from ...common.errors import DemitasseError, notice
 from ...nets.inspect.inputs import set_batch_size
 from ...nets.lookup import find_net, packaged_nets
-from ...proto import DemitasseError, notice, read_solver, set_field
 from ...proto import caffe_pb2 as pb
+from ...proto import read_solver, set_field
 from ...solvers.config.defaults import add_defaults, set_epochs
 from ...solvers.config.epochs import IN_EPOCHS, count_iterations
 from ...solvers.config.net_specs import read_train_net, train_net_field, train_spec

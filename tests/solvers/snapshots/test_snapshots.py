@@ -10,8 +10,9 @@ from data_files import write_idx
 from fuzzing import LONG, fuzz
 from training_files import NET, solver_for, weights_of
 
+from demitasse.common.errors import DemitasseError
 from demitasse.kernels.plan import tuning
-from demitasse.proto import DemitasseError, blob_to_array, read_binary, read_weights, write_binary
+from demitasse.proto import blob_to_array, read_binary, read_weights, write_binary
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.solvers.snapshots import store as snapshots
 from demitasse.solvers.snapshots.state_files import read_snapshot, write_snapshot

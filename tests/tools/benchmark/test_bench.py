@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from demitasse.common.errors import DemitasseError
 from demitasse.nets.inspect.inputs import fill_inputs
 from demitasse.nets.lookup import find_net
 from demitasse.nets.net import Net
-from demitasse.proto import DemitasseError
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.tools.benchmark.contest import Entry
 from demitasse.tools.benchmark.workload import for_training

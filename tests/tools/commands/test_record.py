@@ -15,10 +15,10 @@ from onnx import numpy_helper
 from onnx_checks import run_onnx
 
 from demitasse import TEST, Net
+from demitasse.common.errors import notice
 from demitasse.data import Preprocessor
 from demitasse.nets.deploy.record import read_record
 from demitasse.proto import caffe_pb2 as pb
-from demitasse.proto import notice
 from demitasse.proto.record_pb2 import ModelOutput
 from demitasse.tools.main import main
 

@@ -1,0 +1,195 @@
+"""One run of `train`: from its settings, through its folder and its solver, to the final weights."""
+
+import argparse
+import copy
+import shlex
+import signal
+import sys
+import textwrap
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from ...cluster import World
+from ...common.errors import DemitasseError, notice
+from ...common.files import path_text
+from ...nets.deploy.record import record_training
+from ...nets.inspect.inputs import data_layers, fill_inputs
+from ...proto import caffe_pb2 as pb
+from ...proto import to_text
+from ...solvers import Solver, get_solver
+from ...solvers.building import load_initial_weights
+from ...solvers.config.net_specs import train_spec
+from ...solvers.config.portable import portable
+from ...solvers.snapshots.store import check_room, rescue, weight_bytes, weights_name
+from ..printing import placement
+from .claim import Claim, choose_folder
+from .folder import BEST, FINAL, Run, run_name
+from .metrics import MetricsLog
+from .progress import Monitor, end_output, say
+from .settings import settle_seed
+
+
+def train_in_folder(args: argparse.Namespace, param: pb.SolverParameter, world: World) -> int:
+    """Start or resume a run, and give the exit status. Every rank must call this."""
+    spec = train_spec(param)
+    _refuse_test_only(spec)
+    name = world.broadcast(run_name(spec.name or Path(spec.origin.file).stem))
+    folder = Path(world.first(lambda: str(choose_folder(args, param, name))))
+    with ExitStack() as stack:
+        stack.callback(end_output)
+        if not args.out or folder != Path(args.out):
+            stack.callback(_remove_if_empty, folder)
+        claim = None
+        with world.together():
+            if not world.rank:
+                claim = Claim(args, param, folder, name, stack)
+        finished, prefix, newest, seed = world.broadcast(
+            (claim.finished, claim.prefix, claim.newest, claim.seed) if claim else (False, "", None, None)
+        )
+        if finished:
+            say(f"The run in {folder} is finished already")
+            return 0
+        settle_seed(param, args, world, seed)
+        settings = portable(param)  # Before the run's folder enters it, so that a repeat gets a folder of its own.
+        param.snapshot_prefix, param.resume = path_text(prefix), False
+        solver = _set_up(args, world, param, folder, newest or args.snapshot)
+        monitor = None
+        with world.together():
+            if claim:
+                record_training(spec, settings.weights, [solver.net, *solver.test_nets])
+                monitor = _monitor(claim.begin(solver, settings, _epoch(solver)), solver, args.tensorboard)
+                solver.listener = stack.enter_context(closing(monitor))
+        _introduce(solver, world, name, folder, defaults=None if args.solver else settings)
+        _tune(solver)
+        with _handling_signals(solver, args) as received:
+            return _train(solver, world, folder, monitor, received)
+
+
+def _refuse_test_only(spec: pb.NetParameter) -> None:
+    layers = data_layers(spec)
+    if layers and all(layer.HasField("phase") and layer.phase == pb.TEST for layer in layers):
+        fix = "score weights on it with demitasse test, or give it data to train on"
+        raise DemitasseError("the net has only test data", at=layers[0], fix=fix)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _set_up(
+    args: argparse.Namespace, world: World, param: pb.SolverParameter, folder: Path, snapshot: str | None
+) -> Solver:
+    """Check everything that can be, before any earlier result is touched."""
+    given = copy.deepcopy(param)
+    if snapshot:
+        param.ClearField("weights")
+    solver = get_solver(param, keep=[], engine=args.engine)
+    for net in (solver.net, *solver.test_nets):
+        if net.inputs:
+            notice(f"nothing feeds the Input blobs ({', '.join(net.inputs)}), so they hold one batch of random values")
+            fill_inputs(net)
+    if snapshot:
+        load_initial_weights(given, [solver.net, *solver.test_nets], resuming=True)
+        solver.restore(snapshot)
+        if solver.iter >= param.max_iter > 0 and not args.resume:
+            notice(f"the snapshot has reached max_iter, {param.max_iter}; to train on, give --max-iter or --epochs")
+    solver.tests.best_path = folder / weights_name(BEST, solver.net)
+    solver.check_room()
+    world.first(lambda: check_room(folder, weight_bytes(solver.net) * (1 + param.keep_best)))
+    return solver
+
+
+def _epoch(solver: Solver) -> float | None:
+    lengths = [feed.epoch_batches / solver.param.iter_size for feed in solver.net.feeds.values()]
+    return solver.param.epoch_iter or max(lengths, default=None)
+
+
+def _monitor(run: Run, solver: Solver, tensorboard: bool) -> Monitor:
+    log = MetricsLog(run, solver.iter, tested=solver.tests.tested_at == solver.iter, tensorboard=tensorboard)
+    return Monitor(run, log, solver)
+
+
+def _introduce(solver: Solver, world: World, name: str, folder: Path, defaults: pb.SolverParameter | None) -> None:
+    net = solver.net
+    count = sum(blob.count for blob in net.parameters.blobs if not blob.statistic)
+    shares = f"{world.ranks} x " * (world.ranks > 1)
+    data = "".join(f", {feed.size:,} samples in batches of {shares}{feed.batch_size}" for feed in net.feeds.values())
+    say(f"Training {name} ({count:,} parameters{data}) on {placement(world, net.engine_name)}")
+    if defaults is not None:
+        defaults.ClearField("net_param")
+        say("Solver settings, which --set FIELD=VALUE changes:")
+        say(textwrap.indent(to_text(defaults), "  ").rstrip())
+    if solver.iter:
+        say(f"Resuming at iteration {solver.iter}")
+    say(f"Settings and results go to {folder}")
+
+
+def _tune(solver: Solver) -> None:
+    if (changed := solver.tune()) is not None:
+        say(f"Timing the kernels changed {changed} of the cost model's choices")
+    elif solver.param.tune_seconds:
+        say("The kernels are those of the snapshot, so none are timed")
+
+
+def _train(solver: Solver, world: World, folder: Path, monitor: Monitor | None, received: list[int]) -> int:
+    start, waited = time.perf_counter(), world.waited
+    with ExitStack() as stack:
+        if monitor:
+            stack.enter_context(monitor.showing())
+        solver.solve()
+    if not solver.finished:
+        if monitor:
+            resume = f"To resume, repeat the command with: --out {shlex.quote(str(folder))} --resume"
+            say(f"Stopped at iteration {solver.iter}. {resume}", sys.stderr)
+        return 128 + next(filter(None, world.gather(received)))[0]
+    waiting = f", of which a rank waited {world.mean(world.waited - waited):.1f} s" * (world.ranks > 1)
+    final, param, judge = folder / weights_name(FINAL, solver.net), solver.param, solver.tests.judge
+    with world.together():
+        if monitor:
+            _save_final(solver, final)
+            monitor.finish(solver.iter, out_of_patience=param.patience * judge.out_of_patience)
+    if judge.out_of_patience and solver.iter < param.max_iter:
+        say(f"Stopping early at iteration {solver.iter}: {judge.best.stale_tests} tests have brought no improvement")
+    if judge.best.HasField("value"):
+        kept = f"; its weights are in {solver.tests.best_path}" * (param.keep_best and solver.tests.best_path.exists())
+        say(
+            f"The best test, at iteration {judge.best.iter}, had {param.monitor or 'loss'} {judge.best.value:.4g}{kept}"
+        )
+    say(f"Done in {time.perf_counter() - start:.1f} s{waiting}. The weights are in {final}")
+    return 0
+
+
+def _save_final(solver: Solver, path: Path) -> None:
+    """There may be no snapshot of these weights, so a failure sends them to the system's temporary folder."""
+    try:
+        solver.net.save(path)
+    except DemitasseError as error:
+        if rescued := rescue(lambda folder: solver.net.save(folder / path.name)):
+            raise DemitasseError(f"{error}\nThe weights were saved as {rescued / path.name} instead") from None
+        raise
+
+
+@contextmanager
+def _handling_signals(solver: Solver, args: argparse.Namespace) -> Iterator[list[int]]:
+    """Signals act after the update in progress, but a second Ctrl-C does not wait. Gives those that stopped the run."""
+    effects = {signal.SIGINT: args.sigint_effect, signal.SIGHUP: args.sighup_effect, signal.SIGTERM: "stop"}
+    received: list[int] = []
+
+    def handle(number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        if effects[signal.Signals(number)] == "stop":
+            received.append(number)
+            solver.stop()
+        elif effects[signal.Signals(number)] == "snapshot":
+            solver.request_snapshot()
+
+    before = {number: signal.signal(number, handle) for number in effects}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
