@@ -79,7 +79,7 @@ def install_as_caffe() -> None:
 
 
 if "PMI_SIZE" in os.environ or "PMI_PORT" in os.environ:  # A rank may fail before it has joined the others.
-    importlib.import_module(".cluster.early", __name__).end_job_on_exception()
+    importlib.import_module(".cluster.launchers", __name__).end_job_on_exception()
 
 if TYPE_CHECKING:
     from . import layers as layers

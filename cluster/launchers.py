@@ -6,9 +6,15 @@ be asked, whether or not the launcher is one of those named here.
 """
 
 import os
+import signal
 import stat
+import sys
+import traceback
 from contextlib import suppress
+from types import TracebackType
 from typing import NamedTuple
+
+from ..common.errors import DemitasseError
 
 
 class Launcher(NamedTuple):
@@ -72,3 +78,30 @@ def _in_slurm_shell() -> bool:
 def _number(*names: str) -> int | None:
     """The first of these variables that holds one."""
     return next((int(text) for name in names if (text := os.environ.get(name, "")).isdecimal()), None)
+
+
+def end_job_on_exception() -> None:
+    """Make an uncaught exception end every rank, even before they have joined.
+
+    Open MPI ends a job as soon as a rank exits with an error. MPICH's launcher does so only if a signal ended the rank,
+    and otherwise leaves the others waiting for it for ever.
+    """
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        print_fatal(f"rank {launched_rank()}: {describe(error)}")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    if find_launcher():
+        sys.excepthook = hook
+
+
+def describe(error: BaseException) -> str:
+    """Bad input needs no traceback."""
+    return str(error) if isinstance(error, DemitasseError) else "".join(traceback.format_exception(error)).rstrip()
+
+
+def print_fatal(message: str) -> None:
+    """In one write, which the output of other ranks cannot split."""
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+    os.write(2, f"error: {message}\n".encode(errors="backslashreplace"))

@@ -9,37 +9,37 @@ from mpi4py import MPI
 from numpy.typing import ArrayLike
 
 from ..kernels.ir.layout import Array
-from .early import describe
+from .launchers import describe
 from .messages import decode, encode
 from .placement import allowed_cores, place
-from .watch import Watch
-from .witness import Witness
+from .supervisor import Supervisor
+from .watchdog import Watchdog
 from .world import SharedError, T, World
 
 _MOST_ELEMENTS = 2**26  # Counts are 32-bit integers before MPI 4.
 
 
 class MpiWorld(World):
-    """No call blocks inside MPI: each is started and then awaited by the watch, which notices trouble elsewhere."""
+    """The ranks of an MPI job. No call blocks inside MPI: the supervisor awaits each, and notices trouble elsewhere."""
 
-    def __init__(self, witness: Witness, *, finalize: bool) -> None:
+    def __init__(self, watchdog: Watchdog, *, finalize: bool) -> None:
         self.comm = MPI.COMM_WORLD.Dup()  # The program's own messages cannot meet ours.
         self.rank, self.ranks = self.comm.rank, self.comm.size
         host = self.comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
         self.neighbours: list[int] = host.allgather(self.rank)
         cores = host.allgather(allowed_cores())
         host.Free()
-        self.watch = Watch(self.comm.Dup(), witness, finalize=finalize)
+        self.supervisor = Supervisor(self.comm.Dup(), watchdog, finalize=finalize)
         self.by_host = sorted(set(self.gather(tuple(self.neighbours))))
         self.hosts = len(self.by_host)
         place(cores, self.neighbours.index(self.rank))
 
     @property
     def waited(self) -> float:  # type: ignore[override]
-        return self.watch.waited
+        return self.supervisor.waited
 
     def set_timeout(self, seconds: float) -> None:
-        self.watch.timeout = seconds
+        self.supervisor.timeout = seconds
 
     def gather(self, value: T) -> list[T]:
         own, sizes = encode(value), np.empty(self.ranks, np.int64)
@@ -80,12 +80,12 @@ class MpiWorld(World):
         except SharedError:
             raise
         except Exception as error:
-            message = f"{self.watch.name}: {describe(error)}"
+            message = f"{self.supervisor.name}: {describe(error)}"
         if self.any(message is not None):
             raise SharedError(next(filter(None, self.gather(message))))
 
     def abort(self, message: str, status: int = 1) -> None:
-        self.watch.abort(message, status)
+        self.supervisor.abort(message, status)
 
     def _finish(self, request: MPI.Request) -> None:
-        self.watch.wait(request.Test)
+        self.supervisor.wait(request.Test)

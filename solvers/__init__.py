@@ -10,7 +10,7 @@ from .classes import (
     SGDSolver,
     get_solver,
 )
-from .reports import Listener, Report
+from .listeners import Listener, Report
 from .solver import Solver
 
 __all__ = [

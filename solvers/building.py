@@ -1,15 +1,19 @@
-"""Building a solver's nets."""
+"""Building a solver's nets, checking that they fit in memory together, and loading their first weights."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..cluster import World
 from ..common.errors import DemitasseError, locate, notice
 from ..common.files import resolve_path
 from ..kernels.ir.layout import Array
+from ..kernels.runtime import capacity
+from ..kernels.runtime.capacity import gigabytes
 from ..layers.normalization.batch_statistics import BatchStatistics
 from ..layers.python import Python
 from ..nets.arguments import as_list
+from ..nets.engine.budget import SPARE, batch_size
 from ..nets.graph.pairing import check_pairing
 from ..nets.inspect.inputs import classes_of, data_layers
 from ..nets.net import Net
@@ -101,3 +105,43 @@ def load_initial_history(param: pb.SolverParameter, net: Net, history: Array) ->
 
 def _weights(param: pb.SolverParameter) -> list[Path]:
     return [resolve_path(path.strip(), param, "weights") for paths in param.weights for path in paths.split(",")]
+
+
+def check_memory(world: World, param: pb.SolverParameter, nets: Sequence[Net]) -> None:
+    """Every rank must call this, with its training net and then its test nets."""
+    limit, ranks = _tightest_limit(world)
+    if ranks == len(nets) == 1:  # A net checks itself.
+        return
+    fixed = sum(net.parameter_bytes() for net in nets)
+    for planned in (False, True):
+        blobs = [net.blob_bytes(planned=planned) for net in nets]
+        if ranks * (fixed + sum(blobs)) <= limit:
+            return
+    scale = SPARE * (limit / ranks - fixed) / max(sum(blobs), 1)
+    batches = [batch_size(net.graph) for net in nets]
+    fitting = [int(scale * batch) for batch in batches]
+    fix = f"batches of {_listed(fitting)} would fit, in place of {_listed(batches)}"
+    raise DemitasseError(
+        "the nets do not fit in memory together",
+        at=param,
+        found=f"{gigabytes(blobs[0])} for the training net's blobs, "
+        + f"{gigabytes(sum(blobs[1:]))} for the test nets', " * (len(nets) > 1)
+        + f"and {gigabytes(fixed)} for parameters, their gradients and history"
+        + f", on each of {ranks} ranks" * (ranks > 1),
+        expected=f"at most {gigabytes(limit)} in all, which is what the machine and its cgroup allow",
+        fix=(fix if min(fitting) > 0 else "use smaller batches or inputs, or fewer parameters")
+        + "; or start fewer ranks on each host" * (ranks > 1),
+    )
+
+
+def _tightest_limit(world: World) -> tuple[int, int]:
+    """The limit that leaves this rank the least, and the number of ranks under it."""
+    limits = capacity.memory_limits()
+    names = world.gather(list(limits))
+    users = Counter(name for rank in world.neighbours for name in names[rank])
+    tightest = min(limits, key=lambda name: limits[name] / users[name])
+    return limits[tightest], users[tightest]
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    return " and ".join(map(str, numbers))

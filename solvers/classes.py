@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ..cluster import join
 from ..common.files import StrPath
 from ..proto import caffe_pb2 as pb
-from .config.settings import check_type
+from .config.validation import check_type
 from .solver import Solver, read_settings
 
 

@@ -11,7 +11,7 @@ from ..nets.engine.trace import first_non_finite
 from ..nets.net import Net
 from ..proto import caffe_pb2 as pb
 
-Culprit = tuple[pb.NodeParameter, str]
+NonFiniteSource = tuple[pb.NodeParameter, str]
 """A layer, and which of its arrays is not finite."""
 
 
@@ -23,7 +23,7 @@ class AllDiverged(Diverged, SharedError):
     """Raised on every rank."""
 
 
-def diverged(what: str, iteration: int, culprit: Culprit | None) -> Diverged:
+def diverged(what: str, iteration: int, culprit: NonFiniteSource | None) -> Diverged:
     layer, array = culprit or (None, None)
     return Diverged(
         f"training diverged at iteration {iteration}: {what}",
@@ -33,13 +33,13 @@ def diverged(what: str, iteration: int, culprit: Culprit | None) -> Diverged:
     )
 
 
-def in_last_pass(net: Net, *, backward: bool) -> Culprit | None:
+def in_last_pass(net: Net, *, backward: bool) -> NonFiniteSource | None:
     """The first layer to produce such a value, found by running the pass again layer by layer."""
     found = first_non_finite(net.partition, backward=backward)
     return found and (found[0].node.spec, found[1])
 
 
-def in_arena(net: Net, arena: Array, what: str = "", *, backward: bool = False) -> Culprit | None:
+def in_arena(net: Net, arena: Array, what: str = "", *, backward: bool = False) -> NonFiniteSource | None:
     """The first layer, in the order of a pass, that has such a value in its parameters' part of an arena."""
     for step in net.graph.steps[:: -1 if backward else 1]:
         for blob in step.parameters:

@@ -21,24 +21,19 @@ from ..nets.net import Net
 from ..nets.weights.files import load_weights
 from ..proto import caffe_pb2 as pb
 from ..proto import read_solver, upgrade_solver
-from .building import build_nets, exchange_for, load_initial_history, load_initial_weights
-from .config.changes import BUILD_ANEW, SettingsWatch
-from .config.epochs import count_iterations, iterations
-from .config.memory_check import check_memory
-from .config.settings import check_settings, check_type, only_scores
-from .distributed import tuning
-from .distributed.agreement import check_agreement, facts_of
+from .accumulator import GradientAccumulator
+from .building import build_nets, check_memory, exchange_for, load_initial_history, load_initial_weights
+from .config.defaults import count_iterations, iterations
+from .config.validation import BUILD_ANEW, SettingsWatch, check_settings, check_type, only_scores
+from .distributed.agreement import adopt_choices, check_agreement, choices_of, job_fingerprint, tune_kernels
 from .divergence import Diverged, check_weights
 from .evaluation.scoring import read_outputs
 from .evaluation.testing import Tests
 from .interrupts import Interrupts, run_uninterrupted
-from .logging_listener import LoggingListener
-from .passes import Passes
-from .reports import Listener, Report
+from .listeners import Listener, LoggingListener, Report
 from .rules import RULES
 from .schedule import Plateau, check_schedule, learning_rate, steps_down
-from .snapshots import positions
-from .snapshots import store as snapshots
+from .snapshots import positions, store
 from .snapshots.state_files import Snapshot, read_snapshot
 from .update import Update
 
@@ -81,16 +76,16 @@ class Solver:
         self.test_nets: list[Net] = FixedList(nets[1:], "solver.test_nets", BUILD_ANEW)
         load_initial_weights(param, nets, resuming=bool(newest))
         if world.ranks > 1:
-            check_agreement(world, facts_of(param, nets))
+            check_agreement(world, job_fingerprint(param, nets))
         self.iter = iterations(param, param.start_epochs, param.epoch_iter)
         self.listener = Listener() if world.rank else LoggingListener(param)
         self._exchange = exchange_for(world, self.net, param, diffs_readable=keep is None)
         self._exchange.share_weights()
-        self._passes = Passes(self.net, param, self._exchange)
+        self._accumulator = GradientAccumulator(self.net, param, self._exchange)
         self._update = Update(self.net, param, rule, self._exchange)
         self.tests = Tests(world, param, nets)
         assign_files((step.node for net in nets for step in net.graph.steps), world.rank, world.ranks)
-        self._saver = snapshots.Saver(self.net, param, self._update.history)
+        self._writer = store.SnapshotWriter(self.net, param, self._update.history)
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
         self._losses: deque[float] = deque(maxlen=param.average_loss)
         self._plateau = Plateau(param)
@@ -98,7 +93,7 @@ class Solver:
         self._started = self._stopping = self._snapshot_requested = self._saved = False
         self._may_tune = True
         if param.snapshot or param.snapshot_prefix:
-            world.first(self._saver.prepare)
+            world.first(self._writer.prepare)
         if newest:
             self.restore(newest[0])
         elif rule.history == RULES["SGD"].history:
@@ -126,7 +121,9 @@ class Solver:
     @property
     def finished(self) -> bool:
         """Whether `solve` has no more to do: it has reached `max_iter` and tested, or has run out of `patience`."""
-        return self.tests.judge.out_of_patience or (self.iter >= self.param.max_iter and self.tests.done(self.iter))
+        return self.tests.early_stopping.out_of_patience or (
+            self.iter >= self.param.max_iter and self.tests.done(self.iter)
+        )
 
     def step(self, iterations: int = 1) -> None:
         """Make this many updates, with the tests, reports and snapshots that fall due. Early stopping ends it.
@@ -158,7 +155,7 @@ class Solver:
         self.check_room()
         start = self.iter
         with self._saving_on_error(start):
-            self.step(0 if self.tests.judge.out_of_patience else param.max_iter - start)
+            self.step(0 if self.tests.early_stopping.out_of_patience else param.max_iter - start)
             check_weights(self.net, self.iter)
         if self.iter >= param.max_iter and not self.finished:
             self._save_last(param.snapshot_after_train)
@@ -172,13 +169,13 @@ class Solver:
         param = self.param
         count = max(param.max_iter - self.iter, 0) // (param.snapshot or 2**31) or int(param.snapshot_after_train)
         if count:
-            self._world.first(lambda: self._saver.prepare(count))
+            self._world.first(lambda: self._writer.prepare(count))
 
     def tune(self) -> int | None:
         """Time kernels if `tune_seconds` asks for it, and give the number of choices that this changed. The first
         step does so by itself. A restored solver keeps the choices of its snapshot instead."""
         due, self._may_tune = self._may_tune and self.param.tune_seconds > 0, False
-        return tuning.tune(self._world, self.net, self.param) if due else None
+        return tune_kernels(self._world, self.net, self.param) if due else None
 
     def stop(self) -> None:
         """End `step` or `solve` after the update in progress. For listeners, signal handlers and other threads."""
@@ -203,7 +200,7 @@ class Solver:
         self._watch.check()
 
         def apply(_: Interrupts) -> None:
-            skipped = self._passes.adopt()
+            skipped = self._accumulator.adopt()
             self._update.apply(self.iter, self.lr, self._gradient_norm(None), skipped)
             self.iter, self._saved = self.iter + 1, False
 
@@ -221,7 +218,7 @@ class Solver:
     def _restore(self, snapshot: Snapshot) -> None:
         state = snapshot.state
         check_agreement(self._world, {"the snapshot's iteration": state.iter, "the snapshot's seed": state.seed})
-        history = snapshots.packed_history(self.net, snapshot, self.type)
+        history = store.packed_history(self.net, snapshot, self.type)
         carried = positions.carried_in(self._world, snapshot)
         load_weights(self.net.parameters, snapshot.weights() or [])
         positions.resume_nets(self._world, [self.net, *self.test_nets], snapshot, carried)
@@ -230,7 +227,7 @@ class Solver:
         self._losses = deque(state.recent_losses, maxlen=self.param.average_loss)
         self.tests.resume(snapshot)
         self._plateau.resume(state)
-        tuning.adopt_choices(self.net, state.tuning)
+        adopt_choices(self.net, state.tuning)
         self.iter, self._saved, self._may_tune = state.iter, False, False
 
     def _start(self) -> None:
@@ -247,7 +244,7 @@ class Solver:
         param, world = self.param, self._world
         self._watch.check()
         self._start()
-        if self.tests.due(self.iter) and (not self._test(interrupts) or self.tests.judge.out_of_patience):
+        if self.tests.due(self.iter) and (not self._test(interrupts) or self.tests.early_stopping.out_of_patience):
             return False
         self._iterate(interrupts)
         if param.snapshot and self.iter % param.snapshot == 0:
@@ -268,9 +265,9 @@ class Solver:
             on_start()
         if param.debug_info:
             self.net.debug_info = bool(param.display) and self.iter % param.display == 0
-        start = positions.Mark(self.net, self._exchange.statistics)
+        start = positions.RewindPoint(self.net, self._exchange.statistics)
         try:
-            loss, skipped = self._passes.run(self.iter)
+            loss, skipped = self._accumulator.run(self.iter)
             for _, on_gradients_ready in self._callbacks:
                 on_gradients_ready()
             rate, norm = self.lr, self._gradient_norm(start)
@@ -290,9 +287,9 @@ class Solver:
         if param.display and (self.iter % param.display == 0 or self.iter == param.max_iter):
             self._report(rate)
 
-    def _gradient_norm(self, start: positions.Mark | None) -> float:
+    def _gradient_norm(self, start: positions.RewindPoint | None) -> float:
         if not math.isfinite(norm := self._update.gradient_norm()):
-            raise self._passes.blame(self.iter, start)
+            raise self._accumulator.diagnose(self.iter, start)
         return norm
 
     def _report(self, rate: float) -> None:
@@ -311,7 +308,7 @@ class Solver:
             return self._stopping
 
         done = self.tests.run(self.iter, self.listener, stopping=stopping)
-        if done and self.tests.judge.active:
+        if done and self.tests.early_stopping.active:
             self._saved = False
         return done
 
@@ -321,7 +318,7 @@ class Solver:
         except Diverged:
             raise
         except DemitasseError as error:
-            snapshots.go_on_without(f"the snapshot of iteration {self.iter}", error)
+            store.warn_of_skipping(f"the snapshot of iteration {self.iter}", error)
 
     @contextmanager
     def _saving_on_error(self, start: int) -> Iterator[None]:
@@ -355,11 +352,11 @@ class Solver:
             recent_losses=self._losses,
             type=self.type,
             tested=self.tests.tested_at == self.iter,
-            best=self.tests.judge.best,
-            tuning=tuning.choices_of(self.net),
+            best=self.tests.early_stopping.best,
+            tuning=choices_of(self.net),
         )
         self._plateau.store(state)
-        path = Path(self._world.first(lambda: str(self._saver.save(state, self.tests.best_weights(), last=last))))
+        path = Path(self._world.first(lambda: str(self._writer.save(state, self.tests.best_weights(), last=last))))
         self._saved = True
         self.listener.on_snapshot(path)
         return path
@@ -375,5 +372,5 @@ def read_settings(source: StrPath | pb.SolverParameter) -> pb.SolverParameter:
 
 def _newest(param: pb.SolverParameter) -> tuple[str, int | None] | None:
     """The path and the seed of the snapshot that `resume` asks for, if there is one."""
-    snapshot = snapshots.newest_snapshot(snapshots.snapshot_prefix(param)) if param.resume else None
+    snapshot = store.newest_snapshot(store.snapshot_prefix(param)) if param.resume else None
     return (str(snapshot.path), snapshot.seed) if snapshot else None

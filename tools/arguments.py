@@ -28,10 +28,10 @@ class Parser(argparse.ArgumentParser):
         )
         self.set_defaults(threads=None)
 
-    def add_argument(self, *names: str, group: Any = None, **options: Any) -> argparse.Action:
+    def add_argument(self, *names: str, group: Any = None, **options: Any) -> Any:
         self.flags += [name for name in names if name.startswith("-")]
         self._passes_on |= options.get("nargs") == argparse.REMAINDER
-        return (group or super()).add_argument(*names, **options)
+        return group.add_argument(*names, **options) if group else super().add_argument(*names, **options)
 
     def section(self, title: str, text: str | None = None) -> partial[argparse.Action]:
         """Give a function that adds flags under this heading of the help."""
@@ -69,7 +69,7 @@ class Parser(argparse.ArgumentParser):
         return flag + (match[3] or "")
 
     def error(self, message: str) -> NoReturn:
-        from ..cluster.launch import leave_to_first_rank
+        from ..cluster.joining import leave_to_first_rank
 
         leave_to_first_rank(2)
         self.exit(2, f"error: {message}\nsee: {self.prog} --help\n")

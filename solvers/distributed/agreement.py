@@ -1,10 +1,11 @@
-"""Refusing ranks that were not given the same job."""
+"""Making sure that all ranks have the same job, and use the same kernels."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ...cluster import World
 from ...common.errors import DemitasseError
+from ...kernels.plan.tuning import Tuning
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
 
@@ -26,7 +27,7 @@ def check_agreement(world: World, facts: Mapping[str, object]) -> None:
                 )
 
 
-def facts_of(param: pb.SolverParameter, nets: Sequence[Net]) -> dict[str, object]:
+def job_fingerprint(param: pb.SolverParameter, nets: Sequence[Net]) -> dict[str, object]:
     """All that decides what a rank computes, under names that users know."""
     facts: dict[str, object] = {"the engine": nets[0].engine_name}
     for index, net in enumerate(nets):
@@ -47,3 +48,21 @@ def _digest(spec: pb.NodeParameter, *more: object) -> bytes:
     bare.CopyFrom(spec)
     bare.ClearField("origin")
     return hashlib.sha256(bare.SerializeToString(deterministic=True) + repr(more).encode()).digest()
+
+
+def tune_kernels(world: World, net: Net, param: pb.SolverParameter) -> int:
+    """Let rank 0 time kernels for `tune_seconds`. Gives the number of choices that differ from the cost model's."""
+    world.set_timeout(param.stall_timeout and param.stall_timeout + param.tune_seconds)
+    changed, choices = world.first(lambda: (net.tune(param.tune_seconds), choices_of(net)))
+    world.set_timeout(param.stall_timeout)
+    adopt_choices(net, choices)
+    return changed
+
+
+def choices_of(net: Net) -> list[str]:
+    return sorted(f"{problem}:{plan}" for problem, plan in (net.tuning.choices if net.tuning else {}).items())
+
+
+def adopt_choices(net: Net, choices: Iterable[str]) -> None:
+    if (choices := sorted(map(str, choices))) != choices_of(net):
+        net.tuning = Tuning(dict(choice.partition(":")[::2] for choice in choices))

@@ -37,7 +37,7 @@ class Exchange:
     def finish(self) -> None:
         """Average the gradients that have not yet left for the other ranks."""
 
-    def settle(self, loss: float, skipped: set[ParameterBlob]) -> tuple[float, set[ParameterBlob]]:
+    def average_results(self, loss: float, skipped: set[ParameterBlob]) -> tuple[float, set[ParameterBlob]]:
         """Average the batch-norm statistics over the ranks. Give their mean loss, and the blobs that all skipped."""
         return loss, skipped
 

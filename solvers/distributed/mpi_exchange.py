@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...cluster import World
-from ...cluster.arena import Arena, shared_copy
+from ...cluster.allreduce import AllReduce, SharedArena, shared_copy
 from ...cluster.mpi_world import MpiWorld
-from ...cluster.reduction import Reduction
 from ...common.errors import notice
 from ...kernels.ir.layout import Array, ceil_div
 from ...layers.normalization.batch_statistics import BatchStatistics
@@ -44,10 +43,10 @@ class MpiExchange(Exchange):
             notice("compress has no effect: the ranks share memory, so no gradients are sent")
         # Between hosts, gradients return during the backward pass, whereas new weights could only follow the update.
         sharded = {"on": None, "off": 0, "auto": int(sharing and not diffs_readable)}[param.shard_update]
-        self._reduction = Reduction(world, gradients, self.updated, sharded=sharded, compress=param.compress != "none")
-        self.counted = self._reduction.summed
+        self._allreduce = AllReduce(world, gradients, self.updated, sharded=sharded, compress=param.compress != "none")
+        self.counted = self._allreduce.summed
         if sharded != 0:
-            self.updated = [span for span in self._reduction.held if span.stop > span.start]
+            self.updated = [span for span in self._allreduce.held if span.stop > span.start]
 
     def share_weights(self) -> None:
         with self._net.parameters.updating():
@@ -64,12 +63,12 @@ class MpiExchange(Exchange):
 
     def advance(self, offset: int) -> None:
         if self._param.layer_wise_reduce:
-            self._reduction.advance(ceil_div(offset, ALIGNMENT))
+            self._allreduce.advance(ceil_div(offset, ALIGNMENT))
 
     def finish(self) -> None:
-        self._reduction.finish()
+        self._allreduce.finish()
 
-    def settle(self, loss: float, skipped: set[ParameterBlob]) -> tuple[float, set[ParameterBlob]]:
+    def average_results(self, loss: float, skipped: set[ParameterBlob]) -> tuple[float, set[ParameterBlob]]:
         parameters = self._net.parameters
         blobs = parameters.blobs if self._net.branches else []
         with parameters.updating():
@@ -80,7 +79,7 @@ class MpiExchange(Exchange):
 
     def complete(self, arena: Array) -> None:
         known = arena is self._net.parameters.values
-        self._reduction.complete(self._values if known else Arena(arena.reshape(-1, ALIGNMENT), {}))
+        self._allreduce.complete(self._values if known else SharedArena(arena.reshape(-1, ALIGNMENT), {}))
 
 
 def _sum_unless_failed(world: World, values: ArrayLike) -> Array:
@@ -90,9 +89,11 @@ def _sum_unless_failed(world: World, values: ArrayLike) -> Array:
     return world.sum(values)
 
 
-def _arenas(world: MpiWorld, net: Net, share: bool) -> list[Arena]:
+def _arenas(world: MpiWorld, net: Net, share: bool) -> list[SharedArena]:
     """For values and gradients: in shared memory, if the hosts have equally many ranks and that is possible."""
-    private = [Arena(flat.reshape(-1, ALIGNMENT), {}) for flat in (net.parameters.values, net.parameters.gradients)]
+    private = [
+        SharedArena(flat.reshape(-1, ALIGNMENT), {}) for flat in (net.parameters.values, net.parameters.gradients)
+    ]
     if not share or world.hosts == world.ranks or not net.parameters.blobs:
         return private
     if len(set(map(len, world.by_host))) > 1:

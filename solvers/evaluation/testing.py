@@ -1,19 +1,19 @@
-"""The tests during a run: when they fall due, and what follows from their results."""
+"""The tests during a run: when they fall due, early stopping, and keeping the best weights."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
 from ...cluster import World
-from ...common.errors import DemitasseError
+from ...common.errors import DemitasseError, suggestion
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
-from ..config.settings import only_scores
+from ..config.validation import only_scores
 from ..divergence import check_weights
-from ..reports import Listener, Report
-from ..snapshots.positions import Mark
+from ..listeners import Listener, Report
+from ..snapshots.positions import RewindPoint
 from ..snapshots.state_files import Snapshot
-from ..snapshots.store import best_beside, duplicate, go_on_without, prepare_folder, snapshot_prefix, weights_name
-from .best import Judge
+from ..snapshots.store import best_beside, duplicate, prepare_folder, snapshot_prefix, warn_of_skipping, weights_name
 from .scoring import Scorer
 
 
@@ -29,7 +29,7 @@ class Tests:
             for index, (net, batches) in enumerate(zip(self._test_nets, lengths, strict=True))
             if batches != 0  # As in Caffe, such a net is there for a script to run.
         }
-        self.judge = Judge(param, [self._test_nets[index] for index in self._scorers])
+        self.early_stopping = EarlyStopping(param, [self._test_nets[index] for index in self._scorers])
         self.tested_at: int | None = None
         self.best_path = Path(weights_name(f"{snapshot_prefix(param)}_best", self._net))
         """Where `keep_best` saves."""
@@ -48,7 +48,7 @@ class Tests:
 
     def run(self, iteration: int, listener: Listener, *, stopping: Callable[[], bool]) -> bool:
         """Test every test net. A round that is cut short is undone, so that a resumed run repeats it exactly."""
-        starts = [Mark(net) for net in self._test_nets]
+        starts = [RewindPoint(net) for net in self._test_nets]
         reports: list[Report] = []
         try:
             for index, scorer in self._scorers.items():
@@ -60,9 +60,11 @@ class Tests:
                 for start in starts:
                     start.rewind()
         self.tested_at = iteration
-        if self.judge.active:
-            is_best = self.judge.beats_best(reports[0]) and (not self._param.keep_best or self._save_best(iteration))
-            self.judge.note(reports[0], is_best=is_best)
+        if self.early_stopping.active:
+            is_best = self.early_stopping.beats_best(reports[0]) and (
+                not self._param.keep_best or self._save_best(iteration)
+            )
+            self.early_stopping.note(reports[0], is_best=is_best)
         for report in reports:
             listener.on_report(report)
         return True
@@ -70,7 +72,7 @@ class Tests:
     def resume(self, snapshot: Snapshot) -> None:
         state = snapshot.state
         self.tested_at = state.iter if state.tested and not only_scores(self._param) else None
-        self.judge.resume(state.best)
+        self.early_stopping.resume(state.best)
         self._resumed_best = best_beside(snapshot.path) if self._keeps_best else None
 
     def rewind_best(self) -> None:
@@ -85,7 +87,7 @@ class Tests:
 
     @property
     def _keeps_best(self) -> bool:
-        return self._param.keep_best and self.judge.best.HasField("value")
+        return self._param.keep_best and self.early_stopping.best.HasField("value")
 
     def _save_best(self, iteration: int) -> bool:
         """If the disk is full, the run goes on, and the earlier best remains the one to beat."""
@@ -95,7 +97,7 @@ class Tests:
                 prepare_folder(self.best_path.parent)
                 self._net.save(self.best_path)
             except DemitasseError as error:
-                go_on_without(f"the best weights, of iteration {iteration}", error)
+                warn_of_skipping(f"the best weights, of iteration {iteration}", error)
                 return False
             return True
 
@@ -106,3 +108,66 @@ class Tests:
 def _put_back(source: Path, best_path: Path) -> None:
     if source.is_file():
         duplicate(source, best_path)
+
+
+class EarlyStopping:
+    """Follows `monitor` in the reports of the first test net. `best` is its state, which snapshots hold."""
+
+    def __init__(self, param: pb.SolverParameter, test_nets: list[Net]) -> None:
+        self._param, self.active = param, bool(param.patience or param.keep_best)
+        self.best = pb.BestTest(monitor=param.monitor)
+        self._sign = 1 if self.active and _goal(param, test_nets) == "max" else -1
+
+    @property
+    def out_of_patience(self) -> bool:
+        return 0 < self._param.patience <= self.best.stale_tests
+
+    def beats_best(self, report: Report) -> bool:
+        return self._gain(report, self.best.value if self.best.HasField("value") else None) > 0
+
+    def note(self, report: Report, *, is_best: bool) -> None:
+        best = self.best
+        if is_best:
+            best.value, best.iter = self._value(report), report.iter
+        if self._gain(report, best.to_beat if best.HasField("to_beat") else None) > self._param.min_improvement:
+            best.to_beat, best.stale_tests = self._value(report), 0
+        else:
+            best.stale_tests += 1
+
+    def resume(self, best: pb.BestTest) -> None:
+        """Scores of another output do not count."""
+        self.best.CopyFrom(best if best.monitor == self._param.monitor else pb.BestTest(monitor=self._param.monitor))
+
+    def _value(self, report: Report) -> float:
+        return float(report.outputs[self._param.monitor].mean()) if self._param.monitor else report.loss
+
+    def _gain(self, report: Report, earlier: float | None) -> float:
+        if not math.isfinite(value := self._value(report)):
+            return -math.inf
+        return math.inf if earlier is None else self._sign * (value - earlier)
+
+
+def _goal(param: pb.SolverParameter, test_nets: list[Net]) -> str:
+    """Whether `monitor` should rise or fall."""
+    field, name = "patience" if param.patience else "keep_best", param.monitor
+    if not test_nets or not param.test_interval:
+        fix = "give the net a data layer for the TEST phase, and set test_interval; test_iter must not be 0"
+        raise DemitasseError(f"{field} needs tests during training", at=param, field=field, fix=fix)
+    net = test_nets[0]
+    if name not in net.outputs and (name or not net.graph.losses):
+        raise DemitasseError(
+            f'the test net has no output "{name}"' if name else f"the test net has no loss for {field} to go by",
+            at=param,
+            field="monitor" if name else field,
+            expected="monitor to be one of " + ", ".join(net.outputs),
+            fix=suggestion(name, net.outputs),
+        )
+    if param.monitor_goal != "auto":
+        return param.monitor_goal
+    if not name or net.blob_loss_weights[name] > 0:
+        return "min"
+    maker = [step.node for step in net.graph.steps if name in step.node.spec.top][-1]
+    if maker.type != "Accuracy" and not maker.is_loss:
+        fix = 'set monitor_goal to "min" or "max"'
+        raise DemitasseError(f'is more of "{name}" better, or less?', at=param, field="monitor", fix=fix)
+    return "min" if maker.is_loss else "max"

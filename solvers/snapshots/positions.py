@@ -16,7 +16,7 @@ from .state_files import Snapshot
 _NOWHERE = np.zeros(0, int)
 
 
-class Mark:
+class RewindPoint:
     """A position to go back to, with the values at the `statistics` places of the net's arena."""
 
     def __init__(self, net: Net, statistics: Array = _NOWHERE) -> None:

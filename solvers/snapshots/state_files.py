@@ -28,7 +28,7 @@ _OURS = "demitasse"
 """The dataset of an HDF5 file that holds the state as a message, without the history."""
 
 
-class Damaged(DemitasseError):
+class DamagedSnapshot(DemitasseError):
     """A snapshot that is not as it was written."""
 
     def __init__(self, path: StrPath, found: str | None, cause: str = "this snapshot is damaged or cut short") -> None:
@@ -56,10 +56,10 @@ class Snapshot:
         places = [self.path.parent / named.name, named]
         for place in filter(os.path.isfile, places):
             if state.HasField("weights_checksum") and checksum(place) != state.weights_checksum:
-                raise Damaged(self.path, f"weights in {place} that have changed since it was taken")
+                raise DamagedSnapshot(self.path, f"weights in {place} that have changed since it was taken")
             return place
         found = "no weights at " + " or at ".join(dict.fromkeys(map(os.path.abspath, places)))
-        raise Damaged(self.path, found, "cannot find the snapshot's weights")
+        raise DamagedSnapshot(self.path, found, "cannot find the snapshot's weights")
 
 
 def checksum(path: StrPath) -> bytes:
@@ -91,7 +91,7 @@ def read_snapshot(path: StrPath) -> Snapshot:
     try:
         state, history = (_read_hdf5 if hdf5.is_hdf5(path) else _read_message)(path)
     except DemitasseError as error:
-        raise Damaged(path, error.found, error.cause) from None
+        raise DamagedSnapshot(path, error.found, error.cause) from None
     if state.format_version > FORMAT_VERSION:
         raise DemitasseError(
             "this snapshot is from a newer demitasse",
@@ -101,14 +101,14 @@ def read_snapshot(path: StrPath) -> Snapshot:
             fix="upgrade demitasse, or start anew from the snapshot's .caffemodel",
         )
     if not sealed and (state.format_version > 1 or state.HasField("weights_checksum")):
-        raise Damaged(path, "no checksum at its end")
+        raise DamagedSnapshot(path, "no checksum at its end")
     whole = state.nets if state.format_version else history and not state.nets
     if not whole or not state.HasField("iter") or state.iter < 0:
-        raise Damaged(path, "only a part of a solver's state")
+        raise DamagedSnapshot(path, "only a part of a solver's state")
     if not isinstance(state.learned_net, str):  # Protobuf gives bytes for what is not UTF-8.
         state.learned_net = bytes(state.learned_net).decode(errors="replace")
     if not all(np.isfinite(array).all() for array in history):
-        raise Damaged(path, "an infinity or NaN in the history")
+        raise DamagedSnapshot(path, "an infinity or NaN in the history")
     return Snapshot(Path(path), state, history)
 
 
@@ -127,7 +127,7 @@ def _is_sealed(path: StrPath) -> bool:
     except OSError as error:
         raise DemitasseError(f"cannot read the snapshot file: {error.strerror}", at=path) from None
     if digest.digest() != seal[-32:]:
-        raise Damaged(path, "a checksum that does not match")
+        raise DamagedSnapshot(path, "a checksum that does not match")
     return True
 
 

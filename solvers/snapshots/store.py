@@ -17,7 +17,7 @@ from ...nets.net import Net
 from ...nets.weights.files import save_weights
 from ...proto import caffe_pb2 as pb
 from ..rules import RULES
-from .state_files import Damaged, Snapshot, checksum, read_snapshot, write_snapshot
+from .state_files import DamagedSnapshot, Snapshot, checksum, read_snapshot, write_snapshot
 
 MOST_BYTES = 2**31 - 2**24
 """Of numbers in one message. Protobuf stops at 2 GB, and names and shapes need some of that."""
@@ -46,7 +46,7 @@ def newest_snapshot(prefix: str, ignored: Collection[str] = ()) -> Snapshot | No
             try:
                 snapshot = read_snapshot(path)
                 snapshot.weights()
-            except Damaged as error:
+            except DamagedSnapshot as error:
                 notice(locate(f"skipped, as it is not whole: found {error.found}", at=path))
             else:
                 return snapshot
@@ -82,7 +82,7 @@ def duplicate(source: Path, target: Path) -> None:
             shutil.copyfile(source, temporary)
 
 
-def go_on_without(what: str, error: DemitasseError) -> None:
+def warn_of_skipping(what: str, error: DemitasseError) -> None:
     """A full disk must not end the run: there may be room by the next time."""
     notice(f"{str(error).splitlines()[0]}; training goes on without {what}")
 
@@ -135,7 +135,7 @@ def weights_name(stem: str, net: Net) -> str:
     return f"{stem}.caffemodel" + ".h5" * (weight_bytes(net) > MOST_BYTES)
 
 
-class Saver:
+class SnapshotWriter:
     """Writes one solver's snapshots. Only rank 0 may call its methods."""
 
     def __init__(self, net: Net, param: pb.SolverParameter, history: Sequence[Array]) -> None:
@@ -195,7 +195,7 @@ def _keep_best(best: Path | None, place: Path) -> None:
             duplicate(best, place)
             return
     except DemitasseError as error:
-        go_on_without("a copy of the best weights in the snapshot", error)
+        warn_of_skipping("a copy of the best weights in the snapshot", error)
     remove([place])
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from demitasse import get_solver
-from demitasse.cluster import messages, plan, wire
-from demitasse.cluster.model import Bucket, Link, StepModel
+from demitasse.cluster import messages, plan, summing
 from demitasse.cluster.placement import fair_threads, near_cores, numa_nodes
+from demitasse.cluster.plan import Bucket, Link, StepModel
 from demitasse.nets.engine import completion
 
 
@@ -76,7 +76,7 @@ def test_the_model_hides_what_leaves_early():
 def test_bfloat16_rounds_to_nearest_even():
     values = np.float32([1 + 2**-8, 1 + 3 * 2**-8, -1 - 2**-8 - 2**-20, 0, np.inf, np.nan] * 10000)
     total = np.ones_like(values)
-    wire.add(total, [wire.narrow(values, np.empty(values.size, wire.BFLOAT16)), total.copy()], 0.5)
+    summing.add(total, [summing.narrow(values, np.empty(values.size, summing.BFLOAT16)), total.copy()], 0.5)
     rounded = np.float32([1, 1 + 2**-6, -1 - 2**-7, 0, np.inf, np.nan] * 10000)
     np.testing.assert_array_equal(total, (rounded + 2) / 2)
 
@@ -84,7 +84,7 @@ def test_bfloat16_rounds_to_nearest_even():
 @pytest.mark.filterwarnings("error")
 def test_every_nan_stays_one_in_bfloat16():
     nans = np.uint32([0x7FFFFFFF, 0xFFFFFFFF, 0x7FFF8000, 0x7F800001, 0xFF800001]).view(np.float32)
-    assert np.isnan(wire.widen(wire.narrow(nans, np.empty(5, wire.BFLOAT16)), np.zeros(5, np.float32))).all()
+    assert np.isnan(summing.widen(summing.narrow(nans, np.empty(5, summing.BFLOAT16)), np.zeros(5, np.float32))).all()
 
 
 @pytest.mark.parametrize("engine", ["kernels", "reference"])

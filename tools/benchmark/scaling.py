@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from ...cluster import World, wire
-from ...cluster.model import Bucket, Link, StepModel
+from ...cluster import World, summing
 from ...cluster.mpi_world import MpiWorld
-from ...cluster.plan import BUCKET_BYTES, cut_buckets
+from ...cluster.plan import BUCKET_BYTES, Bucket, Link, StepModel, cut_buckets
 from ...common.errors import DemitasseError
 from ...nets.graph.parameter_blob import ALIGNMENT
 from ...nets.net import Net
@@ -24,10 +23,10 @@ from ...proto import set_field
 from ...proto.text import parse
 from ...solvers import SGDSolver
 from ...solvers.distributed.exchange import learning_spans
-from ...solvers.timing import timing_solver
 from ..printing import table
 from ..runs.settings import exchange_settings
-from .contest import Contest, Entry
+from .comparison import BenchmarkNet, Comparison
+from .workload import timing_solver
 
 _LEAST_SECONDS = 0.2
 _TCP_EFFORT = 0.6e-9  # Measured between network namespaces, on an AMD EPYC.
@@ -64,7 +63,7 @@ def measure_link(world: MpiWorld) -> Link:
         requests = [world.comm.Irecv(received[:size], before), world.comm.Isend(sent[:size], after)]
         while nap and not MPI.Request.Testall(requests):
             time.sleep(nap)
-        world.watch.wait(lambda: MPI.Request.Testall(requests))
+        world.supervisor.wait(lambda: MPI.Request.Testall(requests))
 
     def seconds(size: int, repeats: int) -> float:
         return float(world.mean(median(_timed(world, partial(swap, size), repeats) for _ in range(3))))
@@ -87,7 +86,7 @@ def measure_model(world: MpiWorld, net: Net, compute: float) -> StepModel:
     for span in cut_buckets(learning_spans(net), row_bytes):
         complete = next(when for offset, when in log.times if offset <= span.start * ALIGNMENT)
         buckets.append(Bucket((span.stop - span.start) * row_bytes, end - complete))
-    adding = _timed(world, lambda: wire.add(parameters.gradients, [parameters.values], 0.5), 3)
+    adding = _timed(world, lambda: summing.add(parameters.gradients, [parameters.values], 0.5), 3)
     statistics = 8 * sum(blob.count for blob in parameters.blobs if blob.statistic)
     compute, rows, adding = world.broadcast((compute, buckets, adding))
     return StepModel(compute, [Bucket(*row) for row in rows], statistics, parameters.gradients.nbytes / adding)
@@ -114,9 +113,9 @@ def _timed(world: MpiWorld, action: Callable[[], object], repeats: int) -> float
     return (time.perf_counter() - start) / repeats
 
 
-def measure_scaling(args: argparse.Namespace, world: World, entry: Entry) -> dict[str, Any]:
+def measure_scaling(args: argparse.Namespace, world: World, case: BenchmarkNet) -> dict[str, Any]:
     assert isinstance(world, MpiWorld)
-    spec, settings = parse(entry.text, pb.NetParameter(), ""), pb.SolverParameter()
+    spec, settings = parse(case.text, pb.NetParameter(), ""), pb.SolverParameter()
     for assignment in [*args.set, *exchange_settings(args)]:
         set_field(settings, assignment)
     if settings.iter_size != 1 or settings.HasField("layer_wise_reduce"):
@@ -151,13 +150,13 @@ def _projection(model: StepModel, wire: float) -> dict[str, dict[int, float]]:
     }
 
 
-def torch_ms(world: World, contest: Contest, entry: Entry, steps: int) -> float:
+def torch_ms(world: World, comparison: Comparison, case: BenchmarkNet, steps: int) -> float:
     """The median step of the better mode. Each rank starts one of PyTorch's, which inherits its cores."""
     times = []
-    for mode in contest.modes:
+    for mode in comparison.modes:
         with tempfile.TemporaryDirectory() as folder:
             group = {"rank": world.rank, "ranks": world.ranks, "store": world.broadcast(os.path.join(folder, "store"))}
-            times.append(float(world.mean(contest.distributed(entry, mode, group, steps))))
+            times.append(float(world.mean(comparison.distributed(case, mode, group, steps))))
     return min(times)
 
 

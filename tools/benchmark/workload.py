@@ -1,9 +1,15 @@
-"""Any net as something to time. The descriptions given here are fed by Input layers, and may be changed."""
+"""Making any net into something to time: made-up labels and loss, random weights, and a solver."""
 
+import time
+from collections.abc import Callable
+
+from ...layers.data.hdf5_output import discard_rows
 from ...nets.deploy.deploy_form import deploy
 from ...nets.graph.phases import included_layers
 from ...nets.inspect.check import check_net
+from ...nets.inspect.inputs import fill_inputs
 from ...proto import caffe_pb2 as pb
+from ...solvers.classes import SGDSolver
 
 
 def for_training(spec: pb.NetParameter) -> pb.NetParameter:
@@ -36,3 +42,33 @@ def _with_random_weights(spec: pb.NetParameter) -> pb.NetParameter:
             if settings.num_output and not settings.HasField("weight_filler"):
                 settings.weight_filler.type = "xavier"
     return spec
+
+
+def timing_solver(
+    spec: pb.NetParameter, engine: str | None, settings: pb.SolverParameter | None = None, *, alone: bool = True
+) -> SGDSolver:
+    """A solver as `train` would build it, with random values in any inputs. Its rate is too small to diverge."""
+    param = pb.SolverParameter(
+        train_net_param=spec,
+        base_lr=1e-6,
+        momentum=0.9,
+        weight_decay=1e-4,
+        lr_policy="fixed",
+        random_seed=1,
+        solver_mode=pb.SolverParameter.CPU,
+    )
+    param.MergeFrom(settings or pb.SolverParameter())
+    solver = SGDSolver(param, keep=[], engine=engine, alone=alone)
+    fill_inputs(solver.net)
+    discard_rows(step.node for step in solver.net.graph.steps)
+    return solver
+
+
+def best_ms(action: Callable[[], object], *, runs: int, seconds: float = 0) -> float:
+    """The shortest of at least so many runs, which together last at least so long."""
+    times: list[float] = []
+    while len(times) < runs or sum(times) < seconds:
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return min(times) * 1e3

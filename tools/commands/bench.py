@@ -72,26 +72,28 @@ def run(args: argparse.Namespace) -> None:
     from ...nets.inspect.inputs import with_made_up_data
     from ...nets.lookup import find_net, packaged_nets
     from ...proto import caffe_pb2 as pb
-    from ..benchmark.contest import Contest, Entry
+    from ..benchmark.comparison import BenchmarkNet, Comparison
     from ..benchmark.peak import peak_gflops
     from ..benchmark.workload import for_inference, for_training
-    from ..net_option import read_spec
+    from ..named_nets import read_spec
 
     paths = [find_net(name, prefer="bench") for name in args.nets] or list(packaged_nets("bench").values())
     modes = ("nchw", "nhwc", *["nhwc+compile"] * args.compile)  # The compiler chooses its own layouts.
     engine, threads, python = choose_engine(args.engine), thread_count(), args.torch_python or sys.executable
-    contest = Contest(
+    comparison = Comparison(
         python, modes, engine, threads, args.rounds, args.seconds, args.precision or "fp32", args.tune or 0
     )
-    peer, version = ("ONNX Runtime", _runtime_version(args)) if args.inference else ("PyTorch", contest.torch_version())
+    peer, version = (
+        ("ONNX Runtime", _runtime_version(args)) if args.inference else ("PyTorch", comparison.torch_version())
+    )
     phase = pb.TEST if args.inference else pb.TRAIN
     specs = [
         (path.stem, with_made_up_data(read_spec(path, phase, args.batch_size), dict(args.shape))) for path in paths
     ]
     if args.inference:
-        jobs = [partial(contest.measure_inference, name, for_inference(spec)) for name, spec in specs]
+        jobs = [partial(comparison.measure_inference, name, for_inference(spec)) for name, spec in specs]
     else:
-        jobs = [partial(contest.measure, Entry.of(name, for_training(spec))) for name, spec in specs]
+        jobs = [partial(comparison.measure, BenchmarkNet.of(name, for_training(spec))) for name, spec in specs]
     peak = peak_gflops(min(threads, available_cores()))
     width = max(len("net"), *(len(name) for name, _ in specs))
 
@@ -114,7 +116,7 @@ def run(args: argparse.Namespace) -> None:
     mean = geometric_mean(speedups)
     show(f"\ngeometric mean {mean:.2f}x {peer}, worst {min(speedups):.2f}x")
     if args.json:
-        setting = {"engine": engine, "target": current().name, "threads": threads, "precision": contest.precision}
+        setting = {"engine": engine, "target": current().name, "threads": threads, "precision": comparison.precision}
         setting["onnxruntime_version" if args.inference else "torch_version"] = version
         print(json.dumps({**setting, "peak_gflops": peak, "nets": results, "geometric_mean": mean}, indent=2))
 

@@ -37,7 +37,7 @@ def define(parser: Parser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ...nets.graph.rewrites import rewrite
     from ...nets.inspect.check import check_net
-    from ..net_option import chosen_net
+    from ..named_nets import chosen_net
 
     spec = chosen_net(args)
     report = check_net(spec, dict(args.shape))

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from ...common.errors import DemitasseError, notice, printable
 from ...common.files import write_atomically
 from ..arguments import COUNT, SEED, SIZE, Parser, add_shapes, checked, examples
-from ..formats import check_folder_name, output_format
+from ..output_names import check_folder_name, output_format
 
 if TYPE_CHECKING:
     from ...data.convert.lmdb_writer import DataSet

@@ -39,7 +39,7 @@ def define(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..net_option import chosen_net
+    from ..named_nets import chosen_net
 
     extension = Path(args.out).suffix[1:].lower() if args.out else "dot"
     if extension not in _FORMATS:

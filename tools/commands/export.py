@@ -17,13 +17,13 @@ from ..arguments import (
     add_trained,
     examples,
 )
-from ..formats import output_format
+from ..output_names import output_format
 
 if TYPE_CHECKING:
     from ...data import Preprocessor
     from ...kernels.ir.layout import Shape
     from ...proto import caffe_pb2 as pb
-    from ..trained import Trained
+    from ..named_nets import TrainedModel
 
 
 def define(parser: Parser) -> None:
@@ -57,8 +57,8 @@ def run(args: argparse.Namespace) -> None:
     from ...nets.deploy.record import record_of
     from ...nets.net import Net
     from ...proto import caffe_pb2 as pb
-    from ..preparation import recorded_shape
-    from ..trained import read_trained
+    from ..image_preparation import recorded_shape
+    from ..named_nets import read_trained
 
     trained, shapes = read_trained(args), dict(args.shape)
     for given in (args.net, *trained.weights):
@@ -101,11 +101,11 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _preprocessor(
-    trained: Trained, args: argparse.Namespace, source: pb.NodeParameter, sample: Shape
+    trained: TrainedModel, args: argparse.Namespace, source: pb.NodeParameter, sample: Shape
 ) -> Preprocessor | None:
     """What `predict` does to images, if the net takes images and anything is known of them."""
     from ...nets.deploy.record import reads_images
-    from ..preparation import has_flags, preprocessor_for, tell_assumptions
+    from ..image_preparation import has_flags, preprocessor_for, report_assumptions
 
     if not has_flags(args):
         if len(sample) != 3 or sample[0] not in (1, 3):
@@ -120,5 +120,5 @@ def _preprocessor(
             raise
         notice(f"the file states only the data layer's own settings, and not all preprocessing: {error.cause}")
         return None
-    tell_assumptions(prepare, of_size=True)
+    report_assumptions(prepare, of_size=True)
     return prepare

@@ -19,7 +19,7 @@ from ..arguments import (
     examples,
     fractions,
 )
-from ..formats import check_folder_name
+from ..output_names import check_folder_name
 
 if TYPE_CHECKING:
     from ...api.onnx.importer import fine_tuning
@@ -87,7 +87,7 @@ def run(args: argparse.Namespace) -> None:
     data = fine_tuning.find_data(Path(args.data), model) if args.data else fine_tuning.NO_DATA
     if classes := _new_classes(model, data, args):
         model.replace_head(classes)
-    _settle_meaning(model, data, args, fresh=bool(classes))
+    _choose_meaning(model, data, args, fresh=bool(classes))
     if args.keep_head and data.classes and data.labels in (1, len(data.classes)):
         _match_classes(model, data.classes, args)
     if model.mean is not None:
@@ -167,7 +167,7 @@ def _new_classes(model: Classifier, data: fine_tuning.Data, args: argparse.Names
     return None if args.keep_head else count
 
 
-def _settle_meaning(model: Classifier, data: fine_tuning.Data, args: argparse.Namespace, *, fresh: bool) -> None:
+def _choose_meaning(model: Classifier, data: fine_tuning.Data, args: argparse.Namespace, *, fresh: bool) -> None:
     """A fresh last layer answers as the data asks, and one that is kept as the model did."""
     from ...proto.record_pb2 import ModelOutput
 

@@ -20,14 +20,14 @@ from ..arguments import (
     add_trained,
     examples,
 )
-from ..formats import output_format
+from ..output_names import output_format
 from ..printing import as_csv, table
 
 if TYPE_CHECKING:
     from ...data import Preprocessor
     from ...kernels.ir.layout import Array
     from ...nets.deploy.predictor import Predictor
-    from ..trained import Trained
+    from ..named_nets import TrainedModel
 
 
 def define(parser: Parser) -> None:
@@ -58,9 +58,9 @@ def run(args: argparse.Namespace) -> int:
     from ...data.preparation import gives_rgb
     from ...nets.deploy.predictor import Predictor
     from ...proto.record_pb2 import ModelOutput
-    from ..extracting import FORMATS, extract
-    from ..preparation import preprocessor_for
-    from ..trained import read_trained
+    from ..image_preparation import preprocessor_for
+    from ..named_nets import read_trained
+    from ..result_files import FORMATS, extract
 
     trained, files = read_trained(args), _image_files(args.images)
     if args.out and output_format(args.out, FORMATS) == ".png":
@@ -110,7 +110,7 @@ def _image_files(paths: list[str]) -> list[str]:
 
 def _samples(prepare: Preprocessor, files: list[str], failed: list[str] | None) -> Iterator[tuple[str, Array]]:
     """With a list for them, files that are at fault are reported and passed over. A bad setting ends it all."""
-    from ..preparation import tell_assumptions
+    from ..image_preparation import report_assumptions
 
     for file in files:
         try:
@@ -121,7 +121,7 @@ def _samples(prepare: Preprocessor, files: list[str], failed: list[str] | None) 
             print(f"error: {error}", file=sys.stderr)
             failed.append(file)
         else:
-            tell_assumptions(prepare, of_size=prepare.has_resized)
+            report_assumptions(prepare, of_size=prepare.has_resized)
             yield file, sample
 
 
@@ -129,7 +129,9 @@ Ranking = tuple[str, list[tuple[int, str, float]]]
 """An image, and the number, name and score of its best classes."""
 
 
-def _ranked(results: Iterable[tuple[str, Array]], trained: Trained, net: Predictor, count: int) -> Iterator[Ranking]:
+def _ranked(
+    results: Iterable[tuple[str, Array]], trained: TrainedModel, net: Predictor, count: int
+) -> Iterator[Ranking]:
     import numpy as np
 
     from ...proto.record_pb2 import ModelOutput

@@ -35,21 +35,21 @@ def run(args: argparse.Namespace) -> None:
     from ...nets.engine.base import choose_engine
     from ...nets.lookup import find_net
     from ...proto import caffe_pb2 as pb
-    from ..benchmark.contest import Contest, Entry
-    from ..net_option import read_spec
+    from ..benchmark.comparison import BenchmarkNet, Comparison
+    from ..named_nets import read_spec
 
     world, path = join(), find_net(args.net, prefer="bench")
     if world.ranks == 1:
         raise DemitasseError("there is only one rank", fix=f"run: mpirun -n 2 demitasse scale --net {args.net}")
     from ..benchmark.scaling import measure_scaling, scaling_as_text, torch_ms  # It loads MPI.
 
-    contest = Contest(args.torch_python, ("nchw", "nhwc"), choose_engine(args.engine), thread_count(), 1, 0)
+    comparison = Comparison(args.torch_python, ("nchw", "nhwc"), choose_engine(args.engine), thread_count(), 1, 0)
     if args.torch_python and world.hosts > 1:
         raise DemitasseError("PyTorch is compared only on one host", fix="leave out --torch-python")
-    version = args.torch_python and contest.torch_version()
-    entry = Entry.of(path.stem, read_spec(path, pb.TRAIN, args.batch_size))
-    result = {"net": entry.name, "batch_size": entry.batch_size, "ranks": world.ranks, "hosts": world.hosts}
-    result |= {"placement": placement(world, contest.engine), **measure_scaling(args, world, entry)}
+    version = args.torch_python and comparison.torch_version()
+    case = BenchmarkNet.of(path.stem, read_spec(path, pb.TRAIN, args.batch_size))
+    result = {"net": case.name, "batch_size": case.batch_size, "ranks": world.ranks, "hosts": world.hosts}
+    result |= {"placement": placement(world, comparison.engine), **measure_scaling(args, world, case)}
     if version:
-        result |= {"torch_version": version, "torch_ms": torch_ms(world, contest, entry, args.rounds)}
+        result |= {"torch_version": version, "torch_ms": torch_ms(world, comparison, case, args.rounds)}
     print(json.dumps(result, indent=2) if args.json else scaling_as_text(result))

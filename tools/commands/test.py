@@ -15,14 +15,14 @@ from ..arguments import (
     add_trained,
     examples,
 )
-from ..formats import output_format
+from ..output_names import output_format
 from ..printing import outputs_as_json, outputs_as_text, table
 
 if TYPE_CHECKING:
     from ...nets.deploy.confusion import Confusion
     from ...nets.net import Net
     from ...proto import caffe_pb2 as pb
-    from ..trained import Trained
+    from ..named_nets import TrainedModel
 
 _WIDEST_MATRIX, _LONGEST_LIST, _LARGEST_RECORDED = 25, 20, 1000  # Classes.
 
@@ -48,10 +48,10 @@ def run(args: argparse.Namespace) -> None:
     from ...nets.deploy.confusion import Confusion, judge_of
     from ...nets.net import Net
     from ...proto import caffe_pb2 as pb
-    from ...solvers.distributed.agreement import check_agreement, facts_of
+    from ...solvers.distributed.agreement import check_agreement, job_fingerprint
     from ...solvers.evaluation.scoring import Scorer
-    from ..matrix_files import MATRIX_CLASSES, MATRIX_FORMATS, write_matrix
-    from ..trained import read_trained
+    from ..named_nets import read_trained
+    from ..result_files import MATRIX_CLASSES, MATRIX_FORMATS, write_matrix
 
     trained = read_trained(args, args.batch_size)
     spec, judge = trained.spec, judge_of(trained.spec)
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     _check_as_in_training(trained, net, named=bool(args.labels))
     world = join()
     if world.ranks > 1:
-        check_agreement(world, facts_of(pb.SolverParameter(), [net]) | {"--iterations": args.iterations})
+        check_agreement(world, job_fingerprint(pb.SolverParameter(), [net]) | {"--iterations": args.iterations})
         with net.parameters.updating():
             world.overwrite(net.parameters.values)
     confusion = Confusion(net, judge) if judge else None
@@ -96,11 +96,11 @@ def _check_data(net: Net, spec: pb.NetParameter, iterations: int | None) -> None
         raise DemitasseError("cannot tell how much data the net has", at=spec, fix="add --iterations N")
 
 
-def _check_as_in_training(trained: Trained, net: Net, *, named: bool) -> None:
+def _check_as_in_training(trained: TrainedModel, net: Net, *, named: bool) -> None:
     """Data that numbers the classes otherwise would give a score that means nothing. `named` vouches for them."""
     from ...nets.deploy.record import first_renumbered
     from ...nets.inspect.inputs import classes_of, data_layers
-    from ..preparation import check_against_training
+    from ..image_preparation import check_against_training
 
     layers, own, theirs = data_layers(trained.spec), classes_of(trained.spec) or [], trained.classes or []
     if not layers:

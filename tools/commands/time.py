@@ -49,8 +49,8 @@ def run(args: argparse.Namespace) -> None:
     from ...nets.lookup import find_net
     from ...nets.net import Net
     from ...proto import caffe_pb2 as pb
-    from ...solvers.timing import best_ms, timing_solver
-    from ..net_option import read_spec
+    from ..benchmark.workload import best_ms, timing_solver
+    from ..named_nets import read_spec
 
     path, training = find_net(args.net), args.phase == "train"
     spec = read_spec(path, pb.TRAIN if training else pb.TEST, args.batch_size, args.stage, args.level)

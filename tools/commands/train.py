@@ -14,7 +14,7 @@ from ..arguments import (
     add_state,
     examples,
 )
-from ..formats import check_folder_name
+from ..output_names import check_folder_name
 
 
 def define(parser: Parser) -> None:

@@ -103,7 +103,7 @@ def draw(runs: dict[str, dict[Curve, list[tuple[float, float]]]], unit: str, log
 
 
 def _bound(axis: Axis, least: float, most: float) -> bool:
-    """Mark no value outside these bounds, if the data lies within them. Tells whether it does."""
+    """RewindPoint no value outside these bounds, if the data lies within them. Tells whether it does."""
     low, high = axis.get_data_interval()
     if within := bool(least <= low and high <= most):
         low, high = np.clip(axis.get_view_interval(), least, most)

@@ -47,7 +47,7 @@ def _showing_on(file: TextIO) -> Iterator[None]:
             notice(f"cannot write to {STDOUT}: {error.strerror}; training goes on, and {METRICS} has its reports")
 
 
-class Monitor(Listener):
+class ProgressReporter(Listener):
     """Follows a solver from its present iteration, on rank 0."""
 
     def __init__(self, run: Run, log: MetricsLog, solver: Solver) -> None:
@@ -131,7 +131,7 @@ class Monitor(Listener):
         self._last_step = time.perf_counter()
 
     def finish(self, iteration: int, *, out_of_patience: int) -> None:
-        """Mark the run as finished, once its final weights are saved."""
+        """RewindPoint the run as finished, once its final weights are saved."""
         self._log.flush(sync=True)
         self._run.finished_at, self._run.out_of_patience = iteration, out_of_patience
         self._run.save()

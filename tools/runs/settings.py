@@ -10,8 +10,7 @@ from ...nets.inspect.inputs import set_batch_size
 from ...nets.lookup import find_net, packaged_nets
 from ...proto import caffe_pb2 as pb
 from ...proto import read_solver, set_field
-from ...solvers.config.defaults import add_defaults, set_epochs
-from ...solvers.config.epochs import IN_EPOCHS, count_iterations
+from ...solvers.config.defaults import IN_EPOCHS, add_defaults, count_iterations, set_epochs
 from ...solvers.config.net_specs import read_train_net, train_net_field, train_spec
 
 
@@ -99,7 +98,7 @@ def _replace_batch_size(param: pb.SolverParameter, size: int) -> None:
     (param.train_net_param if field.startswith("train") else param.net_param).CopyFrom(spec)
 
 
-def settle_seed(param: pb.SolverParameter, args: argparse.Namespace, world: World, stored: int | None) -> None:
+def choose_seed(param: pb.SolverParameter, args: argparse.Namespace, world: World, stored: int | None) -> None:
     """Name the seed in the settings, so that they repeat the run. A snapshot brings its own, as `stored`."""
     fresh = world.broadcast(secrets.randbits(31))
     if stored is not None:

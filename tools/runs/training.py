@@ -20,15 +20,14 @@ from ...proto import caffe_pb2 as pb
 from ...proto import to_text
 from ...solvers import Solver, get_solver
 from ...solvers.building import load_initial_weights
-from ...solvers.config.net_specs import train_spec
-from ...solvers.config.portable import portable
+from ...solvers.config.net_specs import portable, train_spec
 from ...solvers.snapshots.store import check_room, rescue, weight_bytes, weights_name
 from ..printing import placement
-from .claim import Claim, choose_folder
 from .folder import BEST, FINAL, Run, run_name
 from .metrics import MetricsLog
-from .progress import Monitor, end_output, say
-from .settings import settle_seed
+from .progress import ProgressReporter, end_output, say
+from .settings import choose_seed
+from .startup import RunSetup, choose_folder
 
 
 def train_in_folder(args: argparse.Namespace, param: pb.SolverParameter, world: World) -> int:
@@ -41,30 +40,30 @@ def train_in_folder(args: argparse.Namespace, param: pb.SolverParameter, world: 
         stack.callback(end_output)
         if not args.out or folder != Path(args.out):
             stack.callback(_remove_if_empty, folder)
-        claim = None
+        setup = None
         with world.together():
             if not world.rank:
-                claim = Claim(args, param, folder, name, stack)
+                setup = RunSetup(args, param, folder, name, stack)
         finished, prefix, newest, seed = world.broadcast(
-            (claim.finished, claim.prefix, claim.newest, claim.seed) if claim else (False, "", None, None)
+            (setup.finished, setup.prefix, setup.newest, setup.seed) if setup else (False, "", None, None)
         )
         if finished:
             say(f"The run in {folder} is finished already")
             return 0
-        settle_seed(param, args, world, seed)
+        choose_seed(param, args, world, seed)
         settings = portable(param)  # Before the run's folder enters it, so that a repeat gets a folder of its own.
         param.snapshot_prefix, param.resume = path_text(prefix), False
         solver = _set_up(args, world, param, folder, newest or args.snapshot)
-        monitor = None
+        reporter = None
         with world.together():
-            if claim:
+            if setup:
                 record_training(spec, settings.weights, [solver.net, *solver.test_nets])
-                monitor = _monitor(claim.begin(solver, settings, _epoch(solver)), solver, args.tensorboard)
-                solver.listener = stack.enter_context(closing(monitor))
+                reporter = _reporter(setup.begin(solver, settings, _epoch(solver)), solver, args.tensorboard)
+                solver.listener = stack.enter_context(closing(reporter))
         _introduce(solver, world, name, folder, defaults=None if args.solver else settings)
         _tune(solver)
         with _handling_signals(solver, args) as received:
-            return _train(solver, world, folder, monitor, received)
+            return _train(solver, world, folder, reporter, received)
 
 
 def _refuse_test_only(spec: pb.NetParameter) -> None:
@@ -107,9 +106,9 @@ def _epoch(solver: Solver) -> float | None:
     return solver.param.epoch_iter or max(lengths, default=None)
 
 
-def _monitor(run: Run, solver: Solver, tensorboard: bool) -> Monitor:
+def _reporter(run: Run, solver: Solver, tensorboard: bool) -> ProgressReporter:
     log = MetricsLog(run, solver.iter, tested=solver.tests.tested_at == solver.iter, tensorboard=tensorboard)
-    return Monitor(run, log, solver)
+    return ProgressReporter(run, log, solver)
 
 
 def _introduce(solver: Solver, world: World, name: str, folder: Path, defaults: pb.SolverParameter | None) -> None:
@@ -134,30 +133,29 @@ def _tune(solver: Solver) -> None:
         say("The kernels are those of the snapshot, so none are timed")
 
 
-def _train(solver: Solver, world: World, folder: Path, monitor: Monitor | None, received: list[int]) -> int:
+def _train(solver: Solver, world: World, folder: Path, reporter: ProgressReporter | None, received: list[int]) -> int:
     start, waited = time.perf_counter(), world.waited
     with ExitStack() as stack:
-        if monitor:
-            stack.enter_context(monitor.showing())
+        if reporter:
+            stack.enter_context(reporter.showing())
         solver.solve()
     if not solver.finished:
-        if monitor:
+        if reporter:
             resume = f"To resume, repeat the command with: --out {shlex.quote(str(folder))} --resume"
             say(f"Stopped at iteration {solver.iter}. {resume}", sys.stderr)
         return 128 + next(filter(None, world.gather(received)))[0]
     waiting = f", of which a rank waited {world.mean(world.waited - waited):.1f} s" * (world.ranks > 1)
-    final, param, judge = folder / weights_name(FINAL, solver.net), solver.param, solver.tests.judge
+    final, param, stopping = folder / weights_name(FINAL, solver.net), solver.param, solver.tests.early_stopping
     with world.together():
-        if monitor:
+        if reporter:
             _save_final(solver, final)
-            monitor.finish(solver.iter, out_of_patience=param.patience * judge.out_of_patience)
-    if judge.out_of_patience and solver.iter < param.max_iter:
-        say(f"Stopping early at iteration {solver.iter}: {judge.best.stale_tests} tests have brought no improvement")
-    if judge.best.HasField("value"):
-        kept = f"; its weights are in {solver.tests.best_path}" * (param.keep_best and solver.tests.best_path.exists())
-        say(
-            f"The best test, at iteration {judge.best.iter}, had {param.monitor or 'loss'} {judge.best.value:.4g}{kept}"
-        )
+            reporter.finish(solver.iter, out_of_patience=param.patience * stopping.out_of_patience)
+    best, best_path = stopping.best, solver.tests.best_path
+    if stopping.out_of_patience and solver.iter < param.max_iter:
+        say(f"Stopping early at iteration {solver.iter}: {best.stale_tests} tests have brought no improvement")
+    if best.HasField("value"):
+        kept = f"; its weights are in {best_path}" * (param.keep_best and best_path.exists())
+        say(f"The best test, at iteration {best.iter}, had {param.monitor or 'loss'} {best.value:.4g}{kept}")
     say(f"Done in {time.perf_counter() - start:.1f} s{waiting}. The weights are in {final}")
     return 0
 

@@ -13,7 +13,7 @@ from demitasse.kernels.codegen.kernel import Call
 from demitasse.nets.inspect.inputs import fill_inputs
 from demitasse.nets.inspect.profile import profile
 from demitasse.proto import read_net
-from demitasse.solvers.timing import timing_solver
+from demitasse.tools.benchmark.workload import timing_solver
 
 
 def convolution(name, bottom, outputs=32, settings="", outside=""):

@@ -8,7 +8,7 @@ import pytest
 import demitasse
 from demitasse.nets.inspect.inputs import set_batch_size
 from demitasse.proto import read_net
-from demitasse.solvers.timing import timing_solver
+from demitasse.tools.benchmark.workload import timing_solver
 
 FOLDER = Path(demitasse.__file__).parent / "nets" / "bench"
 

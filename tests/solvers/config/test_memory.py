@@ -8,7 +8,7 @@ from net_texts import layer, linear, source
 from demitasse import DemitasseError, SGDSolver
 from demitasse.cluster import World
 from demitasse.kernels.runtime import capacity
-from demitasse.solvers.config.memory_check import check_memory
+from demitasse.solvers.building import check_memory
 
 LIMIT = 10**8
 

@@ -37,7 +37,7 @@ def scripted(monkeypatch, text, scores, **changes):
 def test_the_best_weights_are_kept_and_patience_ends_the_run(monkeypatch, text, scores, best, end):
     solver, weights = scripted(monkeypatch, f"keep_best: true {text}", scores)
     solver.solve()
-    assert (solver.iter, solver.finished, solver.tests.judge.best.iter) == (end, True, best)
+    assert (solver.iter, solver.finished, solver.tests.early_stopping.best.iter) == (end, True, best)
     assert weights_of(caffe.Net("net.prototxt", caffe.TRAIN, weights="solver_best.caffemodel")) == weights[best]
 
 
@@ -48,7 +48,7 @@ def test_a_resumed_run_remembers_the_best_and_its_patience(monkeypatch, at, pati
     best = Path("solver_best.caffemodel").read_bytes()
     solver, _ = scripted(monkeypatch, f"patience: {patience} keep_best: true", scores)
     solver.solve(f"solver_iter_{at}.solverstate")
-    assert (solver.iter, solver.tests.judge.best.iter) == (end, 1)
+    assert (solver.iter, solver.tests.early_stopping.best.iter) == (end, 1)
     assert Path("solver_best.caffemodel").read_bytes() == best
 
 

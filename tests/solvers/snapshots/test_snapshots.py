@@ -14,7 +14,7 @@ from demitasse.common.errors import DemitasseError
 from demitasse.kernels.plan import tuning
 from demitasse.proto import blob_to_array, read_binary, read_weights, write_binary
 from demitasse.proto import caffe_pb2 as pb
-from demitasse.solvers.snapshots import store as snapshots
+from demitasse.solvers.snapshots import store
 from demitasse.solvers.snapshots.state_files import read_snapshot, write_snapshot
 
 BUSY = "max_iter: 12 iter_size: 2 display: 1 average_loss: 3 test_iter: 3 test_interval: 2 weight_decay: 0.01"
@@ -222,9 +222,9 @@ def test_any_damage_is_noticed(text):
         for at in [*ends, *range(40, len(content), len(content) // 10)]:
             for damaged in (content[:at], content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :]):
                 path.write_bytes(damaged)
-                assert snapshots.newest_snapshot("solver") is None, (path, at)
+                assert store.newest_snapshot("solver") is None, (path, at)
         path.write_bytes(content)
-    assert snapshots.newest_snapshot("solver").path == state
+    assert store.newest_snapshot("solver").path == state
 
 
 def test_resume_takes_the_newest_whole_snapshot(caplog):
@@ -264,7 +264,7 @@ def test_snapshots_are_pruned_only_on_request(text, kept):
 
 def test_a_model_beyond_protobufs_limit_is_saved_as_hdf5(monkeypatch, caplog):
     """Adam's history is the first to pass the limit."""
-    monkeypatch.setattr(snapshots, "MOST_BYTES", 1000)
+    monkeypatch.setattr(store, "MOST_BYTES", 1000)
     solver = solver_for('type: "Adam" snapshot: 1')
     assert "will be saved as HDF5" in caplog.text
     solver.step(1)

@@ -10,10 +10,10 @@ from demitasse.nets.inspect.inputs import fill_inputs
 from demitasse.nets.lookup import find_net
 from demitasse.nets.net import Net
 from demitasse.proto import caffe_pb2 as pb
-from demitasse.tools.benchmark.contest import Entry
+from demitasse.tools.benchmark.comparison import BenchmarkNet
 from demitasse.tools.benchmark.workload import for_training
 from demitasse.tools.main import main
-from demitasse.tools.net_option import read_spec
+from demitasse.tools.named_nets import read_spec
 
 FILL = 'weight_filler { type: "xavier" } bias_filler { type: "gaussian" }'
 GAUSSIAN = 'filler { type: "gaussian" }'
@@ -72,18 +72,18 @@ CASES = [
 @pytest.mark.parametrize("layers", CASES, ids=lambda layers: "-".join(kind for kind, _ in layers))
 def test_pytorch_computes_the_same_loss_and_gradients(layers):
     spec = net_around(*layers)
-    model = json.loads(json.dumps(Entry.of("around", spec).description.to_json()))
+    model = json.loads(json.dumps(BenchmarkNet.of("around", spec).model.to_json()))
     torch = pytest.importorskip("torch")
-    from demitasse.tools.benchmark import torch_step
+    from demitasse.tools.benchmark import torch_worker
 
     net = Net(spec, pb.TRAIN, engine="reference", seed=1)
     fill_inputs(net)
     blobs = {f"input:{name}": net.blobs[name] for name in net.inputs}
     blobs |= {f"{name}:{i}": blob for name, blobs in net.params.items() for i, blob in enumerate(blobs)}
-    tensors = {name: torch_step.make_tensor(tensor, channels_last=True) for name, tensor in model["tensors"].items()}
+    tensors = {name: torch_worker.make_tensor(tensor, channels_last=True) for name, tensor in model["tensors"].items()}
     for name, tensor in tensors.items():
         tensor.detach().copy_(torch.from_numpy(blobs[name].data))
-    loss = torch_step.loss_function(model, tensors)()
+    loss = torch_worker.loss_function(model, tensors)()
     loss.backward()
     assert loss.item() == pytest.approx(net.run_forward(), rel=1e-5)
     net.backward()
@@ -92,22 +92,22 @@ def test_pytorch_computes_the_same_loss_and_gradients(layers):
 
 
 def test_pytorch_gets_its_fused_and_in_place_forms():
-    steps = Entry.of("around", net_around(*CASES[8])).description.steps
+    steps = BenchmarkNet.of("around", net_around(*CASES[8])).model.steps
     assert [step.op for step in steps] == ["convolution", "tanh", "batch_norm", "relu", "linear", "softmax_loss"]
     assert steps[3].options == {"inplace": True}
 
 
 def test_an_option_without_a_match_is_named():
     with pytest.raises(DemitasseError, match=r'around.prototxt:7: layer "l0" .* more than half the kernel'):
-        Entry.of("around", net_around(("Pooling", f"{ONE} pooling_param {{ kernel_size: 3 pad: 2 }}")))
+        BenchmarkNet.of("around", net_around(("Pooling", f"{ONE} pooling_param {{ kernel_size: 3 pad: 2 }}")))
     with pytest.raises(DemitasseError, match=r"no match for dropout_param\.scale_train"):
-        Entry.of("around", net_around(("Dropout", f"{ONE} dropout_param {{ scale_train: false }}")))
+        BenchmarkNet.of("around", net_around(("Dropout", f"{ONE} dropout_param {{ scale_train: false }}")))
 
 
 @pytest.mark.parametrize(("name", "gflop"), [("lenet", 0.84), ("oddnet", 40.1), ("densenet", 40.2), ("resnext", 43.2)])
 def test_operations_are_counted(name, gflop):
-    entry = Entry.of(name, read_spec(find_net(name, prefer="bench"), pb.TRAIN, None))
-    assert entry.description.flops / 1e9 == pytest.approx(gflop, rel=0.01)
+    case = BenchmarkNet.of(name, read_spec(find_net(name, prefer="bench"), pb.TRAIN, None))
+    assert case.model.flops / 1e9 == pytest.approx(gflop, rel=0.01)
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_a_deploy_net_gets_a_loss_and_weights():
     spec = net_around(("BatchNorm", f"{ONE} batch_norm_param {{ use_global_stats: true }}"))
     spec.layer[1].convolution_param.ClearField("weight_filler")
     spec.layer[-1].CopyFrom(pb.NodeParameter(name="prob", type="Softmax", bottom=["fc"], top=["prob"]))
-    steps = Entry.of("deploy", spec := for_training(spec)).description.steps
+    steps = BenchmarkNet.of("deploy", spec := for_training(spec)).model.steps
     assert [step.op for step in steps[-3:]] == ["batch_norm", "linear", "softmax_loss"]
     assert steps[-3].options["training"]
     assert spec.layer[1].convolution_param.weight_filler.type == "xavier"

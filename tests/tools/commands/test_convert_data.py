@@ -11,7 +11,7 @@ import pytest
 from data_files import feed_for, write_idx, write_image
 
 from demitasse.data import Preprocessor, class_names
-from demitasse.data.convert import lmdb_writer as writing
+from demitasse.data.convert import lmdb_writer
 from demitasse.proto import blob_to_array, read_binary, read_net
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.tools.main import main
@@ -139,7 +139,7 @@ def test_a_database_is_replaced_only_on_request_and_by_a_whole_one(capsys, caplo
 
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 def test_idx_in_several_transactions_and_beyond_the_first_map(dtype, monkeypatch):
-    monkeypatch.setattr(writing, "_TRANSACTION_BYTES", 100_000)
+    monkeypatch.setattr(lmdb_writer, "_TRANSACTION_BYTES", 100_000)
     images = np.random.default_rng(0).integers(256, size=(5, 250, 250)).astype(dtype)
     write_idx("images.gz", images)
     write_idx("labels", np.uint8([4, 3, 2, 1, 0]))

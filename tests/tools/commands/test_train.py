@@ -10,7 +10,7 @@ from training_files import NET, write_project, write_solver
 
 from demitasse.proto import read_solver, read_weights
 from demitasse.tools.main import main, train
-from demitasse.tools.runs.progress import Monitor
+from demitasse.tools.runs.progress import ProgressReporter
 
 
 def run(line):
@@ -127,14 +127,14 @@ def test_the_users_solver_file_is_never_replaced():
 def test_a_signal_stops_a_run_that_then_resumes(number, monkeypatch, capsys):
     command = "--net net.prototxt --max-iter 14"
     assert run(f"{command} --seed 1 --out whole") == 0
-    on_step = Monitor.on_step
+    on_step = ProgressReporter.on_step
 
     def interrupt(self, iteration, loss):
         on_step(self, iteration, loss)
         if iteration == 8:
             signal.raise_signal(number)
 
-    monkeypatch.setattr(Monitor, "on_step", interrupt)
+    monkeypatch.setattr(ProgressReporter, "on_step", interrupt)
     assert run(f"{command} --seed 1 --out a") == 128 + number
     assert not Path("a/final.caffemodel").exists()
     advice = capsys.readouterr().err.partition("command with: ")[2]

@@ -16,9 +16,8 @@ from training_files import NET, write_solver
 
 from demitasse import TEST, DemitasseError, Net
 from demitasse.tools.main import train
-from demitasse.tools.runs import lock as run_lock
 from demitasse.tools.runs.folder import read_run
-from demitasse.tools.runs.progress import Monitor
+from demitasse.tools.runs.progress import ProgressReporter
 
 JOB = "--solver solver.prototxt --out a"
 
@@ -46,13 +45,13 @@ def states(folder="a"):
 
 def after_steps(monkeypatch, actions):
     """Do each action once, after the update that is its key."""
-    on_step = Monitor.on_step
+    on_step = ProgressReporter.on_step
 
     def act(self, iteration, loss):
         on_step(self, iteration, loss)
         actions.pop(iteration, lambda: None)()
 
-    monkeypatch.setattr(Monitor, "on_step", act)
+    monkeypatch.setattr(ProgressReporter, "on_step", act)
 
 
 def crash(monkeypatch, line, at):
@@ -128,7 +127,7 @@ def test_resume_needs_a_folder(capsys):
     ("lock", "flags"), [("a/.lock", "--out a --overwrite"), ("a/.x.lock", "--set snapshot_prefix=a/x")]
 )
 def test_two_runs_cannot_share_a_folder_or_a_prefix(lock, flags, monkeypatch, capsys):
-    monkeypatch.setattr(run_lock, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("demitasse.tools.runs.lock._PATIENCE_SECONDS", 0)
     Path("a").mkdir()
     holder = f"import fcntl; fcntl.lockf(f := open({lock!r}, 'w'), fcntl.LOCK_EX); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", holder], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:

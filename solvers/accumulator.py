@@ -1,4 +1,4 @@
-"""The passes of one iteration, which leave the gradient for its update."""
+"""The forward and backward passes of one iteration, which leave the gradient for its update."""
 
 import math
 from typing import NamedTuple
@@ -9,8 +9,8 @@ from ..nets.graph.parameter_blob import ParameterBlob
 from ..nets.net import Net
 from ..proto import caffe_pb2 as pb
 from .distributed.exchange import Exchange
-from .divergence import AllDiverged, Culprit, Diverged, diverged, in_arena, in_last_pass
-from .snapshots.positions import Mark
+from .divergence import AllDiverged, Diverged, NonFiniteSource, diverged, in_arena, in_last_pass
+from .snapshots.positions import RewindPoint
 
 
 class Outcome(NamedTuple):
@@ -19,7 +19,7 @@ class Outcome(NamedTuple):
     """The parameters that no pass used on any rank, since their branches were not taken."""
 
 
-class Passes:
+class GradientAccumulator:
     def __init__(self, net: Net, param: pb.SolverParameter, exchange: Exchange) -> None:
         self._net, self._param, self._exchange = net, param, exchange
 
@@ -34,7 +34,7 @@ class Passes:
             self._exchange.backward(accumulate=index > 0, last=index == count - 1)
             total += loss
             skipped = skipped.intersection(net.skipped_parameters()) if index else set(net.skipped_parameters())
-        loss, skipped = self._exchange.settle(total / count, skipped)
+        loss, skipped = self._exchange.average_results(total / count, skipped)
         return Outcome(float(np.float32(loss)), skipped)  # As a snapshot would store it.
 
     def adopt(self) -> set[ParameterBlob]:
@@ -42,9 +42,9 @@ class Passes:
         with self._net.parameters.updating():
             skipped = {blob for blob in self._net.skipped_parameters() if not blob.gradients.any()}
             self._exchange.finish()
-        return self._exchange.settle(0, skipped)[1]
+        return self._exchange.average_results(0, skipped)[1]
 
-    def blame(self, iteration: int, start: Mark | None) -> Diverged:
+    def diagnose(self, iteration: int, start: RewindPoint | None) -> Diverged:
         """The error for a gradient that is not finite, after the passes from `start`. Every rank must call this."""
         net, world = self._net, self._exchange.world
         stored = in_arena(net, net.parameters.gradients, "the gradient of ", backward=True)
@@ -56,7 +56,7 @@ class Passes:
         texts = [text for error in errors for text in world.gather(f"rank {world.rank}: {error}" if error else "")]
         return AllDiverged(next(filter(None, texts)))
 
-    def _replay(self, start: Mark) -> Culprit | None:
+    def _replay(self, start: RewindPoint) -> NonFiniteSource | None:
         last, first = in_last_pass(self._net, backward=True), None
         start.rewind()
         for _ in range(self._param.iter_size - 1):  # All of them on every rank, since a pass may involve all.

@@ -1,24 +1,47 @@
-"""The trained net that a command line names: a description with its weights, or a run folder."""
+"""Reading the net that a command line names: a description, perhaps with weights, or a run folder."""
 
 import argparse
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from ..common.errors import DemitasseError, notice
 from ..data.sources.classes import read_names
 from ..nets.deploy.record import read_record
-from ..nets.inspect.inputs import classes_of
+from ..nets.graph.phases import in_state
+from ..nets.inspect.check import natural_phase
+from ..nets.inspect.inputs import classes_of, set_batch_size
 from ..nets.lookup import find_net
 from ..nets.net import Net
 from ..nets.weights.files import load_weights
 from ..proto import caffe_pb2 as pb
+from ..proto import read_net
 from ..proto.record_pb2 import ImagePreparation, ModelRecord
-from .net_option import read_spec
 from .runs.folder import is_run, read_run
 
 
-class Trained(NamedTuple):
+def read_spec(
+    path: Path, phase: pb.Phase, batch_size: int | None, stages: Iterable[str] = (), level: int | None = None
+) -> pb.NetParameter:
+    """The net in `phase`, whatever its file says, and with another batch size or level and more stages if given."""
+    spec = in_state(read_net(path), phase, pb.NetState(stage=stages, level=level))
+    if batch_size:
+        set_batch_size(spec, batch_size)
+    return spec
+
+
+def chosen_net(args: argparse.Namespace) -> pb.NetParameter:
+    """The net that --net, --phase, --stage and --level describe."""
+    spec = read_net(read_run(args.net).net if is_run(args.net) else find_net(args.net))
+    spec.state.stage.extend(args.stage)
+    if args.level is not None:
+        spec.state.level = args.level
+    spec.state.phase = {"train": pb.TRAIN, "test": pb.TEST}[args.phase] if args.phase else natural_phase(spec)
+    return spec
+
+
+class TrainedModel(NamedTuple):
     spec: pb.NetParameter
     """In the TEST phase."""
     weights: list[str]
@@ -55,7 +78,7 @@ class Trained(NamedTuple):
             raise fresh[0].error("the layer has no weights, so the results would mean nothing", fix=fix)
 
 
-def read_trained(args: argparse.Namespace, batch_size: int | None = None) -> Trained:
+def read_trained(args: argparse.Namespace, batch_size: int | None = None) -> TrainedModel:
     """From the flags of `add_trained`."""
     run = read_run(args.net) if os.path.isdir(args.net) and is_run(args.net) else None
     spec = read_spec(run.net if run else find_net(args.net), pb.TEST, batch_size, args.stage, args.level)
@@ -67,4 +90,4 @@ def read_trained(args: argparse.Namespace, batch_size: int | None = None) -> Tra
         classes: list[str] | None = read_names(Path(args.labels))
     else:
         classes = list(record.output[0].class_name if record else ()) or (run and run.classes) or classes_of(spec)
-    return Trained(spec, weights, classes, record)
+    return TrainedModel(spec, weights, classes, record)

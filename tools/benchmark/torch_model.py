@@ -1,4 +1,4 @@
-"""Translating a net into the JSON from which torch_step.py builds the same computation.
+"""Translating a net into the JSON from which torch_worker.py builds the same computation.
 
 "tensors" are the inputs and parameters; "learned" names those that are updated. Each of "steps" applies an "op", with
 "options", to named "inputs", and names its "output". "losses" gives the weight of each value that counts as a loss.
@@ -22,20 +22,20 @@ _MATCHED = {"algotype", "ceil_mode", "stats_batch_size", "ties_lose"}
 
 
 @dataclass
-class Step:
+class TorchOp:
     op: str
     inputs: list[str]
     options: dict[str, Any] = field(default_factory=dict)
     output: str = ""
 
 
-class Description:
+class TorchModel:
     """`nodes` are one phase's layers, fed by Input layers. `labels` gives the class count of each input of labels."""
 
     def __init__(self, nodes: Sequence[Node], shapes: Mapping[str, Shape], labels: Mapping[str, int]) -> None:
         self.shapes, self.labels = shapes, labels
         self.tensors: dict[str, dict[str, Any]] = {}
-        self.steps: list[Step] = []
+        self.steps: list[TorchOp] = []
         self.losses: dict[str, float] = {}
         self.flops = 0
         """Of a step's direct convolutions and inner products."""
@@ -72,7 +72,7 @@ class Description:
         inputs = [self._values[name] for name in node.bottom]
         for index, propagates in enumerate(node.propagate_down):
             if not propagates and inputs[index] in self._with_gradient:
-                inputs[index] = self._append(Step("detach", [inputs[index]]))
+                inputs[index] = self._append(TorchOp("detach", [inputs[index]]))
         if node.type == "Input":
             outputs = [self._input(name) for name in node.top]
         elif node.type == "Split":
@@ -96,14 +96,14 @@ class Description:
         self.tensors[f"input:{blob}"] = {"shape": list(self.shapes[blob]), "gradient": False, **fill}
         return f"input:{blob}"
 
-    def _append(self, step: Step) -> str:
+    def _append(self, step: TorchOp) -> str:
         step.output = f"value {len(self.steps)}"
         self.steps.append(step)
         if step.op != "detach" and self._with_gradient.intersection(step.inputs):
             self._with_gradient.add(step.output)
         return step.output
 
-    def _sole_source(self, step: Step) -> Step | None:
+    def _sole_source(self, step: TorchOp) -> TorchOp | None:
         """The step that made this one's first input, if nothing else reads that."""
         value = step.inputs[0]
         readers = sum(other.inputs.count(value) for other in self.steps) + (value in self.losses)
@@ -149,7 +149,7 @@ def _pair(settings: Any, name: str, default: int) -> list[int]:
     return [values[0], values[-1]]
 
 
-def _convolution(net: Description, node: Node, inputs: list[str]) -> Step:
+def _convolution(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     settings, shape = node.convolution_param, net.shapes[node.bottom[0]]
     if len(shape) != 4 or settings.axis % 4 != 1:
         raise _no_match(node, "a convolution that is not over NCHW images", "convolution_param.axis")
@@ -161,26 +161,26 @@ def _convolution(net: Description, node: Node, inputs: list[str]) -> Step:
     net.count_product(node, inputs[0], parameters[0], prod(filters[1:]) * prod(coarse))
     geometry = {"stride": _pair(settings, "stride", 1), "padding": _pair(settings, "pad", 0)}
     options = {**geometry, "dilation": _pair(settings, "dilation", 1), "groups": settings.group}
-    return Step(node.type.lower(), inputs + parameters, options)
+    return TorchOp(node.type.lower(), inputs + parameters, options)
 
 
-def _inner_product(net: Description, node: Node, inputs: list[str]) -> Step:
+def _inner_product(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     settings = node.inner_product_param
     terms = prod(net.shapes[node.bottom[0]][settings.axis :])
     matrix = [terms, settings.num_output] if settings.transpose else [settings.num_output, terms]
     parameters = [net.parameter(node, 0, matrix, std=terms**-0.5)]
     parameters += [net.parameter(node, 1, [settings.num_output])] if settings.bias_term else []
     net.count_product(node, inputs[0], parameters[0], terms * prod(net.shapes[node.top[0]]))
-    return Step("linear", inputs + parameters, {"axis": settings.axis, "transpose": settings.transpose})
+    return TorchOp("linear", inputs + parameters, {"axis": settings.axis, "transpose": settings.transpose})
 
 
-def _pooling(net: Description, node: Node, inputs: list[str]) -> Step:
+def _pooling(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     settings, sizes = node.pooling_param, net.shapes[node.bottom[0]][2:]
     if settings.pool == settings.STOCHASTIC:
         raise _no_match(node, "stochastic pooling", "pooling_param.pool")
     op = "max_pool" if settings.pool == settings.MAX else "avg_pool"
     if settings.global_pooling:
-        return Step(op, inputs, {"kernel_size": sizes}) if op == "max_pool" else Step("global_avg_pool", inputs)
+        return TorchOp(op, inputs, {"kernel_size": sizes}) if op == "max_pool" else TorchOp("global_avg_pool", inputs)
     kernel, stride, pad = _pair(settings, "kernel", 1), _pair(settings, "stride", 1), _pair(settings, "pad", 0)
     rounded_down = [(size + 2 * p - k) // s + 1 for size, k, s, p in zip(sizes, kernel, stride, pad, strict=True)]
     ceil = list(net.shapes[node.top[0]][2:]) != rounded_down
@@ -189,23 +189,23 @@ def _pooling(net: Description, node: Node, inputs: list[str]) -> Step:
             raise _no_match(node, "a pad of more than half the kernel", "pooling_param.pad")
         if ceil and not any(pad) and ceil_div(size - k, s) * s >= size:
             raise _no_match(node, "a last window that lies outside the image", "pooling_param.stride")
-    return Step(op, inputs, {"kernel_size": kernel, "stride": stride, "padding": pad, "ceil_mode": ceil})
+    return TorchOp(op, inputs, {"kernel_size": kernel, "stride": stride, "padding": pad, "ceil_mode": ceil})
 
 
-def _relu(net: Description, node: Node, inputs: list[str]) -> Step:
+def _relu(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     slope = node.relu_param.negative_slope
-    return Step("leaky_relu", inputs, {"negative_slope": slope}) if slope else Step("relu", inputs)
+    return TorchOp("leaky_relu", inputs, {"negative_slope": slope}) if slope else TorchOp("relu", inputs)
 
 
-def _batch_norm(net: Description, node: Node, inputs: list[str]) -> Step:
+def _batch_norm(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     settings, shape = node.batch_norm_param, net.shapes[node.bottom[0]]
     statistics = [net.parameter(node, 0, shape[1:2]), net.parameter(node, 1, shape[1:2], ones=True)]
     training = not settings.use_global_stats
     run = settings.stats_batch_size if training and settings.stats_batch_size else shape[0]
-    return Step("batch_norm", inputs + statistics, {"training": training, "eps": settings.eps, "run": run})
+    return TorchOp("batch_norm", inputs + statistics, {"training": training, "eps": settings.eps, "run": run})
 
 
-def _scale(net: Description, node: Node, inputs: list[str]) -> Step:
+def _scale(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     settings, shape = node.scale_param, net.shapes[node.bottom[0]]
     axis, learned = settings.axis % len(shape), len(inputs) == 1
     if learned:
@@ -214,37 +214,39 @@ def _scale(net: Description, node: Node, inputs: list[str]) -> Step:
     else:
         factor = net.shapes[node.bottom[1]]
     bias = [net.parameter(node, int(learned), factor)] if settings.bias_term else []
-    return Step("scale", inputs + bias, {"shape": [*[1] * axis, *factor, *[1] * (len(shape) - axis - len(factor))]})
+    return TorchOp("scale", inputs + bias, {"shape": [*[1] * axis, *factor, *[1] * (len(shape) - axis - len(factor))]})
 
 
-def _eltwise(net: Description, node: Node, inputs: list[str]) -> Step:
+def _eltwise(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     settings = node.eltwise_param
     if settings.operation == settings.SUM:
-        return Step("sum", inputs, {"coefficients": list(settings.coeff) or [1] * len(inputs)})
-    return Step("product" if settings.operation == settings.PROD else "maximum", inputs)
+        return TorchOp("sum", inputs, {"coefficients": list(settings.coeff) or [1] * len(inputs)})
+    return TorchOp("product" if settings.operation == settings.PROD else "maximum", inputs)
 
 
-def _concat(net: Description, node: Node, inputs: list[str]) -> Step:
+def _concat(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     settings = node.concat_param
-    return Step("concat", inputs, {"axis": settings.concat_dim if settings.HasField("concat_dim") else settings.axis})
+    return TorchOp(
+        "concat", inputs, {"axis": settings.concat_dim if settings.HasField("concat_dim") else settings.axis}
+    )
 
 
-def _crop(net: Description, node: Node, inputs: list[str]) -> Step:
+def _crop(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     size, offsets = net.shapes[node.top[0]], list(node.crop_param.offset) or [0]
     axis = node.crop_param.axis % len(size)
-    return Step("crop", inputs[:1], {"corner": ([0] * axis + offsets * len(size))[: len(size)], "size": size})
+    return TorchOp("crop", inputs[:1], {"corner": ([0] * axis + offsets * len(size))[: len(size)], "size": size})
 
 
-def _reshape(net: Description, node: Node, inputs: list[str]) -> Step:
-    return Step("reshape", inputs, {"shape": net.shapes[node.top[0]]})
+def _reshape(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
+    return TorchOp("reshape", inputs, {"shape": net.shapes[node.top[0]]})
 
 
-def _lrn(net: Description, node: Node, inputs: list[str]) -> Step:
+def _lrn(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     settings = node.lrn_param
     options = {"size": settings.local_size, "alpha": settings.alpha, "beta": settings.beta}
     if settings.norm_region == settings.WITHIN_CHANNEL:
-        return Step("lrn_within_channel", inputs, options)
-    return Step("lrn", inputs, {**options, "k": settings.k})
+        return TorchOp("lrn_within_channel", inputs, options)
+    return TorchOp("lrn", inputs, {**options, "k": settings.k})
 
 
 def _classes_second(shape: Shape, axis: int) -> list[int]:
@@ -253,29 +255,29 @@ def _classes_second(shape: Shape, axis: int) -> list[int]:
     return [prod(shape[:axis]), shape[axis], *([inner] if inner > 1 else [])]
 
 
-def _softmax_loss(net: Description, node: Node, inputs: list[str]) -> Step:
+def _softmax_loss(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     settings, shape = node.loss_param, _classes_second(net.shapes[node.bottom[0]], node.softmax_param.axis)
     mode = settings.normalization
     if settings.HasField("normalize") and not settings.HasField("normalization"):
         mode = settings.VALID if settings.normalize else settings.BATCH_SIZE
     divisor = {settings.FULL: prod(shape) // shape[1], settings.BATCH_SIZE: shape[0], settings.NONE: 1}.get(mode)
     ignore = settings.ignore_label if settings.HasField("ignore_label") else -100
-    return Step("softmax_loss", inputs, {"shape": shape, "ignore": ignore, "divisor": divisor})
+    return TorchOp("softmax_loss", inputs, {"shape": shape, "ignore": ignore, "divisor": divisor})
 
 
-def _accuracy(net: Description, node: Node, inputs: list[str]) -> Step:
+def _accuracy(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
     shape = _classes_second(net.shapes[node.bottom[0]], node.accuracy_param.axis)
-    return Step("accuracy", inputs, {"shape": shape, "top_k": node.accuracy_param.top_k})
+    return TorchOp("accuracy", inputs, {"shape": shape, "top_k": node.accuracy_param.top_k})
 
 
-_TRANSLATIONS: dict[str, Callable[[Description, Node, list[str]], Step]] = {
+_TRANSLATIONS: dict[str, Callable[[TorchModel, Node, list[str]], TorchOp]] = {
     "Accuracy": _accuracy,
     "BatchNorm": _batch_norm,
     "Concat": _concat,
     "Convolution": _convolution,
     "Crop": _crop,
     "Deconvolution": _convolution,
-    "Dropout": lambda net, node, inputs: Step("dropout", inputs, {"p": node.dropout_param.dropout_ratio}),
+    "Dropout": lambda net, node, inputs: TorchOp("dropout", inputs, {"p": node.dropout_param.dropout_ratio}),
     "Eltwise": _eltwise,
     "Flatten": _reshape,
     "InnerProduct": _inner_product,
@@ -284,8 +286,8 @@ _TRANSLATIONS: dict[str, Callable[[Description, Node, list[str]], Step]] = {
     "ReLU": _relu,
     "Reshape": _reshape,
     "Scale": _scale,
-    "Sigmoid": lambda net, node, inputs: Step("sigmoid", inputs),
-    "Softmax": lambda net, node, inputs: Step("softmax", inputs, {"dim": node.softmax_param.axis}),
+    "Sigmoid": lambda net, node, inputs: TorchOp("sigmoid", inputs),
+    "Softmax": lambda net, node, inputs: TorchOp("softmax", inputs, {"dim": node.softmax_param.axis}),
     "SoftmaxWithLoss": _softmax_loss,
-    "TanH": lambda net, node, inputs: Step("tanh", inputs),
+    "TanH": lambda net, node, inputs: TorchOp("tanh", inputs),
 }

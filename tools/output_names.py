@@ -1,4 +1,4 @@
-"""Keeping the names of the files that commands write true to their content."""
+"""Checking that the name of a file or folder to be written suits its format."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -14,8 +14,8 @@ import time
 from contextlib import suppress
 
 
-class Witness:
-    """It ends the job unless `joined` or `dismiss` is called within `seconds`."""
+class Watchdog:
+    """It ends the job unless `joined` or `cancel` is called within `seconds`."""
 
     def __init__(self, seconds: int) -> None:
         self._child: subprocess.Popen[bytes] | None = None
@@ -26,12 +26,12 @@ class Witness:
 
     def joined(self) -> None:
         if not self._connections:
-            self.dismiss()
+            self.cancel()
         elif self._child and self._child.stdin:
             with suppress(OSError):
                 self._child.stdin.write(b"joined")
 
-    def dismiss(self) -> None:
+    def cancel(self) -> None:
         if self._child:
             self._child.kill()
             self._child.communicate()

@@ -1,4 +1,4 @@
-"""Running us and a peer, each time in a fresh process."""
+"""Timing demitasse beside PyTorch or ONNX Runtime, each time in a fresh process."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from ...nets.inspect.inputs import label_classes, with_inputs_for_data
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
 from ...proto import to_text
-from .description import Description
+from .torch_model import TorchModel
 
 # With these, glibc keeps freed tensors rather than faulting their pages in again each step, which PyTorch needs to be
 # at its fastest.
@@ -24,16 +24,16 @@ _BLAS_HINTS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
 @dataclass(frozen=True)
-class Entry:
+class BenchmarkNet:
     """One net, in the form that each side takes."""
 
     name: str
     batch_size: int
     text: str
-    description: Description
+    model: TorchModel
 
     @staticmethod
-    def of(name: str, spec: pb.NetParameter) -> "Entry":
+    def of(name: str, spec: pb.NetParameter) -> "BenchmarkNet":
         net = Net(spec, pb.TRAIN, level=spec.state.level, keep=[], seed=0)
         net.close()
         if not any(step.learning for step in net.graph.steps):
@@ -41,11 +41,11 @@ class Entry:
             raise DemitasseError("the net has nothing to train: no loss depends on a weight", at=spec, fix=fix)
         spec, shapes = with_inputs_for_data(spec, net), {name: blob.shape for name, blob in net.blobs.items()}
         batch = next((shape[0] for shape in shapes.values() if shape), 1)
-        return Entry(name, batch, to_text(spec), Description(included_layers(spec), shapes, label_classes(net)))
+        return BenchmarkNet(name, batch, to_text(spec), TorchModel(included_layers(spec), shapes, label_classes(net)))
 
 
 @dataclass(frozen=True)
-class Contest:
+class Comparison:
     torch_python: str
     modes: tuple[str, ...]
     engine: str
@@ -67,23 +67,23 @@ class Contest:
             raise DemitasseError("this Python cannot import PyTorch", at=self.torch_python, found=found, fix=fix)
         return done.stdout.split()[-1]
 
-    def measure(self, entry: Entry) -> dict[str, Any]:
+    def measure(self, case: BenchmarkNet) -> dict[str, Any]:
         """Each side's best step and least memory. The runs alternate, so that both meet the same disturbances."""
         variants = {"": self}  # By the prefix of their figures.
         variants |= {"fp32_": replace(self, precision="fp32")} if self.precision != "fp32" else {}
         variants |= {"untuned_": replace(self, tune=0)} if self.tune else {}
         ours: dict[str, list[dict[str, Any]]] = {prefix: [] for prefix in variants}
-        theirs = [self._theirs(entry, "nhwc", {})]  # The plain allocator needs the least memory.
+        theirs = [self._theirs(case, "nhwc", {})]  # The plain allocator needs the least memory.
         for _ in range(self.rounds):
             for prefix, variant in variants.items():
-                ours[prefix].append(variant._ours(entry))
-            theirs += [self._theirs(entry, mode, _KEEP_HEAP) for mode in self.modes]
+                ours[prefix].append(variant._ours(case.name, case.text, "train"))
+            theirs += [self._theirs(case, mode, _KEEP_HEAP) for mode in self.modes]
         least = {prefix + key: min(run[key] for run in runs) for prefix, runs in ours.items() for key in ("ms", "mib")}
         ms, best = least["ms"], min(theirs, key=lambda run: run["ms"])
         result = {
-            "net": entry.name,
-            "batch_size": entry.batch_size,
-            "gflop": entry.description.flops / 1e9,
+            "net": case.name,
+            "batch_size": case.batch_size,
+            "gflop": case.model.flops / 1e9,
             **least,
             "torch_ms": best["ms"],
             "torch_mode": best["mode"],
@@ -97,37 +97,26 @@ class Contest:
 
     def measure_inference(self, name: str, spec: pb.NetParameter) -> dict[str, Any]:
         """The best forward pass of a deploy net, ours and ONNX Runtime's."""
-        command = [sys.executable, "-m", f"{__package__}.inference"]
-        ours = {
-            "net": to_text(spec),
-            "engine": self.engine,
-            "precision": self.precision,
-            "tune": self.tune,
-            "peer": False,
-        }
-        jobs = {"our": ours, "ONNX Runtime's": ours | {"peer": True, "tune": 0}}
-        rounds = [
-            [self._run(f"{whose} run of {name}", command, job, {})["ms"] for whose, job in jobs.items()]
-            for _ in range(self.rounds)
-        ]
+        text, sides = to_text(spec), {"infer": self, "onnxruntime": replace(self, tune=0)}
+        rounds = [[side._ours(name, text, task)["ms"] for task, side in sides.items()] for _ in range(self.rounds)]
         ms, peer_ms = map(min, zip(*rounds, strict=True))
         batch = spec.layer[0].input_param.shape[0].dim[0]
         return {"net": name, "batch_size": batch, "ms": ms, "onnxruntime_ms": peer_ms, "speedup": peer_ms / ms}
 
-    def distributed(self, entry: Entry, mode: str, group: dict[str, Any], steps: int) -> float:
+    def distributed(self, case: BenchmarkNet, mode: str, group: dict[str, Any], steps: int) -> float:
         """The median milliseconds of so many steps, as one rank of PyTorch's DistributedDataParallel on this host."""
         settings = _KEEP_HEAP | {"GLOO_SOCKET_IFNAME": "lo"}
-        return float(self._theirs(entry, mode, settings, group=group, steps=steps)["median_ms"])
+        return float(self._theirs(case, mode, settings, group=group, steps=steps)["median_ms"])
 
-    def _ours(self, entry: Entry) -> dict[str, Any]:
-        command = [sys.executable, "-m", f"{__package__}.our_step"]
-        job = {"net": entry.text, "engine": self.engine, "precision": self.precision, "tune": self.tune}
-        return self._run(f"our run of {entry.name}", command, job, {})
+    def _ours(self, name: str, text: str, task: str) -> dict[str, Any]:
+        job = {"task": task, "net": text, "engine": self.engine, "precision": self.precision, "tune": self.tune}
+        whose = "ONNX Runtime's" if task == "onnxruntime" else "our"
+        return self._run(f"{whose} run of {name}", [sys.executable, "-m", f"{__package__}.worker"], job, {})
 
-    def _theirs(self, entry: Entry, mode: str, settings: dict[str, str], **more: Any) -> dict[str, Any]:
-        command = [self.torch_python, str(Path(__file__).with_name("torch_step.py"))]
-        job = {"model": entry.description.to_json(), "mode": mode, **more}
-        return {"mode": mode, **self._run(f"PyTorch's run of {entry.name} ({mode})", command, job, settings)}
+    def _theirs(self, case: BenchmarkNet, mode: str, settings: dict[str, str], **more: Any) -> dict[str, Any]:
+        command = [self.torch_python, str(Path(__file__).with_name("torch_worker.py"))]
+        job = {"model": case.model.to_json(), "mode": mode, **more}
+        return {"mode": mode, **self._run(f"PyTorch's run of {case.name} ({mode})", command, job, settings)}
 
     def _run(self, what: str, command: list[str], job: dict[str, Any], settings: dict[str, str]) -> dict[str, Any]:
         environment = {name: value for name, value in os.environ.items() if name not in _BLAS_HINTS} | settings

@@ -1,4 +1,4 @@
-"""Arithmetic on gradients in transit, in pieces that stay in the cache between NumPy's passes."""
+"""Adding gradients and rounding them to bfloat16, in pieces that stay in the cache between NumPy's passes."""
 
 from collections.abc import Iterator, Sequence
 

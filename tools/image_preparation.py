@@ -15,7 +15,7 @@ from ..nets.deploy.record import reads_images, training_source
 from ..nets.inspect.check import UnknownShapeError
 from ..proto import caffe_pb2 as pb
 from ..proto.record_pb2 import ImagePreparation
-from .trained import Trained
+from .named_nets import TrainedModel
 
 _Assumed = ImagePreparation.Assumption
 _VALUE_FIELDS = "mean_value", "scale", "scale_value", "bgr2rgb"
@@ -25,8 +25,8 @@ def has_flags(args: argparse.Namespace) -> bool:
     return any((args.resize, args.rgb, args.bgr, args.range, args.mean, args.scale))
 
 
-def preprocessor_for(trained: Trained, args: argparse.Namespace, shape: Shape | None = None) -> Preprocessor:
-    """`shape` replaces that of a deploy net's samples. Follow it with `tell_assumptions`."""
+def preprocessor_for(trained: TrainedModel, args: argparse.Namespace, shape: Shape | None = None) -> Preprocessor:
+    """`shape` replaces that of a deploy net's samples. Follow it with `report_assumptions`."""
     source = source_of(trained.spec)
     if reads_images(source):
         image = _for_layer(source, trained, args)
@@ -39,7 +39,7 @@ def preprocessor_for(trained: Trained, args: argparse.Namespace, shape: Shape | 
     return Preprocessor(source, image)
 
 
-def recorded_shape(trained: Trained, source: pb.NodeParameter) -> Shape | None:
+def recorded_shape(trained: TrainedModel, source: pb.NodeParameter) -> Shape | None:
     """Of the samples of a data layer that is still as the record knows it. Its data may no longer be here."""
     if trained.record and reads_images(source) and trained.record.input[0].name == source.top[0]:
         if trained.image and _describes(trained.image, source):
@@ -51,7 +51,7 @@ def recorded_shape(trained: Trained, source: pb.NodeParameter) -> Shape | None:
     return None
 
 
-def tell_assumptions(prepare: Preprocessor, *, of_size: bool) -> None:
+def report_assumptions(prepare: Preprocessor, *, of_size: bool) -> None:
     """`of_size` includes the one that matters only for images of another size than the stored ones."""
     image, texts = prepare.image, []
     if _Assumed.NORMALIZATION in image.assumed:
@@ -72,7 +72,7 @@ def tell_assumptions(prepare: Preprocessor, *, of_size: bool) -> None:
         notice(f"how the training images got their size is a guess: images are {how} (see --resize)")
 
 
-def check_against_training(trained: Trained) -> None:
+def check_against_training(trained: TrainedModel) -> None:
     """Warn if the net's data layer gives other values for an image than the weights were trained on."""
     source, recorded = source_of(trained.spec), trained.image
     if not reads_images(source):
@@ -94,7 +94,7 @@ def _check_phases(spec: pb.NetParameter, source: pb.NodeParameter) -> None:
             notice(locate(f"this layer's images differ from those of training in {' and '.join(found)}", at=source))
 
 
-def _for_layer(source: pb.NodeParameter, trained: Trained, args: argparse.Namespace) -> ImagePreparation:
+def _for_layer(source: pb.NodeParameter, trained: TrainedModel, args: argparse.Namespace) -> ImagePreparation:
     """The record, unless the layer's settings have changed since: it knows data that may no longer be here."""
     if trained.image and _describes(trained.image, source):
         image = copy.deepcopy(trained.image)
@@ -120,7 +120,9 @@ def _describes(image: ImagePreparation, layer: pb.NodeParameter) -> bool:
     return transforms[0] == transforms[1] and same_size
 
 
-def _for_input(source: pb.NodeParameter, trained: Trained, args: argparse.Namespace, shape: Shape) -> ImagePreparation:
+def _for_input(
+    source: pb.NodeParameter, trained: TrainedModel, args: argparse.Namespace, shape: Shape
+) -> ImagePreparation:
     """The record, if there is one for so many channels; with the input's own size, if that is another."""
     if len(shape) != 3 or shape[0] not in (1, 3):
         found, expected = f"samples of {shape}", "(1 or 3, H, W)"
@@ -131,7 +133,7 @@ def _for_input(source: pb.NodeParameter, trained: Trained, args: argparse.Namesp
             return image
         kept = {each.name: value for each, value in image.transform.ListFields() if each.name in _VALUE_FIELDS}
         image.transform.CopyFrom(pb.TransformationParameter(mean_file=image.transform.mean_file or None, **kept))
-        _settle(image, _Assumed.SIZE)
+        _mark_known(image, _Assumed.SIZE)
     else:
         image = ImagePreparation(
             channels=shape[0], assumed=[_Assumed.NORMALIZATION] + [_Assumed.ORDER] * (shape[0] > 1)
@@ -147,17 +149,17 @@ def _apply_flags(image: ImagePreparation, args: argparse.Namespace) -> None:
     settings = image.transform
     if args.resize:
         image.resizing.CopyFrom(_resizing(args.resize))
-        _settle(image, _Assumed.SIZE)
+        _mark_known(image, _Assumed.SIZE)
     if args.rgb or args.bgr:
         if _Assumed.ORDER in image.assumed and _Assumed.NORMALIZATION not in image.assumed and not settings.bgr2rgb:
             image.rgb = args.rgb  # The flag tells the order of the stored images, and of their mean.
         else:
             settings.bgr2rgb = args.rgb != image.rgb
         image.gray &= _Assumed.GRAY not in image.assumed
-        _settle(image, _Assumed.ORDER, _Assumed.GRAY)
+        _mark_known(image, _Assumed.ORDER, _Assumed.GRAY)
     if args.range or args.mean or args.scale:
         image.black, image.white = args.range or (0, 255)
-        _settle(image, _Assumed.RANGE, _Assumed.NORMALIZATION)
+        _mark_known(image, _Assumed.RANGE, _Assumed.NORMALIZATION)
     if args.scale:
         settings.scale, settings.scale_value[:] = 1, args.scale
     if args.mean:
@@ -175,5 +177,5 @@ def _resizing(size: Shape) -> pb.TransformationParameter:
     return pb.TransformationParameter(resize_h=size[0], resize_w=size[1])
 
 
-def _settle(image: ImagePreparation, *known: ImagePreparation.Assumption) -> None:
+def _mark_known(image: ImagePreparation, *known: ImagePreparation.Assumption) -> None:
     image.assumed[:] = [each for each in image.assumed if each not in known]

@@ -16,8 +16,8 @@ from mpi4py import MPI
 
 from ..common.errors import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
-from .early import describe, say_last_words
-from .witness import Witness
+from .launchers import describe, print_fatal
+from .watchdog import Watchdog
 from .world import SharedError
 
 _LISTEN_SECONDS = 0.02
@@ -27,14 +27,14 @@ _ROLL_CALL_SECONDS = 1.0
 _SILENCE_SECONDS = 4.0  # How long a rank relies on another to end the job.
 
 
-class Watch:
+class Supervisor:
     """Ranks that are waiting hear each other on `comm`.
 
     Before it ends the job, a rank calls the roll. That tells the others to keep quiet (of several callers, the lowest
     speaks), and those that do not answer are the ones that are not waiting.
     """
 
-    def __init__(self, comm: MPI.Intracomm, witness: Witness, *, finalize: bool) -> None:
+    def __init__(self, comm: MPI.Intracomm, watchdog: Watchdog, *, finalize: bool) -> None:
         self.name = f"rank {comm.rank}"
         self.timeout: float = pb.SolverParameter().stall_timeout
         self.waited = 0.0
@@ -43,7 +43,7 @@ class Watch:
         self._sending: list[MPI.Request] = []
         self._heard: dict[str, dict[int, Any]] = {"call": {}, "here": {}, "left": {}}
         self._notices: deque[str] = deque()
-        self._witness = witness
+        self._watchdog = watchdog
         if comm.rank:
             logging.getLogger("demitasse").addFilter(self._hold_notice)
         sys.excepthook = self._on_exception
@@ -57,7 +57,7 @@ class Watch:
         self.waited += time.perf_counter() - start
 
     def abort(self, message: str, status: int = 1) -> NoReturn:
-        self._call_roll()
+        self._roll_call()
         self._end(message, status)
 
     def _check(self, seconds: float) -> None:
@@ -66,7 +66,7 @@ class Watch:
                 fix = "every rank must make the same calls to the solver"
                 self.abort(str(DemitasseError(f"rank {rank} exited while the others were still at work", fix=fix)))
         if 0 < self.timeout < seconds:
-            self._end(str(_stalled(self._call_roll(), self.timeout)), 1)
+            self._end(str(_stalled(self._roll_call(), self.timeout)), 1)
 
     def _poll(self, done: Callable[[], bool], check: Callable[[float], None] = lambda _: None) -> None:
         start = time.perf_counter()
@@ -108,7 +108,7 @@ class Watch:
         self._notices.append(record.getMessage())
         return False
 
-    def _call_roll(self) -> list[int]:
+    def _roll_call(self) -> list[int]:
         """The ranks that do not answer. If another rank is to speak, the job ends before this returns."""
         others = [rank for rank in range(self._comm.size) if rank != self._comm.rank]
         with suppress(MPI.Exception):  # The link itself may be what failed.
@@ -122,8 +122,8 @@ class Watch:
         return [rank for rank in others if rank not in self._heard["here"]]
 
     def _end(self, message: str, status: int) -> NoReturn:
-        say_last_words(message)
-        self._witness.dismiss()
+        print_fatal(message)
+        self._watchdog.cancel()
         time.sleep(0.2)  # A launcher drops the output that it has not yet passed on.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPICH would add a message of its own.
         MPI.COMM_WORLD.Abort(status)
@@ -140,7 +140,7 @@ class Watch:
             self._poll(self._comm.Ibarrier().Test)
             if self._finalize:
                 MPI.Finalize()
-        self._witness.dismiss()
+        self._watchdog.cancel()
 
 
 def _stalled(absent: list[int], seconds: float) -> DemitasseError:

@@ -9,7 +9,7 @@ from functools import cache
 
 from ..common.errors import DemitasseError
 from .launchers import Launcher, find_launcher, launched_rank
-from .witness import Witness
+from .watchdog import Watchdog
 from .world import World
 
 _SECONDS_TO_SPEAK = 2
@@ -21,11 +21,11 @@ def join() -> World:
     launcher = find_launcher()
     if launcher is None and not _program_has_ranks():
         return World()
-    witness = Witness(_join_seconds() + (_SECONDS_TO_SPEAK if launcher and not launcher.first_on_host else 0))
+    watchdog = Watchdog(_join_seconds() + (_SECONDS_TO_SPEAK if launcher and not launcher.first_on_host else 0))
     try:
         started = bool(launcher and _start_mpi(launcher))
     except DemitasseError:
-        witness.dismiss()
+        watchdog.cancel()
         leave_to_first_rank(1)
         raise
     from mpi4py import MPI
@@ -33,12 +33,12 @@ def join() -> World:
     from .mpi_world import MpiWorld
 
     if MPI.COMM_WORLD.size == 1:
-        witness.dismiss()
+        watchdog.cancel()
         if started:
             atexit.register(MPI.Finalize)
         return World()
-    world = MpiWorld(witness, finalize=started)
-    witness.joined()
+    world = MpiWorld(watchdog, finalize=started)
+    watchdog.joined()
     return world
 
 

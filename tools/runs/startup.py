@@ -1,4 +1,4 @@
-"""Taking over a folder for a run: where it starts, and what may be replaced. All this is for rank 0 alone."""
+"""Preparing a run's folder: where the run starts from, and what it may replace. Only rank 0 does this."""
 
 import argparse
 import os
@@ -12,9 +12,8 @@ from ...nets.inspect.inputs import classes_of
 from ...proto import caffe_pb2 as pb
 from ...proto import to_text
 from ...solvers import Solver
-from ...solvers.config.net_specs import read_train_net, train_spec
-from ...solvers.config.portable import make_portable
-from ...solvers.config.settings import only_scores
+from ...solvers.config.net_specs import make_portable, read_train_net, train_spec
+from ...solvers.config.validation import only_scores
 from ...solvers.snapshots.state_files import Snapshot, read_snapshot
 from ...solvers.snapshots.store import (
     best_beside,
@@ -43,7 +42,7 @@ def choose_folder(args: argparse.Namespace, param: pb.SolverParameter, name: str
     return folder
 
 
-class Claim:
+class RunSetup:
     """Locks the folder and the prefix of the snapshots until `locks` is closed. Nothing changes before `begin`."""
 
     def __init__(
@@ -54,7 +53,7 @@ class Claim:
         self._earlier = earlier = read_run(folder) if is_run(folder) else Run(folder)
         self._name, resuming = name, (args.resume or param.resume) and not only_scores(param)
         self.prefix = earlier.prefix if resuming and earlier.snapshot_prefix else _prefix(args, param, folder, name)
-        if not resuming and _has_no_claim(args, param, self.prefix):
+        if not resuming and _must_leave_prefix(args, param, self.prefix):
             self.prefix = str(folder / os.path.basename(self.prefix))
         place, stem = os.path.split(self.prefix)
         prepare_folder(Path(place))
@@ -138,7 +137,7 @@ def _prefix(args: argparse.Namespace, param: pb.SolverParameter, folder: Path, n
     return str(folder / os.path.basename(snapshot_prefix(param))) if args.out else snapshot_prefix(param)
 
 
-def _has_no_claim(args: argparse.Namespace, param: pb.SolverParameter, prefix: str) -> bool:
+def _must_leave_prefix(args: argparse.Namespace, param: pb.SolverParameter, prefix: str) -> bool:
     """Whether the run must leave the prefix to another, whose snapshots it has no reason to refuse or to delete."""
     if only_scores(param):
         return not param.snapshot_after_train or bool(snapshot_files(prefix))
