@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 # Each name loads on first use, so that a command can print its help without NumPy or LLVM.
 _NAMES = {
-    ".api.classifier": "Classifier",
-    ".api.detector": "Detector",
+    ".api.image_nets": "Classifier Detector",
     ".api.process": "NCCL Timer has_nccl init_log layer_type_list log set_device set_mode_cpu set_mode_gpu "
     "set_multiprocess set_solver_count set_solver_rank solver_count solver_rank",
     ".layers.blob": "Blob",
@@ -29,9 +28,9 @@ _VECTORS = "BlobVec BoolVec DtypeVec IntVec LayerParameter LayerVec NetVec RawBl
 """The names that pycaffe has only in `_caffe`, which is this module."""
 _MODULES = {
     "_caffe": ".",
-    "classifier": ".api.classifier",
+    "classifier": ".api.image_nets",
     "coord_map": ".api.coord_map",
-    "detector": ".api.detector",
+    "detector": ".api.image_nets",
     "draw": ".api.draw",
     "extend": ".api.extend",
     "io": ".api.io",
@@ -88,8 +87,8 @@ if TYPE_CHECKING:
     from .api import draw as draw
     from .api import extend as extend
     from .api import io as io
-    from .api.classifier import Classifier as Classifier
-    from .api.detector import Detector as Detector
+    from .api.image_nets import Classifier as Classifier
+    from .api.image_nets import Detector as Detector
     from .api.process import *  # noqa: F403
     from .layers.blob import Blob as Blob
     from .layers.python import Layer as Layer
@@ -110,7 +109,7 @@ else:
         if name in _HOMES:
             return getattr(importlib.import_module(_HOMES[name], __name__), name)
         if name in _VECTORS.split():
-            return getattr(importlib.import_module(".api.vectors", __name__), name)
+            return getattr(importlib.import_module(".api.process", __name__), name)
         if name in _MODULES:
             return importlib.import_module(_MODULES[name], __name__)
         if name == "__version__":

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import layers
-from ..proto import DemitasseError
+from ..common.errors import DemitasseError
 from ..proto.net_spec import Function, Top
 
 Map: TypeAlias = tuple[int | None, Any, Any]

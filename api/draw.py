@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-from ..common.files import StrPath
+from ..common.errors import DemitasseError
+from ..common.files import StrPath, write_atomically
 from ..nets.graph.phases import is_included
-from ..proto import DemitasseError, write_atomically
 from ..proto import caffe_pb2 as pb
 from .picture import BOX_STYLE, EDGE_STYLE, Picture, colour_of, of_description, quoted, title
 

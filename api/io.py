@@ -10,10 +10,11 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.files import StrPath
+from ..common.errors import DemitasseError, notice
+from ..common.files import StrPath, read_bytes
 from ..data.images.decoding import decode, sixteen_bits
 from ..kernels.ir.layout import Array
-from ..proto import DemitasseError, array_to_blob, caffe_pb2, notice, read_bytes
+from ..proto import array_to_blob, caffe_pb2
 from .resampling import resize_picture, resize_samples
 
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # Of red, green and blue, as in scikit-image.

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..common.errors import DemitasseError, printable
 from ..nets.graph.rewrites.patterns import Links
 from ..nets.graph.steps import Step, Value
-from ..proto import DemitasseError, printable
 from ..proto import caffe_pb2 as pb
 
 BOX_STYLE = {"shape": "box", "style": '"rounded,filled"', "fontname": "Helvetica", "fontsize": "11", "color": "gray40"}

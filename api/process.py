@@ -5,10 +5,17 @@ import os
 from time import perf_counter
 
 from ..cluster import join
-from ..proto import DemitasseError, notice
+from ..common.errors import DemitasseError, notice
+from ..layers.python import BlobList
+from ..layers.registry import layer_types
+from ..proto import caffe_pb2 as pb
 
 _LOG = logging.getLogger("demitasse")
 _LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
+# The classes that only pycaffe's module `_caffe` has. Its vectors are lists here.
+BlobVec = BlobList
+BoolVec = DtypeVec = IntVec = LayerVec = NetVec = RawBlobVec = StringVec = list
+LayerParameter, SolverParameter = pb.NodeParameter, pb.SolverParameter
 
 
 def set_mode_cpu() -> None:
@@ -27,8 +34,6 @@ def set_device(device: int) -> None:
 
 def layer_type_list() -> list[str]:
     """The types of layer that nets may use."""
-    from ..layers.registry import layer_types
-
     return sorted(layer_types())
 
 

@@ -2,7 +2,7 @@
 
 from .feed import Feed
 from .opening import open_feed
-from .preprocessor import Preprocessor
+from .preparation import Preprocessor
 from .sources.classes import class_names
 
 __all__ = ["Feed", "Preprocessor", "class_names", "open_feed"]

@@ -4,11 +4,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..proto import DemitasseError, notice
+from ..common.errors import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
-from .images.masks import Masks
 from .images.resizing import Resizer
-from .images.transform import Transform
+from .images.transform import Masks, Transform
 from .order import Order
 from .source import Array, Images, Indices, Samples, Shape, Source
 

@@ -3,13 +3,12 @@
 import copy
 from collections.abc import Callable
 
-from ..proto import DemitasseError
+from ..common.errors import DemitasseError
 from ..proto import caffe_pb2 as pb
 from .batches import Batches, SampleBatches
-from .convert.idx import open_idx
 from .feed import Feed
 from .source import Source
-from .sources.arrays import open_numpy
+from .sources.arrays import open_idx, open_numpy
 from .sources.hdf5 import Hdf5Files
 from .sources.image_list import ImageList
 from .sources.records import Records

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..proto import DemitasseError, resolve_path
+from ..common.errors import DemitasseError
+from ..common.files import resolve_path
 from ..proto import caffe_pb2 as pb
 from .batches import Batch, Batches
 from .images.colors import Normalizer
 from .images.decoding import decode
-from .images.resample import resize
+from .images.resizing import resize
 from .images.settings import MAX_SIDE, within
 from .images.transform import centre
 from .order import Order
 from .source import Array, Indices
-from .sources.listed_paths import Finder
-from .sources.lists import Line, read_lines, unquoted, without_headings
+from .sources.lists import Finder, Line, read_lines, unquoted, without_headings
 
 _LAYOUT = "for each image: # index, its path, its channels, height and width, the number of windows, and the windows"
 

@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 
 from ..common.files import StrPath
 from ..data import Feed
-from ..data.memory_feed import MemoryFeed
+from ..data.feed import MemoryFeed
 from ..kernels.ir.layout import Array, aligned_zeros
 from ..kernels.plan.tuning import Tuning
 from ..layers.blob import Blob

@@ -12,11 +12,9 @@ from ..common.files import (
     write_atomically,
 )
 from . import caffe_pb2
-from .binary import read_binary, read_weights, write_binary
-from .blobs import array_to_blob, blob_to_array
-from .overrides import set_field
-from .text import is_text, parse_net, parse_solver, read_net, read_solver, to_text
-from .upgrade import upgrade_net, upgrade_solver
+from .binary import array_to_blob, blob_to_array, read_binary, read_weights, write_binary
+from .dialects.old_caffe import upgrade_net, upgrade_solver
+from .text import is_text, parse_net, parse_solver, read_net, read_solver, set_field, to_text
 
 __all__ = [
     "DemitasseError",

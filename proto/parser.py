@@ -19,7 +19,7 @@ from ..common.errors import DemitasseError
 from ..common.files import path_text
 from . import caffe_pb2 as pb
 from . import unknown
-from .blobs import beyond_float32
+from .binary import beyond_float32
 from .origins import M
 from .tokens import BACKSLASH_FIX, Token, is_closed, outline, tokenize
 from .unknown import Descriptor, Unknown, field_hint, misspelling, unknown_names

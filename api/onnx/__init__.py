@@ -2,12 +2,12 @@
 
 from importlib.util import find_spec
 
-from ...proto import DemitasseError
+from ...common.errors import DemitasseError
 
 if missing := [name for name in ("onnx", "safetensors", "huggingface_hub") if not find_spec(name)]:
     raise DemitasseError(f"import and export need {', '.join(missing)}", fix='pip install "demitasse[onnx]"')
 
 from .exporter.model import to_onnx
-from .importer.finding import read_model
+from .importer.model_files import read_model
 
 __all__ = ["read_model", "to_onnx"]

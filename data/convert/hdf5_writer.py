@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ...proto import DemitasseError, locate, notice, write_atomically
+from ...common.errors import DemitasseError, locate, notice
+from ...common.files import write_atomically
 from ..source import Array
 
 _CHUNK_BYTES, _READ_BYTES = 2**14, 2**24

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...proto import DemitasseError, notice, path_text
+from ...common.errors import DemitasseError, notice
+from ...common.files import path_text
 from ...proto import caffe_pb2 as pb
 from ..images.decoding import decode, encode, is_jpeg, is_plain
 from ..images.resizing import Resizer

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...proto import DemitasseError, notice, to_text, write_atomically
+from ...common.errors import DemitasseError, notice
+from ...common.files import write_atomically
 from ...proto import caffe_pb2 as pb
+from ...proto import to_text
 from ..source import Array
 from ..sources.classes import NAMES_FILE
 

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...proto import DemitasseError, array_to_blob, path_text, write_atomically, write_binary
+from ...common.errors import DemitasseError
+from ...common.files import path_text, write_atomically
+from ...proto import array_to_blob, write_binary
 from ...proto import caffe_pb2 as pb
 from ..source import Array, Indices, Source
 from ..sources.image_list import ImageList

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from ...proto import blob_to_array, read_binary, resolve_path
+from ...common.files import resolve_path
+from ...proto import blob_to_array, read_binary
 from ...proto import caffe_pb2 as pb
+from ..numpy_files import read_npy
 from ..order import Order
 from ..source import Array, Indices, Shape
-from ..sources.numpy_files import read_npy
 from .settings import refusal, within
 
 # From blue, green and red to NTSC's brightness and its two axes of colour.

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...common.errors import Place
+from ...common.errors import DemitasseError, Place, locate, notice
 from ...common.limits import IMAGE_PIXELS
-from ...proto import DemitasseError, locate, notice
 from ..source import Array
 
 if TYPE_CHECKING:

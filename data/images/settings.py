@@ -2,8 +2,8 @@
 
 import math
 
+from ...common.errors import DemitasseError, locate, notice
 from ...common.limits import IMAGE_PIXELS
-from ...proto import DemitasseError, locate, notice
 from ...proto import caffe_pb2 as pb
 
 MAX_SIDE = math.isqrt(IMAGE_PIXELS.most)

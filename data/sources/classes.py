@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...proto import DemitasseError, locate, notice, read_text, search_path
+from ...common.errors import DemitasseError, locate, notice
+from ...common.files import read_text, search_path
 from ...proto import caffe_pb2 as pb
 from ..images.decoding import EXTENSIONS
-from .listed_paths import spelling
-from .lists import Listing
+from .lists import Listing, spelling
 
 NAMES_FILE = "labels.txt"
 _PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}

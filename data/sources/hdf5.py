@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from ...common.errors import DemitasseError
+from ...common.files import resolve_path
 from ...kernels.runtime.capacity import memory_limit
-from ...proto import DemitasseError, resolve_path
 from ...proto import caffe_pb2 as pb
+from ..numpy_files import FileRows, Rows, no_such_array, numbers
 from ..prefetch import finish_before_forks
 from ..source import Array, Indices, Samples, Shape, Source
 from .arrays import as_images, check_shapes
-from .listed_paths import Finder
-from .lists import read_lines, unquoted, without_headings
-from .numpy_files import FileRows, Rows, no_such_array, numbers
+from .lists import Finder, read_lines, unquoted, without_headings
 
 
 class Hdf5Files(Source):

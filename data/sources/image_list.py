@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from ...proto import DemitasseError, locate, notice, resolve_path
+from ...common.errors import DemitasseError, locate, notice
+from ...common.files import resolve_path
 from ...proto import caffe_pb2 as pb
 from ..images.decoding import decode
-from ..images.resample import resize
+from ..images.resizing import resize
 from ..images.settings import size_from
 from ..source import Array, Indices, Samples, Source
 from .classes import read_class_folders
-from .listed_paths import Finder
-from .lists import read_listing
+from .lists import Finder, read_listing
 
 
 class ImageList(Source):

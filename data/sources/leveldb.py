@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ...proto import DemitasseError
+from ...common.errors import DemitasseError
 
 _STAND_IN = "demitasse-leveldb-"
 _inherited: list[Any] = []  # Closing a parent's handle would wait for a thread that the child does not have.

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ...proto import DemitasseError
+from ...common.errors import DemitasseError
 from .lmdb_pages import DamagedPageError, NestedDatabaseError, checked_leaves
 
 _handles: dict[tuple[int, int], Any] = {}

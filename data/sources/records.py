@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from ...proto import DemitasseError, locate, notice, resolve_path
+from ...common.errors import DemitasseError, locate, notice
+from ...common.files import resolve_path
 from ...proto import caffe_pb2 as pb
 from ..images.decoding import decode
 from ..source import Array, Indices, Samples, Source

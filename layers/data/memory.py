@@ -1,7 +1,7 @@
 """Data that a script hands over."""
 
 from ...data import Feed
-from ...data.memory_feed import MemoryFeed
+from ...data.feed import MemoryFeed
 from ...kernels.ir.layout import Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port

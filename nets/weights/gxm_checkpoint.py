@@ -10,7 +10,7 @@ import numpy as np
 from ...common.files import StrPath
 from ...kernels.ir.layout import Array
 from ...proto import DemitasseError, locate, native_path, notice, read_bytes
-from ...proto.blobs import as_float32
+from ...proto.binary import as_float32
 from ...proto.dialects.gxm_net import BATCH_NORM_SUFFIX, SCALE_SUFFIX
 from ...proto.dialects.gxm_solver import find_progress, find_tensors, read_progress
 from ..graph.steps import Step

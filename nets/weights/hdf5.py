@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from ...common.files import StrPath
 from ...kernels.ir.layout import Array
 from ...proto import DemitasseError
-from ...proto.blobs import as_float32
+from ...proto.binary import as_float32
 
 if TYPE_CHECKING:
     import h5py

@@ -3,8 +3,8 @@
 from ...common.errors import DemitasseError, locate, notice
 from .. import caffe_pb2 as pb
 from ..origins import move_lines
-from ..upgrade import upgrade_layers
 from . import intel_pb2
+from .old_caffe import upgrade_layers
 
 _VOLUME_FIELDS = {"kernel_size_3d": "kernel_shape", "stride_3d": "stride_shape", "pad_3d": "pad_shape"}
 

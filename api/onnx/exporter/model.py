@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 import onnx
 from onnx import helper, numpy_helper
 
+from ....common.errors import DemitasseError, locate, notice
 from ....layers.elementwise import Elementwise
 from ....layers.node import Node
 from ....nets.graph.rewrites.ops import Names
 from ....nets.graph.rewrites.rewriter import rewrite
 from ....nets.graph.steps import Step, Value
 from ....nets.net import Net
-from ....proto import DemitasseError, locate, notice
-from . import elementwise as from_formulas
+from . import recurrent, structure, vision  # noqa: F401  Each registers its translations.
+from .elementwise import by_formula
 from .writer import TRANSLATIONS, Extents, Writer
 
 OPSET, IR_VERSION = 17, 8
@@ -40,7 +41,7 @@ def to_onnx(
     w, tensors = Writer(extents, names), [names.fresh(value.name) for value in (*inputs, *ends)]
     w.tensors = dict(zip(inputs, tensors, strict=False))
     for step in steps:
-        w.write(step, TRANSLATIONS.get(step.node.type, from_formulas.by_formula))
+        w.write(step, TRANSLATIONS.get(step.node.type, by_formula))
         for top in set(step.tops).intersection(ends):
             w.affines.pop(top, None)
     for end, name in zip(ends, tensors[len(inputs) :], strict=True):

@@ -6,12 +6,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ....common.errors import DemitasseError
+from ....common.files import path_text
 from ....data import class_names, open_feed
 from ....data.preparation import conversion_note
 from ....data.sources.records import holds_database
 from ....nets.graph.rewrites.ops import Names
 from ....nets.inspect.check import check_net
-from ....proto import DemitasseError, array_to_blob, path_text
+from ....proto import array_to_blob
 from ....proto import caffe_pb2 as pb
 from ....proto.record_pb2 import ImagePreparation, ModelInput, ModelOutput, ModelRecord, RecordedWeights
 from .classifier import IMAGES, Classifier

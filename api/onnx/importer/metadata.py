@@ -10,9 +10,10 @@ from typing import Any
 
 from google.protobuf import text_format
 
+from ....common.errors import DemitasseError, locate, notice
+from ....common.files import path_text, read_text
 from ....data import Preprocessor
-from ....data.sources.listed_paths import spelling
-from ....proto import DemitasseError, locate, notice, path_text, read_text
+from ....data.sources.lists import spelling
 from ....proto import caffe_pb2 as pb
 from ....proto.record_pb2 import ImagePreparation, ModelOutput, ModelRecord
 from .classifier import IMAGES, Classifier

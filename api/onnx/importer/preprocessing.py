@@ -3,8 +3,8 @@
 import copy
 from collections.abc import Sequence
 
+from ....common.errors import DemitasseError
 from ....kernels.ir.layout import Shape
-from ....proto import DemitasseError
 from ....proto import caffe_pb2 as pb
 
 _IMAGENET = {3: ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), 1: ((0.449,), (0.226,))}

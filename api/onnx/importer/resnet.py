@@ -9,8 +9,9 @@ import ml_dtypes
 import numpy as np
 import safetensors
 
+from ....common.errors import DemitasseError
+from ....common.files import read_bytes
 from ....kernels.ir.layout import Array
-from ....proto import DemitasseError, read_bytes
 from ....proto import caffe_pb2 as pb
 from ....proto.record_pb2 import ModelOutput
 from .classifier import IMAGES, Classifier

@@ -5,7 +5,7 @@ import pytest
 from data_files import feed_for
 from PIL import Image
 
-from demitasse.data.images.resample import resize
+from demitasse.data.images.resizing import resize
 from demitasse.proto import DemitasseError
 from demitasse.proto import caffe_pb2 as pb
 

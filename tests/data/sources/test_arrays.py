@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from data_files import feed_for, write_hdf5
 
-from demitasse.data.sources.numpy_files import FileRows
+from demitasse.data.numpy_files import FileRows
 from demitasse.proto import DemitasseError
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")

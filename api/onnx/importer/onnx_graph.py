@@ -12,14 +12,13 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
+from ....common.errors import DemitasseError, notice
+from ....common.files import read_bytes
 from ....common.limits import BLOB_VALUES, MESSAGE_BYTES, Limit
 from ....kernels.ir.layout import Array, Shape
-from ....proto import DemitasseError, notice, read_bytes
-from .answers import find_scores
-from .call import Call
-from .classifier import IMAGES, Classifier
+from .classifier import IMAGES, Classifier, find_scores
 from .metadata import read_metadata
-from .operators import OPERATORS, align_inputs
+from .operators import OPERATORS, Call, align_inputs
 
 _FOLDED = {
     *("Constant", "ConstantOfShape", "Identity", "Cast", "CastLike", "Flatten", "ReduceProd"),

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...proto import DemitasseError, suggestion
-from ..source import Array, Indices, Shape
+from ..common.errors import DemitasseError, suggestion
+from .source import Array, Indices, Shape
 
 _NPY_START, _ZIP_START = b"\x93NUMPY", b"PK"
 

@@ -7,10 +7,12 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from ...common.errors import DemitasseError
+from ...common.files import path_text, read_bytes
 from ...common.limits import FILE_BYTES
-from ...proto import DemitasseError, read_bytes
 from ...proto import caffe_pb2 as pb
-from .lmdb_writer import DataSet, Part, array_datum
+from ..sources.arrays import open_idx
+from .lmdb_writer import DataSet, Part, array_datum, whole_labels
 
 _IMAGE = (3, 32, 32)
 _TEN = {"train": [f"data_batch_{number}.bin" for number in range(1, 6)], "test": ["test_batch.bin"]}
@@ -62,3 +64,12 @@ def _read_files(source: Path) -> dict[str, bytes]:
             "cannot read the archive", at=source, found=found, expected="a .tar.gz, or a folder"
         ) from None
     return files
+
+
+def idx_set(images: str, labels: str) -> DataSet:
+    """A pair of files, as the records of one database."""
+    settings = pb.IdxDataParameter(images=path_text(images), labels=path_text(labels))
+    source = open_idx(pb.NodeParameter(top=["data", "label"], idx_data_param=settings))
+    pixels, (numbers,) = source.read(np.arange(source.size))
+    datums = map(array_datum, pixels, whole_labels(numbers, source.describe))
+    return DataSet([Part("", source.size, (("", datum) for datum in datums))])

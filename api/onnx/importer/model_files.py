@@ -4,11 +4,11 @@ import os
 import re
 from pathlib import Path
 
+from ....common.errors import DemitasseError, locate, notice
 from ....common.files import StrPath
-from ....proto import DemitasseError, locate, notice
 from .classifier import Classifier
 from .metadata import apply_config, read_config, recipe_of
-from .reader import read_onnx
+from .onnx_graph import read_onnx
 from .resnet import check_config, read_resnet
 
 _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
