@@ -4,6 +4,7 @@ Images here are (H, W, C) arrays of floats from 0 to 1 in RGB order. Data layers
 """
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import BinaryIO
 
@@ -14,8 +15,7 @@ from ..common.errors import DemitasseError, notice
 from ..common.files import StrPath, read_bytes
 from ..data.images.decoding import decode, sixteen_bits
 from ..kernels.ir.layout import Array
-from ..proto import array_to_blob, caffe_pb2
-from .resampling import resize_picture, resize_samples
+from ..proto import array_to_blob, binary, caffe_pb2
 
 _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # Of red, green and blue, as in scikit-image.
 
@@ -52,12 +52,7 @@ def array_to_datum(arr: Array, label: int | None = None) -> caffe_pb2.Datum:
     """A database's record of a (C, H, W) array: bytes if it is uint8, and otherwise floats."""
     if arr.ndim != 3:
         raise _BadValue("a record needs three axes", found=f"{arr.shape}", expected="(C, H, W)")
-    datum = caffe_pb2.Datum(channels=arr.shape[0], height=arr.shape[1], width=arr.shape[2], label=label)
-    if arr.dtype == np.uint8:
-        datum.data = arr.tobytes()
-    else:
-        datum.float_data.extend(arr.astype(float).ravel().tolist())
-    return datum
+    return binary.array_to_datum(arr, label)
 
 
 def datum_to_array(datum: caffe_pb2.Datum) -> Array:
@@ -95,8 +90,19 @@ def resize_image(im: Array, new_dims: Sequence[int] | Array, interp_order: int =
             f"cannot resize an image of shape {im.shape} to {size} with order {interp_order}",
             expected="an (H, W, C) image, sizes of 1 or more, and an order from 0 to 5",
         )
-    resize = resize_picture if im.shape[2:] in ((), (1,), (3,)) else resize_samples
-    return np.ascontiguousarray(resize(np.asarray(im, np.float32), size, interp_order))
+    from scipy import ndimage
+    from skimage import transform
+
+    image, shrink = np.atleast_3d(im).astype(np.float64), np.divide(im.shape[:2], size)
+    if image.shape[2] in (1, 3):
+        # What pycaffe got from `transform.resize` in scikit-image 0.15. Later versions interpolate in another way.
+        image = ndimage.gaussian_filter(image, np.maximum(shrink - 1, 0) / 2, mode="mirror", axes=(0, 1))
+        to_old = transform.AffineTransform(scale=shrink[::-1], translation=(shrink[::-1] - 1) / 2)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # It advises against order 2.
+            image = transform.warp(image, to_old, output_shape=size, order=interp_order, mode="reflect")
+    else:
+        image = ndimage.zoom(image, (*1 / shrink, 1), order=interp_order, mode="mirror")
+    return np.ascontiguousarray(image.reshape(*size, *im.shape[2:]), np.float32)
 
 
 def oversample(images: Iterable[Array], crop_dims: Sequence[int] | Array) -> Array:

@@ -1,6 +1,5 @@
 """How we tell users that something is wrong with their input: where, why, and what to do."""
 
-import contextlib
 import difflib
 import functools
 import logging
@@ -41,7 +40,8 @@ class DemitasseError(Exception):
         self.cause, self.found, self.expected, self.fix = cause, found, expected, fix
         details = {"found:": found, "expected:": expected, "fix:": fix}
         lines = [f"  {label:<9} {text}" for label, text in details.items() if text]
-        super().__init__(_printable_lines("\n".join([locate(cause, at=at, field=field, line=line), *lines])))
+        message = "\n".join([locate(cause, at=at, field=field, line=line), *lines])
+        super().__init__("\n".join(map(printable, message.split("\n"))))
 
 
 def locate(text: str, *, at: Place, field: str | None = None, line: int | None = None) -> str:
@@ -63,13 +63,7 @@ def printable(text: str) -> str:
     """Spell out what a terminal would obey or hide: escapes, line breaks, marks that reverse the text."""
     if text.isprintable():
         return text
-    with contextlib.suppress(UnicodeError):  # Under an ASCII locale, the accents of a path arrive as surrogates.
-        text = text.encode(errors="surrogateescape").decode()
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
-
-
-def _printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
 
 
 def _line_of(origin: Any, field: str) -> int:

@@ -1,6 +1,5 @@
 """Finding and opening the files that users name."""
 
-import codecs
 import contextlib
 import os
 import re
@@ -10,12 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
 
+import webencodings
+
 from .errors import DemitasseError, Located
 from .limits import FILE_BYTES, Limit
 
 StrPath: TypeAlias = str | os.PathLike[str]
-
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
 def resolve_path(path: str, at: Located, field: str | None = None) -> Path:
@@ -32,7 +31,7 @@ def resolve_path(path: str, at: Located, field: str | None = None) -> Path:
 
 def search_path(path: str, at: Located) -> list[Path]:
     """The places where `resolve_path` looks, in order."""
-    return [native_path(path), native_path(at.origin.file).parent / native_path(path)]
+    return [Path(path), Path(at.origin.file).parent / path]
 
 
 def as_path(path: object, what: str) -> str:
@@ -44,25 +43,15 @@ def as_path(path: object, what: str) -> str:
     return text
 
 
-def native_path(path: str | bytes) -> Path:
-    """The file that text names. Text is UTF-8, and so are the names of files, also where the locale is ASCII."""
-    path = os.fsdecode(path)
-    try:
-        os.fsencode(path)
-    except UnicodeEncodeError:
-        path = os.fsdecode(path.encode(errors="surrogateescape"))
-    return Path(path)
-
-
 def path_text(path: StrPath) -> str:
-    """A path as a message can hold it, in valid UTF-8. `native_path` is the way back."""
+    """Return a path as valid UTF-8, which is all that a protobuf string can hold."""
     return os.fsdecode(path).encode(errors="surrogateescape").decode(errors="replace")
 
 
 def read_bytes(path: StrPath, kind: str, limit: Limit = FILE_BYTES) -> bytes:
     """Read a whole file. `kind` names it in errors, as in "cannot read the net file"."""
     try:
-        with native_path(os.fspath(path)).open("rb") as file:
+        with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             limit.check(size, f"this {kind} file", at=path)
             content = file.read() if size else file.read(limit.most + 1)  # A pipe has no size, and perhaps no end.
@@ -73,37 +62,19 @@ def read_bytes(path: StrPath, kind: str, limit: Limit = FILE_BYTES) -> bytes:
 
 
 def read_text(path: StrPath, kind: str, limit: Limit = FILE_BYTES) -> str:
-    """Read UTF-8 or UTF-16 text with any line ends.
+    """Read a file in UTF-8, or in UTF-16 with a byte-order mark.
 
-    Other bytes become lone surrogates, so that they do no harm in a comment and still open a file of that name.
+    Other bytes become lone surrogates, so that a comment may be in any encoding.
     """
-    content = read_bytes(path, kind, limit)
-    if is_binary(content):
-        raise DemitasseError(
-            f"this is not a {kind} file",
-            at=path,
-            found="UTF-16 without a byte-order mark"
-            if re.match(rb"\0?([\t-~]\0){8}", content)
-            else "binary data, such as weights or a snapshot",
-            expected=f"a {kind} as text, in UTF-8",
-        )
-    return plain_lines(_decode(content))
+    try:
+        return webencodings.decode(read_bytes(path, kind, limit), "utf-8", errors="surrogateescape")[0]
+    except UnicodeDecodeError as error:
+        raise DemitasseError(f"this {kind} file is damaged UTF-16", at=path, found=error.reason) from None
 
 
-def plain_lines(text: str) -> str:
-    """The text without a byte-order mark, and with every line ended by a line feed."""
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def is_binary(content: bytes) -> bool:
-    """Tell data from text by the control characters near its start."""
-    return bool(_CONTROL_CHARACTER.search(_decode(content[:4096])))
-
-
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    return content.decode("utf-8", "surrogateescape")
+def split_lines(text: str) -> list[str]:
+    """Split at LF, CRLF and CR. `str.splitlines` also splits at characters that editors do not count as line ends."""
+    return re.split(r"\r\n?|\n", text)
 
 
 def write_atomically(path: StrPath, content: bytes) -> None:
@@ -111,7 +82,7 @@ def write_atomically(path: StrPath, content: bytes) -> None:
 
     A device or a pipe, such as /dev/stdout, is written to instead: replacing it would do harm, and deliver nothing.
     """
-    target = native_path(os.fspath(path))
+    target = Path(path)
     if _is_stream(target):
         with _writing(path), open(target, "ab") as file:
             file.write(content)
@@ -133,7 +104,7 @@ def _is_stream(path: Path) -> bool:
 @contextlib.contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Give a name to write a file under. It becomes `path` once it is whole and on the disk, or else is removed."""
-    target = native_path(os.fspath(path))
+    target = Path(path)
     temporary = target.parent / f".{secrets.token_hex(8)}.partial"
     try:
         with _writing(path):

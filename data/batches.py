@@ -9,14 +9,14 @@ from ..proto import caffe_pb2 as pb
 from .images.resizing import Resizer
 from .images.transform import Masks, Transform
 from .order import Order
-from .source import Array, Images, Indices, Samples, Shape, Source
+from .source import Array, Images, Indices, Samples, SampleSource, Shape
 
 Batch: TypeAlias = list[Array | None]  # None leaves a top as it is.
 
 _SPARES = 100  # Samples to try in the place of a damaged one.
 
 
-class Batches:
+class BatchMaker:
     """A pure function from positions to the values of the tops, so any thread can make any batch."""
 
     node: pb.NodeParameter
@@ -34,11 +34,18 @@ class Batches:
         raise NotImplementedError
 
 
-class SampleBatches(Batches):
+class SampleBatches(BatchMaker):
     """Samples of a source, resized and transformed."""
 
     def __init__(
-        self, node: pb.NodeParameter, source: Source, batch_size: int, *, train: bool, shuffle: bool, rand_skip: int
+        self,
+        node: pb.NodeParameter,
+        source: SampleSource,
+        batch_size: int,
+        *,
+        train: bool,
+        shuffle: bool,
+        rand_skip: int,
     ) -> None:
         self.node, self.batch_size, self._source = node, batch_size, source
         self._resizer, self._transform = Resizer(node, train=train), Transform(node, train=train)

@@ -15,7 +15,7 @@ from ..common.limits import Limit
 from ..kernels.runtime.capacity import gigabytes, memory_limit
 from ..kernels.runtime.team import available_cores
 from ..proto import caffe_pb2 as pb
-from .batches import Batch, Batches
+from .batches import Batch, BatchMaker
 from .order import Order
 from .prefetch import Prefetcher
 from .source import Array, Indices, Shape
@@ -26,7 +26,7 @@ _MOST_AHEAD = 64
 _JOB_VALUES, _MOST_IN_JOB = 2**19, 16
 
 
-class _Walk(NamedTuple):
+class _RankOrder(NamedTuple):
     """One rank's way through the order. `shards` ranks read the same source, and this one takes part `shard`."""
 
     order: Order
@@ -45,7 +45,7 @@ class _Walk(NamedTuple):
         return positions if self.end is None else positions[positions < self.end]
 
 
-_Job = tuple[_Walk, range]  # With the starts of some steps.
+_Job = tuple[_RankOrder, range]  # With the starts of some steps.
 _Made = dict[int, Batch | DemitasseError]  # By start.
 
 
@@ -58,9 +58,9 @@ class Feed:
 
     _prefetcher: Prefetcher[_Job, _Made] | None
     _made: _Made
-    _made_on: _Walk
+    _made_on: _RankOrder
 
-    def __init__(self, batches: Batches, *, seed: int, rank: int = 0, ranks: int = 1) -> None:
+    def __init__(self, batches: BatchMaker, *, seed: int, rank: int = 0, ranks: int = 1) -> None:
         self.batch_size, self.shapes = batches.batch_size, batches.shapes
         self.seed, self.position, self.rank, self.ranks = seed, 0, rank, ranks
         self._node, self._sweeping = batches.node, False
@@ -141,7 +141,7 @@ class Feed:
                 fix=f"use a batch size well below {self.batch_size * limit // needed + 1:,}: the net needs room too",
             )
 
-    def _attach(self, batches: Batches) -> None:
+    def _attach(self, batches: BatchMaker) -> None:
         settings = self._node.feed_param
         self._order = batches.order._replace(
             size=min(batches.order.size, settings.max_samples or batches.order.size),
@@ -153,7 +153,7 @@ class Feed:
         threads = max(min(self._threads, self._ahead), 1)
         self._prefetcher = Prefetcher(functools.partial(_make, batches), threads)
 
-    def _walk(self) -> _Walk:
+    def _walk(self) -> _RankOrder:
         settings, shards = self._node.feed_param, _shards(self._node, self.ranks)
         order, end = self._order._replace(seed=self.seed), None
         if self._sweeping:
@@ -161,12 +161,14 @@ class Feed:
             end = self.size if self._divisible else math.ceil(self.size / self.batch_size) * self.batch_size
         elif settings.restart_epochs:
             order = order._replace(period=int(self.epoch_batches) * shards * self.batch_size)
-        return _Walk(order, self.batch_size, self.rank % shards, shards, settings.interleave and self._divisible, end)
+        return _RankOrder(
+            order, self.batch_size, self.rank % shards, shards, settings.interleave and self._divisible, end
+        )
 
-    def _start(self, walk: _Walk) -> int:
+    def _start(self, walk: _RankOrder) -> int:
         return self.position * walk.shards // self.ranks
 
-    def _jobs(self, walk: _Walk, start: int) -> list[_Job]:
+    def _jobs(self, walk: _RankOrder, start: int) -> list[_Job]:
         """The job that is due, then those to begin."""
         step, count = walk.shards * self.batch_size, self._steps_in_job if self._ahead else 1
         starts = range(start, start + (self._ahead + 1) * count * step, step)
@@ -192,7 +194,7 @@ def _shards(node: pb.NodeParameter, ranks: int) -> int:
     return ranks // splits or 1
 
 
-def _make(batches: Batches, job: _Job) -> _Made:
+def _make(batches: BatchMaker, job: _Job) -> _Made:
     walk, starts = job
     positions = [walk.positions(start) for start in starts]
     try:
@@ -210,7 +212,7 @@ def _make(batches: Batches, job: _Job) -> _Made:
     }
 
 
-class _Rows(Batches):
+class _Rows(BatchMaker):
     prefetch = False  # The script may change its arrays between passes.
 
     def __init__(self, node: pb.NodeParameter, shapes: list[Shape], arrays: list[Array]) -> None:

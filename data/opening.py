@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from ..common.errors import DemitasseError
 from ..proto import caffe_pb2 as pb
-from .batches import Batches, SampleBatches
+from .batches import BatchMaker, SampleBatches
 from .feed import Feed
-from .source import Source
+from .source import SampleSource
 from .sources.arrays import open_idx, open_numpy
 from .sources.hdf5 import Hdf5Files
 from .sources.image_list import ImageList
@@ -15,7 +15,7 @@ from .sources.records import Records
 from .windows import Windows
 
 # For each layer type: its block of settings, and its source.
-_SOURCES: dict[str, tuple[str, Callable[[pb.NodeParameter], Source | Batches]]] = {
+_SOURCES: dict[str, tuple[str, Callable[[pb.NodeParameter], SampleSource | BatchMaker]]] = {
     "Data": ("data_param", Records),
     "HDF5Data": ("hdf5_data_param", Hdf5Files),
     "IdxData": ("idx_data_param", open_idx),
@@ -33,7 +33,7 @@ def open_feed(node: pb.NodeParameter, *, train: bool, seed: int, rank: int = 0, 
     if not settings.batch_size:
         raise DemitasseError(f"{block} needs a batch_size of 1 or more", at=node, field=f"{block}.batch_size")
     batches = open_source(node)
-    if isinstance(batches, Source):
+    if isinstance(batches, SampleSource):
         skip = getattr(settings, "rand_skip", 0)
         batches = SampleBatches(
             node, batches, settings.batch_size, train=train, shuffle=settings.shuffle, rand_skip=skip
@@ -41,11 +41,11 @@ def open_feed(node: pb.NodeParameter, *, train: bool, seed: int, rank: int = 0, 
     return Feed(batches, seed=seed, rank=rank, ranks=ranks)
 
 
-def open_source(node: pb.NodeParameter) -> Source | Batches:
+def open_source(node: pb.NodeParameter) -> SampleSource | BatchMaker:
     """The samples as they are stored; or whole batches, for a type that has no such samples."""
     block, opener = _SOURCES[node.type]
     source = opener(node)
-    if isinstance(source, Source) and not source.size:
+    if isinstance(source, SampleSource) and not source.size:
         name = getattr(node, block).source
         raise DemitasseError(
             f'"{name if isinstance(name, str) else name[0]}" holds no samples', at=node, field=f"{block}.source"

@@ -5,12 +5,12 @@ import copy
 import os
 
 import numpy as np
-from google.protobuf import text_format
 
 from ..common.errors import DemitasseError
 from ..common.files import StrPath, read_bytes, read_text, search_path
 from ..proto import array_to_blob, blob_to_array
 from ..proto import caffe_pb2 as pb
+from ..proto.parser import parse
 from ..proto.record_pb2 import ImagePreparation
 from .convert.lmdb_writer import PREPARED_FILE
 from .images.colors import Normalizer
@@ -20,7 +20,7 @@ from .images.settings import crop_of, size_from
 from .images.transform import Transform
 from .opening import open_source
 from .order import Order
-from .source import Array, Shape, Source
+from .source import Array, SampleSource, Shape
 
 _FEW, _MANY, _MANY_BYTES = 8, 256, 2**24  # Samples to look at: of those that need decoding, and of others.
 _WHITES = 1, 255, 65535
@@ -127,10 +127,7 @@ def conversion_note(node: pb.NodeParameter) -> pb.TransformationParameter | None
     """What was done to the images on their way into the layer's database, if that was noted."""
     source = node.data_param.source
     for note in filter(os.path.isfile, [folder / PREPARED_FILE for folder in search_path(source, node) if source]):
-        try:
-            return text_format.Parse(read_text(note, "settings"), pb.TransformationParameter())
-        except text_format.ParseError as error:
-            raise DemitasseError(f"cannot tell how the images were prepared: {error}", at=note) from None
+        return parse(read_text(note, "settings"), pb.TransformationParameter(), str(note))
     return None
 
 
@@ -198,7 +195,7 @@ def _stored(node: pb.NodeParameter) -> tuple[list[Array], bool]:
     if node.type != "WindowData":
         with contextlib.suppress(DemitasseError, KeyError):  # Some layer types read no files.
             source = open_source(node)
-            assert isinstance(source, Source)
+            assert isinstance(source, SampleSource)
             first = source.read(np.array([0]))[0][0]
             count = min(source.size, _FEW if source.decodes else min(_MANY, _MANY_BYTES // first.nbytes + 1))
             # Files come class by class. But to reach the end of a database takes a pass over it.

@@ -13,7 +13,7 @@ Images: TypeAlias = Array | Sequence[Array]  # One array, or one for each sample
 Samples: TypeAlias = tuple[Images, list[Array]]  # The values of the first top, and those of the others.
 
 
-class Source:
+class SampleSource:
     """Numbered samples that any thread can read in any order. It keeps no position: that is the feed's job."""
 
     size: int

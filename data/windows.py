@@ -9,7 +9,7 @@ import numpy as np
 from ..common.errors import DemitasseError
 from ..common.files import resolve_path
 from ..proto import caffe_pb2 as pb
-from .batches import Batch, Batches
+from .batches import Batch, BatchMaker
 from .images.colors import Normalizer
 from .images.decoding import decode
 from .images.resizing import resize
@@ -17,12 +17,12 @@ from .images.settings import MAX_SIDE, within
 from .images.transform import centre
 from .order import Order
 from .source import Array, Indices
-from .sources.lists import Finder, Line, read_lines, unquoted, without_headings
+from .sources.lists import FileFinder, Line, read_rows, unquoted
 
 _LAYOUT = "for each image: # index, its path, its channels, height and width, the number of windows, and the windows"
 
 
-class Windows(Batches):
+class Windows(BatchMaker):
     """Each batch is drawn at random: first the background, with label 0, then the foreground."""
 
     divisible = False
@@ -33,7 +33,7 @@ class Windows(Batches):
         self._side = side = int(within(node, "crop_size", node.transform_param.crop_size, 1, MAX_SIDE))
         self._check_settings()
         self._path = resolve_path(settings.source, node, "window_data_param.source").absolute()
-        self._finder = Finder(node, self._path, settings.root_folder)
+        self._finder = FileFinder(node, self._path, settings.root_folder)
         self._images, windows = _read_windows(self._path, self._finder)
         foreground = windows[:, 2] >= settings.fg_threshold
         self._kinds = windows[~foreground & (windows[:, 2] < settings.bg_threshold)], windows[foreground]
@@ -110,7 +110,7 @@ class Windows(Batches):
             raise self._error("source", f"a foreground window of {self._describe(int(image))} has a class below 1")
 
 
-class _Span(NamedTuple):
+class _WindowAxis(NamedTuple):
     """Along one axis: the pixels to take, and the offset and length that they get in the crop."""
 
     source: slice
@@ -118,12 +118,12 @@ class _Span(NamedTuple):
     length: int
 
 
-def _span(first: int, last: int, extent: int, side: int, *, mirror: bool) -> _Span:
+def _span(first: int, last: int, extent: int, side: int, *, mirror: bool) -> _WindowAxis:
     before, after = max(-first, 0), max(last + 1 - extent, 0)
     scale = np.float32(side / (last + 1 - first))
     offset = _rounded((after if mirror else before) * scale)
     start, stop = first + before, last + 1 - after
-    return _Span(slice(start, stop), offset, min(_rounded((stop - start) * scale), side - offset))
+    return _WindowAxis(slice(start, stop), offset, min(_rounded((stop - start) * scale), side - offset))
 
 
 def _rounded(x: float | np.float32) -> int:
@@ -131,9 +131,9 @@ def _rounded(x: float | np.float32) -> int:
     return int(float(x) + math.copysign(0.5, x))
 
 
-def _read_windows(path: Path, finder: Finder) -> tuple[list[Line], Array]:
+def _read_windows(path: Path, finder: FileFinder) -> tuple[list[Line], Array]:
     """Each image's line and path; and a row for each window: image, class, overlap, x1, y1, x2, y2."""
-    lines = without_headings(path, read_lines(path, "window"), finder)
+    lines = read_rows(path, finder, "window")
     starts = [i for i, (_, text) in enumerate(lines) if text.startswith("#")]
     if starts[:1] != [0]:
         raise DemitasseError("this is not a window file", at=path, line=lines[0][0] if lines else 1, expected=_LAYOUT)

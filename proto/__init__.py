@@ -3,7 +3,6 @@
 from ..common.errors import DemitasseError, did_you_mean, locate, notice, printable, suggestion
 from ..common.files import (
     atomic_path,
-    native_path,
     path_text,
     read_bytes,
     read_text,
@@ -25,7 +24,6 @@ __all__ = [
     "did_you_mean",
     "is_text",
     "locate",
-    "native_path",
     "notice",
     "parse_net",
     "parse_solver",

@@ -11,7 +11,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import ArrayLike, NDArray
 
 from ..common.errors import DemitasseError, Place
-from ..common.files import StrPath, is_binary, read_bytes, write_atomically
+from ..common.files import StrPath, read_bytes, write_atomically
 from ..common.limits import AXES, BLOB_VALUES, MESSAGE_BYTES
 from . import caffe_pb2 as pb
 from .dialects import stored_pb2
@@ -52,7 +52,7 @@ def _describe(content: bytes) -> tuple[str, str | None]:
     for start, description in _SIGNATURES.items():
         if re.match(start, content, re.DOTALL):
             return description
-    if not is_binary(content):
+    if re.match(rb"[\t-\r -\xff]*\Z", content[:4096]):
         return f"text that starts {content[:40].decode(errors='replace')!r}", None
     if _parses(content, net := stored_pb2.NetParameter()) and (net.layer or net.layers):
         return "weights, as in a .caffemodel", None
@@ -170,3 +170,14 @@ def _fill(blob: pb.BlobProto, number: int, array: ArrayLike) -> None:
 
 def _varint(value: int) -> bytes:
     return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+
+
+def array_to_datum(image: NDArray[Any], label: int | None) -> pb.Datum:
+    """Make a database record of a (C, H, W) array: bytes if it is uint8, and otherwise floats."""
+    channels, height, width = image.shape
+    datum = pb.Datum(channels=channels, height=height, width=width, label=label)
+    if image.dtype == np.uint8:
+        datum.data = image.tobytes()
+    else:
+        datum.float_data.extend(image.astype(float).ravel().tolist())
+    return datum

@@ -96,8 +96,7 @@ class NetSpec:
             raise AttributeError(f'the NetSpec has no top named "{name}"')
         return self.tops[name]
 
-    def __setitem__(self, name: str, top: Top | Function) -> None:
-        self.tops[name] = top
+    __setitem__ = __setattr__
 
     def __getitem__(self, name: str) -> Any:
         return self.tops[name]

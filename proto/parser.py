@@ -1,7 +1,8 @@
 """Protobuf text into messages that know their lines.
 
-The library's parser gives no positions for what it read, stops at the first unknown field, overflows the stack on
-deep nesting and reads "C:\\new" as holding a line break. So the structure is read here; the library converts values.
+`text_format.Parse` cannot do this job. It gives no positions for what it read, so a later error could not name a
+layer's line. It also stops at the first unknown field, overflows the stack on deep nesting and reads "C:\\new" as
+holding a line break. So the structure is read here, and the library converts the values.
 """
 
 import re
@@ -9,19 +10,19 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from google.protobuf import text_encoding, text_format
 from google.protobuf.message import Message
 
 from ..common.errors import DemitasseError
-from ..common.files import path_text
+from ..common.files import path_text, split_lines
 from . import caffe_pb2 as pb
 from . import unknown
 from .binary import beyond_float32
 from .origins import M
-from .tokens import BACKSLASH_FIX, Token, is_closed, outline, tokenize
+from .tokens import BACKSLASH_FIX, Token, outline, tokenize
 from .unknown import Descriptor, Unknown, field_hint, misspelling, unknown_names
 
 _CLOSERS = {"{": "}", "<": ">"}
@@ -35,13 +36,12 @@ _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to infin
 
 def parse(text: str, message: M, file: str) -> M:
     """Fill an empty message from text in its own schema. `file` is the name for errors and origins."""
-    outline(text, file)
-    Parser(text, file).fill(message)
+    TextParser(text, file).fill(message)
     return message
 
 
 @dataclass
-class _Block:
+class _OpenBlock:
     """The text between a pair of braces, and the messages that it fills: none inside an unknown field."""
 
     name: str
@@ -52,11 +52,13 @@ class _Block:
     counts: Counter[str] = field(default_factory=Counter)
 
 
-class Parser:
-    """Reads one text, whose nesting `outline` has checked."""
+class TextParser:
+    """Reads one protobuf text into messages, noting the line of each field."""
 
     def __init__(self, text: str, file: str) -> None:
-        self._text, self._file = text, path_text(file)
+        text, self._file = "\n".join(split_lines(text.removeprefix("\ufeff"))), path_text(file)
+        self.names, self._is_closed = outline(text, file)
+        """The words outside all blocks, which tell the kind of file."""
         self._unknown: dict[Unknown, list[int]] = {}
         self._types: dict[str, list[int]] = {}
         """Of the layers or nodes, with their lines."""
@@ -68,16 +70,12 @@ class Parser:
         """Whether nothing but comments is left."""
         return self._token.kind == "end"
 
-    @cached_property
-    def _is_closed(self) -> bool:
-        return is_closed(self._text)
-
     def fill(self, *messages: Message, types: Collection[str] | None = None) -> None:
         """Give each value to the first of the messages that takes it. Later ones hold a fork's additions.
 
         `types` are those of a dialect that has its own.
         """
-        root = _Block(messages[0].DESCRIPTOR.name, messages, getattr(messages[0], "origin", pb.Origin()), "")
+        root = _OpenBlock(messages[0].DESCRIPTOR.name, messages, getattr(messages[0], "origin", pb.Origin()), "")
         root.origin.file = self._file
         while not self.at_end:
             self._field(root)
@@ -93,7 +91,7 @@ class Parser:
     def _error(self, token: Token, cause: str, fix: str | None = None) -> DemitasseError:
         return DemitasseError(cause, at=self._file, line=token.line, fix=fix)
 
-    def _field(self, block: _Block) -> None:
+    def _field(self, block: _OpenBlock) -> None:
         name = self._take()
         if name.kind != "word" or not name.text.isidentifier():
             fix = "remove it, or add the { that it closes" if name.text == "}" else None
@@ -112,14 +110,14 @@ class Parser:
         if not self._skip(","):
             self._skip(";")
 
-    def _is_foreign_engine(self, block: _Block, name: Token) -> bool:
+    def _is_foreign_engine(self, block: _OpenBlock, name: Token) -> bool:
         """Whether this names an engine in a way that the block's own schema lacks."""
         if name.text != "engine" or self._token.text.strip("\"'") not in _ENGINES or not block.messages:
             return False
         own = block.messages[0].DESCRIPTOR.fields_by_name.get("engine")
         return not (own and own.enum_type and self._token.text in own.enum_type.values_by_name)
 
-    def _holders(self, block: _Block, name: Token) -> list[Message]:
+    def _holders(self, block: _OpenBlock, name: Token) -> list[Message]:
         holders = [each for each in block.messages if name.text in each.DESCRIPTOR.fields_by_name]
         if holders and name.text != "origin":
             return holders
@@ -129,7 +127,7 @@ class Parser:
             self._unknown.setdefault(Unknown(name.text, block.name, hint), []).append(name.line)
         return []
 
-    def _value(self, block: _Block, name: Token, holders: list[Message], *, listed: bool = False) -> None:
+    def _value(self, block: _OpenBlock, name: Token, holders: list[Message], *, listed: bool = False) -> None:
         index = block.counts[name.text]
         block.counts[name.text] += 1
         path = block.prefix + name.text + (f"[{index}]" if index else "")
@@ -154,9 +152,9 @@ class Parser:
             raise self._error(name, f"{name} takes a value, not a block", _newer(spec) or f"write {name.text}: VALUE")
         else:
             inner = [_open(each, name) for each in holders]
-            self._block(_Block(name.text, inner, block.origin, path + ".", block.messages), name)
+            self._block(_OpenBlock(name.text, inner, block.origin, path + ".", block.messages), name)
 
-    def _block(self, block: _Block, name: Token) -> None:
+    def _block(self, block: _OpenBlock, name: Token) -> None:
         if block.messages and hasattr(block.messages[0], "origin"):
             block.origin, block.prefix = block.messages[0].origin, ""
             block.origin.file, block.origin.line = self._file, name.line

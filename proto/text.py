@@ -2,23 +2,19 @@
 
 import os
 import re
-from collections.abc import Collection
 
 from google.protobuf import text_encoding, text_format
 from google.protobuf.message import Message
 
 from ..common.errors import DemitasseError, Located, suggestion
-from ..common.files import StrPath, as_path, plain_lines, read_text
+from ..common.files import StrPath, as_path, read_text
 from ..common.limits import TEXT_BYTES
 from . import caffe_pb2 as pb
 from .dialects import gxm_net, gxm_pb2, gxm_solver, intel, intel_pb2
 from .dialects.old_caffe import upgrade_net, upgrade_solver
 from .origins import without_origins
-from .parser import Parser, parse
-from .tokens import outline
+from .parser import TextParser, parse
 from .unknown import Descriptor
-
-__all__ = ["is_text", "parse", "parse_net", "parse_solver", "read_net", "read_solver", "to_text"]
 
 _LAYER_FIELDS = {"layer", "layers", "node"}
 _CAFFE_SOLVER, _GXM_SOLVER = (set(each.SolverParameter.DESCRIPTOR.fields_by_name) for each in (pb, gxm_pb2))
@@ -27,6 +23,8 @@ _OTHER_FORMATS = {
     r"\s*<(?i:!doctype|html)": "a web page; download the raw file instead",
     r"\{\\rtf": "rich text; save it as plain text",
     r"version https://git-lfs": "a Git LFS pointer; run git lfs pull",
+    r"\0?([\t-~]\0){8}": "UTF-16 without a byte-order mark; save it as UTF-8",
+    r"(?s).{0,4095}?[\0-\x08\x0e-\x19]": "binary data, such as weights or a snapshot",
 }
 
 
@@ -53,8 +51,8 @@ def read_solver(source: StrPath) -> pb.SolverParameter:
 
 def parse_net(text: str, file: str = "<net>") -> pb.NetParameter:
     """The net that a text describes. `file` is the name for errors."""
-    names, parser = _open(text, file, "net")
-    if "node" in names:
+    parser = _open(text, file, "net")
+    if "node" in parser.names:
         parser.fill(gxm := gxm_pb2.NTGParameter(), types=gxm_net.TYPES)
         return gxm_net.translate(gxm)
     parser.fill(net := pb.NetParameter(), additions := intel_pb2.NetParameter())
@@ -65,8 +63,8 @@ def parse_net(text: str, file: str = "<net>") -> pb.NetParameter:
 
 def parse_solver(text: str, file: str = "<solver>") -> pb.SolverParameter:
     """The solver that a text describes. `file` is the name for errors."""
-    names, parser = _open(text, file, "solver")
-    if len(_GXM_SOLVER.intersection(names)) > len(_CAFFE_SOLVER.intersection(names)):
+    parser = _open(text, file, "solver")
+    if len(_GXM_SOLVER.intersection(parser.names)) > len(_CAFFE_SOLVER.intersection(parser.names)):
         parser.fill(gxm := gxm_pb2.SolverParameter())
         return gxm_solver.translate(gxm)
     parser.fill(solver := pb.SolverParameter(), additions := intel_pb2.SolverParameter())
@@ -80,23 +78,25 @@ def to_text(message: Message) -> str:
     return text_format.MessageToString(without_origins(message), as_utf8=True)
 
 
-def _open(text: str, file: str, kind: str) -> tuple[Collection[str], Parser]:
-    """The names at the top level, and a parser, unless the text is plainly not of this kind."""
+def _open(text: str, file: str, kind: str) -> TextParser:
+    """Make a parser for a "net" or a "solver", or refuse a text that is plainly something else."""
+
+    def refusal(found: str) -> DemitasseError:
+        return DemitasseError(f"this is not a {kind} file", at=file, found=found, expected=f"a {kind}, as text")
+
     TEXT_BYTES.check(len(text), f"this {kind}", at=file)
-    text = plain_lines(text)
-    found = next((what for start, what in _OTHER_FORMATS.items() if re.match(start, text)), None)
-    names = () if found else outline(text, file)
+    for start, found in _OTHER_FORMATS.items():
+        if re.match(start, text):
+            raise refusal(found)
+    names = (parser := TextParser(text, file)).names
     has_layers, has_rate = not _LAYER_FIELDS.isdisjoint(names), "base_lr" in names or "learning_rate" in names
     if kind == "net" and not has_layers and (has_rate or "max_iter" in names or "train_net" in names):
-        found = "a solver"
+        raise refusal("a solver")
     if kind == "solver" and has_layers and not has_rate:
-        found = "a net"
-    if found:
-        raise DemitasseError(f"this is not a {kind} file", at=file, found=found, expected=f"a {kind}")
-    parser = Parser(text, file)
+        raise refusal("a net")
     if parser.at_end:
         raise DemitasseError(f"this {kind} file is empty", at=file)
-    return names, parser
+    return parser
 
 
 def set_field(message: Message, assignment: str) -> None:

@@ -9,19 +9,17 @@ from typing import NamedTuple
 from ..common.errors import DemitasseError
 from ..common.limits import LAYERS, NESTING
 
+# An unclosed string runs to the end of its line, so that no text is searched twice.
 _TOKEN = re.compile(
     r"""
-      (?P<comment> \#.* )
-    | (?P<string>  "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' )
-    | (?P<word>    [A-Za-z0-9_.+-]+ )
+      (?P<word>    [A-Za-z0-9_.+-]+ )
     | (?P<mark>    [{}<>\[\]:,;] )
-    | (?P<stray>   \S )
+    | (?P<string>  "(?:[^"\\\n]|\\.)*+" | '(?:[^'\\\n]|\\.)*+' )
+    | (?P<comment> \#.* )
+    | (?P<stray>   ["'].* | \S )
     """,
     re.VERBOSE,
 )
-# An unclosed string runs to the end of its line, so that no text is searched twice.
-_BRACE = re.compile(r"""\#.*|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|[{}<>]""")
-_NAME = re.compile(r"\b[a-z_]\w*")
 BACKSLASH_FIX = r"write paths with / or with \\"
 
 
@@ -39,33 +37,24 @@ class Token(NamedTuple):
         return self.text[:80] if self.kind == "string" else f'"{self.text[:80]}"'
 
 
-def outline(text: str, file: str) -> Counter[str]:
-    """Count the names outside all blocks, which tell the kind of file, and check the limits.
+def outline(text: str, file: str) -> tuple[Counter[str], bool]:
+    """Check the limits, and return how often each word occurs outside all blocks and whether all blocks are closed.
 
-    This is some ten times as fast as parsing, so a file past a limit is refused at once.
+    This makes no Token objects and fills no messages, so a file past a limit is refused long before it could be parsed.
     """
-    names: Counter[str] = Counter()
-    depth = position = 0
-    for match in _BRACE.finditer(text):
-        if not depth:
-            names.update(_NAME.findall(text, position, match.start()))
+    names, depth = Counter[str](), 0
+    for match in _TOKEN.finditer(text):
+        if (token := match[0]) in "{<":
+            if (depth := depth + 1) > NESTING.most:
+                cause, line = f"blocks are nested more than {NESTING.most} deep", text.count("\n", 0, match.end()) + 1
+                raise DemitasseError(cause, at=file, line=line, fix="look for a missing }")
+        elif token in "}>":
+            depth = max(depth - 1, 0)
+        elif not depth and match.lastgroup == "word":
+            names[token] += 1
             if (count := names["layer"] + names["layers"] + names["node"]) > LAYERS.most:
                 raise LAYERS.error(count, "this net", at=file, or_more=True)
-        position = match.end()
-        if match[0] in "{<":
-            depth += 1
-            if depth > NESTING.most:
-                cause, line = f"blocks are nested more than {NESTING.most} deep", text.count("\n", 0, position) + 1
-                raise DemitasseError(cause, at=file, line=line, fix="look for a missing }")
-        elif match[0] in "}>":
-            depth = max(depth - 1, 0)
-    return names + Counter([] if depth else _NAME.findall(text, position))
-
-
-def is_closed(text: str) -> bool:
-    """Whether there are as many closing braces as opening ones."""
-    marks = Counter(match[0] for match in _BRACE.finditer(text) if len(match[0]) == 1)
-    return marks["{"] + marks["<"] <= marks["}"] + marks[">"]
+    return names, not depth
 
 
 def tokenize(text: str, file: str) -> Iterator[Token]:
@@ -75,7 +64,7 @@ def tokenize(text: str, file: str) -> Iterator[Token]:
         for match in _TOKEN.finditer(line):
             token = Token(str(match.lastgroup), match[0], number, match.start() + 1)
             if token.kind == "stray":
-                cause, fix = _explain_stray(token.text, line[match.start() :])
+                cause, fix = _explain_stray(token.text[0], line[match.start() :])
                 raise DemitasseError(f"{cause} at column {token.column}", at=file, line=number, fix=fix)
             if token.kind != "comment":
                 yield token

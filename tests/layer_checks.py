@@ -5,7 +5,7 @@ import numpy as np
 from demitasse.layers.node import Clock
 from demitasse.layers.registry import layer_types
 from demitasse.proto import caffe_pb2 as pb
-from demitasse.proto.text import parse
+from demitasse.proto.parser import parse
 
 
 def make(kind, settings="", shapes=((2, 3),), *, tops=1, phase=pb.TRAIN, clock=None):

@@ -2,7 +2,7 @@
 
 from demitasse import TRAIN, Net
 from demitasse.proto import caffe_pb2 as pb
-from demitasse.proto.text import parse
+from demitasse.proto.parser import parse
 
 ENGINES = ["reference", "kernels"]
 

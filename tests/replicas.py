@@ -14,7 +14,7 @@ from demitasse import get_solver
 from demitasse.cluster import plan
 from demitasse.nets.engine import completion
 from demitasse.proto import caffe_pb2 as pb
-from demitasse.proto.text import parse
+from demitasse.proto.parser import parse
 
 GLOBAL_BATCH, STEPS = 12, 20
 _SHARED = "".join(

@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import io
-import os
 import pkgutil
 import signal
 import sys
@@ -45,18 +44,11 @@ def train_parser() -> Parser:
     return parser
 
 
-def _own_arguments() -> list[str]:
-    """Under an ASCII locale, Python can neither open nor print a name with an accent. So start again in UTF-8."""
-    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
-    return sys.argv[1:]
-
-
 def _main(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     prepare_streams()
     try:
         with redirect_stdout(shown := io.StringIO()):  # argparse would ignore a failure to write the help.
-            args = parser.parse_args(_own_arguments() if argv is None else argv)
+            args = parser.parse_args(argv)
     except SystemExit:
         try:
             print(shown.getvalue(), end="", file=NamedOutput(sys.stdout), flush=True)

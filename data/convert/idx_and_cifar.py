@@ -11,8 +11,9 @@ from ...common.errors import DemitasseError
 from ...common.files import path_text, read_bytes
 from ...common.limits import FILE_BYTES
 from ...proto import caffe_pb2 as pb
+from ...proto.binary import array_to_datum
 from ..sources.arrays import open_idx
-from .lmdb_writer import DataSet, Part, array_datum, whole_labels
+from .lmdb_writer import DataSet, NewDatabase, whole_labels
 
 _IMAGE = (3, 32, 32)
 _TEN = {"train": [f"data_batch_{number}.bin" for number in range(1, 6)], "test": ["test_batch.bin"]}
@@ -41,8 +42,8 @@ def cifar_set(source: Path, *, coarse: bool) -> DataSet:
                     f"{name} is damaged", at=source, found=f"{len(files[name])} bytes", expected=expected
                 )
         rows = np.frombuffer(b"".join(files[name] for name in names), record)
-        datums = map(array_datum, rows["image"], rows["labels"][:, 0 if coarse else -1].tolist())
-        parts.append(Part(part, len(rows), (("", datum) for datum in datums)))
+        datums = map(array_to_datum, rows["image"], rows["labels"][:, 0 if coarse else -1].tolist())
+        parts.append(NewDatabase(part, len(rows), (("", datum) for datum in datums)))
     names_file = f"{'coarse' if coarse else 'fine'}_label_names.txt" if hundred else "batches.meta.txt"
     classes = files.get(names_file, b"").decode(errors="replace").split()
     return DataSet(parts, classes or None, pb.TransformationParameter(bgr2rgb=True))
@@ -71,5 +72,5 @@ def idx_set(images: str, labels: str) -> DataSet:
     settings = pb.IdxDataParameter(images=path_text(images), labels=path_text(labels))
     source = open_idx(pb.NodeParameter(top=["data", "label"], idx_data_param=settings))
     pixels, (numbers,) = source.read(np.arange(source.size))
-    datums = map(array_datum, pixels, whole_labels(numbers, source.describe))
-    return DataSet([Part("", source.size, (("", datum) for datum in datums))])
+    datums = map(array_to_datum, pixels, whole_labels(numbers, source.describe))
+    return DataSet([NewDatabase("", source.size, (("", datum) for datum in datums))])

@@ -1,8 +1,7 @@
 """From image files to records."""
 
-import collections
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,13 +10,15 @@ import numpy as np
 from ...common.errors import DemitasseError, notice
 from ...common.files import path_text
 from ...proto import caffe_pb2 as pb
+from ...proto.binary import array_to_datum
 from ..images.decoding import decode, encode, is_jpeg, is_plain
 from ..images.resizing import Resizer
 from ..order import Order
+from ..prefetch import Prefetcher
 from ..source import Array, Indices
 from ..sources.classes import class_numbers, names_at, read_names
 from ..sources.image_list import ImageList
-from .lmdb_writer import DataSet, Part, Record, array_datum, whole_labels
+from .lmdb_writer import DataSet, NewDatabase, Record, whole_labels
 
 _IN_BGR = pb.TransformationParameter(bgr2rgb=False)
 
@@ -73,7 +74,7 @@ def image_set(source: Path, options: Options) -> DataSet:
         name = "/".join(images.listing.names[index].split("/")[-2:])
         (resized,) = resizer.apply([image], Order(1), np.array([0]))
         if storage == "raw":
-            return name, array_datum(resized, labels[index])
+            return name, array_to_datum(resized, labels[index])
         lossy = storage == "jpeg" if storage else is_jpeg(content)
         if resized is not image or lossy != is_jpeg(content) or not is_plain(content, color=not options.gray):
             content = encode(resized, lossy=lossy)
@@ -81,7 +82,10 @@ def image_set(source: Path, options: Options) -> DataSet:
 
     parts = _split(np.array(labels), options)
     return DataSet(
-        [Part(name, len(part), _in_parallel(record, part.tolist(), options.threads)) for name, part in parts.items()],
+        [
+            NewDatabase(name, len(part), _in_parallel(record, part.tolist(), options.threads))
+            for name, part in parts.items()
+        ],
         classes,
         prepared,
     )
@@ -124,14 +128,7 @@ def _split(labels: Array, options: Options) -> dict[str, Indices]:
 
 
 def _in_parallel(make: Callable[[int], Record | None], indices: Sequence[int], threads: int) -> Iterator[Record | None]:
-    """In order, and never far ahead of the consumer."""
-    workers = ThreadPoolExecutor(threads)
-    jobs: collections.deque[Future[Record | None]] = collections.deque()
-    try:
-        for index in indices:
-            jobs.append(workers.submit(make, index))
-            if len(jobs) > 4 * threads:
-                yield jobs.popleft().result()
-        yield from (job.result() for job in jobs)
-    finally:
-        workers.shutdown(cancel_futures=True)
+    """Make records on several threads, and yield them in order."""
+    with closing(Prefetcher(make, threads)) as prefetcher:
+        for following, index in enumerate(indices, 1):
+            yield prefetcher.get(index, indices[following : following + 4 * threads])

@@ -27,7 +27,7 @@ _NAME_BYTES = 200  # Of a key, which may have 511.
 Record = tuple[str, pb.Datum]  # With a name for its key.
 
 
-class Part(NamedTuple):
+class NewDatabase(NamedTuple):
     """One database to write."""
 
     name: str
@@ -38,19 +38,9 @@ class Part(NamedTuple):
 
 
 class DataSet(NamedTuple):
-    parts: Sequence[Part]
+    parts: Sequence[NewDatabase]
     classes: Sequence[str] | None = None
     prepared: pb.TransformationParameter | None = None
-
-
-def array_datum(image: Array, label: int) -> pb.Datum:
-    channels, height, width = image.shape
-    datum = pb.Datum(channels=channels, height=height, width=width, label=label)
-    if image.dtype == np.uint8:
-        datum.data = image.tobytes()
-    else:
-        datum.float_data.extend(image.ravel().tolist())
-    return datum
 
 
 def whole_labels(labels: Array, describe: Callable[[int], str]) -> list[int]:

@@ -12,7 +12,7 @@ from ...common.errors import DemitasseError
 from ...common.files import path_text, write_atomically
 from ...proto import array_to_blob, write_binary
 from ...proto import caffe_pb2 as pb
-from ..source import Array, Indices, Source
+from ..source import Array, Indices, SampleSource
 from ..sources.image_list import ImageList
 from ..sources.records import Records, holds_database
 from .image_records import image_node
@@ -28,12 +28,12 @@ class Statistics(NamedTuple):
     """Both for each channel."""
 
 
-def open_images(path: Path, root: str | None, size: tuple[int, int] | None, *, gray: bool) -> Source:
+def open_images(path: Path, root: str | None, size: tuple[int, int] | None, *, gray: bool) -> SampleSource:
     """A database, a list or a folder of class folders, whichever is there."""
     if path.suffix == ".mdb" or holds_database(path):
         if root or size or gray:
             raise DemitasseError("a database is read as it is", at=path, fix="leave out --root, --resize and --gray")
-        source: Source = Records(pb.NodeParameter(data_param=pb.DataParameter(source=path_text(path))))
+        source: SampleSource = Records(pb.NodeParameter(data_param=pb.DataParameter(source=path_text(path))))
     elif holds_database(path / "train"):
         raise DemitasseError("this folder holds several databases", at=path, fix=f"name {path / 'train'}")
     else:
@@ -46,7 +46,7 @@ def open_images(path: Path, root: str | None, size: tuple[int, int] | None, *, g
     return source
 
 
-def measure(source: Source, *, whole_image: bool, threads: int, advance: Callable[[int], object]) -> Statistics:
+def measure(source: SampleSource, *, whole_image: bool, threads: int, advance: Callable[[int], object]) -> Statistics:
     """Read every sample. For a mean image they must have one shape, and otherwise only the same channels."""
     first = source.read(np.array([0]))[0][0].astype(np.float64)
     shift = first.mean(axis=(1, 2), keepdims=True)  # Taken off first, so that the variance does not cancel.

@@ -99,10 +99,7 @@ class Transform:
     def _cut(self, images: Array, size: Shape, corners: tuple[Indices, Indices] | None) -> Array:
         """A crop of each image or, from a single one, each of the crops."""
         if pad := self._pad:
-            count, channels, height, width = images.shape
-            padded = np.zeros((count, channels, height + 2 * pad, width + 2 * pad), images.dtype)
-            padded[:, :, pad:-pad, pad:-pad] = images
-            images = padded
+            images = np.pad(images, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
         if corners is None:
             return centre(images, size)
         return sliding_window_view(images, size, (2, 3))[np.arange(len(images)), :, *corners]

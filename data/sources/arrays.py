@@ -15,14 +15,14 @@ from ...common.files import read_bytes, resolve_path
 from ...common.limits import FILE_BYTES
 from ...proto import caffe_pb2 as pb
 from ..numpy_files import Rows, is_npz, open_npy, read_npz
-from ..source import Array, Indices, Samples, Shape, Source
+from ..source import Array, Indices, Samples, SampleSource, Shape
 
 _GZIP_START = b"\x1f\x8b"
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _PIECE = 2**24
 
 
-class Arrays(Source):
+class Arrays(SampleSource):
     def __init__(self, node: pb.NodeParameter, arrays: Sequence[Rows], name: str, *, images: bool) -> None:
         self._node, self._arrays, self._name, self.images = node, arrays, name, images
         self.size = len(arrays[0])

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import DemitasseError, locate, notice
-from ...common.files import read_text, search_path
+from ...common.files import search_path
 from ...proto import caffe_pb2 as pb
 from ..images.decoding import EXTENSIONS
-from .lists import Listing, spelling
+from .lists import Listing, normal_form, read_lines
 
 NAMES_FILE = "labels.txt"
 _PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
@@ -28,21 +28,21 @@ def names_at(source: Path, *, class_folders: bool) -> list[str] | None:
     file = (source if source.is_dir() else source.parent) / NAMES_FILE
     if file.is_file() and file != source:
         return read_names(file)
-    return list(map(spelling, _class_folders(source))) if class_folders and source.is_dir() else None
+    return list(map(normal_form, _class_folders(source))) if class_folders and source.is_dir() else None
 
 
 def read_names(file: Path) -> list[str]:
     """One on each line that is not blank."""
-    return [spelling(line.strip()) for line in read_text(file, "class names").split("\n") if line.strip()]
+    return [normal_form(name) for _, name in read_lines(file, "class names")]
 
 
 def class_numbers(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
     """Where each wanted name is among `names`. It may differ from just one of them in letter case or outer spaces."""
-    exact, alike = {spelling(name): number for number, name in enumerate(names)}, dict[str, int | None]()
+    exact, alike = {normal_form(name): number for number, name in enumerate(names)}, dict[str, int | None]()
     for name, number in exact.items():
         key = name.strip().casefold()
         alike[key] = None if key in alike else number
-    return [exact.get(name, alike.get(name.strip().casefold())) for name in map(spelling, wanted)]
+    return [exact.get(name, alike.get(name.strip().casefold())) for name in map(normal_form, wanted)]
 
 
 def read_class_folders(root: Path) -> Listing:

@@ -16,12 +16,12 @@ from ...kernels.runtime.capacity import memory_limit
 from ...proto import caffe_pb2 as pb
 from ..numpy_files import FileRows, Rows, no_such_array, numbers
 from ..prefetch import finish_before_forks
-from ..source import Array, Indices, Samples, Shape, Source
+from ..source import Array, Indices, Samples, SampleSource, Shape
 from .arrays import as_images, check_shapes
-from .lists import Finder, read_lines, unquoted, without_headings
+from .lists import FileFinder, read_rows, unquoted
 
 
-class Hdf5Files(Source):
+class Hdf5Files(SampleSource):
     """The rows of one file after another. As in Caffe, shuffling mixes the files, and the rows within each."""
 
     def __init__(self, node: pb.NodeParameter) -> None:
@@ -77,15 +77,15 @@ def _paths(node: pb.NodeParameter) -> list[Path]:
     with contextlib.suppress(OSError):
         if h5py.is_hdf5(source):
             return [source]
-    finder = Finder(node, source)
+    finder = FileFinder(node, source)
     return [
         Path(finder.require(name, f'"{name}" ({source}:{number})'))
-        for number, text in without_headings(source, read_lines(source), finder)
+        for number, text in read_rows(source, finder)
         for name in _names(unquoted(text), finder)
     ]
 
 
-def _names(line: str, finder: Finder) -> list[str]:
+def _names(line: str, finder: FileFinder) -> list[str]:
     """For Caffe any white space parts two names, but a line may also be one name with spaces."""
     words = line.split()
     return words if words and not finder.find(line) and finder.find(words[0]) else [line]

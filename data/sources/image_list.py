@@ -10,12 +10,12 @@ from ...proto import caffe_pb2 as pb
 from ..images.decoding import decode
 from ..images.resizing import resize
 from ..images.settings import size_from
-from ..source import Array, Indices, Samples, Source
+from ..source import Array, Indices, Samples, SampleSource
 from .classes import read_class_folders
-from .lists import Finder, read_listing
+from .lists import FileFinder, read_listing
 
 
-class ImageList(Source):
+class ImageList(SampleSource):
     """Every file must exist at the start, but is opened only when its turn comes: lists run to millions."""
 
     decodes = True
@@ -32,9 +32,9 @@ class ImageList(Source):
         if path.is_dir():
             for name in filter(settings.HasField, ("root_folder", "label_count", "skip_columns")):
                 notice(locate(f"{name} has no effect on class folders", at=node, field=f"image_data_param.{name}"))
-            self._finder, self.listing = Finder(node, path), read_class_folders(path)
+            self._finder, self.listing = FileFinder(node, path), read_class_folders(path)
         else:
-            self._finder = Finder(node, path, settings.root_folder)
+            self._finder = FileFinder(node, path, settings.root_folder)
             count, skipped = settings.label_count or (tops if tops > 1 else 0), settings.skip_columns
             self.listing = read_listing(path, self._finder, labelled=tops > 0, label_count=count, skip_columns=skipped)
         names, _, labels = self.listing

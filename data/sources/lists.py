@@ -1,7 +1,9 @@
 """Text files that name other files, one on each line, perhaps with labels."""
 
+import csv
 import functools
 import itertools
+import math
 import os
 import re
 import unicodedata
@@ -12,21 +14,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ...common.errors import DemitasseError, locate, notice
-from ...common.files import read_text, search_path
+from ...common.files import read_bytes, search_path, split_lines
 from ...proto import caffe_pb2 as pb
-from ...proto import native_path
 from ..source import Array
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{1,3}\b")
 _SEPARATORS = (None, ",", ";")  # None is any white space.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _LINES_FOR_LAYOUT = 20
 _LARGEST_LABEL = float(np.finfo(np.float32).max)
 
 Line = tuple[int, str]  # Its number and its text.
 
 
-class Finder:
+class FileFinder:
     """Looks from the working directory, then the net's folder, then the list's.
 
     A name that is not there as written may differ from one file's in letter case, in the encoding of its accents or
@@ -44,7 +46,7 @@ class Finder:
         if exact := next(filter(os.path.isfile, self._places(name)), None):
             return exact
         for folder in self._folders:
-            if like := self._find_like(folder, _native(self._prefix + name).replace("\\", "/")):
+            if like := self._find_like(folder, (self._prefix + name).replace("\\", "/")):
                 text = "some paths differ from their files' in letter case, accents or slashes; those files are read"
                 notice(locate(text, at=self._listing))
                 return like
@@ -58,7 +60,7 @@ class Finder:
             return {entry for base in self._folders for entry in _entries(os.path.join(base, folder))}
 
         for index, name in enumerate(names):
-            folder, slash, file = _native(self._prefix + name).rpartition("/")
+            folder, slash, file = (self._prefix + name).rpartition("/")
             if file not in entries(folder + slash) and not self.find(name):
                 yield index
 
@@ -79,8 +81,7 @@ class Finder:
         raise DemitasseError(f"cannot find {sample}", at=self._node, expected=expected, fix=fix)
 
     def _places(self, name: str) -> Iterable[str]:
-        path = _native(self._prefix + name)
-        return dict.fromkeys(os.path.join(folder, path) for folder in self._folders)
+        return dict.fromkeys(os.path.join(folder, self._prefix + name) for folder in self._folders)
 
     def _find_like(self, folder: str, path: str) -> str | None:
         place = "/" if path.startswith("/") else folder
@@ -101,30 +102,40 @@ class Listing(NamedTuple):
     """A row for each name."""
 
 
-def read_lines(path: Path, kind: str = "list") -> list[Line]:
-    """The lines that are not blank. Joined files have byte-order marks inside, and spreadsheets pad with separators."""
-    text = read_text(path, kind).replace("\ufeff", "").rstrip("\x1a")
-    lines = (line.strip().rstrip(",; \t") for line in text.split("\n"))
-    return [(number, line) for number, line in enumerate(lines, 1) if line]
+def read_lines(path: Path, kind: str) -> list[Line]:
+    """Read the lines that are not blank from a file in UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    # Paths are not prose, so the first encoding that fits wins, however implausible the library finds the result.
+    fitting = from_bytes(read_bytes(path, kind), cp_isolation=_ENCODINGS, threshold=math.inf)
+    decoded = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if decoded is None or "\0" in (text := str(decoded)):
+        raise DemitasseError(f"this is not a {kind} file", at=path, expected="text in UTF-8, UTF-16 or Windows-1252")
+    lines = split_lines(text.replace("\ufeff", "").rstrip("\x1a"))  # Joined files have byte-order marks inside.
+    return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
 
 
-def without_headings(path: Path, lines: list[Line], finder: Finder) -> list[Line]:
-    """Drop the rows at the top in which nothing looks like a file or a label, unless that is all of them."""
+def read_rows(path: Path, finder: FileFinder, kind: str = "list") -> list[Line]:
+    """Read a list's lines, without any headings: rows at the top in which nothing looks like a file or a label."""
 
     def is_heading(line: Line) -> bool:
         words = re.split(r"[\s,;]+", text := line[1])
         labelled = len(words) > 1 and _NUMBER.fullmatch(words[-1])
         return not (labelled or _EXTENSION.search(text) or finder.find(words[0]) or finder.find(text))
 
+    # Spreadsheets pad short rows with separators.
+    lines = [(number, row) for number, line in read_lines(path, kind) if (row := line.rstrip(",; \t"))]
     rest = list(itertools.dropwhile(is_heading, lines)) or lines
     for number, text in lines[: len(lines) - len(rest)]:
         notice(locate(f'"{text[:80]}" is taken for a heading', at=path, line=number))
     return rest
 
 
-def read_listing(path: Path, finder: Finder, *, labelled: bool, label_count: int = 0, skip_columns: int = 0) -> Listing:
+def read_listing(
+    path: Path, finder: FileFinder, *, labelled: bool, label_count: int = 0, skip_columns: int = 0
+) -> Listing:
     """Read `path label...` lines. Paths may hold spaces and numbers, so the files that exist tell where they end."""
-    lines = without_headings(path, read_lines(path), finder)
+    lines = read_rows(path, finder)
     if not lines:
         return Listing([], [], np.zeros((0, 1)))
     separator, count = _layout(lines, finder, skip_columns + (label_count or 1), fixed=bool(label_count))
@@ -147,7 +158,7 @@ def unquoted(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
 
 
-def _layout(lines: list[Line], finder: Finder, least: int, *, fixed: bool) -> tuple[str | None, int]:
+def _layout(lines: list[Line], finder: FileFinder, least: int, *, fixed: bool) -> tuple[str | None, int]:
     """The separator, and the count of numbers after each path: the fewest that leave the name of a file."""
 
     def readings(text: str) -> Iterator[tuple[str | None, int, str]]:
@@ -169,10 +180,13 @@ def _layout(lines: list[Line], finder: Finder, least: int, *, fixed: bool) -> tu
 
 
 def _split(text: str, separator: str | None, most: int) -> tuple[str, list[float]]:
-    """Take up to `most` numbers off the end of a line."""
-    fields = text.rsplit(separator, most)
-    numbers = list(itertools.takewhile(_NUMBER.fullmatch, map(unquoted, fields[:0:-1])))
-    name = fields[0] if len(numbers) == len(fields) - 1 else text.rsplit(separator, len(numbers))[0]
+    """Take up to `most` numbers off the end of a line, and return the path that is left and the numbers."""
+    try:
+        fields = next(csv.reader([text], delimiter=separator)) if separator else text.rsplit(None, most)
+    except csv.Error:  # One enormous field, so this is not the line's separator.
+        return text, []
+    numbers = list(itertools.takewhile(_NUMBER.fullmatch, map(unquoted, fields[:0:-1][:most])))
+    name = separator.join(fields[: len(fields) - len(numbers)]) if separator else text.rsplit(None, len(numbers))[0]
     return unquoted(name), [float(number) for number in reversed(numbers)]
 
 
@@ -191,11 +205,7 @@ def _bad_labels(path: Path, line: Line, separator: str | None, count: int) -> De
     return DemitasseError(cause, at=path, line=number, found=text[:200], expected=expected)
 
 
-def _native(text: str) -> str:
-    return text if text.isascii() else str(native_path(text))  # A Path takes long to make.
-
-
-def spelling(name: str) -> str:
+def normal_form(name: str) -> str:
     """The name in one form, whatever the encoding of its accents: composed, and also where it came as Windows-1252."""
     raw = name.encode(errors="surrogateescape")
     try:
@@ -205,8 +215,8 @@ def spelling(name: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _likeness(native: str) -> str:
-    return spelling(native).casefold()
+def _likeness(name: str) -> str:
+    return normal_form(name).casefold()
 
 
 def _by_likeness(folder: str) -> dict[str, list[str]]:

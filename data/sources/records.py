@@ -11,12 +11,12 @@ from ...common.errors import DemitasseError, locate, notice
 from ...common.files import resolve_path
 from ...proto import caffe_pb2 as pb
 from ..images.decoding import decode
-from ..source import Array, Indices, Samples, Source
+from ..source import Array, Indices, Samples, SampleSource
 from .leveldb import LevelDb
 from .lmdb import Lmdb
 
 
-class Records(Source):
+class Records(SampleSource):
     """Raw, float and encoded records, which may be mixed."""
 
     def __init__(self, node: pb.NodeParameter) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...data import Feed
-from ...data.batches import Batch, Batches
+from ...data.batches import Batch, BatchMaker
 from ...data.order import Order
 from ...data.source import Indices
 from ...kernels.ir.layout import Array, Layout, Shape
@@ -97,7 +97,7 @@ class DummyData(Fed):
         return list(values) * (count // len(values))
 
 
-class _Draws(Batches):
+class _Draws(BatchMaker):
     divisible = False
 
     def __init__(self, node: pb.NodeParameter, tops: list[_Top], batch_size: int) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 from ...data.convert.hdf5_writer import Hdf5Writer
 from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
-from ...proto import native_path
 from ..declarations import Attribute, Port
 from ..node import Clock, Node
 from ..registry import register
@@ -34,7 +33,7 @@ class Hdf5Output(Stateful):
 
     def __init__(self, spec: pb.NodeParameter, phase: int, clock: Clock) -> None:
         super().__init__(spec, phase, clock)
-        self.writer = Hdf5Writer(native_path(self.file_name))
+        self.writer = Hdf5Writer(Path(self.file_name))
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         rows = [(*shape, 1)[0] for shape in bottoms]
@@ -74,7 +73,7 @@ def assign_files(nodes: Iterable[Node], rank: int, ranks: int) -> None:
     writers: dict[str, Hdf5Writer] = {}
     for node in nodes:
         if isinstance(node, Hdf5Output):
-            path = native_path(node.file_name)
+            path = Path(node.file_name)
             if ranks > 1 and not path.is_char_device():
                 path = path.parent / f"{path.stem}.rank{rank}{path.suffix}"
             node.writer = writers.setdefault(os.path.realpath(path), Hdf5Writer(path))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...common.files import StrPath
 from ...kernels.ir.layout import Array
-from ...proto import DemitasseError, locate, native_path, notice, read_bytes
+from ...proto import DemitasseError, locate, notice, read_bytes
 from ...proto.binary import as_float32
 from ...proto.dialects.gxm_net import BATCH_NORM_SUFFIX, SCALE_SUFFIX
 from ...proto.dialects.gxm_solver import find_progress, find_tensors, read_progress
@@ -23,7 +23,7 @@ _OWNERS = {"_fp_wt": "", "_wt": "", "_scale": SCALE_SUFFIX, "_mean": BATCH_NORM_
 
 def read_checkpoint(folder: StrPath, steps: Mapping[str, Step], *, history: bool = False) -> dict[str, list[Array]]:
     """The arrays of each layer that the folder has, or their solver history. Layers that the net lacks have none."""
-    reader = _Reader(native_path(os.fspath(folder)), "_history" if history else "")
+    reader = _Reader(Path(folder), "_history" if history else "")
     layers = {name: arrays for name, step in steps.items() if (arrays := reader.read(step, steps))}
     layers |= {name: [] for name in reader.layers_of_unread_files() if name not in steps}
     if not layers and not history:
@@ -131,7 +131,7 @@ class _Reader:
         """In a folder with a short name, a top's first slashes stay, and the later ones become underscores."""
         kept = [name[:cut] + name[cut:].replace("/", "_") for cut in range(10)]
         for spelling in dict.fromkeys(self._start + each.lstrip("/") + self.ending for each in (*kept, name)):
-            path = self._place / native_path(spelling)
+            path = self._place / spelling
             if ".." not in spelling.split("/") and os.path.isfile(path):
                 self.opened.add(path.name)
                 return path

@@ -6,7 +6,7 @@ from typing import Any
 from .. import caffe_pb2 as pb
 from ..origins import move_lines
 from . import gxm_pb2 as gxm
-from .gxm_node import Pair, Source, choose_from, per_axis
+from .gxm_node import GxmNode, Pair, choose_from, per_axis
 
 DATA_TYPES = ("DummyData", "ImageData", "JitterData", "LMDBData")
 _TOPS = ["data", "label"]
@@ -18,7 +18,7 @@ _ATTEMPTS = 60  # At finding JitterData's random box.
 
 def translate_data(node: gxm.NodeParameter) -> tuple[list[pb.NodeParameter], Pair]:
     """The layers for a data node, and the size of its images."""
-    source = Source(node, "dummy_data_param" if node.type == "DummyData" else "data_param")
+    source = GxmNode(node, "dummy_data_param" if node.type == "DummyData" else "data_param")
     if node.bottom or node.top != _TOPS:
         raise source.error('a data node has no bottoms, and the tops "data" and "label", in that order', "top")
     if node.mode == gxm.VAL:
@@ -45,7 +45,7 @@ def translate_data(node: gxm.NodeParameter) -> tuple[list[pb.NodeParameter], Pai
     return layers, size
 
 
-def _dummy(source: Source) -> tuple[list[pb.NodeParameter], Pair]:
+def _dummy(source: GxmNode) -> tuple[list[pb.NodeParameter], Pair]:
     settings = source.node.dummy_data_param
     dims = list(settings.shape[0].dim) if settings.shape else []
     if len(dims) not in (4, 5) or min(dims) < 1:
@@ -67,7 +67,7 @@ def _dummy(source: Source) -> tuple[list[pb.NodeParameter], Pair]:
     return [layer], (height, width)
 
 
-def _images(source: Source, part: str, size: Pair) -> pb.NodeParameter:
+def _images(source: GxmNode, part: str, size: Pair) -> pb.NodeParameter:
     """The layer that reads the "train" or the "test" set."""
     kind, settings, xform = source.node.type, source.node.data_param, source.node.data_param.image_xform_param
     layer = _READERS[kind](source, part)
@@ -89,7 +89,7 @@ def _images(source: Source, part: str, size: Pair) -> pb.NodeParameter:
     return layer
 
 
-def _database(source: Source, part: str) -> pb.NodeParameter:
+def _database(source: GxmNode, part: str) -> pb.NodeParameter:
     xform, stored = source.settings.image_xform_param, _stored_shape(source)
     layer = _reader(source, "Data", "data_param", f"{part}_source", backend="LMDB")
     _set_scales(layer, xform.scale_values)
@@ -102,7 +102,7 @@ def _database(source: Source, part: str) -> pb.NodeParameter:
     return layer
 
 
-def _raw_files(source: Source, part: str) -> pb.NodeParameter:
+def _raw_files(source: GxmNode, part: str) -> pb.NodeParameter:
     fields = {"root_folder": getattr(source.settings, f"{part}_source"), "raw": True, "skip_columns": 3}
     layer = _reader(source, "ImageData", "image_data_param", f"{part}_data_info", label_count=1, **fields)
     _set_scales(layer, source.settings.image_xform_param.scale_values[:1])
@@ -111,7 +111,7 @@ def _raw_files(source: Source, part: str) -> pb.NodeParameter:
     return layer
 
 
-def _jittered_files(source: Source, part: str) -> pb.NodeParameter:
+def _jittered_files(source: GxmNode, part: str) -> pb.NodeParameter:
     settings, xform = source.node.data_param, source.node.data_param.image_xform_param
     folder, training = getattr(settings, f"{part}_source"), part == "train"
     fields = {"root_folder": folder and folder + "/", "shuffle": settings.shuffle and training}
@@ -134,7 +134,7 @@ def _jittered_files(source: Source, part: str) -> pb.NodeParameter:
 _READERS = {"ImageData": _raw_files, "JitterData": _jittered_files, "LMDBData": _database}
 
 
-def _reader(source: Source, kind: str, block: str, path: str, **fields: Any) -> pb.NodeParameter:
+def _reader(source: GxmNode, kind: str, block: str, path: str, **fields: Any) -> pb.NodeParameter:
     """A data layer whose `source` is the node's setting `path`."""
     fields |= {"source": getattr(source.settings, path), "batch_size": source.settings.batch_size}
     layer = source.layer(kind, **{block: fields})
@@ -143,13 +143,13 @@ def _reader(source: Source, kind: str, block: str, path: str, **fields: Any) -> 
     return layer
 
 
-def _stored_shape(source: Source) -> list[int]:
+def _stored_shape(source: GxmNode) -> list[int]:
     xform = source.settings.image_xform_param
     channels = 3 if xform.force_color else 1 if xform.force_gray else _without_filler(xform.channels)
     return [channels, *source.pair("orig_size", "orig", "image_xform_param")]
 
 
-def _side(source: Source, name: str) -> int:
+def _side(source: GxmNode, name: str) -> int:
     if not 1 <= (side := getattr(source.settings.image_xform_param, name)) < 2**31:
         raise source.error(f"{name} is out of range", f"{_XFORM}.{name}", found=f"{side}", expected="1 or more")
     return int(side)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from .. import caffe_pb2 as pb
 from . import gxm_pb2 as gxm
 from .gxm_data import DATA_TYPES, translate_data
-from .gxm_node import Pair, Source, choose_from, node_error, per_axis
+from .gxm_node import GxmNode, Pair, choose_from, node_error, per_axis
 
 BATCH_NORM_SUFFIX, SCALE_SUFFIX = "/bn", "/scale"
 _WEIGHT_FILLERS = {
@@ -25,7 +25,7 @@ _OPERATIONS = {"ELSUM": "SUM", "ELPROD": "PROD", "ELMAX": "MAX"}
 _IN_PLACE = ("Scale", "ReLU")  # Not BatchNorm: a top of its own marks a fused convolution, whose checkpoints differ.
 
 
-class _Chain(Source):
+class _Chain(GxmNode):
     """The layers of one node, each reading the one before, and the height and width that they have reached."""
 
     def __init__(self, node: gxm.NodeParameter, block: str, size: Pair) -> None:

@@ -10,7 +10,7 @@ from . import gxm_pb2 as gxm
 Pair: TypeAlias = tuple[int, int]  # Height and width.
 
 
-class Source:
+class GxmNode:
     """A node, with the block that holds the settings of its type."""
 
     def __init__(self, node: gxm.NodeParameter, block: str) -> None:

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from ...common.errors import DemitasseError, locate, notice
-from ...common.files import native_path, read_text
+from ...common.files import read_text
 from .. import caffe_pb2 as pb
 from ..origins import move_lines
 from . import gxm_pb2 as gxm
@@ -126,7 +126,7 @@ def _schedule(theirs: gxm.SolverParameter, solver: pb.SolverParameter) -> None:
 def _resume(folder: str, solver: pb.SolverParameter) -> None:
     """Our own newest snapshot comes first. Failing that, the run continues from GxM's files."""
     solver.resume = True
-    path = native_path(folder)
+    path = Path(folder)
     place, start = find_tensors(path)
     if not _has_weights(place, start):
         if not (os.path.isdir(path) and any(path.glob("*.solverstate*"))):

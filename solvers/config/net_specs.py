@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ...common.errors import DemitasseError, Located, locate, notice
-from ...common.files import native_path, path_text, read_bytes, search_path
+from ...common.files import path_text, read_bytes, search_path
 from ...nets.graph.phases import in_state
 from ...nets.inspect.inputs import data_layers
 from ...nets.lookup import find_net
@@ -92,7 +92,7 @@ def portable(param: pb.SolverParameter) -> pb.SolverParameter:
     param = copy.deepcopy(param)
     for field in filter(param.HasField, ("net", "train_net")):
         found = _absolute(getattr(param, field), param)
-        if os.path.isfile(native_path(found)):
+        if os.path.isfile(found):
             setattr(param, field, found)
     param.test_net[:] = [_absolute(path, param) for path in param.test_net]
     param.weights[:] = [_absolute(path.strip(), param) for paths in param.weights for path in paths.split(",")]

@@ -15,7 +15,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from ...common.errors import DemitasseError
-from ...common.files import StrPath, as_path, native_path, write_atomically
+from ...common.files import StrPath, as_path, write_atomically
 from ...kernels.ir.layout import Array
 from ...nets.weights import hdf5
 from ...proto import array_to_blob, blob_to_array, read_binary
@@ -52,7 +52,7 @@ class Snapshot:
         state = self.state
         if not state.HasField("learned_net") and not state.format_version:
             return None
-        named = native_path(state.learned_net)
+        named = Path(os.fsdecode(state.learned_net))
         places = [self.path.parent / named.name, named]
         for place in filter(os.path.isfile, places):
             if state.HasField("weights_checksum") and checksum(place) != state.weights_checksum:

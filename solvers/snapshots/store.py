@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import DemitasseError, locate, notice
-from ...common.files import atomic_path, native_path, path_text
+from ...common.files import atomic_path, path_text
 from ...kernels.ir.layout import Array
 from ...nets.net import Net
 from ...nets.weights.files import save_weights
@@ -25,7 +25,7 @@ MOST_BYTES = 2**31 - 2**24
 
 def snapshot_prefix(param: pb.SolverParameter) -> str:
     """What precedes `_iter_N`. As in Caffe, the solver file lends its name to a prefix that is absent or a folder."""
-    file, prefix = native_path(param.origin.file.strip("<>") or "solver"), native_path(param.snapshot_prefix)
+    file, prefix = Path(param.origin.file.strip("<>") or "solver"), Path(param.snapshot_prefix)
     if not param.snapshot_prefix:
         return os.path.splitext(file)[0]
     return str(prefix / file.stem if param.snapshot_prefix.endswith("/") or os.path.isdir(prefix) else prefix)

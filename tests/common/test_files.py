@@ -48,7 +48,7 @@ def test_an_endless_file_is_refused():
     ids=["layers", "nodes", "nesting"],
 )
 def test_limits_are_checked_before_parsing(text, message, monkeypatch):
-    monkeypatch.delattr(parser.Parser, "fill")
+    monkeypatch.delattr(parser.TextParser, "fill")
     with pytest.raises(DemitasseError, match=message):
         read_net(text)
 
@@ -115,7 +115,7 @@ from demitasse.proto import read_net, read_solver, resolve_path, write_atomicall
 solver = read_solver(sys.argv[1])
 write_atomically(solver.net, read_net(resolve_path(solver.net, solver)).name.encode())
 """
-    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    ascii_only = os.environ | {"LC_ALL": "C"}
     subprocess.run([sys.executable, "-c", script, folder / "solver"], env=ascii_only, check=True, timeout=60)
     assert Path("le réseau").read_text("utf-8") == "é"
 

@@ -20,7 +20,7 @@ from ...nets.graph.parameter_blob import ALIGNMENT
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
 from ...proto import set_field
-from ...proto.text import parse
+from ...proto.parser import parse
 from ...solvers import SGDSolver
 from ...solvers.distributed.exchange import learning_spans
 from ..printing import table

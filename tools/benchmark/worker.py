@@ -17,7 +17,7 @@ from ...kernels.runtime.team import set_threads
 from ...nets.inspect.inputs import fill_inputs
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
-from ...proto.text import parse
+from ...proto.parser import parse
 from .workload import best_ms, timing_solver
 
 

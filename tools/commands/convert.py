@@ -44,7 +44,7 @@ def _define_cifar(parser: Parser) -> None:
 
 
 def _convert_cifar(args: argparse.Namespace) -> None:
-    from ...data.convert.cifar import cifar_set
+    from ...data.convert.idx_and_cifar import cifar_set
 
     _write(cifar_set(Path(args.source), coarse=args.coarse), args)
 
@@ -61,7 +61,7 @@ def _define_idx(parser: Parser) -> None:
 
 
 def _convert_idx(args: argparse.Namespace) -> None:
-    from ...data.convert.idx import idx_set
+    from ...data.convert.idx_and_cifar import idx_set
     from ...data.sources.classes import read_names
 
     classes = read_names(Path(args.classes)) if args.classes else None

@@ -23,7 +23,7 @@ from ..output_names import check_folder_name
 
 if TYPE_CHECKING:
     from ...api.onnx.importer import fine_tuning
-    from ...api.onnx.importer.classifier import Classifier
+    from ...api.onnx.importer.classifier import ImportedNet
 
 _FILES = "net.prototxt", "deploy.prototxt", "solver.prototxt", "weights.caffemodel"
 _MEAN_FILE = "mean.binaryproto"
@@ -129,7 +129,7 @@ def _check_free(files: list[Path], args: argparse.Namespace) -> None:
         raise DemitasseError("this file exists", at=there, fix="choose another --out, or give --overwrite")
 
 
-def _apply_preprocessing(model: Classifier, args: argparse.Namespace) -> None:
+def _apply_preprocessing(model: ImportedNet, args: argparse.Namespace) -> None:
     from ...api.onnx.importer.classifier import IMAGES
     from ...api.onnx.importer.preprocessing import normalize, order_channels
     from ...proto.record_pb2 import ImagePreparation
@@ -150,7 +150,7 @@ def _apply_preprocessing(model: Classifier, args: argparse.Namespace) -> None:
         notice(f"the model does not state the order of its channels: {order} is assumed, which --channels changes")
 
 
-def _new_classes(model: Classifier, data: fine_tuning.Data, args: argparse.Namespace) -> int | None:
+def _new_classes(model: ImportedNet, data: fine_tuning.TrainingData, args: argparse.Namespace) -> int | None:
     """How many outputs the last layer is to be replaced for, if it is."""
     from ...data.sources.classes import NAMES_FILE
 
@@ -167,7 +167,9 @@ def _new_classes(model: Classifier, data: fine_tuning.Data, args: argparse.Names
     return None if args.keep_head else count
 
 
-def _choose_meaning(model: Classifier, data: fine_tuning.Data, args: argparse.Namespace, *, fresh: bool) -> None:
+def _choose_meaning(
+    model: ImportedNet, data: fine_tuning.TrainingData, args: argparse.Namespace, *, fresh: bool
+) -> None:
     """A fresh last layer answers as the data asks, and one that is kept as the model did."""
     from ...proto.record_pb2 import ModelOutput
 
@@ -188,7 +190,7 @@ def _choose_meaning(model: Classifier, data: fine_tuning.Data, args: argparse.Na
         model.classes = data.classes
 
 
-def _match_classes(model: Classifier, wanted: list[str], args: argparse.Namespace) -> None:
+def _match_classes(model: ImportedNet, wanted: list[str], args: argparse.Namespace) -> None:
     """Give the model's classes the numbers that the data has for them. Those without names go by their numbers."""
     from ...data.sources.classes import class_numbers
 

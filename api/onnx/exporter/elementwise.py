@@ -5,11 +5,10 @@ from onnx import TensorProto, helper
 
 from ....kernels.ir.expr import Expr
 from ....kernels.ir.tensor import BOOL
-from ....layers.activations.limits import Clip
 from ....layers.activations.relu import ReLU
 from ....layers.arithmetic.scale import Scale
 from ....layers.elementwise import Broadcasting, Elementwise
-from .writer import TRANSLATIONS, Operand, Writer, translates
+from .writer import TRANSLATIONS, GraphWriter, Operand, translates
 
 _ARITHMETIC = {
     "add": "Add",
@@ -29,6 +28,7 @@ _COMPARISONS = {"greater": "Greater", "greater_equal": "GreaterOrEqual", "equal"
 TRANSLATIONS.update(
     AbsVal=lambda w, _: w.op("Abs", w.x),
     BNLL=lambda w, _: w.op("Softplus", w.x),
+    Clip=lambda w, node: w.op("Clip", w.x, node.low, node.high),
     ELU=lambda w, node: w.op("Elu", w.x, alpha=node.alpha),
     HSigmoid=lambda w, _: w.op("HardSigmoid", w.x, alpha=1 / 6, beta=0.5),
     PReLU=lambda w, node: w.op("PRelu", *_aligned(w, node)),
@@ -39,17 +39,12 @@ TRANSLATIONS.update(
 
 
 @translates("ReLU")
-def _relu(w: Writer, node: ReLU) -> str:
+def _relu(w: GraphWriter, node: ReLU) -> str:
     return w.op("LeakyRelu", w.x, alpha=node.negative_slope) if node.negative_slope else w.op("Relu", w.x)
 
 
-@translates("Clip")
-def _clip(w: Writer, node: Clip) -> str:
-    return w.op("Clip", w.x, node.low, node.high)
-
-
 @translates("Scale")
-def _scale(w: Writer, node: Scale) -> str:
+def _scale(w: GraphWriter, node: Scale) -> str:
     """After a BatchNorm, the two are one operator."""
     bottom, *others = w.step.bottoms
     if others or bottom not in w.affines or node.small_axes([bottom.shape]) != range(1, 2):
@@ -58,7 +53,7 @@ def _scale(w: Writer, node: Scale) -> str:
     return w.x
 
 
-def by_formula(w: Writer, node: Elementwise) -> str:
+def by_formula(w: GraphWriter, node: Elementwise) -> str:
     inputs = [each if isinstance(each, str) else w.constant(each) for each in _aligned(w, node)]
     formula = node.formula([Expr("tensor", data=name) for name in inputs])
     names: dict[Expr, str] = {}
@@ -93,7 +88,7 @@ def by_formula(w: Writer, node: Elementwise) -> str:
     return w.op("Expand", number(formula), w.op("Shape", w.x))
 
 
-def _aligned(w: Writer, node: Elementwise) -> list[Operand]:
+def _aligned(w: GraphWriter, node: Elementwise) -> list[Operand]:
     """The bottoms and the parameters, in shapes that broadcast as NumPy's do."""
     if not isinstance(node, Broadcasting):
         return [*w.bottoms, *w.parameters]

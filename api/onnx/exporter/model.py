@@ -14,7 +14,7 @@ from ....nets.graph.steps import Step, Value
 from ....nets.net import Net
 from . import recurrent, structure, vision  # noqa: F401  Each registers its translations.
 from .elementwise import by_formula
-from .writer import TRANSLATIONS, Extents, Writer
+from .writer import TRANSLATIONS, Extents, GraphWriter
 
 OPSET, IR_VERSION = 17, 8
 """Of 2022: new enough for all that we write, and old enough for every runtime in use."""
@@ -38,7 +38,7 @@ def to_onnx(
     extents = _extents(steps, inputs, free_batch=free_batch)
 
     names = Names([""])
-    w, tensors = Writer(extents, names), [names.fresh(value.name) for value in (*inputs, *ends)]
+    w, tensors = GraphWriter(extents, names), [names.fresh(value.name) for value in (*inputs, *ends)]
     w.tensors = dict(zip(inputs, tensors, strict=False))
     for step in steps:
         w.write(step, TRANSLATIONS.get(step.node.type, by_formula))

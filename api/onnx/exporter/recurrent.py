@@ -6,11 +6,11 @@ from onnx import TensorProto, ValueInfoProto, helper
 
 from ....kernels.ir.layout import Array
 from ....layers.node import Node
-from .writer import Writer, merged, translates
+from .writer import GraphWriter, merged, translates
 
 
 @translates("LSTM", "RNN")
-def _recurrent(w: Writer, node: Node) -> list[str]:
+def _recurrent(w: GraphWriter, node: Node) -> list[str]:
     """Unless it is exposed, the state starts from zero at each run."""
     settings, (x, marks, *rest) = node.spec.recurrent_param, w.bottoms
     count, size = 2 if node.type == "LSTM" else 1, settings.num_output
@@ -34,7 +34,7 @@ def _recurrent(w: Writer, node: Node) -> list[str]:
     return [y, *(w.op("Unsqueeze", last, w.integers([0])) for last in lasts if exposed)]
 
 
-def _step(w: Writer, states: Sequence[str], drive: str, goes_on: str, weights: Array) -> list[str]:
+def _step(w: GraphWriter, states: Sequence[str], drive: str, goes_on: str, weights: Array) -> list[str]:
     hidden, *cell = (w.op("Mul", state, goes_on) for state in states)
     total = w.op("Add", drive, w.op("MatMul", hidden, weights.T))
     if not cell:

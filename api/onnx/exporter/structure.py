@@ -14,9 +14,10 @@ from ....layers.operators.reductions import ReduceSum
 from ....layers.structure.concat import Slice
 from ....layers.structure.crop import Crop
 from ....proto import caffe_pb2 as pb
-from .writer import TRANSLATIONS, Writer, merged, translates
+from .writer import TRANSLATIONS, GraphWriter, merged, translates
 
 TRANSLATIONS.update(
+    dict.fromkeys(["Flatten", "Reshape", "Squeeze", "SqueezeGrad"], lambda w, _: w.reshape(w.x, w.before, w.after)),
     BatchReindex=lambda w, _: w.op("Gather", w.x, _indices(w, w.bottoms[1])),
     Concat=lambda w, node: w.op("Concat", *w.bottoms, axis=node.joined_axis(w.step.bottoms[0].shape)),
     Parameter=lambda w, _: w.constant(w.parameters[0]),
@@ -29,25 +30,20 @@ TRANSLATIONS.update(
 
 
 @translates("Const", "PriorBox")
-def _constant(w: Writer, node: Node) -> str:
+def _constant(w: GraphWriter, node: Node) -> str:
     w.fixed(w.after)
     return w.constant(node.forward([np.zeros(bottom.shape, np.float32) for bottom in w.step.bottoms])[0])
 
 
 @translates("Dropout")
-def _dropout(w: Writer, node: Dropout) -> str:
+def _dropout(w: GraphWriter, node: Dropout) -> str:
     if node.training:
         raise w.refuse("dropout in the TRAIN phase")
     return w.x if node.factor == 1 else w.op("Mul", w.x, node.factor)
 
 
-@translates("Flatten", "Reshape", "Squeeze", "SqueezeGrad")
-def _reshape(w: Writer, node: Node) -> str:
-    return w.reshape(w.x, w.before, w.after)
-
-
 @translates("Slice")
-def _slice(w: Writer, node: Slice) -> list[str]:
+def _slice(w: GraphWriter, node: Slice) -> list[str]:
     tops, axis = w.step.tops, node.cut_axis(w.step.bottoms[0].shape)
     sizes = tuple(w.extents[top][axis] for top in tops)
     split = [w.integers(w.fixed(sizes))] if node.slice_point else []
@@ -55,7 +51,7 @@ def _slice(w: Writer, node: Slice) -> list[str]:
 
 
 @translates("Crop")
-def _crop(w: Writer, node: Crop) -> str:
+def _crop(w: GraphWriter, node: Crop) -> str:
     axes = [axis for axis, extent in enumerate(w.after) if extent != w.before[axis]]
     starts = [node.corner(w.step.bottoms[0].shape)[axis] for axis in axes]
     ends = np.add(starts, w.fixed(tuple(w.after[axis] for axis in axes))).tolist()
@@ -63,20 +59,20 @@ def _crop(w: Writer, node: Crop) -> str:
 
 
 @translates("Tile")
-def _tile(w: Writer, node: Node) -> str:
+def _tile(w: GraphWriter, node: Node) -> str:
     x, y, added = w.step.bottoms[0].shape, w.step.tops[0].shape, (1,) * (len(w.after) - len(w.before))
     return w.op("Tile", w.reshape(w.x, w.before, added + w.before), w.integers(np.floor_divide(y, added + x).tolist()))
 
 
 @translates("ShuffleChannel")
-def _shuffle_channel(w: Writer, node: Node) -> str:
+def _shuffle_channel(w: GraphWriter, node: Node) -> str:
     (channels,), group = w.fixed(w.before[1:2]), node.spec.shuffle_channel_param.group
     groups = w.reshape(w.x, w.before, (w.before[0], group, channels // group, merged(w.before[2:])))
     return w.reshape(w.op("Transpose", groups, perm=[0, 2, 1, 3]), (), w.after)
 
 
 @translates("SelectInput")
-def _select_input(w: Writer, node: Node) -> str:
+def _select_input(w: GraphWriter, node: Node) -> str:
     """Every branch is computed, and one is kept."""
     y, *others, mask = w.bottoms
     for index, x in enumerate(others, 1):
@@ -85,13 +81,13 @@ def _select_input(w: Writer, node: Node) -> str:
 
 
 @translates("Embed")
-def _embed(w: Writer, node: Embed) -> str:
+def _embed(w: GraphWriter, node: Embed) -> str:
     weights, *bias = w.parameters
     return w.op("Gather", sum(bias, weights), _indices(w, w.x))
 
 
 @translates("ArgMax")
-def _argmax(w: Writer, node: ArgMax) -> str:
+def _argmax(w: GraphWriter, node: ArgMax) -> str:
     """TopK prefers the first of equal values, so it is given them in reverse."""
     x, extents, axis = w.x, w.before, node.axis
     if axis is None:
@@ -106,7 +102,7 @@ def _argmax(w: Writer, node: ArgMax) -> str:
 
 
 @translates("Reduction")
-def _reduction(w: Writer, node: Reduction) -> str:
+def _reduction(w: GraphWriter, node: Reduction) -> str:
     name = pb.ReductionParameter.ReductionOp.Name(node.operation)
     kind = {"SUM": "ReduceSum", "MEAN": "ReduceMean", "ASUM": "ReduceL1", "SUMSQ": "ReduceSumSquare"}[name]
     y = _reduce(w, kind, list(range(len(w.after), len(w.before))), keep=False)
@@ -114,16 +110,16 @@ def _reduction(w: Writer, node: Reduction) -> str:
 
 
 @translates("ReduceSum", "ReduceMean")
-def _reduce_axes(w: Writer, node: ReduceSum) -> str:
+def _reduce_axes(w: GraphWriter, node: ReduceSum) -> str:
     return _reduce(w, node.type, list(node.axis or range(len(w.before))), keep=node.keep_dims)
 
 
-def _reduce(w: Writer, kind: str, axes: list[int], *, keep: bool) -> str:
+def _reduce(w: GraphWriter, kind: str, axes: list[int], *, keep: bool) -> str:
     if kind == "ReduceSum":
         return w.op(kind, w.x, w.integers(axes), keepdims=int(keep))
     settings: dict[str, Any] = {"axes": axes} if axes else {}
     return w.op(kind, w.x, keepdims=int(keep), **settings)
 
 
-def _indices(w: Writer, x: str) -> str:
+def _indices(w: GraphWriter, x: str) -> str:
     return w.op("Cast", x, to=TensorProto.INT64)

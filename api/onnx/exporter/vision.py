@@ -21,11 +21,11 @@ from ....layers.resizing.spp import SPP
 from ....layers.resizing.upsample import Upsample
 from ....layers.vision.convolution import Convolution
 from ....layers.vision.pooling import AVE, MAX, Pooling
-from .writer import Writer, merged, translates
+from .writer import GraphWriter, merged, translates
 
 
 @translates("Convolution", "ConvolutionDepthwise", "DepthwiseConvolution", "NdConvolution", "Deconvolution")
-def _convolution(w: Writer, node: Convolution) -> list[str]:
+def _convolution(w: GraphWriter, node: Convolution) -> list[str]:
     kind, axis = "ConvTranspose" if node.transposed else "Conv", node.channel_axis
     (kernel, stride, pad, dilation), parameters = node.window, [w.constant(each) for each in w.parameters]
     if not kernel:
@@ -37,7 +37,7 @@ def _convolution(w: Writer, node: Convolution) -> list[str]:
 
 
 @translates("InnerProduct")
-def _inner_product(w: Writer, node: InnerProduct) -> str:
+def _inner_product(w: GraphWriter, node: InnerProduct) -> str:
     axis = len(w.after) - 1
     rows = w.x if (axis, len(w.before)) == (1, 2) else w.op("Flatten", w.x, axis=axis)
     y = w.op("Gemm", rows, *w.parameters, transB=int(not node.transpose))
@@ -45,7 +45,7 @@ def _inner_product(w: Writer, node: InnerProduct) -> str:
 
 
 @translates("Pooling", "NdPooling")
-def _pooling(w: Writer, node: Pooling) -> list[str]:
+def _pooling(w: GraphWriter, node: Pooling) -> list[str]:
     """Runtimes disagree about ceil_mode, so a last window that overhangs gets padding instead."""
     x, mask = w.step.bottoms[0].shape, bool(node.top_ports[1:])
     if node.pool not in (MAX, AVE):
@@ -77,19 +77,19 @@ def _pooling(w: Writer, node: Pooling) -> list[str]:
 
 
 @translates("SPP")
-def _spp(w: Writer, node: SPP) -> str:
+def _spp(w: GraphWriter, node: SPP) -> str:
     grids = [_pooling(w, level)[0] for level in node.levels(w.step.bottoms[0].shape)]
     return w.op("Concat", *(w.op("Flatten", grid) for grid in grids), axis=1) if grids[1:] else grids[0]
 
 
 @translates("ROIPooling")
-def _roi_pooling(w: Writer, node: ROIPooling) -> str:
+def _roi_pooling(w: GraphWriter, node: ROIPooling) -> str:
     regions = w.op("Flatten", w.bottoms[1])
     return w.op("MaxRoiPool", w.x, regions, pooled_shape=w.fixed(w.after[2:]), spatial_scale=node.spatial_scale)
 
 
 @translates("BatchNorm")
-def _batch_norm(w: Writer, node: BatchNorm) -> str:
+def _batch_norm(w: GraphWriter, node: BatchNorm) -> str:
     means, variances, weight = w.parameters
     factor = 1 / weight[0] if weight[0] else 0
     affine = w.constant(np.ones(node.channels)), w.constant(np.zeros(node.channels))
@@ -98,7 +98,7 @@ def _batch_norm(w: Writer, node: BatchNorm) -> str:
 
 
 @translates("BN")
-def _bn(w: Writer, node: BN) -> str:
+def _bn(w: GraphWriter, node: BN) -> str:
     scale, shift, *moments = (each.ravel() for each in w.parameters)
     if node.top_ports[1:]:
         raise w.refuse("a top for the batch's moments")
@@ -106,7 +106,9 @@ def _bn(w: Writer, node: BN) -> str:
     return _standardise(w, node, affine, moments, node.epsilon)
 
 
-def _standardise(w: Writer, node: BatchStatistics, affine: Sequence[str], moments: Sequence[Array], eps: float) -> str:
+def _standardise(
+    w: GraphWriter, node: BatchStatistics, affine: Sequence[str], moments: Sequence[Array], eps: float
+) -> str:
     if len(w.before) < 2 or (node.uses_batch and node.spec.batch_norm_param.stats_batch_size):
         raise w.refuse("this form of batch norm")
     x = w.x
@@ -121,7 +123,7 @@ def _standardise(w: Writer, node: BatchStatistics, affine: Sequence[str], moment
 
 
 @translates("LRN")
-def _lrn(w: Writer, node: LRN) -> str:
+def _lrn(w: GraphWriter, node: LRN) -> str:
     size = node.local_size
     if node.across_channels:
         return w.op("LRN", w.x, size=size, alpha=node.alpha, beta=node.beta, bias=node.k)
@@ -131,7 +133,7 @@ def _lrn(w: Writer, node: LRN) -> str:
 
 
 @translates("MVN")
-def _mvn(w: Writer, node: MVN) -> str:
+def _mvn(w: GraphWriter, node: MVN) -> str:
     whole = (*w.before, *[1] * (4 - len(w.before)))
     x, axes = w.reshape(w.x, w.before, whole), range(1 if node.across_channels else 2, len(whole))
     y = w.op("Sub", x, w.op("ReduceMean", x, axes=axes))
@@ -141,14 +143,14 @@ def _mvn(w: Writer, node: MVN) -> str:
 
 
 @translates("Normalize")
-def _normalize(w: Writer, node: Normalize) -> str:
+def _normalize(w: GraphWriter, node: Normalize) -> str:
     squares = w.op("ReduceSumSquare", w.x, axes=range(1, len(w.before) if node.across_spatial else 2))
     unit = w.op("Div", w.x, w.op("Sqrt", w.op("Add", squares, node.eps)))
     return w.op("Mul", unit, w.parameters[0].reshape(-1, *[1] * len(w.before[2:])))
 
 
 @translates("Interp")
-def _interp(w: Writer, node: Interp) -> str:
+def _interp(w: GraphWriter, node: Interp) -> str:
     x = w.x
     if node.pad_beg or node.pad_end:
         x = w.op("Pad", x, w.integers([0, 0, node.pad_beg, node.pad_beg, 0, 0, node.pad_end, node.pad_end]))
@@ -157,7 +159,7 @@ def _interp(w: Writer, node: Interp) -> str:
 
 
 @translates("Upsample")
-def _upsample(w: Writer, node: Upsample) -> str:
+def _upsample(w: GraphWriter, node: Upsample) -> str:
     if not w.bottoms[1:]:
         scales = [1, 1, *node.factors]
         return w.op("Resize", w.x, "", scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")

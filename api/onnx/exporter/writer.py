@@ -18,7 +18,7 @@ Extents = tuple[int | None, ...]
 """A shape, with None for an axis that follows the batch size."""
 Operand = str | ArrayLike
 """The name of a tensor, or the values of a float32 constant."""
-Translation = Callable[["Writer", Any], str | Sequence[str]]
+Translation = Callable[["GraphWriter", Any], str | Sequence[str]]
 """Writes the operators of a layer, and gives the names of its tops."""
 
 TRANSLATIONS: dict[str, Translation] = {}
@@ -32,7 +32,7 @@ def translates(*kinds: str) -> Callable[[Translation], Translation]:
     return add
 
 
-class Writer:
+class GraphWriter:
     """Every tensor that stands for a blob is float32, as `blob.data` is."""
 
     def __init__(self, extents: Mapping[Value, Extents], names: Names) -> None:

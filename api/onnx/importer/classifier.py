@@ -28,7 +28,7 @@ _BOUNDED = {*_MEANINGS, "TanH", "HSigmoid", "Exp", "Log", "Div"}
 _RECTIFIED = {"ReLU", "ReLU6", "Clip", "BNLL", "AbsVal"}
 
 
-class Classifier:
+class ImportedNet:
     """Each layer is checked as it is added, so the shapes of all blobs are known."""
 
     def __init__(self, name: str, images: Shape) -> None:
@@ -131,7 +131,7 @@ class Classifier:
         return self.add(kind, name, x, weights=weights, **settings | ({} if weights[1:] else {"bias_term": False}))
 
 
-def find_scores(net: Classifier, output: str | Array | None, path: Path) -> None:
+def find_scores(net: ImportedNet, output: str | Array | None, path: Path) -> None:
     """Training needs the scores as rows, before the softmax or the sigmoid. The deploy net puts that back."""
     shape = net.shapes[output] if isinstance(output, str) else ()
     if not isinstance(output, str) or shape[:1] != net.shapes[IMAGES][:1] or sum(n > 1 for n in shape[1:]) > 1:
@@ -163,7 +163,7 @@ def find_scores(net: Classifier, output: str | Array | None, path: Path) -> None
     net.scores = output
 
 
-def _as_column(net: Classifier, blob: str) -> str:
+def _as_column(net: ImportedNet, blob: str) -> str:
     return net.add("Reshape", "scores", blob, shape={"dim": [0, -1]})
 
 

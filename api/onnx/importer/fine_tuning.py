@@ -16,7 +16,7 @@ from ....nets.inspect.check import check_net
 from ....proto import array_to_blob
 from ....proto import caffe_pb2 as pb
 from ....proto.record_pb2 import ImagePreparation, ModelInput, ModelOutput, ModelRecord, RecordedWeights
-from .classifier import IMAGES, Classifier
+from .classifier import IMAGES, ImportedNet
 from .preprocessing import augmented
 
 EPOCHS, LEAST_UPDATES = 10, 100
@@ -31,7 +31,7 @@ _LOSSES = {
 }
 
 
-class Data(NamedTuple):
+class TrainingData(NamedTuple):
     """Databases, folders of class folders, or lists of images."""
 
     train: Path
@@ -45,15 +45,17 @@ class Data(NamedTuple):
     """Whether it is stored so, unlike image files."""
 
 
-NO_DATA = Data(Path("data/train"), Path("data/test"))
+NO_DATA = TrainingData(Path("data/train"), Path("data/test"))
 """Where `convert images PHOTOS data` would put it."""
 
 
-def find_data(path: Path, net: Classifier) -> Data:
+def find_data(path: Path, net: ImportedNet) -> TrainingData:
     """A folder with train and test (or val) in it, or the training data alone. Both are opened, and so checked."""
     path = Path(os.path.abspath(path))
     tests = [path / name for name in ("test", "val", "valid", "validation") if os.path.exists(path / name)]
-    data = Data(path / "train", next(iter(tests), None)) if os.path.exists(path / "train") else Data(path)
+    data = (
+        TrainingData(path / "train", next(iter(tests), None)) if os.path.exists(path / "train") else TrainingData(path)
+    )
     layers, found = _data_layers(net, data), []
     for layer in layers:
         layer.transform_param.ClearField("mean_file")  # It is yet to be written.
@@ -65,7 +67,7 @@ def find_data(path: Path, net: Classifier) -> Data:
     )
 
 
-def training_net(net: Classifier, data: Data, *, freeze: bool) -> pb.NetParameter:
+def training_net(net: ImportedNet, data: TrainingData, *, freeze: bool) -> pb.NetParameter:
     """With `freeze`, only the last layer learns. Otherwise a fresh one learns ten times as fast as the rest."""
     spec = pb.NetParameter(name=net.name, layer=[*_data_layers(net, data), *net.layers])
     for layer in spec.layer:
@@ -77,11 +79,11 @@ def training_net(net: Classifier, data: Data, *, freeze: bool) -> pb.NetParamete
         elif not freeze and layer.type in ("Convolution", "InnerProduct") and layer.name not in net.weights:
             has_bias = layer.convolution_param.bias_term and layer.inner_product_param.bias_term
             layer.param.extend(pb.ParamSpec(lr_mult=10) for _ in range(1 + has_bias))
-    _add_judges(spec, net, data)
+    _add_loss_and_accuracy(spec, net, data)
     return spec
 
 
-def _add_judges(spec: pb.NetParameter, net: Classifier, data: Data) -> None:
+def _add_loss_and_accuracy(spec: pb.NetParameter, net: ImportedNet, data: TrainingData) -> None:
     """The loss that suits the meaning of the scores and, where an image has one class, the accuracy."""
     names, count = Names([name for layer in spec.layer for name in (layer.name, *layer.top)]), net.class_count
 
@@ -105,7 +107,7 @@ def _add_judges(spec: pb.NetParameter, net: Classifier, data: Data) -> None:
         add("Accuracy", "accuracy", scores, "label", include=in_test)
 
 
-def deploy_net(net: Classifier) -> pb.NetParameter:
+def deploy_net(net: ImportedNet) -> pb.NetParameter:
     """It takes what the original model takes. Checking it at another batch size shows that it is tied to none."""
     shape = net.shapes[IMAGES][1:]
     spec = pb.NetParameter(name=net.name, layer=[{"name": IMAGES, "type": "Input", "top": [IMAGES]}])
@@ -118,7 +120,7 @@ def deploy_net(net: Classifier) -> pb.NetParameter:
     return spec
 
 
-def weights_of(net: Classifier) -> pb.NetParameter:
+def weights_of(net: ImportedNet) -> pb.NetParameter:
     """The content of a .caffemodel."""
     message = pb.NetParameter(name=net.name)
     for layer in net.layers:
@@ -128,7 +130,7 @@ def weights_of(net: Classifier) -> pb.NetParameter:
     return message
 
 
-def _record_for(net: Classifier) -> ModelRecord:
+def _record_for(net: ImportedNet) -> ModelRecord:
     """For the weights, with which the deploy net then needs no flags."""
     shape = net.shapes[IMAGES][1:]
     image = ImagePreparation(channels=shape[0], transform=net.transform, assumed=sorted(net.assumed))
@@ -140,7 +142,7 @@ def _record_for(net: Classifier) -> ModelRecord:
     return record
 
 
-def solver(net: Path, weights: Path | None, data: Data, *, freeze: bool) -> pb.SolverParameter:
+def solver(net: Path, weights: Path | None, data: TrainingData, *, freeze: bool) -> pb.SolverParameter:
     """AdamW, since it needs no rate found for each model. Paths are absolute, so that it runs from any folder."""
     epochs = EPOCHS
     if data.samples:
@@ -165,13 +167,13 @@ def solver(net: Path, weights: Path | None, data: Data, *, freeze: bool) -> pb.S
     return param
 
 
-def _batch_size(data: Data) -> int:
+def _batch_size(data: TrainingData) -> int:
     if not data.samples:
         return LARGEST_BATCH
     return min(max(data.samples * EPOCHS // LEAST_UPDATES, SMALLEST_BATCH), LARGEST_BATCH, data.samples)
 
 
-def _data_layers(net: Classifier, data: Data) -> list[pb.NodeParameter]:
+def _data_layers(net: ImportedNet, data: TrainingData) -> list[pb.NodeParameter]:
     layers, color = [], net.shapes[IMAGES][1] == 3
     for phase, source in (pb.TRAIN, data.train), (pb.TEST, data.test):
         if source is None:

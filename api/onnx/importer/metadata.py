@@ -13,16 +13,16 @@ from google.protobuf import text_format
 from ....common.errors import DemitasseError, locate, notice
 from ....common.files import path_text, read_text
 from ....data import Preprocessor
-from ....data.sources.lists import spelling
+from ....data.sources.lists import normal_form
 from ....proto import caffe_pb2 as pb
 from ....proto.record_pb2 import ImagePreparation, ModelOutput, ModelRecord
-from .classifier import IMAGES, Classifier
+from .classifier import IMAGES, ImportedNet
 from .preprocessing import fitted, for_photos, normalize
 
 _NAME_KEYS = "class_names", "label_names", "names", "classes", "labels", "id2label"
 
 
-def read_metadata(net: Classifier, metadata: Mapping[str, str], path: Path) -> None:
+def read_metadata(net: ImportedNet, metadata: Mapping[str, str], path: Path) -> None:
     """What `demitasse export` wrote, and the names of the classes as other tools write them."""
     try:
         record = text_format.Parse(metadata.get("model_record", ""), ModelRecord(), allow_unknown_field=True)
@@ -82,7 +82,7 @@ def recipe_of(config: Mapping[str, Any], path: Path) -> dict[str, Any]:
     return recipe
 
 
-def apply_config(net: Classifier, config: Mapping[str, Any], path: Path) -> None:
+def apply_config(net: ImportedNet, config: Mapping[str, Any], path: Path) -> None:
     """It supplies what the model itself does not state."""
     recipe, shape = recipe_of(config, path), net.shapes[IMAGES][1:]
     if recipe and ImagePreparation.NORMALIZATION in net.assumed:
@@ -110,7 +110,7 @@ def _parsed(text: str) -> object:
     return [name.strip() for name in re.split("\n" if "\n" in text.strip() else ",", text.strip())]
 
 
-def _take_names(net: Classifier, entries: Mapping[str, object], path: Path) -> None:
+def _take_names(net: ImportedNet, entries: Mapping[str, object], path: Path) -> None:
     """From a list, or a mapping between numbers and names in either direction."""
     for key in (key for key in _NAME_KEYS if entries.get(key)):
         names = entries[key]
@@ -120,6 +120,6 @@ def _take_names(net: Classifier, entries: Mapping[str, object], path: Path) -> N
             names = [numbered.get(f"{number}") for number in range(len(names))]
         counts = (net.class_count, 2) if net.class_count == 1 else (net.class_count,)
         if isinstance(names, list) and len(names) in counts and all(isinstance(name, str | int) for name in names):
-            net.classes = [spelling(f"{name}".encode(errors="replace").decode()) for name in names]
+            net.classes = [normal_form(f"{name}".encode(errors="replace").decode()) for name in names]
             return
         notice(locate(f"{key} does not name the model's {net.class_count} classes, and is left aside", at=path))

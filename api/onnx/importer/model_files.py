@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ....common.errors import DemitasseError, locate, notice
 from ....common.files import StrPath
-from .classifier import Classifier
+from .classifier import ImportedNet
 from .metadata import apply_config, read_config, recipe_of
 from .onnx_graph import read_onnx
 from .resnet import check_config, read_resnet
@@ -15,7 +15,7 @@ _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
 _PICKLES = (".bin", ".ckpt", ".pkl", ".pt", ".pth")
 
 
-def read_model(source: StrPath, size: tuple[int, int] | None = None) -> Classifier:
+def read_model(source: StrPath, size: tuple[int, int] | None = None) -> ImportedNet:
     """An ONNX file, a safetensors file, a folder with one of those, or a model's name on the hub.
 
     `size` is the height and width of the images, if not the model's own.

@@ -16,9 +16,9 @@ from ....common.errors import DemitasseError, notice
 from ....common.files import read_bytes
 from ....common.limits import BLOB_VALUES, MESSAGE_BYTES, Limit
 from ....kernels.ir.layout import Array, Shape
-from .classifier import IMAGES, Classifier, find_scores
+from .classifier import IMAGES, ImportedNet, find_scores
 from .metadata import read_metadata
-from .operators import OPERATORS, Call, align_inputs
+from .operators import OPERATORS, OnnxNode, align_inputs
 
 _FOLDED = {
     *("Constant", "ConstantOfShape", "Identity", "Cast", "CastLike", "Flatten", "ReduceProd"),
@@ -33,13 +33,13 @@ _INVALID = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 _CONSTANT_VALUES = Limit(2**28, "values")
 
 
-def read_onnx(path: Path, size: Shape | None, usual_size: Shape | None = None) -> Classifier:
+def read_onnx(path: Path, size: Shape | None, usual_size: Shape | None = None) -> ImportedNet:
     """`size` replaces that of the model's images, and `usual_size` stands in if the model leaves it open."""
     model, constants = _load(path)
     graph = model.graph
     inputs = [each for each in graph.input if each.name not in constants]
     shape, channels_last = _image_shape(inputs, size, usual_size, path)
-    net = Classifier(path.stem, shape)
+    net = ImportedNet(path.stem, shape)
     nodes = _needed(graph)
     _check_operators(nodes, set(constants), path)
     opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=1)
@@ -52,7 +52,7 @@ def read_onnx(path: Path, size: Shape | None, usual_size: Shape | None = None) -
             raise _invalid(model, path) or DemitasseError(
                 f'{place}: its input "{missing[0]}" is not supported', at=path
             )
-        call = Call(net, node, [tensors[name] if name else None for name in node.input], opset, readers)
+        call = OnnxNode(net, node, [tensors[name] if name else None for name in node.input], opset, readers)
         try:
             tensors.update(zip(node.output, results := _results(call), strict=False))
             if node.input and results[0] is call.inputs[0]:  # Two names for one blob share their readers.
@@ -189,7 +189,7 @@ def _check_operators(nodes: list[onnx.NodeProto], constants: set[str], path: Pat
 
 
 @np.errstate(all="ignore", divide="raise")
-def _results(call: Call) -> list[str] | list[Array]:
+def _results(call: OnnxNode) -> list[str] | list[Array]:
     kind, inputs = call.node.op_type, call.inputs
     if kind == "Shape":
         shape = call.net.shapes[inputs[0]] if isinstance(inputs[0], str) else call.constant(0).shape
@@ -203,7 +203,7 @@ def _results(call: Call) -> list[str] | list[Array]:
     return _computed(call)
 
 
-def _computed(call: Call) -> list[Array]:
+def _computed(call: OnnxNode) -> list[Array]:
     from onnx.reference import ReferenceEvaluator
 
     node = onnx.NodeProto(op_type=call.node.op_type, input=call.node.input, output=call.node.output)

@@ -10,21 +10,22 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx import TensorProto
 
 from ....common.errors import DemitasseError
 from ....kernels.ir.layout import Array, Shape, ceil_div
 from ....proto import caffe_pb2 as pb
-from .classifier import Classifier
+from .classifier import ImportedNet
 
 _LARGEST = float(np.finfo(np.float32).max)
 _UNEVEN = "it pads the two sides of an axis differently"
 
 
 @dataclass
-class Call:
+class OnnxNode:
     """One node, with each input as the name of a blob, as a constant, or None if it is left out."""
 
-    net: Classifier
+    net: ImportedNet
     node: onnx.NodeProto
     inputs: list[str | Array | None]
     opset: int
@@ -75,16 +76,15 @@ class Call:
     def describe(self) -> str:
         """Its inputs and attributes, for an error."""
         attributes = ", ".join(each.name for each in self.node.attribute)
-        return f"inputs of shapes {', '.join(map(str, self.input_shapes()))}" + f", with {attributes}" * bool(
-            attributes
-        )
+        shapes = ", ".join(map(str, self.input_shapes()))
+        return f"inputs of shapes {shapes}" + (f", with {attributes}" if attributes else "")
 
     def add(self, kind: str, *bottoms: str, **settings: Any) -> str:
         """A layer on these bottoms, or on the first input."""
         return self.net.add(kind, self.name, *(bottoms or [self.x]), **settings)
 
 
-def _window(call: Call, kernel: Sequence[int]) -> tuple[list[int], list[int], list[int], list[int]]:
+def _window(call: OnnxNode, kernel: Sequence[int]) -> tuple[list[int], list[int], list[int], list[int]]:
     """The stride, the dilation, the padding in front, and the size of the result."""
     ones = [1] * len(kernel)
     stride, dilation, size = call.get("strides", ones), call.get("dilations", ones), np.array(call.shape[2:])
@@ -100,7 +100,7 @@ def _window(call: Call, kernel: Sequence[int]) -> tuple[list[int], list[int], li
     return stride, dilation, pads[0].tolist(), (steps + 1).tolist()
 
 
-def _conv(call: Call) -> str:
+def _conv(call: OnnxNode) -> str:
     weights = call.weights()
     stride, dilation, pad, size = _window(call, weights[0].shape[2:])
     y = call.net.convolution(call.name, call.x, weights, stride=stride, pad=pad, dilation=dilation)
@@ -109,7 +109,7 @@ def _conv(call: Call) -> str:
     return y
 
 
-def _pool(call: Call) -> str:
+def _pool(call: OnnxNode) -> str:
     kernel, average = call.get("kernel_shape", None), call.node.op_type == "AveragePool"
     stride, dilation, pad, size = _window(call, kernel)
     if len(kernel) != 2 or set(dilation) != {1}:
@@ -134,7 +134,7 @@ def _pool(call: Call) -> str:
     return y
 
 
-def _linear(call: Call) -> str:
+def _linear(call: OnnxNode) -> str:
     matrix, *bias = call.weights()
     if len(call.shape) != 2 or matrix.ndim != 2 or call.get("transA", 0):
         raise DemitasseError("only rows of samples times a matrix are supported")
@@ -143,13 +143,13 @@ def _linear(call: Call) -> str:
     return call.net.linear(call.name, call.x, [matrix, *bias])
 
 
-def _batch_norm(call: Call) -> str:
+def _batch_norm(call: OnnxNode) -> str:
     if call.get("training_mode", 0):
         raise DemitasseError("it uses the statistics of the batch", fix="export the model after model.eval()")
     return call.net.batch_norm(call.name, call.x, call.weights(), call.get("epsilon", 1e-5))
 
 
-def align_inputs(call: Call) -> None:
+def align_inputs(call: OnnxNode) -> None:
     """Before opset 7, `axis` says where the second input lines up with the first. NumPy lines them up at the end."""
     if call.opset < 7 and call.get("broadcast", 0) and (axis := call.get("axis", None)) is not None:
         whole, part = call.input_shapes()
@@ -162,7 +162,7 @@ def align_inputs(call: Call) -> None:
             call.inputs[1] = call.add("Reshape", second, shape={"dim": [0] * len(part) + list(ones)})
 
 
-def _arithmetic(call: Call) -> str:
+def _arithmetic(call: OnnxNode) -> str:
     kind, (a, b) = call.node.op_type, call.inputs
     if isinstance(a, str) and isinstance(b, str):
         return _of_blobs(call, kind, a, b)
@@ -191,7 +191,7 @@ def _arithmetic(call: Call) -> str:
     return call.add("Bias" if shifts else "Scale", x, weights=[values], **fixed)
 
 
-def _of_blobs(call: Call, kind: str, a: str, b: str) -> str:
+def _of_blobs(call: OnnxNode, kind: str, a: str, b: str) -> str:
     shapes = call.net.shapes
     if shapes[a] == shapes[b] and kind != "Div":
         settings: dict[str, dict[str, Any]] = {"Add": {}, "Sub": {"coeff": [1, -1]}, "Mul": {"operation": "PROD"}}
@@ -203,7 +203,7 @@ def _of_blobs(call: Call, kind: str, a: str, b: str) -> str:
     raise DemitasseError(f"adding blobs of different shapes, {shapes[a]} and {shapes[b]}, is not supported")
 
 
-def _pow(call: Call) -> str:
+def _pow(call: OnnxNode) -> str:
     """Each run of equal exponents along an axis is a slice with a Power of its own."""
     if not isinstance(call.inputs[0], str):
         return call.add("Exp", call.blob(1), base=_single(call.constant(0)))
@@ -228,7 +228,7 @@ def _single(constant: Array) -> float:
     return float(constant.flat[0])
 
 
-def _extreme(call: Call) -> str:
+def _extreme(call: OnnxNode) -> str:
     """Max and Min. A constant is a bound."""
     sign, blobs = 1 if call.node.op_type == "Max" else -1, [x for x in call.inputs if isinstance(x, str)]
     y = blobs[0]
@@ -241,23 +241,21 @@ def _extreme(call: Call) -> str:
     return y
 
 
-def _clip(call: Call) -> str:
+def _clip(call: OnnxNode) -> str:
     low, high = (float(np.squeeze(call.get(*each))) for each in (("min", -_LARGEST, 1), ("max", _LARGEST, 2)))
-    return (
-        call.add("ReLU6")
-        if (low, high) == (0, 6)
-        else call.add("Clip", min=max(low, -_LARGEST), max=min(high, _LARGEST))
-    )
+    if (low, high) == (0, 6):
+        return call.add("ReLU6")
+    return call.add("Clip", min=max(low, -_LARGEST), max=min(high, _LARGEST))
 
 
-def _hard_sigmoid(call: Call) -> str:
+def _hard_sigmoid(call: OnnxNode) -> str:
     slope, middle = call.get("alpha", 0.2), call.get("beta", 0.5)
     if np.allclose([slope, middle], [1 / 6, 0.5], rtol=1e-6):
         return call.add("HSigmoid")
     return call.add("Clip", call.add("Power", scale=slope, shift=middle), min=0, max=1)
 
 
-def _prelu(call: Call) -> str:
+def _prelu(call: OnnxNode) -> str:
     (slopes,) = call.weights()
     if call.opset < 7 and slopes.ndim == 1:  # Then a vector was for the channels.
         slopes = slopes.reshape(-1, *[1] * len(call.shape[2:]))
@@ -266,7 +264,7 @@ def _prelu(call: Call) -> str:
     return call.add("PReLU", weights=[np.broadcast_to(slopes, (1, call.shape[1], *[1] * len(call.shape[2:]))).ravel()])
 
 
-def _mean(call: Call) -> str:
+def _mean(call: OnnxNode) -> str:
     if not (given := call.get("axes", [], 1)) and call.get("noop_with_empty_axes", 0):
         return call.x
     axes, keep = sorted(map(call.axis, given or [0])), bool(call.get("keepdims", 1))
@@ -276,7 +274,7 @@ def _mean(call: Call) -> str:
     return y if keep else call.add("Flatten", y)
 
 
-def _reshape(call: Call) -> str:
+def _reshape(call: OnnxNode) -> str:
     """Operators that only change the shape. NumPy finds the new one, on an array that takes no memory."""
     x, kind = np.broadcast_to(np.False_, call.shape), call.node.op_type
     if kind == "Reshape":
@@ -298,15 +296,14 @@ def _reshape(call: Call) -> str:
     return call.add("Reshape", shape={"dim": dims})
 
 
-def _split(call: Call) -> list[str]:
+def _split(call: OnnxNode) -> list[str]:
     axis, count = call.axis(call.get("axis", 0)), len(call.node.output)
     points = list(accumulate(call.get("split", [ceil_div(call.shape[axis], count)] * count, 1)))[:-1]
-    return _cut(
-        call, call.x, axis, points, [index for index in range(count) if call.node.output[index] in call.readers]
-    )
+    used = [index for index, name in enumerate(call.node.output) if name in call.readers]
+    return _cut(call, call.x, axis, points, used)
 
 
-def _slice(call: Call) -> str:
+def _slice(call: OnnxNode) -> str:
     x, starts, ends = call.x, call.get("starts", None, 1), call.get("ends", None, 2)
     if set(call.get("steps", [1], 4)) != {1}:
         raise DemitasseError("steps other than 1 are not supported")
@@ -318,20 +315,20 @@ def _slice(call: Call) -> str:
     return x
 
 
-def _cut(call: Call, x: str, axis: int, points: list[int], used: list[int]) -> list[str]:
+def _cut(call: OnnxNode, x: str, axis: int, points: list[int], used: list[int]) -> list[str]:
     parts = call.net.add_many(len(points) + 1, "Slice", call.name, x, axis=axis, slice_point=points)
     if unused := [part for index, part in enumerate(parts) if index not in used]:
         call.net.add_many(0, "Silence", call.name, *unused)
     return parts
 
 
-def _transpose(call: Call) -> str:
+def _transpose(call: OnnxNode) -> str:
     if (order := call.get("perm", [-1]))[0]:
         raise DemitasseError("it moves the batch")
     return call.add("Permute", order=order)
 
 
-def _softmax(call: Call) -> str:
+def _softmax(call: OnnxNode) -> str:
     axis = call.axis(call.get("axis", 1 if call.opset < 13 else -1))
     if call.opset < 13 and prod(call.shape[axis + 1 :]) > 1:
         raise DemitasseError("it covers several axes")
@@ -339,33 +336,28 @@ def _softmax(call: Call) -> str:
     return y if call.node.op_type == "Softmax" else call.add("Log", y)
 
 
-def _pad(call: Call) -> str:
+def _pad(call: OnnxNode) -> str:
     if any(call.get("pads", call.get("paddings", []), 1)):
         raise DemitasseError("padding is supported only within convolution and pooling")
     return call.x
 
 
-def _cast(call: Call) -> str:
-    if call.get("to", None) not in (
-        onnx.TensorProto.FLOAT,
-        onnx.TensorProto.FLOAT16,
-        onnx.TensorProto.DOUBLE,
-        b"FLOAT",
-    ):
+def _cast(call: OnnxNode) -> str:
+    if call.get("to", None) not in (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, b"FLOAT"):
         raise DemitasseError("only casts between floats are supported")
     return call.x
 
 
-def _lrn(call: Call) -> str:
+def _lrn(call: OnnxNode) -> str:
     settings = {"alpha": call.get("alpha", 1e-4), "beta": call.get("beta", 0.75), "k": call.get("bias", 1)}
     return call.add("LRN", local_size=call.get("size", None), **settings)
 
 
-def _blobs(call: Call) -> list[str]:
+def _blobs(call: OnnxNode) -> list[str]:
     return [call.blob(index) for index in range(len(call.inputs))]
 
 
-OPERATORS: dict[str, Callable[[Call], str | list[str]]] = {
+OPERATORS: dict[str, Callable[[OnnxNode], str | list[str]]] = {
     **dict.fromkeys(["Add", "Div", "Mul", "Sub"], _arithmetic),
     **dict.fromkeys(["Flatten", "Reshape", "Squeeze", "Unsqueeze"], _reshape),
     **dict.fromkeys(["LogSoftmax", "Softmax"], _softmax),

@@ -14,7 +14,7 @@ from ....common.files import read_bytes
 from ....kernels.ir.layout import Array
 from ....proto import caffe_pb2 as pb
 from ....proto.record_pb2 import ModelOutput
-from .classifier import IMAGES, Classifier
+from .classifier import IMAGES, ImportedNet
 
 _FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 _PLAIN = re.compile(r"(wide_|tv_)?resne(t|xt)\d+(_2|_\d+x\d+d)?")
@@ -32,9 +32,9 @@ def check_config(config: dict[str, Any], path: Path) -> None:
         raise DemitasseError("cannot build this model", at=path, found=found, expected=expected, fix=_OTHERWISE)
 
 
-def read_resnet(path: Path, name: str, size: tuple[int, int]) -> Classifier:
+def read_resnet(path: Path, name: str, size: tuple[int, int]) -> ImportedNet:
     weights = _Weights(path)
-    net = Classifier(name, (1, weights.channels(), *size))
+    net = ImportedNet(name, (1, weights.channels(), *size))
     _build(net, weights)
     if weights.arrays:
         raise weights.error(f'{len(weights.arrays)} more tensors, such as "{min(weights.arrays)}"')
@@ -86,7 +86,7 @@ class _Weights:
         return DemitasseError(cause, at=self.path, found=found, fix=_OTHERWISE)
 
 
-def _build(net: Classifier, weights: _Weights) -> None:
+def _build(net: ImportedNet, weights: _Weights) -> None:
     def unit(x: str, convolution: str, norm: str, stride: int = 1) -> str:
         filters = weights.take(convolution, "weight", 4)
         x = net.convolution(convolution, x, [filters], stride=[stride], pad=[filters.shape[2] // 2])

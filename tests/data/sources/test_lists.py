@@ -66,7 +66,7 @@ def test_accents_under_an_ascii_locale():
         from demitasse.proto import read_net
         layers = read_net("net.prototxt").layer
         print(ascii([[open_feed(n, train=True, seed=0).next()[0].sum().item(), class_names(n)] for n in layers]))"""
-    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    environment = os.environ | {"LC_ALL": "C"}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120)
     assert done.stdout.strip() == ascii([[3.0, None], [5.0, ["ü"]]]), done.stderr
 

@@ -7,7 +7,7 @@ from demitasse import DemitasseError
 from demitasse.nets.deploy.deploy_form import deploy
 from demitasse.nets.inspect.check import check_net
 from demitasse.proto import caffe_pb2 as pb
-from demitasse.proto.text import parse
+from demitasse.proto.parser import parse
 
 
 def data(phase, tops="x label"):

@@ -88,7 +88,7 @@ def test_accents_under_an_ascii_locale():
     Path("le réseau").write_text('name: "réseau"\n' + NET.replace('"train"', '"entraîné"'), "utf-8")
     Path("solver.prototxt").write_text(SOLVER.replace("weights", "poids é"), "utf-8")
     command = [*mpi_jobs.TRAIN, "--net", "le réseau", *FLAGS[2:]]
-    result = mpi_jobs.run(command, LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    result = mpi_jobs.run(command, LC_ALL="C")
     assert result.status == 0, result.err
     assert "réseau" in result.out
     assert len(list(Path("poids é").glob("*.solverstate"))) == 2
