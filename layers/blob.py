@@ -6,8 +6,8 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..common.errors import DemitasseError, notice
 from ..kernels.ir.layout import Array, Shape
-from ..proto import DemitasseError, notice
 from .mirror import Mirror, Mirrors
 
 

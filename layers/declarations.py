@@ -10,7 +10,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar, cast, overload
 
 from google.protobuf.message import Message
 
-from ..proto import DemitasseError, locate, notice, suggestion
+from ..common.errors import DemitasseError, locate, notice, suggestion
 from ..proto import caffe_pb2 as pb
 
 T = TypeVar("T")

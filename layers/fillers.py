@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import SFC64, Generator
 
+from ..common.errors import suggestion
 from ..kernels.codegen.random import Key
 from ..kernels.ir.layout import Array, Shape
 from ..proto import caffe_pb2 as pb
-from ..proto import suggestion
 from .node import Node, Parameter
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..common.errors import DemitasseError
 from ..kernels.ir.layout import Array, Layout, Shape
 from ..kernels.ir.tensor import FLOAT
 from ..kernels.runtime.capacity import gigabytes, memory_limit
-from ..proto import DemitasseError
 
 
 class Storage(NamedTuple):

@@ -1,4 +1,4 @@
-"""The base class of layers."""
+"""`Node`, the base class of layers, and what a net gives it and asks of it."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
+from ..common.errors import DemitasseError, did_you_mean, locate, notice
 from ..kernels.codegen.random import Key
 from ..kernels.ir.expr import Expr, Operand
 from ..kernels.ir.layout import Array, Layout, Shape
 from ..kernels.plan.builder import Builder
-from ..proto import DemitasseError, did_you_mean, locate, notice
 from ..proto import caffe_pb2 as pb
 from .blob import Blob
 from .declarations import Attribute, Fusion, Port, match_ports, notice_unused, refuse_unknown_settings
@@ -228,3 +228,15 @@ class Node:
         if not -len(shape) <= axis < len(shape):
             raise self.error(f"there is no axis {axis}", field, found=f'"{self.spec.bottom[0]}" is {shape}')
         return axis % len(shape)
+
+
+class Stateful(Node):
+    """A solver saves the state in its snapshots, and before each iteration, in case that has to be undone."""
+
+    def save_state(self) -> bytes | None:
+        """The state that the next pass starts from, or None if the layer has none."""
+        raise NotImplementedError
+
+    def load_state(self, state: bytes | None) -> None:
+        """Go back to a saved state. With None, the net is resuming from a snapshot that has none for this layer."""
+        raise NotImplementedError

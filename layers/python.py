@@ -12,15 +12,14 @@ from types import ModuleType
 from typing import Any
 
 from ..cluster.messages import decode, encode
+from ..common.errors import DemitasseError, locate, suggestion
 from ..kernels.ir.layout import Array, Layout, Shape
-from ..proto import DemitasseError, locate, suggestion
 from ..proto import caffe_pb2 as pb
 from .blob import Blob
 from .declarations import Attribute, Port
 from .dtypes import ANY, DType, Signature
-from .node import Parameter
+from .node import Parameter, Stateful
 from .registry import register
-from .stateful import Stateful
 
 
 class BlobList(list[Blob]):

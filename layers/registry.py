@@ -8,8 +8,9 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..proto import DemitasseError, did_you_mean, notice, unknown
+from ..common.errors import DemitasseError, did_you_mean, notice
 from ..proto import caffe_pb2 as pb
+from ..proto import unknown
 from .node import Node
 
 N = TypeVar("N", bound=type[Node])

@@ -11,7 +11,7 @@ from .node import Clock, Node
 from .registry import register
 
 
-class Source(Node):
+class SourceLayer(Node):
     bottoms = ()
     shapes: list[Shape]
     """Of the tops. The net sets them from its feeds and its input blobs."""
@@ -24,7 +24,7 @@ class Source(Node):
 
 
 @register("Input")
-class Input(Source):
+class Input(SourceLayer):
     """Blobs that the caller fills. Give one `shape` for all tops or one for each; with none, they are scalars."""
 
     tops = (Port("x", repeated=True),)
@@ -39,7 +39,7 @@ class Input(Source):
         self.shapes = shapes * (len(spec.top) // len(shapes))
 
 
-class Fed(Source):
+class DataLayer(SourceLayer):
     """A source that a feed fills with a new batch for each pass. `settings` is the type's own block."""
 
     tops: ClassVar[tuple[Port, ...]] = (Port("data"), Port("label", optional=True, differentiable=False))

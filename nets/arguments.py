@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..common.errors import DemitasseError, suggestion
 from ..common.files import StrPath, as_path
 from ..kernels.ir.layout import Array
 from ..layers.blob import Blob
 from ..layers.mirror import Mirror
-from ..proto import DemitasseError, is_text, read_net, suggestion, upgrade_net
 from ..proto import caffe_pb2 as pb
+from ..proto import is_text, read_net, upgrade_net
 from .lookup import find_net
 
 Weights = StrPath | Iterable[StrPath]

@@ -7,17 +7,17 @@ from typing import Any, NoReturn, SupportsIndex, TypeVar
 
 import numpy as np
 
+from ..common.errors import DemitasseError, notice, suggestion
 from ..kernels.ir.layout import Array
 from ..kernels.ir.tensor import FLOAT
 from ..layers.blob import Blob
 from ..layers.python import BlobList, Python
-from ..layers.sources import Source
-from ..proto import DemitasseError, notice, suggestion
+from ..layers.sources import SourceLayer
 from ..proto import caffe_pb2 as pb
 from .arguments import check_names
 from .graph.parameter_blob import ParameterBlob
 from .graph.steps import Graph, Step, Value
-from .weights.parameters import Parameters
+from .weights.parameters import ParameterStore
 
 T = TypeVar("T")
 
@@ -157,7 +157,7 @@ def keep_only(blobs: Mapping[str, Blob], names: list[str], graph: Graph, spec: p
     kept = {*names, *(end.name for end in graph.ends)}
     for step in graph.steps:
         node = step.node
-        if isinstance(node, Source) or node.is_loss:
+        if isinstance(node, SourceLayer) or node.is_loss:
             kept.update(node.spec.top)
         if isinstance(node, Python):
             kept.update(value.name for value in (*step.bottoms, *step.tops))
@@ -167,7 +167,7 @@ def keep_only(blobs: Mapping[str, Blob], names: list[str], graph: Graph, spec: p
     return kept
 
 
-def assign_parameters(step: Step, blobs: dict[int, Blob], own: Parameters, sharing: list[Parameters]) -> None:
+def assign_parameters(step: Step, blobs: dict[int, Blob], own: ParameterStore, sharing: list[ParameterStore]) -> None:
     """Give a layer other blobs as its parameters, as `net.params[name][index] = blob` does in pycaffe.
 
     A parameter of the net's `own` arenas is shared from now on, with its gradient. Any other blob shares its values.

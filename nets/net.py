@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..common.errors import DemitasseError, notice
 from ..common.files import StrPath
 from ..data import Feed
 from ..data.feed import MemoryFeed
@@ -27,8 +28,7 @@ from ..layers.blob import Blob
 from ..layers.node import Clock
 from ..layers.normalization.batch_statistics import warn_of_missing_statistics
 from ..layers.python import Python
-from ..layers.sources import Fed, Input, Source
-from ..proto import DemitasseError, notice
+from ..layers.sources import DataLayer, Input, SourceLayer
 from ..proto import caffe_pb2 as pb
 from .arguments import InputBatches, Weights, as_list, check_names, fresh_seed, read_request, set_arrays
 from .blobs import (
@@ -46,7 +46,7 @@ from .blobs import (
 )
 from .engine.base import Engine, choose_engine
 from .engine.budget import Budget, unfused_bytes
-from .engine.completion import GradientListener
+from .engine.gradient_progress import GradientListener
 from .engine.partition import Partition
 from .engine.pool import EnginePool
 from .engine.sections import EngineSection
@@ -58,7 +58,7 @@ from .graph.parameter_blob import ParameterBlob
 from .graph.steps import Step
 from .graph.wiring import build_graph
 from .weights.files import load_inline_weights, load_weights, save_weights
-from .weights.parameters import Parameters
+from .weights.parameters import ParameterStore
 
 _FIXED = {
     **dict.fromkeys(("blobs", "params"), COPY_VALUES),
@@ -113,7 +113,7 @@ class Net:
         nodes = [step.node for step in graph.steps]
         self.feeds: dict[str, Feed] = {}
         """By the `feed_name` of their layers."""
-        self._open_feeds([node for node in nodes if isinstance(node, Fed)])
+        self._open_feeds([node for node in nodes if isinstance(node, DataLayer)])
         self.blobs = FixedDict(make_blobs(graph), "net.blobs", COPY_VALUES)
         self.branches = find_branches(graph)
         choose_gradients(graph, force=spec.force_backward)
@@ -130,7 +130,7 @@ class Net:
         self.outputs = sorted(end.name for end in graph.ends if end not in unnamed)
 
         self.precision = precision
-        self.parameters: Parameters = Parameters(graph, share.parameters if share else None, allocate=False)
+        self.parameters: ParameterStore = ParameterStore(graph, share.parameters if share else None, allocate=False)
         for step in graph.steps:
             step.node.blobs = self._parameter_list(step)
             step.node.in_net = True
@@ -140,7 +140,7 @@ class Net:
         self._pool = EnginePool(self.engine_name, precision, self.parameters, self._budget)
         self.partition = Partition(graph, self.blobs, kept, self.branches, self._pool)
 
-        self._sources = {index: step for index, step in enumerate(graph.steps) if isinstance(step.node, Source)}
+        self._sources = {index: step for index, step in enumerate(graph.steps) if isinstance(step.node, SourceLayer)}
         self._losses = {top: index for index, step in enumerate(graph.steps) for top in step.tops if top.loss_weight}
         self._updates_statistics = any(node.updates_statistics for node in nodes)
         self._callbacks: dict[str, list[Callback]] = {}
@@ -418,7 +418,7 @@ class Net:
 
     # The stages of building
 
-    def _open_feeds(self, nodes: list[Fed]) -> None:
+    def _open_feeds(self, nodes: list[DataLayer]) -> None:
         for index, node in enumerate(nodes):
             feed = node.open()
             node.feed_name = f"{node.name}#{index}" if node.name in self.feeds else node.name
@@ -434,7 +434,7 @@ class Net:
 
     def _fill_constants(self) -> None:
         """Write the constant tops of data layers. Labels lose their fraction, as when Caffe reads them."""
-        nodes = [step.node for step in self.graph.steps if isinstance(step.node, Fed)]
+        nodes = [step.node for step in self.graph.steps if isinstance(step.node, DataLayer)]
         constants = [constant for node in nodes for constant in node.constants().items()]
         indices = read_as_indices(self.graph) if constants else set()
         for name, array in constants:
@@ -483,7 +483,7 @@ class Net:
         for index, step in self._sources.items():
             if index not in steps:
                 continue
-            if isinstance(step.node, Fed):
+            if isinstance(step.node, DataLayer):
                 for top, batch in zip(step.tops, self.feeds[step.node.feed_name].next(), strict=False):
                     if batch is not None:
                         self.blobs[top.name].reshape(*batch.shape)
@@ -492,7 +492,7 @@ class Net:
 
     def _reshape_source(self, step: Step) -> None:
         shapes = [self.blobs[top.name].shape for top in step.tops]
-        if isinstance(step.node, Source) and shapes != [top.shape for top in step.tops]:
+        if isinstance(step.node, SourceLayer) and shapes != [top.shape for top in step.tops]:
             step.node.shapes = shapes
             step.infer()
 

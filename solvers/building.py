@@ -14,7 +14,7 @@ from ..layers.normalization.batch_statistics import BatchStatistics
 from ..layers.python import Python
 from ..nets.arguments import as_list
 from ..nets.engine.budget import SPARE, batch_size
-from ..nets.graph.pairing import check_pairing
+from ..nets.graph.lint import check_pairing
 from ..nets.inspect.inputs import classes_of, data_layers
 from ..nets.net import Net
 from ..nets.weights.files import load_weights

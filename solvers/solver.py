@@ -16,7 +16,7 @@ from ..common.files import StrPath
 from ..layers.data.hdf5_output import assign_files
 from ..nets.arguments import fresh_seed
 from ..nets.blobs import FixedList
-from ..nets.graph.zero_weights import warn_of_zero_weights
+from ..nets.graph.lint import warn_of_zero_weights
 from ..nets.net import Net
 from ..nets.weights.files import load_weights
 from ..proto import caffe_pb2 as pb

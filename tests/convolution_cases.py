@@ -6,7 +6,7 @@ from kernel_checks import assert_close, computed, normal, stored
 from demitasse.kernels.ir.layout import Filters
 from demitasse.kernels.ops.convolution.geometry import Geometry
 from demitasse.kernels.ops.convolution.passes import ConvolutionPasses
-from demitasse.layers.window import Window
+from demitasse.layers.vision.window import Window
 
 
 class Case:

@@ -12,7 +12,7 @@ from training_files import NET, SOLVER, Recorder
 
 from demitasse import get_solver
 from demitasse.cluster import plan
-from demitasse.nets.engine import completion
+from demitasse.nets.engine import gradient_progress
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.proto.parser import parse
 
@@ -98,6 +98,6 @@ if __name__ == "__main__":
     from demitasse.cluster import join
 
     # A tiny job then has what a large one has: many buckets that leave during the pass, and groups in stages.
-    plan.BUCKET_BYTES, plan.MOST_MEMBERS, completion._BYTES_BETWEEN_CALLS = 4096, 2, 0
+    plan.BUCKET_BYTES, plan.MOST_MEMBERS, gradient_progress._BYTES_BETWEEN_CALLS = 4096, 2, 0
     world = join()
     Path(f"rank-{world.rank}.pickle").write_bytes(pickle.dumps({way: train(way, world.ranks) for way in sys.argv[1:]}))

@@ -1,12 +1,12 @@
-"""The rectifier and its kin."""
+"""Activations with a corner or a step: ReLU and its variants, AbsVal, Clip and Threshold."""
 
 from collections.abc import Sequence
 
-from ...kernels.ir.expr import Expr, exp, maximum, sign, where
+from ...kernels.ir.expr import Expr, as_expr, exp, maximum, sign, where
 from ...kernels.ir.layout import Layout, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute
-from ..elementwise import Broadcasting, Elementwise, absolute
+from ..elementwise import Broadcasting, Elementwise, absolute, clip
 from ..node import Parameter
 from ..registry import register
 
@@ -83,3 +83,35 @@ class AbsVal(Elementwise):
 
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
         return [dy * sign(xs[0])]
+
+
+@register("Clip")
+class Clip(Elementwise):
+    """y = x, held between `min` and `max`. The gradient passes where min <= x <= max."""
+
+    low = Attribute[float]("clip_param.min", required=True)
+    high = Attribute[float]("clip_param.max", required=True)
+
+    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+        if self.low > self.high:
+            raise self.error("min is above max", "clip_param.min", found=f"min {self.low:g}, max {self.high:g}")
+        return []
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        return clip(xs[0], self.low, self.high)
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        return [where((xs[0] >= self.low) & (xs[0] <= self.high), dy, 0)]
+
+
+@register("Threshold")
+class Threshold(Elementwise):
+    """y = 1 where x > threshold, and 0 elsewhere. The gradient is 0; Caffe has none."""
+
+    threshold = Attribute[float]("threshold_param.threshold")
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        return where(xs[0] > self.threshold, 1, 0)
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        return [as_expr(0)]

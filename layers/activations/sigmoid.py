@@ -1,8 +1,8 @@
-"""The logistic function, and layers built on it."""
+"""The logistic function, the layers built on it, and the hyperbolic tangent."""
 
 from collections.abc import Sequence
 
-from ...kernels.ir.expr import Expr, equal, exp, log, maximum, where
+from ...kernels.ir.expr import Expr, equal, exp, log, maximum, tanh, where
 from ..declarations import Attribute
 from ..elementwise import Elementwise, absolute, sigmoid
 from ..registry import register
@@ -44,3 +44,14 @@ class BNLL(Elementwise):
 
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
         return [dy * sigmoid(xs[0])]
+
+
+@register("TanH")
+class TanH(Elementwise):
+    """y = tanh(x)."""
+
+    def formula(self, xs: Sequence[Expr]) -> Expr:
+        return tanh(xs[0])
+
+    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+        return [dy * (1 - y * y)]

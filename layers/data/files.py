@@ -5,12 +5,12 @@ from ...kernels.ir.layout import Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..registry import register
-from ..sources import Fed
+from ..sources import DataLayer
 
 _ARRAYS = (Port("x", repeated=True),)
 
 
-class Images(Fed):
+class Images(DataLayer):
     """Its tops are images (N, C, H, W) and labels (N)."""
 
     transform = Attribute[pb.TransformationParameter]("transform_param")
@@ -55,7 +55,7 @@ class ImageData(Images):
 
 
 @register("HDF5Data")
-class Hdf5Data(Fed):
+class Hdf5Data(DataLayer):
     """Batches of rows from the HDF5 files named in a list. Each top is the dataset of its name, as float32.
 
     Unlike in Caffe, `source` may be an HDF5 file itself, and `transform_param` applies to the first top. Later tops
@@ -68,7 +68,7 @@ class Hdf5Data(Fed):
 
 
 @register("NumpyData")
-class NumpyData(Fed):
+class NumpyData(DataLayer):
     """Batches of rows from a .npz file, or from a .npy file for each top, as float32. Caffe has no such layer.
 
     `transform_param` applies to the first top. Later tops of its height and width, such as masks, are resized, cropped
@@ -81,7 +81,7 @@ class NumpyData(Fed):
 
 
 @register("WindowData")
-class WindowData(Fed):
+class WindowData(DataLayer):
     """Boxes cut from images and warped to (N, 3, crop_size, crop_size), with their classes (N), as R-CNN trains on.
 
     Each batch is drawn at random: first background boxes, with label 0, then `fg_fraction` of foreground ones.

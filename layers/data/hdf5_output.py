@@ -11,9 +11,8 @@ from ...data.convert.hdf5_writer import Hdf5Writer
 from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Clock, Node
+from ..node import Clock, Node, Stateful
 from ..registry import register
-from ..stateful import Stateful
 
 
 @register("HDF5Output")

@@ -7,12 +7,12 @@ import numpy as np
 
 from ...kernels.ir.layout import Array, Shape
 from ..declarations import Attribute, Port
-from ..indexing.indexed import Indexed
+from ..indexing.gather import IndexReader
 from ..registry import register
 
 
 @register("ROIPooling")
-class ROIPooling(Indexed):
+class ROIPooling(IndexReader):
     """Max-pools each region of an (N, C, H, W) blob to a grid, giving (regions, C, pooled_h, pooled_w).
 
     A region is (image, x1, y1, x2, y2). Its corners, both inside it, are multiplied by `spatial_scale` and rounded.

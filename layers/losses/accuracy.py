@@ -12,7 +12,7 @@ from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..node import Lowered
 from ..registry import register
-from .labelled import Labelled
+from .bases import Labelled
 
 
 @register("Accuracy")

@@ -6,22 +6,22 @@ from typing import ClassVar
 
 import numpy as np
 
+from ...common.files import resolve_path
 from ...kernels.ir.expr import Expr, Operand, channel_index, equal, log, maximum, where
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops.channels import ChannelReduction
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
-from ...proto import blob_to_array, read_binary, resolve_path
+from ...proto import blob_to_array, read_binary
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..node import Lowered, Parameter
 from ..normalization.softmax import lower_softmax, softmax
 from ..registry import register
-from .averaged import Averaged, or_one
-from .labelled import Labelled
+from .bases import Labelled, NormalizedLoss, or_one
 
 
-class CrossEntropy(Averaged, Labelled):
+class CrossEntropy(NormalizedLoss, Labelled):
     """loss = -sum of targets * log softmax(scores). A subclass says what the targets are."""
 
     tops = (Port("loss"), Port("probabilities", optional=True, differentiable=False))

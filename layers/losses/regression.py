@@ -15,10 +15,10 @@ from ..declarations import Attribute, Fusion, Port
 from ..elementwise import absolute
 from ..node import Lowered, Node
 from ..registry import register
-from .averaged import Averaged, or_one
+from .bases import NormalizedLoss, or_one
 
 
-class Pointwise(Node):
+class PointwiseLoss(Node):
     """A subclass states each element's loss and its derivatives once, and both engines use that statement.
 
     The bottoms need only agree in their batch size and their count, as in Caffe.
@@ -74,7 +74,7 @@ class Pointwise(Node):
 
 
 @register("EuclideanLoss")
-class EuclideanLoss(Pointwise):
+class EuclideanLoss(PointwiseLoss):
     """loss = sum of (a - b)² / 2N."""
 
     bottoms = (Port("a"), Port("b"))
@@ -85,7 +85,7 @@ class EuclideanLoss(Pointwise):
 
 
 @register("SmoothL1Loss")
-class SmoothL1Loss(Pointwise):
+class SmoothL1Loss(PointwiseLoss):
     """loss = sum of outside * f(inside * (a - b)) / N, the box loss of Fast R-CNN. Both weights default to 1.
 
     f(d) = (sigma * d)² / 2 where |d| < 1 / sigma², and |d| - 1 / (2 sigma²) elsewhere. `normalization: NONE` leaves
@@ -115,7 +115,7 @@ class SmoothL1Loss(Pointwise):
 
 
 @register("SigmoidCrossEntropyLoss")
-class SigmoidCrossEntropyLoss(Averaged, Pointwise):
+class SigmoidCrossEntropyLoss(NormalizedLoss, PointwiseLoss):
     """loss = sum of -t log p - (1 - t) log(1 - p), where p = sigmoid(scores), over N.
 
     `normalization` chooses another count, as in SoftmaxWithLoss. A target whose whole part is `ignore_label` does not

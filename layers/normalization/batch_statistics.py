@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...common.errors import locate, notice
 from ...kernels.ir.expr import Expr, double, load, maximum
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.ir.tensor import DOUBLE, FLOAT, Tensor
 from ...kernels.plan.builder import Builder, HostCall
-from ...proto import locate, notice
 from ..declarations import Fusion
 from ..node import Node
 

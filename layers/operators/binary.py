@@ -14,7 +14,7 @@ from ..dtypes import FLOATS, NUMBERS, DType, alike
 from ..elementwise import Elementwise
 from ..node import Lowered, Node
 from ..registry import register
-from .repeats import padded, summed_to
+from .axes import padded, summed_to
 
 
 def broadcast_shape(node: Node, bottoms: Sequence[Shape]) -> Shape:

@@ -1,4 +1,4 @@
-"""What LSTM and RNN share: their settings, and the walk through time in both directions."""
+"""What LSTM and RNN share: their settings, their hidden state, and the walk through time in both directions."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,16 +7,17 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from ...kernels.codegen.window import PlaneWindow
 from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, evaluate, given, load, tanh, where
 from ...kernels.ir.layout import Array, Dims, Filters, Layout, Shape
 from ...kernels.ir.tensor import Tensor
 from ...kernels.ops import moves
+from ...kernels.ops.convolution.geometry import Geometry
+from ...kernels.ops.convolution.passes import ConvolutionPasses
 from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..node import Clock, Lowered, Node, Parameter
-from .memory import Memory
-from .product import Product
 
 T = TypeVar("T")
 
@@ -66,7 +67,7 @@ class Recurrent(Node):
 
     def __init__(self, spec: pb.NodeParameter, phase: int, clock: Clock) -> None:
         super().__init__(spec, phase, clock)
-        self.memory, self.exposed = Memory(clock), self.states * self.expose_hidden
+        self.hidden, self.exposed = HiddenState(clock), self.states * self.expose_hidden
         self.statics = len(spec.bottom) - 2 - self.exposed
         fix = "give states as bottoms and tops if expose_hidden is true, and otherwise not"
         if self.statics not in (0, 1):
@@ -95,11 +96,11 @@ class Recurrent(Node):
 
     @property
     def carried(self) -> list[Array]:
-        return self.memory.get()
+        return self.hidden.get()
 
     @carried.setter
     def carried(self, states: list[Array]) -> None:
-        self.memory.set(states)
+        self.hidden.set(states)
 
     def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
         size, width = self.num_output, self.gates * self.num_output
@@ -142,7 +143,7 @@ class Recurrent(Node):
         a = self._named(inputs)
         _, states = self._walk(a)
         if not self.exposed:
-            self.memory.arrays(states[-1].shape)[1] = states[-1]
+            self.hidden.arrays(states[-1].shape)[1] = states[-1]
         h = states[1:, 0]
         return [np.tanh(h @ a.head[0].T + a.head[1]) if a.head else h, *states[-1, : self.exposed, None]]
 
@@ -199,14 +200,14 @@ class Recurrent(Node):
 
         x, cont = moves.reshape(p, a.x, Dims(rows, self.widths[0])), moves.reshape(p, a.cont, Dims(rows))
         static = [moves.reshape(p, each, Dims(streams, self.widths[1])) for each in a.static]
-        of_x, of_h, *of_static = (Product(p, weights, width) for weights in (a.w_x, a.w_h, *a.w_static))
+        of_x, of_h, *of_static = (MatrixProduct(p, weights, width) for weights in (a.w_x, a.w_h, *a.w_static))
         fixed = stored([of_static[0].forward(each) for each in static])
         if self.exposed:
             states, ends = [moves.reshape(p, each, state) for each in a.initial], []
         else:
             shape = (self.states, streams, size)
-            p.add(HostCall("state", partial(self.memory.begin, shape), reads=[]))
-            starts, ends = ([Tensor(state, plain=True, memory=m) for m in side] for side in self.memory.arrays(shape))
+            p.add(HostCall("state", partial(self.hidden.begin, shape), reads=[]))
+            starts, ends = ([Tensor(state, plain=True, memory=m) for m in side] for side in self.hidden.arrays(shape))
             states = [*map(load, starts)]
         history, befores, hs = [], [], []
         for from_x, go in zip(by_step(of_x.forward(x) + a.bias), by_step(cont), strict=True):
@@ -219,7 +220,7 @@ class Recurrent(Node):
             p.write(dict(zip(ends, states, strict=True)))
         y = h = moves.stack(p, hs)
         if a.head:
-            of_head = Product(p, a.head[0], size)
+            of_head = MatrixProduct(p, a.head[0], size)
             y = p.read_often(tanh(of_head.forward(h) + a.head[1]))
 
         def backward(dys: Sequence[Expr]) -> list[Expr | None]:
@@ -280,8 +281,8 @@ class Recurrent(Node):
             z += static.reshape(streams, -1) @ weights.T
         states = np.empty((steps + 1, self.states, streams, self.num_output), z.dtype)
         if not self.exposed:
-            self.memory.begin(states.shape[1:])
-        states[0] = np.concatenate(a.initial) if self.exposed else self.memory.arrays(states.shape[1:])[0]
+            self.hidden.begin(states.shape[1:])
+        states[0] = np.concatenate(a.initial) if self.exposed else self.hidden.arrays(states.shape[1:])[0]
         for t, whole in enumerate((a.cont == 1).all(axis=1).tolist()):
             old = states[t] if whole else _continued(states[t], a.cont[t, :, None])
             z[t] += old[0] @ a.w_h.T
@@ -300,3 +301,61 @@ def _outer(dy: Array, x: Array) -> Array:
     rows = dy.reshape(-1, dy.shape[-1])
     dw: Array = rows.T @ x.reshape(len(rows), -1)
     return dw
+
+
+class HiddenState:
+    """A pass reads `start` and writes `end`. It may be repeated, so only a new one moves `end` to `start`."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._arrays: dict[Shape, Array] = {}
+        """Kernels planned for a shape hold the addresses of its arrays."""
+        self._shape: Shape | None = None
+        self._begun: int | None = None
+
+    def arrays(self, shape: Shape) -> Array:
+        """`start` and `end`, for states of (count, streams, size)."""
+        if shape not in self._arrays:
+            self._arrays[shape] = np.zeros((2, *shape), np.float32)
+        return self._arrays[shape]
+
+    def begin(self, shape: Shape) -> None:
+        """Start a pass. Another number of streams starts from zeros."""
+        start, end = arrays = self.arrays(shape)
+        if shape != self._shape:
+            arrays.fill(0)
+        elif self._begun != self._clock.passes:
+            start[...] = end
+        self._shape, self._begun = shape, self._clock.passes
+
+    def get(self) -> list[Array]:
+        """What the next pass starts from."""
+        return [] if self._shape is None else list(self.arrays(self._shape)[1].copy())
+
+    def set(self, states: list[Array]) -> None:
+        self._shape, self._begun = np.shape(states) if states else None, None
+        if self._shape:
+            self.arrays(self._shape)[1] = states
+
+
+class MatrixProduct:
+    """y = x W', for any number of rows. W lies as `layout.Filters` has it."""
+
+    def __init__(self, p: Builder, weights: Expr, outputs: int) -> None:
+        self.p, self.weights, self.inputs, self.outputs = p, p.store(weights), weights.dims.h, outputs
+        self._by_rows: dict[int, ConvolutionPasses] = {}
+
+    def forward(self, x: Expr) -> Expr:
+        return self._passes(x.dims.n).forward(x)
+
+    def data_gradient(self, dy: Expr) -> Expr:
+        return self._passes(dy.dims.n).data_gradient(dy)
+
+    def weight_gradient(self, x: Expr, dy: Expr) -> Expr:
+        return self._passes(x.dims.n).weight_gradient(x, dy)
+
+    def _passes(self, rows: int) -> ConvolutionPasses:
+        if rows not in self._by_rows:
+            geometry = Geometry(rows, 1, self.inputs, self.outputs, PlaneWindow.pointwise(Dims()))
+            self._by_rows[rows] = ConvolutionPasses(self.p, geometry, self.weights, reused=True)
+        return self._by_rows[rows]

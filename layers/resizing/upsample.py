@@ -10,14 +10,14 @@ from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops.pooling import Pool, Unpool
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
-from ..indexing.indexed import Indexed
+from ..indexing.gather import IndexReader
 from ..node import Lowered, Parameter
 from ..registry import register
-from ..window import Window, per_axis
+from ..vision.window import Window, per_axis
 
 
 @register("Upsample")
-class Upsample(Indexed):
+class Upsample(IndexReader):
     """Enlarges an (N, C, H, W) blob `scale` times. With one bottom, each pixel is repeated.
 
     With the mask of a MAX pooling as second bottom, each value returns to the place it was taken from, and the rest

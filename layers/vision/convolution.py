@@ -18,13 +18,13 @@ from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..node import Lowered, Parameter
 from ..registry import register
-from ..window import Sliding, check_reach
-from .filtering import MOST_PLANES, Filtering, KernelFiltering
+from .convolution_passes import MOST_PLANES, KernelConvolution, NumpyConvolution
+from .window import SlidingWindowLayer, check_reach
 
 
 @register("NdConvolution")
 @register("Convolution")
-class Convolution(Sliding):
+class Convolution(SlidingWindowLayer):
     """y[k, o] = b[k] + sum over c and t of W[k, c, t] * x[c, o * stride - pad + t * dilation].
 
     `axis` holds the channels; those before it are the batch, and those after it space. Channels fall into `group`
@@ -107,7 +107,7 @@ class Convolution(Sliding):
             return None
         (weights, *bias), (bottom, top) = inputs[len(bottoms) :], map(Dims.of, self._images(bottoms[0]))
         algorithm = Algorithm[pb.ConvolutionParameter.AlgoType.Name(self.algotype)]
-        f = KernelFiltering(p, self._filtering(bottoms[0]), weights, algorithm)
+        f = KernelConvolution(p, self._filtering(bottoms[0]), weights, algorithm)
         there, back = (f.data_gradient, f.forward) if self.transposed else (f.forward, f.data_gradient)
         xs = [reshape(p, x, bottom) for x in inputs[: len(bottoms)]]
         ys = [sum(bias, there(x)) for x in xs]
@@ -128,9 +128,9 @@ class Convolution(Sliding):
         images = prod(x[: self.channel_axis])
         return (images, *x[self.channel_axis :]), (images, self.num_output, *self.top_size(x))
 
-    def _filtering(self, x: Shape) -> Filtering:
+    def _filtering(self, x: Shape) -> NumpyConvolution:
         bottom, top = self._images(x)
-        return Filtering(*((top, bottom) if self.transposed else (bottom, top)), self.group, self.window)
+        return NumpyConvolution(*((top, bottom) if self.transposed else (bottom, top)), self.group, self.window)
 
 
 @register("Deconvolution")

@@ -19,7 +19,7 @@ from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..node import Lowered, Node, Parameter
 from ..registry import register
-from ..window import Window, check_reach, per_axis
+from .window import Window, check_reach, per_axis
 
 MAX, AVE, STOCHASTIC = pb.PoolingParameter.MAX, pb.PoolingParameter.AVE, pb.PoolingParameter.STOCHASTIC
 CEIL, FLOOR, CEIL_UNPADDED = pb.PoolingParameter.CEIL, pb.PoolingParameter.FLOOR, pb.PoolingParameter.CEIL_UNPADDED

@@ -5,28 +5,28 @@ from collections import Counter
 import numpy as np
 
 from ...kernels.ir.layout import Array
-from ...layers.losses.labelled import Labelled
+from ...layers.losses.bases import Labelled
 from ...layers.registry import layer_types
 from ...proto import caffe_pb2 as pb
 from ..graph.phases import included_layers
 from ..net import Net
 
 
-def judge_of(spec: pb.NetParameter) -> pb.NodeParameter | None:
+def scoring_layer(spec: pb.NetParameter) -> pb.NodeParameter | None:
     """The layer that compares the net's answer with the labels: the last Accuracy or, failing that, such a loss."""
     labelled = {name for name, kind in layer_types().items() if issubclass(kind, Labelled)}
-    judges = [layer for layer in included_layers(spec) if layer.type in labelled]
-    return max(reversed(judges), key=lambda layer: layer.type == "Accuracy", default=None)
+    scorers = [layer for layer in included_layers(spec) if layer.type in labelled]
+    return max(reversed(scorers), key=lambda layer: layer.type == "Accuracy", default=None)
 
 
 class Confusion:
     """Counts the pairs of a label and the best-scoring class, at a layer whose bottoms the net keeps."""
 
-    def __init__(self, net: Net, judge: pb.NodeParameter) -> None:
+    def __init__(self, net: Net, scorer: pb.NodeParameter) -> None:
         self._node = next(
-            node for node in reversed(net.layers) if isinstance(node, Labelled) and node.name == judge.name
+            node for node in reversed(net.layers) if isinstance(node, Labelled) and node.name == scorer.name
         )
-        self._scores, self._labels = (net.blobs[name] for name in judge.bottom[:2])
+        self._scores, self._labels = (net.blobs[name] for name in scorer.bottom[:2])
         self.classes = self._node.extents(self._scores.shape)[1]
         self.counts = Counter[tuple[int, int]]()
         """By label and prediction. Scores with a NaN predict the class -1."""

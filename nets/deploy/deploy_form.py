@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
+from ...common.errors import DemitasseError, suggestion
 from ...data import open_feed
 from ...kernels.ir.layout import Shape
 from ...layers.node import Clock
 from ...layers.registry import check_types, layer_types
-from ...layers.sources import Fed
-from ...proto import DemitasseError, suggestion
+from ...layers.sources import DataLayer
 from ...proto import caffe_pb2 as pb
 from ..graph.phases import included_layers
 from ..graph.wiring import build_graph
@@ -44,16 +44,16 @@ def deploy(
     own = () if shape and batch_size else shape_of(source)
     entry = pb.NodeParameter(name=source.name, type="Input", top=[name], origin=source.origin)
     entry.input_param.shape.add(dim=((batch_size,) if batch_size else own[:1]) + (shape or own[1:]))
-    body, judges, known = [], [], {name}
+    body, scorers, known = [], [], {name}
     for layer in [*_other_inputs(source), *layers]:
         if layer_types()[layer.type].is_loss or layer.type == "Accuracy" or not known.issuperset(layer.bottom):
-            judges.append(layer)
+            scorers.append(layer)
             known.difference_update(layer.top)
         elif layer.top and not _reads_data(layer):
             body.append(_bare(layer))
             known.update(layer.top)
     silenced = {bottom for layer in layers if layer.type == "Silence" for bottom in layer.bottom}
-    answers = _add_answers(body, judges, known) or [end for end in _ends(body) if end not in silenced]
+    answers = _add_answers(body, scorers, known) or [end for end in _ends(body) if end not in silenced]
     outputs = list(blobs) or answers or [name]
     for output in outputs:
         if output not in known:
@@ -65,7 +65,7 @@ def deploy(
             )
     result = pb.NetParameter(name=spec.name, layer=[entry, *_needed(body, outputs)], origin=spec.origin)
     result.state.phase = pb.TEST
-    return Deployed(result, name, outputs, source if issubclass(layer_types()[source.type], Fed) else None)
+    return Deployed(result, name, outputs, source if issubclass(layer_types()[source.type], DataLayer) else None)
 
 
 def source_of(spec: pb.NetParameter) -> pb.NodeParameter:
@@ -96,7 +96,7 @@ def _split(spec: pb.NetParameter) -> tuple[pb.NodeParameter, list[pb.NodeParamet
 
 
 def _reads_data(layer: pb.NodeParameter) -> bool:
-    return issubclass(layer_types()[layer.type], Fed) or (layer.type == "Python" and not layer.bottom)
+    return issubclass(layer_types()[layer.type], DataLayer) or (layer.type == "Python" and not layer.bottom)
 
 
 def _other_inputs(source: pb.NodeParameter) -> list[pb.NodeParameter]:
@@ -117,32 +117,32 @@ def _bare(layer: pb.NodeParameter) -> pb.NodeParameter:
     return layer
 
 
-def _add_answers(body: list[pb.NodeParameter], judges: list[pb.NodeParameter], known: set[str]) -> list[str]:
+def _add_answers(body: list[pb.NodeParameter], scorers: list[pb.NodeParameter], known: set[str]) -> list[str]:
     """For each label, the blob that is judged against it, through its loss's activation. Auxiliary heads lose."""
     computed = {top for layer in body if layer.bottom for top in layer.top}
-    losses = [layer for layer in reversed(judges) if layer_types()[layer.type].is_loss or any(layer.loss_weight)]
-    accuracies = [layer for layer in judges if layer.type == "Accuracy"]
+    losses = [layer for layer in reversed(scorers) if layer_types()[layer.type].is_loss or any(layer.loss_weight)]
+    accuracies = [layer for layer in scorers if layer.type == "Accuracy"]
     answers: dict[tuple[str, ...], str] = {}
-    for judge in [*sorted(losses, key=lambda loss: -(loss.loss_weight or [1])[0]), *reversed(accuracies)]:
-        scores = next((bottom for bottom in judge.bottom if bottom in computed), None)
-        labels = tuple(bottom for bottom in judge.bottom[:2] if bottom != scores)
+    for scorer in [*sorted(losses, key=lambda loss: -(loss.loss_weight or [1])[0]), *reversed(accuracies)]:
+        scores = next((bottom for bottom in scorer.bottom if bottom in computed), None)
+        labels = tuple(bottom for bottom in scorer.bottom[:2] if bottom != scores)
         if scores is None or labels in answers:
             continue
         answers[labels] = scores
-        if kind := "Softmax" if judge.type == "Accuracy" else _ACTIVATIONS.get(judge.type):
-            answers[labels] = _activated(body, known, kind, scores, judge)
+        if kind := "Softmax" if scorer.type == "Accuracy" else _ACTIVATIONS.get(scorer.type):
+            answers[labels] = _activated(body, known, kind, scores, scorer)
     return list(dict.fromkeys(answers.values()))
 
 
-def _activated(body: list[pb.NodeParameter], known: set[str], kind: str, scores: str, judge: pb.NodeParameter) -> str:
+def _activated(body: list[pb.NodeParameter], known: set[str], kind: str, scores: str, scorer: pb.NodeParameter) -> str:
     """The top of such a layer after the scores, which is added if the net has none."""
     for layer in body:
         if layer.type == kind and scores in (*layer.bottom, *layer.top):
             return layer.top[0]
     taken = known | {layer.name for layer in body}
     name = next(name for index in itertools.count(1) if (name := f"prob{index if index > 1 else ''}") not in taken)
-    body.append(pb.NodeParameter(name=name, type=kind, bottom=[scores], top=[name], origin=judge.origin))
-    for block in (judge.softmax_param, judge.infogain_loss_param, judge.accuracy_param):
+    body.append(pb.NodeParameter(name=name, type=kind, bottom=[scores], top=[name], origin=scorer.origin))
+    for block in (scorer.softmax_param, scorer.infogain_loss_param, scorer.accuracy_param):
         if block.HasField("axis"):
             body[-1].softmax_param.axis = block.axis
     known.add(name)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Mapping
 
+from ...common.errors import DemitasseError, locate, notice
 from ...kernels.ir.layout import Shape
-from ...proto import DemitasseError, locate, notice
 from ...proto import caffe_pb2 as pb
 from ..graph.phases import in_state, is_included
 from ..graph.rewrites.ops import Names

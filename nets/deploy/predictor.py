@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from ...common.errors import DemitasseError
 from ...kernels.ir.layout import Array, Shape
-from ...proto import DemitasseError
 from ...proto import caffe_pb2 as pb
 from ..inspect.check import check_net
 from ..net import Net

@@ -7,14 +7,14 @@ from contextlib import suppress
 
 from google.protobuf.message import DecodeError
 
-from ...common.files import StrPath
+from ...common.errors import DemitasseError, locate, notice
+from ...common.files import StrPath, read_bytes
 from ...common.limits import MESSAGE_BYTES
 from ...data.preparation import differences, preparation_of
 from ...data.sources.classes import class_numbers
 from ...kernels.ir.layout import Shape
 from ...layers.registry import layer_types
-from ...layers.sources import Fed
-from ...proto import DemitasseError, locate, notice, read_bytes
+from ...layers.sources import DataLayer
 from ...proto import caffe_pb2 as pb
 from ...proto.record_pb2 import ImagePreparation, ModelOutput, ModelRecord, RecordedWeights
 from ..graph.phases import in_state
@@ -70,7 +70,7 @@ def record_of(deployed: Deployed, image: ImagePreparation | None, classes: Seque
 
 def reads_images(source: pb.NodeParameter) -> bool:
     """Whether the settings and the data of this kind of layer can tell how its images are prepared."""
-    return issubclass(layer_types()[source.type], Fed) and source.type not in ("DummyData", "MemoryData")
+    return issubclass(layer_types()[source.type], DataLayer) and source.type not in ("DummyData", "MemoryData")
 
 
 def training_source(spec: pb.NetParameter, source: pb.NodeParameter) -> pb.NodeParameter | None:

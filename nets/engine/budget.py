@@ -2,15 +2,15 @@
 
 from math import prod
 
+from ...common.errors import DemitasseError
 from ...kernels.ir.layout import Dims, round_up
 from ...kernels.runtime import capacity
 from ...kernels.runtime.capacity import gigabytes
 from ...layers.declarations import Fusion
-from ...layers.sources import Source
-from ...proto import DemitasseError
+from ...layers.sources import SourceLayer
 from ...proto import caffe_pb2 as pb
 from ..graph.steps import Graph, Value
-from .part import Part
+from .base import Subgraph
 
 SPARE = 0.85
 """The share of the free memory that advice counts on. Python, prefetched batches and the system need the rest."""
@@ -32,7 +32,7 @@ class Budget:
         if not self.allows(size):
             raise self._refusal(size, "")
 
-    def approve_planning(self, part: Part) -> None:
+    def approve_planning(self, part: Subgraph) -> None:
         """Refuse at once what no plan could fit, since planning takes time too."""
         if self.allows(_least_bytes(part)):
             return
@@ -66,17 +66,17 @@ class Budget:
 
 def batch_size(graph: Graph) -> int:
     """That of the largest input."""
-    fed = (top for step in graph.steps if isinstance(step.node, Source) for top in step.tops)
+    fed = (top for step in graph.steps if isinstance(step.node, SourceLayer) for top in step.tops)
     return prod(max(fed, key=_bytes, default=Value("")).shape[:1])
 
 
-def unfused_bytes(part: Part) -> int:
+def unfused_bytes(part: Subgraph) -> int:
     """With an array for each value, and one for each gradient."""
     values = [*part.inputs, *(top for step in part.steps for top in step.tops)]
     return sum(4 * prod(value.shape) * (1 + value.has_gradient) for value in values)
 
 
-def _least_bytes(part: Part) -> int:
+def _least_bytes(part: Subgraph) -> int:
     """The inputs and outputs; and for each product, a side of it in bfloat16: all at once, if they are to learn."""
     products = [step for step in part.steps if step.node.fusion is Fusion.CONVOLUTION]
     sides = {step: 2 * min(prod(value.shape) for value in (*step.bottoms, *step.tops)) for step in products}

@@ -16,17 +16,18 @@ from ...kernels.ir.tensor import FLOAT, Tensor
 from ...kernels.plan.program import Pass, Program
 from ...layers.mirror import Storage
 from ..graph.steps import Value
-from ..weights.parameters import Parameters
-from .base import Advance, Engine
-from .completion import with_listener
+from ..weights.parameters import ParameterStore
+from .base import Advance, Engine, Subgraph
+from .gradient_progress import with_listener
 from .lowering import Lowering
-from .part import Part
 
 
 class KernelEngine(Engine):
     """A net in the TEST phase is planned for forward passes alone, until somebody asks for a backward one."""
 
-    def __init__(self, part: Part, parameters: Parameters, machine: Machine, approve: Callable[[int], None]) -> None:
+    def __init__(
+        self, part: Subgraph, parameters: ParameterStore, machine: Machine, approve: Callable[[int], None]
+    ) -> None:
         """`approve` hears how many bytes the engine needs before it takes them."""
         self.part, self._parameters, self._machine, self._approve = part, parameters, machine, approve
         self._inputs = {value: _fed_tensor(value.shape, value.dtype.numpy) for value in part.inputs}

@@ -1,24 +1,27 @@
-"""From steps to the calls of a program: each step adds its own, forward and then backward."""
+"""From steps to the calls of a program. Each step adds its kernels or, if it has none, its NumPy definition."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
 
 from ...kernels.codegen.kernel import Machine
-from ...kernels.ir.expr import Expr, as_expr, broadcast, cast, load, where
-from ...kernels.ir.layout import Dims
-from ...kernels.ir.tensor import Tensor
-from ...kernels.plan.builder import Builder, Op
+from ...kernels.ir.expr import Expr, as_expr, broadcast, cast, load, rounded, where
+from ...kernels.ir.layout import Array, Dims, Layout, Shape
+from ...kernels.ir.tensor import FLOAT, INT, Tensor
+from ...kernels.plan.builder import Builder, HostCall, Op
 from ...kernels.plan.program import Condition
 from ...layers.branches import TRUNK, Branch
 from ...layers.dtypes import DType
 from ...layers.node import Lowered
 from ..graph.parameter_blob import ParameterBlob
+from ..graph.rewrites.folding import fold
 from ..graph.steps import Step, Value
-from .fallback import on_numpy
-from .folding import fold
-from .part import Part
+from .base import Subgraph
 
 
 class Lowering:
@@ -28,7 +31,7 @@ class Lowering:
     stored, and the gradient from a branch that did not run counts as zero.
     """
 
-    def __init__(self, part: Part, machine: Machine) -> None:
+    def __init__(self, part: Subgraph, machine: Machine) -> None:
         self.part, self.p = part, Builder(machine)
         self.data: dict[Value, Tensor] = {}
         self.diffs: dict[Value, Tensor] = {}
@@ -135,3 +138,69 @@ class Lowering:
             tensor = self.p.tensor(x.dims, tensor.dtype)
             self.p.write({tensor: x})
         return tensor
+
+
+class _Place(NamedTuple):
+    """A tensor as the layer sees it. A parameter brings the layout of its blob."""
+
+    tensor: Tensor
+    shape: Shape
+    layout: Layout | None = None
+
+    def read(self) -> Array:
+        layout, buffer = self._storage()
+        array = np.empty(layout.shape, np.float64 if self.tensor.dtype == INT else np.float32)
+        layout.unpack(buffer, array)
+        return array.reshape(self.shape)
+
+    def write(self, array: Array) -> None:
+        layout, buffer = self._storage()
+        if self.layout:
+            self.tensor.buffer.fill(0)
+        if self.tensor.dtype != FLOAT:
+            array = np.asarray(rounded(array, self.tensor.dtype))
+        layout.pack(array.reshape(layout.shape), buffer)
+
+    def _storage(self) -> tuple[Layout, Array]:
+        if self.layout is None:
+            return self.tensor.layout(self.shape), self.tensor.buffer
+        stored = self.layout.stored
+        return self.layout, self.tensor.buffer.reshape(-1)[: prod(stored)].reshape(stored)
+
+
+def on_numpy(p: Builder, step: Step, inputs: Sequence[Expr]) -> Lowered:
+    node, count = step.node, len(step.bottoms)
+    bottoms = [_Place(p.store(x), bottom.shape) for x, bottom in zip(inputs, step.bottoms, strict=False)]
+    parameters = zip(inputs[count:], step.declared, step.parameters, strict=True)
+    places = bottoms + [_Place(x.data, own.shape, blob.layout) for x, own, blob in parameters]
+    statistics = [count + i for i, own in enumerate(step.declared) if own.statistic and node.updates_statistics]
+    tops = [_Place(p.tensor(Dims.of(top.shape), top.dtype.numpy), top.shape) for top in step.tops]
+
+    @np.errstate(all="ignore")  # Infinities and NaNs are results, for the solver to judge.
+    def forward() -> None:
+        arrays = [place.read() for place in places]
+        for top, array in zip(tops, node.forward(arrays), strict=True):
+            top.write(array)
+        for index in statistics:
+            places[index].write(arrays[index])
+
+    def lower_backward(dys: Sequence[Expr]) -> list[Expr]:
+        top_diffs = [top._replace(tensor=p.store(dy)) for top, dy in zip(tops, dys, strict=True)]
+        gradients = [place._replace(tensor=Tensor(place.tensor.dims, plain=place.tensor.plain)) for place in places]
+
+        @np.errstate(all="ignore")
+        def backward() -> None:
+            arrays = node.backward(*([place.read() for place in group] for group in (places, tops, top_diffs)))
+            for gradient, array in zip(gradients, arrays, strict=True):
+                if array is not None:
+                    gradient.write(array)
+
+        p.add(HostCall("NumPy", backward, _tensors(places + tops + top_diffs), _tensors(gradients)))
+        return [load(gradient.tensor) for gradient in gradients]
+
+    p.add(HostCall("NumPy", forward, _tensors(places), _tensors(tops + [places[index] for index in statistics])))
+    return Lowered([load(top.tensor) for top in tops], lower_backward)
+
+
+def _tensors(places: Sequence[_Place]) -> list[Tensor]:
+    return [place.tensor for place in places]

@@ -8,11 +8,11 @@ from itertools import pairwise
 
 from ...layers.blob import Blob
 from ...layers.python import Python
-from ...layers.sources import Source
+from ...layers.sources import SourceLayer
 from ..graph.branching import Branches
 from ..graph.steps import Graph
-from .completion import complete_from, gradients_end
-from .part import Part
+from .base import Subgraph
+from .gradient_progress import complete_from, gradients_end
 from .pool import EnginePool
 from .sections import EngineSection, PythonSection, Section
 
@@ -33,7 +33,7 @@ class Partition:
     ) -> None:
         self.graph, self.blobs, self._kept, self._branches, self._pool = graph, blobs, kept, branches, pool
         self.all_steps = range(len(graph.steps))
-        self._indices = [index for index, step in enumerate(graph.steps) if not isinstance(step.node, Source)]
+        self._indices = [index for index, step in enumerate(graph.steps) if not isinstance(step.node, SourceLayer)]
         self._steps = [graph.steps[index] for index in self._indices]
         self._whole = range(len(self._steps))
         dynamic = [index for index, step in enumerate(self._steps) if step.node.dynamic]
@@ -94,8 +94,8 @@ class Partition:
             return self._whole
         return range(bisect_left(self._indices, steps.start), bisect_left(self._indices, steps.stop))
 
-    def _part(self, span: range) -> Part:
-        return Part.of(self._steps[span.start : span.stop], self._kept, self._branches)
+    def _part(self, span: range) -> Subgraph:
+        return Subgraph.of(self._steps[span.start : span.stop], self._kept, self._branches)
 
     def _exactly(self, steps: range) -> list[Section]:
         """The sections for these steps and no others."""

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Hashable
 from math import prod
 
+from ...common.errors import DemitasseError
 from ...kernels.codegen.kernel import Machine, Precision
 from ...kernels.codegen.target import current
 from ...kernels.plan.tuning import Tuning
 from ...kernels.runtime.capacity import memory_limit
 from ...kernels.runtime.team import thread_count
 from ...layers.declarations import Fusion
-from ...proto import DemitasseError
-from ..weights.parameters import Parameters
-from .base import Engine
+from ..weights.parameters import ParameterStore
+from .base import Engine, Subgraph
 from .budget import Budget, unfused_bytes
 from .kernel_engine import KernelEngine
-from .part import Part
 from .reference_engine import PlainWeights, ReferenceEngine
 
 MOST_ENGINES, MOST_MEMORY = 64, 0.2
@@ -35,7 +34,7 @@ class EnginePool:
     That never costs much more than twice what the better choice would have. The first shape of a part is bought.
     """
 
-    def __init__(self, name: str, precision: str, parameters: Parameters, budget: Budget) -> None:
+    def __init__(self, name: str, precision: str, parameters: ParameterStore, budget: Budget) -> None:
         if precision not in ("fp32", "bf16"):
             raise DemitasseError(f'unknown precision "{precision}"', expected="fp32 or bf16")
         if precision == "bf16" and name == "reference":
@@ -49,7 +48,9 @@ class EnginePool:
         self._owed: dict[Hashable, float] = {}
         self._started: set[Hashable] = set()
 
-    def engine(self, span: Hashable, part: Part, held: Engine | None = None, *, force_compile: bool = False) -> Engine:
+    def engine(
+        self, span: Hashable, part: Subgraph, held: Engine | None = None, *, force_compile: bool = False
+    ) -> Engine:
         """The engine for one pass over `part` at its present shapes. The caller `held` one for those already."""
         if held and not isinstance(held, ReferenceEngine):
             return held
@@ -64,28 +65,28 @@ class EnginePool:
             return engine
         return held or self.reference(part)
 
-    def reference(self, part: Part) -> ReferenceEngine:
+    def reference(self, part: Subgraph) -> ReferenceEngine:
         self._budget.approve(unfused_bytes(part))
         return ReferenceEngine(part.rewritten(), self._weights)
 
-    def measure(self, part: Part) -> int:
+    def measure(self, part: Subgraph) -> int:
         """The bytes that an engine would take. Planning one touches none of them, and compiles nothing."""
         return self._planned(part).nbytes if self._compiles(part) else unfused_bytes(part)
 
     def forget(self) -> None:
         self._engines.clear()
 
-    def _compiles(self, part: Part) -> bool:
+    def _compiles(self, part: Subgraph) -> bool:
         values = (value for step in part.steps for value in (*step.bottoms, *step.tops))
         static = not any(step.node.dynamic for step in part.steps)
         return self._name == "kernels" and static and all(prod(value.shape) for value in values)
 
-    def _planned(self, part: Part) -> KernelEngine:
+    def _planned(self, part: Subgraph) -> KernelEngine:
         self._budget.approve_planning(part)
         machine = Machine(current(), thread_count(), self._precision, self.tuning)
         return KernelEngine(part.rewritten(), self._parameters, machine, self._budget.approve)
 
-    def _is_paid(self, span: Hashable, key: Hashable, part: Part) -> bool:
+    def _is_paid(self, span: Hashable, key: Hashable, part: Subgraph) -> bool:
         at_once = self.always_compiles or self._precision is not Precision.FP32 or span not in self._started
         at_once = at_once or not self._budget.allows(2 * unfused_bytes(part))  # NumPy needs room for temporaries too.
         self._started.add(span)
@@ -107,13 +108,13 @@ class EnginePool:
             del engines[next(iter(engines))]
 
 
-def _price(part: Part) -> float:
+def _price(part: Subgraph) -> float:
     """Of the forward pass. A backward pass would multiply the price and the rent alike."""
     joining = (step.node.fusion is Fusion.ELEMENTWISE or step.inserted for step in part.steps)
     return _COMPILE_KERNEL * max(sum(not joins for joins in joining), 1)
 
 
-def _rent(part: Part) -> float:
+def _rent(part: Subgraph) -> float:
     steps = [step for step in part.steps if not step.inserted]
     elements = sum(prod(value.shape) for step in steps for value in (*step.bottoms, *step.tops))
     operations = sum(step.node.operations(top.shape) for step in steps for top in step.tops)

@@ -10,9 +10,8 @@ from ...layers.dtypes import DType
 from ...layers.mirror import Storage
 from ..graph.parameter_blob import ParameterBlob
 from ..graph.steps import Step, Value
-from .base import Advance, Engine
-from .completion import complete_from, gradients_end
-from .part import Part
+from .base import Advance, Engine, Subgraph
+from .gradient_progress import complete_from, gradients_end
 
 
 class PlainWeights:
@@ -31,7 +30,7 @@ class PlainWeights:
 class ReferenceEngine(Engine):
     """Every value has plain arrays for data and gradient. Nothing is fused or reused."""
 
-    def __init__(self, part: Part, weights: PlainWeights) -> None:
+    def __init__(self, part: Subgraph, weights: PlainWeights) -> None:
         self.part, self._weights = part, weights
         self._data = {value: np.zeros(value.shape, value.dtype.numpy) for value in part.inputs}
         self._diffs: dict[Value, Array] = {}

@@ -11,8 +11,7 @@ from ...layers.blob import Blob
 from ...layers.mirror import Mirror, Storage
 from ...layers.python import Python
 from ..graph.steps import Graph
-from .base import Advance, Engine
-from .part import Part
+from .base import Advance, Engine, Subgraph
 from .pool import EnginePool
 from .reference_engine import ReferenceEngine
 
@@ -20,7 +19,7 @@ from .reference_engine import ReferenceEngine
 class Section(ABC):
     """Consecutive steps that run as one. `span` counts the net's steps without its sources."""
 
-    def __init__(self, span: range, part: Part, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
+    def __init__(self, span: range, part: Subgraph, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
         self.span, self.part, self._graph, self._blobs, self._pool = span, part, graph, blobs, pool
         self.has_backward = any(any(step.wanted) for step in part.steps)
         self._shapes: list[Shape] | None = None
@@ -50,7 +49,7 @@ class Section(ABC):
 class EngineSection(Section):
     """Steps that one engine runs: whichever the pool gives for the present shapes."""
 
-    def __init__(self, span: range, part: Part, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
+    def __init__(self, span: range, part: Subgraph, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
         super().__init__(span, part, graph, blobs, pool)
         self.engine: Engine | None = None
         """The one that made the last forward pass, unless the shapes have changed since."""
@@ -147,7 +146,7 @@ class EngineSection(Section):
 class PythonSection(Section):
     """One Python layer, which works on the blobs themselves."""
 
-    def __init__(self, span: range, part: Part, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
+    def __init__(self, span: range, part: Subgraph, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
         super().__init__(span, part, graph, blobs, pool)
         (self.step,) = part.steps
         assert isinstance(self.step.node, Python)

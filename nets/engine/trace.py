@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...common.errors import DemitasseError, printable
 from ...kernels.ir.layout import Array
 from ...layers.blob import Blob
 from ...layers.normalization.batch_statistics import BatchStatistics
-from ...proto import DemitasseError, printable
 from ..graph.steps import Step
 from .partition import Partition
 from .reference_engine import ReferenceEngine

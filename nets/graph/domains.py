@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ...kernels.ir.layout import Array, Shape
-from ...layers.indexing.indexed import Indexed
+from ...layers.indexing.gather import IndexReader
 from .steps import Graph, Step, Value
 
 
@@ -90,7 +90,7 @@ def find_domains(graph: Graph) -> dict[Value, Domain]:
     domains: dict[Value, Domain] = {}
     for step in reversed(graph.steps):
         node = step.node
-        limits = node.index_limits([bottom.shape for bottom in step.bottoms]) if isinstance(node, Indexed) else {}
+        limits = node.index_limits([bottom.shape for bottom in step.bottoms]) if isinstance(node, IndexReader) else {}
         demands: dict[int, Domain] = {index: Below(limit) for index, limit in limits.items()}
         if node.type in _DEMANDS:
             demands |= _DEMANDS[node.type](step)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 import math
 
+from ...common.errors import DemitasseError
 from ...kernels.ir.layout import Array, round_up
 from ...layers.blob import Blob
 from ...layers.mirror import Mirror, Mirrors
 from ...layers.node import Node, Parameter
-from ...proto import DemitasseError
 
 ALIGNMENT = 256
 """Each parameter starts at a multiple of this many floats, so that a pass over an arena can go in such pieces."""

@@ -2,7 +2,7 @@
 
 import copy
 
-from ...proto import DemitasseError
+from ...common.errors import DemitasseError
 from ...proto import caffe_pb2 as pb
 
 

@@ -12,7 +12,7 @@ from ...kernels.ir.layout import Shape
 from ...layers.dtypes import DType
 from ...layers.fillers import check_filler
 from ...layers.node import Node, Parameter
-from ...layers.sources import Source
+from ...layers.sources import SourceLayer
 from .parameter_blob import ParameterBlob
 
 
@@ -95,7 +95,7 @@ class Graph:
         read = {bottom for step in steps for bottom in step.bottoms}
         self.ends = dict.fromkeys(top for top in tops if top not in read)
         """The values that no step reads, as an ordered set."""
-        self.source_tops = {top for step in steps if isinstance(step.node, Source) for top in step.tops}
+        self.source_tops = {top for step in steps if isinstance(step.node, SourceLayer) for top in step.tops}
         """The values that enter the net from its inputs and data layers."""
         self.losses = [end for end in self.ends if end.loss_weight]
 

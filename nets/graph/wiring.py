@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
+from ...common.errors import DemitasseError, suggestion
 from ...common.limits import LAYERS
 from ...layers.node import Clock, Node
 from ...layers.registry import check_types, layer_types
-from ...proto import DemitasseError, suggestion
 from ...proto import caffe_pb2 as pb
 from .phases import included_layers
 from .steps import Graph, Step, Value

@@ -8,26 +8,26 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
+from ...common.errors import DemitasseError, suggestion
 from ...kernels.ir.layout import Shape
 from ...layers.node import Clock
 from ...layers.python import Python
 from ...layers.registry import layer_types
-from ...layers.sources import Fed, Source
-from ...proto import DemitasseError, suggestion
+from ...layers.sources import DataLayer, SourceLayer
 from ...proto import caffe_pb2 as pb
 from ..graph.branching import find_branches
 from ..graph.gradients import choose_gradients
 from ..graph.phases import in_state, included_layers
 from ..graph.steps import Graph, Step, Value
 from ..graph.wiring import build_graph
-from ..weights.parameters import Parameters
+from ..weights.parameters import ParameterStore
 
 
 class UnknownShapeError(DemitasseError):
     """The net may be valid, but only its data or its Python code knows the shape of a top."""
 
 
-class Memory(NamedTuple):
+class MemoryNeeds(NamedTuple):
     """Bytes, if each blob is stored on its own. Fusion and reuse need less."""
 
     parameters: int
@@ -36,11 +36,11 @@ class Memory(NamedTuple):
 
 
 @dataclass
-class Report:
+class NetSummary:
     graph: Graph
     counts: dict[Step, int]
     """The user's own steps, each with the learned values of which it is the first user."""
-    memory: Memory
+    memory: MemoryNeeds
 
     @property
     def parameters(self) -> int:
@@ -76,7 +76,7 @@ def natural_phase(spec: pb.NetParameter) -> pb.Phase:
     return pb.TRAIN if learns else pb.TEST
 
 
-def check_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = None) -> Report:
+def check_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = None) -> NetSummary:
     """Raise what building the net in `spec.state` would, as far as that depends on no other file.
 
     `shapes` stand in for the tops of data layers and Python layers, and replace those of inputs.
@@ -85,24 +85,26 @@ def check_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = None) 
     graph = build_graph(spec, Clock())
     _check_names(graph, shapes)
     for step in graph.steps:
-        if isinstance(step.node, Source | Python):
+        if isinstance(step.node, SourceLayer | Python):
             step.node.shapes = _top_shapes(step, shapes)
         graph.infer_shapes([step])
     find_branches(graph)
     choose_gradients(graph, force=spec.force_backward)
     # Only its own code knows what parameters a Python layer has.
-    blobs = Parameters(Graph([step for step in graph.steps if not isinstance(step.node, Python)]), allocate=False).blobs
+    blobs = ParameterStore(
+        Graph([step for step in graph.steps if not isinstance(step.node, Python)]), allocate=False
+    ).blobs
 
     counts, uncounted = {}, {blob for blob in blobs if not blob.statistic}
     for step in graph.steps:
         if not step.inserted:
             counts[step] = sum(blob.count for blob in uncounted.intersection(step.parameters))
             uncounted.difference_update(step.parameters)
-    return Report(graph, counts, _memory(graph, sum(blob.count for blob in blobs)))
+    return NetSummary(graph, counts, _memory(graph, sum(blob.count for blob in blobs)))
 
 
 def _check_names(graph: Graph, shapes: Mapping[str, Shape]) -> None:
-    known = [top.name for step in graph.steps if isinstance(step.node, Source | Python) for top in step.tops]
+    known = [top.name for step in graph.steps if isinstance(step.node, SourceLayer | Python) for top in step.tops]
     for name in shapes.keys() - known:
         raise DemitasseError(
             f'cannot set the shape of "{name}"',
@@ -114,15 +116,15 @@ def _check_names(graph: Graph, shapes: Mapping[str, Shape]) -> None:
 
 def _top_shapes(step: Step, given: Mapping[str, Shape]) -> list[Shape]:
     node, names = step.node, [top.name for top in step.tops]
-    if isinstance(node, Fed):
+    if isinstance(node, DataLayer):
         known = _fed_shapes(node, given)
-    elif isinstance(node, Source):
+    elif isinstance(node, SourceLayer):
         known = dict(zip(names, node.shapes, strict=True))
     else:  # A Python layer that works in place keeps the shape.
         known = {name: bottom.shape for name, bottom in zip(node.spec.bottom, step.bottoms, strict=True)}
     shapes = {**known, **given}
     if missing := [name for name in names if name not in shapes]:
-        knower = "the data, which cannot be read here," if isinstance(node, Fed) else "the layer's Python code"
+        knower = "the data, which cannot be read here," if isinstance(node, DataLayer) else "the layer's Python code"
         raise UnknownShapeError(
             f"only {knower} can tell the shape of " + ", ".join(f'"{name}"' for name in missing),
             at=node.spec,
@@ -132,7 +134,7 @@ def _top_shapes(step: Step, given: Mapping[str, Shape]) -> list[Shape]:
     return [shapes[name] for name in names]
 
 
-def _fed_shapes(node: Fed, given: Mapping[str, Shape]) -> dict[str, Shape]:
+def _fed_shapes(node: DataLayer, given: Mapping[str, Shape]) -> dict[str, Shape]:
     """From the settings or, where those do not tell and the data happens to be here, from that."""
     tops = node.spec.top
     shapes = {name: shape for name, shape in zip(tops, node.known_shapes(), strict=False) if shape is not None}
@@ -147,8 +149,29 @@ def _fed_shapes(node: Fed, given: Mapping[str, Shape]) -> dict[str, Shape]:
     return shapes
 
 
-def _memory(graph: Graph, parameters: int) -> Memory:
+def _memory(graph: Graph, parameters: int) -> MemoryNeeds:
     firsts = [top for step in graph.steps if not step.inserted for top in step.tops if top is graph.values[top.name][0]]
     learning = {blob for step in graph.steps for blob in step.learning}
     gradients = sum(prod(top.shape) for top in firsts if top.has_gradient) + sum(blob.count for blob in learning)
-    return Memory(4 * parameters, sum(prod(top.shape) * top.dtype.itemsize for top in firsts), 4 * gradients)
+    return MemoryNeeds(4 * parameters, sum(prod(top.shape) * top.dtype.itemsize for top in firsts), 4 * gradients)
+
+
+def shapes_in_phases(spec: pb.NetParameter, given: Mapping[str, Shape] | None = None) -> list[dict[str, Shape]]:
+    """The blobs' shapes in each phase in which the net is valid, or none if they depend on data or on stages.
+
+    `given` are as for `check_net`.
+    """
+    rules = [rule for layer in spec.layer for rule in (*layer.include, *layer.exclude)]
+    if any(field.name != "phase" for rule in rules for field, _ in rule.ListFields()):
+        return []
+    shapes, errors = [], []
+    for phase in (pb.TRAIN, pb.TEST):
+        try:
+            shapes.append(check_net(in_state(spec, phase), given).blobs)
+        except UnknownShapeError:
+            return []
+        except DemitasseError as error:
+            errors.append(error)
+    if not shapes:
+        raise errors[0]
+    return shapes

@@ -8,9 +8,9 @@ from ...kernels.ir.layout import Dims, aligned_zeros
 from ...kernels.ir.tensor import Tensor
 from ...kernels.plan.elementwise import ElementwiseKernel
 from ...kernels.runtime.team import thread_count
-from ...layers.sources import Source
+from ...layers.sources import SourceLayer
+from ..engine.base import Subgraph
 from ..engine.lowering import Lowering
-from ..engine.part import Part
 from ..graph.branching import find_branches
 from ..graph.steps import Graph, Step
 
@@ -20,9 +20,9 @@ def fused_groups(graph: Graph) -> list[list[Step]]:
 
     A step that has a part in several goes with its own kernel, or else with the first.
     """
-    sources = [step for step in graph.steps if isinstance(step.node, Source)]
-    computing = [step for step in graph.steps if not isinstance(step.node, Source)]
-    part = Part.of(computing, (), find_branches(graph)).rewritten()
+    sources = [step for step in graph.steps if isinstance(step.node, SourceLayer)]
+    computing = [step for step in graph.steps if not isinstance(step.node, SourceLayer)]
+    part = Subgraph.of(computing, (), find_branches(graph)).rewritten()
     for blob in part.parameters:
         blob.values = aligned_zeros(blob.size)
     lowering = Lowering(part, Machine(current(), thread_count()))

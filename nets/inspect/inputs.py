@@ -6,13 +6,13 @@ from contextlib import closing
 
 import numpy as np
 
+from ...common.errors import DemitasseError
 from ...data import class_names
 from ...data.feed import count_batches
 from ...kernels.ir.layout import Shape
 from ...layers.node import Clock
 from ...layers.registry import layer_types
-from ...layers.sources import Fed
-from ...proto import DemitasseError
+from ...layers.sources import DataLayer
 from ...proto import caffe_pb2 as pb
 from ..graph.domains import Below, find_domains
 from ..graph.phases import included_layers
@@ -79,8 +79,8 @@ def fill_inputs(net: Net) -> None:
         data[...] = domain.draw(data.shape, random) if domain else random.standard_normal(data.shape, np.float32)
 
 
-def _fed_nodes(spec: pb.NetParameter) -> list[Fed]:
-    kinds = {name: kind for name, kind in layer_types().items() if issubclass(kind, Fed)}
+def _fed_nodes(spec: pb.NetParameter) -> list[DataLayer]:
+    kinds = {name: kind for name, kind in layer_types().items() if issubclass(kind, DataLayer)}
     return [
         kinds[layer.type](layer, spec.state.phase, Clock()) for layer in included_layers(spec) if layer.type in kinds
     ]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...kernels.codegen.kernel import Call
 from ...kernels.plan.program import Pass
-from ...layers.sources import Source
+from ...layers.sources import SourceLayer
 from ...proto import caffe_pb2 as pb
 from ..engine.kernel_engine import KernelEngine
 from ..engine.reference_engine import ReferenceEngine
@@ -50,7 +50,7 @@ class LayerTime:
         return self.backward_kernels if backward else self.forward_kernels
 
 
-class _Part(NamedTuple):
+class _TimedCall(NamedTuple):
     run: Callable[[], None]
     backward: bool
     title: str
@@ -63,8 +63,8 @@ def profile(net: Net, repeats: int) -> list[LayerTime]:
     net.run_forward()
     if net.phase == pb.TRAIN:
         net.run_backward(accumulate=False)
-    steps = [step for step in net.graph.steps if not isinstance(step.node, Source)]
-    parts: list[_Part] = []
+    steps = [step for step in net.graph.steps if not isinstance(step.node, SourceLayer)]
+    parts: list[_TimedCall] = []
     fallbacks: set[Step] = set()
     folded: dict[Step, Step] = {}
     for section in net.partition.sections:
@@ -115,23 +115,25 @@ def _operations(step: Step) -> tuple[int, int]:
     return sum(each), for_data + sum(each) * any(step.wanted[count : count + 1])
 
 
-def _calls(engine: KernelEngine) -> Iterator[_Part]:
+def _calls(engine: KernelEngine) -> Iterator[_TimedCall]:
     program, order = engine.program, {step: index for index, step in enumerate(engine.part.steps)}
     for whole in (program.forward, program.backward):
         for op in whole.ops:
             first, *fused = (step for step in program.owners[op] if isinstance(step, Step))
             steps = dict.fromkeys(step.own for step in [first, *sorted(fused, key=order.__getitem__)])
             call, title = (op, op.kernel.title) if isinstance(op, Call) else (None, op.title)
-            yield _Part(Pass([op], whole.machine, whole.conditions), whole is program.backward, title, [*steps], call)
+            yield _TimedCall(
+                Pass([op], whole.machine, whole.conditions), whole is program.backward, title, [*steps], call
+            )
 
 
-def _definitions(engine: ReferenceEngine) -> Iterator[_Part]:
+def _definitions(engine: ReferenceEngine) -> Iterator[_TimedCall]:
     steps = engine.part.steps
-    yield from (_Part(partial(engine.forward_step, step), False, "NumPy", [step.own]) for step in steps)
-    yield from (_Part(partial(engine.backward_step, step), True, "NumPy", [step.own]) for step in reversed(steps))
+    yield from (_TimedCall(partial(engine.forward_step, step), False, "NumPy", [step.own]) for step in steps)
+    yield from (_TimedCall(partial(engine.backward_step, step), True, "NumPy", [step.own]) for step in reversed(steps))
 
 
-def _python_layer(section: Section) -> Iterator[_Part]:
-    yield _Part(section.forward, False, "Python", section.part.steps)
+def _python_layer(section: Section) -> Iterator[_TimedCall]:
+    yield _TimedCall(section.forward, False, "Python", section.part.steps)
     if section.has_backward:
-        yield _Part(partial(section.backward, True, None), True, "Python", section.part.steps)
+        yield _TimedCall(partial(section.backward, True, None), True, "Python", section.part.steps)

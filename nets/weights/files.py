@@ -10,33 +10,23 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...common.errors import Place
-from ...common.files import StrPath, as_path
+from ...common.errors import DemitasseError, Place, did_you_mean, locate, notice
+from ...common.files import StrPath, as_path, write_atomically
 from ...kernels.ir.layout import Array, Shape
-from ...proto import (
-    DemitasseError,
-    array_to_blob,
-    blob_to_array,
-    did_you_mean,
-    locate,
-    notice,
-    read_weights,
-    write_atomically,
-    write_binary,
-)
+from ...proto import array_to_blob, blob_to_array, read_weights, write_binary
 from ...proto import caffe_pb2 as pb
 from ..graph.parameter_blob import ParameterBlob
 from ..graph.steps import Graph, Step
 from . import hdf5
 from .gxm_checkpoint import read_checkpoint
-from .parameters import Parameters
+from .parameters import ParameterStore
 
 Stored: TypeAlias = Sequence[pb.BlobProto | Array | None]
 """One layer's blobs in a file. HDF5 files have None for those that belong to an earlier layer."""
 
 
 def load_weights(
-    parameters: Parameters, paths: StrPath | Iterable[StrPath], *, left_out: Set[str] = frozenset()
+    parameters: ParameterStore, paths: StrPath | Iterable[StrPath], *, left_out: Set[str] = frozenset()
 ) -> set[ParameterBlob]:
     """Load the layers that the net and a file both name, and return their blobs. A refusal changes nothing.
 
@@ -58,7 +48,7 @@ def load_weights(
     return set(arrays)
 
 
-def load_inline_weights(parameters: Parameters, graph: Graph) -> set[ParameterBlob]:
+def load_inline_weights(parameters: ParameterStore, graph: Graph) -> set[ParameterBlob]:
     """Load the `blobs` that the net's own description holds, except into borrowed parameters."""
     own = set(parameters.blobs)
     steps = [step for step in graph.steps if step.node.spec.blobs and own.issuperset(step.parameters)]
@@ -203,13 +193,13 @@ def _array(blob: pb.BlobProto | Array | None, shape: Shape | None, what: str, at
     return array.reshape(shape) if old else array
 
 
-def _store(parameters: Parameters, arrays: Mapping[ParameterBlob, Array]) -> None:
+def _store(parameters: ParameterStore, arrays: Mapping[ParameterBlob, Array]) -> None:
     for blob, array in arrays.items():
         blob.data_mirror.write(array.reshape(blob.shape))
     parameters.loaded.update(arrays)
 
 
-def _report(parameters: Parameters, arrays: Mapping[ParameterBlob, Array], skipped: list[str], files: str) -> None:
+def _report(parameters: ParameterStore, arrays: Mapping[ParameterBlob, Array], skipped: list[str], files: str) -> None:
     steps = parameters.steps.items()
     loaded = [name for name, step in steps if all(blob in arrays for blob in step.parameters)]
     fresh = [name for name, step in steps if not parameters.loaded.issuperset(step.parameters)]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...common.files import StrPath
+from ...common.errors import DemitasseError, locate, notice
+from ...common.files import StrPath, read_bytes
 from ...kernels.ir.layout import Array
-from ...proto import DemitasseError, locate, notice, read_bytes
 from ...proto.binary import as_float32
 from ...proto.dialects.gxm_net import BATCH_NORM_SUFFIX, SCALE_SUFFIX
 from ...proto.dialects.gxm_solver import find_progress, find_tensors, read_progress

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO
 
+from ...common.errors import DemitasseError
 from ...common.files import StrPath
 from ...kernels.ir.layout import Array
-from ...proto import DemitasseError
 from ...proto.binary import as_float32
 
 if TYPE_CHECKING:

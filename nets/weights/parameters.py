@@ -14,14 +14,14 @@ from ..graph.parameter_blob import ParameterBlob
 from ..graph.steps import Graph, Step
 
 
-class Parameters:
+class ParameterStore:
     """Makes the blobs that a graph's layers declare, as zeros, and hands them to its steps.
 
     Given a `lender`, layers use the blobs of its layers of the same name; only the others get room in these arenas.
     Without `allocate`, there are no arenas until `place`.
     """
 
-    def __init__(self, graph: Graph, lender: Parameters | None = None, *, allocate: bool = True) -> None:
+    def __init__(self, graph: Graph, lender: ParameterStore | None = None, *, allocate: bool = True) -> None:
         self.graph = graph
         self.value_mirrors: Mirrors = lender.value_mirrors if lender else Mirrors()
         self.gradient_mirrors: Mirrors = lender.gradient_mirrors if lender else Mirrors()

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf import text_format
 
 from ... import layers as L
-from ...proto import DemitasseError
+from ...common.errors import DemitasseError
 from ...proto import caffe_pb2 as pb
 from ...proto.net_spec import NetSpec, Top
 

@@ -11,7 +11,7 @@ from ...common.errors import DemitasseError, notice
 from ...kernels.ir.layout import Array, ceil_div
 from ...layers.data.hdf5_output import assign_files
 from ...layers.python import Python
-from ...layers.sources import Fed
+from ...layers.sources import DataLayer
 from ...nets.inspect.check import UnknownShapeError, check_net
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
@@ -111,7 +111,7 @@ def _batch_size(net: Net) -> int:
 
 
 def _warn_of_coverage(net: Net, batches: int) -> None:
-    for node in (step.node for step in net.graph.steps if isinstance(step.node, Fed)):
+    for node in (step.node for step in net.graph.steps if isinstance(step.node, DataLayer)):
         feed = net.feeds[node.feed_name]
         if node.type != "DummyData" and feed.size and (read := batches * feed.batch_size) % feed.size:
             effect = "it leaves some out" if read < feed.size else "some count more often than others"
@@ -125,7 +125,7 @@ def _takes(net: Net, batch_size: int) -> bool:
     spec.state.phase = pb.TRAIN if net.phase == pb.TRAIN else pb.TEST
     for layer in spec.layer:
         del layer.include[:], layer.exclude[:]
-    fed = [top for step in steps if isinstance(step.node, Fed) for top in step.tops]
+    fed = [top for step in steps if isinstance(step.node, DataLayer) for top in step.tops]
     try:
         check_net(spec, {top.name: (batch_size, *top.shape[1:]) for top in fed})
     except DemitasseError as error:

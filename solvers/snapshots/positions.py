@@ -7,7 +7,7 @@ import numpy as np
 from ...cluster import World
 from ...common.errors import locate, notice
 from ...kernels.ir.layout import Array
-from ...layers.stateful import Stateful
+from ...layers.node import Stateful
 from ...nets.net import Net
 from ...proto import array_to_blob, blob_to_array
 from ...proto import caffe_pb2 as pb

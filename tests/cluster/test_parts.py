@@ -7,7 +7,7 @@ from demitasse import get_solver
 from demitasse.cluster import messages, plan, summing
 from demitasse.cluster.placement import fair_threads, near_cores, numa_nodes
 from demitasse.cluster.plan import Bucket, Link, StepModel
-from demitasse.nets.engine import completion
+from demitasse.nets.engine import gradient_progress
 
 
 def cores(start, stop):
@@ -89,7 +89,7 @@ def test_every_nan_stays_one_in_bfloat16():
 
 @pytest.mark.parametrize("engine", ["kernels", "reference"])
 def test_gradients_are_announced_during_the_pass_and_are_final(engine, monkeypatch):
-    monkeypatch.setattr(completion, "_BYTES_BETWEEN_CALLS", 0)
+    monkeypatch.setattr(gradient_progress, "_BYTES_BETWEEN_CALLS", 0)
     net = get_solver("solver.prototxt", keep=[], engine=engine).net
     arena, seen = net.parameters.gradients, []
 

@@ -6,7 +6,7 @@ from layer_checks import check_gradients, make, run
 
 from demitasse import TEST
 from demitasse.layers.registry import layer_types
-from demitasse.layers.vision import filtering, pooling
+from demitasse.layers.vision import convolution_passes, pooling
 
 IMAGE = (2, 4, 5, 7)
 VOLUME = (2, 2, 3, 4, 3)
@@ -126,7 +126,7 @@ def test_work_in_several_pieces(monkeypatch, kind, settings):
     random = np.random.default_rng(0)
     arrays = [random.random(IMAGE)], [random.random(each.shape) for each in make(kind, settings, [IMAGE])[1]]
     whole = run(kind, settings, *arrays)
-    for module in (filtering, pooling):
+    for module in (convolution_passes, pooling):
         monkeypatch.setattr(module, "_SCRATCH", 1)
     np.testing.assert_allclose(run(kind, settings, *arrays), whole, rtol=1e-6)
     check_gradients(kind, settings, [IMAGE], positive=True)

@@ -9,8 +9,7 @@ import pytest
 from fuzzing import LONG, fuzz
 
 from demitasse import TEST, Net
-from demitasse.nets.inspect.check import check_net
-from demitasse.nets.inspect.conversion import shapes_in_phases
+from demitasse.nets.inspect.check import check_net, shapes_in_phases
 from demitasse.proto import array_to_blob, parse_net, parse_solver, to_text
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.proto.dialects.bvlc import for_caffe

@@ -16,7 +16,7 @@ from ..printing import table
 
 if TYPE_CHECKING:
     from ...nets.graph.rewrites import Event
-    from ...nets.inspect.check import Report
+    from ...nets.inspect.check import NetSummary
     from ...proto import caffe_pb2 as pb
 
 
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
         print(_as_text(spec, report) + (f"\n\n{_explanation(events)}" if args.explain else ""))
 
 
-def _as_json(spec: pb.NetParameter, report: Report) -> dict[str, object]:
+def _as_json(spec: pb.NetParameter, report: NetSummary) -> dict[str, object]:
     from ...nets.inspect.check import operations
     from ...proto import caffe_pb2 as pb
 
@@ -77,7 +77,7 @@ def _as_json(spec: pb.NetParameter, report: Report) -> dict[str, object]:
     }
 
 
-def _as_text(spec: pb.NetParameter, report: Report) -> str:
+def _as_text(spec: pb.NetParameter, report: NetSummary) -> str:
     from ...nets.inspect.check import operations
     from ...proto import caffe_pb2 as pb
 

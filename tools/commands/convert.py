@@ -173,7 +173,7 @@ def _define_net(parser: Parser) -> None:
 
 def _convert_net(args: argparse.Namespace) -> None:
     from ...nets.deploy.optimize import optimize_net
-    from ...nets.inspect.conversion import shapes_in_phases
+    from ...nets.inspect.check import shapes_in_phases
     from ...nets.lookup import find_net
     from ...proto import read_net, to_text
     from ...proto.dialects.bvlc import for_caffe

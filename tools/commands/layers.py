@@ -17,7 +17,7 @@ from ..arguments import (
 from ..printing import table
 
 if TYPE_CHECKING:
-    from ...layers.reference import Entry, Field
+    from ...layers.catalog import LayerEntry, SettingEntry
 
 _PREFACE = """\
 # Layer reference
@@ -42,7 +42,7 @@ def define(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...layers.reference import all_entries, entry
+    from ...layers.catalog import all_entries, entry
 
     if args.type:
         one = entry(args.type)
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
         print(table(rows, "<<<"))
 
 
-def _as_json(layer: Entry) -> dict[str, object]:
+def _as_json(layer: LayerEntry) -> dict[str, object]:
     return {
         "type": layer.type,
         "kind": layer.kind,
@@ -73,7 +73,7 @@ def _as_json(layer: Entry) -> dict[str, object]:
     }
 
 
-def _as_text(layer: Entry) -> str:
+def _as_text(layer: LayerEntry) -> str:
     parts = [
         f"{layer.type}: {_ports(layer)}",
         layer.doc,
@@ -87,9 +87,9 @@ def _as_text(layer: Entry) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _reference(layers: list[Entry]) -> str:
+def _reference(layers: list[LayerEntry]) -> str:
 
-    kinds: dict[str, list[Entry]] = {}
+    kinds: dict[str, list[LayerEntry]] = {}
     for layer in sorted(layers, key=lambda layer: layer.kind):
         kinds.setdefault(layer.kind.capitalize(), []).append(layer)
     index = [[kind, ", ".join(f"[{each.type}](#{each.type.lower()})" for each in kinds[kind])] for kind in kinds]
@@ -97,7 +97,7 @@ def _reference(layers: list[Entry]) -> str:
     return "\n\n".join([_PREFACE.rstrip(), _markdown_table(["Kind", "Types"], index), *sections])
 
 
-def _as_markdown(layer: Entry) -> str:
+def _as_markdown(layer: LayerEntry) -> str:
     doc = re.sub(r"(`[^`]*`)|([*<])", lambda match: match[1] or f"\\{match[2]}", layer.doc)  # Formulas are no markup.
     parts = [f"### {layer.type}", f"`{_ports(layer)}`", doc]
     if layer.declares_dtypes:
@@ -115,11 +115,11 @@ def _markdown_table(heads: list[str], rows: list[list[str]]) -> str:
     return "\n".join([head, "|---" * len(heads) + "|", *body])
 
 
-def _summary(layer: Entry) -> str:
+def _summary(layer: LayerEntry) -> str:
     return layer.doc.partition("\n\n")[0]
 
 
-def _ports(layer: Entry) -> str:
+def _ports(layer: LayerEntry) -> str:
     from ...layers.declarations import Port
 
     def show(ports: Sequence[Port]) -> str:
@@ -129,11 +129,11 @@ def _ports(layer: Entry) -> str:
     return f"{show(layer.bottoms)} -> {show(layer.tops)}".strip()
 
 
-def _types(layer: Entry) -> list[str]:
+def _types(layer: LayerEntry) -> list[str]:
     return [signature.describe(len(layer.bottoms), len(layer.tops)) for signature in layer.dtypes]
 
 
-def _cells(field: Field) -> list[str]:
+def _cells(field: SettingEntry) -> list[str]:
     limits = [f"{name.replace('_', ' ')} {bound:g}" for name, bound in field.limits.items()]
     values = ", ".join([*field.type.split("|"), *limits, *["repeated"] * field.repeated])
     default = json.dumps(field.default) if field.type in ("bool", "string") else f"{field.default}".removesuffix(".0")

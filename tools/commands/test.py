@@ -45,7 +45,7 @@ def define(parser: Parser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ...cluster import join
-    from ...nets.deploy.confusion import Confusion, judge_of
+    from ...nets.deploy.confusion import Confusion, scoring_layer
     from ...nets.net import Net
     from ...proto import caffe_pb2 as pb
     from ...solvers.distributed.agreement import check_agreement, job_fingerprint
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
     from ..result_files import MATRIX_CLASSES, MATRIX_FORMATS, write_matrix
 
     trained = read_trained(args, args.batch_size)
-    spec, judge = trained.spec, judge_of(trained.spec)
+    spec, judge = trained.spec, scoring_layer(trained.spec)
     if not judge and (args.per_class or args.confusion):
         raise DemitasseError("the net has no classes to score", at=spec, expected="an Accuracy or a softmax loss layer")
     if args.confusion:

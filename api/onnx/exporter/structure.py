@@ -7,10 +7,10 @@ from onnx import TensorProto
 
 from ....layers.activations.dropout import Dropout
 from ....layers.indexing.argmax import ArgMax
-from ....layers.indexing.embed import Embed
+from ....layers.indexing.gather import Embed
 from ....layers.indexing.reduction import Reduction
 from ....layers.node import Node
-from ....layers.operators.reductions import ReduceSum
+from ....layers.operators.axes import ReduceSum
 from ....layers.structure.concat import Slice
 from ....layers.structure.crop import Crop
 from ....proto import caffe_pb2 as pb

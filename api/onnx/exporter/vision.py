@@ -15,7 +15,7 @@ from ....layers.normalization.batch_norm import BatchNorm
 from ....layers.normalization.batch_statistics import BatchStatistics
 from ....layers.normalization.bn import BN
 from ....layers.normalization.lrn import LRN
-from ....layers.normalization.per_sample import MVN, Normalize
+from ....layers.normalization.sample_norms import MVN, Normalize
 from ....layers.resizing.interp import Interp
 from ....layers.resizing.spp import SPP
 from ....layers.resizing.upsample import Upsample

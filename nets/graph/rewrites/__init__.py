@@ -1,6 +1,5 @@
 """From the graph that a user describes to the one that runs: expanded, simplified, and without dead steps."""
 
-from . import powers  # noqa: F401 (it registers its rewrite)
 from .ops import Ops
 from .rewriter import Event, Rewritten, rewrite
 from .rules import Refusal, Rewrite, register_rewrite

@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ....common.errors import did_you_mean
 from ....layers.registry import layer_types, make_spec
-from ....proto import did_you_mean
 from ..gradients import inherit_gradients
 from ..steps import Step, Value
 from ..wiring import split

@@ -15,7 +15,7 @@ import numpy as np
 from ....kernels.ir.expr import rounded
 from ....layers.dtypes import DType
 from ....layers.operators.composites import Composite
-from ....layers.sources import Source
+from ....layers.sources import SourceLayer
 from ..steps import Step, Value
 from .ops import Names, Replacement
 from .patterns import Links, Match, find
@@ -176,5 +176,5 @@ class _Rewriter:
 
 def _must_run(step: Step) -> bool:
     node = step.node
-    has_effects = node.has_effects or node.dynamic or node.updates_statistics or isinstance(node, Source)
+    has_effects = node.has_effects or node.dynamic or node.updates_statistics or isinstance(node, SourceLayer)
     return has_effects or not (step.tops or node.pure)

@@ -1,12 +1,13 @@
-"""What a rewrite states, and the list of all of them."""
+"""What a rewrite by pattern states, the list of all of them, and our own."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..steps import Value
+from .ops import Ops
 
 
 @dataclass(frozen=True)
@@ -36,3 +37,21 @@ def register_rewrite(cls: R) -> R:
     """A class decorator that applies a rewrite to every net. Those registered earlier are tried first."""
     REWRITES.append(cls())
     return cls
+
+
+@register_rewrite
+class MergePowers(Rewrite):
+    """(scale * x + shift), then a pure power, is what one Power computes."""
+
+    def pattern(self, op: Ops, x: Value) -> Value:
+        return op.Power(op.Power(x, name="inner"), name="outer")
+
+    def guard(self, x: Value, inner: Any, outer: Any) -> Refusal | None:
+        if inner.power != 1:
+            return Refusal(f'"{inner.name}" has the power {inner.power:g}, not 1')
+        if (outer.scale, outer.shift) != (1, 0):
+            return Refusal(f'"{outer.name}" has a scale or a shift of its own')
+        return None
+
+    def replacement(self, op: Ops, x: Value, inner: Any, outer: Any) -> Value:
+        return op.Power(x, scale=inner.scale, shift=inner.shift, power=outer.power)

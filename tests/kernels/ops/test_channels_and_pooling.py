@@ -10,7 +10,7 @@ from demitasse.kernels.ir.tensor import BYTE
 from demitasse.kernels.ops import moves
 from demitasse.kernels.ops.channels import ChannelReduction, ChannelWindow
 from demitasse.kernels.ops.pooling import LOWEST, Pool, Unpool
-from demitasse.layers.window import Window
+from demitasse.layers.vision.window import Window
 
 each_target = pytest.mark.parametrize("target", TARGETS)
 

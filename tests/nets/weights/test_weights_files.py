@@ -9,7 +9,7 @@ import pytest
 from net_texts import build, layer, linear, source
 
 from demitasse import DemitasseError, get_solver
-from demitasse.nets.graph.zero_weights import warn_of_zero_weights
+from demitasse.nets.graph.lint import warn_of_zero_weights
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 X = source("x", 2, 3)

@@ -1,4 +1,4 @@
-"""Made-up data."""
+"""Data layers that read no file: DummyData makes its batches up, and MemoryData takes a script's arrays."""
 
 import copy
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import numpy as np
 
 from ...data import Feed
 from ...data.batches import Batch, BatchMaker
+from ...data.feed import MemoryFeed
 from ...data.order import Order
 from ...data.source import Indices
 from ...kernels.ir.layout import Array, Layout, Shape
@@ -16,7 +17,7 @@ from ..declarations import Attribute, Port
 from ..fillers import check_filler, fill
 from ..node import Clock, Parameter
 from ..registry import register
-from ..sources import Fed
+from ..sources import DataLayer
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ class _Top(NamedTuple):
 
 
 @register("DummyData")
-class DummyData(Fed):
+class DummyData(DataLayer):
     """Tops of the given shapes, drawn from fillers at each pass. Give each setting once, or once for each top.
 
     A constant top (the default is zero) is filled only once, so a script may overwrite it like an input. A top with
@@ -118,3 +119,25 @@ class _Draws(BatchMaker):
         if top.shape[:1] == (len(positions),) and filler.type in ("uniform", "gaussian") and filler.sparse < 0:
             return np.concatenate([fill(filler, (1, *top.shape[1:]), order.seed, name, p) for p in positions.tolist()])
         return np.asarray(fill(filler, top.shape, order.seed, name, int(positions[0])))
+
+
+@register("MemoryData")
+class MemoryData(DataLayer):
+    """Batches from the arrays given to `net.set_input_arrays(data, labels)`, which are not copied or transformed.
+
+    The tops are (N, channels, height, width) and, from the first pass on, labels of (N, 1, 1, 1). Unlike in Caffe,
+    the arrays may have any type of number and any length: batches wrap around.
+    """
+
+    tops = (Port("data"), Port("label", differentiable=False))
+    settings = Attribute[pb.MemoryDataParameter]("memory_data_param", required=True)
+    channels = Attribute[int]("memory_data_param.channels", required=True, at_least=1)
+    height = Attribute[int]("memory_data_param.height", required=True, at_least=1)
+    width = Attribute[int]("memory_data_param.width", required=True, at_least=1)
+
+    def open(self) -> Feed:
+        clock = self.clock
+        return MemoryFeed(self.spec, self.known_shapes(), seed=clock.seed, rank=clock.rank, ranks=clock.ranks)
+
+    def known_shapes(self) -> list[Shape]:
+        return [(self.batch_size, self.channels, self.height, self.width), (self.batch_size,)]

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
-from ..kernels.codegen import window
-from ..kernels.ir.layout import Array, Shape
-from ..proto import caffe_pb2 as pb
-from .declarations import Attribute
-from .node import Node
+from ...kernels.codegen import window
+from ...kernels.ir.layout import Array, Shape
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute
+from ..node import Node
 
 MOST_PADDED = 2**24
 MOST_STRIDE = 4096
 """Of a convolution, whose data gradient has a case for each phase of it."""
 
-Part = tuple[EllipsisType | slice, ...]
+Region = tuple[EllipsisType | slice, ...]
 
 
 class Window(NamedTuple):
@@ -45,7 +45,7 @@ class Window(NamedTuple):
         axes = [window.Axis(*values) for values in zip(size, outputs, *self, strict=True)]
         return window.PlaneWindow(*axes, *[window.Axis(1, 1)] * (2 - len(axes)))
 
-    def room(self, shape: Shape, outputs: Shape, dtype: DTypeLike, fill: float = 0) -> tuple[Array, Part]:
+    def room(self, shape: Shape, outputs: Shape, dtype: DTypeLike, fill: float = 0) -> tuple[Array, Region]:
         """An array of `fill` that holds an input of `shape` and every window, and where the input lies in it."""
         inside = [slice(pad, pad + extent) for pad, extent in zip(self.pad, shape[2:], strict=True)]
         return np.full(self._padded_shape(shape, outputs), fill, dtype), (..., *inside)
@@ -125,7 +125,7 @@ def per_axis(node: Node, field: str, axes: int, default: int | None = None) -> S
     return sizes * axes if len(sizes) == 1 else sizes
 
 
-class Sliding(Node):
+class SlidingWindowLayer(Node):
     """A layer whose window is set by `convolution_param`."""
 
     kernel_size = Attribute[Shape]("convolution_param.kernel_size", at_least=1)

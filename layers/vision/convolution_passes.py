@@ -16,7 +16,7 @@ from ...kernels.ops.convolution.plans import Algorithm
 from ...kernels.ops.convolution.unfolding import fastest_passes
 from ...kernels.ops.selection import Pick, select
 from ...kernels.plan.builder import Builder
-from ..window import Part, Window
+from .window import Region, Window
 
 MOST_PLANES = 64
 """Taps along the depth of a volume. Each is planned as a convolution of its own, so deeper windows run on NumPy."""
@@ -24,7 +24,7 @@ _SCRATCH = 1 << 20
 """Values of the unrolled input that NumPy takes at once, unless the weights are more."""
 
 
-class Filtering(NamedTuple):
+class NumpyConvolution(NamedTuple):
     """From x, which is (N, C, *size), to y, which is (N, K, *outputs). Its methods are the definition."""
 
     x: Shape
@@ -75,12 +75,12 @@ class Filtering(NamedTuple):
         """A matrix for each image and group, with a column for each pixel of a piece of y."""
         return array.reshape(len(array), self.groups, -1, prod((array if y is None else y).shape[2:]))
 
-    def _pieces(self) -> Iterator[tuple[slice, list[Part]]]:
+    def _pieces(self) -> Iterator[tuple[slice, list[Region]]]:
         """A few images at a time, or bands along the first spatial axis of one."""
         depth, (height, *inner) = self.x[1] * prod(self.window.kernel), self.y[2:] or (1,)
         weights = depth * self.y[1] // self.groups
         rows = max(1, max(_SCRATCH, weights) // (depth * prod(inner)))
-        bands: list[Part] = [
+        bands: list[Region] = [
             (..., slice(row, row + rows), *[slice(None)] * len(inner)) for row in range(0, height, rows)
         ]
         step = max(1, min(rows // height, _SCRATCH // weights))
@@ -88,10 +88,10 @@ class Filtering(NamedTuple):
             yield slice(first, first + step), bands if bands[1:] else [(...,)]
 
 
-class KernelFiltering:
+class KernelConvolution:
     """The same passes on kernels. A volume is a stack of frames: each tap along its depth is a plane convolution."""
 
-    def __init__(self, p: Builder, filtering: Filtering, weights: Expr, algorithm: Algorithm) -> None:
+    def __init__(self, p: Builder, filtering: NumpyConvolution, weights: Expr, algorithm: Algorithm) -> None:
         self.p, self.x, self.y, self.weight_dims = p, Dims.of(filtering.x), Dims.of(filtering.y), weights.dims
         g, window, (images, _, *size) = filtering.geometry, filtering.window, filtering.x
         self.x_frames = Dims(g.n, self.x.c, *(axis.inputs for axis in g.window))

@@ -1,4 +1,4 @@
-"""The base of layers that take scores for some classes, and the right class."""
+"""What losses share: dividing by a count, and matching class scores with labels."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -11,13 +11,44 @@ from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, where
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder, HostCall
+from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..indexing.indexed import Indexed
+from ..indexing.gather import IndexReader
 from ..mirror import Storage
+from ..node import Node
 from ..normalization.softmax import classes_as_channels
 
+_MODES = pb.LossParameter
 
-class Labelled(Indexed):
+
+class NormalizedLoss(Node):
+    """The older `normalize` chooses between VALID and BATCH_SIZE, unless `normalization` is given."""
+
+    is_loss = True
+    default_mode: ClassVar[int] = _MODES.VALID
+    normalization = Attribute[int | None]("loss_param.normalization", optional=True)
+    normalize = Attribute[bool | None]("loss_param.normalize", optional=True)
+    pre_fixed_normalizer = Attribute[float]("loss_param.pre_fixed_normalizer", at_least=1)
+
+    def fixed_divisor(self, samples: int, terms: int) -> float | None:
+        """What the sum of so many terms is divided by, or None if that is the number of them that count."""
+        older = {None: self.default_mode, True: _MODES.VALID, False: _MODES.BATCH_SIZE}[self.normalize]
+        divisors: dict[int, float | None] = {
+            _MODES.VALID: None,
+            _MODES.FULL: max(terms, 1),
+            _MODES.BATCH_SIZE: max(samples, 1),
+            _MODES.PRE_FIXED: self.pre_fixed_normalizer,
+            _MODES.NONE: 1,
+        }
+        return divisors[older if self.normalization is None else self.normalization]
+
+
+def or_one(count: Expr) -> Expr:
+    """Where nothing counts, the loss is 0 / 1."""
+    return where(count > 0, count, 1)
+
+
+class Labelled(IndexReader):
     """Scores have their classes along `axis`. There is one label, in a blob of any shape, for each other position."""
 
     fusion = Fusion.REDUCE

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from ...kernels.ir.expr import Expr, as_expr, load
-from ...kernels.ir.layout import BLOCK, Filters
-from ...kernels.plan.builder import Builder
-from ...layers.declarations import Fusion
-from ..graph.steps import Step, Value
+from ....kernels.ir.expr import Expr, as_expr, load
+from ....kernels.ir.layout import BLOCK, Filters
+from ....kernels.plan.builder import Builder
+from ....layers.declarations import Fusion
+from ..steps import Step, Value
 
 
 def fold(

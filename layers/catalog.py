@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 
-from ..proto import DemitasseError, suggestion
+from ..common.errors import DemitasseError, suggestion
 from ..proto import caffe_pb2 as pb
 from .declarations import Attribute, Port, Setting
 from .dtypes import Signature
@@ -20,7 +20,7 @@ _SCALARS = {
 }
 
 
-class Field(NamedTuple):
+class SettingEntry(NamedTuple):
     """A setting. One that is absent, repeated or a block has no default."""
 
     name: str
@@ -33,14 +33,14 @@ class Field(NamedTuple):
     """Of a whole block, as data layers have them."""
 
 
-class Entry(NamedTuple):
+class LayerEntry(NamedTuple):
     type: str
     kind: str
     """The folder of one of our layers, or the package of a plugin's."""
     doc: str
     bottoms: tuple[Port, ...]
     tops: tuple[Port, ...]
-    attributes: list[Field]
+    attributes: list[SettingEntry]
     without_effect: tuple[str, ...]
     dtypes: tuple[Signature, ...]
     declares_dtypes: bool
@@ -48,16 +48,16 @@ class Entry(NamedTuple):
     is_loss: bool
 
 
-def all_entries() -> list[Entry]:
+def all_entries() -> list[LayerEntry]:
     return [entry(name) for name in sorted(layer_types(), key=str.lower)]
 
 
-def entry(name: str) -> Entry:
+def entry(name: str) -> LayerEntry:
     cls = layer_types().get(name)
     if cls is None:
         fix = suggestion(name, layer_types()) or "see them all with: demitasse layers"
         raise DemitasseError(f'unknown layer type "{name}"', fix=fix)
-    return Entry(
+    return LayerEntry(
         type=name,
         kind=cls.__module__.removeprefix(f"{__package__}.").partition(".")[0],
         doc=inspect.cleandoc(cls.__doc__ or ""),
@@ -72,11 +72,11 @@ def entry(name: str) -> Entry:
     )
 
 
-def _field(attribute: Attribute[Any]) -> Field:
+def _field(attribute: Attribute[Any]) -> SettingEntry:
     bounds = {name: getattr(attribute, name) for name in ("at_least", "above", "at_most", "below")}
     limits = {name: bound for name, bound in bounds.items() if bound is not None}
     if isinstance(attribute, Setting):
-        return Field(attribute.path, "number", attribute.required, False, attribute.default, limits)
+        return SettingEntry(attribute.path, "number", attribute.required, False, attribute.default, limits)
     message: Any = pb.NodeParameter.DESCRIPTOR
     for name in attribute.path.split("."):
         field = message.fields_by_name[name]
@@ -92,4 +92,4 @@ def _field(attribute: Attribute[Any]) -> Field:
     elif field.cpp_type == FieldDescriptor.CPPTYPE_FLOAT:
         default = float(str(np.float32(default)))  # the digits that the schema has
     fields = tuple(message.fields_by_name) if message and "." not in attribute.path else ()
-    return Field(attribute.path, kind, attribute.required, field.is_repeated, default, limits, fields)
+    return SettingEntry(attribute.path, kind, attribute.required, field.is_repeated, default, limits, fields)
