@@ -1,12 +1,10 @@
 """Train Caffe nets on CPUs. `import demitasse as caffe` gives pycaffe's interface."""
 
 import importlib
-import importlib.util
 import os
-import sys
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import TYPE_CHECKING
+
+from .common.caffe_names import PUBLIC_MODULES, install_as_caffe
 
 # Each name loads on first use, so that a command can print its help without NumPy or LLVM.
 _NAMES = {
@@ -26,55 +24,8 @@ _NAMES = {
 _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 _VECTORS = "BlobVec BoolVec DtypeVec IntVec LayerParameter LayerVec NetVec RawBlobVec SolverParameter StringVec"
 """The names that pycaffe has only in `_caffe`, which is this module."""
-_MODULES = {
-    "_caffe": ".",
-    "classifier": ".api.image_nets",
-    "coord_map": ".api.coord_map",
-    "detector": ".api.image_nets",
-    "draw": ".api.draw",
-    "extend": ".api.extend",
-    "io": ".api.io",
-    "layers": ".layers",
-    "net_spec": ".api.net_spec",
-    "proto": ".proto",
-    "pycaffe": ".",
-}
-"""The public modules, by pycaffe's names."""
 
 __all__ = [*_HOMES, "install_as_caffe", "io", "layers", "proto"]  # noqa: PLE0604
-
-
-class _Aliases:
-    """An import hook that finds our modules under pycaffe's names. None of them is loaded a second time."""
-
-    def __init__(self) -> None:
-        self.roots = {__name__}
-
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        root, _dot, rest = name.partition(".")
-        if root not in self.roots:
-            return None
-        real = importlib.util.resolve_name(_MODULES.get(rest, f".{rest}"), __name__)
-        if real == name or not importlib.util.find_spec(real):
-            return None
-        return ModuleSpec(name, self, loader_state=real)  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, stand_in: ModuleType) -> None:
-        assert stand_in.__spec__
-        sys.modules[stand_in.__name__] = importlib.import_module(stand_in.__spec__.loader_state)
-
-
-_aliases = _Aliases()
-sys.meta_path.insert(0, _aliases)
-
-
-def install_as_caffe() -> None:
-    """Make `import caffe` give demitasse from now on, in this process, unless a Caffe has been imported already."""
-    if sys.modules.setdefault("caffe", sys.modules[__name__]) is sys.modules[__name__]:
-        _aliases.roots.add("caffe")
 
 
 if "PMI_SIZE" in os.environ or "PMI_PORT" in os.environ:  # A rank may fail before it has joined the others.
@@ -110,8 +61,8 @@ else:
             return getattr(importlib.import_module(_HOMES[name], __name__), name)
         if name in _VECTORS.split():
             return getattr(importlib.import_module(".api.process", __name__), name)
-        if name in _MODULES:
-            return importlib.import_module(_MODULES[name], __name__)
+        if name in PUBLIC_MODULES:
+            return importlib.import_module(PUBLIC_MODULES[name], __name__)
         if name == "__version__":
             installed = importlib.import_module("importlib.metadata").distributions(name="demitasse")
             return next((distribution.version for distribution in installed), "0+uninstalled")

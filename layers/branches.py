@@ -1,7 +1,5 @@
 """Layers that let the data choose which other layers run."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from math import prod
@@ -16,7 +14,7 @@ from ..kernels.plan.builder import Builder, HostCall
 from ..proto import caffe_pb2 as pb
 from .declarations import Port
 from .dtypes import MOVES, DType
-from .node import Clock, Lowered, Node
+from .node import Arrays, Clock, Gradients, Lowered, Node
 from .registry import register
 
 _MASK = Port("mask", differentiable=False)
@@ -57,11 +55,7 @@ class Select(Node):
         *choices, mask = bottoms
         if prod(mask) != 1:
             raise self.shape_error("the mask is not one number", len(choices), mask, "the shape () or (1,)")
-        for index, shape in enumerate(choices):
-            if shape != choices[0]:
-                raise self.shape_error(
-                    "bottom shapes differ", index, shape, f'{choices[0]}, like "{self.spec.bottom[0]}"'
-                )
+        self.check_same_shapes(choices)
         return [choices[0]] * len(self.spec.top)
 
     def choose(self, mask: Array) -> None:
@@ -102,13 +96,11 @@ class SelectOutput(Select):
     bottoms = (Port("x"), _MASK)
     tops = (Port("y", repeated=True),)
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         self.choose(inputs[1])
         return [inputs[0].copy()] * self.ways  # The engine takes only the top of the branch that runs.
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [top_diffs[self.choice], None]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
@@ -142,13 +134,11 @@ class SelectInput(Select):
                 fix="use the mask of the SelectOutput, and list the branches in the order of its tops",
             )
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         self.choose(inputs[-1])
         return [inputs[self.choice]]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (dy,) = top_diffs
         return [*(dy if index == self.choice else np.zeros_like(dy) for index in range(self.ways)), None]
 

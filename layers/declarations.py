@@ -1,7 +1,5 @@
 """What a layer class states about itself as data, and the checks that follow from it."""
 
-from __future__ import annotations
-
 import enum
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -17,7 +15,10 @@ T = TypeVar("T")
 
 
 class Fusion(enum.Enum):
-    """How a layer may share a kernel with its neighbours."""
+    """A label for the kind of work that a layer does. It fuses nothing: that follows from the formulas of `lower`.
+
+    `demitasse layers --json` shows it, and the estimate of compile time counts no kernel for an ELEMENTWISE layer.
+    """
 
     ELEMENTWISE = enum.auto()
     REDUCE = enum.auto()

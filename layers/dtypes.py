@@ -1,7 +1,5 @@
 """The types of blobs, and how a layer states which of them it takes."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -11,7 +11,7 @@ from ..kernels.ops.moves import reshape
 from ..kernels.ops.pooling import sum_to
 from ..kernels.plan.builder import Builder
 from .declarations import Fusion
-from .node import Lowered, Node
+from .node import Arrays, Gradients, Lowered, Node
 
 
 class Elementwise(Node):
@@ -28,23 +28,13 @@ class Elementwise(Node):
         raise NotImplementedError
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
-        for index, shape in enumerate(bottoms):
-            if shape != bottoms[0]:
-                raise self.shape_error(
-                    "bottom shapes differ",
-                    index,
-                    shape,
-                    expected=f'{bottoms[0]}, like "{self.spec.bottom[0]}"',
-                    fix="check num_output, stride and pad of the layers that make them",
-                )
+        self.check_same_shapes(bottoms, "check num_output, stride and pad of the layers that make them")
         return [bottoms[0]]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [_evaluated(self.formula([given(x) for x in inputs]), *inputs)]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         gradients = self.gradients([given(x) for x in inputs], given(tops[0]), given(top_diffs[0]))
         return [_evaluated(gradient, top_diffs[0]) for gradient in gradients]
 
@@ -69,19 +59,13 @@ class Broadcasting(Elementwise):
         """The axes of the top that the smaller inputs have."""
         raise NotImplementedError
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return super().forward(self._aligned(inputs))
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
-        aligned, gradients = self._aligned(inputs), super().backward(self._aligned(inputs), tops, top_diffs)
-        for index, gradient in enumerate(gradients):
-            assert gradient is not None
-            if axes := tuple(np.flatnonzero(np.not_equal(aligned[index].shape, gradient.shape))):
-                gradient = np.asarray(gradient.sum(axes, np.float64), gradient.dtype)
-            gradients[index] = gradient.reshape(inputs[index].shape)
-        return gradients
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
+        aligned = self._aligned(inputs)
+        triples = zip(super().backward(aligned, tops, top_diffs), aligned, inputs, strict=True)
+        return [summed_to(dx, x.shape).reshape(own.shape) for dx, x, own in triples if dx is not None]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
         top, (whole, small) = self.reshape(bottoms)[0], map(Dims.of, self._shapes(bottoms))
@@ -102,7 +86,7 @@ class Broadcasting(Elementwise):
         top, axes = self.reshape(bottoms)[0], self.small_axes(bottoms)
         return top, tuple(extent if axis in axes else 1 for axis, extent in enumerate(top))
 
-    def _aligned(self, inputs: Sequence[Array]) -> list[Array]:
+    def _aligned(self, inputs: Arrays) -> list[Array]:
         top, small = self._shapes([x.shape for x in inputs[: len(self.spec.bottom)]])
         return [x.reshape(top if x.size == prod(top) else small) for x in inputs]
 
@@ -134,3 +118,14 @@ def power(x: Expr, exponent: float) -> Expr:
     if exponent % 2:
         return x if exponent == 1 else x * power(x, exponent - 1)
     return power(x * x, exponent / 2) if exponent <= 32 else absolute(x) ** exponent
+
+
+def padded(shape: Shape, rank: int) -> Shape:
+    """The shape with axes of one in front, as broadcasting sees it."""
+    return (1,) * (rank - len(shape)) + shape
+
+
+def summed_to(x: Array, shape: Shape) -> Array:
+    """The sum over the axes along which an array of `shape` is repeated to match `x`."""
+    axes = tuple(axis for axis, extent in enumerate(padded(shape, x.ndim)) if extent != x.shape[axis])
+    return np.asarray(x.sum(axes, np.float64), x.dtype).reshape(shape) if axes else x.reshape(shape)

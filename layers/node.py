@@ -1,14 +1,12 @@
 """`Node`, the base class of layers, and what a net gives it and asks of it."""
 
-from __future__ import annotations
-
 import enum
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from ..common.errors import DemitasseError, did_you_mean, locate, notice
+from ..common.errors import DemitasseError, locate, notice, suggestion
 from ..kernels.codegen.random import Key
 from ..kernels.ir.expr import Expr, Operand
 from ..kernels.ir.layout import Array, Layout, Shape
@@ -17,6 +15,10 @@ from ..proto import caffe_pb2 as pb
 from .blob import Blob
 from .declarations import Attribute, Fusion, Port, match_ports, notice_unused, refuse_unknown_settings
 from .dtypes import ANY, FLOATS, NUMBERS, DType, Signature
+
+Arrays: TypeAlias = Sequence[Array]
+Gradients: TypeAlias = list[Array | None]
+"""The gradient of each input of a layer, or None for one that has none."""
 
 
 class Phase(enum.IntEnum):
@@ -40,18 +42,22 @@ class Clock:
     ranks: int = 1
 
 
-@dataclass(frozen=True)
 class Parameter:
-    """A blob that a layer asks the net to keep for it. A `statistic` is updated by the layer, never by a solver."""
+    """A blob that a layer asks the net to keep for it. A `statistic` is updated by the layer, never by a solver.
 
-    name: str
-    layout: Layout
-    filler: pb.FillerParameter = field(default_factory=pb.FillerParameter)
-    statistic: bool = False
+    `shape` may be a layout, for kernels that want another order. `filler` may be a dict, and by default gives zeros.
+    """
 
-    @property
-    def shape(self) -> Shape:
-        return self.layout.shape
+    def __init__(
+        self,
+        name: str,
+        shape: Shape | Layout,
+        filler: pb.FillerParameter | Mapping[str, Any] | None = None,
+        statistic: bool = False,
+    ) -> None:
+        self.layout = shape if isinstance(shape, Layout) else Layout(tuple(shape))
+        self.name, self.shape, self.statistic = name, self.layout.shape, statistic
+        self.filler = filler if isinstance(filler, pb.FillerParameter) else pb.FillerParameter(**filler or {})
 
 
 class Lowered(NamedTuple):
@@ -83,6 +89,8 @@ class Node:
     """The tops depend on the bottoms and the settings alone, so constant bottoms give constant tops."""
     has_effects: ClassVar[bool] = False
     """The layer must run even if nothing uses its tops."""
+    weights_by_output: ClassVar[bool] = False
+    """The layer is a product with weights and a bias, into which a scale for each channel of the top can fold."""
     most_ports: ClassVar[int | None] = None
     """With more bottoms and tops than this it runs on NumPy, since its kernels would take long to plan and compile."""
     in_net = False
@@ -174,14 +182,12 @@ class Node:
         spared = [index and not port.differentiable for index, port in enumerate(self.top_ports)]
         return [top if keeps else stored for top, keeps in zip(tops, spared, strict=True)]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         """Return the tops."""
         raise NotImplementedError
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
-        """Return the gradient of each input, or None for one that has none."""
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
+        """Return the gradients of the inputs, given those of the tops."""
         return [None] * len(inputs)
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
@@ -215,11 +221,22 @@ class Node:
         found = f'"{self.spec.bottom[index]}" is {shape}'
         return self.error(cause, f"bottom[{index}]", found=found, expected=expected, fix=fix)
 
+    def check_same_shapes(self, bottoms: Sequence[Shape], fix: str | None = None) -> None:
+        """Refuse any of these, the first bottoms, whose shape is not that of the very first."""
+        for index, shape in enumerate(bottoms):
+            if shape != bottoms[0]:
+                expected = f'{bottoms[0]}, like "{self.spec.bottom[0]}"'
+                raise self.shape_error("bottom shapes differ", index, shape, expected, fix)
+
+    def check_four_axes(self, bottoms: Sequence[Shape]) -> None:
+        for index, shape in enumerate(bottoms):
+            if len(shape) != 4:
+                raise self.shape_error(f"{self.type} needs four axes", index, shape, "(N, C, H, W)")
+
     def read_dtype(self, name: str, field: str, allowed: Sequence[DType] = ANY) -> DType:
         """The type that a setting names."""
         if name.lower() not in allowed:
-            guess = None if name.lower() in ANY else did_you_mean(name, allowed)
-            fix = guess and f'did you mean "{guess}"?'
+            fix = None if name.lower() in ANY else suggestion(name, allowed)
             raise self.error(f'{field} cannot be "{name}"', field, expected=f"one of {', '.join(allowed)}", fix=fix)
         return DType(name.lower())
 

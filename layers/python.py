@@ -1,7 +1,5 @@
 """Layers that users write in Python, with pycaffe's protocol."""
 
-from __future__ import annotations
-
 import importlib.machinery
 import importlib.util
 import os
@@ -12,8 +10,9 @@ from types import ModuleType
 from typing import Any
 
 from ..cluster.messages import decode, encode
+from ..common.caffe_names import install_as_caffe
 from ..common.errors import DemitasseError, locate, suggestion
-from ..kernels.ir.layout import Array, Layout, Shape
+from ..kernels.ir.layout import Array, Shape
 from ..proto import caffe_pb2 as pb
 from .blob import Blob
 from .declarations import Attribute, Port
@@ -158,7 +157,7 @@ class Python(Stateful):
         self.call("setup", self.bottom, self.top)
         self.call("reshape", self.bottom, self.top)  # Some layers size their parameters here.
         self._just_reshaped = True
-        return [Parameter(str(index), Layout(blob.shape)) for index, blob in enumerate(self.instance.blobs)]
+        return [Parameter(str(index), blob.shape) for index, blob in enumerate(self.instance.blobs)]
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         if self.instance is not None:
@@ -197,8 +196,6 @@ class Python(Stateful):
         )
 
     def _import(self) -> ModuleType:
-        from .. import install_as_caffe
-
         if not all(self.module.split(".")) or self.module.endswith(".py") or "/" in self.module:
             fix = 'name it as an import statement would: "my_layers" for my_layers.py'
             raise self.error(f'"{self.module}" is not the name of a module', "python_param.module", fix=fix)

@@ -1,7 +1,5 @@
 """A net's blobs, and the lists and dicts in which scripts get them. An assignment takes effect or is refused."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, SupportsIndex, TypeVar
 

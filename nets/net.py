@@ -130,7 +130,7 @@ class Net:
         self.outputs = sorted(end.name for end in graph.ends if end not in unnamed)
 
         self.precision = precision
-        self.parameters: ParameterStore = ParameterStore(graph, share.parameters if share else None, allocate=False)
+        self.parameters: ParameterStore = ParameterStore(graph, share.parameters if share else None)
         for step in graph.steps:
             step.node.blobs = self._parameter_list(step)
             step.node.in_net = True

@@ -11,7 +11,7 @@ from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ir.tensor import BYTE, WORD, Tensor
 from ...kernels.plan.builder import Builder, HostCall
 from ..declarations import Attribute, Fusion
-from ..node import Lowered, Node, Parameter
+from ..node import Arrays, Gradients, Lowered, Node, Parameter
 from ..registry import register
 
 
@@ -37,7 +37,7 @@ class Dropout(Node):
         self.uint_threshold = int(self.threshold * 2**32)
         return []
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
         if not self.training:
             return [x * self.factor]
@@ -45,9 +45,7 @@ class Dropout(Node):
         self.mask = draws(self.key(x.size), x.shape) >= self.uint_threshold
         return [np.where(self.mask, x * self.factor, 0)]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (dy,) = top_diffs
         return [np.where(self.mask, dy * self.factor, 0) if self.training else dy * self.factor]
 

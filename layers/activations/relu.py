@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...kernels.ir.expr import Expr, as_expr, exp, maximum, sign, where
-from ...kernels.ir.layout import Layout, Shape
+from ...kernels.ir.layout import Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute
 from ..elementwise import Broadcasting, Elementwise, absolute, clip
@@ -38,7 +38,7 @@ class PReLU(Broadcasting):
 
     def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
         self.slope_shape = () if self.channel_shared else bottoms[0][1:2]
-        return [Parameter("slope", Layout(self.slope_shape), self.filler or pb.FillerParameter(value=0.25))]
+        return [Parameter("slope", self.slope_shape, self.filler or {"value": 0.25})]
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         (x,) = bottoms

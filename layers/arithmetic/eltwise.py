@@ -12,7 +12,7 @@ from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..elementwise import Elementwise
-from ..node import Parameter
+from ..node import Arrays, Gradients, Parameter
 from ..registry import register
 
 SUM, PROD, MAX = pb.EltwiseParameter.SUM, pb.EltwiseParameter.PROD, pb.EltwiseParameter.MAX
@@ -44,15 +44,13 @@ class Eltwise(Elementwise):
         self.factors = self.coeff or (1.0,) * len(bottoms)
         return []
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         """In NumPy itself, like `backward`: formulas of hundreds of bottoms are too deep to evaluate."""
         if self.operation == SUM:
             return [np.array(reduce(np.add, map(operator.mul, inputs, self.factors)))]
         return [np.array(reduce(np.multiply if self.operation == PROD else np.maximum, inputs))]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         dy = top_diffs[0]
         if self.operation == SUM:
             return [np.asarray(dy * factor) for factor in self.factors]
@@ -60,7 +58,7 @@ class Eltwise(Elementwise):
             before = accumulate(inputs[:-1], np.multiply, initial=dy)
             after = list(accumulate(inputs[:0:-1], np.multiply, initial=np.ones_like(dy)))
             return [np.asarray(a * b) for a, b in zip(before, after[::-1], strict=True)]
-        gradients: list[Array | None] = []
+        gradients: Gradients = []
         y = reduce(np.maximum, inputs)
         for x in (inputs[1], inputs[0], *inputs[2:]):  # Ties are settled as in `gradients`.
             gradients.append(np.where(x == y, dy, 0))

@@ -5,14 +5,14 @@ from math import prod
 
 from ...kernels.codegen.window import PlaneWindow
 from ...kernels.ir.expr import Expr
-from ...kernels.ir.layout import Array, Dims, Layout, Matrix, Shape, round_up
+from ...kernels.ir.layout import Array, Dims, Matrix, Shape, round_up
 from ...kernels.ops import moves
 from ...kernels.ops.convolution.geometry import Geometry
 from ...kernels.ops.convolution.passes import ConvolutionPasses
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..node import Lowered, Node, Parameter
+from ..node import Arrays, Gradients, Lowered, Node, Parameter
 from ..registry import register
 
 
@@ -24,6 +24,7 @@ class InnerProduct(Node):
     """
 
     fusion = Fusion.CONVOLUTION
+    weights_by_output = True
     num_output = Attribute[int]("inner_product_param.num_output", required=True, at_least=1)
     bias_term = Attribute[bool]("inner_product_param.bias_term")
     weight_filler = Attribute[pb.FillerParameter]("inner_product_param.weight_filler")
@@ -42,7 +43,7 @@ class InnerProduct(Node):
         # Weights in the order of a blocked bottom spare a copy, unless its unused lanes would cost more than that.
         self.channels = flattened[0] if 3 * round_up(flattened[0]) <= 4 * flattened[0] else self.num_input
         layout = Matrix(shape, channels=self.channels, transposed=self.transpose)
-        bias = Parameter("bias", Layout((self.num_output,)), self.bias_filler)
+        bias = Parameter("bias", (self.num_output,), self.bias_filler)
         return [Parameter("weights", layout, self.weight_filler)] + [bias] * self.bias_term
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
@@ -58,14 +59,12 @@ class InnerProduct(Node):
             )
         return [(*x[:first], self.num_output)]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         x, weights, *bias = inputs
         y = x.reshape(-1, self.num_input) @ (weights if self.transpose else weights.T)
         return [(y + bias[0] if bias else y).reshape(self.reshape([x.shape])[0])]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         x, weights, *bias = inputs
         rows, dy = x.reshape(-1, self.num_input), top_diffs[0].reshape(-1, self.num_output)
         dx, dw = (dy @ weights.T, rows.T @ dy) if self.transpose else (dy @ weights, dy.T @ rows)

@@ -75,7 +75,7 @@ class Scale(_Affine):
     bias_filler = Attribute[pb.FillerParameter]("scale_param.bias_filler")
 
     def parameters(self, layout: Layout) -> list[Parameter]:
-        scale = Parameter("scale", layout, self.filler or pb.FillerParameter(value=1))
+        scale = Parameter("scale", layout, self.filler or {"value": 1})
         return [scale] + [Parameter("bias", layout, self.bias_filler)] * self.bias_term
 
     def formula(self, xs: Sequence[Expr]) -> Expr:

@@ -11,7 +11,7 @@ from ...data.convert.hdf5_writer import Hdf5Writer
 from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Clock, Node, Stateful
+from ..node import Arrays, Clock, Node, Stateful
 from ..registry import register
 
 
@@ -40,7 +40,7 @@ class Hdf5Output(Stateful):
             raise self.shape_error("the bottoms differ in their batch size", 1, bottoms[1], f"{rows[0]} along axis 0")
         return []
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         if self._written != self.clock.passes:
             data, label = (np.asarray(x, np.float32).reshape(x.shape + (1,) * (4 - x.ndim)) for x in inputs)
             if self._uncounted:

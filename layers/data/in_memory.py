@@ -11,7 +11,7 @@ from ...data.batches import Batch, BatchMaker
 from ...data.feed import MemoryFeed
 from ...data.order import Order
 from ...data.source import Indices
-from ...kernels.ir.layout import Array, Layout, Shape
+from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..fillers import check_filler, fill
@@ -53,7 +53,7 @@ class DummyData(DataLayer):
                 raise self.error(
                     "a top is empty", "dummy_data_param", found=found, expected="1 or more along each axis"
                 )
-            check_filler(self, Parameter(f'top "{name}"', Layout(top.shape), top.filler))
+            check_filler(self, Parameter(f'top "{name}"', top.shape, top.filler))
 
     @property
     def batch_size(self) -> int:

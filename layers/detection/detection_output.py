@@ -8,7 +8,7 @@ import numpy as np
 from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Node, Parameter
+from ..node import Arrays, Node, Parameter
 from ..registry import register
 
 
@@ -50,7 +50,7 @@ class DetectionOutput(Node):
                 raise self.shape_error("the predictions do not match the priors", index, bottoms[index], expected)
         return [(1, 1, 1, 7)]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         offsets, scores, priors = inputs
         rows = [
             (image, *detection)

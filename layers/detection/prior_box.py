@@ -9,7 +9,7 @@ from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
-from ..node import Lowered, Node, Parameter
+from ..node import Arrays, Lowered, Node, Parameter
 from ..registry import register
 
 Sizes = tuple[float, ...]
@@ -61,9 +61,7 @@ class PriorBox(Node):
         return []
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
-        for index, shape in enumerate(bottoms):
-            if len(shape) != 4:
-                raise self.shape_error("PriorBox needs four axes", index, shape, "(N, C, H, W)")
+        self.check_four_axes(bottoms)
         return [(1, 2, math.prod(bottoms[0][2:]) * len(self._extents) * 4)]
 
     def boxes(self, bottoms: Sequence[Shape]) -> Array:
@@ -76,7 +74,7 @@ class PriorBox(Node):
         variances = np.broadcast_to(self.variance or 0.1, corners.shape)
         return np.stack([corners.clip(0, 1) if self.clip else corners, variances]).reshape(1, 2, -1)
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [self.boxes([each.shape for each in inputs]).astype(inputs[0].dtype)]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:

@@ -8,6 +8,7 @@ import numpy as np
 from ...kernels.ir.layout import Array, Shape
 from ..declarations import Attribute, Port
 from ..indexing.gather import IndexReader
+from ..node import Arrays, Gradients
 from ..registry import register
 
 
@@ -26,8 +27,7 @@ class ROIPooling(IndexReader):
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         x, regions = bottoms
-        if len(x) != 4:
-            raise self.shape_error("ROIPooling needs four axes", 0, x, "(N, C, H, W)")
+        self.check_four_axes(bottoms[:1])
         if prod(regions[1:]) != 5:
             raise self.shape_error("a region has five values", 1, regions, "(regions, 5): image, x1, y1, x2, y2")
         return [(regions[0], x[1], self.pooled_h, self.pooled_w)]
@@ -35,17 +35,15 @@ class ROIPooling(IndexReader):
     def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
         return {1: bottoms[0][0]}
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [np.pad(inputs[0].ravel(), (0, 1))[self._choices(inputs)]]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         x = inputs[0]
         sums = np.bincount(self._choices(inputs).ravel(), top_diffs[0].ravel(), minlength=x.size + 1)
         return [sums[:-1].astype(x.dtype).reshape(x.shape), None]
 
-    def _choices(self, inputs: Sequence[Array]) -> Array:
+    def _choices(self, inputs: Arrays) -> Array:
         """For each element of the top, its place in the flattened bottom; one past the end for an empty cell."""
         x, regions = inputs[0], inputs[1].reshape(-1, 5)
         images = self.indices(regions[:, 0], len(x), 1, "image", "in the batch")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...kernels.ir.layout import Array, Shape
 from ..declarations import Attribute, Port
-from ..node import Node
+from ..node import Arrays, Node
 from ..registry import register
 
 
@@ -36,7 +36,7 @@ class ArgMax(Node):
             raise self.error(f"top_k is {self.top_k}, but there are {count} values to rank", "argmax_param.top_k")
         return [top]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
         if self.axis is not None:
             indices, values = self._highest(x, self.axis)

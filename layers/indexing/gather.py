@@ -5,10 +5,10 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.ir.layout import Array, Layout, Shape
+from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Clock, Node, Parameter
+from ..node import Arrays, Clock, Gradients, Node, Parameter
 from ..registry import register
 
 
@@ -44,8 +44,8 @@ class Embed(IndexReader):
     bias_filler = Attribute[pb.FillerParameter]("embed_param.bias_filler")
 
     def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
-        weights = Parameter("weights", Layout((self.input_dim, self.num_output)), self.weight_filler)
-        return [weights] + [Parameter("bias", Layout((self.num_output,)), self.bias_filler)] * self.bias_term
+        weights = Parameter("weights", (self.input_dim, self.num_output), self.weight_filler)
+        return [weights] + [Parameter("bias", (self.num_output,), self.bias_filler)] * self.bias_term
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         return [(*bottoms[0], self.num_output)]
@@ -53,13 +53,11 @@ class Embed(IndexReader):
     def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
         return {0: self.input_dim}
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         words, weights, *bias = inputs
         return [sum(bias, weights[self._rows(words)])]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (words, weights, *bias), dy = inputs, top_diffs[0].reshape(-1, self.num_output)
         gradient = np.zeros_like(weights)
         np.add.at(gradient, self._rows(words).ravel(), dy)
@@ -86,17 +84,15 @@ class BatchReindex(IndexReader):
     def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
         return {1: bottoms[0][0]}
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [inputs[0][self._chosen(inputs)]]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         dx = np.zeros_like(inputs[0])
         np.add.at(dx, self._chosen(inputs), top_diffs[0])
         return [dx, None]
 
-    def _chosen(self, inputs: Sequence[Array]) -> Array:
+    def _chosen(self, inputs: Arrays) -> Array:
         return self.indices(inputs[1], len(inputs[0]), 1, "index", "samples")
 
 
@@ -130,14 +126,12 @@ class Filter(Node):
                 raise self.shape_error("the selector does not match the batch", index, x, f"{selector[0]} samples")
         return xs
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         if np.isnan(inputs[-1]).any():
             raise self.error("the selector holds a NaN", f"bottom[{len(inputs) - 1}]", expected="0 or another number")
         return [x[inputs[-1].ravel() != 0] for x in inputs[:-1]]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         gradients = [np.zeros_like(x) for x in inputs[:-1]]
         for dx, dy in zip(gradients, top_diffs, strict=True):
             dx[inputs[-1].ravel() != 0] = dy

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...kernels.ir.layout import Array, Shape
 from ..declarations import Attribute
-from ..node import Node, Parameter
+from ..node import Arrays, Gradients, Node, Parameter
 from ..registry import register
 from ..vision.window import SlidingWindowLayer
 
@@ -29,12 +29,10 @@ class Permute(Node):
             raise self.error("order is no permutation", "permute_param.order", found=f"{self.order}", expected=expected)
         return [tuple(x[axis] for axis in self.axes(len(x)))]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [inputs[0].transpose(self.axes(inputs[0].ndim))]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [top_diffs[0].transpose(np.argsort(self.axes(inputs[0].ndim)))]
 
 
@@ -52,14 +50,12 @@ class Im2col(SlidingWindowLayer):
             raise self.shape_error("the number of axes has changed", 0, x, f"{axes} axes")
         return [(*x[:axis], x[axis] * prod(self.window.kernel), *self.top_size(x))]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         (x,), axis = inputs, self.channel_axis
         (y,) = self.reshape([x.shape])
         return [self.window.gather(x.reshape(prod(y[:axis]), *x.shape[axis:]), y[axis + 1 :]).reshape(y)]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         x, dy, axis = inputs[0].shape, top_diffs[0], self.channel_axis
         taps = dy.reshape(prod(x[:axis]), x[axis], prod(self.window.kernel), *dy.shape[axis + 1 :])
         return [self.window.scatter(taps, x[axis + 1 :]).reshape(x)]

@@ -13,7 +13,7 @@ from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
 from ..elementwise import absolute
-from ..node import Lowered, Node
+from ..node import Arrays, Gradients, Lowered, Node
 from ..registry import register
 
 
@@ -30,15 +30,13 @@ class Reduction(Node):
         (x,) = bottoms
         return [x[: self.resolve_axis(self.axis, x or (1,), "reduction_param.axis")]]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
         rows, factor = self._rows(x.shape)
         sums = evaluate(self._term(given(x))[0]).reshape(rows).sum(1) * factor
         return [sums.astype(x.dtype).reshape(self.reshape([x.shape])[0])]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (x,) = inputs
         rows, factor = self._rows(x.shape)
         dx = evaluate(self._term(given(x.reshape(rows)))[1]) * (top_diffs[0].reshape(-1, 1) * factor)

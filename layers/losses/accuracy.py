@@ -10,7 +10,7 @@ from ...kernels.ops.channels import ChannelReduction
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
-from ..node import Lowered
+from ..node import Arrays, Lowered
 from ..registry import register
 from .bases import Labelled
 
@@ -37,7 +37,7 @@ class Accuracy(Labelled):
             raise self.error(f"top_k is {self.top_k}, but there are {classes} classes", "accuracy_param.top_k")
         return [(), (classes,)][: len(self.top_ports)]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         scores, labels, counted = self._arranged(inputs)
         classes, own = scores.shape[1], np.take_along_axis(scores, labels, 1)
         distance = np.arange(classes)[:, None] - labels

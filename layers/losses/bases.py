@@ -15,7 +15,7 @@ from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
 from ..indexing.gather import IndexReader
 from ..mirror import Storage
-from ..node import Node
+from ..node import Arrays, Node
 from ..normalization.softmax import classes_as_channels
 
 _MODES = pb.LossParameter
@@ -86,7 +86,7 @@ class Labelled(IndexReader):
         labels = labels if self.ignore_label is None else np.where(counted, labels, 0)
         return self.indices(labels, classes, 1, "label", "classes", fix), counted
 
-    def _arranged(self, inputs: Sequence[Array]) -> tuple[Array, Array, Array]:
+    def _arranged(self, inputs: Arrays) -> tuple[Array, Array, Array]:
         """Scores as (outer, classes, inner); then, as (outer, 1, inner), each label's class and whether it counts."""
         outer, classes, inner = self.extents(inputs[0].shape)
         return inputs[0].reshape(outer, classes, inner), *self._classes(inputs[1].reshape(outer, 1, inner), classes)

@@ -15,7 +15,7 @@ from ...kernels.plan.builder import Builder
 from ...proto import blob_to_array, read_binary
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Lowered, Parameter
+from ..node import Arrays, Gradients, Lowered, Parameter
 from ..normalization.softmax import lower_softmax, softmax
 from ..registry import register
 from .bases import Labelled, NormalizedLoss, or_one
@@ -29,11 +29,11 @@ class CrossEntropy(NormalizedLoss, Labelled):
     """Probabilities count as at least this."""
     ignore_label = Attribute[int | None]("loss_param.ignore_label", optional=True)
 
-    def targets(self, inputs: Sequence[Array], labels: Array, classes: int) -> Array:
+    def targets(self, inputs: Arrays, labels: Array, classes: int) -> Array:
         """Each class's factor at each position: (outer, classes, inner) for labels of (outer, 1, inner)."""
         raise NotImplementedError
 
-    def count(self, inputs: Sequence[Array], counted: Array) -> float:
+    def count(self, inputs: Arrays, counted: Array) -> float:
         """What VALID divides by."""
         return float(counted.sum())
 
@@ -41,20 +41,18 @@ class CrossEntropy(NormalizedLoss, Labelled):
         self.check_shapes(bottoms)
         return [(), bottoms[0]][: len(self.top_ports)]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         probabilities, targets, _, divisor = self._parts(inputs)
         terms = np.where(targets != 0, targets * -np.log(np.maximum(probabilities, self.smallest)), 0)
         loss = np.asarray(terms.sum(dtype=np.float64) / divisor, probabilities.dtype)
         return [loss, probabilities.reshape(inputs[0].shape)][: len(self.top_ports)]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         probabilities, targets, counted, divisor = self._parts(inputs)
         errors = np.where(counted, probabilities * targets.sum(1, keepdims=True) - targets, 0)
         return [errors.reshape(inputs[0].shape) * (top_diffs[0] / divisor), *[None] * len(inputs[1:])]
 
-    def _parts(self, inputs: Sequence[Array]) -> tuple[Array, Array, Array, float]:
+    def _parts(self, inputs: Arrays) -> tuple[Array, Array, Array, float]:
         """The probabilities, the targets, the positions that count, and the divisor."""
         scores, labels, counted = self._arranged(inputs)
         targets = np.where(counted, self.targets(inputs, labels, scores.shape[1]), 0).astype(scores.dtype)
@@ -110,14 +108,14 @@ class SoftmaxWithLoss(CrossEntropy):
             raise self.shape_error("the weights do not match the labels", 2, bottoms[2], expected)
         return tops
 
-    def targets(self, inputs: Sequence[Array], labels: Array, classes: int) -> Array:
+    def targets(self, inputs: Arrays, labels: Array, classes: int) -> Array:
         is_label = np.arange(classes)[:, None] == labels
         targets: Array = is_label * (1 - self.label_smoothing) + self.label_smoothing / classes
         if self.class_weights is not None:
             targets *= self.class_weights[labels]
         return targets * inputs[2].reshape(labels.shape) if inputs[2:] else targets
 
-    def count(self, inputs: Sequence[Array], counted: Array) -> float:
+    def count(self, inputs: Arrays, counted: Array) -> float:
         return float(inputs[2].reshape(counted.shape)[counted].sum() if inputs[2:] else counted.sum())
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
@@ -182,7 +180,7 @@ class InfogainLoss(CrossEntropy):
             )
         return super().reshape(bottoms)
 
-    def targets(self, inputs: Sequence[Array], labels: Array, classes: int) -> Array:
+    def targets(self, inputs: Arrays, labels: Array, classes: int) -> Array:
         gains = inputs[2] if inputs[2:] else self._gains
         rows: Array = gains.reshape(classes, classes)[labels[:, 0]]
         return rows.transpose(0, 2, 1)

@@ -13,7 +13,7 @@ from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..elementwise import absolute
-from ..node import Lowered, Node
+from ..node import Arrays, Gradients, Lowered, Node
 from ..registry import register
 from .bases import NormalizedLoss, or_one
 
@@ -43,13 +43,11 @@ class PointwiseLoss(Node):
                 raise self.shape_error("bottom shapes differ", index, shape, expected)
         return [()]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         losses, _, divisor = self._given(inputs)
         return [np.asarray(evaluate(losses).sum(dtype=np.float64) / divisor, inputs[0].dtype)]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         _, slopes, divisor = self._given(inputs)
         pairs = zip(slopes, inputs, strict=False)
         gradients = [(evaluate(slope) * (top_diffs[0] / divisor)).reshape(x.shape) for slope, x in pairs]
@@ -67,7 +65,7 @@ class PointwiseLoss(Node):
 
         return Lowered([sum_to(p, losses, Dims()) / divisor], backward)
 
-    def _given(self, inputs: Sequence[Array]) -> tuple[Expr, list[Expr], float]:
+    def _given(self, inputs: Arrays) -> tuple[Expr, list[Expr], float]:
         xs = [given(x.ravel()) for x in inputs]
         count = self.divisor(xs, inputs[0].shape)
         return *self.terms(xs), (float(evaluate(count).sum()) or 1) if isinstance(count, Expr) else count
@@ -136,7 +134,7 @@ class SigmoidCrossEntropyLoss(NormalizedLoss, PointwiseLoss):
         fixed = self.fixed_divisor(prod(shape[:1]), prod(shape))
         return fixed or ((prod(shape) or 1) if self.ignore_label is None else self._counted(xs[1], 1))
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         self._check(inputs[1])
         return super().forward(inputs)
 

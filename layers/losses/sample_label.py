@@ -9,6 +9,7 @@ from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..indexing.gather import IndexReader
+from ..node import Arrays, Gradients
 from ..registry import register
 from .bases import Labelled
 
@@ -31,15 +32,13 @@ class SampleLabelLoss(Labelled):
         self.check_shapes(bottoms)
         return [()]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [np.asarray(self._shares(inputs)[0].sum(dtype=np.float64), inputs[0].dtype)]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [self._shares(inputs)[1].reshape(inputs[0].shape) * top_diffs[0], None]
 
-    def _shares(self, inputs: Sequence[Array]) -> list[Array]:
+    def _shares(self, inputs: Arrays) -> list[Array]:
         scores, labels, _ = self._arranged(inputs)
         return [each / len(scores) for each in self.terms(scores, np.arange(scores.shape[1])[:, None] == labels)]
 
@@ -95,18 +94,16 @@ class ContrastiveLoss(IndexReader):
     def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
         return {2: 2}
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         losses, _ = self._terms(inputs)
         return [np.asarray(losses.sum() / max(2 * len(losses), 1), inputs[0].dtype)]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         _, slopes = self._terms(inputs)
         da = slopes * top_diffs[0] / len(slopes)
         return [da.reshape(inputs[0].shape), -da.reshape(inputs[1].shape), None]
 
-    def _terms(self, inputs: Sequence[Array]) -> tuple[Array, Array]:
+    def _terms(self, inputs: Arrays) -> tuple[Array, Array]:
         """Each pair's loss, and half its derivative by a."""
         a, b, labels = inputs
         if (bad := labels[~((labels >= 0) & (labels < np.inf) & (labels == np.floor(labels)))]).size:

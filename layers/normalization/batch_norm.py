@@ -6,13 +6,13 @@ from math import prod
 import numpy as np
 
 from ...kernels.ir.expr import Expr, Operand, equal, load, sqrt, where
-from ...kernels.ir.layout import Array, Dims, Layout, Shape, ceil_div
+from ...kernels.ir.layout import Array, Dims, Shape, ceil_div
 from ...kernels.ops.broadcasting import reduce, repeat
 from ...kernels.ops.moves import reshape
 from ...kernels.ops.pooling import sum_to
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute
-from ..node import Lowered, Parameter
+from ..node import Arrays, Gradients, Lowered, Parameter
 from ..registry import register
 from .batch_statistics import BatchStatistics
 
@@ -50,7 +50,7 @@ class BatchNorm(BatchStatistics):
             self.warn(text, "batch_norm_param.use_global_stats")
         self.channels = prod(bottoms[0][1:2])
         sizes = {"mean": self.channels, "variance": self.channels, "weight": 1}
-        return [Parameter(name, Layout((size,)), statistic=True) for name, size in sizes.items()]
+        return [Parameter(name, (size,), statistic=True) for name, size in sizes.items()]
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         if self._runs(bottoms[0]) > 1 and bottoms[0][0] % self.stats_batch_size:
@@ -58,7 +58,7 @@ class BatchNorm(BatchStatistics):
             raise self.shape_error("stats_batch_size does not divide the batch", 0, bottoms[0], expected)
         return super().reshape(bottoms)
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         x, *sums = inputs
         parts = []
         for part in self._split(x):
@@ -70,9 +70,7 @@ class BatchNorm(BatchStatistics):
             parts.append((part - mean) / np.sqrt(variance + self.eps))
         return [np.concatenate(parts, dtype=x.dtype).reshape(x.shape)]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         x, *sums = inputs
         parts = [
             self._through_moments(dy, y) / np.sqrt(self._moments(part, *sums)[1] + self.eps)

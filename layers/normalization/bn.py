@@ -10,7 +10,7 @@ from ...kernels.ir.layout import Array, Layout, Shape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Lowered, Parameter
+from ..node import Arrays, Gradients, Lowered, Parameter
 from ..registry import register
 from .batch_statistics import BatchStatistics
 
@@ -74,7 +74,7 @@ class BN(BatchStatistics):
         self.channels = prod(bottoms[0][1:2])
         layout = Layout((1, self.channels, 1, 1))
         return [
-            Parameter("scale", layout, self.slope_filler or self.scale_filler or pb.FillerParameter(value=1)),
+            Parameter("scale", layout, self.slope_filler or self.scale_filler or {"value": 1}),
             Parameter("shift", layout, self.bias_filler or self.shift_filler or pb.FillerParameter()),
             Parameter("mean", layout, statistic=True),
             Parameter("variance", layout, pb.FillerParameter(value=float(self.frozen)), statistic=True),
@@ -83,7 +83,7 @@ class BN(BatchStatistics):
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         return super().reshape(bottoms) + [(1, self.channels, 1, 1)] * len(self.top_ports[1:])
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         x, scale, shift, *averages = inputs
         plain, _, moments = self._standardised(inputs)
         if self.updates_statistics:
@@ -93,9 +93,7 @@ class BN(BatchStatistics):
         tops = [y, *(moment.reshape(scale.shape) for moment in moments)]
         return [top.astype(x.dtype) for top in tops[: len(self.top_ports)]]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (x, scale, *_), dy = inputs, self._by_channel(top_diffs[0])
         plain, gain, _ = self._standardised(inputs)
         dx = self._through_moments(dy, plain) * gain * scale.reshape(-1, 1)
@@ -127,7 +125,7 @@ class BN(BatchStatistics):
         gain = scale / sqrt(averages[1] + self.epsilon)
         return gain, shift - averages[0] * gain
 
-    def _standardised(self, inputs: Sequence[Array]) -> tuple[Array, Array | float, Sequence[Array]]:
+    def _standardised(self, inputs: Arrays) -> tuple[Array, Array | float, Arrays]:
         """x before its scale and shift, the factor that took it there, and the mean and variance used, if any."""
         x = inputs[0]
         moments = self._batch_moments(x) if self.uses_batch else [each.reshape(-1, 1) for each in inputs[3:]]

@@ -13,7 +13,7 @@ from ...kernels.ops.pooling import Pool
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..node import Lowered, Node, Parameter
+from ..node import Arrays, Gradients, Lowered, Node, Parameter
 from ..registry import register
 
 _MOST_TAPS = 1024
@@ -47,17 +47,14 @@ class LRN(Node):
         return []
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
-        if len(bottoms[0]) != 4:
-            raise self.shape_error("LRN needs four axes", 0, bottoms[0], "(N, C, H, W)")
+        self.check_four_axes(bottoms[:1])
         return [bottoms[0]]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
         return [x * self._base(x) ** -self.beta]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (x,), (y,), (dy,) = inputs, tops, top_diffs
         base = self._base(x)
         return [dy * base**-self.beta - 2 * self.beta * self.gain * x * self._local_sum(dy * y / base)]

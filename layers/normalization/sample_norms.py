@@ -7,12 +7,12 @@ from typing import TypeVar
 import numpy as np
 
 from ...kernels.ir.expr import Expr
-from ...kernels.ir.layout import Array, Dims, Layout, Shape
+from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops.pooling import sum_to
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..node import Lowered, Node, Parameter
+from ..node import Arrays, Gradients, Lowered, Node, Parameter
 from ..registry import register
 
 X = TypeVar("X", Array, Expr)
@@ -39,13 +39,11 @@ class MVN(Node):
         (x,) = bottoms
         return [x if self.spec.top == self.spec.bottom else x + (1,) * (4 - len(x))]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
         return [self._normalized(_images(x), self._mean)[0].reshape(self.reshape([x.shape])[0])]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         _, gradient = self._normalized(_images(inputs[0]), self._mean)
         return [gradient(_images(top_diffs[0])).reshape(inputs[0].shape)]
 
@@ -86,7 +84,7 @@ class Normalize(Node):
 
     def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
         self.scale_shape = () if self.channel_shared else bottoms[0][1:2]
-        return [Parameter("scale", Layout(self.scale_shape), self.scale_filler or pb.FillerParameter(value=1))]
+        return [Parameter("scale", self.scale_shape, self.scale_filler or {"value": 1})]
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         (x,) = bottoms
@@ -96,13 +94,11 @@ class Normalize(Node):
             raise self.shape_error("the bottom no longer fits the scale", 0, x, f"{self.scale_shape[0]} channels")
         return [x]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         x, scale = inputs
         return [(self._unit(_images(x), self._sum)[0] * scale.reshape(-1, 1)).reshape(x.shape)]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (x, scale), dy = inputs, _images(top_diffs[0])
         unit, gradient = self._unit(_images(x), self._sum)
         scale_gradient = np.asarray((dy * unit).sum(None if self.channel_shared else (0, 2)))

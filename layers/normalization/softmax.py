@@ -11,7 +11,7 @@ from ...kernels.ops.channels import ChannelReduction
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Fusion
-from ..node import Lowered, Node
+from ..node import Arrays, Gradients, Lowered, Node
 from ..registry import register
 
 
@@ -29,12 +29,10 @@ class Softmax(Node):
         self.class_axis(bottoms[0])
         return [bottoms[0]]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [softmax(inputs[0], self.axis)]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (y,), (dy,) = tops, top_diffs
         return [y * (dy - (dy * y).sum(self.axis, keepdims=True))]
 

@@ -11,10 +11,9 @@ from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ..declarations import Port
 from ..dtypes import FLOATS, NUMBERS, DType, alike
-from ..elementwise import Elementwise
-from ..node import Lowered, Node
+from ..elementwise import Elementwise, padded, summed_to
+from ..node import Arrays, Gradients, Lowered, Node
 from ..registry import register
-from .axes import padded, summed_to
 
 
 def broadcast_shape(node: Node, bottoms: Sequence[Shape]) -> Shape:
@@ -32,12 +31,10 @@ class Binary(Elementwise):
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         return [broadcast_shape(self, bottoms)]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return super().forward(np.broadcast_arrays(*inputs))
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         gradients = super().backward(inputs, tops, top_diffs)
         return [each if each is None else summed_to(each, x.shape) for each, x in zip(gradients, inputs, strict=True)]
 

@@ -80,10 +80,8 @@ class GkDropOut(Composite):
     keep_prob = Attribute[float]("gk_dropout_param.keep_prob", required=True, above=0, at_most=1)
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
-        x, u = bottoms
-        if u != x:
-            raise self.shape_error("bottom shapes differ", 1, u, f'{x}, like "{self.spec.bottom[0]}"')
-        return [x] * len(self.top_ports)
+        self.check_same_shapes(bottoms)
+        return [bottoms[0]] * len(self.top_ports)
 
     def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
         x, u = bottoms

@@ -13,7 +13,7 @@ from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..dtypes import ANY, FLOATS, DType, Signature
-from ..node import Lowered, Node
+from ..node import Arrays, Lowered, Node
 from ..registry import register
 
 
@@ -56,7 +56,7 @@ class Const(Generated):
             raise self.error("wrong number of values", field, found=f"{count}", expected=f"1 or {prod(shape)}")
         return [shape]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         values, (shape,) = self._values(), self.reshape([])
         return [np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)]
 
@@ -88,7 +88,7 @@ class Uniform(Generated):
             raise self.error("a shape and a bottom are both given", "uniform_param.shape", fix="keep one of them")
         return [bottoms[0] if bottoms else self.checked_shape(self.shape, "uniform_param.shape")]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         (shape,) = self.reshape([x.shape for x in inputs])
         return [np.asarray(np.floor(fractions(self.key(prod(shape)), shape) * self._steps) / self._steps)]
 

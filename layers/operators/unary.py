@@ -7,7 +7,6 @@ from ..declarations import Attribute, Port
 from ..dtypes import ANY, FLOATS, DType, Signature, alike
 from ..elementwise import Elementwise, clip
 from ..registry import register
-from .gradient import gradient_node
 
 
 @register("Cast")
@@ -47,7 +46,7 @@ class ReLU6(Elementwise):
         return clip(xs[0], 0, 6)
 
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
-        return [gradient_node(self, "ReLU6Grad").formula([dy, y])]  # y is inside (0, 6) exactly where x is
+        return [_relu6_gradient(dy, y)]  # y is inside (0, 6) exactly where x is
 
 
 @register("ReLU6Grad")
@@ -59,11 +58,10 @@ class ReLU6Grad(Elementwise):
     signatures = alike(FLOATS)
 
     def formula(self, xs: Sequence[Expr]) -> Expr:
-        dy, x = xs
-        return where((x > 0) & (x < 6), dy, 0)
+        return _relu6_gradient(*xs)
 
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
-        return [self.formula([dy, xs[1]]), as_expr(0)]
+        return [_relu6_gradient(dy, xs[1]), as_expr(0)]
 
 
 @register("HSigmoid")
@@ -77,3 +75,7 @@ class HSigmoid(Elementwise):
 
     def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
         return [where(xs[0] * xs[0] < 9, dy * (1 / 6), 0)]
+
+
+def _relu6_gradient(dy: Expr, x: Expr) -> Expr:
+    return where((x > 0) & (x < 6), dy, 0)

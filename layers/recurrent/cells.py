@@ -10,7 +10,7 @@ from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
 from ..declarations import Port
 from ..elementwise import sigmoid
-from ..node import Lowered, Node
+from ..node import Arrays, Gradients, Lowered, Node
 from ..registry import register
 from .recurrent import Recurrent, continued
 
@@ -94,12 +94,10 @@ class LSTMUnit(Node):
                 raise self.shape_error("the bottom does not fit the state", index, bottoms[index], f"{expected}")
         return [c, c]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [evaluate(top) for top in LSTM.cell(*_given(*inputs))[::-1]]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         *dz, dc = map(evaluate, LSTM.cell_gradients(*_given(*inputs), [*map(given, top_diffs[::-1])]))
         return [dc, np.dstack(dz), None]
 

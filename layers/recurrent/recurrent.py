@@ -9,7 +9,7 @@ import numpy as np
 
 from ...kernels.codegen.window import PlaneWindow
 from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, evaluate, given, load, tanh, where
-from ...kernels.ir.layout import Array, Dims, Filters, Layout, Shape
+from ...kernels.ir.layout import Array, Dims, Filters, Shape
 from ...kernels.ir.tensor import Tensor
 from ...kernels.ops import moves
 from ...kernels.ops.convolution.geometry import Geometry
@@ -17,7 +17,7 @@ from ...kernels.ops.convolution.passes import ConvolutionPasses
 from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Clock, Lowered, Node, Parameter
+from ..node import Arrays, Clock, Gradients, Lowered, Node, Parameter
 
 T = TypeVar("T")
 
@@ -109,10 +109,10 @@ class Recurrent(Node):
         def weights(name: str, *shape: int) -> Parameter:
             return Parameter(name, Filters(shape), self.weight_filler)
 
-        head = [weights("output weights", size, size), Parameter("output bias", Layout((size,)), self.bias_filler)]
+        head = [weights("output weights", size, size), Parameter("output bias", (size,), self.bias_filler)]
         return [
             weights("weights", width, self.widths[0]),
-            Parameter("bias", Layout((width,)), self.bias_filler),
+            Parameter("bias", (width,), self.bias_filler),
             *(weights("static weights", width, inputs) for inputs in self.widths[1:]),
             weights("hidden weights", width, size),
             *head * self.has_head,
@@ -139,7 +139,7 @@ class Recurrent(Node):
     def operations(self, top: Shape) -> int:
         return 2 * prod(top) * (self.gates * (self.widths[0] + self.num_output) + self.has_head * self.num_output)
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         a = self._named(inputs)
         _, states = self._walk(a)
         if not self.exposed:
@@ -147,9 +147,7 @@ class Recurrent(Node):
         h = states[1:, 0]
         return [np.tanh(h @ a.head[0].T + a.head[1]) if a.head else h, *states[-1, : self.exposed, None]]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         a, dh, dhead = self._named(inputs), top_diffs[0], []
         z, states = self._walk(a)
         if a.head:

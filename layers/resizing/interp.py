@@ -6,7 +6,7 @@ import numpy as np
 
 from ...kernels.ir.layout import Array, Shape
 from ..declarations import Attribute, Port
-from ..node import Node, Parameter
+from ..node import Arrays, Gradients, Node, Parameter
 from ..registry import register
 
 _BLOCK = 512
@@ -37,9 +37,7 @@ class Interp(Node):
         return []
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
-        for index, shape in enumerate(bottoms):
-            if len(shape) != 4:
-                raise self.shape_error("Interp needs four axes", index, shape, "(N, C, H, W)")
+        self.check_four_axes(bottoms)
         x = bottoms[0]
         kept = [size + self.pad_beg + self.pad_end for size in x[2:]]
         if min(kept) < 1:
@@ -49,7 +47,7 @@ class Interp(Node):
         scaled = ((size - 1) // (self.shrink_factor or 1) * (self.zoom_factor or 1) + 1 for size in kept)
         return [(*x[:2], *(bottoms[1][2:] if bottoms[1:] else scaled))]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         x, (top,) = inputs[0], self.reshape([each.shape for each in inputs])
         for axis in _order(x.shape, top):
             y = np.empty((*x.shape[:axis], top[axis], *x.shape[axis + 1 :]), x.dtype)
@@ -58,9 +56,7 @@ class Interp(Node):
             x = y
         return [x]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         dy, bottom = top_diffs[0], inputs[0].shape
         for axis in _order(dy.shape, bottom):
             dx = np.zeros((*dy.shape[:axis], bottom[axis], *dy.shape[axis + 1 :]), dy.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 from ...kernels.ir.layout import Array, Shape, ceil_div
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..node import Node
+from ..node import Arrays, Gradients, Node
 from ..registry import register
 from ..vision.pooling import Pooling
 
@@ -47,19 +47,16 @@ class SPP(Node):
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         (x,) = bottoms
-        if len(x) != 4:
-            raise self.shape_error("SPP needs four axes", 0, x, "(N, C, H, W)")
+        self.check_four_axes(bottoms[:1])
         grids = [level.reshape(bottoms)[0] for level in self.levels(x)]
         return [(x[0], sum(prod(grid[1:]) for grid in grids))] if grids[1:] else grids
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
         grids = [level.forward(inputs)[0] for level in self.levels(x.shape)]
         return [np.hstack([grid.reshape(len(x), prod(grid.shape[1:])) for grid in grids])] if grids[1:] else grids
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (x,) = inputs
         dx, levels = np.zeros_like(x), list(self.levels(x.shape))
         grids = [level.reshape([x.shape])[0] for level in levels]

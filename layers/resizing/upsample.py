@@ -11,7 +11,7 @@ from ...kernels.ops.pooling import Pool, Unpool
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..indexing.gather import IndexReader
-from ..node import Lowered, Parameter
+from ..node import Arrays, Gradients, Lowered, Parameter
 from ..registry import register
 from ..vision.window import Window, per_axis
 
@@ -45,8 +45,7 @@ class Upsample(IndexReader):
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         x = bottoms[0]
-        if len(x) != 4:
-            raise self.shape_error("Upsample needs four axes", 0, x, "(N, C, H, W)")
+        self.check_four_axes(bottoms[:1])
         if bottoms[-1] != x:
             raise self.shape_error("the mask does not fit", 1, bottoms[1], f'{x}, like "{self.spec.bottom[0]}"')
         height = self.upsample_h or x[2] * self.factors[0] - self.pad_out_h
@@ -55,7 +54,7 @@ class Upsample(IndexReader):
     def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
         return {1: prod(self.reshape(bottoms)[0][2:])} if bottoms[1:] else {}
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         x = inputs[0]
         if len(inputs) == 1:
             return [x.repeat(self.factors[0], 2).repeat(self.factors[1], 3)]
@@ -63,9 +62,7 @@ class Upsample(IndexReader):
         np.put_along_axis(_planes(y), self._places(inputs[1], y.shape), _planes(x), 2)
         return [y]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         x, dy = inputs[0], top_diffs[0]
         if len(inputs) == 1:
             return [self._window.gather(dy, x.shape[2:]).sum(2)]

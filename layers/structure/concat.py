@@ -11,7 +11,7 @@ from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..dtypes import MOVES
-from ..node import Lowered, Node
+from ..node import Arrays, Gradients, Lowered, Node
 from ..registry import register
 
 
@@ -43,12 +43,10 @@ class Concat(Node):
                 )
         return [(*before, sum(shape[axis] for shape in bottoms), *after)]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [np.concatenate(inputs, self.joined_axis(inputs[0].shape))]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [*_cut(top_diffs[0], [x.shape for x in inputs], self.joined_axis(inputs[0].shape))]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
@@ -86,13 +84,11 @@ class Slice(Node):
             raise self.error("a slice would be empty", field, found=f"{list(self.slice_point)}", expected=expected)
         return [(*x[:axis], size, *x[axis + 1 :]) for size in (sizes if sizes[1:] else [x[axis] // count] * count)]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
         return _cut(x, self.reshape([x.shape]), self.cut_axis(x.shape))
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [np.concatenate(top_diffs, self.cut_axis(inputs[0].shape))]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:

@@ -9,7 +9,7 @@ from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
-from ..node import Lowered, Node
+from ..node import Arrays, Gradients, Lowered, Node
 from ..registry import register
 
 
@@ -49,12 +49,10 @@ class Crop(Node):
             )
         return [top]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [inputs[0][self._part(inputs)]]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         dx = np.zeros_like(inputs[0])
         dx[self._part(inputs)] = top_diffs[0]
         return [dx, None]
@@ -64,6 +62,6 @@ class Crop(Node):
         y = moves.crop(p, inputs[0], x, corner, top)
         return Lowered([y], lambda dys: [moves.crop(p, dys[0], top, tuple(-start for start in corner), x), None])
 
-    def _part(self, inputs: Sequence[Array]) -> tuple[slice, ...]:
+    def _part(self, inputs: Arrays) -> tuple[slice, ...]:
         (top,) = self.reshape([x.shape for x in inputs])
         return tuple(slice(start, start + size) for start, size in zip(self.corner(inputs[0].shape), top, strict=True))

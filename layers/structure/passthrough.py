@@ -6,13 +6,13 @@ from functools import reduce
 import numpy as np
 
 from ...kernels.ir.expr import Expr
-from ...kernels.ir.layout import Array, Dims, Layout, Shape
+from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..dtypes import ANY, MOVES, Signature
-from ..node import Lowered, Node, Parameter
+from ..node import Arrays, Gradients, Lowered, Node, Parameter
 from ..registry import register
 
 
@@ -27,12 +27,10 @@ class Split(Node):
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         return [bottoms[0]] * len(self.spec.top)
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [inputs[0]] * len(self.spec.top)
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [reduce(np.add, top_diffs)]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
@@ -50,17 +48,15 @@ class LearnedBlob(Node):
         if min(self.shape.dim, default=1) < 1:
             found, expected = f"{list(self.shape.dim)}", "at least 1 on each axis"
             raise self.error("the shape is empty", "parameter_param.shape", found=found, expected=expected)
-        return [Parameter("values", Layout(tuple(self.shape.dim)))]
+        return [Parameter("values", tuple(self.shape.dim))]
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         return [tuple(self.shape.dim)]
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [inputs[0]]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [top_diffs[0]]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
@@ -80,12 +76,10 @@ class Silence(Node):
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         return []
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return []
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [np.zeros_like(x) for x in inputs]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:

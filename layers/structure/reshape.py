@@ -10,7 +10,7 @@ from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute
 from ..dtypes import MOVES
-from ..node import Lowered, Node
+from ..node import Arrays, Gradients, Lowered, Node
 from ..registry import register
 
 
@@ -20,12 +20,10 @@ class Reshaping(Node):
     signatures = MOVES
     pure = True
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         return [inputs[0].reshape(self.reshape([inputs[0].shape])[0])]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [top_diffs[0].reshape(inputs[0].shape)]
 
     def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:

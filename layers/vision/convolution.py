@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 
 from ...kernels.ir.expr import Expr
-from ...kernels.ir.layout import Array, Dims, Filters, Layout, Shape
+from ...kernels.ir.layout import Array, Dims, Filters, Shape
 from ...kernels.ops.convolution.geometry import is_lanewise
 from ...kernels.ops.convolution.plans import Algorithm
 from ...kernels.ops.convolution.winograd.tiles import WinogradTiles
@@ -16,7 +16,7 @@ from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
-from ..node import Lowered, Parameter
+from ..node import Arrays, Gradients, Lowered, Parameter
 from ..registry import register
 from .convolution_passes import MOST_PLANES, KernelConvolution, NumpyConvolution
 from .window import SlidingWindowLayer, check_reach
@@ -36,6 +36,7 @@ class Convolution(SlidingWindowLayer):
     bottoms = (Port("x", repeated=True),)
     tops = (Port("y", repeated=True),)
     fusion = Fusion.CONVOLUTION
+    weights_by_output = True
     transposed = False
     num_output = Attribute[int]("convolution_param.num_output", required=True, at_least=1)
     group = Attribute[int]("convolution_param.group", at_least=1)
@@ -61,13 +62,11 @@ class Convolution(SlidingWindowLayer):
         shape = (filters, planes // self.group, *self.window.kernel)
         lanewise = is_lanewise(self.group, shape[1], filters // self.group)
         weights = Parameter("weights", Filters(shape, groups=1 if lanewise else self.group), self.weight_filler)
-        return [weights] + [Parameter("bias", Layout((self.num_output,)), self.bias_filler)] * self.bias_term
+        return [weights] + [Parameter("bias", (self.num_output,), self.bias_filler)] * self.bias_term
 
     def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
         x, axis = bottoms[0], self.channel_axis
-        for index, shape in enumerate(bottoms):
-            if shape != x:
-                raise self.shape_error("bottom shapes differ", index, shape, f'{x}, like "{self.spec.bottom[0]}"')
+        self.check_same_shapes(bottoms)
         axes = axis + 1 + len(self.window.kernel)
         if len(x) != axes or x[axis] != self.channels:
             expected = f"{axes} axes, with {self.channels} channels on axis {axis}"
@@ -83,7 +82,7 @@ class Convolution(SlidingWindowLayer):
             )
         return [top] * len(bottoms)
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         xs, (weights, *bias) = inputs[: len(self.spec.bottom)], inputs[len(self.spec.bottom) :]
         f, (bottom, _) = self._filtering(xs[0].shape), self._images(xs[0].shape)
         ys = [(f.data_gradient if self.transposed else f.forward)(x.reshape(bottom), weights) for x in xs]
@@ -91,9 +90,7 @@ class Convolution(SlidingWindowLayer):
             y += bias[0].reshape(-1, *[1] * (y.ndim - 2))
         return [y.reshape(*xs[0].shape[: self.channel_axis], *y.shape[1:]) for y in ys]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         shape, (weights, *bias) = inputs[0].shape, inputs[len(tops) :]
         f, (bottom, top) = self._filtering(shape), self._images(shape)
         xs, dys = [x.reshape(bottom) for x in inputs[: len(tops)]], [dy.reshape(top) for dy in top_diffs]
@@ -142,7 +139,8 @@ class Deconvolution(Convolution):
     + 1 - 2 * pad.
     """
 
-    fusion = Fusion.REDUCE  # a lane of these weights is a channel of the bottom, so no scale of the top folds into it
+    fusion = Fusion.REDUCE
+    weights_by_output = False  # A lane of these weights is a channel of the bottom.
     transposed = True
 
     def top_size(self, x: Shape) -> Shape:

@@ -17,7 +17,7 @@ from ...kernels.ops.selection import Pick, select
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
-from ..node import Lowered, Node, Parameter
+from ..node import Arrays, Gradients, Lowered, Node, Parameter
 from ..registry import register
 from .window import Window, check_reach, per_axis
 
@@ -135,7 +135,7 @@ class Pooling(Node):
             )
         return [(*x[:2], *self.outputs(x))] * len(self.spec.top)
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
         y, *masks = tops = [np.empty(shape, x.dtype) for shape in self.reshape([x.shape])]
         for part, taps, choice in self._pieces(x, choosing=bool(masks)):
@@ -151,9 +151,7 @@ class Pooling(Node):
             y /= self.areas(x.shape).astype(x.dtype)
         return tops
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (x,), dx = inputs, np.empty(inputs[0].shape, inputs[0].dtype)
         y, dy = (_planes(array)[:, :, None] for array in (tops[0], top_diffs[0]))
         for part, taps, choice in self._pieces(x, choosing=True):

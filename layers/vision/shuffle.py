@@ -9,7 +9,7 @@ from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops.channels import ChannelOrder
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute
-from ..node import Lowered, Node
+from ..node import Arrays, Gradients, Lowered, Node
 from ..registry import register
 
 
@@ -30,13 +30,11 @@ class ShuffleChannel(Node):
         """The channel of the bottom that each of the top comes from."""
         return np.arange(channels).reshape(self.group, -1).T.ravel()
 
-    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+    def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
         return [x[:, self.order(x.shape[1])]]
 
-    def backward(
-        self, inputs: Sequence[Array], tops: Sequence[Array], top_diffs: Sequence[Array]
-    ) -> list[Array | None]:
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (dy,) = top_diffs
         return [dy[:, self.order(dy.shape[1]).argsort()]]
 

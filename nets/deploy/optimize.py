@@ -1,7 +1,5 @@
 """Writing what the rewrites make of a net as a description again."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator, Mapping
 
@@ -55,7 +53,7 @@ class _Writer:
     """A description reaches only the latest value of a name, so a top gets a new name where its own is in use."""
 
     def __init__(self, graph: Graph, steps: list[Step], fixed: set[str]) -> None:
-        self._outputs, self._fixed, self._links = set(graph.ends), fixed, Links([*graph.steps, *steps])
+        self._outputs, self._fixed, self._links = graph.ends, fixed, Links([*graph.steps, *steps])
         self._fresh = Names([*fixed, *(value.name for value in self._links.maker)]).fresh
         self._standing_for: dict[Step, list[Step]] = {}
         self._last_reader: dict[Value, Step] = {}

@@ -6,7 +6,6 @@ from ...common.errors import DemitasseError
 from ...kernels.ir.layout import Dims, round_up
 from ...kernels.runtime import capacity
 from ...kernels.runtime.capacity import gigabytes
-from ...layers.declarations import Fusion
 from ...layers.sources import SourceLayer
 from ...proto import caffe_pb2 as pb
 from ..graph.steps import Graph, Value
@@ -78,7 +77,7 @@ def unfused_bytes(part: Subgraph) -> int:
 
 def _least_bytes(part: Subgraph) -> int:
     """The inputs and outputs; and for each product, a side of it in bfloat16: all at once, if they are to learn."""
-    products = [step for step in part.steps if step.node.fusion is Fusion.CONVOLUTION]
+    products = [step for step in part.steps if step.node.weights_by_output]
     sides = {step: 2 * min(prod(value.shape) for value in (*step.bottoms, *step.tops)) for step in products}
     learning = sum(size for step, size in sides.items() if step.node.training and step.learning)
     return max(sum(map(_bytes, (*part.inputs, *part.outputs))), learning, *sides.values())

@@ -1,7 +1,5 @@
 """Runs a part of a graph as a program of generated kernels."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Mapping
 from functools import cached_property

@@ -1,7 +1,5 @@
 """From steps to the calls of a program. Each step adds its kernels or, if it has none, its NumPy definition."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import prod
@@ -19,7 +17,7 @@ from ...layers.branches import TRUNK, Branch
 from ...layers.dtypes import DType
 from ...layers.node import Lowered
 from ..graph.parameter_blob import ParameterBlob
-from ..graph.rewrites.folding import fold
+from ..graph.rewrites.folding import find_folds, folded_affine
 from ..graph.steps import Step, Value
 from .base import Subgraph
 
@@ -49,15 +47,16 @@ class Lowering:
         """`folding` moves batch norm and scales into the weights before them, which rules out a backward pass."""
         p, part, values = self.p, self.part, {value: load(tensor) for value, tensor in inputs.items()}
         readers = {bottom: step for step in part.steps for bottom in step.bottoms}
-        sole_readers = {value: step for value, step in readers.items() if value not in part.shown}
+        folds = find_folds(part.steps, part.shown) if folding else {}
+        self.folded = {step: host for host, absorbed in folds.items() for step in absorbed}
         self.data = {value: tensor for value, tensor in inputs.items() if value in part.shown}
         for step in part.steps:
             p.owner, branch = step, part.branches[step]
             with self._on(branch):
                 operands = [values[bottom] for bottom in step.bottoms] + self._parameters(step)
-                if folding and step not in self.folded:
-                    operands, absorbed = fold(p, step, operands, sole_readers, self._parameters)
-                    self.folded |= dict.fromkeys(absorbed, step)
+                if step in folds:  # The scale is stored first, which zeroes its unused lanes.
+                    scale, shift = folded_affine(operands[2:], [(each, self._parameters(each)) for each in folds[step]])
+                    operands[1:] = load(p.store(operands[1] * load(p.store(scale)))), load(p.store(shift))
                 lowered = self._lowered[step] = self._lower(step, operands)
                 for top, x in zip(step.tops, lowered.tops, strict=True):
                     assert x.dims == Dims.of(top.shape), step.node

@@ -1,7 +1,5 @@
 """Cutting a net into sections, each of which one engine or one Python layer runs."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Collection, Mapping
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """A net's engines, kept by shape, and the choice between running on NumPy and compiling."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from math import prod
 

@@ -1,7 +1,5 @@
 """The pieces in which a net runs. Each takes its inputs from the net's blobs, and leaves its results there."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Looking inside the last pass, by repeating it layer by layer on NumPy. The net is left as it is."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress

@@ -15,14 +15,14 @@ def choose_gradients(graph: Graph, *, force: bool) -> None:
         if any(step.wanted) or not learning.isdisjoint(step.bottoms):
             learning.update(_differentiable_tops(step))
 
-    ends, under_loss = set(graph.ends), set(graph.losses)
+    ends, under_loss = graph.ends, set(graph.losses)
     for step in reversed(graph.steps):
         tops = _differentiable_tops(step)
         if counts := not under_loss.isdisjoint(step.tops):
             under_loss.update(step.bottoms)
         if not ((counts or force) and any(top.has_gradient or top in ends for top in tops)):
             step.wanted = [False] * len(step.wanted)
-        for top in ends.intersection(tops):
+        for top in ends.keys() & tops:
             top.has_gradient = any(step.wanted)
         for bottom, wanted in zip(step.bottoms, step.wanted, strict=False):
             bottom.has_gradient = wanted
@@ -30,7 +30,7 @@ def choose_gradients(graph: Graph, *, force: bool) -> None:
 
 def withheld_gradients(graph: Graph) -> list[str]:
     """The blobs whose diffs no backward pass touches, though `force` would make it."""
-    ends, reached = set(graph.ends), set[Value]()
+    ends, reached = graph.ends, set[Value]()
     for step in reversed(graph.steps):
         tops = [top for top in _differentiable_tops(step) if top in reached or top in ends]
         ports = zip(step.bottoms, step.node.bottom_ports, strict=True)

@@ -1,7 +1,5 @@
 """Validating and measuring a net from its description alone: no data, no arrays, and none of the user's code."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -91,9 +89,7 @@ def check_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = None) 
     find_branches(graph)
     choose_gradients(graph, force=spec.force_backward)
     # Only its own code knows what parameters a Python layer has.
-    blobs = ParameterStore(
-        Graph([step for step in graph.steps if not isinstance(step.node, Python)]), allocate=False
-    ).blobs
+    blobs = ParameterStore(Graph([step for step in graph.steps if not isinstance(step.node, Python)])).blobs
 
     counts, uncounted = {}, {blob for blob in blobs if not blob.statistic}
     for step in graph.steps:

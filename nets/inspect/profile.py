@@ -1,7 +1,5 @@
 """Where a net's time goes, layer by layer."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Iterator

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ...kernels.ir.layout import Array, aligned_zeros
+from ...kernels.ir.layout import Array
 from ...layers.fillers import fill
 from ...layers.mirror import Mirrors
 from ...proto import caffe_pb2 as pb
@@ -18,10 +18,10 @@ class ParameterStore:
     """Makes the blobs that a graph's layers declare, as zeros, and hands them to its steps.
 
     Given a `lender`, layers use the blobs of its layers of the same name; only the others get room in these arenas.
-    Without `allocate`, there are no arenas until `place`.
+    There are no arenas until `place`.
     """
 
-    def __init__(self, graph: Graph, lender: ParameterStore | None = None, *, allocate: bool = True) -> None:
+    def __init__(self, graph: Graph, lender: ParameterStore | None = None) -> None:
         self.graph = graph
         self.value_mirrors: Mirrors = lender.value_mirrors if lender else Mirrors()
         self.gradient_mirrors: Mirrors = lender.gradient_mirrors if lender else Mirrors()
@@ -41,9 +41,6 @@ class ParameterStore:
         for step in graph.steps:
             is_first = step.declared and step.node.name not in self.steps
             self._provide(step, lent.get(step.node.name) if is_first else None)
-        if allocate:
-            size = sum(blob.size for blob in self.blobs)
-            self.place(aligned_zeros(size), aligned_zeros(size))
 
     def place(self, values: Array, gradients: Array) -> None:
         """Live in these arenas from now on. No engine may have been built on the earlier ones."""

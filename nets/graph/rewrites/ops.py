@@ -1,7 +1,5 @@
 """Building the steps of a replacement."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace

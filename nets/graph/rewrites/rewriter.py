@@ -3,8 +3,6 @@
 The given steps and values are never changed: the result shares those that it does not replace.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import compress
 from math import prod

@@ -1,7 +1,5 @@
 """What a rewrite by pattern states, the list of all of them, and our own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar

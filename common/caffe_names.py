@@ -1,0 +1,56 @@
+"""The import hook that finds our modules under pycaffe's names, such as `caffe.io`."""
+
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+_PACKAGE = __name__.partition(".")[0]
+PUBLIC_MODULES = {
+    "_caffe": ".",
+    "classifier": ".api.image_nets",
+    "coord_map": ".api.coord_map",
+    "detector": ".api.image_nets",
+    "draw": ".api.draw",
+    "extend": ".api.extend",
+    "io": ".api.io",
+    "layers": ".layers",
+    "net_spec": ".api.net_spec",
+    "proto": ".proto",
+    "pycaffe": ".",
+}
+"""The public modules, by pycaffe's names."""
+
+
+class _Aliases:
+    """An import hook that finds our modules under pycaffe's names. None of them is loaded a second time."""
+
+    def __init__(self) -> None:
+        self.roots = {_PACKAGE}
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        root, _dot, rest = name.partition(".")
+        if root not in self.roots:
+            return None
+        real = importlib.util.resolve_name(PUBLIC_MODULES.get(rest, f".{rest}"), _PACKAGE)
+        if real == name or not importlib.util.find_spec(real):
+            return None
+        return ModuleSpec(name, self, loader_state=real)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, stand_in: ModuleType) -> None:
+        assert stand_in.__spec__
+        sys.modules[stand_in.__name__] = importlib.import_module(stand_in.__spec__.loader_state)
+
+
+_aliases = _Aliases()
+sys.meta_path.insert(0, _aliases)
+
+
+def install_as_caffe() -> None:
+    """Make `import caffe` give demitasse from now on, in this process, unless a Caffe has been imported already."""
+    if sys.modules.setdefault("caffe", sys.modules[_PACKAGE]) is sys.modules[_PACKAGE]:
+        _aliases.roots.add("caffe")
