@@ -1,28 +1,6 @@
 """Training a net: the loop, the update rules, rate schedules, tests and snapshots."""
 
-from .classes import (
-    AdaDeltaSolver,
-    AdaGradSolver,
-    AdamSolver,
-    AdamWSolver,
-    NesterovSolver,
-    RMSPropSolver,
-    SGDSolver,
-    get_solver,
-)
-from .listeners import Listener, Report
-from .solver import Solver
-
-__all__ = [
-    "AdaDeltaSolver",
-    "AdaGradSolver",
-    "AdamSolver",
-    "AdamWSolver",
-    "Listener",
-    "NesterovSolver",
-    "RMSPropSolver",
-    "Report",
-    "SGDSolver",
-    "Solver",
-    "get_solver",
-]
+from .classes import *  # noqa: F403
+from .listeners import Listener as Listener
+from .listeners import Report as Report
+from .solver import Solver as Solver

@@ -1,7 +1,6 @@
 """The forward and backward passes of one iteration, which leave the gradient for its update."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,18 +12,14 @@ from .divergence import AllDiverged, Diverged, NonFiniteSource, diverged, in_are
 from .snapshots.positions import RewindPoint
 
 
-class Outcome(NamedTuple):
-    loss: float
-    skipped: set[ParameterBlob]
-    """The parameters that no pass used on any rank, since their branches were not taken."""
-
-
 class GradientAccumulator:
+    """Runs the passes of an iteration, and finds the layer at fault when they give an infinity or NaN."""
+
     def __init__(self, net: Net, param: pb.SolverParameter, exchange: Exchange) -> None:
         self._net, self._param, self._exchange = net, param, exchange
 
-    def run(self, iteration: int) -> Outcome:
-        """Sum the gradients of `iter_size` batches, and average their losses."""
+    def run(self, iteration: int) -> tuple[float, set[ParameterBlob]]:
+        """Sum the gradients of `iter_size` batches. Gives their mean loss, and the parameters that no rank used."""
         net, count = self._net, self._param.iter_size
         total, skipped = 0.0, set[ParameterBlob]()
         for index in range(count):
@@ -35,7 +30,7 @@ class GradientAccumulator:
             total += loss
             skipped = skipped.intersection(net.skipped_parameters()) if index else set(net.skipped_parameters())
         loss, skipped = self._exchange.average_results(total / count, skipped)
-        return Outcome(float(np.float32(loss)), skipped)  # As a snapshot would store it.
+        return float(np.float32(loss)), skipped  # As a snapshot would store it.
 
     def adopt(self) -> set[ParameterBlob]:
         """Take the gradients that a script's own passes have left, and give the parameters that those skipped."""

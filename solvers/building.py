@@ -120,7 +120,7 @@ def check_memory(world: World, param: pb.SolverParameter, nets: Sequence[Net]) -
     scale = SPARE * (limit / ranks - fixed) / max(sum(blobs), 1)
     batches = [batch_size(net.graph) for net in nets]
     fitting = [int(scale * batch) for batch in batches]
-    fix = f"batches of {_listed(fitting)} would fit, in place of {_listed(batches)}"
+    fix = f"batches of {' and '.join(map(str, fitting))} would fit, in place of {' and '.join(map(str, batches))}"
     raise DemitasseError(
         "the nets do not fit in memory together",
         at=param,
@@ -141,7 +141,3 @@ def _tightest_limit(world: World) -> tuple[int, int]:
     users = Counter(name for rank in world.neighbours for name in names[rank])
     tightest = min(limits, key=lambda name: limits[name] / users[name])
     return limits[tightest], users[tightest]
-
-
-def _listed(numbers: Sequence[int]) -> str:
-    return " and ".join(map(str, numbers))

@@ -9,46 +9,32 @@ from .config.validation import check_type
 from .solver import Solver, read_settings
 
 
-class SGDSolver(Solver):
+class SGDSolver(Solver, rule="SGD"):
     """Stochastic gradient descent with momentum. As in Caffe, the other solvers derive from it."""
 
-    _rule = "SGD"
 
-
-class NesterovSolver(SGDSolver):
+class NesterovSolver(SGDSolver, rule="Nesterov"):
     """Nesterov's accelerated gradient (Sutskever and others, 2013)."""
 
-    _rule = "Nesterov"
 
-
-class AdaGradSolver(SGDSolver):
+class AdaGradSolver(SGDSolver, rule="AdaGrad"):
     """Divides by the root of the sum of all squared gradients (Duchi, Hazan and Singer, 2011)."""
 
-    _rule = "AdaGrad"
 
-
-class RMSPropSolver(SGDSolver):
+class RMSPropSolver(SGDSolver, rule="RMSProp"):
     """Divides by the root of the recent mean square of the gradient (Tieleman and Hinton, 2012)."""
 
-    _rule = "RMSProp"
 
-
-class AdaDeltaSolver(SGDSolver):
+class AdaDeltaSolver(SGDSolver, rule="AdaDelta"):
     """Scales by the ratio of recent changes to recent gradients (Zeiler, 2012)."""
 
-    _rule = "AdaDelta"
 
-
-class AdamSolver(SGDSolver):
+class AdamSolver(SGDSolver, rule="Adam"):
     """Follows the recent mean of the gradient over the root of its mean square (Kingma and Ba, 2015)."""
 
-    _rule = "Adam"
 
-
-class AdamWSolver(SGDSolver):
+class AdamWSolver(SGDSolver, rule="AdamW"):
     """Adam, with weight decay that acts on the weights directly (Loshchilov and Hutter, 2019)."""
-
-    _rule = "AdamW"
 
 
 _CLASSES = {"SGD": SGDSolver} | {kind._rule: kind for kind in SGDSolver.__subclasses__()}

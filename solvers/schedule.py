@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common.errors import DemitasseError, locate, notice, suggestion
+from ..common.errors import DemitasseError
 from ..proto import caffe_pb2 as pb
 
 
@@ -109,41 +109,3 @@ def steps_down(param: pb.SolverParameter, iteration: int) -> int:
             due = max(value, due + 1)  # As in Caffe, values take effect in order, and one to an iteration.
             count += due <= iteration
     return count
-
-
-def check_schedule(param: pb.SolverParameter) -> None:
-    """Refuse a policy that is unknown or incomplete, where Caffe might quietly train at a rate of zero."""
-    name = param.lr_policy
-    _check_base(param, needed=name not in POLICIES or POLICIES[name].uses_base or param.warmup_iter > 0)
-    if name not in POLICIES:
-        raise DemitasseError(
-            f'unknown lr_policy "{name}"' if name else "lr_policy is missing",
-            at=param,
-            field="lr_policy",
-            expected="one of " + ", ".join(POLICIES),
-            fix=suggestion(name, POLICIES),
-        )
-    present = {field.name for field, _ in param.ListFields()}
-    end = "decay_iter" if "decay_iter" in present else "max_iter"
-    for field in POLICIES[name].needs + (end,) * POLICIES[name].ends:
-        if field not in present:
-            raise DemitasseError(f'lr_policy "{name}" needs {field}', at=param, field="lr_policy", fix=f"add {field}")
-        if field in ("stepsize", end) and getattr(param, field) < 1:
-            raise DemitasseError(f'lr_policy "{name}" needs a {field} of 1 or more', at=param, field=field)
-    if name == "multifixed" and len(param.stagelr) != len(param.stageiter):
-        found = f"{len(param.stagelr)} and {len(param.stageiter)}"
-        raise DemitasseError("stagelr and stageiter do not pair up", at=param, field="stagelr", found=found)
-    for field in ("min_lr", "decay_iter"):
-        if field in present and not POLICIES[name].ends:
-            notice(locate(f'{field} has no effect with lr_policy "{name}"', at=param, field=field))
-    # A negative gamma makes the sigmoid fall, which is its usual use.
-    for field in {"sigmoid": (), "inv": ("gamma",)}.get(name, POLICIES[name].needs):
-        if field in ("gamma", "power") and getattr(param, field) < 0:
-            raise DemitasseError(f'lr_policy "{name}" needs a {field} of 0 or more', at=param, field=field)
-
-
-def _check_base(param: pb.SolverParameter, *, needed: bool) -> None:
-    if needed and not param.HasField("base_lr"):
-        raise DemitasseError("base_lr is missing", at=param, fix="add a learning rate, such as base_lr: 0.01")
-    if param.HasField("base_lr") and not needed:
-        notice(locate(f'base_lr has no effect with lr_policy "{param.lr_policy}"', at=param, field="base_lr"))

@@ -24,7 +24,7 @@ from ..proto import read_solver, upgrade_solver
 from .accumulator import GradientAccumulator
 from .building import build_nets, check_memory, exchange_for, load_initial_history, load_initial_weights
 from .config.defaults import count_iterations, iterations
-from .config.validation import BUILD_ANEW, SettingsWatch, check_settings, check_type, only_scores
+from .config.validation import BUILD_ANEW, SettingsWatch, check_schedule, check_settings, check_type, only_scores
 from .distributed.agreement import adopt_choices, check_agreement, choices_of, job_fingerprint, tune_kernels
 from .divergence import Diverged, check_weights
 from .evaluation.scoring import read_outputs
@@ -32,7 +32,7 @@ from .evaluation.testing import Tests
 from .interrupts import Interrupts, run_uninterrupted
 from .listeners import Listener, LoggingListener, Report
 from .rules import RULES
-from .schedule import Plateau, check_schedule, learning_rate, steps_down
+from .schedule import Plateau, learning_rate, steps_down
 from .snapshots import positions, store
 from .snapshots.state_files import Snapshot, read_snapshot
 from .update import Update
@@ -49,7 +49,10 @@ class Solver:
     """
 
     _rule: ClassVar[str] = ""
-    """A subclass runs this rule, whatever `type` the settings have."""
+
+    def __init_subclass__(cls, rule: str = "") -> None:
+        """A subclass runs its `rule`, or its parent's, whatever `type` the settings have."""
+        cls._rule = rule or cls._rule
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ from ..common.errors import DemitasseError, printable
 from . import commands
 from .arguments import Parser, examples
 from .commands import train as train_command
-from .streams import STDOUT, NamedOutput, flush_or_drop, prepare_streams
+from .process import STDOUT, NamedOutput, flush_or_drop, prepare_streams
 
 _FOR_MANY_RANKS = ("run", "scale", "test", "train")
 

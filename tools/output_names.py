@@ -16,15 +16,15 @@ _OTHER_FORMATS = """
 """
 
 
-def output_format(path: StrPath, written: Sequence[str]) -> str:
-    """Which of the extensions that can be written a name asks for. One that means no format gets the first."""
+def output_format(path: StrPath, written: Sequence[str], *, guess: bool = True) -> str:
+    """Choose among the extensions that can be written. With `guess`, a name that means no format gets the first."""
     extension = Path(path).suffix.lower()
     if extension in written:
         return extension
-    if _names_a_format(extension):
-        expected = f"a name that ends in {', '.join(written)}"
-        raise DemitasseError(f"this command cannot write a {extension} file", at=path, expected=expected)
-    return written[0]
+    if guess and not _names_a_format(extension):
+        return written[0]
+    cause = f"this command cannot write a {extension} file" if guess else "cannot tell the format from the name"
+    raise DemitasseError(cause, at=path, expected=f"a name that ends in {', '.join(written)}")
 
 
 def check_folder_name(path: StrPath, content: str) -> None:

@@ -2,12 +2,12 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from ...common.errors import DemitasseError, locate, notice, suggestion
 from ...proto import caffe_pb2 as pb
 from ..rules import RULES
-from ..schedule import check_schedule
+from ..schedule import POLICIES
 
 _Range = tuple[Callable[[float], bool], str]
 _NOT_NEGATIVE = """base_lr decay_iter display max_epochs max_iter min_improvement min_lr patience snapshot
@@ -38,13 +38,7 @@ _DEPENDS_ON = {
 
 def check_type(param: pb.SolverParameter) -> None:
     if param.type not in RULES:
-        raise DemitasseError(
-            f'unknown solver type "{param.type}"',
-            at=param,
-            field="type",
-            expected="one of " + ", ".join(RULES),
-            fix=suggestion(param.type, RULES),
-        )
+        raise _unknown_choice(param, "type", RULES, what="solver type")
 
 
 def only_scores(param: pb.SolverParameter) -> bool:
@@ -59,14 +53,11 @@ def check_numbers(param: pb.SolverParameter) -> None:
             raise _bad_number(param, spec.name, value, "a finite number")
         if spec.name in _RANGES and not _RANGES[spec.name][0](value):
             raise _bad_number(param, spec.name, value, _RANGES[spec.name][1])
-    for index, count in enumerate(param.test_iter):
-        if count < 0:
-            expected = "0 or more; without test_iter, a test covers the whole set"
-            raise _bad_number(param, f"test_iter[{index}]", count, expected)
-    for field in ("plateau_winsize", "stagelr"):
+    for field in ("test_iter", "plateau_winsize", "stagelr"):
+        hint = "; without test_iter, a test covers the whole set" * (field == "test_iter")
         for index, value in enumerate(getattr(param, field)):
             if not 0 <= value < math.inf:
-                raise _bad_number(param, f"{field}[{index}]", value, "0 or more")
+                raise _bad_number(param, f"{field}[{index}]", value, f"0 or more{hint}")
 
 
 def check_settings(param: pb.SolverParameter, kind: str) -> None:
@@ -76,9 +67,8 @@ def check_settings(param: pb.SolverParameter, kind: str) -> None:
         check_schedule(param)
     _check_rule(param, kind)
     for field, choices in _CHOICES.items():
-        if (value := getattr(param, field)) not in choices:
-            expected = " or ".join(f'"{choice}"' for choice in choices)
-            raise DemitasseError(f'unknown {field} "{value}"', at=param, field=field, expected=expected)
+        if getattr(param, field) not in choices:
+            raise _unknown_choice(param, field, choices)
     for field, switches in _DEPENDS_ON.items():
         if field in _given(param) and not any(getattr(param, switch) for switch in switches):
             notice(locate(f"{field} has no effect without {' or '.join(switches)}", at=param, field=field))
@@ -149,3 +139,41 @@ class SettingsWatch:
             fix = f"{BUILD_ANEW}; solver.param is now as it was"
             raise DemitasseError(f"cannot change {', '.join(sorted(fixed))} in a solver that is built", fix=fix)
         check_settings(new, self._kind)
+
+
+def check_schedule(param: pb.SolverParameter) -> None:
+    """Refuse a policy that is unknown or incomplete, where Caffe might quietly train at a rate of zero."""
+    name = param.lr_policy
+    _check_base(param, needed=name not in POLICIES or POLICIES[name].uses_base or param.warmup_iter > 0)
+    if name not in POLICIES:
+        raise _unknown_choice(param, "lr_policy", POLICIES)
+    present = _given(param)
+    end = "decay_iter" if "decay_iter" in present else "max_iter"
+    for field in POLICIES[name].needs + (end,) * POLICIES[name].ends:
+        if field not in present:
+            raise DemitasseError(f'lr_policy "{name}" needs {field}', at=param, field="lr_policy", fix=f"add {field}")
+        if field in ("stepsize", end) and getattr(param, field) < 1:
+            raise DemitasseError(f'lr_policy "{name}" needs a {field} of 1 or more', at=param, field=field)
+    if name == "multifixed" and len(param.stagelr) != len(param.stageiter):
+        found = f"{len(param.stagelr)} and {len(param.stageiter)}"
+        raise DemitasseError("stagelr and stageiter do not pair up", at=param, field="stagelr", found=found)
+    for field in ("min_lr", "decay_iter"):
+        if field in present and not POLICIES[name].ends:
+            notice(locate(f'{field} has no effect with lr_policy "{name}"', at=param, field=field))
+    # A negative gamma makes the sigmoid fall, which is its usual use.
+    for field in {"sigmoid": (), "inv": ("gamma",)}.get(name, POLICIES[name].needs):
+        if field in ("gamma", "power") and getattr(param, field) < 0:
+            raise DemitasseError(f'lr_policy "{name}" needs a {field} of 0 or more', at=param, field=field)
+
+
+def _check_base(param: pb.SolverParameter, *, needed: bool) -> None:
+    if needed and not param.HasField("base_lr"):
+        raise DemitasseError("base_lr is missing", at=param, fix="add a learning rate, such as base_lr: 0.01")
+    if param.HasField("base_lr") and not needed:
+        notice(locate(f'base_lr has no effect with lr_policy "{param.lr_policy}"', at=param, field="base_lr"))
+
+
+def _unknown_choice(param: pb.SolverParameter, field: str, choices: Collection[str], what: str = "") -> DemitasseError:
+    value, expected = getattr(param, field), "one of " + ", ".join(choices)
+    cause = f'unknown {what or field} "{value}"' if value else f"{field} is missing"
+    return DemitasseError(cause, at=param, field=field, expected=expected, fix=suggestion(value, choices))

@@ -1,5 +1,6 @@
 """Making sure that all ranks have the same job, and use the same kernels."""
 
+import copy
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -44,8 +45,7 @@ def job_fingerprint(param: pb.SolverParameter, nets: Sequence[Net]) -> dict[str,
 
 
 def _digest(spec: pb.NodeParameter, *more: object) -> bytes:
-    bare = pb.NodeParameter()
-    bare.CopyFrom(spec)
+    bare = copy.deepcopy(spec)
     bare.ClearField("origin")
     return hashlib.sha256(bare.SerializeToString(deterministic=True) + repr(more).encode()).digest()
 

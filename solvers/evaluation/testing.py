@@ -79,7 +79,7 @@ class Tests:
         """Make `best_path` the best that a restored snapshot knew. It waits for the run to go on, unlike `resume`."""
         source, self._resumed_best = self._resumed_best, None
         if source:
-            self._world.first(lambda: _put_back(source, self.best_path))
+            self._world.first(lambda: duplicate(source, self.best_path) if source.is_file() else None)
 
     def best_weights(self) -> Path | None:
         """The file for a snapshot to keep."""
@@ -103,11 +103,6 @@ class Tests:
 
         check_weights(self._net, iteration)
         return self._world.first(save)
-
-
-def _put_back(source: Path, best_path: Path) -> None:
-    if source.is_file():
-        duplicate(source, best_path)
 
 
 class EarlyStopping:

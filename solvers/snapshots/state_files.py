@@ -6,6 +6,7 @@ Protobuf reads that as a field and HDF5 ignores it, so Caffe reads both formats 
 
 import hashlib
 import io
+import mmap
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,6 @@ from ...proto import caffe_pb2 as pb
 
 FORMAT_VERSION = 2
 _SEAL = pb.SolverState(checksum=bytes(32)).SerializeToString()
-_CHUNK = 2**20
 _OURS = "demitasse"
 """The dataset of an HDF5 file that holds the state as a message, without the history."""
 
@@ -117,13 +117,10 @@ def _is_sealed(path: StrPath) -> bool:
     try:
         if os.stat(path).st_size < len(_SEAL):  # As is that of a pipe or a device.
             return False
-        with open(path, "rb") as file:
-            length, seal, digest = file.seek(-len(_SEAL), os.SEEK_END), file.read(), hashlib.sha256()
-            if seal[:-32] != _SEAL[:-32]:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if (seal := content[-len(_SEAL) :])[:-32] != _SEAL[:-32]:
                 return False
-            file.seek(0)
-            for start in range(0, length, _CHUNK):
-                digest.update(file.read(min(_CHUNK, length - start)))
+            digest = hashlib.sha256(memoryview(content)[: -len(_SEAL)])
     except OSError as error:
         raise DemitasseError(f"cannot read the snapshot file: {error.strerror}", at=path) from None
     if digest.digest() != seal[-32:]:

@@ -4,12 +4,12 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...common.errors import DemitasseError
-from ...nets.graph.phases import included_layers
 from ...nets.inspect.inputs import label_classes, with_inputs_for_data
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
@@ -39,9 +39,9 @@ class BenchmarkNet:
         if not any(step.learning for step in net.graph.steps):
             fix = "add a loss layer, or time its forward pass with: demitasse time --phase test"
             raise DemitasseError("the net has nothing to train: no loss depends on a weight", at=spec, fix=fix)
-        spec, shapes = with_inputs_for_data(spec, net), {name: blob.shape for name, blob in net.blobs.items()}
-        batch = next((shape[0] for shape in shapes.values() if shape), 1)
-        return BenchmarkNet(name, batch, to_text(spec), TorchModel(included_layers(spec), shapes, label_classes(net)))
+        batch = next((blob.shape[0] for blob in net.blobs.values() if blob.shape), 1)
+        with closing(Net(spec := with_inputs_for_data(spec, net), pb.TRAIN, level=spec.state.level, keep=[])) as net:
+            return BenchmarkNet(name, batch, to_text(spec), TorchModel(net.graph, label_classes(net)))
 
 
 @dataclass(frozen=True)

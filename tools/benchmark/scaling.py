@@ -1,12 +1,14 @@
 """The measurements of `demitasse scale`. Every rank makes each of them at the same time."""
 
 import argparse
+import gc
 import os
 import tempfile
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from statistics import median
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,7 @@ from ...proto.parser import parse
 from ...solvers import SGDSolver
 from ...solvers.distributed.exchange import learning_spans
 from ..printing import table
-from ..runs.settings import exchange_settings
+from ..runs.settings import assignments_of
 from .comparison import BenchmarkNet, Comparison
 from .workload import timing_solver
 
@@ -107,16 +109,13 @@ class _Log:
 
 def _timed(world: MpiWorld, action: Callable[[], object], repeats: int) -> float:
     world.any(False)  # All start together.
-    start = time.perf_counter()
-    for _ in range(repeats):
-        action()
-    return (time.perf_counter() - start) / repeats
+    return timeit(action, gc.enable, number=repeats) / repeats
 
 
 def measure_scaling(args: argparse.Namespace, world: World, case: BenchmarkNet) -> dict[str, Any]:
     assert isinstance(world, MpiWorld)
     spec, settings = parse(case.text, pb.NetParameter(), ""), pb.SolverParameter()
-    for assignment in [*args.set, *exchange_settings(args)]:
+    for assignment in assignments_of(args):
         set_field(settings, assignment)
     if settings.iter_size != 1 or settings.HasField("layer_wise_reduce"):
         raise DemitasseError("scale chooses iter_size and layer_wise_reduce itself", fix="leave them out")
@@ -127,6 +126,10 @@ def measure_scaling(args: argparse.Namespace, world: World, case: BenchmarkNet) 
     sharing = world.ranks // world.hosts if settings.shared_memory and world.ranks % world.hosts == 0 else 1
     wire = 0.5 if settings.compress == "bf16" else 1
     predict = partial(model.seconds, link, world.ranks // sharing, sharing=sharing, wire=wire)
+    projected = {
+        name: {nodes: model.compute / model.seconds(network, nodes, wire=wire) for nodes in _NODES}
+        for name, network in _NETWORKS.items()
+    }
     return {
         "ms": {name: value * 1e3 for name, value in seconds.items()},
         "model_ms": {"overlap": predict() * 1e3, "no_overlap": predict(overlap=False) * 1e3},
@@ -134,20 +137,13 @@ def measure_scaling(args: argparse.Namespace, world: World, case: BenchmarkNet) 
         "latency_us": link.latency * 1e6,
         "gbit_per_second": link.bandwidth * 8e-9,
         "processor_seconds_per_gb": link.effort * 1e9,
-        "projected_efficiency": _projection(model, wire),
+        "projected_efficiency": projected,
     }
 
 
 def _step(solver: SGDSolver, *, overlap: bool) -> None:
     solver.param.layer_wise_reduce = overlap
     solver.step()
-
-
-def _projection(model: StepModel, wire: float) -> dict[str, dict[int, float]]:
-    return {
-        name: {nodes: model.compute / model.seconds(link, nodes, wire=wire) for nodes in _NODES}
-        for name, link in _NETWORKS.items()
-    }
 
 
 def torch_ms(world: World, comparison: Comparison, case: BenchmarkNet, steps: int) -> float:

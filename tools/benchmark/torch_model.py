@@ -4,16 +4,22 @@
 "options", to named "inputs", and names its "output". "losses" gives the weight of each value that counts as a loss.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 from ...common.errors import DemitasseError
 from ...kernels.ir.layout import Shape, ceil_div
+from ...layers.vision.convolution import Convolution
+from ...layers.vision.pooling import Pooling
+from ...nets.graph.parameter_blob import ParameterBlob
+from ...nets.graph.steps import Graph, Step, Value
+from ...nets.inspect.check import operations
 from ...proto import caffe_pb2 as pb
 
-Node = pb.NodeParameter
+Translation = tuple[str, dict[str, Any]]
+"""The name of an operation in torch_worker.py or in PyTorch, and its keyword arguments."""
 
 # A ReLU must not overwrite the output of these: their gradient needs it, or it is a view of their input.
 _KEEP_OUTPUT = {"crop", "detach", "leaky_relu", "relu", "reshape", "sigmoid", "softmax", "tanh"}
@@ -24,25 +30,26 @@ _MATCHED = {"algotype", "ceil_mode", "stats_batch_size", "ties_lose"}
 @dataclass
 class TorchOp:
     op: str
+    options: dict[str, Any]
     inputs: list[str]
-    options: dict[str, Any] = field(default_factory=dict)
-    output: str = ""
+    output: str
 
 
 class TorchModel:
-    """`nodes` are one phase's layers, fed by Input layers. `labels` gives the class count of each input of labels."""
+    """A net's graph as PyTorch operations. `labels` gives the class count of each input of labels."""
 
-    def __init__(self, nodes: Sequence[Node], shapes: Mapping[str, Shape], labels: Mapping[str, int]) -> None:
-        self.shapes, self.labels = shapes, labels
+    def __init__(self, graph: Graph, labels: Mapping[str, int]) -> None:
         self.tensors: dict[str, dict[str, Any]] = {}
         self.steps: list[TorchOp] = []
         self.losses: dict[str, float] = {}
         self.flops = 0
-        """Of a step's direct convolutions and inner products."""
-        self._values: dict[str, str] = {}  # The latest value of each blob.
-        self._with_gradient: set[str] = set()
-        for node in nodes:
-            self._add(node)
+        """The operations in a training step's matrix products, counted as in direct convolution."""
+        self._labels = labels
+        self._names: dict[Value | ParameterBlob, str] = {}
+        for step in graph.steps:
+            self._names.update(zip(step.tops, self._add(step), strict=False))
+        for end in graph.losses:
+            self.losses[self._names[end]] = self.losses.get(self._names[end], 0) + end.loss_weight
         self._fold_scales()
         self._work_in_place()
 
@@ -51,57 +58,45 @@ class TorchModel:
         steps = [vars(step) for step in self.steps]
         return {"tensors": self.tensors, "learned": learned, "steps": steps, "losses": self.losses}
 
-    def parameter(self, node: Node, index: int, shape: Sequence[int], *, ones: bool = False, std: float = 0) -> str:
-        """Declare a layer's blob, or find the one that it shares."""
-        spec = node.param[index] if index < len(node.param) else pb.ParamSpec()
-        name = f"shared:{spec.name}" if spec.name else f"{node.name}:{index}"
-        learns = spec.lr_mult != 0 and node.type != "BatchNorm"
-        tensor = {"shape": list(shape), "fill": "ones" if ones else "normal", "std": std, "gradient": learns}
-        if self.tensors.setdefault(name, tensor)["shape"] != list(shape):
-            raise _no_match(node, "a shared blob with two shapes", "param")
-        if self.tensors[name]["gradient"]:
-            self._with_gradient.add(name)
+    def _add(self, step: Step) -> list[str]:
+        """Translate a layer, and give the names of its outputs."""
+        spec, inputs = step.node.spec, [self._names[bottom] for bottom in step.bottoms]
+        for index, propagates in enumerate(spec.propagate_down):
+            inputs[index] = inputs[index] if propagates else self._append("detach", {}, [inputs[index]])
+        if spec.type == "Input":
+            return [self._input(top) for top in step.tops]
+        if spec.type == "Split":
+            return inputs * len(step.tops)
+        if spec.type not in _TRANSLATIONS:
+            raise _no_match(step, "this type of layer", "type")
+        if len(step.tops) > 1:
+            raise _no_match(step, "a second top", "top[1]")
+        if added := _added_settings(spec):
+            raise _no_match(step, added[0], added[0])
+        self.flops += operations(step) * (1 + sum(step.wanted[:2]))  # Forward, and the gradients of input and weights.
+        used = step.parameters[:2]  # PyTorch has no use for BatchNorm's third blob.
+        parameters = [self._parameter(step, index, blob) for index, blob in enumerate(used)]
+        return [self._append(*_TRANSLATIONS[spec.type](step, spec), inputs + parameters)]
+
+    def _input(self, top: Value) -> str:
+        classes = self._labels.get(top.name)
+        fill = {"fill": "normal", "std": 1} if classes is None else {"fill": "labels", "classes": classes}
+        self.tensors[f"input:{top.name}"] = {"shape": top.shape, "gradient": False, **fill}
+        return f"input:{top.name}"
+
+    def _parameter(self, step: Step, index: int, blob: ParameterBlob) -> str:
+        """Declare a layer's blob, or find the one that it shares. Weights are random, factors 1, and the rest 0."""
+        if step.declared[index].shape != blob.shape:
+            raise _no_match(step, "a shared blob with two shapes", "param")
+        name = self._names.setdefault(blob, f"{step.node.name}:{index}")
+        fill = "ones" if (step.node.type, len(step.bottoms) + index) in (("Scale", 1), ("BatchNorm", 2)) else "normal"
+        std = prod(blob.shape[1:]) ** -0.5 if operations(step) and not index else 0
+        self.tensors.setdefault(name, {"shape": blob.shape, "fill": fill, "std": std, "gradient": blob.lr_mult != 0})
         return name
 
-    def count_product(self, node: Node, x: str, weights: str, products: int) -> None:
-        """Count the forward pass, and each gradient that is needed."""
-        passes = 1 + (x in self._with_gradient) + (weights in self._with_gradient)
-        self.flops += passes * 2 * products
-
-    def _add(self, node: Node) -> None:
-        inputs = [self._values[name] for name in node.bottom]
-        for index, propagates in enumerate(node.propagate_down):
-            if not propagates and inputs[index] in self._with_gradient:
-                inputs[index] = self._append(TorchOp("detach", [inputs[index]]))
-        if node.type == "Input":
-            outputs = [self._input(name) for name in node.top]
-        elif node.type == "Split":
-            outputs = inputs * len(node.top)
-        elif node.type not in _TRANSLATIONS:
-            raise _no_match(node, "this type of layer", "type")
-        elif len(node.top) > 1:
-            raise _no_match(node, "a second top", "top[1]")
-        elif added := _added_settings(node):
-            raise _no_match(node, added[0], added[0])
-        else:
-            outputs = [self._append(_TRANSLATIONS[node.type](self, node, inputs))]
-        self._values.update(zip(node.top, outputs, strict=False))  # A loss may leave its top unnamed.
-        weights = node.loss_weight or [float(node.type == "SoftmaxWithLoss")]
-        for output, weight in zip(outputs, weights, strict=False):
-            if weight:
-                self.losses[output] = self.losses.get(output, 0) + weight
-
-    def _input(self, blob: str) -> str:
-        fill = {"fill": "labels", "classes": self.labels[blob]} if blob in self.labels else {"fill": "normal", "std": 1}
-        self.tensors[f"input:{blob}"] = {"shape": list(self.shapes[blob]), "gradient": False, **fill}
-        return f"input:{blob}"
-
-    def _append(self, step: TorchOp) -> str:
-        step.output = f"value {len(self.steps)}"
-        self.steps.append(step)
-        if step.op != "detach" and self._with_gradient.intersection(step.inputs):
-            self._with_gradient.add(step.output)
-        return step.output
+    def _append(self, op: str, options: dict[str, Any], inputs: list[str]) -> str:
+        self.steps.append(TorchOp(op, options, inputs, f"value {len(self.steps)}"))
+        return self.steps[-1].output
 
     def _sole_source(self, step: TorchOp) -> TorchOp | None:
         """The step that made this one's first input, if nothing else reads that."""
@@ -113,7 +108,7 @@ class TorchModel:
         """BatchNorm and a Scale for each channel are one operation in PyTorch."""
         for step in [step for step in self.steps if step.op == "scale" and step.inputs[1] in self.tensors]:
             source, shape = self._sole_source(step), step.options["shape"]
-            per_channel = len(shape) > 1 and self.tensors[step.inputs[1]]["shape"] == [shape[1]] == [prod(shape)]
+            per_channel = len(shape) > 1 and self.tensors[step.inputs[1]]["shape"] == (shape[1],) == (prod(shape),)
             if source and source.op == "batch_norm" and len(source.inputs) == 3 and per_channel:
                 source.inputs, source.output = source.inputs + step.inputs[1:], step.output
                 self.steps.remove(step)
@@ -124,12 +119,12 @@ class TorchModel:
                 step.options["inplace"] = True
 
 
-def _no_match(node: Node, what: str, field: str) -> DemitasseError:
+def _no_match(step: Step, what: str, field: str) -> DemitasseError:
     fix = "`demitasse time` times the net without PyTorch"
-    return DemitasseError(f"the PyTorch side has no match for {what}", at=node, field=field, fix=fix)
+    return step.node.error(f"the PyTorch side has no match for {what}", field, fix=fix)
 
 
-def _added_settings(node: Node) -> list[str]:
+def _added_settings(node: pb.NodeParameter) -> list[str]:
     """Those beyond Caffe's that change what the layer computes, and that no translation here reads."""
     blocks = [(block.name, settings) for block, settings in node.ListFields() if block.name.endswith("_param")]
     added = [
@@ -138,115 +133,77 @@ def _added_settings(node: Node) -> list[str]:
     return [f"{block}.{name}" for block, name in added if name not in _MATCHED]
 
 
-def _pair(settings: Any, name: str, default: int) -> list[int]:
-    """Height and width of the kernel, stride, pad or dilation, in any of their spellings."""
-    both = "kernel_size" if name == "kernel" else name
-    given = {spec.name: value for spec, value in settings.ListFields()}
-    if f"{name}_h" in given or f"{name}_w" in given:
-        return [given.get(f"{name}_h", default), given.get(f"{name}_w", default)]
-    value = given.get(both, default)
-    values = [value] if isinstance(value, int) else list(value)
-    return [values[0], values[-1]]
+def _convolution(step: Step, spec: pb.NodeParameter) -> Translation:
+    assert isinstance(step.node, Convolution)
+    if len(step.bottoms[0].shape) != 4 or spec.convolution_param.axis % 4 != 1:
+        raise _no_match(step, "a convolution that is not over NCHW images", "convolution_param.axis")
+    _, stride, pad, dilation = step.node.window
+    options = {"stride": stride, "padding": pad, "dilation": dilation, "groups": step.node.group}
+    return "conv_transpose2d" if step.node.transposed else "conv2d", options
 
 
-def _convolution(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    settings, shape = node.convolution_param, net.shapes[node.bottom[0]]
-    if len(shape) != 4 or settings.axis % 4 != 1:
-        raise _no_match(node, "a convolution that is not over NCHW images", "convolution_param.axis")
-    transposed, top = node.type == "Deconvolution", net.shapes[node.top[0]]
-    coarse, fine = (shape, top) if transposed else (top, shape)
-    filters = [coarse[1], fine[1] // settings.group, *_pair(settings, "kernel", 1)]
-    parameters = [net.parameter(node, 0, filters, std=prod(filters[1:]) ** -0.5)]
-    parameters += [net.parameter(node, 1, top[1:2])] if settings.bias_term else []
-    net.count_product(node, inputs[0], parameters[0], prod(filters[1:]) * prod(coarse))
-    geometry = {"stride": _pair(settings, "stride", 1), "padding": _pair(settings, "pad", 0)}
-    options = {**geometry, "dilation": _pair(settings, "dilation", 1), "groups": settings.group}
-    return TorchOp(node.type.lower(), inputs + parameters, options)
-
-
-def _inner_product(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    settings = node.inner_product_param
-    terms = prod(net.shapes[node.bottom[0]][settings.axis :])
-    matrix = [terms, settings.num_output] if settings.transpose else [settings.num_output, terms]
-    parameters = [net.parameter(node, 0, matrix, std=terms**-0.5)]
-    parameters += [net.parameter(node, 1, [settings.num_output])] if settings.bias_term else []
-    net.count_product(node, inputs[0], parameters[0], terms * prod(net.shapes[node.top[0]]))
-    return TorchOp("linear", inputs + parameters, {"axis": settings.axis, "transpose": settings.transpose})
-
-
-def _pooling(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    settings, sizes = node.pooling_param, net.shapes[node.bottom[0]][2:]
+def _pooling(step: Step, spec: pb.NodeParameter) -> Translation:
+    assert isinstance(step.node, Pooling)
+    settings, shape = spec.pooling_param, step.bottoms[0].shape
     if settings.pool == settings.STOCHASTIC:
-        raise _no_match(node, "stochastic pooling", "pooling_param.pool")
-    op = "max_pool" if settings.pool == settings.MAX else "avg_pool"
-    if settings.global_pooling:
-        return TorchOp(op, inputs, {"kernel_size": sizes}) if op == "max_pool" else TorchOp("global_avg_pool", inputs)
-    kernel, stride, pad = _pair(settings, "kernel", 1), _pair(settings, "stride", 1), _pair(settings, "pad", 0)
-    rounded_down = [(size + 2 * p - k) // s + 1 for size, k, s, p in zip(sizes, kernel, stride, pad, strict=True)]
-    ceil = list(net.shapes[node.top[0]][2:]) != rounded_down
-    for size, k, s, p in zip(sizes, kernel, stride, pad, strict=True):
+        raise _no_match(step, "stochastic pooling", "pooling_param.pool")
+    if settings.global_pooling and settings.pool == settings.AVE:
+        return "adaptive_avg_pool2d", {"output_size": 1}
+    kernel, stride, pad, _ = window = step.node.window(shape)
+    ceil = step.tops[0].shape[2:] != window.outputs(shape[2:])
+    for size, k, s, p in zip(shape[2:], kernel, stride, pad, strict=True):
         if 2 * p > k:
-            raise _no_match(node, "a pad of more than half the kernel", "pooling_param.pad")
+            raise _no_match(step, "a pad of more than half the kernel", "pooling_param.pad")
         if ceil and not any(pad) and ceil_div(size - k, s) * s >= size:
-            raise _no_match(node, "a last window that lies outside the image", "pooling_param.stride")
-    return TorchOp(op, inputs, {"kernel_size": kernel, "stride": stride, "padding": pad, "ceil_mode": ceil})
+            raise _no_match(step, "a last window that lies outside the image", "pooling_param.stride")
+    options = {"kernel_size": kernel, "stride": stride, "padding": pad, "ceil_mode": ceil}
+    return "max_pool2d" if settings.pool == settings.MAX else "avg_pool2d", options
 
 
-def _relu(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    slope = node.relu_param.negative_slope
-    return TorchOp("leaky_relu", inputs, {"negative_slope": slope}) if slope else TorchOp("relu", inputs)
+def _inner_product(step: Step, spec: pb.NodeParameter) -> Translation:
+    return "linear", {"axis": spec.inner_product_param.axis, "transpose": spec.inner_product_param.transpose}
 
 
-def _batch_norm(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    settings, shape = node.batch_norm_param, net.shapes[node.bottom[0]]
-    statistics = [net.parameter(node, 0, shape[1:2]), net.parameter(node, 1, shape[1:2], ones=True)]
-    training = not settings.use_global_stats
-    run = settings.stats_batch_size if training and settings.stats_batch_size else shape[0]
-    return TorchOp("batch_norm", inputs + statistics, {"training": training, "eps": settings.eps, "run": run})
+def _relu(step: Step, spec: pb.NodeParameter) -> Translation:
+    slope = spec.relu_param.negative_slope
+    return ("leaky_relu", {"negative_slope": slope}) if slope else ("relu", {})
 
 
-def _scale(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    settings, shape = node.scale_param, net.shapes[node.bottom[0]]
-    axis, learned = settings.axis % len(shape), len(inputs) == 1
-    if learned:
-        factor = shape[axis:] if settings.num_axes < 0 else shape[axis : axis + settings.num_axes]
-        inputs = [*inputs, net.parameter(node, 0, factor, ones=True)]
-    else:
-        factor = net.shapes[node.bottom[1]]
-    bias = [net.parameter(node, int(learned), factor)] if settings.bias_term else []
-    return TorchOp("scale", inputs + bias, {"shape": [*[1] * axis, *factor, *[1] * (len(shape) - axis - len(factor))]})
+def _batch_norm(step: Step, spec: pb.NodeParameter) -> Translation:
+    settings, training = spec.batch_norm_param, not spec.batch_norm_param.use_global_stats
+    run = settings.stats_batch_size if training and settings.stats_batch_size else step.bottoms[0].shape[0]
+    return "batch_norm", {"training": training, "eps": settings.eps, "run": run}
 
 
-def _eltwise(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    settings = node.eltwise_param
+def _scale(step: Step, spec: pb.NodeParameter) -> Translation:
+    axes, factor = len(step.bottoms[0].shape), (step.bottoms[1:] or step.parameters)[0].shape
+    axis = spec.scale_param.axis % axes
+    return "scale", {"shape": [*[1] * axis, *factor, *[1] * (axes - axis - len(factor))]}
+
+
+def _eltwise(step: Step, spec: pb.NodeParameter) -> Translation:
+    settings = spec.eltwise_param
     if settings.operation == settings.SUM:
-        return TorchOp("sum", inputs, {"coefficients": list(settings.coeff) or [1] * len(inputs)})
-    return TorchOp("product" if settings.operation == settings.PROD else "maximum", inputs)
+        return "weighted_sum", {"coefficients": list(settings.coeff) or [1] * len(step.bottoms)}
+    return "product" if settings.operation == settings.PROD else "maximum", {}
 
 
-def _concat(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    settings = node.concat_param
-    return TorchOp(
-        "concat", inputs, {"axis": settings.concat_dim if settings.HasField("concat_dim") else settings.axis}
-    )
+def _concat(step: Step, spec: pb.NodeParameter) -> Translation:
+    settings = spec.concat_param
+    return "concat", {"axis": settings.concat_dim if settings.HasField("concat_dim") else settings.axis}
 
 
-def _crop(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    size, offsets = net.shapes[node.top[0]], list(node.crop_param.offset) or [0]
-    axis = node.crop_param.axis % len(size)
-    return TorchOp("crop", inputs[:1], {"corner": ([0] * axis + offsets * len(size))[: len(size)], "size": size})
+def _crop(step: Step, spec: pb.NodeParameter) -> Translation:
+    axes, offsets = len(step.tops[0].shape), list(spec.crop_param.offset) or [0]
+    return "crop", {"corner": ([0] * (spec.crop_param.axis % axes) + offsets * axes)[:axes], "size": step.tops[0].shape}
 
 
-def _reshape(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    return TorchOp("reshape", inputs, {"shape": net.shapes[node.top[0]]})
-
-
-def _lrn(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    settings = node.lrn_param
+def _lrn(step: Step, spec: pb.NodeParameter) -> Translation:
+    settings = spec.lrn_param
     options = {"size": settings.local_size, "alpha": settings.alpha, "beta": settings.beta}
     if settings.norm_region == settings.WITHIN_CHANNEL:
-        return TorchOp("lrn_within_channel", inputs, options)
-    return TorchOp("lrn", inputs, {**options, "k": settings.k})
+        return "lrn_within_channel", options
+    return "local_response_norm", {**options, "k": settings.k}
 
 
 def _classes_second(shape: Shape, axis: int) -> list[int]:
@@ -255,39 +212,39 @@ def _classes_second(shape: Shape, axis: int) -> list[int]:
     return [prod(shape[:axis]), shape[axis], *([inner] if inner > 1 else [])]
 
 
-def _softmax_loss(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    settings, shape = node.loss_param, _classes_second(net.shapes[node.bottom[0]], node.softmax_param.axis)
+def _softmax_loss(step: Step, spec: pb.NodeParameter) -> Translation:
+    settings, shape = spec.loss_param, _classes_second(step.bottoms[0].shape, spec.softmax_param.axis)
     mode = settings.normalization
     if settings.HasField("normalize") and not settings.HasField("normalization"):
         mode = settings.VALID if settings.normalize else settings.BATCH_SIZE
     divisor = {settings.FULL: prod(shape) // shape[1], settings.BATCH_SIZE: shape[0], settings.NONE: 1}.get(mode)
     ignore = settings.ignore_label if settings.HasField("ignore_label") else -100
-    return TorchOp("softmax_loss", inputs, {"shape": shape, "ignore": ignore, "divisor": divisor})
+    return "softmax_loss", {"shape": shape, "ignore": ignore, "divisor": divisor}
 
 
-def _accuracy(net: TorchModel, node: Node, inputs: list[str]) -> TorchOp:
-    shape = _classes_second(net.shapes[node.bottom[0]], node.accuracy_param.axis)
-    return TorchOp("accuracy", inputs, {"shape": shape, "top_k": node.accuracy_param.top_k})
+def _accuracy(step: Step, spec: pb.NodeParameter) -> Translation:
+    shape = _classes_second(step.bottoms[0].shape, spec.accuracy_param.axis)
+    return "accuracy", {"shape": shape, "top_k": spec.accuracy_param.top_k}
 
 
-_TRANSLATIONS: dict[str, Callable[[TorchModel, Node, list[str]], TorchOp]] = {
+_TRANSLATIONS: dict[str, Callable[[Step, pb.NodeParameter], Translation]] = {
     "Accuracy": _accuracy,
     "BatchNorm": _batch_norm,
     "Concat": _concat,
     "Convolution": _convolution,
     "Crop": _crop,
     "Deconvolution": _convolution,
-    "Dropout": lambda net, node, inputs: TorchOp("dropout", inputs, {"p": node.dropout_param.dropout_ratio}),
+    "Dropout": lambda step, spec: ("dropout", {"p": spec.dropout_param.dropout_ratio}),
     "Eltwise": _eltwise,
-    "Flatten": _reshape,
+    "Flatten": lambda step, spec: ("reshape", {"shape": step.tops[0].shape}),
     "InnerProduct": _inner_product,
     "LRN": _lrn,
     "Pooling": _pooling,
     "ReLU": _relu,
-    "Reshape": _reshape,
+    "Reshape": lambda step, spec: ("reshape", {"shape": step.tops[0].shape}),
     "Scale": _scale,
-    "Sigmoid": lambda net, node, inputs: TorchOp("sigmoid", inputs),
-    "Softmax": lambda net, node, inputs: TorchOp("softmax", inputs, {"dim": node.softmax_param.axis}),
+    "Sigmoid": lambda step, spec: ("sigmoid", {}),
+    "Softmax": lambda step, spec: ("softmax", {"dim": spec.softmax_param.axis}),
     "SoftmaxWithLoss": _softmax_loss,
-    "TanH": lambda net, node, inputs: TorchOp("tanh", inputs),
+    "TanH": lambda step, spec: ("tanh", {}),
 }

@@ -63,31 +63,13 @@ def accuracy(scores: Tensor, labels: Tensor, *, shape: list[int], top_k: int) ->
 
 
 OPERATIONS: dict[str, Callable[..., Tensor]] = {
-    "accuracy": accuracy,
-    "avg_pool": functional.avg_pool2d,
-    "batch_norm": batch_norm,
+    **vars(torch),
+    **vars(functional),
+    **{f.__name__: f for f in (accuracy, batch_norm, linear, lrn_within_channel, scale, softmax_loss, weighted_sum)},
     "concat": lambda *xs, axis: torch.cat(xs, axis),
-    "convolution": functional.conv2d,
-    "crop": lambda x, corner, size: x[tuple(slice(a, a + n) for a, n in zip(corner, size, strict=True))],
-    "deconvolution": functional.conv_transpose2d,
-    "detach": Tensor.detach,
-    "dropout": functional.dropout,
-    "global_avg_pool": lambda x: functional.adaptive_avg_pool2d(x, 1),
-    "leaky_relu": functional.leaky_relu,
-    "linear": linear,
-    "lrn": functional.local_response_norm,
-    "lrn_within_channel": lrn_within_channel,
-    "max_pool": functional.max_pool2d,
+    "crop": lambda x, _, corner, size: x[tuple(slice(a, a + n) for a, n in zip(corner, size, strict=True))],
     "maximum": lambda *xs: reduce(torch.maximum, xs),
     "product": lambda *xs: reduce(torch.mul, xs),
-    "relu": functional.relu,
-    "reshape": torch.reshape,
-    "scale": scale,
-    "sigmoid": torch.sigmoid,
-    "softmax": functional.softmax,
-    "softmax_loss": softmax_loss,
-    "sum": weighted_sum,
-    "tanh": torch.tanh,
 }
 
 
@@ -104,12 +86,13 @@ def make_tensor(spec: dict[str, Any], channels_last: bool) -> Tensor:
 def loss_function(model: dict[str, Any], tensors: dict[str, Tensor]) -> Callable[[], Tensor]:
     """The forward pass. It lets go of each value after its last use, as a hand-written model would."""
     steps, weights = model["steps"], model["losses"]
+    functions = [OPERATIONS[step["op"]] for step in steps]
     last_use = {name: index for index, step in enumerate(steps) for name in step["inputs"]}
 
     def forward() -> Tensor:
         values = dict(tensors)
         for index, step in enumerate(steps):
-            values[step["output"]] = OPERATIONS[step["op"]](*(values[x] for x in step["inputs"]), **step["options"])
+            values[step["output"]] = functions[index](*(values[x] for x in step["inputs"]), **step["options"])
             for name in step["inputs"]:
                 if last_use[name] == index and name not in weights:
                     values.pop(name, None)

@@ -46,7 +46,7 @@ def _forward_pass(job: dict[str, Any]) -> tuple[Net, Callable[[], object]]:
         return net, lambda: net.forward(None, None, None, **inputs)
     import onnxruntime
 
-    from ...api.onnx.exporter.model import to_onnx
+    from ...api.onnx import to_onnx
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job["threads"]

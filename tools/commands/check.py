@@ -85,10 +85,7 @@ def _as_text(spec: pb.NetParameter, report: NetSummary) -> str:
     for step, count in report.counts.items():
         first, *others = [[top.name, top.summary] for top in step.tops] or [["", ""]]
         counts = [f"{number:,}" if number else "" for number in (count, operations(step))]
-        rows += [
-            [step.node.name, step.node.type, *first, *counts],
-            *(["", "", *top, "", ""] for top in others),
-        ]
+        rows += [[step.node.name, step.node.type, *first, *counts], *(["", "", *top, "", ""] for top in others)]
     memory = ", ".join(f"{_size(size)} of {name}" for name, size in report.memory._asdict().items() if size)
     return (
         f"{table(rows, '<<<<>>')}\n\n"
@@ -101,15 +98,11 @@ def _as_text(spec: pb.NetParameter, report: NetSummary) -> str:
 
 
 def _explanation(events: list[Event]) -> str:
-    lines = [
-        f"{'applied' if applied else 'refused'}  {name} at {', '.join(map(_quoted, layers))}: {printable(reason)}"
-        for name, layers, applied, reason in events
-    ]
+    lines = []
+    for name, layers, applied, reason in events:
+        quoted = ", ".join(f'"{layer}"' for layer in layers)
+        lines.append(printable(f"{'applied' if applied else 'refused'}  {name} at {quoted}: {reason}"))
     return "\n".join(lines) or "No rewrite matches this net."
-
-
-def _quoted(name: str) -> str:
-    return f'"{printable(name)}"'
 
 
 def _size(count: float) -> str:

@@ -7,7 +7,6 @@ import contextlib
 import os
 import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +15,7 @@ from ...common.errors import DemitasseError, notice, printable
 from ...common.files import write_atomically
 from ..arguments import COUNT, SEED, SIZE, Parser, add_shapes, checked, examples
 from ..output_names import check_folder_name, output_format
+from ..process import handling_signals
 
 if TYPE_CHECKING:
     from ...data.convert.lmdb_writer import DataSet
@@ -229,7 +229,8 @@ def _write(data: DataSet, args: argparse.Namespace) -> None:
     from ...data.convert.lmdb_writer import write_data_set
 
     check_folder_name(out := Path(args.out), "an LMDB database")
-    with _terminable(), _progress(sum(part.size for part in data.parts)) as advance:
+    unwinding = handling_signals([signal.SIGTERM], lambda number, _: sys.exit(128 + number))  # To remove partial files.
+    with unwinding, _progress(sum(part.size for part in data.parts)) as advance:
         counts = write_data_set(data, out, overwrite=args.overwrite, advance=lambda: advance(1))
     for part, count in zip(data.parts, counts, strict=True):
         left_out = f" ({part.size - count:,} left out)" if count < part.size else ""
@@ -239,21 +240,10 @@ def _write(data: DataSet, args: argparse.Namespace) -> None:
         print(f"{len(data.classes):,} classes, numbered from 0: {printable(names)}")
 
 
-@contextlib.contextmanager
-def _terminable() -> Iterator[None]:
-    """Let SIGTERM unwind as Ctrl-C does, so that the unfinished files are removed."""
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-            stack.callback(signal.signal, signal.SIGTERM, before)
-        yield
-
-
 def _add_database(parser: Parser, meaning: str) -> None:
-    parser.add_argument("out", help=meaning)
-    parser.add_argument(
-        "--overwrite", action="store_true", help="replace an earlier database, once the new one is whole"
-    )
+    add = parser.add_argument
+    add("out", help=meaning)
+    add("--overwrite", action="store_true", help="replace an earlier database, once the new one is whole")
 
 
 def _add_reading(parser: Parser) -> None:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...common.errors import DemitasseError, notice
+from ...common.errors import notice
 from ...common.files import write_atomically
 from ..arguments import (
     Parser,
     add_net,
     examples,
 )
+from ..output_names import output_format
 
 if TYPE_CHECKING:
     from ...api.picture import Picture
     from ...proto import caffe_pb2 as pb
-
-_FORMATS = ("png", "svg", "pdf", "dot", "gv")
 
 
 def define(parser: Parser) -> None:
@@ -41,11 +39,7 @@ def define(parser: Parser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..named_nets import chosen_net
 
-    extension = Path(args.out).suffix[1:].lower() if args.out else "dot"
-    if extension not in _FORMATS:
-        raise DemitasseError(
-            "cannot tell the format from the name", at=args.out, expected=", ".join(f".{each}" for each in _FORMATS)
-        )
+    extension = output_format(args.out or "net.dot", (".png", ".svg", ".pdf", ".dot", ".gv"), guess=False)[1:]
     picture = _picture(chosen_net(args), args)
     if args.out:
         write_atomically(args.out, picture.render(extension))

@@ -35,13 +35,8 @@ def define(parser: Parser) -> None:
     add_trained(parser)
     add = parser.add_argument
     add("--out", required=True, metavar="FILE", help="the .onnx file to write")
-    add(
-        "--blob",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="an output, in place of the net's answer; repeatable",
-    )
+    blob = "an output, in place of the net's answer; repeatable"
+    add("--blob", action="append", default=[], metavar="NAME", help=blob)
     add("--batch-size", type=COUNT, metavar="N", help="fix the batch size (default: any)")
     add_shapes(parser)
     add_preparation(parser)

@@ -52,33 +52,21 @@ def run(args: argparse.Namespace) -> None:
     elif args.markdown:
         print(_reference(all_entries()))
     else:
-        rows = [
-            [each.type, each.kind, textwrap.shorten(_summary(each), 80, placeholder="...")] for each in all_entries()
-        ]
-        print(table(rows, "<<<"))
+        summaries = ((each, each.doc.partition("\n\n")[0]) for each in all_entries())
+        print(table([[x.type, x.kind, textwrap.shorten(text, 80, placeholder="...")] for x, text in summaries], "<<<"))
 
 
 def _as_json(layer: LayerEntry) -> dict[str, object]:
-    return {
-        "type": layer.type,
-        "kind": layer.kind,
-        "doc": layer.doc,
+    return {name: value for name, value in layer._asdict().items() if name != "declares_dtypes"} | {
         "bottoms": [asdict(port) for port in layer.bottoms],
         "tops": [asdict(port) for port in layer.tops],
         "attributes": [field._asdict() for field in layer.attributes],
-        "without_effect": layer.without_effect,
         "dtypes": [signature._asdict() for signature in layer.dtypes],
-        "fusion": layer.fusion,
-        "is_loss": layer.is_loss,
     }
 
 
 def _as_text(layer: LayerEntry) -> str:
-    parts = [
-        f"{layer.type}: {_ports(layer)}",
-        layer.doc,
-        "\n".join(["types:", *(f"  {each}" for each in _types(layer))]),
-    ]
+    parts = [f"{layer.type}: {_ports(layer)}", layer.doc, "\n  ".join(["types:", *_types(layer)])]
     if layer.attributes:
         parts.append(table([["setting", "values", "default"], *map(_cells, layer.attributes)], "<<<"))
     parts += [textwrap.fill(f"{each.name}: {', '.join(each.fields)}", 120) for each in layer.attributes if each.fields]
@@ -113,10 +101,6 @@ def _as_markdown(layer: LayerEntry) -> str:
 def _markdown_table(heads: list[str], rows: list[list[str]]) -> str:
     head, *body = ("| " + " | ".join(row) + " |" for row in [heads, *rows])
     return "\n".join([head, "|---" * len(heads) + "|", *body])
-
-
-def _summary(layer: LayerEntry) -> str:
-    return layer.doc.partition("\n\n")[0]
 
 
 def _ports(layer: LayerEntry) -> str:

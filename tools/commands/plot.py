@@ -11,6 +11,7 @@ from ..arguments import (
     Parser,
     examples,
 )
+from ..output_names import output_format
 
 
 def define(parser: Parser) -> None:
@@ -25,10 +26,7 @@ def define(parser: Parser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     out = Path(args.out or Path(args.runs[0] if len(args.runs) == 1 else ".", "plot.png"))
-    if (kind := out.suffix.lower()[1:]) not in ("png", "svg"):
-        raise DemitasseError(
-            "cannot tell the format from the name", at=out, expected="a name that ends in .png or .svg"
-        )
+    kind = output_format(out, (".png", ".svg"), guess=False)[1:]
     names = [Path(path).absolute().name for path in args.runs]
     labels = names if len(set(names)) == len(names) else args.runs
     try:

@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...common.errors import DemitasseError, printable
 from ..arguments import (
@@ -76,9 +76,9 @@ def run(args: argparse.Namespace) -> int:
     if args.out:
         extract(list(results), predictor.output, predictor.meaning, args.out, rgb=gives_rgb(prepare.image))
     elif predictor.meaning == ModelOutput.BOXES:
-        _show_boxes(results, trained.classes or [], args)
+        _show(_boxes(results, trained.classes or []), "boxes", args)
     else:
-        _show(_ranked(results, trained, predictor, args.top), args)
+        _show(_ranked(results, trained, predictor, args.top), "top", args)
     return 1 if failed else 0
 
 
@@ -125,13 +125,11 @@ def _samples(prepare: Preprocessor, files: list[str], failed: list[str] | None) 
             yield file, sample
 
 
-Ranking = tuple[str, list[tuple[int, str, float]]]
-"""An image, and the number, name and score of its best classes."""
+Rows = tuple[str, list[tuple[Any, ...]]]
+"""An image, and for each of its best classes or boxes the class's number and name, the score, and any corners."""
 
 
-def _ranked(
-    results: Iterable[tuple[str, Array]], trained: TrainedModel, net: Predictor, count: int
-) -> Iterator[Ranking]:
+def _ranked(results: Iterable[tuple[str, Array]], trained: TrainedModel, net: Predictor, count: int) -> Iterator[Rows]:
     import numpy as np
 
     from ...proto.record_pb2 import ModelOutput
@@ -151,44 +149,30 @@ def _ranked(
         yield file, [(int(index), names[index], float(f"{scores[index]:.7g}")) for index in best]
 
 
-def _show(rankings: Iterable[Ranking], args: argparse.Namespace) -> None:
-    if args.json:
-        fields = "index", "class", "score"
-        tops = [(file, [dict(zip(fields, entry, strict=True)) for entry in best]) for file, best in rankings]
-        print(json.dumps([{"image": file, "top": top} for file, top in tops]))
-        return
-    if args.csv:
-        print("image,rank,index,class,score")
-    for file, best in rankings:
-        if args.csv:
-            print(as_csv([file, rank, *entry] for rank, entry in enumerate(best, 1)), end="")
-        else:
-            print(printable(file))
-            print(table([["", f"{score:.4f}", name] for _, name, score in best], "<><"), flush=True)
-
-
-def _show_boxes(results: Iterable[tuple[str, Array]], names: list[str], args: argparse.Namespace) -> None:
-    """All detections of each image, the best first."""
+def _boxes(results: Iterable[tuple[str, Array]], names: list[str]) -> Iterator[Rows]:
+    """List all detections of each image, the best first."""
     import numpy as np
 
-    fields, found = ("index", "class", "score", "xmin", "ymin", "xmax", "ymax"), []
-    if args.csv:
-        print(",".join(["image", *fields]))
     for file, result in results:
         if not np.isfinite(result).all():
             raise DemitasseError("the detections are not finite for this image", at=file, fix="check the weights")
         rows = sorted((row for row in result.reshape(-1, 7).tolist() if row[1] >= 0), key=lambda row: -row[2])
-        boxes = [
-            (int(k), names[int(k)] if k < len(names) else f"{int(k)}", *(float(f"{x:.7g}") for x in numbers))
-            for _, k, *numbers in rows
-        ]
-        if args.json:
-            found.append({"image": file, "boxes": [dict(zip(fields, box, strict=True)) for box in boxes]})
-        elif args.csv:
-            print(as_csv([file, *box] for box in boxes), end="")
-        else:
-            lines = [["", f"{box[2]:.4f}", f"{box[1]}", " ".join(f"{x:.4f}" for x in box[3:])] for box in boxes]
-            print(printable(file))
-            print(table(lines, "<><<") if lines else "  nothing found", flush=True)
+        found = [(int(k), [float(f"{x:.7g}") for x in numbers]) for _, k, *numbers in rows]
+        yield file, [(k, names[k] if k < len(names) else f"{k}", *numbers) for k, numbers in found]
+
+
+def _show(images: Iterable[Rows], kind: str, args: argparse.Namespace) -> None:
+    """Print the "top" classes or the "boxes" of each image as JSON, CSV or a table. In CSV, classes have a rank."""
+    ranked = kind == "top"
+    fields = ["index", "class", "score", *([] if ranked else ["xmin", "ymin", "xmax", "ymax"])]
     if args.json:
-        print(json.dumps(found))
+        named = ((file, [dict(zip(fields, row, strict=True)) for row in rows]) for file, rows in images)
+        print(json.dumps([{"image": file, kind: rows} for file, rows in named]))
+    elif args.csv:
+        print(",".join(["image", *["rank"] * ranked, *fields]))
+        for file, rows in images:
+            print(as_csv([file, *[rank] * ranked, *row] for rank, row in enumerate(rows, 1)), end="")
+    else:
+        for file, rows in images:
+            lines = [["", f"{row[2]:.4f}", row[1], " ".join(f"{x:.4f}" for x in row[3:])] for row in rows]
+            print(printable(file), table(lines, "<><<") if lines else "  nothing found", sep="\n", flush=True)

@@ -1,9 +1,9 @@
 """The folder where `train` leaves a run: what is in it, and how other commands read it."""
 
-import itertools
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,8 +50,8 @@ class Run:
         best, final = self.weights_named(BEST), self.weights_named(FINAL)
         left = {name.replace(".solverstate", ".caffemodel") for name in self.superseded}
         newest = [path for path in snapshot_files(self.prefix, "caffemodel") if path.name not in left][-1:]
-        for path in [*best, *(newest + final if self.finished_at is None else final + newest)]:
-            return path
+        if found := best + (newest + final if self.finished_at is None else final + newest):
+            return found[0]
         raise DemitasseError("this run has saved no weights yet", at=self.folder)
 
     def weights_named(self, stem: str) -> list[Path]:
@@ -114,14 +114,10 @@ def run_name(name: str) -> str:
 def new_run_folder(name: str, runs: Path = Path("runs")) -> Path:
     """Create runs/NAME-N, numbered after all that are there. Two runs that start together get different ones."""
     prepare_folder(runs)
-    taken = [
-        int(found[1]) for path in runs.iterdir() if (found := re.fullmatch(rf"{re.escape(name)}-(\d+)", path.name))
-    ]
-    numbers = itertools.count(max(taken, default=0) + 1)
+    found = (re.fullmatch(rf"{re.escape(name)}-(\d+)", path.name) for path in runs.iterdir())
+    number = max((int(match[1]) for match in found if match), default=0)
     while True:
-        folder = runs / f"{name}-{next(numbers)}"
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        return folder
+        number += 1
+        with suppress(FileExistsError):
+            (folder := runs / f"{name}-{number}").mkdir()
+            return folder

@@ -27,13 +27,14 @@ class MetricsLog:
         write_atomically(self._path, content)
         self._length, self._unwritten = len(content), b""
         self._events = _Events(run.folder) if tensorboard else None
-        for record in kept if self._events else ():
-            self._add_event(record)
+        if self._events:
+            self._events.add(*kept)
 
     def append(self, record: Record) -> None:
         self._unwritten += _line(record)
         self.flush()
-        self._add_event(record)
+        if self._events:
+            self._events.add(record)
 
     def flush(self, *, sync: bool = False) -> None:
         """What a full disk refuses waits for the next time."""
@@ -49,13 +50,7 @@ class MetricsLog:
     def close(self) -> None:
         self.flush(sync=True)
         if self._events:
-            with _surviving(self._events.path):
-                self._events.close()
-
-    def _add_event(self, record: Record) -> None:
-        if self._events:
-            with _surviving(self._events.path):
-                self._events.add(record)
+            self._events.close()
 
 
 class _Events:
@@ -70,16 +65,17 @@ class _Events:
         self._file = RecordWriter(str(self.path))
         self._write(file_version="brain.Event:2")
 
-    def add(self, record: Record) -> None:
-        group = f"{record['phase']}{record.get('test_net', '')}"
-        numbers = {
-            name: x for name, x in record.items() if isinstance(x, int | float) and name not in ("iter", "test_net")
-        }
-        values = [{"tag": f"{group}/{name}", "simple_value": number} for name, number in numbers.items()]
-        self._write(step=record["iter"], summary={"value": values})
+    def add(self, *records: Record) -> None:
+        for record in records:
+            group = f"{record['phase']}{record.get('test_net', '')}"
+            names = [key for key, x in record.items() if isinstance(x, int | float) and key not in ("iter", "test_net")]
+            values = [{"tag": f"{group}/{name}", "simple_value": record[name]} for name in names]
+            with _surviving(self.path):
+                self._write(step=record["iter"], summary={"value": values})
 
     def close(self) -> None:
-        self._file.close()
+        with _surviving(self.path):
+            self._file.close()
 
     def _write(self, **fields: object) -> None:
         from tensorboardX.proto.event_pb2 import Event

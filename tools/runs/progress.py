@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TextIO
 from ...common.errors import DemitasseError, notice
 from ...solvers import Listener, Report, Solver
 from ..printing import outputs_as_json, outputs_as_text
-from ..streams import STDOUT, flush_or_drop, silence
+from ..process import STDOUT, silence
 from .folder import METRICS, Run
 from .metrics import MetricsLog
 
@@ -28,11 +28,6 @@ _QUIET_SECONDS = 30  # Without a terminal, slow runs still show a sign of life t
 def say(line: str, file: TextIO | None = None) -> None:
     with _showing_on(file or sys.stdout):
         print(line, file=file, flush=True)
-
-
-def end_output() -> None:
-    """What a full disk has left in the buffer must not make a finished run look failed."""
-    flush_or_drop(sys.stdout)
 
 
 @contextmanager
@@ -50,8 +45,9 @@ def _showing_on(file: TextIO) -> Iterator[None]:
 class ProgressReporter(Listener):
     """Follows a solver from its present iteration, on rank 0."""
 
-    def __init__(self, run: Run, log: MetricsLog, solver: Solver) -> None:
-        self._run, self._log, self._waiting = run, log, ""
+    def __init__(self, run: Run, solver: Solver, *, tensorboard: bool) -> None:
+        self._run, self._waiting = run, ""
+        self._log = MetricsLog(run, solver.iter, tested=solver.tests.tested_at == solver.iter, tensorboard=tensorboard)
         self._ranks, self._test_nets = solver.ranks, len(solver.test_nets)
         self._start, self._stop = solver.iter, solver.param.max_iter
         batch = next((blob.shape[0] for blob in solver.net.blobs.values() if blob.shape), 1)
@@ -59,8 +55,7 @@ class ProgressReporter(Listener):
         self._bar: Progress | None = None
         self._losses: deque[float] = deque(maxlen=20)
         self._last_step = self._last_shown = time.perf_counter()
-        self._steps, self._busy = 0, 0.0
-        self._first_step = 0.0
+        self._steps, self._busy, self._first_step = 0, 0.0, 0.0
         self._iteration = solver.iter
 
     @contextmanager

@@ -13,6 +13,10 @@ from ...proto import read_solver, set_field
 from ...solvers.config.defaults import IN_EPOCHS, add_defaults, count_iterations, set_epochs
 from ...solvers.config.net_specs import read_train_net, train_net_field, train_spec
 
+_FIELDS_WITH_FLAGS = """base_lr random_seed snapshot_keep tune_seconds weights max_iter patience keep_best monitor
+    precision sync_bn compress shard_update stall_timeout"""
+_FLAG_NAMES = {"base_lr": "lr", "random_seed": "seed", "snapshot_keep": "keep_snapshots", "tune_seconds": "tune"}
+
 
 def settings_from(args: argparse.Namespace, world: World) -> pb.SolverParameter:
     """The solver file, if any, changed by --set and then by the other flags. Without a file, defaults fill the rest."""
@@ -24,7 +28,7 @@ def settings_from(args: argparse.Namespace, world: World) -> pb.SolverParameter:
     param = read_solver(args.solver) if args.solver else pb.SolverParameter()
     if args.net:
         _replace_net(param, args.net)
-    for assignment in [*args.set, *_assignments(_flags(args)), *exchange_settings(args)]:
+    for assignment in assignments_of(args):
         set_field(param, assignment)
         if in_epochs := IN_EPOCHS.get(assignment.partition("=")[0].strip()):
             param.ClearField(in_epochs)
@@ -45,28 +49,11 @@ def settings_from(args: argparse.Namespace, world: World) -> pb.SolverParameter:
     return param
 
 
-def _flags(args: argparse.Namespace) -> dict[str, object]:
-    """Those that stand for one field each."""
-    renamed = {
-        "base_lr": args.lr,
-        "random_seed": args.seed,
-        "snapshot_keep": args.keep_snapshots,
-        "tune_seconds": args.tune,
-        "weights": args.weights or None,
-    }
-    same = "max_iter", "patience", "keep_best", "monitor", "precision"
-    return renamed | {name: getattr(args, name) for name in same}
-
-
-def exchange_settings(args: argparse.Namespace) -> list[str]:
-    """The flags for runs under mpirun, as --set would give them."""
-    return _assignments(
-        {name: getattr(args, name) for name in ("sync_bn", "compress", "shard_update", "stall_timeout")}
-    )
-
-
-def _assignments(flags: dict[str, object]) -> list[str]:
-    return [f"{field}={value}" for field, value in flags.items() if value is not None]
+def assignments_of(args: argparse.Namespace) -> list[str]:
+    """List the solver settings in a command line as FIELD=VALUE: those of --set, then the flags, which win."""
+    given = {field: getattr(args, _FLAG_NAMES.get(field, field), None) for field in _FIELDS_WITH_FLAGS.split()}
+    given["weights"] = given["weights"] or None
+    return [*args.set, *(f"{field}={value}" for field, value in given.items() if value is not None)]
 
 
 def _share_of(samples: int, ranks: int, iter_size: int) -> int:

@@ -79,7 +79,7 @@ class RunSetup:
         self._overwrite = args.overwrite
         self._inputs = [start.path, start.weights(), best_beside(start.path)] if start else []
 
-    def begin(self, solver: Solver, settings: pb.SolverParameter, epoch: float | None) -> Run:
+    def begin(self, solver: Solver, settings: pb.SolverParameter) -> Run:
         """Clear away what the run replaces, and describe it."""
         folder, states = self._earlier.folder, snapshot_files(self.prefix, "solverstate")
         if not self._continues:
@@ -89,12 +89,13 @@ class RunSetup:
         make_portable(spec)
         _describe(folder, SOLVER, "# The settings of this run. To repeat it: train --solver {}\n", settings)
         inside = Path(self.prefix).absolute().is_relative_to(folder.absolute())
+        epochs = [feed.epoch_batches / solver.param.iter_size for feed in solver.net.feeds.values()]
         run = Run(
             folder,
             name=self._name,
             net_file=_describe(folder, NET, "# The net of this run, as train read it.\n", spec),
             classes=classes_of(train_spec(solver.param)),
-            epoch=epoch,
+            epoch=solver.param.epoch_iter or max(epochs, default=None),
             seed=solver.net.clock.seed,
             snapshot_prefix=os.path.relpath(self.prefix, folder) if inside else os.path.abspath(self.prefix),
             superseded=[path.name for path, at in states.items() if at > solver.iter and path.exists()],

@@ -8,7 +8,7 @@ import sys
 import textwrap
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from ...cluster import World
@@ -23,9 +23,9 @@ from ...solvers.building import load_initial_weights
 from ...solvers.config.net_specs import portable, train_spec
 from ...solvers.snapshots.store import check_room, rescue, weight_bytes, weights_name
 from ..printing import placement
-from .folder import BEST, FINAL, Run, run_name
-from .metrics import MetricsLog
-from .progress import ProgressReporter, end_output, say
+from ..process import flush_or_drop, handling_signals
+from .folder import BEST, FINAL, run_name
+from .progress import ProgressReporter, say
 from .settings import choose_seed
 from .startup import RunSetup, choose_folder
 
@@ -37,7 +37,7 @@ def train_in_folder(args: argparse.Namespace, param: pb.SolverParameter, world: 
     name = world.broadcast(run_name(spec.name or Path(spec.origin.file).stem))
     folder = Path(world.first(lambda: str(choose_folder(args, param, name))))
     with ExitStack() as stack:
-        stack.callback(end_output)
+        stack.callback(flush_or_drop, sys.stdout)  # Output left over by a full disk must not fail a finished run.
         if not args.out or folder != Path(args.out):
             stack.callback(_remove_if_empty, folder)
         setup = None
@@ -58,7 +58,7 @@ def train_in_folder(args: argparse.Namespace, param: pb.SolverParameter, world: 
         with world.together():
             if setup:
                 record_training(spec, settings.weights, [solver.net, *solver.test_nets])
-                reporter = _reporter(setup.begin(solver, settings, _epoch(solver)), solver, args.tensorboard)
+                reporter = ProgressReporter(setup.begin(solver, settings), solver, tensorboard=args.tensorboard)
                 solver.listener = stack.enter_context(closing(reporter))
         _introduce(solver, world, name, folder, defaults=None if args.solver else settings)
         _tune(solver)
@@ -101,16 +101,6 @@ def _set_up(
     return solver
 
 
-def _epoch(solver: Solver) -> float | None:
-    lengths = [feed.epoch_batches / solver.param.iter_size for feed in solver.net.feeds.values()]
-    return solver.param.epoch_iter or max(lengths, default=None)
-
-
-def _reporter(run: Run, solver: Solver, tensorboard: bool) -> ProgressReporter:
-    log = MetricsLog(run, solver.iter, tested=solver.tests.tested_at == solver.iter, tensorboard=tensorboard)
-    return ProgressReporter(run, log, solver)
-
-
 def _introduce(solver: Solver, world: World, name: str, folder: Path, defaults: pb.SolverParameter | None) -> None:
     net = solver.net
     count = sum(blob.count for blob in net.parameters.blobs if not blob.statistic)
@@ -135,9 +125,7 @@ def _tune(solver: Solver) -> None:
 
 def _train(solver: Solver, world: World, folder: Path, reporter: ProgressReporter | None, received: list[int]) -> int:
     start, waited = time.perf_counter(), world.waited
-    with ExitStack() as stack:
-        if reporter:
-            stack.enter_context(reporter.showing())
+    with reporter.showing() if reporter else nullcontext():
         solver.solve()
     if not solver.finished:
         if reporter:
@@ -185,9 +173,5 @@ def _handling_signals(solver: Solver, args: argparse.Namespace) -> Iterator[list
         elif effects[signal.Signals(number)] == "snapshot":
             solver.request_snapshot()
 
-    before = {number: signal.signal(number, handle) for number in effects}
-    try:
+    with handling_signals(effects, handle):
         yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mpi_jobs import unavailable
 
 from demitasse.common.errors import DemitasseError
 from demitasse.nets.inspect.inputs import fill_inputs
@@ -17,6 +18,14 @@ from demitasse.tools.named_nets import read_spec
 
 FILL = 'weight_filler { type: "xavier" } bias_filler { type: "gaussian" }'
 GAUSSIAN = 'filler { type: "gaussian" }'
+
+
+def pytorch():
+    try:
+        import torch
+    except ModuleNotFoundError:
+        unavailable("PyTorch is not installed")
+    return torch
 
 
 def net_around(*layers):
@@ -73,7 +82,7 @@ CASES = [
 def test_pytorch_computes_the_same_loss_and_gradients(layers):
     spec = net_around(*layers)
     model = json.loads(json.dumps(BenchmarkNet.of("around", spec).model.to_json()))
-    torch = pytest.importorskip("torch")
+    torch = pytorch()
     from demitasse.tools.benchmark import torch_worker
 
     net = Net(spec, pb.TRAIN, engine="reference", seed=1)
@@ -93,7 +102,7 @@ def test_pytorch_computes_the_same_loss_and_gradients(layers):
 
 def test_pytorch_gets_its_fused_and_in_place_forms():
     steps = BenchmarkNet.of("around", net_around(*CASES[8])).model.steps
-    assert [step.op for step in steps] == ["convolution", "tanh", "batch_norm", "relu", "linear", "softmax_loss"]
+    assert [step.op for step in steps] == ["conv2d", "tanh", "batch_norm", "relu", "linear", "softmax_loss"]
     assert steps[3].options == {"inplace": True}
 
 
@@ -146,7 +155,7 @@ def test_compile_precision_and_tuning_each_show_what_they_are_compared_with(caps
 
 
 def test_both_sides_run(capsys):
-    pytest.importorskip("torch")
+    pytorch()
     assert main(["bench", "net.prototxt", "--rounds", "1", "--seconds", "0.01"]) == 0
     assert "geometric mean" in capsys.readouterr().out
 

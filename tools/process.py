@@ -1,10 +1,12 @@
-"""Standard output and standard error, which may be closed, full, or a pipe whose reader has gone."""
+"""A command's ties to its process: signals, and standard streams that may be closed, full, or a broken pipe."""
 
 import io
 import os
+import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
 STDOUT = "standard output"
@@ -65,3 +67,12 @@ def flush_or_drop(file: TextIO) -> None:
 def silence(file: TextIO) -> None:
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), file.fileno())
+
+
+@contextmanager
+def handling_signals(numbers: Iterable[int], handler: Callable[[int, object], object]) -> Iterator[None]:
+    """Install a handler for a while. Only the main thread can, so on any other nothing changes."""
+    with ExitStack() as stack:
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
+            stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield
