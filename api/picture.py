@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..common.errors import DemitasseError, printable
-from ..nets.graph.rewrites.patterns import Links
+from ..nets.graph.rewrites.rules import Links
 from ..nets.graph.steps import Step, Value
 from ..proto import caffe_pb2 as pb
 

@@ -8,16 +8,18 @@ from numpy.typing import ArrayLike
 
 from ..common.errors import DemitasseError, notice
 from ..kernels.ir.layout import Array, Shape
-from .mirror import Mirror, Mirrors
+from .mirror import Mirror, MirrorGroup
 
 
 class Blob:
-    """`data` and `diff` are writable arrays in logical (NCHW) order, which stay live while referenced."""
+    """A named array and its gradient. `data` and `diff` are writable, in NCHW order, and live while referenced."""
 
     diff_notice: str | None = None
     """What to tell whoever looks at a `diff` that backward passes leave alone."""
 
-    def __init__(self, name: str, shape: Shape, data: Mirrors | None = None, diffs: Mirrors | None = None) -> None:
+    def __init__(
+        self, name: str, shape: Shape, data: MirrorGroup | None = None, diffs: MirrorGroup | None = None
+    ) -> None:
         self.name = name
         self.data_mirror, self.diff_mirror = Mirror(shape, data), Mirror(shape, diffs)
 

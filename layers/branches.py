@@ -14,7 +14,7 @@ from ..kernels.plan.builder import Builder, HostCall
 from ..proto import caffe_pb2 as pb
 from .declarations import Port
 from .dtypes import MOVES, DType
-from .node import Arrays, Clock, Gradients, Lowered, Node
+from .node import Arrays, Clock, Exprs, Gradients, Lowered, Node, Shapes
 from .registry import register
 
 _MASK = Port("mask", differentiable=False)
@@ -27,7 +27,7 @@ class Branch(frozenset[tuple["SelectOutput", int]]):
         return all(node.choice == index for node, index in self)
 
     def formula(self) -> Expr:
-        """`taken` for kernels. The order is fixed, so that they are found in the cache."""
+        """The condition of `taken` as a formula. Its terms are sorted, so that kernels are found in the cache."""
         turns = sorted(self, key=lambda turn: (turn[0].stream, turn[1]))
         return reduce(and_, (node.picked(index) for node, index in turns))
 
@@ -36,7 +36,7 @@ TRUNK = Branch()
 
 
 class Select(Node):
-    """The last bottom is the mask: one whole number, from 0 to `ways` - 1."""
+    """The base of SelectOutput and SelectInput. The last bottom is the mask: a whole number below `ways`."""
 
     signatures = MOVES
     has_effects = True
@@ -51,7 +51,7 @@ class Select(Node):
     def top_types(self, bottoms: Sequence[DType]) -> list[DType]:
         return super().top_types([*bottoms[:-1], bottoms[0]])  # Any type of mask will do, if its value does.
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         *choices, mask = bottoms
         if prod(mask) != 1:
             raise self.shape_error("the mask is not one number", len(choices), mask, "the shape () or (1,)")
@@ -76,8 +76,8 @@ class Select(Node):
         stored = p.store(mask)
         p.add(HostCall("choice", lambda: self.choose(stored.buffer), [stored], [self._choice]))
 
-    def _pick(self, options: Sequence[Expr]) -> Expr:
-        """The others may hold anything, since their branches did not run."""
+    def _pick(self, options: Exprs) -> Expr:
+        """The option that the mask picks. The others may hold anything, since their branches did not run."""
         chosen = options[0]
         for index, option in enumerate(options[1:], 1):
             chosen = where(self.picked(index), option, chosen)
@@ -103,7 +103,7 @@ class SelectOutput(Select):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [top_diffs[self.choice], None]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         x = load(p.store(inputs[0]))
         self._lower_choice(p, inputs[1])
         return Lowered([x] * self.ways, lambda dys: [self._pick(dys), None])
@@ -142,10 +142,10 @@ class SelectInput(Select):
         (dy,) = top_diffs
         return [*(dy if index == self.choice else np.zeros_like(dy) for index in range(self.ways)), None]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         self._lower_choice(p, inputs[-1])
 
-        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+        def backward(dys: Exprs) -> list[Expr | None]:
             dy = load(p.store(dys[0]))
             return [*(where(self.picked(index), dy, 0) for index in range(self.ways)), None]
 

@@ -1,4 +1,4 @@
-"""The registry as data, from which `demitasse layers` and the layer reference are written."""
+"""The registered layers as data, from which `demitasse layers` and the layer reference are written."""
 
 import inspect
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ _SCALARS = {
 
 
 class SettingEntry(NamedTuple):
-    """A setting. One that is absent, repeated or a block has no default."""
+    """A setting as the layer reference lists it. One that is absent, repeated or a block has no default."""
 
     name: str
     type: str

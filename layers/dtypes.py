@@ -49,7 +49,7 @@ class Signature(NamedTuple):
         return [self.tops[min(index, len(self.tops) - 1)] for index in range(count)]
 
     def describe(self, bottoms: int, tops: int) -> str:
-        """As in "(int32, int32) -> bool"."""
+        """The signature as text, such as "(int32, int32) -> bool"."""
         taken = ", ".join("any" if each == ANY else "|".join(each) for each in self._bottoms(bottoms))
         return f"({taken})" + (f" -> {', '.join(self.gives(tops))}" if tops else "")
 
@@ -58,7 +58,7 @@ class Signature(NamedTuple):
 
 
 def alike(dtypes: Sequence[DType], giving: DType | None = None) -> tuple[Signature, ...]:
-    """All bottoms have the same one of `dtypes`, and so have the tops unless they are `giving`."""
+    """Signatures in which all bottoms have the same one of `dtypes`. The tops have it too, or else `giving`."""
     return tuple(Signature(((dtype,),), (giving or dtype,)) for dtype in dtypes)
 
 

@@ -1,6 +1,5 @@
 """The bases of layers that are a formula of their inputs, element by element, and formulas that several share."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -11,23 +10,23 @@ from ..kernels.ops.moves import reshape
 from ..kernels.ops.pooling import sum_to
 from ..kernels.plan.builder import Builder
 from .declarations import Fusion
-from .node import Arrays, Gradients, Lowered, Node
+from .node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
 
 
 class Elementwise(Node):
-    """A subclass states its formula and derivatives once, and both engines use that statement."""
+    """A layer that is a formula of its inputs. A subclass states it and its derivatives once, for both engines."""
 
     fusion = Fusion.ELEMENTWISE
     pure = True
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         raise NotImplementedError
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
-        """One for each input. Prefer `y` to `xs`: the next layer usually needs it anyway, so it costs no memory."""
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
+        """The gradient of each input. Prefer `y` to `xs`: the next layer usually needs it, so it costs no memory."""
         raise NotImplementedError
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_same_shapes(bottoms, "check num_output, stride and pad of the layers that make them")
         return [bottoms[0]]
 
@@ -38,11 +37,11 @@ class Elementwise(Node):
         gradients = self.gradients([given(x) for x in inputs], given(tops[0]), given(top_diffs[0]))
         return [_evaluated(gradient, top_diffs[0]) for gradient in gradients]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         dims = max((x.dims for x in inputs), key=prod)
         y = broadcast(self.formula(inputs), dims)
 
-        def backward(dys: Sequence[Expr]) -> list[Expr]:
+        def backward(dys: Exprs) -> list[Expr]:
             dy = p.read_often(dys[0]) if inputs[1:] else dys[0]
             return [broadcast(gradient, dims) for gradient in self.gradients(inputs, y, dy)]
 
@@ -50,12 +49,12 @@ class Elementwise(Node):
 
 
 class Broadcasting(Elementwise):
-    """Inputs smaller than the top have only a run of its axes, and repeat along the others.
+    """An element-wise layer whose smaller inputs have only a run of the top's axes, and repeat along the others.
 
     Their `gradients` are stated for each element of the top, and summed here.
     """
 
-    def small_axes(self, bottoms: Sequence[Shape]) -> range:
+    def small_axes(self, bottoms: Shapes) -> range:
         """The axes of the top that the smaller inputs have."""
         raise NotImplementedError
 
@@ -67,7 +66,7 @@ class Broadcasting(Elementwise):
         triples = zip(super().backward(aligned, tops, top_diffs), aligned, inputs, strict=True)
         return [summed_to(dx, x.shape).reshape(own.shape) for dx, x, own in triples if dx is not None]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         top, (whole, small) = self.reshape(bottoms)[0], map(Dims.of, self._shapes(bottoms))
         large, axes = whole, self.small_axes(bottoms)
         if small.pixels not in (1, whole.pixels):  # kernels repeat all the pixels or none: take the axes for channels
@@ -75,14 +74,14 @@ class Broadcasting(Elementwise):
         xs = [reshape(p, x, large) if prod(x.dims) == prod(top) else p.read_often(reshape(p, x, small)) for x in inputs]
         inner = super().lower(p, xs, bottoms)
 
-        def backward(dys: Sequence[Expr]) -> list[Expr]:
+        def backward(dys: Exprs) -> list[Expr]:
             gradients = zip(inner.backward([reshape(p, dys[0], large)]), xs, inputs, strict=True)
             return [reshape(p, sum_to(p, dx, x.dims), own.dims) for dx, x, own in gradients if dx is not None]
 
         return Lowered([reshape(p, inner.tops[0], whole)], backward)
 
-    def _shapes(self, bottoms: Sequence[Shape]) -> tuple[Shape, Shape]:
-        """Of the top, and of a smaller input with as many axes."""
+    def _shapes(self, bottoms: Shapes) -> tuple[Shape, Shape]:
+        """The shapes of the top, and of a smaller input with as many axes."""
         top, axes = self.reshape(bottoms)[0], self.small_axes(bottoms)
         return top, tuple(extent if axis in axes else 1 for axis, extent in enumerate(top))
 
@@ -92,7 +91,7 @@ class Broadcasting(Elementwise):
 
 
 def _evaluated(formula: Expr, *like: Array) -> Array:
-    """A formula of constants alone has neither the shape nor the type of its layer's arrays."""
+    """A formula's values in the shape and type of these arrays, which one of constants alone would lack."""
     values = evaluate(formula).astype(np.result_type(np.float32, *like), copy=False)
     return np.broadcast_to(values, np.broadcast_shapes(*(array.shape for array in like)))
 
@@ -110,7 +109,7 @@ def sigmoid(x: Expr) -> Expr:
 
 
 def power(x: Expr, exponent: float) -> Expr:
-    """As C's pow: a negative base gives a number with a whole exponent, and NaN with any other."""
+    """x to a power, as C's pow: a negative base gives a number with a whole exponent, and NaN with any other."""
     if exponent % 1:
         return x**exponent
     if exponent <= 0:

@@ -52,7 +52,7 @@ def _uniform(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Arr
 
 
 def _gaussian(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
-    """With `sparse`, each input keeps that many non-zero weights on average."""
+    """Normal values. With `sparse`, each input keeps that many non-zero weights on average."""
     values = _stretch(random.standard_normal(shape, np.float32), filler.std, filler.mean)
     if filler.sparse >= 0:
         values *= random.random(shape, np.float32) < filler.sparse / _outputs(shape)

@@ -48,8 +48,8 @@ class Mirror:
     no storage and the owner is the only copy.
     """
 
-    def __init__(self, shape: Shape, group: Mirrors | None = None) -> None:
-        self.shape, self.dtype, self.group = shape, FLOAT, group or Mirrors()
+    def __init__(self, shape: Shape, group: MirrorGroup | None = None) -> None:
+        self.shape, self.dtype, self.group = shape, FLOAT, group or MirrorGroup()
         self.blank = 0.0
         """What it reads as until something is written."""
         self.refusal: str | None = None
@@ -102,7 +102,7 @@ class Mirror:
         self.group.version += 1
 
     def follow(self, array: Array) -> None:
-        """Stand for this owner from now on, which may be another mirror's too."""
+        """Use this array as the owner from now on. It may be another mirror's too."""
         self._held, self._owner = array, weakref.ref(array)
         self.group.watched.add(self)
 
@@ -175,7 +175,7 @@ class Mirror:
         return storage or Storage.of(np.broadcast_to(np.array(self.blank, self.dtype), self.shape))
 
 
-class Mirrors:
+class MirrorGroup:
     """The mirrors of one arena. Only those that a user has touched cost any time."""
 
     def __init__(self) -> None:
@@ -185,11 +185,11 @@ class Mirrors:
         """Advances whenever the storage may have been written through a mirror."""
 
     def pack(self) -> None:
-        """Call before the storage is read."""
+        """Copy users' arrays into the arena. Call it before the arena is read."""
         for mirror in list(self.watched):
             mirror.pack()
 
     def refresh(self) -> None:
-        """Call after the storage was written, which must come after a `pack`."""
+        """Copy the arena into users' arrays. Call it after the arena was written, which must follow a `pack`."""
         for mirror in list(self.watched):
             mirror.refresh()

@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -16,13 +16,15 @@ from .blob import Blob
 from .declarations import Attribute, Fusion, Port, match_ports, notice_unused, refuse_unknown_settings
 from .dtypes import ANY, FLOATS, NUMBERS, DType, Signature
 
+Shapes: TypeAlias = Sequence[Shape]
+Exprs: TypeAlias = Sequence[Expr]
 Arrays: TypeAlias = Sequence[Array]
 Gradients: TypeAlias = list[Array | None]
 """The gradient of each input of a layer, or None for one that has none."""
 
 
 class Phase(enum.IntEnum):
-    """A number, as in pycaffe, that prints as its name, as in the Caffe of Faster R-CNN."""
+    """TRAIN or TEST: a number, as in pycaffe, that prints as its name, as in the Caffe of Faster R-CNN."""
 
     TRAIN = pb.TRAIN
     TEST = pb.TEST
@@ -33,7 +35,7 @@ class Phase(enum.IntEnum):
 
 @dataclass
 class Clock:
-    """All that a net's random draws depend on."""
+    """The seed, the count of passes and the rank: all that a net's random draws depend on."""
 
     seed: int = 0
     passes: int = 0
@@ -63,8 +65,8 @@ class Parameter:
 class Lowered(NamedTuple):
     """A layer's tops as formulas, and how to add its backward pass: from the tops' gradients to the inputs'."""
 
-    tops: Sequence[Expr]
-    backward: Callable[[Sequence[Expr]], Sequence[Expr | None]] = lambda _: ()
+    tops: Exprs
+    backward: Callable[[Exprs], Sequence[Expr | None]] = lambda _: ()
 
 
 class Node:
@@ -153,11 +155,11 @@ class Node:
     def carried(self, states: list[Array]) -> None:
         assert not states
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
-        """Settle what depends on the first shapes, and declare the parameters. Called once."""
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
+        """Declare the parameters, and fix whatever depends on the first shapes. Called once."""
         return []
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         """Check the shapes of the bottoms, and return those of the tops."""
         return [bottoms[0]]
 
@@ -190,14 +192,14 @@ class Node:
         """Return the gradients of the inputs, given those of the tops."""
         return [None] * len(inputs)
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
         """Add the forward pass to a program of kernels, or give None to run on NumPy.
 
         State every gradient: the program drops whatever nobody needs.
         """
         return None
 
-    def channel_affine(self, parameters: Sequence[Expr], x: Shape) -> tuple[Expr, Operand] | None:
+    def channel_affine(self, parameters: Exprs, x: Shape) -> tuple[Expr, Operand] | None:
         """The scale and shift, if all that the layer does is x * scale + shift for each channel."""
         return None
 
@@ -221,14 +223,19 @@ class Node:
         found = f'"{self.spec.bottom[index]}" is {shape}'
         return self.error(cause, f"bottom[{index}]", found=found, expected=expected, fix=fix)
 
-    def check_same_shapes(self, bottoms: Sequence[Shape], fix: str | None = None) -> None:
+    def check_same_shapes(self, bottoms: Shapes, fix: str | None = None) -> None:
         """Refuse any of these, the first bottoms, whose shape is not that of the very first."""
         for index, shape in enumerate(bottoms):
             if shape != bottoms[0]:
                 expected = f'{bottoms[0]}, like "{self.spec.bottom[0]}"'
                 raise self.shape_error("bottom shapes differ", index, shape, expected, fix)
 
-    def check_four_axes(self, bottoms: Sequence[Shape]) -> None:
+    def check_count(self, what: str, field: str, count: int, allowed: Container[int], expected: str) -> None:
+        """Refuse a number of tops, or of a setting's values, that is not among those `allowed`."""
+        if count not in allowed:
+            raise self.error(f"wrong number of {what}", field, found=f"{count}", expected=expected)
+
+    def check_four_axes(self, bottoms: Shapes) -> None:
         for index, shape in enumerate(bottoms):
             if len(shape) != 4:
                 raise self.shape_error(f"{self.type} needs four axes", index, shape, "(N, C, H, W)")
@@ -248,7 +255,7 @@ class Node:
 
 
 class Stateful(Node):
-    """A solver saves the state in its snapshots, and before each iteration, in case that has to be undone."""
+    """A layer with state other than arrays. A solver saves that in snapshots, and before each iteration, to undo it."""
 
     def save_state(self) -> bytes | None:
         """The state that the next pass starts from, or None if the layer has none."""

@@ -17,7 +17,7 @@ from ..proto import caffe_pb2 as pb
 from .blob import Blob
 from .declarations import Attribute, Port
 from .dtypes import ANY, DType, Signature
-from .node import Parameter, Stateful
+from .node import Parameter, Shapes, Stateful
 from .registry import register
 
 
@@ -44,7 +44,7 @@ class Layer:
     phase: int
 
     def __init__(self, param: pb.NodeParameter | None = None) -> None:
-        """Caffe passes the layer's description."""
+        """Take the layer's description, which Caffe passes, and ignore it."""
 
     @property
     def blobs(self) -> BlobList:
@@ -112,7 +112,7 @@ class Python(Stateful):
         layer.param_str = layer.param_str_ = self.param_str
 
     def call(self, method: str, *arguments: object) -> object:
-        """The user's exceptions pass as they are, as in pycaffe."""
+        """Call a method of the user's layer. Its exceptions pass as they are, as in pycaffe."""
         for kept, blob in self._copies:
             if (array := kept()) is not None:
                 array[...] = blob.data_mirror.read().reshape(array.shape)
@@ -151,7 +151,7 @@ class Python(Stateful):
     def _has(self, method: str) -> bool:
         return getattr(type(self.instance), method, None) not in (None, getattr(Layer, method))
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         if self.instance is None:
             return []
         self.call("setup", self.bottom, self.top)
@@ -159,7 +159,7 @@ class Python(Stateful):
         self._just_reshaped = True
         return [Parameter(str(index), blob.shape) for index, blob in enumerate(self.instance.blobs)]
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         if self.instance is not None:
             if not self._just_reshaped:
                 self.call("reshape", self.bottom, self.top)
@@ -171,7 +171,7 @@ class Python(Stateful):
         return self.shapes or []
 
     def adopt_parameters(self, *, initialise: Sequence[bool]) -> None:
-        """Once the net has made the real parameters: let the blobs of `setup`, and their arrays, stand for those."""
+        """Let the blobs that `setup` added, and their arrays, stand for the parameters that the net has made."""
         assert self.instance is not None
         for own, real, first_user in zip(self.instance.blobs, self.blobs, initialise, strict=True):
             if first_user:

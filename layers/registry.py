@@ -75,7 +75,7 @@ def make_spec(
 
 @functools.cache
 def _import_layers() -> None:
-    """Every module here registers its own layers, so a new one needs no entry in a list. Then come other packages'."""
+    """Import every module under layers/, each of which registers its own layers, and then the plugins."""
     for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
         importlib.import_module(module.name)
     for plugin in entry_points(group=PLUGINS):

@@ -7,7 +7,7 @@ from ..data import Feed, open_feed
 from ..kernels.ir.layout import Array, Shape
 from ..proto import caffe_pb2 as pb
 from .declarations import Attribute, Port
-from .node import Clock, Node
+from .node import Clock, Node, Shapes
 from .registry import register
 
 
@@ -16,7 +16,7 @@ class SourceLayer(Node):
     shapes: list[Shape]
     """Of the tops. The net sets them from its feeds and its input blobs."""
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         for name, shape in zip(self.spec.top, self.shapes, strict=True):
             if any(extent < 1 for extent in shape):
                 raise self.error("a top is empty", found=f'"{name}" is {shape}', expected="1 or more along each axis")
@@ -33,9 +33,8 @@ class Input(SourceLayer):
     def __init__(self, spec: pb.NodeParameter, phase: int, clock: Clock) -> None:
         super().__init__(spec, phase, clock)
         shapes = [tuple(shape.dim) for shape in self.shape] or [()]
-        if len(shapes) not in (1, len(spec.top)):
-            expected = f"1, or one for each of the {len(spec.top)} tops"
-            raise self.error("wrong number of shapes", "input_param.shape", found=f"{len(shapes)}", expected=expected)
+        expected = f"1, or one for each of the {len(spec.top)} tops"
+        self.check_count("shapes", "input_param.shape", len(shapes), (1, len(spec.top)), expected)
         self.shapes = shapes * (len(spec.top) // len(shapes))
 
 

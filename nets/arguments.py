@@ -71,7 +71,7 @@ def _read(source: StrPath | pb.NetParameter) -> pb.NetParameter:
 
 
 def set_arrays(mirrors: Mapping[str, Mirror], arrays: Mapping[str, ArrayLike], kind: str) -> None:
-    """Copy arrays into the mirrors of their names. Their shapes may differ only by axes of one."""
+    """Copy arrays into the blobs' mirrors of their names. Their shapes may differ only by axes of one."""
     check_names(arrays, mirrors, kind)
     for name, given in arrays.items():
         array, shape = np.asarray(given), mirrors[name].shape

@@ -93,7 +93,7 @@ class ParameterList(FixedList[Blob], BlobList):
         self.show(slice(None), blobs)
 
     def show(self, key: int | slice, value: Any) -> None:
-        """Change the list alone."""
+        """Replace items of the list without telling the net."""
         list.__setitem__(self, key, value)
 
     def add_blob(self, *shape: int) -> None:
@@ -104,7 +104,7 @@ class ParameterList(FixedList[Blob], BlobList):
 
 
 class ParameterDict(FixedDict[list[Blob]]):
-    """`net.params`. Assigning a list to a layer's name assigns each of its blobs."""
+    """The type of `net.params`. Assigning a list to a layer's name assigns each of its blobs."""
 
     def __setitem__(self, name: str, blobs: Any) -> None:
         if name not in self or not isinstance(blobs, Iterable):

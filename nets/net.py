@@ -26,7 +26,7 @@ from ..kernels.ir.layout import Array, aligned_zeros
 from ..kernels.plan.tuning import Tuning
 from ..layers.blob import Blob
 from ..layers.node import Clock
-from ..layers.normalization.batch_statistics import warn_of_missing_statistics
+from ..layers.normalization.batch_norm import warn_of_missing_statistics
 from ..layers.python import Python
 from ..layers.sources import DataLayer, Input, SourceLayer
 from ..proto import caffe_pb2 as pb
@@ -47,9 +47,8 @@ from .blobs import (
 from .engine.base import Engine, choose_engine
 from .engine.budget import Budget, unfused_bytes
 from .engine.gradient_progress import GradientListener
-from .engine.partition import Partition
 from .engine.pool import EnginePool
-from .engine.sections import EngineSection
+from .engine.sections import EngineSection, Partition
 from .engine.trace import print_debug_info
 from .graph.branching import find_branches
 from .graph.domains import read_as_indices

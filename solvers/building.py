@@ -10,7 +10,7 @@ from ..common.files import resolve_path
 from ..kernels.ir.layout import Array
 from ..kernels.runtime import capacity
 from ..kernels.runtime.capacity import gigabytes
-from ..layers.normalization.batch_statistics import BatchStatistics
+from ..layers.normalization.batch_norm import BatchStatistics
 from ..layers.python import Python
 from ..nets.arguments import as_list
 from ..nets.engine.budget import SPARE, batch_size

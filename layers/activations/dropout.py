@@ -1,17 +1,16 @@
 """Dropout (Srivastava et al., 2014)."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
 from ...kernels.codegen.random import draws
-from ...kernels.ir.expr import Expr, load, survives, where
-from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ir.expr import load, survives, where
+from ...kernels.ir.layout import Array, Dims
 from ...kernels.ir.tensor import BYTE, WORD, Tensor
 from ...kernels.plan.builder import Builder, HostCall
 from ..declarations import Attribute, Fusion
-from ..node import Arrays, Gradients, Lowered, Node, Parameter
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
 from ..registry import register
 
 
@@ -29,7 +28,7 @@ class Dropout(Node):
     mask: Array = np.zeros((), bool)
     """The survivors of the last forward pass on NumPy. Kernels keep theirs as bytes in the arena."""
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         self.threshold = self.dropout_ratio
         self.scale = 1 / (1 - self.threshold)
         self.factor = (self.scale if self.training else 1) / (1 if self.scale_train else self.scale)
@@ -49,7 +48,7 @@ class Dropout(Node):
         (dy,) = top_diffs
         return [np.where(self.mask, dy * self.factor, 0) if self.training else dy * self.factor]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         (x,) = inputs
         if not self.training:
             return Lowered([x * self.factor], lambda dys: [dys[0] * self.factor])

@@ -1,13 +1,11 @@
 """Powers, exponentials and logarithms of scale * x + shift."""
 
 import math
-from collections.abc import Sequence
 
 from ...kernels.ir.expr import Expr, as_expr, equal, exp, log, where
-from ...kernels.ir.layout import Shape
 from ..declarations import Attribute
 from ..elementwise import Elementwise, power
-from ..node import Node, Parameter
+from ..node import Exprs, Node, Parameter, Shapes
 from ..registry import register
 
 
@@ -23,10 +21,10 @@ class Power(Elementwise):
     scale = Attribute[float]("power_param.scale")
     shift = Attribute[float]("power_param.shift")
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         return power(self._base(xs[0]), self.power)
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         if not (factor := self.power * self.scale):
             return [as_expr(0)]
         if self.power == 1:
@@ -47,14 +45,14 @@ class Exp(Elementwise):
     scale = Attribute[float]("exp_param.scale")
     shift = Attribute[float]("exp_param.shift")
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         self.log_base = _log_of_base(self, self.base, "exp_param.base")
         return []
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         return exp(xs[0] * (self.scale * self.log_base) + self.shift * self.log_base)
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         return [dy * y * (self.scale * self.log_base)]
 
 
@@ -66,16 +64,16 @@ class Log(Elementwise):
     scale = Attribute[float]("log_param.scale")
     shift = Attribute[float]("log_param.shift")
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         self.log_base = _log_of_base(self, self.base, "log_param.base")
         if self.base == 1:
             raise self.error("there is no logarithm to base 1", "log_param.base")
         return []
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         return log(xs[0] * self.scale + self.shift) * (1 / self.log_base)
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         return [dy * (self.scale / self.log_base) / (xs[0] * self.scale + self.shift)]
 
 

@@ -1,13 +1,11 @@
 """Activations with a corner or a step: ReLU and its variants, AbsVal, Clip and Threshold."""
 
-from collections.abc import Sequence
-
 from ...kernels.ir.expr import Expr, as_expr, exp, maximum, sign, where
 from ...kernels.ir.layout import Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute
 from ..elementwise import Broadcasting, Elementwise, absolute, clip
-from ..node import Parameter
+from ..node import Exprs, Parameter, Shapes
 from ..registry import register
 
 
@@ -17,11 +15,11 @@ class ReLU(Elementwise):
 
     negative_slope = Attribute[float]("relu_param.negative_slope")
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         (x,) = xs
         return where(x > 0, x, x * self.negative_slope) if self.negative_slope else maximum(x, 0)
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         positive = (y if self.negative_slope >= 0 else xs[0]) > 0
         return [where(positive, dy, dy * self.negative_slope if self.negative_slope else 0)]
 
@@ -36,11 +34,11 @@ class PReLU(Broadcasting):
     filler = Attribute[pb.FillerParameter | None]("prelu_param.filler", optional=True)
     channel_shared = Attribute[bool]("prelu_param.channel_shared")
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         self.slope_shape = () if self.channel_shared else bottoms[0][1:2]
         return [Parameter("slope", self.slope_shape, self.filler or {"value": 0.25})]
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         if len(x) < 2:
             raise self.shape_error("the bottom has no channels", 0, x, "(N, C, ...)")
@@ -48,14 +46,14 @@ class PReLU(Broadcasting):
             raise self.shape_error("the bottom no longer fits the slopes", 0, x, f"{self.slope_shape[0]} channels")
         return [x]
 
-    def small_axes(self, bottoms: Sequence[Shape]) -> range:
+    def small_axes(self, bottoms: Shapes) -> range:
         return range(1, 1 + len(self.slope_shape))
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         x, slope = xs
         return where(x > 0, x, x * slope)
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         x, slope = xs
         return [where(x > 0, dy, dy * slope), where(x > 0, 0, dy * x)]
 
@@ -66,11 +64,11 @@ class ELU(Elementwise):
 
     alpha = Attribute[float]("elu_param.alpha")
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         (x,) = xs
         return where(x > 0, x, (exp(x) - 1) * self.alpha)
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         return [where((y if self.alpha >= 0 else xs[0]) > 0, dy, dy * (y + self.alpha))]
 
 
@@ -78,10 +76,10 @@ class ELU(Elementwise):
 class AbsVal(Elementwise):
     """y = |x|. The gradient at 0 is 0."""
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         return absolute(xs[0])
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         return [dy * sign(xs[0])]
 
 
@@ -92,15 +90,15 @@ class Clip(Elementwise):
     low = Attribute[float]("clip_param.min", required=True)
     high = Attribute[float]("clip_param.max", required=True)
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         if self.low > self.high:
             raise self.error("min is above max", "clip_param.min", found=f"min {self.low:g}, max {self.high:g}")
         return []
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         return clip(xs[0], self.low, self.high)
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         return [where((xs[0] >= self.low) & (xs[0] <= self.high), dy, 0)]
 
 
@@ -110,8 +108,8 @@ class Threshold(Elementwise):
 
     threshold = Attribute[float]("threshold_param.threshold")
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         return where(xs[0] > self.threshold, 1, 0)
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         return [as_expr(0)]

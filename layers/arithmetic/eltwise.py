@@ -1,18 +1,17 @@
 """The sum, product or maximum of several blobs."""
 
 import operator
-from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate
 
 import numpy as np
 
 from ...kernels.ir.expr import Expr, equal, maximum, where
-from ...kernels.ir.layout import Array, Shape
+from ...kernels.ir.layout import Array
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..elementwise import Elementwise
-from ..node import Arrays, Gradients, Parameter
+from ..node import Arrays, Exprs, Gradients, Parameter, Shapes
 from ..registry import register
 
 SUM, PROD, MAX = pb.EltwiseParameter.SUM, pb.EltwiseParameter.PROD, pb.EltwiseParameter.MAX
@@ -32,11 +31,10 @@ class Eltwise(Elementwise):
     coeff = Attribute[tuple[float, ...]]("eltwise_param.coeff")
     without_effect = ("eltwise_param.stable_prod_grad",)
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         field = "eltwise_param.coeff"
-        if len(self.coeff) not in (0, len(bottoms)):
-            expected = f"none, or one for each of the {len(bottoms)} bottoms"
-            raise self.error("wrong number of coefficients", field, found=f"{len(self.coeff)}", expected=expected)
+        expected = f"none, or one for each of the {len(bottoms)} bottoms"
+        self.check_count("coefficients", field, len(self.coeff), (0, len(bottoms)), expected)
         if self.coeff and self.operation == PROD:
             raise self.error("a product takes no coefficients", field, fix="remove coeff, or use operation: SUM")
         if self.coeff and self.operation == MAX:
@@ -45,7 +43,7 @@ class Eltwise(Elementwise):
         return []
 
     def forward(self, inputs: Arrays) -> list[Array]:
-        """In NumPy itself, like `backward`: formulas of hundreds of bottoms are too deep to evaluate."""
+        """Compute the top in plain NumPy: formulas of hundreds of bottoms are too deep to evaluate."""
         if self.operation == SUM:
             return [np.array(reduce(np.add, map(operator.mul, inputs, self.factors)))]
         return [np.array(reduce(np.multiply if self.operation == PROD else np.maximum, inputs))]
@@ -65,12 +63,12 @@ class Eltwise(Elementwise):
             dy = np.where(x == y, 0, dy)
         return [gradients[1], gradients[0], *gradients[2:]]
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         if self.operation == SUM:
             return reduce(operator.add, (x * factor for x, factor in zip(xs, self.factors, strict=True)))
         return _product(xs) if self.operation == PROD else reduce(_larger, xs)
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         if self.operation == SUM:
             return [dy * factor for factor in self.factors]
         if self.operation == PROD:
@@ -85,9 +83,9 @@ class Eltwise(Elementwise):
 
 
 def _larger(a: Expr, b: Expr) -> Expr:
-    """NaN if either is."""
+    """The maximum of a and b, which is NaN if either is."""
     return where(equal(b, b), maximum(a, b), b)
 
 
-def _product(factors: Sequence[Expr]) -> Expr:
+def _product(factors: Exprs) -> Expr:
     return reduce(operator.mul, factors)

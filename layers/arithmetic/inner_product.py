@@ -1,6 +1,5 @@
 """The fully connected layer."""
 
-from collections.abc import Sequence
 from math import prod
 
 from ...kernels.codegen.window import PlaneWindow
@@ -12,7 +11,7 @@ from ...kernels.ops.convolution.passes import ConvolutionPasses
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..node import Arrays, Gradients, Lowered, Node, Parameter
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
 from ..registry import register
 
 
@@ -36,7 +35,7 @@ class InnerProduct(Node):
         """The first of the flattened axes."""
         return self.resolve_axis(self.axis, x, "inner_product_param.axis")
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         flattened = bottoms[0][self.first_axis(bottoms[0]) :]
         self.num_input = prod(flattened)
         shape = (self.num_input, self.num_output) if self.transpose else (self.num_output, self.num_input)
@@ -46,7 +45,7 @@ class InnerProduct(Node):
         bias = Parameter("bias", (self.num_output,), self.bias_filler)
         return [Parameter("weights", layout, self.weight_filler)] + [bias] * self.bias_term
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         first = self.first_axis(x)
         if prod(x[first:]) != self.num_input:
@@ -70,8 +69,8 @@ class InnerProduct(Node):
         dx, dw = (dy @ weights.T, rows.T @ dy) if self.transpose else (dy @ weights, dy.T @ rows)
         return [dx.reshape(x.shape), dw, *(dy.sum(axis=0) for _ in bias)]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
-        """A 1x1 convolution of one pixel for each row."""
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
+        """Lower the layer as a 1x1 convolution, with an image of one pixel for each row."""
         (x, weights, *bias), (shape,) = inputs, bottoms
         blocked = Dims(prod(shape) // self.num_input, self.channels, self.num_input // self.channels)
         if x.dims[:2] == blocked[:2]:
@@ -80,7 +79,7 @@ class InnerProduct(Node):
         passes, rows = ConvolutionPasses(p, geometry, p.store(weights)), moves.flatten(p, moves.reshape(p, x, blocked))
         y = sum(bias, passes.forward(rows))
 
-        def backward(dys: Sequence[Expr]) -> list[Expr]:
+        def backward(dys: Exprs) -> list[Expr]:
             dy = p.read_often(moves.reshape(p, dys[0], y.dims))
             parameters = [passes.weight_gradient(rows, dy), *(p.sum(dy) for _ in bias)]
             return [moves.reshape(p, moves.unflatten(p, passes.data_gradient(dy), blocked), x.dims), *parameters]

@@ -1,6 +1,5 @@
-"""Multiplication by a smaller blob, and addition of one."""
+"""Scale, Bias and Axpy: multiplication by a smaller blob, and addition of one."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 from ...kernels.ir.expr import Expr, Operand, as_expr
@@ -8,18 +7,18 @@ from ...kernels.ir.layout import Layout, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..elementwise import Broadcasting
-from ..node import Parameter
+from ..node import Exprs, Parameter, Shapes
 from ..registry import register
 
 
 class _Affine(Broadcasting):
-    """The operand is the second bottom if there is one, and otherwise a parameter."""
+    """The base of Scale and Bias. The operand is the second bottom if there is one, and otherwise a parameter."""
 
     operand: ClassVar[str]
     axis: Attribute[int]
     num_axes: Attribute[int]
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         self.small_shape = bottoms[1] if bottoms[1:] else self._learned_shape(bottoms[0])
         self.declared = self.parameters(Layout(self.small_shape))[len(bottoms) - 1 :]
         return self.declared
@@ -28,7 +27,7 @@ class _Affine(Broadcasting):
         """The operand, and any others of its shape."""
         raise NotImplementedError
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         x = bottoms[0]
         for shape in [*bottoms[1:], *(parameter.shape for parameter in self.declared)]:
             first = self.first_axis(x, shape)
@@ -41,7 +40,7 @@ class _Affine(Broadcasting):
         """The axis of x that the operand's first lines up with."""
         return self.resolve_axis(self.axis, x, f"{self.operand}_param.axis") if small else 0
 
-    def small_axes(self, bottoms: Sequence[Shape]) -> range:
+    def small_axes(self, bottoms: Shapes) -> range:
         small = bottoms[1] if bottoms[1:] else self.small_shape
         first = self.first_axis(bottoms[0], small)
         return range(first, first + len(small))
@@ -78,15 +77,15 @@ class Scale(_Affine):
         scale = Parameter("scale", layout, self.filler or {"value": 1})
         return [scale] + [Parameter("bias", layout, self.bias_filler)] * self.bias_term
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         x, scale, *bias = xs
         return sum(bias, x * scale)
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         x, scale, *bias = xs
         return [dy * scale, dy * x, *(dy for _ in bias)]
 
-    def channel_affine(self, parameters: Sequence[Expr], x: Shape) -> tuple[Expr, Operand] | None:
+    def channel_affine(self, parameters: Exprs, x: Shape) -> tuple[Expr, Operand] | None:
         return (parameters[0], parameters[1] if self.bias_term else 0) if self.learns_per_channel(x) else None
 
 
@@ -106,13 +105,13 @@ class Bias(_Affine):
     def parameters(self, layout: Layout) -> list[Parameter]:
         return [Parameter("bias", layout, self.filler)]
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         return xs[0] + xs[1]
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         return [dy, dy]
 
-    def channel_affine(self, parameters: Sequence[Expr], x: Shape) -> tuple[Expr, Operand] | None:
+    def channel_affine(self, parameters: Exprs, x: Shape) -> tuple[Expr, Operand] | None:
         return (as_expr(1), parameters[0]) if self.learns_per_channel(x) else None
 
 
@@ -123,7 +122,7 @@ class Axpy(Broadcasting):
     bottoms = (Port("a"), Port("x"), Port("y"))
     tops = (Port("z"),)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         a, x, y = bottoms
         if y != x:
             raise self.shape_error("bottom shapes differ", 2, y, f'{x}, like "{self.spec.bottom[1]}"')
@@ -131,13 +130,13 @@ class Axpy(Broadcasting):
             raise self.shape_error("the scale does not fit", 0, a, f"{x[:2]}, perhaps followed by axes of 1")
         return [x]
 
-    def small_axes(self, bottoms: Sequence[Shape]) -> range:
+    def small_axes(self, bottoms: Shapes) -> range:
         return range(2)
 
-    def formula(self, xs: Sequence[Expr]) -> Expr:
+    def formula(self, xs: Exprs) -> Expr:
         a, x, y = xs
         return x * a + y
 
-    def gradients(self, xs: Sequence[Expr], y: Expr, dy: Expr) -> list[Expr]:
+    def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         a, x, _ = xs
         return [dy * x, dy * a, dy]

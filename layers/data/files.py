@@ -11,7 +11,7 @@ _ARRAYS = (Port("x", repeated=True),)
 
 
 class Images(DataLayer):
-    """Its tops are images (N, C, H, W) and labels (N)."""
+    """The base of data layers whose tops are images (N, C, H, W) and labels (N)."""
 
     transform = Attribute[pb.TransformationParameter]("transform_param")
 

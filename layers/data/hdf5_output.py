@@ -1,8 +1,8 @@
-"""Saving blobs as a net runs."""
+"""HDF5Output: saving blobs as a net runs."""
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from ...data.convert.hdf5_writer import Hdf5Writer
 from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Arrays, Clock, Node, Stateful
+from ..node import Arrays, Clock, Node, Shapes, Stateful
 from ..registry import register
 
 
@@ -34,7 +34,7 @@ class Hdf5Output(Stateful):
         super().__init__(spec, phase, clock)
         self.writer = Hdf5Writer(Path(self.file_name))
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         rows = [(*shape, 1)[0] for shape in bottoms]
         if rows[0] != rows[1]:
             raise self.shape_error("the bottoms differ in their batch size", 1, bottoms[1], f"{rows[0]} along axis 0")
@@ -61,7 +61,7 @@ class Hdf5Output(Stateful):
 
 
 def discard_rows(nodes: Iterable[Node]) -> None:
-    """For passes that are only timed, whose rows must not replace real ones."""
+    """Stop HDF5Output layers from writing, for passes that are only timed."""
     for node in nodes:
         if isinstance(node, Hdf5Output):
             node.writer = Hdf5Writer(Path(os.devnull))

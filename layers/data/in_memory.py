@@ -110,7 +110,7 @@ class _Draws(BatchMaker):
         return [None if top.constant else self._draw(top, f"{i}", order, positions) for i, top in enumerate(self._tops)]
 
     def _draw(self, top: _Top, purpose: str, order: Order, positions: Indices) -> Array:
-        """Sample by sample where the filler allows, so that the ranks together draw what one process would."""
+        """Draw one top: sample by sample where the filler allows, so that the ranks draw what one process would."""
         filler, name = top.filler, f"{order.name}/{purpose}"
         if top.classes:
             each = int(np.prod(top.shape))

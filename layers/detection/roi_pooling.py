@@ -1,6 +1,5 @@
 """Pooling over regions of interest (Girshick, 2015)."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from ...kernels.ir.layout import Array, Shape
 from ..declarations import Attribute, Port
 from ..indexing.gather import IndexReader
-from ..node import Arrays, Gradients
+from ..node import Arrays, Gradients, Shapes
 from ..registry import register
 
 
@@ -25,14 +24,14 @@ class ROIPooling(IndexReader):
     pooled_w = Attribute[int]("roi_pooling_param.pooled_w", required=True, at_least=1)
     spatial_scale = Attribute[float]("roi_pooling_param.spatial_scale", at_least=0)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         x, regions = bottoms
         self.check_four_axes(bottoms[:1])
         if prod(regions[1:]) != 5:
             raise self.shape_error("a region has five values", 1, regions, "(regions, 5): image, x1, y1, x2, y2")
         return [(regions[0], x[1], self.pooled_h, self.pooled_w)]
 
-    def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
+    def index_limits(self, bottoms: Shapes) -> dict[int, int]:
         return {1: bottoms[0][0]}
 
     def forward(self, inputs: Arrays) -> list[Array]:
@@ -65,7 +64,7 @@ class ROIPooling(IndexReader):
 
 
 def _cells(first: float, last: float, count: int, size: int) -> list[slice]:
-    """Edges are computed in float32, whose rounding decides some of them in the original too."""
+    """The pixels of each cell along one axis. Edges are computed in float32, to round as Fast R-CNN does."""
     edges = np.arange(count + 1, dtype=np.float32) * (np.float32(max(last - first + 1, 1)) / np.float32(count))
     starts, stops = ((first + each).clip(0, size).astype(int) for each in (np.floor(edges[:-1]), np.ceil(edges[1:])))
     return list(map(slice, starts, stops))

@@ -1,13 +1,12 @@
-"""Where the largest values are."""
+"""ArgMax: the indices of the largest values."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
 from ...kernels.ir.layout import Array, Shape
 from ..declarations import Attribute, Port
-from ..node import Arrays, Node
+from ..node import Arrays, Node, Shapes
 from ..registry import register
 
 
@@ -25,7 +24,7 @@ class ArgMax(Node):
     top_k = Attribute[int]("argmax_param.top_k", at_least=1)
     axis = Attribute[int | None]("argmax_param.axis", optional=True)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         if self.axis is None:
             count, top = prod(x[1:]), (prod(x[:1]), 1 + self.out_max_val, self.top_k, *[1] * (len(x) - 3))

@@ -1,6 +1,5 @@
-"""Layers that pick rows by index or by flag, and the base of all layers that read indices."""
+"""Embed, BatchReindex and Filter, which pick rows, and the base of all layers that read indices."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -8,14 +7,14 @@ import numpy as np
 from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Arrays, Clock, Gradients, Node, Parameter
+from ..node import Arrays, Clock, Gradients, Node, Parameter, Shapes
 from ..registry import register
 
 
 class IndexReader(Node):
-    """Caffe truncates such values and reads outside its arrays; these layers refuse them."""
+    """The base of layers that read a bottom as labels or indices. They refuse bad ones, which Caffe does not."""
 
-    def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
+    def index_limits(self, bottoms: Shapes) -> dict[int, int]:
         """For each bottom that holds only indices, by position: a count below which all are valid."""
         return {}
 
@@ -43,14 +42,14 @@ class Embed(IndexReader):
     weight_filler = Attribute[pb.FillerParameter]("embed_param.weight_filler")
     bias_filler = Attribute[pb.FillerParameter]("embed_param.bias_filler")
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         weights = Parameter("weights", (self.input_dim, self.num_output), self.weight_filler)
         return [weights] + [Parameter("bias", (self.num_output,), self.bias_filler)] * self.bias_term
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         return [(*bottoms[0], self.num_output)]
 
-    def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
+    def index_limits(self, bottoms: Shapes) -> dict[int, int]:
         return {0: self.input_dim}
 
     def forward(self, inputs: Arrays) -> list[Array]:
@@ -73,7 +72,7 @@ class BatchReindex(IndexReader):
 
     bottoms = (Port("x"), Port("indices", differentiable=False))
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         x, indices = bottoms
         if not x:
             raise self.shape_error("a scalar has no samples", 0, x, "at least one axis")
@@ -81,7 +80,7 @@ class BatchReindex(IndexReader):
             raise self.shape_error("the indices must be a list", 1, indices, "one axis")
         return [(*indices, *x[1:])]
 
-    def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
+    def index_limits(self, bottoms: Shapes) -> dict[int, int]:
         return {1: bottoms[0][0]}
 
     def forward(self, inputs: Arrays) -> list[Array]:
@@ -111,13 +110,12 @@ class Filter(Node):
         super().__init__(spec, phase, clock)
         self.bottom_ports[-1] = Port("selector", differentiable=False)
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
-        if len(self.spec.top) != len(bottoms) - 1:
-            expected = f"{len(bottoms) - 1}, one for each bottom but the selector"
-            raise self.error("wrong number of tops", "top", found=f"{len(self.spec.top)}", expected=expected)
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
+        expected = f"{len(bottoms) - 1}, one for each bottom but the selector"
+        self.check_count("tops", "top", len(self.spec.top), [len(bottoms) - 1], expected)
         return []
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         *xs, selector = bottoms
         if not selector or prod(selector[1:]) != 1:
             raise self.shape_error("the selector must have one value for each sample", len(xs), selector, "(N, 1…)")

@@ -1,13 +1,12 @@
 """Layers that put the same values in another order: Permute and Im2col."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
 from ...kernels.ir.layout import Array, Shape
 from ..declarations import Attribute
-from ..node import Arrays, Gradients, Node, Parameter
+from ..node import Arrays, Gradients, Node, Parameter, Shapes
 from ..registry import register
 from ..vision.window import SlidingWindowLayer
 
@@ -22,7 +21,7 @@ class Permute(Node):
         """The whole permutation."""
         return (*self.order, *(axis for axis in range(rank) if axis not in self.order))
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         if sorted(self.axes(len(x))) != list(range(len(x))):
             expected = f'different axes of "{self.spec.bottom[0]}", which is {x}'
@@ -40,11 +39,11 @@ class Permute(Node):
 class Im2col(SlidingWindowLayer):
     """y[c * taps + t, o] = x[c, o * stride - pad + t * dilation]: each tap of a Convolution's window as a channel."""
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         self.read_window(bottoms[0])
         return []
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,), axis = bottoms, self.channel_axis
         if len(x) != (axes := axis + 1 + len(self.window.kernel)):
             raise self.shape_error("the number of axes has changed", 0, x, f"{axes} axes")

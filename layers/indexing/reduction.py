@@ -1,6 +1,5 @@
-"""Sums over the last axes."""
+"""Reduction: sums over the last axes."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -13,7 +12,7 @@ from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
 from ..elementwise import absolute
-from ..node import Arrays, Gradients, Lowered, Node
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
 from ..registry import register
 
 
@@ -26,7 +25,7 @@ class Reduction(Node):
     axis = Attribute[int]("reduction_param.axis")
     coeff = Attribute[float]("reduction_param.coeff")
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         return [x[: self.resolve_axis(self.axis, x or (1,), "reduction_param.axis")]]
 
@@ -42,13 +41,13 @@ class Reduction(Node):
         dx = evaluate(self._term(given(x.reshape(rows)))[1]) * (top_diffs[0].reshape(-1, 1) * factor)
         return [np.broadcast_to(dx, rows).astype(x.dtype).reshape(x.shape)]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         rows, factor = self._rows(bottoms[0])
         x = reshape(p, inputs[0], Dims(*rows))
         term, slope = self._term(x)
         y = p.run(ChannelReduction.over(term, p.machine)) * factor
 
-        def backward(dys: Sequence[Expr]) -> list[Expr]:
+        def backward(dys: Exprs) -> list[Expr]:
             return [reshape(p, broadcast(slope * (reshape(p, dys[0], y.dims) * factor), x.dims), inputs[0].dims)]
 
         return Lowered([reshape(p, y, Dims.of(self.reshape(bottoms)[0]))], backward)

@@ -1,6 +1,6 @@
-"""How often a classifier is right."""
+"""Accuracy: how often a classifier is right."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ...kernels.ops.channels import ChannelReduction
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
-from ..node import Arrays, Lowered
+from ..node import Arrays, Exprs, Lowered, Shapes
 from ..registry import register
 from .bases import Labelled
 
@@ -30,7 +30,7 @@ class Accuracy(Labelled):
     top_k = Attribute[int]("accuracy_param.top_k", at_least=1)
     ties_lose = Attribute[bool]("accuracy_param.ties_lose")
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_shapes(bottoms)
         _, classes, _ = self.extents(bottoms[0])
         if self.top_k > classes:
@@ -47,7 +47,7 @@ class Accuracy(Labelled):
         shares = hits.sum() / max(totals.sum(), 1), hits / np.maximum(totals, 1)
         return [np.asarray(share, scores.dtype) for share in shares[: len(self.top_ports)]]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         x, labels, counted = self._lowered(p, inputs, bottoms[0])
         classes = channel_index(x.dims.c)
         own = p.run(ChannelReduction.over(where(equal(classes, labels), p.read_often(x), 0), p.machine))

@@ -1,6 +1,5 @@
 """What losses share: dividing by a count, and matching class scores with labels."""
 
-from collections.abc import Sequence
 from functools import cache
 from math import prod
 from typing import ClassVar
@@ -15,14 +14,14 @@ from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
 from ..indexing.gather import IndexReader
 from ..mirror import Storage
-from ..node import Arrays, Node
+from ..node import Arrays, Exprs, Node, Shapes
 from ..normalization.softmax import classes_as_channels
 
 _MODES = pb.LossParameter
 
 
 class NormalizedLoss(Node):
-    """The older `normalize` chooses between VALID and BATCH_SIZE, unless `normalization` is given."""
+    """A loss whose sum is divided as `loss_param` says: by `normalization`, or else by the older `normalize`."""
 
     is_loss = True
     default_mode: ClassVar[int] = _MODES.VALID
@@ -44,12 +43,12 @@ class NormalizedLoss(Node):
 
 
 def or_one(count: Expr) -> Expr:
-    """Where nothing counts, the loss is 0 / 1."""
+    """A count as a divisor: 1 in place of 0, so that a loss of no terms is 0."""
     return where(count > 0, count, 1)
 
 
 class Labelled(IndexReader):
-    """Scores have their classes along `axis`. There is one label, in a blob of any shape, for each other position."""
+    """A layer that takes class scores along `axis`, and a label, in a blob of any shape, for each other position."""
 
     fusion = Fusion.REDUCE
     axis: ClassVar[Attribute[int]]
@@ -63,7 +62,7 @@ class Labelled(IndexReader):
         axis = self.class_axis(scores)
         return prod(scores[:axis]), scores[axis], prod(scores[axis + 1 :])
 
-    def check_shapes(self, bottoms: Sequence[Shape]) -> None:
+    def check_shapes(self, bottoms: Shapes) -> None:
         scores, labels = bottoms[:2]
         outer, _, inner = self.extents(scores)
         if prod(labels) != outer * inner:
@@ -75,7 +74,7 @@ class Labelled(IndexReader):
                 fix="give the scores first, then one class number (not a one-hot row) for each prediction",
             )
 
-    def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
+    def index_limits(self, bottoms: Shapes) -> dict[int, int]:
         return {1: self.extents(bottoms[0])[1]}
 
     def _classes(self, labels: Array, classes: int) -> tuple[Array, Array]:
@@ -91,8 +90,8 @@ class Labelled(IndexReader):
         outer, classes, inner = self.extents(inputs[0].shape)
         return inputs[0].reshape(outer, classes, inner), *self._classes(inputs[1].reshape(outer, 1, inner), classes)
 
-    def _lowered(self, p: Builder, inputs: Sequence[Expr], scores: Shape) -> tuple[Expr, Expr, Expr]:
-        """`_arranged` for kernels, with the classes as channels. What counts is 1, and the rest 0."""
+    def _lowered(self, p: Builder, inputs: Exprs, scores: Shape) -> tuple[Expr, Expr, Expr]:
+        """The scores, labels and 1 for each label that counts, as formulas with the classes as channels."""
         x = reshape(p, inputs[0], classes_as_channels(scores, self.class_axis(scores)))
         labels = reshape(p, inputs[1], x.dims._replace(c=1))
         stored = p.store(labels)

@@ -1,6 +1,5 @@
 """Cross-entropy between the softmax of scores and a distribution that the label selects."""
 
-from collections.abc import Sequence
 from math import prod
 from typing import ClassVar
 
@@ -15,7 +14,7 @@ from ...kernels.plan.builder import Builder
 from ...proto import blob_to_array, read_binary
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Arrays, Gradients, Lowered, Parameter
+from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes
 from ..normalization.softmax import lower_softmax, softmax
 from ..registry import register
 from .bases import Labelled, NormalizedLoss, or_one
@@ -34,10 +33,10 @@ class CrossEntropy(NormalizedLoss, Labelled):
         raise NotImplementedError
 
     def count(self, inputs: Arrays, counted: Array) -> float:
-        """What VALID divides by."""
+        """The divisor of the loss under `normalization: VALID`."""
         return float(counted.sum())
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_shapes(bottoms)
         return [(), bottoms[0]][: len(self.top_ports)]
 
@@ -88,21 +87,17 @@ class SoftmaxWithLoss(CrossEntropy):
     def class_weights(self) -> Array | None:
         return np.array(self.class_weighting) if self.class_weighting and self.weight_by_label_freqs else None
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         if self.class_weighting and not self.spec.loss_param.HasField("weight_by_label_freqs"):
             text = "class_weighting counts here, but SegNet ignores it without weight_by_label_freqs: true"
             self.warn(f"{text}; set that to true or false", "loss_param.class_weighting")
         return super().setup(bottoms)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         tops, (_, classes, _) = super().reshape(bottoms), self.extents(bottoms[0])
-        if self.class_weights is not None and len(self.class_weights) != classes:
-            raise self.error(
-                "wrong number of class weights",
-                "loss_param.class_weighting",
-                found=f"{len(self.class_weights)}",
-                expected=f"{classes}, one for each class",
-            )
+        if self.class_weights is not None:
+            field, expected = "loss_param.class_weighting", f"{classes}, one for each class"
+            self.check_count("class weights", field, len(self.class_weights), [classes], expected)
         if prod(bottoms[-1]) != prod(bottoms[1]):
             expected = f"{prod(bottoms[1])} weights, one for each label"
             raise self.shape_error("the weights do not match the labels", 2, bottoms[2], expected)
@@ -118,7 +113,7 @@ class SoftmaxWithLoss(CrossEntropy):
     def count(self, inputs: Arrays, counted: Array) -> float:
         return float(inputs[2].reshape(counted.shape)[counted].sum() if inputs[2:] else counted.sum())
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         def over_classes(terms: Expr) -> Expr:
             return p.run(ChannelReduction.over(terms, p.machine))
 
@@ -142,7 +137,7 @@ class SoftmaxWithLoss(CrossEntropy):
         tops = [p.sum(where(counted > 0, losses * weights, 0)) / divisor]
         tops += [reshape(p, probabilities, inputs[0].dims) for _ in self.top_ports[1:]]
 
-        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+        def backward(dys: Exprs) -> list[Expr | None]:
             errors = where(counted > 0, (probabilities - targets) * weights, 0)
             return [reshape(p, errors * (dys[0] / divisor), inputs[0].dims), *[None] * len(inputs[1:])]
 
@@ -161,7 +156,7 @@ class InfogainLoss(CrossEntropy):
     axis = Attribute[int]("infogain_loss_param.axis")
     source = Attribute[str]("infogain_loss_param.source")
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         if not bottoms[2:]:
             path = resolve_path(self.source, self.spec, "infogain_loss_param.source")
             self._gains = blob_to_array(read_binary(path, pb.BlobProto, "infogain"), at=path)
@@ -169,7 +164,7 @@ class InfogainLoss(CrossEntropy):
             self.warn("source has no effect beside a third bottom", "infogain_loss_param.source")
         return []
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (_, classes, _), gains = self.extents(bottoms[0]), bottoms[2] if bottoms[2:] else self._gains.shape
         if prod(gains) != classes * classes:
             raise self.error(

@@ -1,6 +1,5 @@
 """Losses that compare each prediction with a target of its own."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -13,13 +12,13 @@ from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..elementwise import absolute
-from ..node import Arrays, Gradients, Lowered, Node
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
 from ..registry import register
 from .bases import NormalizedLoss, or_one
 
 
 class PointwiseLoss(Node):
-    """A subclass states each element's loss and its derivatives once, and both engines use that statement.
+    """A loss with a term for each element. A subclass states it and its derivatives once, for both engines.
 
     The bottoms need only agree in their batch size and their count, as in Caffe.
     """
@@ -28,15 +27,15 @@ class PointwiseLoss(Node):
     fusion = Fusion.REDUCE
     is_loss = True
 
-    def terms(self, xs: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
+    def terms(self, xs: Exprs) -> tuple[Expr, list[Expr]]:
         """Each element's loss, and its derivative by each of the leading bottoms that have one."""
         raise NotImplementedError
 
-    def divisor(self, xs: Sequence[Expr], shape: Shape) -> float | Expr:
+    def divisor(self, xs: Exprs, shape: Shape) -> float | Expr:
         """What the sum is divided by: a number, or a formula to be summed over the elements."""
         return prod(shape[:1]) or 1
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         for index, shape in enumerate(bottoms):
             if prod(shape[:1]) != prod(bottoms[0][:1]) or prod(shape) != prod(bottoms[0]):
                 expected = f'as many samples and values as "{self.spec.bottom[0]}", which is {bottoms[0]}'
@@ -53,12 +52,12 @@ class PointwiseLoss(Node):
         gradients = [(evaluate(slope) * (top_diffs[0] / divisor)).reshape(x.shape) for slope, x in pairs]
         return [*gradients, *[None] * (len(inputs) - len(slopes))]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         xs = [p.read_often(reshape(p, x, inputs[0].dims)) for x in inputs]
         (losses, slopes), count = self.terms(xs), self.divisor(xs, bottoms[0])
         divisor = or_one(sum_to(p, count, Dims())) if isinstance(count, Expr) else count
 
-        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+        def backward(dys: Exprs) -> list[Expr | None]:
             pairs = zip(slopes, inputs, strict=False)
             gradients = [reshape(p, slope * (dys[0] / divisor), x.dims) for slope, x in pairs]
             return [*gradients, *[None] * (len(inputs) - len(slopes))]
@@ -77,7 +76,7 @@ class EuclideanLoss(PointwiseLoss):
 
     bottoms = (Port("a"), Port("b"))
 
-    def terms(self, xs: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
+    def terms(self, xs: Exprs) -> tuple[Expr, list[Expr]]:
         difference = xs[0] - xs[1]
         return difference * difference * 0.5, [difference, -difference]
 
@@ -99,7 +98,7 @@ class SmoothL1Loss(PointwiseLoss):
     sigma = Attribute[float]("smooth_l1_loss_param.sigma", at_least=1e-6)
     normalization = Attribute[int]("loss_param.normalization")
 
-    def terms(self, xs: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
+    def terms(self, xs: Exprs) -> tuple[Expr, list[Expr]]:
         weights: list[Operand] = [*xs[2:], 1, 1]
         inside, outside = weights[:2]
         d, steepness = (xs[0] - xs[1]) * inside, self.sigma**2
@@ -108,7 +107,7 @@ class SmoothL1Loss(PointwiseLoss):
         slope = where(size >= 1 / steepness, sign(d), d * steepness) * inside * outside
         return losses * outside, [slope, -slope]
 
-    def divisor(self, xs: Sequence[Expr], shape: Shape) -> float | Expr:
+    def divisor(self, xs: Exprs, shape: Shape) -> float | Expr:
         return 1 if self.normalization == pb.LossParameter.NONE else super().divisor(xs, shape)
 
 
@@ -124,13 +123,13 @@ class SigmoidCrossEntropyLoss(NormalizedLoss, PointwiseLoss):
     default_mode = pb.LossParameter.BATCH_SIZE
     ignore_label = Attribute[int | None]("loss_param.ignore_label", optional=True)
 
-    def terms(self, xs: Sequence[Expr]) -> tuple[Expr, list[Expr]]:
+    def terms(self, xs: Exprs) -> tuple[Expr, list[Expr]]:
         x, targets = xs
         tail = exp(-absolute(x))
         losses = maximum(x, 0) - x * targets + log(1 + tail)
         return self._counted(targets, losses), [self._counted(targets, where(x > 0, 1, tail) / (1 + tail) - targets)]
 
-    def divisor(self, xs: Sequence[Expr], shape: Shape) -> float | Expr:
+    def divisor(self, xs: Exprs, shape: Shape) -> float | Expr:
         fixed = self.fixed_divisor(prod(shape[:1]), prod(shape))
         return fixed or ((prod(shape) or 1) if self.ignore_label is None else self._counted(xs[1], 1))
 
@@ -138,7 +137,7 @@ class SigmoidCrossEntropyLoss(NormalizedLoss, PointwiseLoss):
         self._check(inputs[1])
         return super().forward(inputs)
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         targets = p.store(inputs[1])
         p.add(HostCall("label check", lambda: self._check(targets.read()), reads=[targets]))
         return super().lower(p, inputs, bottoms)

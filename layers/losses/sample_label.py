@@ -1,6 +1,5 @@
 """Losses without a softmax, with one label for each sample: hinge, multinomial logistic and contrastive."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -9,7 +8,7 @@ from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..indexing.gather import IndexReader
-from ..node import Arrays, Gradients
+from ..node import Arrays, Gradients, Shapes
 from ..registry import register
 from .bases import Labelled
 
@@ -28,7 +27,7 @@ class SampleLabelLoss(Labelled):
     def extents(self, scores: Shape) -> tuple[int, int, int]:
         return prod(scores[:1]), prod(scores[1:]), 1
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_shapes(bottoms)
         return [()]
 
@@ -83,7 +82,7 @@ class ContrastiveLoss(IndexReader):
     margin = Attribute[float]("contrastive_loss_param.margin")
     legacy_version = Attribute[bool]("contrastive_loss_param.legacy_version")
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         a, b, labels = bottoms
         if a[:1] != b[:1] or prod(a) != prod(b):
             raise self.shape_error("the pairs do not match", 1, b, f'{a}, like "{self.spec.bottom[0]}"')
@@ -91,7 +90,7 @@ class ContrastiveLoss(IndexReader):
             raise self.shape_error("the labels do not match the pairs", 2, labels, f"{prod(a[:1])} labels")
         return [()]
 
-    def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
+    def index_limits(self, bottoms: Shapes) -> dict[int, int]:
         return {2: 2}
 
     def forward(self, inputs: Arrays) -> list[Array]:

@@ -1,20 +1,107 @@
-"""Batch normalisation (Ioffe and Szegedy, 2015), without the learned part: a Scale layer adds that."""
+"""Batch normalisation (Ioffe and Szegedy, 2015): BatchNorm, whose learned part is a Scale, and its base."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from math import prod
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ...kernels.ir.expr import Expr, Operand, equal, load, sqrt, where
+from ...common.errors import locate, notice
+from ...kernels.ir.expr import Expr, Operand, double, equal, load, maximum, sqrt, where
 from ...kernels.ir.layout import Array, Dims, Shape, ceil_div
+from ...kernels.ir.tensor import DOUBLE, FLOAT, Tensor
 from ...kernels.ops.broadcasting import reduce, repeat
 from ...kernels.ops.moves import reshape
 from ...kernels.ops.pooling import sum_to
-from ...kernels.plan.builder import Builder
-from ..declarations import Attribute
-from ..node import Arrays, Gradients, Lowered, Parameter
+from ...kernels.plan.builder import Builder, HostCall
+from ..declarations import Attribute, Fusion
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
 from ..registry import register
-from .batch_statistics import BatchStatistics
+
+
+class BatchStatistics(Node):
+    """The base of BatchNorm and BN. In NumPy, x is (N, channels, the rest), and moments are float64 columns."""
+
+    fusion = Fusion.REDUCE
+    channels: int
+    sum_over_ranks: Callable[[Array], Array] | None = None
+    """A solver sets this to make the batch that of all ranks."""
+
+    @property
+    def uses_batch(self) -> bool:
+        """Whether the moments are those of the batch."""
+        raise NotImplementedError
+
+    @property
+    def lacks_statistics(self) -> bool:
+        """Whether the layer would now standardise by stored moments that nothing has gathered."""
+        raise NotImplementedError
+
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
+        (x,) = bottoms
+        if prod(x[1:2]) != self.channels:
+            raise self.shape_error("the bottom no longer fits the statistics", 0, x, f"{self.channels} channels")
+        return [x]
+
+    def _by_channel(self, x: Array) -> Array:
+        return x.reshape(prod(x.shape[:1]), self.channels, prod(x.shape[2:]))
+
+    def _batch_moments(self, x: Array) -> tuple[Array, Array]:
+        """The mean and the biased variance."""
+        mean = self._mean(self._by_channel(x))
+        return mean, self._mean(np.square(self._by_channel(x) - mean))
+
+    def _through_moments(self, dy: Array, y: Array) -> Array:
+        """The gradient of a standardised `y`, less what the batch's moments take back."""
+        return dy - self._mean(dy) - y * self._mean(dy * y) if self.uses_batch else dy
+
+    def _lower_batch_moments(self, p: Builder, x: Expr) -> tuple[Expr, Expr]:
+        # Sums in float64 keep the variance exact even when the mean dwarfs the deviation.
+        wide, count = double(p.read_often(x)), self._count(x.dims.n * x.dims.pixels)
+        linear, squares = self._sums(p, [wide, wide * wide], DOUBLE)
+        mean = linear / count
+        return mean, maximum(squares / count - mean * mean, 0)
+
+    def _lower_through_moments(self, p: Builder, dy: Expr, y: Expr) -> Expr:
+        if not self.uses_batch:
+            return dy
+        count = self._count(y.dims.n * y.dims.pixels)
+        plain, weighted = self._sums(p, [p.read_often(dy), dy * y], FLOAT)
+        return dy - plain * (1 / count) - y * (weighted * (1 / count))
+
+    def _count(self, own: int) -> int:
+        """The number of a channel's values in the batch, of which this rank has `own`."""
+        return own * self.clock.ranks if self.sum_over_ranks else own
+
+    def _mean(self, x: Array) -> Array:
+        """The mean of each channel, in float64: it may dwarf the deviation."""
+        mean: Array = x.sum(axis=(0, 2), dtype=np.float64)[:, None] / max(x.size // self.channels, 1)
+        return self.sum_over_ranks(mean) / self.clock.ranks if self.sum_over_ranks else mean
+
+    def _sums(self, p: Builder, terms: Exprs, dtype: DTypeLike) -> list[Expr]:
+        """Each channel's sums over the batch. Those over all ranks are new tensors: Scale reuses this rank's own."""
+        sums, add_up = [p.sum(term) for term in terms], self.sum_over_ranks
+        if add_up is None:
+            return sums
+        own = [p.store(each, np.dtype(dtype)) for each in sums]
+        totals = [Tensor(tensor.dims, tensor.dtype, tensor.plain) for tensor in own]
+
+        def exchange() -> None:
+            for tensor, total in zip(totals, add_up(np.stack([each.buffer for each in own])), strict=True):
+                tensor.buffer[...] = total
+
+        p.add(HostCall("sum over ranks", exchange, own, totals))
+        return [load(tensor) for tensor in totals]
+
+
+def warn_of_missing_statistics(layers: Iterable[Node]) -> None:
+    """Name, in one line, the layers that are about to divide by the root of eps alone."""
+    empty = [node for node in layers if isinstance(node, BatchStatistics) and node.lacks_statistics]
+    if not empty:
+        return
+    others = ", ".join(f'"{node.name}"' for node in empty[1:4]) + (f" and {len(empty) - 4} more" if empty[4:] else "")
+    text = "normalises by stored statistics, but has none: load weights, or train without use_global_stats: true"
+    notice(locate(text + (f" (likewise {others})" if others else ""), at=empty[0].spec))
 
 
 @register("BatchNorm")
@@ -44,7 +131,7 @@ class BatchNorm(BatchStatistics):
     def lacks_statistics(self) -> bool:
         return not self.uses_batch and not self.blobs[2].data_mirror.read().any()
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         if self.uses_batch and not self.training:
             text = "use_global_stats: false makes test results depend on the batch, and testing change the statistics"
             self.warn(text, "batch_norm_param.use_global_stats")
@@ -52,7 +139,7 @@ class BatchNorm(BatchStatistics):
         sizes = {"mean": self.channels, "variance": self.channels, "weight": 1}
         return [Parameter(name, (size,), statistic=True) for name, size in sizes.items()]
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         if self._runs(bottoms[0]) > 1 and bottoms[0][0] % self.stats_batch_size:
             expected = f"a batch that is a multiple of {self.stats_batch_size}"
             raise self.shape_error("stats_batch_size does not divide the batch", 0, bottoms[0], expected)
@@ -78,7 +165,7 @@ class BatchNorm(BatchStatistics):
         ]
         return [np.concatenate(parts, dtype=x.dtype).reshape(x.shape), None, None, None]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         x, *sums = inputs
         if (runs := self._runs(bottoms[0])) > 1:
             return self._lower_runs(p, x, sums, runs)
@@ -93,15 +180,15 @@ class BatchNorm(BatchStatistics):
         y = (x - mean) * gain
         return Lowered([y], lambda dys: [self._lower_through_moments(p, dys[0], y) * gain, None, None, None])
 
-    def channel_affine(self, parameters: Sequence[Expr], x: Shape) -> tuple[Expr, Operand] | None:
+    def channel_affine(self, parameters: Exprs, x: Shape) -> tuple[Expr, Operand] | None:
         if self.uses_batch:
             return None
         mean, variance = _averages(*parameters)
         gain = 1 / sqrt(variance + self.eps)
         return gain, -mean * gain
 
-    def _lower_runs(self, p: Builder, x: Expr, sums: Sequence[Expr], runs: int) -> Lowered:
-        """A run's moments are stored for each of its images, so that formulas can broadcast them."""
+    def _lower_runs(self, p: Builder, x: Expr, sums: Exprs, runs: int) -> Lowered:
+        """Lower a batch in runs of `stats_batch_size`. Moments are stored for each image, so that they broadcast."""
         size, count = self.stats_batch_size, self.stats_batch_size * x.dims.pixels
         images, each, whole = Dims(*x.dims[:2]), (runs, size, self.channels), (runs, 1, self.channels)
 
@@ -119,7 +206,7 @@ class BatchNorm(BatchStatistics):
         gain = load(p.store(1 / sqrt(variance + self.eps)))
         y = (x - mean) * gain
 
-        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+        def backward(dys: Exprs) -> list[Expr | None]:
             dy = p.read_often(dys[0])
             return [(dy - average(dy) - y * average(dy * y)) * gain, None, None, None]
 

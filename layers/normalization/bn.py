@@ -1,6 +1,5 @@
 """Batch normalisation with its scale and shift, as the PSPNet and SegNet forks have it."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -10,9 +9,9 @@ from ...kernels.ir.layout import Array, Layout, Shape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Arrays, Gradients, Lowered, Parameter
+from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes
 from ..registry import register
-from .batch_statistics import BatchStatistics
+from .batch_norm import BatchStatistics
 
 _SEGNET = {"scale_filler", "shift_filler", "bn_mode"}
 _PSPNET = {"slope_filler", "bias_filler", "momentum", "frozen"}
@@ -61,7 +60,7 @@ class BN(BatchStatistics):
     def epsilon(self) -> float:
         return self.eps if self.keeps_averages or self.spec.bn_param.HasField("eps") else 1e-9
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         if not self.keeps_averages and any(field.name in _PSPNET for field, _ in self.spec.bn_param.ListFields()):
             expected = f"PSPNet's {', '.join(sorted(_PSPNET))}, or SegNet's {', '.join(sorted(_SEGNET))}"
             raise self.error("bn_param mixes the settings of two forks", "bn_param", expected=expected)
@@ -80,7 +79,7 @@ class BN(BatchStatistics):
             Parameter("variance", layout, pb.FillerParameter(value=float(self.frozen)), statistic=True),
         ][: 4 if self.keeps_averages else 2]
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         return super().reshape(bottoms) + [(1, self.channels, 1, 1)] * len(self.top_ports[1:])
 
     def forward(self, inputs: Arrays) -> list[Array]:
@@ -100,7 +99,7 @@ class BN(BatchStatistics):
         sums = [terms.sum((0, 2), np.float64).astype(x.dtype).reshape(scale.shape) for terms in (dy * plain, dy)]
         return [dx.astype(x.dtype).reshape(x.shape), *sums, *[None] * len(inputs[3:])]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         x, scale, shift, *averages = inputs
         moments = self._lower_batch_moments(p, x) if self.uses_batch else averages
         if self.updates_statistics:
@@ -109,14 +108,14 @@ class BN(BatchStatistics):
         gain: Operand = load(p.store(1 / sqrt(moments[1] + self.epsilon))) if moments else 1
         plain = (x - load(p.store(moments[0]))) * gain if moments else x
 
-        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+        def backward(dys: Exprs) -> list[Expr | None]:
             dy = p.read_often(dys[0])
             sums = p.sum(dy * plain), p.sum(dy)
             return [self._lower_through_moments(p, dy, plain) * (scale * gain), *sums, *[None] * len(averages)]
 
         return Lowered([plain * scale + shift, *moments][: len(self.top_ports)], backward)
 
-    def channel_affine(self, parameters: Sequence[Expr], x: Shape) -> tuple[Expr, Operand] | None:
+    def channel_affine(self, parameters: Exprs, x: Shape) -> tuple[Expr, Operand] | None:
         if self.uses_batch:
             return None
         scale, shift, *averages = parameters

@@ -1,6 +1,5 @@
 """Local response normalisation (Krizhevsky et al., 2012)."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -13,7 +12,7 @@ from ...kernels.ops.pooling import Pool
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..node import Arrays, Gradients, Lowered, Node, Parameter
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
 from ..registry import register
 
 _MOST_TAPS = 1024
@@ -35,7 +34,7 @@ class LRN(Node):
     k = Attribute[float]("lrn_param.k")
     norm_region = Attribute[int]("lrn_param.norm_region")
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         size = self.local_size
         if size % 2 == 0:
             raise self.error("local_size must be odd", "lrn_param.local_size", found=f"{size}")
@@ -46,7 +45,7 @@ class LRN(Node):
         self.offset, self.gain = (self.k, self.alpha / size) if self.across_channels else (1.0, self.alpha / size**2)
         return []
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_four_axes(bottoms[:1])
         return [bottoms[0]]
 
@@ -59,7 +58,7 @@ class LRN(Node):
         base = self._base(x)
         return [dy * base**-self.beta - 2 * self.beta * self.gain * x * self._local_sum(dy * y / base)]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
         sides = self._sides(bottoms[0])
         if prod(sides.values()) > _MOST_TAPS:
             return None
@@ -78,7 +77,7 @@ class LRN(Node):
         factor = root * root * rsqrt(root) if self.beta == 0.75 else base**-self.beta
         p.store(x * factor)
 
-        def backward(dys: Sequence[Expr]) -> list[Expr]:
+        def backward(dys: Exprs) -> list[Expr]:
             dy = p.read_often(dys[0])
             return [dy * factor - x * (2 * self.beta * self.gain) * local_sum(dy * x * factor * (root * root))]
 

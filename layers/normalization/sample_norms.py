@@ -1,6 +1,6 @@
-"""Layers that normalise each sample by sums over its own channels, its own pixels, or both."""
+"""MVN and Normalize, which normalise each sample by sums over its own channels, its own pixels, or both."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import prod
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from ...kernels.ops.pooling import sum_to
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..node import Arrays, Gradients, Lowered, Node, Parameter
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
 from ..registry import register
 
 X = TypeVar("X", Array, Expr)
@@ -35,7 +35,7 @@ class MVN(Node):
     across_channels = Attribute[bool]("mvn_param.across_channels")
     eps = Attribute[float]("mvn_param.eps", at_least=0)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         return [x if self.spec.top == self.spec.bottom else x + (1,) * (4 - len(x))]
 
@@ -47,7 +47,7 @@ class MVN(Node):
         _, gradient = self._normalized(_images(inputs[0]), self._mean)
         return [gradient(_images(top_diffs[0])).reshape(inputs[0].shape)]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         def mean(x: Expr) -> Expr:
             means = Dims(x.dims.n, 1 if self.across_channels else x.dims.c)
             return sum_to(p, x, means) * (prod(means) / prod(x.dims))
@@ -82,11 +82,11 @@ class Normalize(Node):
     scale_filler = Attribute[pb.FillerParameter | None]("norm_param.scale_filler", optional=True)
     eps = Attribute[float]("norm_param.eps", at_least=0)
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         self.scale_shape = () if self.channel_shared else bottoms[0][1:2]
         return [Parameter("scale", self.scale_shape, self.scale_filler or {"value": 1})]
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         if len(x) < 2:
             raise self.shape_error("Normalize needs channels", 0, x, "(N, C, …)")
@@ -104,12 +104,12 @@ class Normalize(Node):
         scale_gradient = np.asarray((dy * unit).sum(None if self.channel_shared else (0, 2)))
         return [gradient(dy * scale.reshape(-1, 1)).reshape(x.shape), scale_gradient]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         x, scale = inputs
         norms = Dims(x.dims.n) if self.across_spatial else x.dims._replace(c=1)
         unit, gradient = self._unit(p.read_often(x), lambda terms: sum_to(p, terms, norms))
 
-        def backward(dys: Sequence[Expr]) -> list[Expr]:
+        def backward(dys: Exprs) -> list[Expr]:
             dy = p.read_often(dys[0])
             return [gradient(dy * scale), sum_to(p, dy * unit, scale.dims)]
 

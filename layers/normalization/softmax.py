@@ -1,6 +1,5 @@
-"""Scores to probabilities."""
+"""Softmax: from scores to probabilities."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -11,7 +10,7 @@ from ...kernels.ops.channels import ChannelReduction
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Fusion
-from ..node import Arrays, Gradients, Lowered, Node
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
 from ..registry import register
 
 
@@ -25,7 +24,7 @@ class Softmax(Node):
     def class_axis(self, x: Shape) -> int:
         return self.resolve_axis(self.axis, x, "softmax_param.axis")
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.class_axis(bottoms[0])
         return [bottoms[0]]
 
@@ -36,11 +35,11 @@ class Softmax(Node):
         (y,), (dy,) = tops, top_diffs
         return [y * (dy - (dy * y).sum(self.axis, keepdims=True))]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         (x,), (shape,) = inputs, bottoms
         y = lower_softmax(p, reshape(p, x, classes_as_channels(shape, self.class_axis(shape))))
 
-        def backward(dys: Sequence[Expr]) -> list[Expr]:
+        def backward(dys: Exprs) -> list[Expr]:
             dy = p.read_often(reshape(p, dys[0], y.dims))
             return [reshape(p, y * (dy - p.run(ChannelReduction.over(dy * y, p.machine))), x.dims)]
 

@@ -5,7 +5,6 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops import broadcasting
 from ...kernels.ops.moves import reshape
@@ -13,7 +12,7 @@ from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Fusion, Port
 from ..dtypes import FLOATS, alike
 from ..elementwise import padded, summed_to
-from ..node import Arrays, Gradients, Lowered, Node
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
 from ..registry import register
 from ..structure.reshape import Reshaping
 
@@ -53,7 +52,7 @@ class Summing(_Linear):
         x, kept = inputs[0].shape, self.kept(inputs[0].shape)
         return [np.broadcast_to(top_diffs[0].reshape(kept) * self.factor(kept, x), x)]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         (x,), (top,), kept = bottoms, self.reshape(bottoms), self.kept(bottoms[0])
         y = reshape(p, broadcasting.reduce(p, inputs[0], x, kept), Dims.of(top)) * self.factor(kept, x)
         return Lowered([y], lambda dys: [broadcasting.repeat(p, dys[0] * self.factor(kept, x), kept, x)])
@@ -73,7 +72,7 @@ class Repeating(_Linear):
         small, large = self.as_broadcast(inputs[0].shape)
         return [(summed_to(top_diffs[0].reshape(large), small) * self.factor(small, large)).reshape(inputs[0].shape)]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         (x,), (small, large) = inputs, self.as_broadcast(bottoms[0])
         factor = self.factor(small, large)
         y = reshape(p, broadcasting.repeat(p, x * factor, small, large), Dims.of(self.reshape(bottoms)[0]))
@@ -87,7 +86,7 @@ class ReduceSum(Summing):
     axis = Attribute[tuple[int, ...]]("reduce_sum_param.axis")
     keep_dims = Attribute[bool]("reduce_sum_param.keep_dims")
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,), axes = bottoms, self._axes(bottoms[0])
         return [self.kept(x) if self.keep_dims else tuple(n for axis, n in enumerate(x) if axis not in axes)]
 
@@ -115,7 +114,7 @@ class SimpleMean(Summing):
 
     averages = True
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         if len(x) != 4:
             raise self.shape_error("wrong number of axes", 0, x, "4 axes (N, C, H, W)", "ReduceMean takes any axes")
@@ -135,7 +134,7 @@ class SimpleMeanGrad(Repeating):
     averages = True
     input_shape = Attribute[Shape]("simple_mean_grad_param.input_shape", required=True, at_least=0)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         x, field = self.input_shape, "simple_mean_grad_param.input_shape"
         if len(x) != 4 or 0 in x:
             raise self.error(f"{field} is not a shape of images", field, found=f"{x}", expected="(N, C, H, W)")
@@ -158,7 +157,7 @@ class Tile(Repeating):
     axis = Attribute[int]("tile_param.axis")
     tiles = Attribute[int | None]("tile_param.tiles", optional=True, at_least=1)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         return [tuple(count * extent for count, extent in self._axes(bottoms[0]))]
 
     def _axes(self, x: Shape) -> list[tuple[int, int]]:
@@ -189,7 +188,7 @@ class Squeeze(Reshaping):
     signatures = alike(FLOATS)
     axis = Attribute[tuple[int, ...]]("squeeze_param.axis")
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,), axes = bottoms, distinct_axes(self, self.axis, bottoms[0], "squeeze_param.axis")
         for axis in axes:
             if x[axis] != 1:
@@ -207,7 +206,7 @@ class SqueezeGrad(Reshaping):
     x_shape = Attribute[Shape]("squeeze_grad_param.x_shape", required=True, at_least=0)
     axis = Attribute[tuple[int, ...]]("squeeze_grad_param.axis")
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         if _squeezed(bottoms[0]) != _squeezed(self.x_shape):
             raise self.shape_error("dy does not fit x_shape", 0, bottoms[0], f"{self.x_shape}, but for axes of 1")
         if self.axis:

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 from ...kernels.ir.layout import Shape
 from ..declarations import Attribute, Fusion, Port
 from ..dtypes import ANY, FLOATS, DType, alike
-from ..node import Node
+from ..node import Node, Shapes
 from ..registry import register
-from .binary import broadcast_shape
+from .pointwise import broadcast_shape
 
 _MOST_TERMS = 1000
 
@@ -31,7 +31,7 @@ class Composite(Node):
 
 
 def _in_float32(op: Any, x: Typed) -> Typed:
-    """So that the result is rounded only once."""
+    """x cast to float32, so that the expansion's result is rounded only once."""
     return x if x.dtype is DType.FLOAT32 else op.Cast(x, dst_type=DType.FLOAT32)
 
 
@@ -46,7 +46,7 @@ class Div(Composite):
     fusion = Fusion.ELEMENTWISE
     signatures = alike(FLOATS)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         return [broadcast_shape(self, bottoms)]
 
     def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
@@ -79,7 +79,7 @@ class GkDropOut(Composite):
     signatures = tuple(signature._replace(bottoms=(*signature.bottoms, FLOATS)) for signature in alike(FLOATS))
     keep_prob = Attribute[float]("gk_dropout_param.keep_prob", required=True, above=0, at_most=1)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_same_shapes(bottoms)
         return [bottoms[0]] * len(self.top_ports)
 
@@ -103,7 +103,7 @@ class PNorm(Composite):
     p = Attribute[float]("pnorm_param.p", required=True, above=0)
     group = Attribute[int]("pnorm_param.group", required=True, at_least=1)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         if len(x) < 2 or x[1] % self.group:
             expected = f"(N, C, ...), with C a multiple of {self.group}"
@@ -130,7 +130,7 @@ class ExpMean(Composite):
     last = Attribute[int]("exp_mean_param.last", required=True)
     decay = Attribute[float]("exp_mean_param.decay", above=0)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         if not 0 <= self.last - self.first < _MOST_TERMS:
             expected = f"from {self.first} to {self.first + _MOST_TERMS - 1}"
             raise self.error("last is out of range", "exp_mean_param.last", found=f"{self.last}", expected=expected)

@@ -6,14 +6,14 @@ from math import prod
 import numpy as np
 
 from ...kernels.codegen.random import fractions
-from ...kernels.ir.expr import Expr, as_expr, broadcast, floor, rounded, uniform
+from ...kernels.ir.expr import as_expr, broadcast, floor, rounded, uniform
 from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ir.tensor import WORD, Tensor
 from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
 from ..dtypes import ANY, FLOATS, DType, Signature
-from ..node import Arrays, Lowered, Node
+from ..node import Arrays, Exprs, Lowered, Node, Shapes
 from ..registry import register
 
 
@@ -45,22 +45,21 @@ class Const(Generated):
     shape = Attribute[pb.BlobShape | None]("const_param.shape", optional=True)
     value = Attribute[tuple[float, ...]]("const_param.value", required=True, finite=False)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         field, count = "const_param.value", len(self.value)
         if not self.dtype.is_float and (wrong := np.flatnonzero(self._values() != self.value)).size:
             raise self.error(f"a value is no {self.dtype}", field, found=f"{self.value[wrong[0]]:.12g}")
         if self.shape is None:
             return [(count,) if count > 1 else ()]
         shape = self.checked_shape(self.shape, "const_param.shape")
-        if count not in (1, prod(shape)):
-            raise self.error("wrong number of values", field, found=f"{count}", expected=f"1 or {prod(shape)}")
+        self.check_count("values", field, count, (1, prod(shape)), f"1 or {prod(shape)}")
         return [shape]
 
     def forward(self, inputs: Arrays) -> list[Array]:
         values, (shape,) = self._values(), self.reshape([])
         return [np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
         values, (shape,) = self._values(), self.reshape([])
         if self.dtype is DType.INT32 and abs(values).max() > 2**24:  # The constants of kernels are float32.
             return None
@@ -83,7 +82,7 @@ class Uniform(Generated):
     signatures = tuple(Signature((ANY,), (dtype,)) for dtype in FLOATS)
     shape = Attribute[pb.BlobShape]("uniform_param.shape")
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         if bottoms and self.spec.uniform_param.HasField("shape"):
             raise self.error("a shape and a bottom are both given", "uniform_param.shape", fix="keep one of them")
         return [bottoms[0] if bottoms else self.checked_shape(self.shape, "uniform_param.shape")]
@@ -92,7 +91,7 @@ class Uniform(Generated):
         (shape,) = self.reshape([x.shape for x in inputs])
         return [np.asarray(np.floor(fractions(self.key(prod(shape)), shape) * self._steps) / self._steps)]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         dims, words = Dims.of(self.reshape(bottoms)[0]), np.zeros(3, WORD)
         p.add(HostCall("key", lambda: words.put(range(3), self.key(prod(dims))), reads=[]))
         u = uniform(Tensor(Dims(), WORD, plain=True, memory=words), dims)
@@ -100,5 +99,5 @@ class Uniform(Generated):
 
     @property
     def _steps(self) -> int:
-        """Draws are multiples of one over this, which the type holds exactly: none rounds up to 1."""
+        """How many different draws there are. The type holds each exactly, so none rounds up to 1."""
         return {DType.FLOAT16: 2**11, DType.BFLOAT16: 2**8}.get(self.dtype, 2**24)

@@ -1,7 +1,5 @@
 """The recurrent layers, each stated as one step."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ...kernels.ir.expr import Expr, evaluate, given, tanh
@@ -10,7 +8,7 @@ from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
 from ..declarations import Port
 from ..elementwise import sigmoid
-from ..node import Arrays, Gradients, Lowered, Node
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
 from ..registry import register
 from .recurrent import Recurrent, continued
 
@@ -26,7 +24,7 @@ class RNN(Recurrent):
     gates, states, has_head = 1, 1, True
 
     @staticmethod
-    def cell(z: Sequence[Expr], others: Sequence[Expr], cont: Expr) -> list[Expr]:
+    def cell(z: Exprs, others: Exprs, cont: Expr) -> list[Expr]:
         return [tanh(z[0])]
 
     @staticmethod
@@ -34,7 +32,7 @@ class RNN(Recurrent):
         np.tanh(z, out=states[0])
 
     @staticmethod
-    def cell_gradients(z: Sequence[Expr], others: Sequence[Expr], cont: Expr, dy: Sequence[Expr]) -> list[Expr]:
+    def cell_gradients(z: Exprs, others: Exprs, cont: Expr, dy: Exprs) -> list[Expr]:
         return [dy[0] * (1 - tanh(z[0]) * tanh(z[0]))]
 
 
@@ -54,7 +52,7 @@ class LSTM(Recurrent):
     gates, states = 4, 2
 
     @staticmethod
-    def cell(z: Sequence[Expr], others: Sequence[Expr], cont: Expr) -> list[Expr]:
+    def cell(z: Exprs, others: Exprs, cont: Expr) -> list[Expr]:
         i, f, o, g = *map(sigmoid, z[:3]), tanh(z[3])
         c = f * continued(others[0], cont) + i * g
         return [o * tanh(c), c]
@@ -67,7 +65,7 @@ class LSTM(Recurrent):
         states[0] = gates[:, 2 * size : 3 * size] * np.tanh(c)
 
     @staticmethod
-    def cell_gradients(z: Sequence[Expr], others: Sequence[Expr], cont: Expr, dy: Sequence[Expr]) -> list[Expr]:
+    def cell_gradients(z: Exprs, others: Exprs, cont: Expr, dy: Exprs) -> list[Expr]:
         i, f, o, g = *map(sigmoid, z[:3]), tanh(z[3])
         kept, squashed = continued(others[0], cont), tanh(LSTM.cell(z, others, cont)[1])
         dh, dc = dy[0], dy[1] + dy[0] * o * (1 - squashed * squashed)
@@ -85,7 +83,7 @@ class LSTMUnit(Node):
     bottoms = (Port("c_prev"), Port("gates"), Port("cont", differentiable=False))
     tops = (Port("c"), Port("h"))
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         c = bottoms[0]
         if len(c) != 3 or c[0] != 1:
             raise self.shape_error("the state is not that of one step", 0, c, "(1, N, D)")
@@ -101,14 +99,14 @@ class LSTMUnit(Node):
         *dz, dc = map(evaluate, LSTM.cell_gradients(*_given(*inputs), [*map(given, top_diffs[::-1])]))
         return [dc, np.dstack(dz), None]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         (_, streams, size), state = bottoms[0], inputs[0].dims
         c, gates, cont = (
             moves.reshape(p, x, Dims(streams, n)) for x, n in zip(inputs, (size, 4 * size, 1), strict=True)
         )
         step = moves.cut(p, gates, [c.dims] * 4, 1), [c], cont
 
-        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+        def backward(dys: Exprs) -> list[Expr | None]:
             *dz, dc = LSTM.cell_gradients(*step, [moves.reshape(p, dy, c.dims) for dy in dys[::-1]])
             return [moves.reshape(p, dc, state), moves.reshape(p, moves.concatenate(p, dz), inputs[1].dims), None]
 

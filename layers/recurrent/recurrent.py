@@ -17,7 +17,7 @@ from ...kernels.ops.convolution.passes import ConvolutionPasses
 from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Arrays, Clock, Gradients, Lowered, Node, Parameter
+from ..node import Arrays, Clock, Exprs, Gradients, Lowered, Node, Parameter, Shapes
 
 T = TypeVar("T")
 
@@ -80,7 +80,7 @@ class Recurrent(Node):
             raise self.error("wrong number of tops", "top", found=f"{len(spec.top)}", expected=expected, fix=fix)
 
     @staticmethod
-    def cell(z: Sequence[Expr], others: Sequence[Expr], cont: Expr) -> list[Expr]:
+    def cell(z: Exprs, others: Exprs, cont: Expr) -> list[Expr]:
         """The new states, from the gates and the old states other than h."""
         raise NotImplementedError
 
@@ -90,8 +90,8 @@ class Recurrent(Node):
         raise NotImplementedError
 
     @staticmethod
-    def cell_gradients(z: Sequence[Expr], others: Sequence[Expr], cont: Expr, dy: Sequence[Expr]) -> list[Expr]:
-        """Those of the gates and then of `others`, from those of the new states."""
+    def cell_gradients(z: Exprs, others: Exprs, cont: Expr, dy: Exprs) -> list[Expr]:
+        """The gradients of the gates and then of `others`, from those of the new states."""
         raise NotImplementedError
 
     @property
@@ -102,7 +102,7 @@ class Recurrent(Node):
     def carried(self, states: list[Array]) -> None:
         self.hidden.set(states)
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         size, width = self.num_output, self.gates * self.num_output
         self.widths = self._widths(bottoms)
 
@@ -118,7 +118,7 @@ class Recurrent(Node):
             *head * self.has_head,
         ]
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         x, cont = bottoms[:2]
         if len(x) < 3:
             raise self.shape_error("too few axes", 0, x, "(steps, streams, ...)", "put a Reshape layer before this one")
@@ -183,8 +183,8 @@ class Recurrent(Node):
             head=dhead,
         ).in_order()
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
-        """Time is unrolled, and its steps share their code. Every product but W_h h takes all the steps at once."""
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
+        """Unroll time into steps that share their code. Every product but W_h h takes all the steps at once."""
         a, (steps, streams), size = self._named(inputs), bottoms[1], self.num_output
         if steps > MOST_UNROLLED:
             return None
@@ -193,7 +193,7 @@ class Recurrent(Node):
         def by_step(x: Expr) -> list[Expr]:
             return [moves.images_of(p, x, t * streams, streams) for t in range(steps)]
 
-        def stored(xs: Sequence[Expr]) -> list[Expr]:
+        def stored(xs: Exprs) -> list[Expr]:
             return [load(p.store(x)) for x in xs]
 
         x, cont = moves.reshape(p, a.x, Dims(rows, self.widths[0])), moves.reshape(p, a.cont, Dims(rows))
@@ -221,7 +221,7 @@ class Recurrent(Node):
             of_head = MatrixProduct(p, a.head[0], size)
             y = p.read_often(tanh(of_head.forward(h) + a.head[1]))
 
-        def backward(dys: Sequence[Expr]) -> list[Expr | None]:
+        def backward(dys: Exprs) -> list[Expr | None]:
             dh, dhead, dzs = moves.reshape(p, dys[0], y.dims), [], []
             if a.head:
                 do = p.read_often(dh * (1 - y * y))
@@ -251,7 +251,7 @@ class Recurrent(Node):
         tops = zip([y, *states], self.reshape(bottoms), strict=False)
         return Lowered([moves.reshape(p, top, Dims.of(shape)) for top, shape in tops], backward)
 
-    def _widths(self, bottoms: Sequence[Shape]) -> list[int]:
+    def _widths(self, bottoms: Shapes) -> list[int]:
         """How many values a stream has in a step of x, and in the static input."""
         return [prod(bottoms[0][2:]), *(prod(shape[1:]) for shape in bottoms[2 : 2 + self.statics])]
 
@@ -261,7 +261,7 @@ class Recurrent(Node):
         return _Inputs(x, cont, more[:n], more[n:], w_x, bias, weights[:n], weights[n], weights[n + 1 :])
 
     def _derivatives(self, z: Array, states: Array, cont: Array) -> Array:
-        """For several steps, those of each new state by each gate and by each of `advance`'s others.
+        """The derivatives of each new state by each gate and by each old state other than h, for several steps.
 
         They are (steps, gates + others, states, streams, size): `cell_gradients` is linear in the states' gradients.
         """
@@ -302,7 +302,10 @@ def _outer(dy: Array, x: Array) -> Array:
 
 
 class HiddenState:
-    """A pass reads `start` and writes `end`. It may be repeated, so only a new one moves `end` to `start`."""
+    """The states that a layer keeps between passes: a pass reads `start` and writes `end`.
+
+    A pass may be repeated, so only a new one moves `end` to `start`.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -327,7 +330,7 @@ class HiddenState:
         self._shape, self._begun = shape, self._clock.passes
 
     def get(self) -> list[Array]:
-        """What the next pass starts from."""
+        """Copies of the states that the next pass starts from."""
         return [] if self._shape is None else list(self.arrays(self._shape)[1].copy())
 
     def set(self, states: list[Array]) -> None:

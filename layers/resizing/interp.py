@@ -1,12 +1,12 @@
 """Bilinear resizing, from the DeepLab and PSPNet forks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from ...kernels.ir.layout import Array, Shape
 from ..declarations import Attribute, Port
-from ..node import Arrays, Gradients, Node, Parameter
+from ..node import Arrays, Gradients, Node, Parameter, Shapes
 from ..registry import register
 
 _BLOCK = 512
@@ -29,14 +29,14 @@ class Interp(Node):
     pad_beg = Attribute[int]("interp_param.pad_beg", at_most=0)
     pad_end = Attribute[int]("interp_param.pad_end", at_most=0)
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         ways = self.height or self.width, self.zoom_factor or self.shrink_factor, bottoms[1:]
         if sum(map(bool, ways)) != 1 or bool(self.height) != bool(self.width):
             expected = "either height and width, or zoom_factor and shrink_factor (one or both), or a second bottom"
             raise self.error("the new size must be given in exactly one way", "interp_param", expected=expected)
         return []
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_four_axes(bottoms)
         x = bottoms[0]
         kept = [size + self.pad_beg + self.pad_end for size in x[2:]]

@@ -1,6 +1,6 @@
 """Spatial pyramid pooling (He et al., 2014)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate
 from math import prod
 
@@ -9,7 +9,7 @@ import numpy as np
 from ...kernels.ir.layout import Array, Shape, ceil_div
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..node import Arrays, Gradients, Node
+from ..node import Arrays, Gradients, Node, Shapes
 from ..registry import register
 from ..vision.pooling import Pooling
 
@@ -45,7 +45,7 @@ class SPP(Node):
             pooling.setup([x])
             yield pooling
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         self.check_four_axes(bottoms[:1])
         grids = [level.reshape(bottoms)[0] for level in self.levels(x)]

@@ -1,17 +1,15 @@
 """Enlarging an image without interpolation, from the YOLO and SegNet forks."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
-from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops.pooling import Pool, Unpool
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..indexing.gather import IndexReader
-from ..node import Arrays, Gradients, Lowered, Parameter
+from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes
 from ..registry import register
 from ..vision.window import Window, per_axis
 
@@ -33,7 +31,7 @@ class Upsample(IndexReader):
     upsample_h = Attribute[int | None]("upsample_param.upsample_h", optional=True, at_least=1)
     upsample_w = Attribute[int | None]("upsample_param.upsample_w", optional=True, at_least=1)
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         if bool(self.upsample_h) != bool(self.upsample_w):
             raise self.error("upsample_h and upsample_w must be given together", "upsample_param")
         if not bottoms[1:] and (self.upsample_h or self.pad_out_h or self.pad_out_w):
@@ -43,7 +41,7 @@ class Upsample(IndexReader):
         self._window = Window(self.factors, self.factors, (0, 0), (1, 1))
         return []
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         x = bottoms[0]
         self.check_four_axes(bottoms[:1])
         if bottoms[-1] != x:
@@ -51,7 +49,7 @@ class Upsample(IndexReader):
         height = self.upsample_h or x[2] * self.factors[0] - self.pad_out_h
         return [(*x[:2], height, self.upsample_w or x[3] * self.factors[1] - self.pad_out_w)]
 
-    def index_limits(self, bottoms: Sequence[Shape]) -> dict[int, int]:
+    def index_limits(self, bottoms: Shapes) -> dict[int, int]:
         return {1: prod(self.reshape(bottoms)[0][2:])} if bottoms[1:] else {}
 
     def forward(self, inputs: Arrays) -> list[Array]:
@@ -68,8 +66,8 @@ class Upsample(IndexReader):
             return [self._window.gather(dy, x.shape[2:]).sum(2)]
         return [np.take_along_axis(_planes(dy), self._places(inputs[1], dy.shape), 2).reshape(x.shape), None]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
-        """Repeating pixels is the transpose of summing windows."""
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
+        """Lower the repetition of pixels as the transpose of summing windows."""
         if inputs[1:] or self.factors[0] > 64:  # Each band of rows would fill whole windows again.
             return None
         window = self._window.for_kernels(self.reshape(bottoms)[0][2:], bottoms[0][2:])

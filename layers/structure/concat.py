@@ -1,17 +1,15 @@
-"""Joining blobs end to end, and cutting one apart. Each is the other's gradient."""
+"""Concat and Slice: joining blobs end to end, and cutting one apart. Each is the other's gradient."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..dtypes import MOVES
-from ..node import Arrays, Gradients, Lowered, Node
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
 from ..registry import register
 
 
@@ -29,7 +27,7 @@ class Concat(Node):
     def joined_axis(self, x: Shape) -> int:
         return _axis(self, "concat", x)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         first, axis = bottoms[0], self.joined_axis(bottoms[0])
         before, after = first[:axis], first[axis + 1 :]
         for index, shape in enumerate(bottoms):
@@ -49,7 +47,7 @@ class Concat(Node):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [*_cut(top_diffs[0], [x.shape for x in inputs], self.joined_axis(inputs[0].shape))]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         axis = self.joined_axis(bottoms[0])
         return Lowered([moves.join(p, inputs, bottoms, axis)], lambda dys: moves.cut(p, dys[0], bottoms, axis))
 
@@ -69,12 +67,11 @@ class Slice(Node):
     def cut_axis(self, x: Shape) -> int:
         return _axis(self, "slice", x)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,), count, field = bottoms, len(self.spec.top), "slice_param.slice_point"
         axis = self.cut_axis(x)
-        if len(self.slice_point) not in (0, count - 1):
-            expected = f"none, or {count - 1} for {count} tops"
-            raise self.error("wrong number of slice points", field, found=f"{len(self.slice_point)}", expected=expected)
+        expected = f"none, or {count - 1} for {count} tops"
+        self.check_count("slice points", field, len(self.slice_point), (0, count - 1), expected)
         if not self.slice_point and x[axis] % count:
             expected = f"a multiple of {count} along axis {axis}"
             raise self.shape_error("the bottom has no equal parts", 0, x, expected, fix="give slice_point")
@@ -91,13 +88,13 @@ class Slice(Node):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [np.concatenate(top_diffs, self.cut_axis(inputs[0].shape))]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         shapes, axis = self.reshape(bottoms), self.cut_axis(bottoms[0])
         return Lowered(moves.cut(p, inputs[0], shapes, axis), lambda dys: [moves.join(p, dys, shapes, axis)])
 
 
 def _axis(node: Node, kind: str, x: Shape) -> int:
-    """From `axis`, or from its older name."""
+    """The axis of a Concat or a Slice, from `axis` or from its older name."""
     block, older = getattr(node.spec, f"{kind}_param"), f"{kind}_dim"
     if block.HasField("axis") and block.HasField(older):
         raise node.error(f"axis and {older} are both given", f"{kind}_param.{older}", fix="keep only axis")
@@ -105,5 +102,5 @@ def _axis(node: Node, kind: str, x: Shape) -> int:
     return node.resolve_axis(getattr(block, name), x, f"{kind}_param.{name}")
 
 
-def _cut(x: Array, shapes: Sequence[Shape], axis: int) -> list[Array]:
+def _cut(x: Array, shapes: Shapes, axis: int) -> list[Array]:
     return np.split(x, np.cumsum([shape[axis] for shape in shapes])[:-1], axis)

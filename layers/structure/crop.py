@@ -1,15 +1,12 @@
 """Cutting one blob down to the size of another."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
-from ..node import Arrays, Gradients, Lowered, Node
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
 from ..registry import register
 
 
@@ -28,12 +25,11 @@ class Crop(Node):
         """Where the part starts, on every axis."""
         first = self.resolve_axis(self.axis, x, "crop_param.axis")
         axes, offsets = len(x) - first, self.offset or (0,)
-        if len(offsets) not in (1, axes):
-            expected = f"1, or one for each of the {axes} axes from axis {first} on"
-            raise self.error("wrong number of offsets", "crop_param.offset", found=f"{len(offsets)}", expected=expected)
+        expected = f"1, or one for each of the {axes} axes from axis {first} on"
+        self.check_count("offsets", "crop_param.offset", len(offsets), (1, axes), expected)
         return (0,) * first + offsets * (axes // len(offsets))
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         x, reference = bottoms
         corner, first = self.corner(x), self.axis % len(x)
         if len(reference) < len(x):
@@ -57,7 +53,7 @@ class Crop(Node):
         dx[self._part(inputs)] = top_diffs[0]
         return [dx, None]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         x, (top,), corner = bottoms[0], self.reshape(bottoms), self.corner(bottoms[0])
         y = moves.crop(p, inputs[0], x, corner, top)
         return Lowered([y], lambda dys: [moves.crop(p, dys[0], top, tuple(-start for start in corner), x), None])

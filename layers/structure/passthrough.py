@@ -1,18 +1,16 @@
 """Layers that compute nothing: Split hands a blob on, Parameter shows a parameter, and Silence ends a blob."""
 
-from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 
-from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..dtypes import ANY, MOVES, Signature
-from ..node import Arrays, Gradients, Lowered, Node, Parameter
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
 from ..registry import register
 
 
@@ -24,7 +22,7 @@ class Split(Node):
     signatures = MOVES
     pure = True
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         return [bottoms[0]] * len(self.spec.top)
 
     def forward(self, inputs: Arrays) -> list[Array]:
@@ -33,7 +31,7 @@ class Split(Node):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [reduce(np.add, top_diffs)]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         return Lowered([p.read_often(inputs[0])] * len(self.spec.top), lambda dys: [sum(dys[1:], dys[0])])
 
 
@@ -44,13 +42,13 @@ class LearnedBlob(Node):
     bottoms = ()
     shape = Attribute[pb.BlobShape]("parameter_param.shape")
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         if min(self.shape.dim, default=1) < 1:
             found, expected = f"{list(self.shape.dim)}", "at least 1 on each axis"
             raise self.error("the shape is empty", "parameter_param.shape", found=found, expected=expected)
         return [Parameter("values", tuple(self.shape.dim))]
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         return [tuple(self.shape.dim)]
 
     def forward(self, inputs: Arrays) -> list[Array]:
@@ -59,7 +57,7 @@ class LearnedBlob(Node):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [top_diffs[0]]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         y = reshape(p, inputs[0], Dims.of(tuple(self.shape.dim)))
         return Lowered([y], lambda dys: [reshape(p, dys[0], inputs[0].dims)])
 
@@ -73,7 +71,7 @@ class Silence(Node):
     signatures = (Signature((ANY,), ()),)
     pure = True
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         return []
 
     def forward(self, inputs: Arrays) -> list[Array]:
@@ -82,5 +80,5 @@ class Silence(Node):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [np.zeros_like(x) for x in inputs]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         return Lowered([])

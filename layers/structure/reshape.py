@@ -1,21 +1,19 @@
-"""The same values in the same order, under another shape."""
+"""Flatten and Reshape: the same values in the same order, under another shape."""
 
-from collections.abc import Sequence
 from math import prod
 
-from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute
 from ..dtypes import MOVES
-from ..node import Arrays, Gradients, Lowered, Node
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
 from ..registry import register
 
 
 class Reshaping(Node):
-    """A subclass only says what the shape of the top is."""
+    """A layer that keeps the values and their order. A subclass only says what the shape of the top is."""
 
     signatures = MOVES
     pure = True
@@ -26,7 +24,7 @@ class Reshaping(Node):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [top_diffs[0].reshape(inputs[0].shape)]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         y = moves.reshape(p, inputs[0], Dims.of(self.reshape(bottoms)[0]))
         return Lowered([y], lambda dys: [moves.reshape(p, dys[0], inputs[0].dims)])
 
@@ -38,7 +36,7 @@ class Flatten(Reshaping):
     axis = Attribute[int]("flatten_param.axis")
     end_axis = Attribute[int]("flatten_param.end_axis")
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         first = self.resolve_axis(self.axis, x, "flatten_param.axis")
         last = self.resolve_axis(self.end_axis, x, "flatten_param.end_axis")
@@ -58,7 +56,7 @@ class Reshape(Reshaping):
     axis = Attribute[int]("reshape_param.axis")
     num_axes = Attribute[int]("reshape_param.num_axes", at_least=-1)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,), dims, field = bottoms, list(self.shape.dim), "reshape_param.shape"
         if dims.count(-1) > 1 or min(dims, default=0) < -1:
             raise self.error("the shape is not valid", field, found=f"{dims}", expected="sizes, 0s and at most one -1")

@@ -1,6 +1,5 @@
 """Convolution and its transpose, over any number of spatial axes."""
 
-from collections.abc import Sequence
 from functools import reduce
 from math import prod
 from operator import add
@@ -16,7 +15,7 @@ from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
-from ..node import Arrays, Gradients, Lowered, Parameter
+from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes
 from ..registry import register
 from .convolution_passes import MOST_PLANES, KernelConvolution, NumpyConvolution
 from .window import SlidingWindowLayer, check_reach
@@ -45,11 +44,9 @@ class Convolution(SlidingWindowLayer):
     bias_filler = Attribute[pb.FillerParameter]("convolution_param.bias_filler")
     algotype = Attribute[int]("convolution_param.algotype")
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         x = bottoms[0]
-        if len(self.spec.top) != len(bottoms):
-            expected = f"{len(bottoms)}, one for each bottom"
-            raise self.error("wrong number of tops", "top", found=f"{len(self.spec.top)}", expected=expected)
+        self.check_count("tops", "top", len(self.spec.top), [len(bottoms)], f"{len(bottoms)}, one for each bottom")
         self.read_window(x)
         self.channels = x[self.channel_axis]
         if self.channels % self.group or self.num_output % self.group:
@@ -64,7 +61,7 @@ class Convolution(SlidingWindowLayer):
         weights = Parameter("weights", Filters(shape, groups=1 if lanewise else self.group), self.weight_filler)
         return [weights] + [Parameter("bias", (self.num_output,), self.bias_filler)] * self.bias_term
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         x, axis = bottoms[0], self.channel_axis
         self.check_same_shapes(bottoms)
         axes = axis + 1 + len(self.window.kernel)
@@ -99,7 +96,7 @@ class Convolution(SlidingWindowLayer):
         db = [reduce(np.add, (dy.sum(axis=(0, *range(2, dy.ndim))) for dy in dys)) for _ in bias]
         return [*dxs, dw, *db]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
         if prod(self.window.kernel[:-2]) > MOST_PLANES:
             return None
         (weights, *bias), (bottom, top) = inputs[len(bottoms) :], map(Dims.of, self._images(bottoms[0]))
@@ -109,7 +106,7 @@ class Convolution(SlidingWindowLayer):
         xs = [reshape(p, x, bottom) for x in inputs[: len(bottoms)]]
         ys = [sum(bias, there(x)) for x in xs]
 
-        def backward(top_diffs: Sequence[Expr]) -> list[Expr]:
+        def backward(top_diffs: Exprs) -> list[Expr]:
             dys = [p.read_often(reshape(p, dy, top)) for dy in top_diffs]
             db = [reduce(add, map(p.sum, dys)) for _ in bias]
             dw = reduce(add, map(f.weight_gradient, *((dys, xs) if self.transposed else (xs, dys))))
@@ -164,7 +161,7 @@ class Depthwise(Convolution):
 
     num_output = Attribute[int]("convolution_param.num_output", optional=True, at_least=1)
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         channels = bottoms[0][self.resolve_axis(self.axis, bottoms[0], "convolution_param.axis")]
         if self.spec.convolution_param.HasField("group") and self.group != channels:
             raise self.error(

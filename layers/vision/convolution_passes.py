@@ -25,7 +25,7 @@ _SCRATCH = 1 << 20
 
 
 class NumpyConvolution(NamedTuple):
-    """From x, which is (N, C, *size), to y, which is (N, K, *outputs). Its methods are the definition."""
+    """The three passes of a convolution in NumPy, from x of (N, C, *size) to y of (N, K, *outputs)."""
 
     x: Shape
     y: Shape
@@ -34,7 +34,7 @@ class NumpyConvolution(NamedTuple):
 
     @property
     def geometry(self) -> Geometry:
-        """Kernels take the last two axes. Each position of y on those before them is one more image."""
+        """The plane convolution of the last two axes. Each position of y on those before them is one more image."""
         window = Window(*(sizes[-2:] for sizes in self.window)).for_kernels(self.x[2:][-2:], self.y[2:][-2:])
         images = self.y[0] * prod(self.y[2:-2])
         return Geometry(images, self.groups, self.x[1] // self.groups, self.y[1] // self.groups, window)
@@ -76,7 +76,7 @@ class NumpyConvolution(NamedTuple):
         return array.reshape(len(array), self.groups, -1, prod((array if y is None else y).shape[2:]))
 
     def _pieces(self) -> Iterator[tuple[slice, list[Region]]]:
-        """A few images at a time, or bands along the first spatial axis of one."""
+        """Cut the work into a few images at a time, or into bands along the first spatial axis of one."""
         depth, (height, *inner) = self.x[1] * prod(self.window.kernel), self.y[2:] or (1,)
         weights = depth * self.y[1] // self.groups
         rows = max(1, max(_SCRATCH, weights) // (depth * prod(inner)))
@@ -89,7 +89,7 @@ class NumpyConvolution(NamedTuple):
 
 
 class KernelConvolution:
-    """The same passes on kernels. A volume is a stack of frames: each tap along its depth is a plane convolution."""
+    """The three passes of a convolution on kernels. In a volume, each tap along the depth is a plane convolution."""
 
     def __init__(self, p: Builder, filtering: NumpyConvolution, weights: Expr, algorithm: Algorithm) -> None:
         self.p, self.x, self.y, self.weight_dims = p, Dims.of(filtering.x), Dims.of(filtering.y), weights.dims

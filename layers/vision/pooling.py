@@ -1,6 +1,6 @@
 """Pooling over one, two or three spatial axes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import reduce
 from math import prod
 
@@ -17,7 +17,7 @@ from ...kernels.ops.selection import Pick, select
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion, Port
-from ..node import Arrays, Gradients, Lowered, Node, Parameter
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
 from ..registry import register
 from .window import Window, check_reach, per_axis
 
@@ -64,7 +64,7 @@ class Pooling(Node):
     ceil_mode = Attribute[bool | None]("pooling_param.ceil_mode", optional=True)
     avg_include_pad = Attribute[bool]("pooling_param.avg_include_pad")
 
-    def setup(self, bottoms: Sequence[Shape]) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
         if (axes := len(bottoms[0]) - 2) not in (1, 2, 3):
             raise self.shape_error("pooling needs one to three spatial axes", 0, bottoms[0], "(N, C, H, W) or the like")
         stride = per_axis(self, "pooling_param.stride", axes, default=1)
@@ -111,7 +111,7 @@ class Pooling(Node):
         areas: Array = reduce(np.multiply.outer, lengths)
         return areas
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,), axes = bottoms, 2 + len(self._window.kernel)
         if len(x) != axes:
             raise self.shape_error("the number of axes has changed", 0, x, f"{axes} axes")
@@ -164,7 +164,7 @@ class Pooling(Node):
             _planes(dx)[part] = self.window(x.shape).scatter(gradients, x.shape[2:])
         return [dx]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered | None:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
         (x,), (shape,) = inputs, bottoms
         window, top, volume = self.window(shape), self.reshape(bottoms)[0], shape[4:] and not self.global_pooling
         if self.pool == STOCHASTIC or (volume and self.top_ports[1:]):

@@ -1,15 +1,12 @@
 """Mixing groups of channels (Zhang et al., 2018)."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops.channels import ChannelOrder
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute
-from ..node import Arrays, Gradients, Lowered, Node
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
 from ..registry import register
 
 
@@ -20,7 +17,7 @@ class ShuffleChannel(Node):
     pure = True
     group = Attribute[int]("shuffle_channel_param.group", at_least=1)
 
-    def reshape(self, bottoms: Sequence[Shape]) -> list[Shape]:
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         if len(x) < 2 or x[1] % self.group:
             raise self.shape_error("group must divide the channels", 0, x, f"a multiple of {self.group} on axis 1")
@@ -38,7 +35,7 @@ class ShuffleChannel(Node):
         (dy,) = top_diffs
         return [dy[:, self.order(dy.shape[1]).argsort()]]
 
-    def lower(self, p: Builder, inputs: Sequence[Expr], bottoms: Sequence[Shape]) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         order = self.order(bottoms[0][1])
         y = p.run(ChannelOrder.over(p.read_once(inputs[0]), order, p.machine))
         return Lowered([y], lambda dys: [p.run(ChannelOrder.over(p.read_once(dys[0]), order.argsort(), p.machine))])

@@ -23,7 +23,7 @@ Region = tuple[EllipsisType | slice, ...]
 
 
 class Window(NamedTuple):
-    """Along each axis, output o reads the inputs o * stride - pad + tap * dilation, for taps below `kernel`."""
+    """A sliding window. Along each axis, output o reads the inputs o * stride - pad + tap * dilation."""
 
     kernel: Shape
     stride: Shape
@@ -32,7 +32,7 @@ class Window(NamedTuple):
 
     @property
     def reach(self) -> Shape:
-        """From the first tap to the last."""
+        """The extent from the first tap to the last, along each axis."""
         return tuple((kernel - 1) * dilation + 1 for kernel, dilation in zip(self.kernel, self.dilation, strict=True))
 
     def outputs(self, size: Shape) -> Shape:
@@ -41,7 +41,7 @@ class Window(NamedTuple):
         return tuple((extent + 2 * pad - reach) // stride + 1 for extent, reach, stride, pad in axes)
 
     def for_kernels(self, size: Shape, outputs: Shape) -> window.PlaneWindow:
-        """The same over at most two axes, as kernels take it."""
+        """This window over at most two axes, as kernels take it."""
         axes = [window.Axis(*values) for values in zip(size, outputs, *self, strict=True)]
         return window.PlaneWindow(*axes, *[window.Axis(1, 1)] * (2 - len(axes)))
 
@@ -51,7 +51,7 @@ class Window(NamedTuple):
         return np.full(self._padded_shape(shape, outputs), fill, dtype), (..., *inside)
 
     def padded(self, x: Array, outputs: Shape, fill: float = 0) -> Array:
-        """(N, C, *size), with `fill` wherever a window reaches outside."""
+        """x of (N, C, *size), padded with `fill` wherever a window reaches outside."""
         if self._padded_shape(x.shape, outputs) == x.shape:
             return x
         padded, inside = self.room(x.shape, outputs, x.dtype, fill)
@@ -85,7 +85,7 @@ class Window(NamedTuple):
 
 
 def check_reach(node: Node, block: str, window: Window, size: Shape) -> None:
-    """Both engines lay out the padded plane."""
+    """Refuse a pad or stride that makes the padded plane, which both engines lay out, far larger than the input."""
     plane = prod(extent + 2 * pad + stride for extent, pad, stride in zip(size, window.pad, window.stride, strict=True))
     if plane > max(MOST_PADDED, 64 * prod(size)):
         raise node.error(
@@ -117,9 +117,8 @@ def per_axis(node: Node, field: str, axes: int, default: int | None = None) -> S
     if values is None:
         raise node.error(f"{field} is missing", field, fix=f"give {name}, or {pair[0]} and {pair[1]}")
     sizes, least = (values,) if isinstance(values, int) else tuple(values), int(default != 0)
-    if len(sizes) not in (1, axes):
-        expected = f"1, or one for each of the {axes} spatial axes"
-        raise node.error(f"wrong number of values for {form}", where, found=f"{len(sizes)}", expected=expected)
+    expected = f"1, or one for each of the {axes} spatial axes"
+    node.check_count(f"values for {form}", where, len(sizes), (1, axes), expected)
     if min(sizes, default=least) < least:
         raise node.error(f"{where} is out of range", where, found=f"{min(sizes)}", expected=f"at least {least}")
     return sizes * axes if len(sizes) == 1 else sizes
@@ -145,7 +144,7 @@ class SlidingWindowLayer(Node):
     without_effect = ("convolution_param.force_nd_im2col",)
 
     def read_window(self, x: Shape) -> None:
-        """Settle `channel_axis` and `window`, for bottoms with the axes of x."""
+        """Set `channel_axis` and `window` from the settings, for bottoms with the axes of x."""
         self.channel_axis = self.resolve_axis(self.axis, x, "convolution_param.axis")
         axes, defaults = len(x) - self.channel_axis - 1, {"kernel_size": None, "stride": 1, "pad": 0, "dilation": 1}
         self.window = Window(*(per_axis(self, f"convolution_param.{name}", axes, defaults[name]) for name in defaults))

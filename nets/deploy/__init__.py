@@ -1,1 +1,1 @@
-"""A trained net at work: its deploy form, its record, predictions and their confusion."""
+"""Using a trained net: its deploy and optimised forms, its record, predictions and their confusion."""

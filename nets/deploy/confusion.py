@@ -1,4 +1,4 @@
-"""Which classes a classifier takes for which."""
+"""The confusion matrix of a classifier."""
 
 from collections import Counter
 
@@ -20,7 +20,7 @@ def scoring_layer(spec: pb.NetParameter) -> pb.NodeParameter | None:
 
 
 class Confusion:
-    """Counts the pairs of a label and the best-scoring class, at a layer whose bottoms the net keeps."""
+    """A confusion matrix: counts of each label and best-scoring class, at a layer whose bottoms the net keeps."""
 
     def __init__(self, net: Net, scorer: pb.NodeParameter) -> None:
         self._node = next(

@@ -1,4 +1,4 @@
-"""From a net as it was trained to the form that answers for new samples."""
+"""Turning a training net into its deploy form: an Input in place of the data, and answers in place of losses."""
 
 import copy
 import itertools
@@ -74,7 +74,7 @@ def source_of(spec: pb.NetParameter) -> pb.NodeParameter:
 
 
 def shape_of(source: pb.NodeParameter) -> Shape:
-    """Of a source's batches of samples. Its data is opened only if the settings do not tell."""
+    """The shape of a source's batches. Its data is opened only if the settings do not tell."""
     if source.type in ("Data", "IdxData"):  # Only the data tells the channels for certain.
         with suppress(DemitasseError), closing(open_feed(source, train=False, seed=0)) as feed:
             return feed.shapes[0]
@@ -118,7 +118,7 @@ def _bare(layer: pb.NodeParameter) -> pb.NodeParameter:
 
 
 def _add_answers(body: list[pb.NodeParameter], scorers: list[pb.NodeParameter], known: set[str]) -> list[str]:
-    """For each label, the blob that is judged against it, through its loss's activation. Auxiliary heads lose."""
+    """For each label, the scores that are compared with it, after their loss's activation. Auxiliary heads lose."""
     computed = {top for layer in body if layer.bottom for top in layer.top}
     losses = [layer for layer in reversed(scorers) if layer_types()[layer.type].is_loss or any(layer.loss_weight)]
     accuracies = [layer for layer in scorers if layer.type == "Accuracy"]
@@ -135,7 +135,7 @@ def _add_answers(body: list[pb.NodeParameter], scorers: list[pb.NodeParameter], 
 
 
 def _activated(body: list[pb.NodeParameter], known: set[str], kind: str, scores: str, scorer: pb.NodeParameter) -> str:
-    """The top of such a layer after the scores, which is added if the net has none."""
+    """The top of the activation of this `kind` after the scores, which is added if the net has none."""
     for layer in body:
         if layer.type == kind and scores in (*layer.bottom, *layer.top):
             return layer.top[0]

@@ -1,4 +1,4 @@
-"""Writing what the rewrites make of a net as a description again."""
+"""Writing the rewritten net as a description again, for `convert net --optimize`."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -8,8 +8,8 @@ from ...kernels.ir.layout import Shape
 from ...proto import caffe_pb2 as pb
 from ..graph.phases import in_state, is_included
 from ..graph.rewrites.ops import Names
-from ..graph.rewrites.patterns import Links
 from ..graph.rewrites.rewriter import rewrite
+from ..graph.rewrites.rules import Links
 from ..graph.steps import Graph, Step, Value
 from ..inspect.check import check_net, natural_phase
 
@@ -50,7 +50,7 @@ def _optimized(spec: pb.NetParameter, phase: pb.Phase, shapes: Mapping[str, Shap
 
 
 class _Writer:
-    """A description reaches only the latest value of a name, so a top gets a new name where its own is in use."""
+    """Writes rewritten steps as layers. A bottom names only a blob's latest value, so some tops get new names."""
 
     def __init__(self, graph: Graph, steps: list[Step], fixed: set[str]) -> None:
         self._outputs, self._fixed, self._links = graph.ends, fixed, Links([*graph.steps, *steps])
@@ -68,7 +68,7 @@ class _Writer:
         self._written: set[Step] = set()
 
     def layers(self, own: Step) -> Iterator[pb.NodeParameter]:
-        """Those that stand for one of the user's. Call it for each, in order."""
+        """The layers that stand for one of the user's. Call it for each, in order."""
         yield from self._silence(own)
         for step in self._standing_for.get(own, ()):
             self._written.add(step)
@@ -83,7 +83,7 @@ class _Writer:
             yield layer
 
     def _silence(self, own: Step) -> Iterator[pb.NodeParameter]:
-        """What only a layer that is gone has read must not become an output, in any state."""
+        """A Silence for the blobs whose only reader is gone, so that they become outputs in no state."""
         bottoms = dict.fromkeys(map(self._links.source, own.bottoms))
         unread = [bottom for bottom in bottoms if bottom in self._names and bottom not in self._always_read]
         if unread and not _has_rules(own.node.spec):

@@ -19,7 +19,7 @@ K = TypeVar("K")
 
 
 class Predictor:
-    """Computes `blob`, or by default the net's answer. `shape` is that of the first sample. Load weights into `net`."""
+    """Runs a net on samples for `blob`, or else for its answer. `shape` is the first's. Load weights into `net`."""
 
     def __init__(
         self, spec: pb.NetParameter, shape: Shape, batch_size: int, blob: str | None = None, engine: str | None = None
@@ -47,9 +47,9 @@ class Predictor:
 
 
 def _deployed(spec: pb.NetParameter, shape: Shape, wanted: int, blobs: list[str]) -> tuple[Deployed, int]:
-    """With a batch size at which the output has a row for each sample. A Reshape may allow only the net's own.
+    """The deploy form, and a batch size at which its output has a row for each sample.
 
-    If there is none, samples go one at a time, and the whole output belongs to each.
+    A Reshape may allow only the net's own. Without any, samples go one at a time, and each gets the whole output.
     """
     for size in (wanted, None, 1):
         with suppress(DemitasseError):

@@ -1,4 +1,4 @@
-"""The record of what a model eats and what it answers: deriving it from a net, and finding it in a weights file."""
+"""The record of a model's inputs and outputs: deriving it from a net, and finding it in a weights file."""
 
 import copy
 import os
@@ -26,7 +26,7 @@ from .deploy_form import Deployed, deploy
 
 
 def derive_record(spec: pb.NetParameter, earlier: ModelRecord | None = None) -> ModelRecord | None:
-    """From a training net and its data, or None if the net has no deploy form.
+    """The record of a training net and its data, or None if the net has no deploy form.
 
     `earlier` is that of the initial weights. If the data has only its first classes, it names the others.
     """
@@ -59,7 +59,7 @@ def _shapes(deployed: Deployed) -> dict[str, Shape]:
 
 
 def record_of(deployed: Deployed, image: ImagePreparation | None, classes: Sequence[str] | None) -> ModelRecord:
-    """`classes` are the names for the main output."""
+    """The record of a deploy form. `classes` are the names for the main output."""
     record, shapes = ModelRecord(), _shapes(deployed)
     record.input.add(name=deployed.input, shape=deployed.spec.layer[0].input_param.shape[0].dim[1:], image=image)
     for name in deployed.outputs:
@@ -80,7 +80,7 @@ def training_source(spec: pb.NetParameter, source: pb.NodeParameter) -> pb.NodeP
 
 
 def meaning_of(spec: pb.NetParameter, blob: str, shape: Shape) -> ModelOutput.Meaning:
-    """By the layer that computes a blob, and its shape for one sample."""
+    """What an output means, told from the layer that computes it and its shape for one sample."""
     for layer in reversed(spec.layer):
         if blob in layer.top:
             if layer.type not in ("Flatten", "Reshape", "Squeeze", "Split"):
@@ -123,7 +123,7 @@ def read_record(path: StrPath) -> ModelRecord | None:
 
 
 def first_renumbered(names: Sequence[str], model: Sequence[str]) -> tuple[int, int] | None:
-    """The number of the first of these classes that the model knows under another, and that other."""
+    """The first of these classes that the model numbers differently: its number here, and the model's."""
     for own, theirs in enumerate(class_numbers(names, model)):
         if theirs is not None and model[own : own + 1] != model[theirs : theirs + 1]:
             return own, theirs

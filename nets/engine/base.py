@@ -21,7 +21,7 @@ Advance = Callable[[int], None]
 
 
 class Engine(ABC):
-    """Runs one part at one set of shapes. It knows nothing of blobs."""
+    """Runs one subgraph at one set of shapes. It knows nothing of blobs."""
 
     inputs: dict[Value, Storage]
     seeds: dict[Value, Storage]
@@ -33,7 +33,7 @@ class Engine(ABC):
 
     @abstractmethod
     def repeat(self) -> None:
-        """A forward pass that leaves the statistics alone."""
+        """Run a forward pass that leaves the statistics alone."""
 
     @abstractmethod
     def backward(self, accumulate: bool, advance: Advance | None = None) -> None:
@@ -41,11 +41,11 @@ class Engine(ABC):
 
     @abstractmethod
     def data(self, value: Value) -> Storage:
-        """Of a value that the part shows, after a forward pass."""
+        """The data of a value that the subgraph shows, after a forward pass."""
 
     @abstractmethod
     def diff(self, value: Value) -> Storage:
-        """Of a value whose gradient the part shows, after a backward pass."""
+        """The gradient of a value in the subgraph's `shown_diffs`, after a backward pass."""
 
 
 def choose_engine(name: str | None) -> str:
@@ -59,7 +59,7 @@ def choose_engine(name: str | None) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Subgraph:
-    """Source layers belong to no part: their tops are inputs."""
+    """The consecutive steps that an engine runs. Source layers belong to none: their tops are inputs."""
 
     steps: list[Step]
     inputs: list[Value]

@@ -16,7 +16,7 @@ SPARE = 0.85
 
 
 class Budget:
-    """The memory beside so many `copies` of the parameters."""
+    """Checks that blobs fit in the memory that is left beside so many `copies` of the parameters."""
 
     def __init__(self, graph: Graph, spec: pb.NetParameter, *, copies: int, keeps_all: bool) -> None:
         self._graph, self._file, self._keeps_all = graph, spec.origin.file, keeps_all
@@ -64,19 +64,19 @@ class Budget:
 
 
 def batch_size(graph: Graph) -> int:
-    """That of the largest input."""
+    """The batch size of the net's largest input."""
     fed = (top for step in graph.steps if isinstance(step.node, SourceLayer) for top in step.tops)
     return prod(max(fed, key=_bytes, default=Value("")).shape[:1])
 
 
 def unfused_bytes(part: Subgraph) -> int:
-    """With an array for each value, and one for each gradient."""
+    """The bytes that a subgraph needs with an array for each value, and one for each gradient."""
     values = [*part.inputs, *(top for step in part.steps for top in step.tops)]
     return sum(4 * prod(value.shape) * (1 + value.has_gradient) for value in values)
 
 
 def _least_bytes(part: Subgraph) -> int:
-    """The inputs and outputs; and for each product, a side of it in bfloat16: all at once, if they are to learn."""
+    """A lower bound for any plan: the inputs and outputs, or a side of each product that learns, in bfloat16."""
     products = [step for step in part.steps if step.node.weights_by_output]
     sides = {step: 2 * min(prod(value.shape) for value in (*step.bottoms, *step.tops)) for step in products}
     learning = sum(size for step, size in sides.items() if step.node.training and step.learning)

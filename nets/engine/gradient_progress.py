@@ -16,7 +16,7 @@ _BYTES_BETWEEN_CALLS = 2 << 20
 
 class GradientListener(Protocol):
     def advance(self, offset: int) -> None:
-        """Called throughout the pass, which will not touch the gradients from this offset on again."""
+        """Hear, throughout a pass, that it will not touch the gradients from this offset on again."""
 
     def finish(self) -> None:
         """Called after the pass, before the arrays that users hold are refreshed."""
@@ -27,12 +27,12 @@ def gradients_end(blobs: Iterable[ParameterBlob]) -> int:
 
 
 def complete_from(ends: Sequence[int]) -> list[int]:
-    """Given where the gradients that each part of a pass writes end: from where on all are complete after it."""
+    """For each stage of a pass, the offset from which gradients are complete after it, given where its own end."""
     return list(accumulate(reversed(ends), max, initial=0))[-2::-1]
 
 
 def with_listener(backward: Pass, gradients: Array, advance: Callable[[int], None]) -> Pass:
-    """The same kernels, with calls of `advance` between them."""
+    """A backward pass with the same kernels, and calls of `advance` between them."""
     ops: list[Op] = []
     touched = 0
     for op, offset in zip(backward.ops, complete_from([_end(op, gradients) for op in backward.ops]), strict=True):

@@ -21,12 +21,12 @@ from .lowering import Lowering
 
 
 class KernelEngine(Engine):
-    """A net in the TEST phase is planned for forward passes alone, until somebody asks for a backward one."""
+    """Runs a subgraph as a `Program`. In TEST it plans forward passes alone, until a backward one is asked for."""
 
     def __init__(
         self, part: Subgraph, parameters: ParameterStore, machine: Machine, approve: Callable[[int], None]
     ) -> None:
-        """`approve` hears how many bytes the engine needs before it takes them."""
+        """Plan the program. `approve` is told how many bytes the engine needs before it takes them."""
         self.part, self._parameters, self._machine, self._approve = part, parameters, machine, approve
         self._inputs = {value: _fed_tensor(value.shape, value.dtype.numpy) for value in part.inputs}
         self._seeds = {value: _fed_tensor(value.shape, FLOAT) for value in part.seeded}
@@ -112,7 +112,7 @@ class KernelEngine(Engine):
 
 
 def _fed_tensor(shape: Shape, dtype: np.dtype[Any]) -> Tensor:
-    """Plain if blocks would be mostly unused lanes, or if it is unlikely to hold channels at all."""
+    """A tensor that the caller fills: plain if blocks would be mostly unused lanes, or it may hold no channels."""
     dims = Dims.of(shape)
     return Tensor(dims, dtype, plain=dims.c == 1 or (dims.pixels > 1 and (dims.c <= BLOCK // 4 or len(shape) != 4)))
 

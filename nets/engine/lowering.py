@@ -23,7 +23,7 @@ from .base import Subgraph
 
 
 class Lowering:
-    """What the part shows ends up in `data` and `diffs`.
+    """Adds a subgraph's steps to a `Builder`. The values that it shows end up in `data` and `diffs`.
 
     Steps on a branch share no call with others, so that their calls can be skipped. What passes between branches is
     stored, and the gradient from a branch that did not run counts as zero.
@@ -44,7 +44,7 @@ class Lowering:
         self._made_on |= {top: part.branches[step] for step in part.steps for top in step.tops}
 
     def forward(self, inputs: Mapping[Value, Tensor], *, folding: bool) -> None:
-        """`folding` moves batch norm and scales into the weights before them, which rules out a backward pass."""
+        """Lower the forward pass. `folding` moves batch norm and scales into weights, and rules out a backward one."""
         p, part, values = self.p, self.part, {value: load(tensor) for value, tensor in inputs.items()}
         readers = {bottom: step for step in part.steps for bottom in step.bottoms}
         folds = find_folds(part.steps, part.shown) if folding else {}
@@ -72,7 +72,7 @@ class Lowering:
                         values[top] = load(self.data[top])
 
     def backward(self, seeds: Mapping[Value, Tensor], accumulating: Expr) -> None:
-        """Parameter gradients are added to the arena's where `accumulating` holds, and replace them elsewhere."""
+        """Lower the backward pass. Parameter gradients add to the arena's if `accumulating`, or else replace them."""
         p, part, gradients = self.p, self.part, {value: load(tensor) for value, tensor in seeds.items()}
         self.diffs = {value: tensor for value, tensor in seeds.items() if value in part.shown_diffs}
         p.pinned.update(self.data.values())
@@ -108,7 +108,7 @@ class Lowering:
             self.conditions |= dict.fromkeys(self.p.ops[start:], branch)
 
     def _learn(self, blob: ParameterBlob, gradient: Expr, accumulating: Expr) -> None:
-        """A shared parameter's later gradients always add to its first."""
+        """Write a parameter's gradient to the arena. A shared parameter's later gradients add to its first."""
         first = blob not in self._gradients
         tensor = self._gradients.setdefault(blob, Tensor(blob.layout.dims, memory=blob.gradients))
         self.p.write({tensor: gradient + (where(accumulating, load(tensor), 0) if first else load(tensor))})
@@ -131,7 +131,7 @@ class Lowering:
         return [load(self.weights[blob]) for blob in step.parameters]
 
     def _own_tensor(self, x: Expr, *, copy: bool = False) -> Tensor:
-        """Somewhere that only this pass writes to."""
+        """Store x in a tensor that only this pass writes to."""
         tensor = self.p.store(x)
         if copy or tensor.root.memory is not None:
             tensor = self.p.tensor(x.dims, tensor.dtype)

@@ -17,9 +17,9 @@ from .kernel_engine import KernelEngine
 from .reference_engine import PlainWeights, ReferenceEngine
 
 MOST_ENGINES, MOST_MEMORY = 64, 0.2
-"""Idle engines may hold this share of the memory. One that had to go is planned again, but not compiled again."""
+"""Limits on idle engines: their number, and their share of memory. One that goes is not compiled again."""
 MOST_SHAPES = 4096
-"""For which the rent is remembered."""
+"""Shapes for which the time spent on NumPy is remembered."""
 
 # Rough seconds on one core. Only their ratios matter, and no clock is read, so that the choice is repeatable.
 _COMPILE_KERNEL = 0.08
@@ -27,9 +27,9 @@ _NUMPY_STEP, _NUMPY_ELEMENT, _NUMPY_OPERATION = 5e-5, 4e-9, 2e-11
 
 
 class EnginePool:
-    """Rent or buy: a new shape runs on NumPy until the time spent so would have paid for compiling it.
+    """Gives each subgraph an engine: NumPy for a new shape, until the time spent would have paid for compiling.
 
-    That never costs much more than twice what the better choice would have. The first shape of a part is bought.
+    That never costs much more than twice what the better choice would have. The first shape of a part is compiled.
     """
 
     def __init__(self, name: str, precision: str, parameters: ParameterStore, budget: Budget) -> None:
@@ -49,14 +49,14 @@ class EnginePool:
     def engine(
         self, span: Hashable, part: Subgraph, held: Engine | None = None, *, force_compile: bool = False
     ) -> Engine:
-        """The engine for one pass over `part` at its present shapes. The caller `held` one for those already."""
+        """The engine for one pass over `part` at its present shapes. `held` is the caller's last one for those."""
         if held and not isinstance(held, ReferenceEngine):
             return held
         key = span, *(value.shape for value in part.inputs)
         if engine := self._engines.pop(key, None):
             self._engines[key] = engine
             return engine
-        if self._compiles(part) and (force_compile or self._is_paid(span, key, part)):
+        if self._compiles(part) and (force_compile or self._worth_compiling(span, key, part)):
             engine = self._planned(part)
             self._make_room(engine.nbytes)
             self._engines[key] = engine
@@ -84,12 +84,12 @@ class EnginePool:
         machine = Machine(current(), thread_count(), self._precision, self.tuning)
         return KernelEngine(part.rewritten(), self._parameters, machine, self._budget.approve)
 
-    def _is_paid(self, span: Hashable, key: Hashable, part: Subgraph) -> bool:
+    def _worth_compiling(self, span: Hashable, key: Hashable, part: Subgraph) -> bool:
         at_once = self.always_compiles or self._precision is not Precision.FP32 or span not in self._started
         at_once = at_once or not self._budget.allows(2 * unfused_bytes(part))  # NumPy needs room for temporaries too.
         self._started.add(span)
-        owed = self._owed.pop(key) if key in self._owed else _price(part)
-        self._owed[key] = owed = 0 if at_once else owed - _rent(part)
+        owed = self._owed.pop(key) if key in self._owed else _compile_seconds(part)
+        self._owed[key] = owed = 0 if at_once else owed - _numpy_seconds(part)
         if len(self._owed) > MOST_SHAPES:
             del self._owed[next(iter(self._owed))]
         return owed <= 0
@@ -106,13 +106,13 @@ class EnginePool:
             del engines[next(iter(engines))]
 
 
-def _price(part: Subgraph) -> float:
-    """Of the forward pass. A backward pass would multiply the price and the rent alike."""
+def _compile_seconds(part: Subgraph) -> float:
+    """The estimated time to compile the forward pass. A backward pass would multiply both estimates alike."""
     joining = (step.node.fusion is Fusion.ELEMENTWISE or step.inserted for step in part.steps)
     return _COMPILE_KERNEL * max(sum(not joins for joins in joining), 1)
 
 
-def _rent(part: Subgraph) -> float:
+def _numpy_seconds(part: Subgraph) -> float:
     steps = [step for step in part.steps if not step.inserted]
     elements = sum(prod(value.shape) for step in steps for value in (*step.bottoms, *step.tops))
     operations = sum(step.node.operations(top.shape) for step in steps for top in step.tops)

@@ -28,7 +28,7 @@ class PlainWeights:
 
 
 class ReferenceEngine(Engine):
-    """Every value has plain arrays for data and gradient. Nothing is fused or reused."""
+    """Runs each layer's NumPy definition, with plain arrays for all data and gradients. Nothing is fused."""
 
     def __init__(self, part: Subgraph, weights: PlainWeights) -> None:
         self.part, self._weights = part, weights

@@ -10,11 +10,10 @@ import numpy as np
 from ...common.errors import DemitasseError, printable
 from ...kernels.ir.layout import Array
 from ...layers.blob import Blob
-from ...layers.normalization.batch_statistics import BatchStatistics
+from ...layers.normalization.batch_norm import BatchStatistics
 from ..graph.steps import Step
-from .partition import Partition
 from .reference_engine import ReferenceEngine
-from .sections import EngineSection, Section
+from .sections import EngineSection, Partition, Section
 
 
 class TracedArray(NamedTuple):
@@ -38,7 +37,7 @@ def first_non_finite(partition: Partition, *, backward: bool) -> tuple[Step, str
 
 
 def print_debug_info(partition: Partition, steps: range, *, backward: bool) -> None:
-    """The mean magnitude of each array, in the lines that Caffe logs."""
+    """Print the mean magnitude of each array, in the lines that Caffe logs."""
     title, what = ("Backward", "diff") if backward else ("Forward", "data")
     for step, kind, name, array in trace(partition, steps, backward=backward):
         mean = np.abs(array).mean(dtype=np.float64) if array.size else 0
@@ -46,7 +45,7 @@ def print_debug_info(partition: Partition, steps: range, *, backward: bool) -> N
 
 
 def trace(partition: Partition, steps: range, *, backward: bool) -> Generator[TracedArray, None, None]:
-    """What these steps did, in the order of the pass."""
+    """The arrays that these steps read and made, in the order of the pass."""
     sections = partition.sections_of(steps)
     if not backward:
         yield from _sources(partition, steps)
@@ -83,7 +82,7 @@ def _replay(engine: ReferenceEngine, backward: bool) -> Iterator[TracedArray]:
 
 
 def _python_layer(section: Section, blobs: Mapping[str, Blob], backward: bool) -> Iterator[TracedArray]:
-    """The user's code does not run again: its blobs are still there."""
+    """The arrays of a Python layer, from its blobs. The user's code does not run again."""
     (step,) = section.part.steps
     if not section.part.branches.runs(step):
         return
@@ -97,14 +96,14 @@ def _python_layer(section: Section, blobs: Mapping[str, Blob], backward: bool) -
 
 
 def _parameters(step: Step) -> Iterator[TracedArray]:
-    """Statistics are left out: the pass has already changed them, and they are at fault only if the top is."""
+    """A step's learned parameters. The pass has changed its statistics, which are at fault only if the top is."""
     blobs = (blob for blob in step.parameters if not blob.statistic)
     return (TracedArray(step.own, "param", blob.name, blob.data_mirror.read()) for blob in blobs)
 
 
 @contextmanager
 def _alone(section: Section) -> Iterator[None]:
-    """Other ranks take no part, so batch norm must not wait for their sums."""
+    """Stop batch norm from waiting for the sums of other ranks, which take no part in a trace."""
     all_nodes = (step.node for step in section.part.steps)
     nodes = {node: node.sum_over_ranks for node in all_nodes if isinstance(node, BatchStatistics)}
     for node in nodes:

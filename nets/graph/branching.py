@@ -5,18 +5,18 @@ from .steps import Graph, Step, Value
 
 
 class Branches(dict[Step | Value, Branch]):
-    """Holds only the steps and values that are not on the trunk."""
+    """The branch of each step and value. Only those off the trunk are stored."""
 
     def __missing__(self, key: Step | Value) -> Branch:
         return self[key.origin] if isinstance(key, Step) and key.origin else TRUNK
 
     def runs(self, key: Step | Value) -> bool:
-        """Whether it had a part in the last forward pass."""
+        """Whether a step ran, or a value was computed, in the last forward pass."""
         return not self or self[key].taken()
 
 
 def find_branches(graph: Graph) -> Branches:
-    """A step needs the branches of all its bottoms, but a SelectInput only what its choices have in common."""
+    """Put each step on the branches of all its bottoms, but a SelectInput only on those its choices share."""
     branches = Branches()
     for step in graph.steps:
         node, needed = step.node, [branches[bottom] for bottom in step.bottoms]

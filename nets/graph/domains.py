@@ -13,7 +13,7 @@ from .steps import Graph, Step, Value
 
 
 class Below(NamedTuple):
-    """Whole numbers from 0."""
+    """Whole numbers from 0 to below `bound`."""
 
     bound: int
     strict: bool = True
@@ -24,7 +24,7 @@ class Below(NamedTuple):
 
 
 class Positive(NamedTuple):
-    """Fit for a logarithm or a divisor, and as a probability or a weight."""
+    """Numbers from `least` to 1: fit for a logarithm, a divisor, a probability or a weight."""
 
     least: float = 0.1
 
@@ -86,7 +86,7 @@ _DEMANDS: dict[str, Callable[[Step], dict[int, Domain]]] = {
 
 
 def find_domains(graph: Graph) -> dict[Value, Domain]:
-    """The demands of the layers, traced back through those that only move values. Other values may be anything."""
+    """The values that layers accept, traced back through those that only move them. Any other value is free."""
     domains: dict[Value, Domain] = {}
     for step in reversed(graph.steps):
         node = step.node

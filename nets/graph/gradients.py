@@ -44,7 +44,7 @@ def withheld_gradients(graph: Graph) -> list[str]:
 
 
 def inherit_gradients(steps: list[Step]) -> None:
-    """The same for the steps of a replacement, whose inputs and results already know whether they have a gradient."""
+    """Choose the gradients within a replacement, whose inputs and results already know whether they have one."""
     made = {top for step in steps for top in step.tops}
     learning = {bottom for step in steps for bottom in step.bottoms if bottom.has_gradient}
     for step in steps:
@@ -66,9 +66,8 @@ def _differentiable_tops(step: Step) -> list[Value]:
 
 def _bottoms_wanted(step: Step, learning: set[Value], force: bool) -> list[bool]:
     node, asked = step.node, list(step.node.spec.propagate_down)
-    if len(asked) not in (0, len(step.bottoms)):
-        expected = f"none, or one for each of the {len(step.bottoms)} bottoms"
-        raise node.error("wrong number of propagate_down", "propagate_down", found=f"{len(asked)}", expected=expected)
+    expected = f"none, or one for each of the {len(step.bottoms)} bottoms"
+    node.check_count("propagate_down", "propagate_down", len(asked), (0, len(step.bottoms)), expected)
     for index, (port, wanted) in enumerate(zip(node.bottom_ports, asked, strict=False)):
         if wanted and not port.differentiable:
             raise node.error(f"the {port.name} have no gradient", f"propagate_down[{index}]", fix="set it to false")

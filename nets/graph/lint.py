@@ -49,7 +49,7 @@ def warn_of_zero_weights(graph: Graph) -> None:
 
 
 def _is_blank(step: Step) -> bool:
-    """Whether it multiplies by a matrix of zeros, and treats all its units alike."""
+    """Whether a step multiplies by a matrix of zeros, and treats all its units alike."""
     if not step.bottoms or not step.parameters or len(step.declared[0].shape) < 2 or step.node.type == "Bias":
         return False
     return not step.parameters[0].data_mirror.read().any() and _is_constant(step)

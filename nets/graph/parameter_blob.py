@@ -8,7 +8,7 @@ import math
 from ...common.errors import DemitasseError
 from ...kernels.ir.layout import Array, round_up
 from ...layers.blob import Blob
-from ...layers.mirror import Mirror, Mirrors
+from ...layers.mirror import Mirror, MirrorGroup
 from ...layers.node import Node, Parameter
 
 ALIGNMENT = 256
@@ -22,7 +22,7 @@ class ParameterBlob(Blob):
     gradients: Array
     """Its part of each arena, flat. Floats that the layout does not use are zero."""
 
-    def __init__(self, name: str, declared: Parameter, offset: int, data: Mirrors, diffs: Mirrors) -> None:
+    def __init__(self, name: str, declared: Parameter, offset: int, data: MirrorGroup, diffs: MirrorGroup) -> None:
         super().__init__(name, declared.shape, data, diffs)
         self.layout, self.statistic = declared.layout, declared.statistic
         self.offset, self.size = offset, round_up(math.prod(self.layout.stored), ALIGNMENT)
@@ -42,7 +42,7 @@ class ParameterBlob(Blob):
             raise DemitasseError(f'cannot reshape the parameter "{self.name}"', fix="change its layer's settings")
 
     def stored_in(self, arena: Array) -> Array:
-        """Its part of an arena, such as a solver's history, in the shape that `layout` packs and unpacks."""
+        """This parameter's part of an arena, such as a solver's history, in the shape that `layout` packs."""
         return arena[self.offset : self.offset + math.prod(self.layout.stored)].reshape(self.layout.stored)
 
     def place(self, values: Array, gradients: Array) -> None:
@@ -67,7 +67,7 @@ class ParameterBlob(Blob):
         return heir
 
     def adopt_multipliers(self, node: Node, index: int) -> None:
-        """Any of the layers that share a parameter may set a multiplier, but those that do must agree."""
+        """Take `lr_mult` and `decay_mult` from a layer. Layers that share the parameter and set one must agree."""
         for field, value in node.spec.param[index].ListFields():
             if field.name not in ("lr_mult", "decay_mult"):
                 continue

@@ -30,14 +30,14 @@ class Value:
 
     @property
     def summary(self) -> str:
-        """As in "64 x 10", or "scalar int32"."""
+        """The shape and type as text, such as "64 x 10" or "scalar int32"."""
         extents = " x ".join(map(str, self.shape)) or "scalar"
         return extents if self.dtype is DType.FLOAT32 else f"{extents} {self.dtype}"
 
 
 @dataclass(eq=False)
 class Step:
-    """A layer in its place. Its inputs are the bottoms, then the parameters."""
+    """A layer in its place in a graph. Its inputs are the bottoms, then the parameters."""
 
     node: Node
     bottoms: list[Value]
@@ -81,12 +81,12 @@ class Step:
 
 
 class Graph:
-    """Holds no arrays, so that a net can be checked without the memory to run it."""
+    """A net's steps and values. It holds no arrays, so that a net can be checked without the memory to run it."""
 
     def __init__(self, steps: list[Step]) -> None:
         self.steps = steps
         self.record = b""
-        """A serialised RecordedWeights, if the files of weights are to say what the model eats and answers."""
+        """A serialised RecordedWeights, if the files of weights are to describe the model's inputs and outputs."""
         self.values: dict[str, list[Value]] = {}
         """By name, first to last."""
         tops = [top for step in steps for top in step.tops]
@@ -113,7 +113,7 @@ def _check_size(node: Node, shape: Shape, what: str) -> None:
 
 
 def _check_in_place(node: Node, first: Value, later: Value) -> None:
-    """One blob shows all the values of a name."""
+    """Refuse a layer that changes the shape or type of a name in place, since one blob shows all its values."""
     if later.shape != first.shape:
         change = f"shape would change from {first.shape} to {later.shape}"
     elif later.dtype != first.dtype and not (later.dtype.is_float and first.dtype.is_float):

@@ -66,9 +66,8 @@ def _advise_on_bottom(name: str, made: dict[str, Value], spec: pb.NetParameter) 
 
 def _loss_weights(node: Node) -> list[float]:
     given, count = list(node.spec.loss_weight), len(node.top_ports)
-    if len(given) not in (0, count):
-        expected = f"none, or one for each of the {count} tops"
-        raise node.error("wrong number of loss weights", "loss_weight", found=f"{len(given)}", expected=expected)
+    expected = f"none, or one for each of the {count} tops"
+    node.check_count("loss weights", "loss_weight", len(given), (0, count), expected)
     if not all(map(math.isfinite, given)):
         raise node.error("a loss weight is not finite", "loss_weight")
     return given or [float(node.is_loss and index == 0) for index in range(count)]

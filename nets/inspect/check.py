@@ -26,7 +26,7 @@ class UnknownShapeError(DemitasseError):
 
 
 class MemoryNeeds(NamedTuple):
-    """Bytes, if each blob is stored on its own. Fusion and reuse need less."""
+    """The bytes of a net, if each blob is stored on its own. Fusion and reuse need less."""
 
     parameters: int
     blobs: int
@@ -65,7 +65,7 @@ def operations(step: Step) -> int:
 
 
 def natural_phase(spec: pb.NetParameter) -> pb.Phase:
-    """That of the description's state; without one, TRAIN if there is then a loss, and otherwise TEST."""
+    """The phase in the description's state; without one, TRAIN if there is then a loss, and otherwise TEST."""
     if spec.state.HasField("phase"):
         return spec.state.phase
     training = in_state(spec, pb.TRAIN)
@@ -131,7 +131,7 @@ def _top_shapes(step: Step, given: Mapping[str, Shape]) -> list[Shape]:
 
 
 def _fed_shapes(node: DataLayer, given: Mapping[str, Shape]) -> dict[str, Shape]:
-    """From the settings or, where those do not tell and the data happens to be here, from that."""
+    """A data layer's shapes: from its settings or, where those do not tell and the data is here, from that."""
     tops = node.spec.top
     shapes = {name: shape for name, shape in zip(tops, node.known_shapes(), strict=False) if shape is not None}
     if set(tops) - shapes.keys() - given.keys():

@@ -49,5 +49,5 @@ def fused_groups(graph: Graph) -> list[list[Step]]:
 
 
 def _makes_a_top(call: Call, owners: Iterable[object]) -> bool:
-    """As opposed to preparing weights or finishing sums."""
+    """Whether a call computes a layer's top, as opposed to preparing weights or finishing sums."""
     return any(Dims.of(top.shape) == call.kernel.dims for step in owners if isinstance(step, Step) for top in step.tops)

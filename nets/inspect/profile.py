@@ -31,7 +31,7 @@ class CallTime:
 
 @dataclass
 class LayerTime:
-    """A fused call counts towards the layer that started it. Operations are those of direct convolution."""
+    """A layer's times. A fused call counts for the layer that started it; operations are direct convolution's."""
 
     name: str
     type: str
@@ -57,7 +57,7 @@ class _TimedCall(NamedTuple):
 
 
 def profile(net: Net, repeats: int) -> list[LayerTime]:
-    """The best of so many passes for each call. A TEST net runs only forward."""
+    """Time each call by the best of so many passes. A TEST net runs only forward."""
     net.run_forward()
     if net.phase == pb.TRAIN:
         net.run_backward(accumulate=False)
@@ -107,7 +107,7 @@ def _mention(texts: list[str], text: str) -> None:
 
 
 def _operations(step: Step) -> tuple[int, int]:
-    """Each of the three passes costs the same, and the backward ones run only if their gradients are wanted."""
+    """A step's forward and backward operations. Each pass costs the same, and only wanted gradients count."""
     each, count = [step.node.operations(top.shape) for top in step.tops], len(step.bottoms)
     for_data = sum(flops for flops, wanted in zip(each, step.wanted[:count], strict=False) if wanted)
     return sum(each), for_data + sum(each) * any(step.wanted[count : count + 1])

@@ -67,7 +67,7 @@ def save_weights(graph: Graph, name: str, path: StrPath, *, diffs: bool = False,
 
 
 def to_message(graph: Graph, name: str, *, diffs: bool = False) -> pb.NetParameter:
-    """Every layer with its parameters, and perhaps their gradients."""
+    """A NetParameter of every layer with its parameters, and perhaps their gradients."""
     message = pb.NetParameter(name=name)
     for step in graph.steps:
         layer = message.layer.add()
@@ -104,7 +104,7 @@ def to_hdf5(graph: Graph, *, diffs: bool = False) -> bytes:
 
 
 def _layer_group(file: Any, root: str, name: str, position: int) -> Any:
-    """Slashes in a name nest groups. A name that is no path, or could clash with an index, goes into an attribute."""
+    """A layer's HDF5 group. Slashes nest; a name that is no path, or looks like an index, becomes an attribute."""
     if not re.search(r"(^|/)\.?(/|$)|/\d+(/|$)|^#|\0", name):
         return file.require_group(f"{root}/{name}")
     group = file.create_group(f"{root}/#{position}")

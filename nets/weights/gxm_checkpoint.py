@@ -128,7 +128,7 @@ class _Reader:
         return blocks[given or "64"]
 
     def _find(self, name: str) -> Path | None:
-        """In a folder with a short name, a top's first slashes stay, and the later ones become underscores."""
+        """A tensor's file. In a folder with a short name, a top's first slashes stay; later ones are underscores."""
         kept = [name[:cut] + name[cut:].replace("/", "_") for cut in range(10)]
         for spelling in dict.fromkeys(self._start + each.lstrip("/") + self.ending for each in (*kept, name)):
             path = self._place / spelling

@@ -26,7 +26,7 @@ class WrongContent(ValueError):
 
 
 def is_hdf5(path: StrPath) -> bool:
-    """Judge by the content, whatever the name. A file that cannot be read is none."""
+    """Whether a file is HDF5 by its content, whatever its name. One that cannot be read is not."""
     try:
         if not os.path.isfile(path):  # Looking would use up a pipe.
             return False

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from ...kernels.ir.layout import Array
 from ...layers.fillers import fill
-from ...layers.mirror import Mirrors
+from ...layers.mirror import MirrorGroup
 from ...proto import caffe_pb2 as pb
 from ..graph.parameter_blob import ParameterBlob
 from ..graph.steps import Graph, Step
@@ -23,8 +23,8 @@ class ParameterStore:
 
     def __init__(self, graph: Graph, lender: ParameterStore | None = None) -> None:
         self.graph = graph
-        self.value_mirrors: Mirrors = lender.value_mirrors if lender else Mirrors()
-        self.gradient_mirrors: Mirrors = lender.gradient_mirrors if lender else Mirrors()
+        self.value_mirrors: MirrorGroup = lender.value_mirrors if lender else MirrorGroup()
+        self.gradient_mirrors: MirrorGroup = lender.gradient_mirrors if lender else MirrorGroup()
         self.steps: dict[str, Step] = {}
         """Those that have parameters, by layer name. Of namesakes, which share all of theirs, the first."""
         self.blobs: list[ParameterBlob] = []
@@ -43,14 +43,14 @@ class ParameterStore:
             self._provide(step, lent.get(step.node.name) if is_first else None)
 
     def place(self, values: Array, gradients: Array) -> None:
-        """Live in these arenas from now on. No engine may have been built on the earlier ones."""
+        """Put the blobs into these arenas. No engine may have been built on earlier ones."""
         self.values, self.gradients = values, gradients
         for blob in self.blobs:
             blob.place(values, gradients)
 
     @property
     def version(self) -> int:
-        """Differs whenever the values may, for all nets that share them. Derived weights are keyed to it."""
+        """A number that changes whenever the values may, for all nets that share them. Derived weights follow it."""
         return self.value_mirrors.version
 
     def advance(self) -> None:

@@ -11,7 +11,7 @@ from ...cluster.allreduce import AllReduce, SharedArena, shared_copy
 from ...cluster.mpi_world import MpiWorld
 from ...common.errors import notice
 from ...kernels.ir.layout import Array, ceil_div
-from ...layers.normalization.batch_statistics import BatchStatistics
+from ...layers.normalization.batch_norm import BatchStatistics
 from ...layers.python import Python
 from ...nets.graph.parameter_blob import ALIGNMENT, ParameterBlob
 from ...nets.net import Net

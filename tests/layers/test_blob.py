@@ -6,7 +6,7 @@ import pytest
 from demitasse import DemitasseError
 from demitasse.kernels.ir.layout import Blocked, Layout
 from demitasse.layers.blob import Blob
-from demitasse.layers.mirror import Mirror, Mirrors, Storage
+from demitasse.layers.mirror import Mirror, MirrorGroup, Storage
 
 SHAPE = (2, 3, 1, 2)
 VALUES = np.arange(12, dtype=np.float32).reshape(SHAPE)
@@ -17,13 +17,13 @@ def storage():
 
 
 def bound():
-    mirror, (buffer, layout) = Mirror(SHAPE, Mirrors()), storage()
+    mirror, (buffer, layout) = Mirror(SHAPE, MirrorGroup()), storage()
     mirror.bind(buffer, layout)
     return mirror, mirror.group, buffer
 
 
 def test_an_unbound_mirror_holds_the_only_copy():
-    mirror = Mirror(SHAPE, group := Mirrors())
+    mirror = Mirror(SHAPE, group := MirrorGroup())
     mirror.view()[...] = VALUES
     group.pack()
     group.refresh()
@@ -101,7 +101,7 @@ def test_a_mirror_may_feed_one_array_and_show_another():
 
 
 def test_shapes():
-    blob = Blob("x", (2, 6), Mirrors(), Mirrors())
+    blob = Blob("x", (2, 6), MirrorGroup(), MirrorGroup())
     assert (blob.num, blob.channels, blob.height, blob.width, blob.count) == (2, 6, 1, 1, 12)
     blob.data[...] = VALUES.reshape(2, 6)
     blob.reshape(*SHAPE)

@@ -11,8 +11,7 @@ from ....kernels.ir.layout import Array
 from ....kernels.ops.pooling import LOWEST
 from ....layers.arithmetic.inner_product import InnerProduct
 from ....layers.detection.roi_pooling import ROIPooling
-from ....layers.normalization.batch_norm import BatchNorm
-from ....layers.normalization.batch_statistics import BatchStatistics
+from ....layers.normalization.batch_norm import BatchNorm, BatchStatistics
 from ....layers.normalization.bn import BN
 from ....layers.normalization.lrn import LRN
 from ....layers.normalization.sample_norms import MVN, Normalize

@@ -29,7 +29,7 @@ class Names:
 
 
 class Ops:
-    """`op.Type(bottoms..., setting=value...)` adds a layer, and gives its top."""
+    """The `op` that rewrites get: `op.Type(bottoms..., setting=value...)` adds a layer, and gives its top."""
 
     def __getattr__(self, kind: str) -> Callable[..., Value]:
         if kind not in layer_types():

@@ -16,8 +16,7 @@ from ....layers.operators.composites import Composite
 from ....layers.sources import SourceLayer
 from ..steps import Step, Value
 from .ops import Names, Replacement
-from .patterns import Links, Match, find
-from .rules import REWRITES, Refusal
+from .rules import REWRITES, Links, Match, Refusal, find
 
 MOST_FOLDED = 4096
 """Values in a constant that is computed while the net is built."""
@@ -57,7 +56,7 @@ class _Rewriter:
         self.done: dict[Step, None] = {}
 
     def sweep(self, steps: Sequence[Step]) -> list[Step]:
-        """New steps get their turn too, so rewrites build on each other."""
+        """Expand, fold and rewrite each step. New steps get their turn too, so rewrites build on each other."""
         pending = [(step, 0) for step in reversed(steps)]
         while pending:
             step, rounds = pending.pop()
@@ -73,7 +72,7 @@ class _Rewriter:
         return list(self.done)
 
     def living(self, steps: list[Step]) -> list[Step]:
-        """Without the steps whose tops only go to waste. A Silence lasts as long as all its bottoms do."""
+        """The steps without those whose tops nothing needs. A Silence lasts as long as all its bottoms do."""
         needed, alive = set(self.kept), set()
         for step in reversed(steps):
             if _must_run(step) or not needed.isdisjoint(step.tops):
@@ -135,7 +134,7 @@ class _Rewriter:
         return []
 
     def _obstacles(self, match: Match) -> Iterator[Refusal]:
-        """What would be lost with the matched steps, whatever the rewrite."""
+        """The reasons against any rewrite of a match: what would be lost with its steps."""
         *inner, _ = match.steps
         for step in match.steps:
             if step.declared or _must_run(step):
@@ -157,7 +156,7 @@ class _Rewriter:
                 yield Refusal(f'"{top.name}" is rounded to {top.dtype}')
 
     def _replace(self, name: str, old: Sequence[Step], new: list[Step]) -> list[Step]:
-        """The last of `old` is the step in hand; the others leave, with the Splits of their tops."""
+        """Record that `new` replaces the last of `old`, and drop the others with the Splits of their tops."""
         for step in old[:-1]:
             for copy in self.links.copies(step.tops[0]):
                 self.done.pop(self.links.maker[copy], None)

@@ -9,9 +9,11 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import demitasse
+from demitasse.layers import registry
 from demitasse.tools.main import main
 
 PAGE = (Path(demitasse.__file__).parent / "docs" / "nets.md").read_text()
@@ -45,7 +47,7 @@ def test_the_plugin_adds_a_layer_and_a_rewrite():
     Path("softsign-1.0.dist-info").mkdir()
     Path("softsign-1.0.dist-info/METADATA").write_text("Name: softsign\nVersion: 1.0\n")
     Path("softsign-1.0.dist-info/entry_points.txt").write_text("\n".join(lines))
-    Path("softsign.py").write_text(blocks("python")[-1])
+    Path("softsign.py").write_text(blocks("python")[-2])
     Path("net.prototxt").write_text(blocks("protobuf")[-1])
     Path("typo.prototxt").write_text(blocks("protobuf")[-1].replace('"knee"', '"kneee"'))
 
@@ -62,3 +64,19 @@ def test_the_plugin_adds_a_layer_and_a_rewrite():
     check = "-m", "demitasse.tools", "check", "--explain", "--net"
     assert 'applied  ScaleIntoKnee at "twice", "y": became Softsign' in python(*check, "net.prototxt").stdout
     assert 'did you mean "knee"' in python(*check, "typo.prototxt").stderr
+
+
+@pytest.mark.parametrize("engine", ["kernels", "reference"])
+def test_a_plugin_layer_learns_and_saves_its_parameter(engine, monkeypatch, tmp_path):
+    monkeypatch.setattr(registry, "_TYPES", dict(registry.layer_types()))
+    exec(blocks("python")[-1], {})
+    text = """
+    layer { name: "x" type: "Input" top: "x" input_param { shape { dim: [2, 3] } } }
+    layer { name: "y" type: "Gain" bottom: "x" top: "y" loss_weight: 1 }
+    """
+    solver = demitasse.get_solver(f'net_param {{ {text} }} base_lr: 0.5 lr_policy: "fixed" max_iter: 1', engine=engine)
+    solver.net.blobs["x"].data[...] = [[1, 2, 3], [1, 0, 3]]
+    solver.step(1)
+    solver.net.save(tmp_path / "gain.caffemodel")
+    net = demitasse.Net(text, demitasse.TEST, weights=tmp_path / "gain.caffemodel", engine=engine)
+    assert net.forward(x=np.ones((2, 3)))["y"].tolist() == [[0, 0, -2]] * 2
