@@ -1,4 +1,4 @@
-"""How positions in one top of a NetSpec correspond to those in another, and the Crop layer that aligns the two.
+"""pycaffe's `coord_map`: how positions in two tops of a NetSpec correspond, and the Crop that aligns them.
 
 A map is (axis, scale, shift): position x becomes scale * x + shift along each axis after `axis`. A map that moves
 nothing has the axis None.
@@ -25,15 +25,15 @@ _IDENTITY: Map = (None, 1, 0)
 
 
 class UndefinedMapException(DemitasseError, RuntimeError):
-    """A layer, or the way between two tops, does not keep positions."""
+    """Raised when a layer, or the path between two tops, has no map of positions."""
 
 
 class AxisMismatchException(DemitasseError):
-    """Two maps start at different axes."""
+    """Raised when two maps start at different axes."""
 
 
 class _Misaligned(DemitasseError, AssertionError):
-    """Scripts expect an AssertionError from `crop`."""
+    """Raised by `crop`, from which pycaffe scripts expect an AssertionError."""
 
 
 def conv_params(fn: Function) -> tuple[int, Any, Any, Any]:

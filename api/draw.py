@@ -15,7 +15,7 @@ _LEARNING = ("Convolution", "Deconvolution", "InnerProduct")
 def draw_net(
     caffe_net: pb.NetParameter, rankdir: str, ext: str = "png", phase: Any = None, display_lrm: bool = False
 ) -> bytes:
-    """The picture in the format `ext`, of the layers of `phase` or of all. `display_lrm` adds their lr_mult."""
+    """Draw a net in the format `ext`: all layers, or those of `phase`. `display_lrm` adds their lr_mult."""
     return _picture(caffe_net, rankdir, phase, display_lrm).render(ext)
 
 
@@ -30,7 +30,7 @@ def draw_net_to_file(
 def get_pydot_graph(
     caffe_net: pb.NetParameter, rankdir: str, label_edges: bool = True, phase: Any = None, display_lrm: bool = False
 ) -> Any:
-    """The picture as a `pydot.Dot`."""
+    """Return the picture of a net as a `pydot.Dot`."""
     try:
         import pydot
     except ImportError:
@@ -59,7 +59,7 @@ def get_edge_label(layer: pb.NodeParameter) -> str:
 
 
 def get_layer_lr_mult(layer: pb.NodeParameter) -> tuple[float, float]:
-    """Of the weights and the bias of a Convolution, Deconvolution or InnerProduct."""
+    """Return the lr_mult of the weights and of the bias of a Convolution, Deconvolution or InnerProduct."""
     if layer.type not in _LEARNING or len(layer.param) > 2:
         raise ValueError(f'the layer "{layer.name}" does not have just weights and a bias')
     weights, bias, *_ = *(param.lr_mult for param in layer.param), 1.0, 1.0

@@ -1,4 +1,4 @@
-"""All that a package needs to add layers and rewrites of its own. docs/nets.md has an example.
+"""The interface for plugins that add layers and rewrites. docs/nets.md has an example.
 
 The package names its module as an entry point of the group "demitasse.plugins", and every command then loads it.
 """

@@ -1,4 +1,4 @@
-"""pycaffe's Classifier."""
+"""pycaffe's Classifier and Detector: deploy nets that prepare their own images."""
 
 import importlib
 import os
@@ -44,14 +44,14 @@ class NetForImages(Net):
             self.transformer.set_channel_swap(name, channel_swap)
 
     def _score(self, images: Iterable[Array]) -> Array:
-        """The first output for each image."""
+        """Run the net on the images, and return its first output for each."""
         name = self.inputs[0]
         samples = np.array([self.transformer.preprocess(name, image) for image in images])
         return self.forward_all(None, **{name: samples})[self.outputs[0]]
 
 
 class Classifier(NetForImages):
-    """Resizes images to `image_dims`, by default the input's size, and classifies crops of them.
+    """A net that classifies crops of images, after resizing them to `image_dims` (by default the input's size).
 
     The other arguments are those of `io.Transformer`'s setters.
     """
@@ -100,7 +100,7 @@ class Detector(NetForImages):
         self.configure_crop(context_pad)
 
     def detect_windows(self, images_windows: Iterable[tuple[StrPath, Iterable[ArrayLike]]]) -> list[dict[str, Any]]:
-        """For pairs of an image file and its windows: each window's "filename", "window" and "prediction"."""
+        """Classify the windows of each image file, giving a "filename", "window" and "prediction" for each."""
         detections: list[dict[str, Any]] = []
         crops = []
         for filename, windows in images_windows:
@@ -112,7 +112,7 @@ class Detector(NetForImages):
         return [found | {"prediction": score} for found, score in zip(detections, scores, strict=True)]
 
     def detect_selective_search(self, image_fnames: Iterable[StrPath]) -> list[dict[str, Any]]:
-        """As `detect_windows`, with windows proposed by the MATLAB wrapper that pycaffe uses, which you install."""
+        """Classify windows proposed by the MATLAB selective search that pycaffe uses, which you install."""
         try:
             search = importlib.import_module("selective_search_ijcv_with_python")
         except ImportError as error:

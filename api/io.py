@@ -21,11 +21,11 @@ _LUMINANCE = np.array([0.2125, 0.7154, 0.0721])  # Of red, green and blue, as in
 
 
 class _BadValue(DemitasseError, ValueError):
-    """Scripts expect a ValueError from this module."""
+    """An error that pycaffe scripts can catch as a ValueError."""
 
 
 class _BadImage(_BadValue, OSError):
-    """Scripts pass over unreadable images by catching a ValueError or an OSError."""
+    """An unreadable image, which pycaffe scripts can catch as a ValueError or an OSError."""
 
 
 def blobproto_to_array(blob: caffe_pb2.BlobProto, return_diff: bool = False) -> Array:
@@ -139,7 +139,7 @@ class Transformer:
         self.input_scale: dict[str, float] = {}
 
     def preprocess(self, in_: str, data: Array) -> Array:
-        """From an (H, W, C) image of any size to one sample of the input. The image is not changed."""
+        """Turn an (H, W, C) image of any size into one sample of the input. The image is not changed."""
         size = self._shape(in_)[1:]
         sample = np.array(data, np.float32) if data.shape[:2] == size else resize_image(data, size)
         if in_ in self.transpose:
@@ -152,7 +152,7 @@ class Transformer:
         return sample
 
     def deprocess(self, in_: str, data: Array) -> Array:
-        """From one sample of the input, or a batch of one, back to an image. Only the resizing is not undone."""
+        """Turn one sample of the input, or a batch of one, back into an image. The resizing is not undone."""
         self._shape(in_)
         image = np.array(data[0] if data.ndim == 4 and len(data) == 1 else data, np.result_type(data, np.float32))
         image /= self.input_scale.get(in_, 1)
@@ -163,20 +163,20 @@ class Transformer:
         return image.transpose(np.argsort(self.transpose[in_])) if in_ in self.transpose else image.squeeze()
 
     def set_transpose(self, in_: str, order: Sequence[int]) -> None:
-        """(2, 0, 1) turns an image's (H, W, C) into a net's (C, H, W)."""
+        """Set the order of the axes: (2, 0, 1) turns an image's (H, W, C) into a net's (C, H, W)."""
         self.transpose[in_] = _with_length(order, len(self._shape(in_)), "axes", in_)
 
     def set_channel_swap(self, in_: str, order: Sequence[int]) -> None:
-        """(2, 1, 0) turns RGB into BGR, which nets trained by Caffe's data layers expect."""
+        """Set the order of the channels: (2, 1, 0) turns RGB into the BGR of Caffe's data layers."""
         self.channel_swap[in_] = _with_length(order, self._shape(in_)[0], "channels", in_)
 
     def set_raw_scale(self, in_: str, scale: float) -> None:
-        """The factor before the mean is subtracted: 255 for nets trained on bytes."""
+        """Set the factor applied before the mean is subtracted: 255 for nets trained on bytes."""
         self._shape(in_)
         self.raw_scale[in_] = scale
 
     def set_mean(self, in_: str, mean: ArrayLike) -> None:
-        """One value for each channel, or a (C, H, W) image, which is resized with a warning if its size differs."""
+        """Set the mean: a value for each channel, or a (C, H, W) image, resized with a warning if need be."""
         shape, given = self._shape(in_), np.asarray(mean)
         image = given.reshape(-1, 1, 1) if given.ndim == 1 else np.array(given, ndmin=3)
         image = image[0] if image.ndim == 4 and len(image) == 1 else image
@@ -189,7 +189,7 @@ class Transformer:
         self.mean[in_] = image
 
     def set_input_scale(self, in_: str, scale: float) -> None:
-        """The factor after the mean is subtracted."""
+        """Set the factor applied after the mean is subtracted."""
         self._shape(in_)
         self.input_scale[in_] = scale
 

@@ -1,4 +1,4 @@
-"""All that scripts take from pycaffe's module `net_spec`. It joins `proto.net_spec` and `layers`."""
+"""pycaffe's module `net_spec`, which joins `proto.net_spec` and `layers`."""
 
 from types import ModuleType
 
@@ -20,5 +20,5 @@ __all__ = [
 
 
 def Layers() -> ModuleType:
-    """A class in pycaffe, all of whose instances are like `layers`."""
+    """Return the module `layers`, which stands for every instance of pycaffe's class of this name."""
     return layers

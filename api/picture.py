@@ -1,4 +1,4 @@
-"""Pictures of nets, in Graphviz's language. Whatever a net names stays text."""
+"""Drawing nets in Graphviz's DOT language, with every name escaped."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Picture:
         return f"digraph {quoted([self.name or 'net'])} {{\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
     def render(self, extension: str) -> bytes:
-        """The contents of a file with this extension. Only Graphviz's own text needs no Graphviz."""
+        """Return the content of a file with this extension. Formats other than DOT need Graphviz."""
         text = self.as_dot().encode()
         if extension in ("dot", "gv", "raw"):
             return text
@@ -79,7 +79,7 @@ class Picture:
 
 
 def quoted(lines: Iterable[str]) -> str:
-    """A string of these lines, in which Graphviz finds no escapes and no entities."""
+    """Quote lines as one DOT string, in which Graphviz finds no escapes and no entities."""
     short = (
         line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 3]}..." for line in map(printable, lines)
     )

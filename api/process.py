@@ -1,4 +1,4 @@
-"""pycaffe's functions that concern the whole process: devices, logging and ranks."""
+"""pycaffe's `_caffe` beyond nets and solvers: devices, logging, ranks, the timer and the vector types."""
 
 import logging
 import os
@@ -19,16 +19,16 @@ LayerParameter, SolverParameter = pb.NodeParameter, pb.SolverParameter
 
 
 def set_mode_cpu() -> None:
-    """Has no effect: it is the only mode."""
+    """Do nothing: the CPU is the only mode."""
 
 
 def set_mode_gpu() -> None:
-    """Has no effect, and says so once."""
+    """Warn, once, that there is no GPU mode."""
     notice("the choice of a GPU has no effect: every layer runs on the CPU")
 
 
 def set_device(device: int) -> None:
-    """Has no effect, and says so once."""
+    """Warn, once, that there is no GPU to choose."""
     set_mode_gpu()
 
 
@@ -62,17 +62,17 @@ def solver_rank() -> int:
 
 
 def set_solver_count(count: int) -> None:
-    """Only checks the number, which mpirun decides."""
+    """Check the number of solvers against the one that mpirun decided."""
     _confirm("number of solvers", count, solver_count())
 
 
 def set_solver_rank(rank: int) -> None:
-    """Only checks the rank, which mpirun decides."""
+    """Check the solver's rank against the one that mpirun decided."""
     _confirm("solver's rank", rank, solver_rank())
 
 
 def set_multiprocess(multiprocess: bool) -> None:
-    """Has no effect: ranks are always processes."""
+    """Do nothing: ranks are always processes."""
 
 
 def has_nccl() -> bool:
@@ -81,20 +81,20 @@ def has_nccl() -> bool:
 
 
 class NCCL:
-    """Has no effect, for the same reason. With it, scripts written for several GPUs run when told to use one."""
+    """A stand-in without effect, so that scripts written for several GPUs run when told to use one."""
 
     def __init__(self, solver: object, uid: bytes) -> None:
         set_mode_gpu()
 
     def __call__(self, *_: object) -> None:
-        """Scripts add it to solvers and nets as a callback."""
+        """Do nothing when a solver or a net calls back."""
 
     @staticmethod
     def new_uid() -> bytes:
         return b""
 
     def bcast(self) -> None:
-        """A solver gives all ranks the same weights by itself."""
+        """Do nothing: a solver gives all ranks the same weights by itself."""
 
 
 def _confirm(what: str, wanted: int, actual: int) -> None:

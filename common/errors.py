@@ -1,4 +1,4 @@
-"""How we tell users that something is wrong with their input: where, why, and what to do."""
+"""Errors and warnings about users' input, which say where, why and what to do."""
 
 import difflib
 import functools
@@ -60,14 +60,14 @@ def locate(text: str, *, at: Place, field: str | None = None, line: int | None =
 
 
 def printable(text: str) -> str:
-    """Spell out what a terminal would obey or hide: escapes, line breaks, marks that reverse the text."""
+    """Escape what a terminal would obey or hide: control codes, line breaks, marks that reverse the text."""
     if text.isprintable():
         return text
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def _line_of(origin: Any, field: str) -> int:
-    """A field that was left out is blamed on the nearest block around it."""
+    """Return the line of a field or, if it was left out, that of the nearest block around it."""
     field = field.replace("[0]", "")
     while field and field not in origin.field_lines:
         field = field[: max(field.rfind("."), field.rfind("["), 0)]
@@ -82,7 +82,7 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str | None:
 
 
 def suggestion(word: str, candidates: Iterable[str]) -> str | None:
-    """The same as a question, for the `fix` of an error."""
+    """Return "did you mean ...?" for the `fix` of an error, or None if no candidate is close."""
     guess = did_you_mean(word, candidates)
     return guess and f'did you mean "{guess}"?'
 

@@ -1,4 +1,4 @@
-"""Finding and opening the files that users name."""
+"""Finding, reading and atomically writing the files that users name."""
 
 import contextlib
 import os
@@ -35,7 +35,7 @@ def search_path(path: str, at: Located) -> list[Path]:
 
 
 def as_path(path: object, what: str) -> str:
-    """A script's path as text. pycaffe takes bytes too. `what` the path is of is said if it is none."""
+    """Return a script's path as text, or refuse it as the path of `what`. pycaffe takes bytes too."""
     if not isinstance(path, str | bytes | os.PathLike):
         raise DemitasseError(f"cannot understand the path of {what}", found=type(path).__name__, expected="a file name")
     if not (text := os.fsdecode(path)) or "\0" in text:
@@ -92,7 +92,7 @@ def write_atomically(path: StrPath, content: bytes) -> None:
 
 
 def _is_stream(path: Path) -> bool:
-    """Standard output counts even if it leads to a file."""
+    """Whether a path is a device or a pipe. Standard output counts even if it leads to a file."""
     with contextlib.suppress(OSError, ValueError):
         status = path.stat()
         if stat.S_ISCHR(status.st_mode) or stat.S_ISFIFO(status.st_mode):

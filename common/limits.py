@@ -7,7 +7,7 @@ from .errors import DemitasseError, Place
 
 @dataclass(frozen=True)
 class Limit:
-    """At most so many of a unit, and the usual remedy for having more."""
+    """The largest amount of something that is accepted, with the usual remedy for having more."""
 
     most: int
     unit: str
@@ -21,7 +21,7 @@ class Limit:
     def error(
         self, amount: int, what: str, *, at: Place = None, field: str | None = None, or_more: bool = False
     ) -> DemitasseError:
-        """The refusal itself. `or_more` says that counting stopped at `amount`."""
+        """Build the error for an amount past the limit. `or_more` says that counting stopped at `amount`."""
         return DemitasseError(
             f"{what} is too large",
             at=at,

@@ -1,4 +1,4 @@
-"""Making the batch for some positions of the global order."""
+"""Making batches: reading, resizing and transforming the samples at some positions of the order."""
 
 from typing import TypeAlias
 
@@ -17,7 +17,7 @@ _SPARES = 100  # Samples to try in the place of a damaged one.
 
 
 class BatchMaker:
-    """A pure function from positions to the values of the tops, so any thread can make any batch."""
+    """Maps positions to the values of a data layer's tops. It keeps no state, so any thread can make any batch."""
 
     node: pb.NodeParameter
     batch_size: int
@@ -35,7 +35,7 @@ class BatchMaker:
 
 
 class SampleBatches(BatchMaker):
-    """Samples of a source, resized and transformed."""
+    """Makes batches from the samples of a source, resized and transformed."""
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class SampleBatches(BatchMaker):
         return self._source.read(indices), indices
 
     def _whole(self, order: Order, index: int, position: int) -> int:
-        """This sample if it can be read, or else one drawn at random that can."""
+        """Return this sample's number if it can be read, or else that of a random one that can."""
         for candidate in (index, *order.choose("spare", position * _SPARES + np.arange(_SPARES), order.size)):
             try:
                 self._source.read(np.array([candidate]))

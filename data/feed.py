@@ -27,7 +27,7 @@ _JOB_VALUES, _MOST_IN_JOB = 2**19, 16
 
 
 class _RankOrder(NamedTuple):
-    """One rank's way through the order. `shards` ranks read the same source, and this one takes part `shard`."""
+    """One rank's part of the order. `shards` ranks read the same source, and this one takes part `shard`."""
 
     order: Order
     batch_size: int
@@ -37,7 +37,7 @@ class _RankOrder(NamedTuple):
     end: int | None
 
     def positions(self, start: int) -> Indices:
-        """This rank's, in the step that starts here."""
+        """Return this rank's positions in the step that begins at `start`."""
         slots = np.arange(self.batch_size)
         positions = start + (
             slots * self.shards + self.shard if self.interleave else slots + self.shard * self.batch_size
@@ -50,7 +50,7 @@ _Made = dict[int, Batch | DemitasseError]  # By start.
 
 
 class Feed:
-    """One rank's share of a source. Each step takes the next ranks * batch_size samples, and this rank its part.
+    """One rank's stream of batches. Each step takes the next ranks * batch_size samples, and this rank its part.
 
     `position` counts the samples that all ranks have consumed, not those that are only prefetched. With `seed` it
     fixes every later batch: to resume, set both.
@@ -169,7 +169,7 @@ class Feed:
         return self.position * walk.shards // self.ranks
 
     def _jobs(self, walk: _RankOrder, start: int) -> list[_Job]:
-        """The job that is due, then those to begin."""
+        """Return the job that is due, followed by those to prefetch."""
         step, count = walk.shards * self.batch_size, self._steps_in_job if self._ahead else 1
         starts = range(start, start + (self._ahead + 1) * count * step, step)
         if walk.end is not None:

@@ -1,4 +1,4 @@
-"""NumPy's files. Pickled objects are never loaded, since they can run code."""
+"""Reading .npy and .npz files. Pickled objects are never loaded, since they can run code."""
 
 import contextlib
 import math
@@ -50,7 +50,7 @@ Rows: TypeAlias = Array | FileRows
 
 
 def open_npy(path: Path) -> Rows:
-    """The array, which is read whole unless it is large."""
+    """Open a .npy file: whole if it is small, and otherwise row by row."""
     mapped = _mapped(path)
     if mapped.nbytes < FileRows.LEAST_BYTES or not mapped.flags.c_contiguous:
         return np.array(mapped)
@@ -77,7 +77,7 @@ def read_npz(path: Path, keys: Sequence[str]) -> list[Array]:
 
 
 def numbers(array: Array, name: str, path: Path) -> Array:
-    """The array itself, if it holds real numbers."""
+    """Return the array, or refuse it if it does not hold real numbers."""
     if array.dtype.kind not in "biuf":
         raise DemitasseError(f"{name} does not hold numbers", at=path, found=f"the type {array.dtype}")
     return array

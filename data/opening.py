@@ -1,4 +1,4 @@
-"""From the settings of a data layer that reads files to its feed."""
+"""Opening the source and the feed of each type of data layer that reads files."""
 
 import copy
 from collections.abc import Callable
@@ -9,15 +9,21 @@ from .batches import BatchMaker, SampleBatches
 from .feed import Feed
 from .source import SampleSource
 from .sources.arrays import open_idx, open_numpy
-from .sources.hdf5 import Hdf5Files
 from .sources.image_list import ImageList
 from .sources.records import Records
 from .windows import Windows
 
+
+def _open_hdf5(node: pb.NodeParameter) -> SampleSource:
+    from .sources.hdf5 import Hdf5Files  # h5py is slow to import.
+
+    return Hdf5Files(node)
+
+
 # For each layer type: its block of settings, and its source.
 _SOURCES: dict[str, tuple[str, Callable[[pb.NodeParameter], SampleSource | BatchMaker]]] = {
     "Data": ("data_param", Records),
-    "HDF5Data": ("hdf5_data_param", Hdf5Files),
+    "HDF5Data": ("hdf5_data_param", _open_hdf5),
     "IdxData": ("idx_data_param", open_idx),
     "ImageData": ("image_data_param", ImageList),
     "NumpyData": ("numpy_data_param", open_numpy),

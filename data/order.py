@@ -51,7 +51,7 @@ class Order(NamedTuple):
         return np.asarray(low + (self.draws(purpose, positions) >> 11) * (2.0**-53 * (high - low)))
 
     def draws(self, purpose: str, counters: Indices) -> Array:
-        """SplitMix64 (Steele, Lea and Flood), a bijection of the counter."""
+        """Hash each counter to 64 random bits with SplitMix64 (Steele, Lea and Flood), which is a bijection."""
         x: Array = counters.astype(np.uint64) * 0x9E3779B97F4A7C15 + np.uint64(self._key(purpose))
         x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
         x = (x ^ (x >> 27)) * 0x94D049BB133111EB

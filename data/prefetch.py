@@ -1,7 +1,6 @@
 """Doing work on background threads before it is asked for."""
 
 import contextlib
-import functools
 import os
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -52,16 +51,15 @@ class Prefetcher(Generic[K, V]):
 
 
 def _finish_all() -> None:
-    """A lock that one of our threads held at a fork, in any library, would stay locked in the child for ever."""
+    """Wait for all jobs before a fork: a lock that one of them held would stay locked in the child for ever."""
     for job in list(_unfinished):
         with contextlib.suppress(CancelledError):
             job.exception()
 
 
-@functools.cache
-def finish_before_forks(library: str) -> None:
-    """Call after importing a library that jobs use and that locks itself for a fork: the latest hook runs first."""
+def finish_before_forks() -> None:
+    """Finish jobs before a library locks itself for a fork. Call it after that import: the latest hook runs first."""
     os.register_at_fork(before=_finish_all, after_in_child=_unfinished.clear)
 
 
-finish_before_forks("logging")
+finish_before_forks()  # For `logging`.

@@ -1,4 +1,4 @@
-"""Finding out what a data layer's images have been through, from its settings and a look at its data."""
+"""Image preprocessing: inferring what a data layer does to images, and doing the same to any image file."""
 
 import contextlib
 import copy
@@ -28,7 +28,7 @@ _Assumed = ImagePreparation.Assumption
 
 
 class Preprocessor:
-    """From an image file to the CHW float32 array that a layer would give for it in TEST, never mirrored.
+    """Turns an image file into the CHW float32 array that a data layer would give in TEST, never mirrored.
 
     With `image`, that says what to do, and the layer only lends its place to errors.
     """
@@ -62,14 +62,14 @@ class Preprocessor:
         return result
 
     def stated(self) -> ImagePreparation:
-        """`image`, with the content of its mean file in any case."""
+        """Return a copy of `image` that includes the content of its mean file."""
         image = copy.deepcopy(self.image)
         if (mean := self._transform.normalizer.mean_image) is not None:
             image.mean.CopyFrom(array_to_blob(mean))
         return image
 
     def settings(self, *, for_bytes: bool = True) -> pb.TransformationParameter:
-        """All that it does, as one `transform_param` for image files. Its mean image is `mean_for_files`.
+        """Return the whole preprocessing as one `transform_param`, whose mean image is `mean_for_files`.
 
         Unless `for_bytes`, the mean and the scale are for pixels in the range of the stored ones.
         """
@@ -147,7 +147,7 @@ def gives_rgb(image: ImagePreparation) -> bool:
 
 
 def differences(a: ImagePreparation, b: ImagePreparation) -> list[str]:
-    """In what two preparations give other values for one image. Sizes may differ with good reason."""
+    """Name the respects in which two preparations give other values for one image, apart from size."""
 
     def mean(image: ImagePreparation) -> list[float]:
         return list(image.mean.data or image.transform.mean_value or [0])

@@ -1,4 +1,4 @@
-"""What a feed needs from a store of samples."""
+"""The interface of a source of samples, and the array types that this folder uses."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias

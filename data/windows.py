@@ -23,7 +23,7 @@ _LAYOUT = "for each image: # index, its path, its channels, height and width, th
 
 
 class Windows(BatchMaker):
-    """Each batch is drawn at random: first the background, with label 0, then the foreground."""
+    """Draws each batch of windows at random: first the background, with label 0, then the foreground."""
 
     divisible = False
 
@@ -127,7 +127,7 @@ def _span(first: int, last: int, extent: int, side: int, *, mirror: bool) -> _Wi
 
 
 def _rounded(x: float | np.float32) -> int:
-    """Halves go away from zero, as in C."""
+    """Round halves away from zero, as C does."""
     return int(float(x) + math.copysign(0.5, x))
 
 

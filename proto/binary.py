@@ -1,4 +1,4 @@
-"""Binary files: weights, snapshots and means."""
+"""Protobuf's binary files (weights, snapshots and means), and their blobs as NumPy arrays."""
 
 import math
 import re
@@ -132,7 +132,7 @@ def as_float32(array: ArrayLike, what: str, *, at: Place = None) -> NDArray[np.f
 
 
 def beyond_float32(what: str, value: str, *, at: Place, line: int | None = None) -> DemitasseError:
-    """The refusal of a finite value that would become infinity."""
+    """Build the error for a finite value that would become infinity."""
     expected = f"at most {np.finfo(np.float32).max:.3g} in magnitude"
     return DemitasseError(
         f"{what} has a value beyond the range of float32", at=at, line=line, found=value, expected=expected
@@ -162,7 +162,7 @@ def array_to_blob(array: ArrayLike, diff: ArrayLike | None = None) -> pb.BlobPro
 
 
 def _fill(blob: pb.BlobProto, number: int, array: ArrayLike) -> None:
-    """A packed float field is the array's own bytes behind a short header, so the parser copies it in one piece."""
+    """Set a packed float field in one copy: on the wire it is the array's own bytes behind a short header."""
     values = np.ascontiguousarray(as_float32(array, "the array to store"), "<f4").reshape(-1)
     header = _varint(number << 3 | _LENGTH_DELIMITED) + _varint(values.nbytes)
     blob.MergeFromString(header + values.data)

@@ -1,4 +1,4 @@
-"""The reader's notes on files and lines, which follow translations and stay out of what we write."""
+"""The `origin` of a message, its file and lines: kept through translations, and left out of what we write."""
 
 import copy
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Protobuf text into messages that know their lines.
+"""Parsing protobuf text into messages that know their lines.
 
 `text_format.Parse` cannot do this job. It gives no positions for what it read, so a later error could not name a
 layer's line. It also stops at the first unknown field, overflows the stack on deep nesting and reads "C:\\new" as
@@ -245,7 +245,7 @@ class TextParser:
             return text_encoding.CUnescape(value.text[1:-1])
 
     def _check_names(self, types: Collection[str] | None) -> None:
-        """A type that is the only unknown name is left to whoever builds the layer, and can say more."""
+        """Refuse all unknown names in one error. A lone unknown type is left to the registry, which says more."""
         if types is None and self._unknown and unknown.layer_types:
             types = unknown.layer_types()
         missing = [name for name in self._types if types is not None and name not in types]

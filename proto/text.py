@@ -1,4 +1,4 @@
-"""Nets and solvers as text: telling the dialect, and handing it to its translation."""
+"""Reading and writing nets and solvers as text in any dialect, and setting their fields from flags."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Splitting protobuf text into tokens that know their place."""
+"""The lexer of protobuf text, and the check of its size limits."""
 
 import re
 import unicodedata
@@ -24,7 +24,7 @@ BACKSLASH_FIX = r"write paths with / or with \\"
 
 
 class Token(NamedTuple):
-    """`kind` is "string", "word", "mark" or "end". Lines and columns count from 1."""
+    """A "string", "word", "mark" or "end", with its line and column, which count from 1."""
 
     kind: str
     text: str

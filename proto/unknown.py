@@ -1,4 +1,4 @@
-"""The names in a text that no dialect has: what each may have meant, and one error that lists them all."""
+"""Reporting the names in a text that no dialect has, with what each may have meant."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -34,14 +34,14 @@ class Unknown:
 
 
 def misspelling(name: str, candidates: Collection[str]) -> str | None:
-    """Names are compared without the ending that so many fields share, which would make any two look alike."""
+    """Suggest the nearest candidate, ignoring the ending "_param", which would make any two look alike."""
     by_stem = {each.removesuffix("_param"): each for each in candidates}
     guess = by_stem.get(did_you_mean(name[:80].removesuffix("_param"), by_stem) or "")
     return guess and f'did you mean "{guess}"?'
 
 
 def field_hint(name: str, here: Sequence[Descriptor], around: Sequence[Descriptor]) -> str | None:
-    """For a field that the messages `here` lack. Those `around` are of the enclosing block."""
+    """Say where an unknown field belongs, or how it is spelt. `around` describes the enclosing block."""
     if name in _OLD_SPELLINGS and here[0].name == "NodeParameter":
         return f"that is the old spelling, for layers {{ }}: write {_OLD_SPELLINGS[name]} for each blob"
     if name == "origin":
@@ -54,7 +54,7 @@ def field_hint(name: str, here: Sequence[Descriptor], around: Sequence[Descripto
 
 
 def unknown_names(lines_of: dict[Unknown, list[int]], file: str) -> DemitasseError:
-    """One error for all of them, in the order of the text."""
+    """Build one error that lists all unknown names, in the order of the text."""
     groups = sorted(lines_of.items(), key=lambda group: group[1][0])
     (first, first_lines), count = groups[0], sum(len(lines) for _, lines in groups)
     cause = f"unknown name {first}"
@@ -72,11 +72,11 @@ def unknown_names(lines_of: dict[Unknown, list[int]], file: str) -> DemitasseErr
 
 
 def _fields(messages: Sequence[Descriptor]) -> list[Descriptor]:
-    """Of two with one name, that of the first message."""
+    """List the fields of these messages. Of two with one name, the first message's counts."""
     found = {each.name: each for message in messages[::-1] for each in message.fields}
     return [each for name, each in found.items() if name != "origin"]
 
 
 def _takes(block: Descriptor, name: str) -> bool:
-    """Whole layers and nets are left out, since they have a field of nearly any name."""
+    """Whether a block has this field. Whole layers and nets do not count: they have nearly any name."""
     return name in block.message_type.fields_by_name and "origin" not in block.message_type.fields_by_name

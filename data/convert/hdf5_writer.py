@@ -18,7 +18,7 @@ _INDEX_BYTES = 2**15
 
 
 class Hdf5Writer:
-    """The file is whole after each call, and unchanged by one that fails for lack of room.
+    """Appends rows to an HDF5 file, which is whole after each call and unchanged by one that lacks room.
 
     The HDF5 library survives no failed write: it leaves the file unreadable, and may crash the process in closing it.
     So it writes only to memory, or into room that has been taken for it.
@@ -51,7 +51,7 @@ class Hdf5Writer:
         self._names = names if rows <= written else []
 
     def _take_over(self, names: list[str]) -> None:
-        """Keep the rows that came before the snapshot, and say if they are not all there."""
+        """Adopt an earlier process's file: keep the rows before the snapshot, and warn if some are missing."""
         found = checksum = 0
         if self.path.is_file():
             with self._opened("r", fix="move it away; the run then goes on without the earlier rows") as file:

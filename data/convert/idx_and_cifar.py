@@ -1,4 +1,4 @@
-"""The binary versions of CIFAR-10 and CIFAR-100: one or two label bytes, then planes of red, green and blue."""
+"""Converting MNIST's IDX files and the binary versions of CIFAR-10 and CIFAR-100 to records."""
 
 import math
 import tarfile
@@ -21,7 +21,7 @@ _HUNDRED = {"train": ["train.bin"], "test": ["test.bin"]}
 
 
 def cifar_set(source: Path, *, coarse: bool) -> DataSet:
-    """From the downloaded archive, or the folder that it unpacks to. As in Caffe, the records stay RGB."""
+    """Read CIFAR's archive or its unpacked folder: label bytes, then RGB planes, which stay RGB as in Caffe."""
     files = _read_files(source)
     hundred = "train.bin" in files
     layout = _HUNDRED if hundred else _TEN
@@ -68,7 +68,7 @@ def _read_files(source: Path) -> dict[str, bytes]:
 
 
 def idx_set(images: str, labels: str) -> DataSet:
-    """A pair of files, as the records of one database."""
+    """Read a pair of IDX files as the records of one database."""
     settings = pb.IdxDataParameter(images=path_text(images), labels=path_text(labels))
     source = open_idx(pb.NodeParameter(top=["data", "label"], idx_data_param=settings))
     pixels, (numbers,) = source.read(np.arange(source.size))

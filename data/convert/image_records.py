@@ -1,4 +1,4 @@
-"""From image files to records."""
+"""Converting image files to database records, with a split into training and test sets."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import lmdb
 import numpy as np
 
 from ...common.errors import DemitasseError, notice
@@ -44,7 +45,7 @@ class DataSet(NamedTuple):
 
 
 def whole_labels(labels: Array, describe: Callable[[int], str]) -> list[int]:
-    """Labels as a record can hold them."""
+    """Return the labels as integers, refusing any that a record cannot hold."""
     for index in np.flatnonzero((labels != np.trunc(labels)) | ~(np.abs(labels) < 2**31)).tolist():
         fix = "read the samples where they are, with an ImageData or IdxData layer"
         cause = f"a database holds whole labels only, but {describe(index)} has {labels[index]:g}"
@@ -70,7 +71,7 @@ def write_data_set(data: DataSet, out: Path, *, overwrite: bool, advance: Callab
 
 
 def _with_names_checked(records: Iterable[Record | None], classes: Sequence[str] | None) -> Iterator[Record | None]:
-    """Labels that count from 1 would give every class its neighbour's name."""
+    """Pass records on, and warn of a label without a class name, as when labels count from 1."""
     unnamed = set()
     for record in records:
         if record and classes is not None and not 0 <= record[1].label < len(classes):
@@ -81,8 +82,6 @@ def _with_names_checked(records: Iterable[Record | None], classes: Sequence[str]
 
 
 def _write_lmdb(folder: Path, records: Iterable[Record | None], advance: Callable[[], object]) -> int:
-    import lmdb
-
     count, size = 0, 0
     waiting: list[tuple[bytes, bytes]] = []
     with lmdb.open(os.fsencode(folder), map_size=2**20, lock=False, sync=False) as environment:
@@ -101,8 +100,6 @@ def _write_lmdb(folder: Path, records: Iterable[Record | None], advance: Callabl
 
 
 def _commit(environment: Any, pairs: list[tuple[bytes, bytes]]) -> None:
-    import lmdb
-
     while True:
         try:
             with environment.begin(write=True) as transaction:
@@ -115,8 +112,6 @@ def _commit(environment: Any, pairs: list[tuple[bytes, bytes]]) -> None:
 @contextlib.contextmanager
 def _new_folder(out: Path, *, overwrite: bool) -> Iterator[Path]:
     """A hidden folder beside `out`, which takes its place once it is whole, and is otherwise removed."""
-    import lmdb
-
     target = Path(os.path.realpath(out))
     temporary, old = (target.parent / f".{secrets.token_hex(8)}.{kind}" for kind in ("partial", "old"))
     try:
@@ -138,7 +133,7 @@ def _new_folder(out: Path, *, overwrite: bool) -> Iterator[Path]:
 
 
 def _check_replaceable(out: Path, *, overwrite: bool) -> None:
-    """Even when asked to, we remove nothing but what we would write."""
+    """Refuse an output that exists, unless it may be overwritten and holds only files that we would write."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
     files = (file for file in out.rglob("*") if not file.is_dir()) if out.is_dir() else [out]

@@ -29,7 +29,7 @@ class Statistics(NamedTuple):
 
 
 def open_images(path: Path, root: str | None, size: tuple[int, int] | None, *, gray: bool) -> SampleSource:
-    """A database, a list or a folder of class folders, whichever is there."""
+    """Open whichever is at the path: a database, a list or a folder of class folders."""
     if path.suffix == ".mdb" or holds_database(path):
         if root or size or gray:
             raise DemitasseError("a database is read as it is", at=path, fix="leave out --root, --resize and --gray")
@@ -82,7 +82,7 @@ def measure(source: SampleSource, *, whole_image: bool, threads: int, advance: C
 
 
 def write_mean(path: Path, image: Array) -> None:
-    """As .npy if the name says so; otherwise as a blob with the four old axes, which Caffe's scripts expect."""
+    """Write a mean image: as .npy if the name says so, or else as the four-axis blob that Caffe's scripts expect."""
     if path.suffix.lower() == ".npy":
         np.save(file := io.BytesIO(), image.astype(np.float32))
         write_atomically(path, file.getvalue())

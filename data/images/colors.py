@@ -25,7 +25,7 @@ class Jitter:
             within(node, f"color_jitter.{name}", getattr(settings, name), 0, most)
 
     def apply(self, images: Array, order: Order, positions: Indices) -> Array:
-        """Together the changes are one matrix and one offset for each image. Bytes stay between 0 and 255."""
+        """Jitter the images, by one colour matrix and one offset for each. Bytes stay between 0 and 255."""
 
         def draw(name: str) -> Array:
             limit = getattr(self._settings, name)
@@ -46,10 +46,10 @@ class Jitter:
 
 
 class Normalizer:
-    """(x - mean) * scale, after the channels have perhaps been reversed."""
+    """Computes (x - mean) * scale, after reversing the channels if `bgr2rgb` is set."""
 
     def __init__(self, node: pb.NodeParameter, mean: Array | None = None) -> None:
-        """`mean` is the content of mean_file, if that has been read before."""
+        """Check the settings. `mean` is the content of mean_file, if that has been read before."""
         self._node, self._settings = node, (settings := node.transform_param)
         if settings.mean_file and settings.mean_value:
             raise refusal(node, "mean_value", "mean_file and mean_value are both given", fix="keep one of them")
@@ -77,7 +77,7 @@ class Normalizer:
                 raise refusal(node, "mean_file", cause, found=found, fix="use the mean of these images, or mean_value")
 
     def apply(self, images: Array, mean: Array | None) -> Array:
-        """A new float32 array. `mean` is the part of the mean image that lies under the images."""
+        """Return normalised images as a new float32 array. `mean` is the part of the mean image under them."""
         channels = slice(None, None, -1 if self._settings.bgr2rgb else 1)
         result = images[:, channels].astype(np.float32, order="C")
         if mean is not None:

@@ -6,16 +6,13 @@ import io
 import re
 import struct
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ...common.errors import DemitasseError, Place, locate, notice
 from ...common.limits import IMAGE_PIXELS
 from ..source import Array
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 _COMMON = ("JPEG", "PNG")
 _NEVER = {"EPS", "IPTC", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}  # The first two start programs; the rest are stubs.
@@ -69,8 +66,6 @@ def decode(content: bytes, *, color: bool | None, node: Place, sample: str) -> A
 
 def is_plain(content: bytes, *, color: bool) -> bool:
     """Whether an image that `decode` accepts is a whole JPEG or PNG that needs no converting or turning."""
-    from PIL import ExifTags, Image
-
     with contextlib.suppress(Exception):
         image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG"))
         whole = content.endswith(_JPEG_END) if image.format == "JPEG" else content[_PNG_DEPTH] == 8
@@ -81,9 +76,7 @@ def is_plain(content: bytes, *, color: bool) -> bool:
 
 def encode(image: Array, *, lossy: bool) -> bytes:
     """A JPEG or a PNG file of gray or BGR bytes."""
-    from PIL.Image import fromarray
-
-    file, picture = io.BytesIO(), fromarray(image[0] if len(image) == 1 else image[::-1].transpose(1, 2, 0))
+    file, picture = io.BytesIO(), Image.fromarray(image[0] if len(image) == 1 else image[::-1].transpose(1, 2, 0))
     picture.save(file, "JPEG" if lossy else "PNG", quality=95, subsampling=0, compress_level=3)
     return file.getvalue()
 
@@ -93,8 +86,6 @@ def is_jpeg(content: bytes) -> bool:
 
 
 def _pixels(content: bytes, color: bool | None, exif: bytes = b"") -> Array:
-    from PIL import Image
-
     image = _open(content)
     if image.height * image.width > IMAGE_PIXELS.most:  # A file of a few bytes can claim any size.
         raise Image.DecompressionBombError
@@ -117,26 +108,20 @@ def sixteen_bits(content: bytes) -> Array | None:
     return np.asarray(_upright(image, like=image)) if image.mode.startswith("I") else None
 
 
-def _open(content: bytes) -> "Image":
-    from PIL import Image
-
+def _open(content: bytes) -> Image.Image:
     common = content.startswith((_JPEG_START, _PNG_START))
     return Image.open(io.BytesIO(content), formats=_COMMON if common else _formats())
 
 
 @functools.cache
 def _formats() -> list[str]:
-    """Those with a signature first. Loading them all takes longer than most images do."""
-    from PIL import Image
-
+    """List Pillow's formats that we allow, those with a signature first. This loads them all, which is slow."""
     Image.init()
     return sorted((name for name in Image.ID if name not in _NEVER), key=lambda name: not Image.OPEN[name][1])
 
 
-def _upright(image: "Image", like: "Image") -> "Image":
-    """Pillow's exif_transpose also writes the metadata anew, which fails on a flaw in any other tag."""
-    from PIL import ExifTags, Image
-
+def _upright(image: Image.Image, like: Image.Image) -> Image.Image:
+    """Undo the EXIF orientation of `like`. Pillow's exif_transpose fails on a flaw in any other tag."""
     like.load()
     with contextlib.suppress(Exception):  # No orientation, or none that can be read.
         return image.transpose(Image.Transpose[_UPRIGHT[like.getexif()[ExifTags.Base.Orientation]]])
@@ -170,13 +155,11 @@ class _UnsupportedError(Exception):
     pass
 
 
-def _convert(image: "Image", mode: str) -> "Image":
-    from PIL.Image import fromarray
-
+def _convert(image: Image.Image, mode: str) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255.
         if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
             raise _UnsupportedError("signed or 32-bit pixels, where 8 or 16 bits are supported")
-        image = fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     image.info.pop("transparency", None)  # Dropped anyway; Pillow would warn.
     image = image.convert("RGB") if image.mode == "LAB" else image
     return image if image.mode == mode else image.convert(mode)
@@ -184,8 +167,6 @@ def _convert(image: "Image", mode: str) -> "Image":
 
 def _explained(content: bytes, error: Exception) -> tuple[str, str | None]:
     """What is wrong with a file that cannot be decoded, and the remedy."""
-    from PIL import Image, UnidentifiedImageError
-
     convert, replace = "convert it to PNG or JPEG", "replace or remove it"
     if isinstance(error, Image.DecompressionBombError):
         return f"more pixels than the limit of {IMAGE_PIXELS.most:,}", IMAGE_PIXELS.fix

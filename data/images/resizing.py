@@ -1,9 +1,9 @@
 """The part of transform_param that treats each image alone: resizing, random boxes and rotation."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
+from PIL import Image
 
 from ...common.limits import IMAGE_PIXELS
 from ...proto import caffe_pb2 as pb
@@ -17,14 +17,12 @@ RESIZING = (
     *("random_resized_crop", "random_resize_param", "random_aspect_ratio_param"),
 )
 """The fields that say to what size an image goes, and how."""
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 _Mode = pb.ResizeParameter
 
 
 class Resizer:
-    """In TRAIN, a random box that fits becomes the crop. Otherwise the image takes a fixed size or shorter side."""
+    """Resizes each image: in TRAIN a random box to the crop, or else the whole to a size or a shorter side."""
 
     def __init__(self, node: pb.NodeParameter, *, train: bool) -> None:
         self._node, settings = node, _from_intel(node.transform_param)
@@ -48,7 +46,7 @@ class Resizer:
         self.active = self.resizes or bool(self._rotation)
 
     def apply(self, images: Images, order: Order, positions: Indices, *, masks: bool = False) -> Images:
-        """`masks` go the way of the images at these positions, but their values are never mixed."""
+        """Resize and rotate the images at these positions. `masks` move alike, but their values are never mixed."""
         if not self.active:
             return images
         if self.resizes:
@@ -63,7 +61,7 @@ class Resizer:
         return images
 
     def state_in(self, settings: pb.TransformationParameter) -> None:
-        """Make `settings` resize as they did and then as this does in TEST, in one step."""
+        """Change `settings` to do, in one resizing, what they did followed by what this resizer does in TEST."""
         if not self.resizes:
             return
         size = self.size
@@ -144,6 +142,7 @@ def _cubic(x: Array) -> Array:
     return np.where(x < 1, (1.25 * x - 2.25) * x * x + 1, -0.75 * (((x - 5) * x + 8) * x - 4))
 
 
+# Caffe's data needs OpenCV's results. SciPy, scikit-image and Pillow have neither its cubic nor its Lanczos kernel.
 # The radius of each kernel, and its weight at a distance.
 _KERNELS: dict[int, tuple[int, Callable[[Array], Array]]] = {
     _Mode.LINEAR: (1, lambda x: 1 - x),
@@ -161,9 +160,7 @@ def resize(image: Array, height: int, width: int, mode: int = _Mode.LINEAR, *, a
     if mode == _Mode.NEAREST:
         return image[:, np.arange(height)[:, None] * rows // height, np.arange(width) * columns // width]
     if antialias or mode == _Mode.AREA:
-        from PIL.Image import Resampling
-
-        method = Resampling[_PILLOW_FILTERS[mode]]  # type: ignore[index]
+        method = Image.Resampling[_PILLOW_FILTERS[mode]]  # type: ignore[index]
         return _each_channel(image, lambda plane: plane.resize((width, height), method))
     if height * columns <= rows * width:  # The smaller intermediate.
         resized = _interpolate(_interpolate(image, 1, height, mode), 2, width, mode)
@@ -181,17 +178,13 @@ def resize_mask(mask: Array, height: int, width: int) -> Array:
 
 def rotate(image: Array, degrees: float, *, mask: bool = False) -> Array:
     """Turn anticlockwise about the centre: bilinearly, unless it is a mask. The size stays, and the corners are 0."""
-    from PIL.Image import Resampling
-
-    method = Resampling.NEAREST if mask else Resampling.BILINEAR
+    method = Image.Resampling.NEAREST if mask else Image.Resampling.BILINEAR
     return _each_channel(image, lambda plane: plane.rotate(degrees, method))
 
 
-def _each_channel(image: Array, change: Callable[["Image"], "Image"]) -> Array:
-    from PIL.Image import fromarray
-
+def _each_channel(image: Array, change: Callable[[Image.Image], Image.Image]) -> Array:
     planes = np.ascontiguousarray(image, np.uint8 if image.dtype == np.uint8 else np.float32)
-    return np.stack([np.asarray(change(fromarray(plane))) for plane in planes])
+    return np.stack([np.asarray(change(Image.fromarray(plane))) for plane in planes])
 
 
 def _interpolate(image: Array, axis: int, count: int, mode: int) -> Array:

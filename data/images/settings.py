@@ -1,4 +1,4 @@
-"""Reading transform_param, and refusing what makes no sense."""
+"""Checks and errors for the fields of transform_param."""
 
 import math
 

@@ -19,7 +19,7 @@ _VIEWS = np.repeat([(1, 1), (0, 0), (0, 2), (2, 0), (2, 2)], 2, axis=0)
 
 
 class Transform:
-    """(crop(x) - crop(mean)) * scale. Crops are random in training and centred in testing.
+    """Computes (crop(x) - crop(mean)) * scale, with random crops in training and centred ones in testing.
 
     As in Caffe, `mirror` flips half of the samples in both phases.
     """
@@ -111,12 +111,12 @@ def centre(images: Array, size: Shape) -> Array:
 
 
 class Masks:
-    """A mask is a later top with the image's height and width: (N, H, W), (N, C, H, W) or (N, H, W, C)."""
+    """Moves masks with their images. A mask is a later top of (N, H, W), (N, C, H, W) or (N, H, W, C)."""
 
     def __init__(
         self, node: pb.NodeParameter, resizer: Resizer, transform: Transform, image: Shape, tops: Sequence[Array]
     ) -> None:
-        """`image` is the stored (C, H, W) of the first sample, or () if that is none. `tops` are its later tops."""
+        """Find the masks among the first sample's later `tops`. `image` is its (C, H, W), or () if it is none."""
         self._node, self._resizer, self._transform = node, resizer, transform
         self._channel_axes: dict[int, int] = {}
         if not image or not (resizer.active or transform.moves):

@@ -1,4 +1,4 @@
-"""Sources that are one array for each top, with the samples along the first axis."""
+"""The sources of NumpyData and IdxData: one array for each top, with the samples along the first axis."""
 
 import gzip
 import io
@@ -62,7 +62,7 @@ def check_shapes(node: pb.NodeParameter, shapes: Sequence[Shape], name: str) -> 
 
 
 def as_images(node: pb.NodeParameter, array: Array) -> Array:
-    """An NCHW view."""
+    """Return an NCHW view of an array of images, or refuse one with another number of axes."""
     if array.ndim not in (3, 4):
         found, expected = f'"{node.top[0]}" has {array.ndim} axes', "(N, H, W), or four axes with the channels"
         raise DemitasseError("only images can be transformed", at=node, field="top", found=found, expected=expected)
@@ -88,6 +88,7 @@ def open_idx(node: pb.NodeParameter) -> Arrays:
 
 
 def _load(node: pb.NodeParameter, name: str, ranks: tuple[int, ...], layout: str) -> tuple[Path, Array]:
+    """Read an IDX file: two zero bytes, a type, a rank, the sizes and the values, all big-endian."""
     field = f"idx_data_param.{name}"
     path = resolve_path(getattr(node.idx_data_param, name), node, field)
 

@@ -24,7 +24,7 @@ def class_names(node: pb.NodeParameter) -> list[str] | None:
 
 
 def names_at(source: Path, *, class_folders: bool) -> list[str] | None:
-    """From labels.txt, which lies in a folder or beside a file; or from the class folders."""
+    """Read class names from the labels.txt in a folder or beside a file, or else from the class folders."""
     file = (source if source.is_dir() else source.parent) / NAMES_FILE
     if file.is_file() and file != source:
         return read_names(file)
@@ -32,7 +32,7 @@ def names_at(source: Path, *, class_folders: bool) -> list[str] | None:
 
 
 def read_names(file: Path) -> list[str]:
-    """One on each line that is not blank."""
+    """Read class names, one from each line that is not blank."""
     return [normal_form(name) for _, name in read_lines(file, "class names")]
 
 
@@ -77,7 +77,7 @@ def read_class_folders(root: Path) -> Listing:
 
 
 def _class_folders(root: Path | str) -> dict[str, str]:
-    """By name, in alphabetical order; or in the order of their values, if all names are numbers."""
+    """Map each class's name to its folder, in alphabetical order, or numerical if all names are numbers."""
     folders = [entry for entry in _visible(root) if entry.is_dir()]
     if all(entry.name.isdecimal() for entry in folders):
         folders.sort(key=lambda entry: int(entry.name))

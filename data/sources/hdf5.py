@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from ...common.errors import DemitasseError
@@ -20,6 +21,8 @@ from ..source import Array, Indices, Samples, SampleSource, Shape
 from .arrays import as_images, check_shapes
 from .lists import FileFinder, read_rows, unquoted
 
+finish_before_forks()
+
 
 class Hdf5Files(SampleSource):
     """The rows of one file after another. As in Caffe, shuffling mixes the files, and the rows within each."""
@@ -27,7 +30,6 @@ class Hdf5Files(SampleSource):
     def __init__(self, node: pb.NodeParameter) -> None:
         self._node, self.images = node, node.HasField("transform_param")
         self._paths = _paths(node)
-        finish_before_forks("h5py")
         shapes = [_shapes(node, path) for path in self._paths]
         for path, own in zip(self._paths, shapes, strict=True):
             for top, shape, first in zip(node.top, own, shapes[0], strict=True):
@@ -65,14 +67,12 @@ def _squeezed(shape: Shape) -> Shape:
 
 
 def _shaped_like(rows: Array, shape: Shape) -> Array:
-    """As in Caffe, files may differ by axes of one, and the first file's shape holds."""
+    """Give rows the first file's shape if they differ from it only by axes of one, as Caffe does."""
     return rows.reshape(len(rows), *shape) if _squeezed(rows.shape[1:]) == _squeezed(shape) else rows
 
 
 def _paths(node: pb.NodeParameter) -> list[Path]:
-    """The source is a list of files, or a file itself."""
-    import h5py
-
+    """List the HDF5 files of a layer, whose source is a list of them or one itself."""
     source = resolve_path(node.hdf5_data_param.source, node, "hdf5_data_param.source").absolute()
     with contextlib.suppress(OSError):
         if h5py.is_hdf5(source):
@@ -86,7 +86,7 @@ def _paths(node: pb.NodeParameter) -> list[Path]:
 
 
 def _names(line: str, finder: FileFinder) -> list[str]:
-    """For Caffe any white space parts two names, but a line may also be one name with spaces."""
+    """Split a line into file names at white space, as Caffe does, unless it is one name with spaces."""
     words = line.split()
     return words if words and not finder.find(line) and finder.find(words[0]) else [line]
 
@@ -99,7 +99,7 @@ def _shapes(node: pb.NodeParameter, path: Path) -> list[Shape]:
 
 
 def _load(tops: Sequence[str], path: Path) -> list[Rows]:
-    """Large datasets that lie in the file as plain arrays stay there, so they may be larger than memory."""
+    """Load a file's datasets. Large plain ones stay in the file, so they may be larger than memory."""
     with _opened(path) as file:
         return [
             FileRows(path, dataset.dtype, dataset.shape, dataset.id.get_offset())
@@ -110,15 +110,11 @@ def _load(tops: Sequence[str], path: Path) -> list[Rows]:
 
 
 def _is_plain(dataset: Any, file: Any) -> bool:
-    import h5py
-
     in_one_piece = dataset.file == file and not file.userblock_size and dataset.id.get_offset() is not None
     return bool(in_one_piece and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype))
 
 
 def _datasets(file: Any, names: Sequence[str], path: Path) -> list[Any]:
-    import h5py
-
     for name in names:
         link = file.get(name, getlink=True)
         if isinstance(link, h5py.ExternalLink | h5py.SoftLink) and file.get(name) is None:
@@ -131,8 +127,6 @@ def _datasets(file: Any, names: Sequence[str], path: Path) -> list[Any]:
 
 
 def _check_storage(dataset: Any, name: str, path: Path) -> None:
-    import h5py
-
     settings = dataset.id.get_create_plist()
     for number, *_ in map(settings.get_filter, range(settings.get_nfilters())):
         if not h5py.h5z.filter_avail(number):
@@ -145,8 +139,6 @@ def _check_storage(dataset: Any, name: str, path: Path) -> None:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    import h5py
-
     try:
         try:
             file = h5py.File(path, "r", locking=False)

@@ -16,7 +16,7 @@ from .lists import FileFinder, read_listing
 
 
 class ImageList(SampleSource):
-    """Every file must exist at the start, but is opened only when its turn comes: lists run to millions."""
+    """The images of a list or of class folders. All must exist at the start, but each is opened only in its turn."""
 
     decodes = True
 

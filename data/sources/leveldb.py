@@ -26,7 +26,7 @@ def binding() -> Any:
 
 
 class LevelDb:
-    """The library locks a database and writes to it even to read, so we open a stand-in for it.
+    """A LevelDB database, opened through a stand-in because the library locks and writes even to read.
 
     That is a temporary folder with links to the tables, which never change, and copies of the few other files. Any
     number of nets and ranks can then read one database, which may be read-only and is never altered.
@@ -57,7 +57,7 @@ class LevelDb:
         return values
 
     def _handle(self) -> Any:
-        """Each process has its own."""
+        """Return this process's own handle, opening it on first use."""
         process = os.getpid()
         if process not in self._handles:
             stand_in = tempfile.mkdtemp(prefix=_STAND_IN)

@@ -1,4 +1,4 @@
-"""Text files that name other files, one on each line, perhaps with labels."""
+"""Lists of files: reading their lines and labels, and finding the files that they name."""
 
 import csv
 import functools
@@ -29,7 +29,7 @@ Line = tuple[int, str]  # Its number and its text.
 
 
 class FileFinder:
-    """Looks from the working directory, then the net's folder, then the list's.
+    """Finds a list's files: from the working directory, then the net's folder, then the list's.
 
     A name that is not there as written may differ from one file's in letter case, in the encoding of its accents or
     by backslashes, as it does in lists made on Windows or macOS.
@@ -110,7 +110,8 @@ def read_lines(path: Path, kind: str) -> list[Line]:
     fitting = from_bytes(read_bytes(path, kind), cp_isolation=_ENCODINGS, threshold=math.inf)
     decoded = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if decoded is None or "\0" in (text := str(decoded)):
-        raise DemitasseError(f"this is not a {kind} file", at=path, expected="text in UTF-8, UTF-16 or Windows-1252")
+        expected = "text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark"
+        raise DemitasseError(f"this is not a {kind} file", at=path, expected=expected)
     lines = split_lines(text.replace("\ufeff", "").rstrip("\x1a"))  # Joined files have byte-order marks inside.
     return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
 
@@ -206,7 +207,7 @@ def _bad_labels(path: Path, line: Line, separator: str | None, count: int) -> De
 
 
 def normal_form(name: str) -> str:
-    """The name in one form, whatever the encoding of its accents: composed, and also where it came as Windows-1252."""
+    """Return a name with composed accents. A file's name that is not UTF-8 is taken for Windows-1252."""
     raw = name.encode(errors="surrogateescape")
     try:
         text = raw.decode()

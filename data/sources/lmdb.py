@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import lmdb
+
 from ...common.errors import DemitasseError
 from .lmdb_pages import DamagedPageError, NestedDatabaseError, checked_leaves
 
@@ -22,9 +24,7 @@ class Lmdb:
     """A database opened without its lock file, so that read-only and network folders work."""
 
     def __init__(self, file: Path) -> None:
-        import lmdb
-
-        self._file, self._failure = file, lmdb.Error
+        self._file = file
         with self._errors():
             self._environment = _shared_handle(file, self)
         statistics = self._environment.stat()
@@ -89,7 +89,7 @@ class Lmdb:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except self._failure as error:
+        except lmdb.Error as error:
             cause = str(error).removeprefix(f"{self._file}: ")
             fix = "close() the handle that your script got from lmdb.open" if "already open" in cause else None
             raise DemitasseError(f"cannot read the database: {cause}", at=self._file, fix=fix) from None
@@ -97,8 +97,6 @@ class Lmdb:
 
 def _shared_handle(file: Path, reader: object) -> Any:
     """The one handle on a database, open while any reader lives. The library refuses to open a second."""
-    import lmdb
-
     status = file.stat()
     identity = (status.st_dev, status.st_ino)  # Not the path: a database may be rebuilt under the same name.
     with _lock:

@@ -1,6 +1,7 @@
 """Checking the pages of an LMDB file before the library follows them.
 
 The library trusts every offset in the file that it has mapped, so one damaged byte can kill the process.
+Version 3 of the `lmdb` package still crashes on a bad node offset, value size, child number or page kind.
 """
 
 import os

@@ -17,7 +17,7 @@ from .lmdb import Lmdb
 
 
 class Records(SampleSource):
-    """Raw, float and encoded records, which may be mixed."""
+    """A database's records, which may be any mixture of raw bytes, floats and encoded images."""
 
     def __init__(self, node: pb.NodeParameter) -> None:
         self._node = node
@@ -74,7 +74,7 @@ def holds_database(folder: Path) -> bool:
 
 
 def _open_database(path: Path, node: pb.NodeParameter) -> Lmdb | LevelDb:
-    """Go by what is on disk: `backend` defaults to LevelDB, which few who leave it out mean."""
+    """Open the kind of database that is on disk: `backend` defaults to LevelDB, which few who omit it mean."""
     file = path / "data.mdb" if os.path.isdir(path) else path
     present = {pb.DataParameter.LMDB: os.path.isfile(file), pb.DataParameter.LEVELDB: os.path.isfile(path / "CURRENT")}
     backend = node.data_param.backend

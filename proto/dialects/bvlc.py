@@ -59,7 +59,7 @@ class Conversion:
 
 
 def for_caffe(net: pb.NetParameter, shapes: Shapes) -> Conversion:
-    """The net in Caffe's own words, as far as they go. Layers with weights keep their names."""
+    """Translate a net into BVLC Caffe's layers and fields, as far as they go. Layers with weights keep their names."""
     result = Conversion(copy.deepcopy(without_origins(net)))
     layers = [each for layer in result.net.layer for each in respell(layer, shapes)]
     layers = _in_float32(_with_channel_scales(layers), result)
@@ -125,7 +125,7 @@ def _simplify(layer: pb.NodeParameter, result: Conversion) -> None:
 
 
 def _in_float32(layers: Layers, result: Conversion) -> Layers:
-    """Without bfloat16 storage, unless there are operators that depend on types."""
+    """Drop bfloat16 storage from the layers, unless some of them depend on types."""
     kept = [each for each in layers if not (each.cast_param.dst_type == "bfloat16" and each.top == each.bottom)]
     if any(layer.type not in _CAFFE_TYPES or layer.dtype not in ("", "float32", "bfloat16") for layer in kept):
         return layers
@@ -137,7 +137,7 @@ def _in_float32(layers: Layers, result: Conversion) -> Layers:
 
 
 def _with_channel_scales(layers: Layers) -> Layers:
-    """Caffe's data layers have one scale for all channels. Others go after them, and readers read the result."""
+    """Replace a data layer's scale for each channel, which Caffe lacks, with layers after it."""
     makers = [layer for layer in layers if layer.transform_param.scale_value and layer.top]
     if not makers:
         return layers
@@ -155,7 +155,7 @@ def _with_channel_scales(layers: Layers) -> Layers:
 
 
 def respell(layer: pb.NodeParameter, shapes: Shapes) -> Layers:
-    """The layers that stand for this one, which may be changed and be among them."""
+    """Return Caffe layers with the same results as this one, which may be changed and be among them."""
     match layer.type:
         case "Convolution" | "NdConvolution" | "Deconvolution" | "ConvolutionDepthwise" | "DepthwiseConvolution":
             return _convolution(layer, shapes)
@@ -184,7 +184,7 @@ def scale_channels(name: str, scales: Sequence[float], top: str) -> Layers:
 
 
 def _helper(layer: pb.NodeParameter, role: str, kind: str, bottoms: Sequence[str], **fields: Any) -> pb.NodeParameter:
-    """A layer for the same phases. Its top, unless given, has its name."""
+    """Make an extra layer for the same phases as `layer`. Its top, unless given, has its name."""
     name = f"{(layer.top or [layer.name])[0]}/{role}"
     fields = {"top": [name], "include": layer.include, "exclude": layer.exclude} | fields
     return pb.NodeParameter(name=name, type=kind, bottom=bottoms, **fields)
@@ -205,7 +205,7 @@ def _convolution(layer: pb.NodeParameter, shapes: Shapes) -> Layers:
 
 
 def _pooling(layer: pb.NodeParameter, shapes: Shapes) -> Layers:
-    """Caffe 1.0 always rounds sizes up. Where that adds a row, a Crop cuts it off."""
+    """Translate a Pooling that rounds down. Caffe 1.0 rounds up, so a Crop cuts off any extra row."""
     settings = layer.pooling_param
     mixed = settings.round_mode == settings.CEIL_UNPADDED
     if not (mixed or settings.HasField("ceil_mode")) or any(map(settings.HasField, _LISTS)):

@@ -163,5 +163,5 @@ def _set_scales(layer: pb.NodeParameter, scales: Sequence[float]) -> None:
 
 
 def _without_filler(channels: int) -> int:
-    """GxM's kernels want a fourth channel beside the three of an image."""
+    """Count channels without the fourth that GxM's kernels want beside the three of an image."""
     return 3 if channels == 4 else channels

@@ -71,7 +71,7 @@ class _Chain(GxmNode):
 
 
 def translate(net: gxm.NTGParameter) -> pb.NetParameter:
-    """The same net in our schema."""
+    """Translate a GxM net into our schema."""
     result = pb.NetParameter(name=net.name or None, origin=net.origin)
     sizes: dict[str, Pair] = {}
     for node in net.node:
@@ -96,7 +96,7 @@ def translate(net: gxm.NTGParameter) -> pb.NetParameter:
 
 
 def _name_accuracy(node: gxm.NodeParameter, taken: Collection[str]) -> None:
-    """GxM never looks at this top, so it may be missing, or the same for two nodes."""
+    """Give an Accuracy node a top of its own. GxM ignores it, so it may be missing or repeated."""
     name = (node.top or [node.name])[0]
     if name in taken:
         name += f"_top{node.accuracy_param.top_k}"
@@ -161,7 +161,7 @@ _Build: TypeAlias = Callable[[_Chain], None]
 
 
 def _alike(*names: str) -> _Build:
-    """For a type that Caffe has too, with these settings under the same names."""
+    """Make the translation of a type that Caffe has too, with these settings under the same names."""
 
     def build(chain: _Chain) -> None:
         fields = {name: getattr(chain.settings, name) for name in names if chain.settings.HasField(name)}

@@ -1,4 +1,4 @@
-"""What the translations of all GxM nodes share."""
+"""Reading the settings of a GxM node, and making layers and errors that point at its lines."""
 
 from typing import Any, TypeAlias
 
@@ -11,7 +11,7 @@ Pair: TypeAlias = tuple[int, int]  # Height and width.
 
 
 class GxmNode:
-    """A node, with the block that holds the settings of its type."""
+    """A GxM node, with the block that holds the settings of its type."""
 
     def __init__(self, node: gxm.NodeParameter, block: str) -> None:
         self.node, self.block = node, block
@@ -29,7 +29,7 @@ class GxmNode:
         return layer
 
     def pair(self, name: str, stem: str | None = None, inner: str | None = None) -> Pair:
-        """One value for both axes, or two, or none for those of `stem`_h and `stem`_w. `inner` is a block within."""
+        """Read a height and width from the list `name`, or else from `stem`_h and `stem`_w, within block `inner`."""
         settings, stem = getattr(self.settings, inner) if inner else self.settings, stem or name
         values = getattr(settings, name)
         if len(values) > 2:

@@ -33,7 +33,7 @@ _DISPLAY = 100  # GxM has no such setting.
 
 
 def translate(theirs: gxm.SolverParameter) -> pb.SolverParameter:
-    """The same solver in our schema."""
+    """Translate a GxM solver into our schema."""
     solver = pb.SolverParameter(origin=theirs.origin)
     _check(theirs, solver)
     solver.type, solver.base_lr, solver.max_epochs = _TYPES[theirs.type], theirs.learning_rate[0], theirs.max_epochs
@@ -124,7 +124,7 @@ def _schedule(theirs: gxm.SolverParameter, solver: pb.SolverParameter) -> None:
 
 
 def _resume(folder: str, solver: pb.SolverParameter) -> None:
-    """Our own newest snapshot comes first. Failing that, the run continues from GxM's files."""
+    """Set the solver to resume: from our own newest snapshot, or failing that from GxM's files."""
     solver.resume = True
     path = Path(folder)
     place, start = find_tensors(path)

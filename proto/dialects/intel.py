@@ -1,4 +1,4 @@
-"""Intel Caffe. Its hints on engines and on spreading work are dropped; what changes results is said in our terms."""
+"""Translating Intel Caffe: hints on engines are dropped, and what changes results becomes our own fields."""
 
 from ...common.errors import DemitasseError, locate, notice
 from .. import caffe_pb2 as pb
@@ -49,7 +49,7 @@ def translate_net(net: pb.NetParameter, additions: intel_pb2.NetParameter) -> No
 def _learned_part(
     node: pb.NodeParameter, extra: intel_pb2.BatchNormParameter, following: list[pb.NodeParameter]
 ) -> list[pb.NodeParameter]:
-    """Intel's BatchNorm swallows the Scale after it, and fills it by its own fillers. Here they go back."""
+    """Move the scale and shift that Intel's BatchNorm holds to a Scale layer, and return it if it is new."""
     fillers = [name for name in ("filler", "bias_filler") if extra.HasField(name)]
     if not fillers and not (extra.HasField("use_weight_bias") and extra.use_weight_bias):
         return []

@@ -1,4 +1,4 @@
-"""Translating Caffe's older spellings, so that no other folder meets them."""
+"""Upgrading Caffe's older formats: V0 `layers { layer {} }`, V1 `layers {}`, and retired fields."""
 
 from ...common.errors import DemitasseError, suggestion
 from .. import caffe_pb2 as pb
@@ -147,7 +147,7 @@ def _gather_transform(node: pb.NodeParameter) -> None:
 
 
 def upgrade_v0(net: pb.NetParameter) -> None:
-    """Turn any such layers into those of the next format, `layers { ... }`, in place."""
+    """Turn V0 layers, whose types all share one flat list of settings, into V1 layers, in place."""
     if not any(old.HasField("layer") for old in net.layers):
         return
     layers = []

@@ -104,7 +104,22 @@ def test_gxm_files_as_windows_saves_them(encoding):
         assert read("file") == expected
 
 
-def test_accents_and_spaces_in_paths_under_an_ascii_locale():
+@pytest.mark.parametrize("encoding", ["gbk", "shift_jis"])
+def test_comments_in_east_asian_encodings(encoding):
+    Path("net").write_bytes(
+        '# 表示 能\nname: "a"  # 表\nlayer {}'.encode(encoding)
+    )  # In Shift-JIS, 表 ends in a backslash.
+    net = read_net("net")
+    assert (net.name, net.layer[0].origin.line) == ("a", 3)
+
+
+def test_utf_16_that_is_cut_short_is_refused():
+    Path("net").write_bytes('name: "a"'.encode("utf-16")[:-1])
+    with pytest.raises(DemitasseError, match="damaged UTF-16"):
+        read_net("net")
+
+
+def test_accents_and_spaces_in_paths_under_the_c_locale():
     folder = Path("mes données")
     folder.mkdir()
     (folder / "le réseau").write_text('name: "é"', "utf-8")

@@ -1,4 +1,4 @@
-"""Element-wise layers in ONNX. Any of them goes by its formula; those that runtimes know go by their names."""
+"""Exporting element-wise layers: as the matching ONNX operator, or else from the layer's formula."""
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -45,7 +45,7 @@ def _relu(w: GraphWriter, node: ReLU) -> str:
 
 @translates("Scale")
 def _scale(w: GraphWriter, node: Scale) -> str:
-    """After a BatchNorm, the two are one operator."""
+    """Export a Scale, merged into the BatchNormalization before it if there is one."""
     bottom, *others = w.step.bottoms
     if others or bottom not in w.affines or node.small_axes([bottom.shape]) != range(1, 2):
         return by_formula(w, node)

@@ -1,4 +1,4 @@
-"""A net as an ONNX model."""
+"""Exporting a net as an ONNX model: its inputs, outputs and free batch axis."""
 
 from collections.abc import Mapping, Sequence
 
@@ -68,7 +68,7 @@ def _needed(steps: Sequence[Step], ends: Sequence[Value]) -> list[Step]:
 
 
 def _check_types(nodes: Sequence[Node]) -> None:
-    """Refuse all the types that we cannot write in one error."""
+    """Refuse, in one error, all the layer types that cannot be exported."""
     lacking = {
         node.type: node for node in reversed(nodes) if not (node.type in TRANSLATIONS or isinstance(node, Elementwise))
     }
@@ -84,7 +84,7 @@ def _check_types(nodes: Sequence[Node]) -> None:
 
 
 def _extents(steps: Sequence[Step], inputs: Sequence[Value], *, free_batch: bool) -> dict[Value, Extents]:
-    """The axes that follow the batch are those that change when it doubles."""
+    """Return each value's shape, with None for the axes that change when the batch doubles."""
     own: dict[Value, Extents] = {top: top.shape for top in (*inputs, *(top for step in steps for top in step.tops))}
     if not (free_batch and inputs and (batch := inputs[0].shape[:1])):
         return own

@@ -1,4 +1,4 @@
-"""Caffe's recurrent layers in ONNX, whose own LSTM and RNN cannot restart a sequence in the middle."""
+"""Exporting LSTM and RNN as a Scan, since ONNX's own cannot restart a sequence in the middle."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from .writer import GraphWriter, merged, translates
 
 @translates("LSTM", "RNN")
 def _recurrent(w: GraphWriter, node: Node) -> list[str]:
-    """Unless it is exposed, the state starts from zero at each run."""
+    """Export an LSTM or RNN. Its state starts from zero at each run, unless it is exposed."""
     settings, (x, marks, *rest) = node.spec.recurrent_param, w.bottoms
     count, size = 2 if node.type == "LSTM" else 1, settings.num_output
     exposed = [rest.pop() for _ in range(count * settings.expose_hidden)][::-1]

@@ -1,4 +1,4 @@
-"""Layers that move, pick and sum values, in ONNX."""
+"""Exporting the layers that reshape, index and reduce."""
 
 from typing import Any
 
@@ -73,7 +73,7 @@ def _shuffle_channel(w: GraphWriter, node: Node) -> str:
 
 @translates("SelectInput")
 def _select_input(w: GraphWriter, node: Node) -> str:
-    """Every branch is computed, and one is kept."""
+    """Export a SelectInput as Where operators: every branch is computed, and one is kept."""
     y, *others, mask = w.bottoms
     for index, x in enumerate(others, 1):
         y = w.op("Where", w.op("Equal", w.op("Squeeze", mask), index), x, y)
@@ -88,7 +88,7 @@ def _embed(w: GraphWriter, node: Embed) -> str:
 
 @translates("ArgMax")
 def _argmax(w: GraphWriter, node: ArgMax) -> str:
-    """TopK prefers the first of equal values, so it is given them in reverse."""
+    """Export an ArgMax as a TopK of the reversed values, since on ties Caffe takes the last and ONNX the first."""
     x, extents, axis = w.x, w.before, node.axis
     if axis is None:
         x, extents, axis = w.op("Flatten", x), (extents[0], merged(extents[1:])), 1

@@ -1,4 +1,4 @@
-"""Products, pooling, normalisation and resizing in ONNX."""
+"""Exporting convolution, inner product, pooling, normalisation and resizing."""
 
 from collections.abc import Sequence
 from math import prod
@@ -45,7 +45,7 @@ def _inner_product(w: GraphWriter, node: InnerProduct) -> str:
 
 @translates("Pooling", "NdPooling")
 def _pooling(w: GraphWriter, node: Pooling) -> list[str]:
-    """Runtimes disagree about ceil_mode, so a last window that overhangs gets padding instead."""
+    """Export a pooling. An overhanging last window gets padding, since runtimes disagree about ceil_mode."""
     x, mask = w.step.bottoms[0].shape, bool(node.top_ports[1:])
     if node.pool not in (MAX, AVE):
         raise w.refuse("stochastic pooling")

@@ -33,7 +33,7 @@ def translates(*kinds: str) -> Callable[[Translation], Translation]:
 
 
 class GraphWriter:
-    """Every tensor that stands for a blob is float32, as `blob.data` is."""
+    """Collects the ONNX nodes and constants of a net, layer by layer. Every blob becomes a float32 tensor."""
 
     def __init__(self, extents: Mapping[Value, Extents], names: Names) -> None:
         self.extents, self.names = extents, names
@@ -60,16 +60,16 @@ class GraphWriter:
 
     @property
     def before(self) -> Extents:
-        """Of the first bottom."""
+        """The shape of the current layer's first bottom."""
         return self.extents[self.step.bottoms[0]]
 
     @property
     def after(self) -> Extents:
-        """Of the first top."""
+        """The shape of the current layer's first top."""
         return self.extents[self.step.tops[0]]
 
     def write(self, step: Step, translation: Translation) -> None:
-        """The operator that finishes a layer takes its name."""
+        """Translate one layer, and give its name to the last operator written."""
         self.step, start = step, len(self.nodes)
         tops = translation(self, step.node)
         self.tensors.update(zip(step.tops, [tops] if isinstance(tops, str) else tops, strict=True))
@@ -80,7 +80,7 @@ class GraphWriter:
         return self.ops(1, kind, *inputs, **attributes)[0]
 
     def ops(self, count: int, kind: str, /, *inputs: Operand, **attributes: Any) -> list[str]:
-        """An operator with `count` outputs."""
+        """Add an operator with `count` outputs, and return their names."""
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         outputs = [self.names.fresh(f"{self.step.node.name}/{kind}") for _ in range(count)]
         self.nodes.append(helper.make_node(kind, names, outputs, **attributes))
@@ -102,12 +102,12 @@ class GraphWriter:
         return self.op("Reshape", x, self.integers([-1 if extent is None else extent for extent in after]))
 
     def zeros(self, like: str, axis: int, rest: Sequence[int]) -> str:
-        """Of the shape (that axis of `like`, *rest)."""
+        """Add a tensor of zeros, whose shape is that axis of `like` followed by `rest`."""
         shape = self.op("Concat", self.op("Shape", like, start=axis, end=axis + 1), self.integers(rest), axis=0)
         return self.op("ConstantOfShape", shape, value=numpy_helper.from_array(np.zeros(1, np.float32)))
 
     def fixed(self, extents: Extents) -> list[int]:
-        """Extents that an operator takes as constants."""
+        """Return extents as constants for an operator, refusing any that follow the batch size."""
         if None in extents:
             raise self._tied_to_batch()
         return [extent for extent in extents if extent is not None]
@@ -120,5 +120,5 @@ class GraphWriter:
 
 
 def merged(extents: Extents) -> int | None:
-    """The extent of these axes made into one."""
+    """Return the extent of these axes flattened into one, or None if it follows the batch size."""
     return None if None in extents else int(np.prod(np.array(extents, np.int64)))

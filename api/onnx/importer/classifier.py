@@ -1,4 +1,4 @@
-"""An image classifier from elsewhere, as our layers: from its images to its scores."""
+"""An imported image classifier as our layers and weights, and what its output means."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -29,7 +29,7 @@ _RECTIFIED = {"ReLU", "ReLU6", "Clip", "BNLL", "AbsVal"}
 
 
 class ImportedNet:
-    """Each layer is checked as it is added, so the shapes of all blobs are known."""
+    """A net under construction. Each layer is checked as it is added, so the shapes of all blobs are known."""
 
     def __init__(self, name: str, images: Shape) -> None:
         self.name = name
@@ -51,7 +51,7 @@ class ImportedNet:
         self._names = Names(["", IMAGES, "label", "loss", "accuracy", "prob"])
 
     def add(self, kind: str, name: str, *bottoms: str, weights: Sequence[Array] = (), **settings: Any) -> str:
-        """A layer with one top, which has its name. Settings are given as to NetSpec."""
+        """Add a layer with one top, and return the name that both have. Settings are given as to NetSpec."""
         return self.add_many(1, kind, name, *bottoms, weights=weights, **settings)[0]
 
     def add_many(
@@ -70,7 +70,7 @@ class ImportedNet:
         return names
 
     def convolution(self, name: str, x: str, weights: Sequence[Array], **window: Sequence[int]) -> str:
-        """`window` has stride, pad and dilation, for each axis."""
+        """Add a Convolution. `window` has the stride, pad and dilation for each axis."""
         _, planes, *kernel = weights[0].shape
         settings: dict[str, Any] = {"group": self.shapes[x][1] // planes}
         for field, sizes in {"kernel_size": kernel, **window}.items():
@@ -82,7 +82,7 @@ class ImportedNet:
         return self._product("InnerProduct", name, x, weights)
 
     def batch_norm(self, name: str, x: str, arrays: Sequence[Array], eps: float) -> str:
-        """`arrays` are the scale, shift, mean and variance. Our sums are as they would be after a long run."""
+        """Add a BatchNorm and a Scale from the scale, shift, mean and variance, as a long run would leave them."""
         sums = [each * _MEMORY for each in (*arrays[2:], np.ones(1, np.float32))]
         x = self.add("BatchNorm", name, x, weights=sums, moving_average_fraction=1 - 1 / _MEMORY, eps=eps)
         undecayed = [{"decay_mult": 0}] * 2
@@ -132,7 +132,7 @@ class ImportedNet:
 
 
 def find_scores(net: ImportedNet, output: str | Array | None, path: Path) -> None:
-    """Training needs the scores as rows, before the softmax or the sigmoid. The deploy net puts that back."""
+    """Find the blob of raw scores and their meaning, and remove any final softmax or sigmoid."""
     shape = net.shapes[output] if isinstance(output, str) else ()
     if not isinstance(output, str) or shape[:1] != net.shapes[IMAGES][:1] or sum(n > 1 for n in shape[1:]) > 1:
         found, expected = f"an output of shape {shape}", "(N, classes)"
@@ -168,7 +168,7 @@ def _as_column(net: ImportedNet, blob: str) -> str:
 
 
 def _is_finished(blob: str, makers: dict[str, pb.NodeParameter]) -> bool:
-    """Whether the values are no raw scores: since the last weights they have been squashed, or rectified at the end."""
+    """Whether a blob has been squashed since the last weights, or rectified, and so holds no raw scores."""
     if blob in makers and makers[blob].type in _RECTIFIED:
         return True
     waiting, seen = [blob], set()

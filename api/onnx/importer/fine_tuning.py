@@ -32,7 +32,7 @@ _LOSSES = {
 
 
 class TrainingData(NamedTuple):
-    """Databases, folders of class folders, or lists of images."""
+    """The data to fine-tune on: databases, folders of class folders, or lists of images."""
 
     train: Path
     test: Path | None = None
@@ -50,7 +50,7 @@ NO_DATA = TrainingData(Path("data/train"), Path("data/test"))
 
 
 def find_data(path: Path, net: ImportedNet) -> TrainingData:
-    """A folder with train and test (or val) in it, or the training data alone. Both are opened, and so checked."""
+    """Open and describe the data in a folder with train and test (or val), or the training data alone."""
     path = Path(os.path.abspath(path))
     tests = [path / name for name in ("test", "val", "valid", "validation") if os.path.exists(path / name)]
     data = (
@@ -68,7 +68,7 @@ def find_data(path: Path, net: ImportedNet) -> TrainingData:
 
 
 def training_net(net: ImportedNet, data: TrainingData, *, freeze: bool) -> pb.NetParameter:
-    """With `freeze`, only the last layer learns. Otherwise a fresh one learns ten times as fast as the rest."""
+    """Build the training net. With `freeze` only the last layer learns; otherwise a fresh one learns 10x faster."""
     spec = pb.NetParameter(name=net.name, layer=[*_data_layers(net, data), *net.layers])
     for layer in spec.layer:
         if freeze and layer.name in net.weights and layer.name != net.head.name:
@@ -84,7 +84,7 @@ def training_net(net: ImportedNet, data: TrainingData, *, freeze: bool) -> pb.Ne
 
 
 def _add_loss_and_accuracy(spec: pb.NetParameter, net: ImportedNet, data: TrainingData) -> None:
-    """The loss that suits the meaning of the scores and, where an image has one class, the accuracy."""
+    """Add the loss that suits the scores' meaning and, where an image has one class, the accuracy."""
     names, count = Names([name for layer in spec.layer for name in (layer.name, *layer.top)]), net.class_count
 
     def add(kind: str, name: str, *bottoms: str, **settings: Any) -> str:
@@ -108,7 +108,7 @@ def _add_loss_and_accuracy(spec: pb.NetParameter, net: ImportedNet, data: Traini
 
 
 def deploy_net(net: ImportedNet) -> pb.NetParameter:
-    """It takes what the original model takes. Checking it at another batch size shows that it is tied to none."""
+    """Build the deploy net, with the original model's input, and check that it is tied to no batch size."""
     shape = net.shapes[IMAGES][1:]
     spec = pb.NetParameter(name=net.name, layer=[{"name": IMAGES, "type": "Input", "top": [IMAGES]}])
     spec.layer[0].input_param.shape.add(dim=(1, *shape))
@@ -121,7 +121,7 @@ def deploy_net(net: ImportedNet) -> pb.NetParameter:
 
 
 def weights_of(net: ImportedNet) -> pb.NetParameter:
-    """The content of a .caffemodel."""
+    """Build the content of the .caffemodel, with the model's record."""
     message = pb.NetParameter(name=net.name)
     for layer in net.layers:
         blobs = map(array_to_blob, net.weights.get(layer.name, ()))
@@ -131,7 +131,7 @@ def weights_of(net: ImportedNet) -> pb.NetParameter:
 
 
 def _record_for(net: ImportedNet) -> ModelRecord:
-    """For the weights, with which the deploy net then needs no flags."""
+    """Build the model's record, with which the deploy net needs no preprocessing flags."""
     shape = net.shapes[IMAGES][1:]
     image = ImagePreparation(channels=shape[0], transform=net.transform, assumed=sorted(net.assumed))
     if net.mean is not None:
@@ -143,7 +143,7 @@ def _record_for(net: ImportedNet) -> ModelRecord:
 
 
 def solver(net: Path, weights: Path | None, data: TrainingData, *, freeze: bool) -> pb.SolverParameter:
-    """AdamW, since it needs no rate found for each model. Paths are absolute, so that it runs from any folder."""
+    """Build a solver with absolute paths. It uses AdamW, which needs no learning rate tuned for each model."""
     epochs = EPOCHS
     if data.samples:
         epochs = max(epochs, math.ceil(LEAST_UPDATES * _batch_size(data) / data.samples))

@@ -23,7 +23,7 @@ _NAME_KEYS = "class_names", "label_names", "names", "classes", "labels", "id2lab
 
 
 def read_metadata(net: ImportedNet, metadata: Mapping[str, str], path: Path) -> None:
-    """What `demitasse export` wrote, and the names of the classes as other tools write them."""
+    """Apply an ONNX file's metadata: what `demitasse export` wrote, and class names from other tools."""
     try:
         record = text_format.Parse(metadata.get("model_record", ""), ModelRecord(), allow_unknown_field=True)
         stated = text_format.Parse(metadata.get("transform_param", ""), pb.TransformationParameter())
@@ -61,7 +61,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def recipe_of(config: Mapping[str, Any], path: Path) -> dict[str, Any]:
-    """timm's description of the images. Older files have its entries at the top."""
+    """Return and check timm's description of the images, which older configs have at the top level."""
     recipe = config.get("pretrained_cfg") or (config if "input_size" in config and "mean" in config else {})
     if not isinstance(recipe, dict):
         raise DemitasseError("pretrained_cfg is not a JSON object", at=path)
@@ -83,7 +83,7 @@ def recipe_of(config: Mapping[str, Any], path: Path) -> dict[str, Any]:
 
 
 def apply_config(net: ImportedNet, config: Mapping[str, Any], path: Path) -> None:
-    """It supplies what the model itself does not state."""
+    """Take from timm's config.json the preprocessing and class names that the model does not state itself."""
     recipe, shape = recipe_of(config, path), net.shapes[IMAGES][1:]
     if recipe and ImagePreparation.NORMALIZATION in net.assumed:
         net.transform = transform = for_photos(shape, min(recipe.get("crop_pct", 0.875), 1))
@@ -102,7 +102,7 @@ def apply_config(net: ImportedNet, config: Mapping[str, Any], path: Path) -> Non
 
 
 def _parsed(text: str) -> object:
-    """JSON, a Python literal, or names with commas or line ends between."""
+    """Parse class names from JSON, a Python literal, or text with commas or line ends between them."""
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             if isinstance(value := parse(text), list | dict):
@@ -111,7 +111,7 @@ def _parsed(text: str) -> object:
 
 
 def _take_names(net: ImportedNet, entries: Mapping[str, object], path: Path) -> None:
-    """From a list, or a mapping between numbers and names in either direction."""
+    """Set the class names from a list, or from a mapping between numbers and names in either direction."""
     for key in (key for key in _NAME_KEYS if entries.get(key)):
         names = entries[key]
         if isinstance(names, dict):

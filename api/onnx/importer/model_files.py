@@ -16,7 +16,7 @@ _PICKLES = (".bin", ".ckpt", ".pkl", ".pt", ".pth")
 
 
 def read_model(source: StrPath, size: tuple[int, int] | None = None) -> ImportedNet:
-    """An ONNX file, a safetensors file, a folder with one of those, or a model's name on the hub.
+    """Import an ONNX file, a safetensors file, a folder with one of those, or a model on the hub.
 
     `size` is the height and width of the images, if not the model's own.
     """
@@ -64,7 +64,7 @@ def _may_be_on_hub(path: Path) -> bool:
 
 
 def _models_in(folder: Path) -> list[Path]:
-    """Hidden files, such as those that macOS puts beside each in an archive, are none."""
+    """List a folder's model files, without hidden ones such as macOS puts into archives."""
     return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".onnx", ".safetensors"))
 
 

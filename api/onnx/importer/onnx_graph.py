@@ -1,4 +1,4 @@
-"""Walking through an ONNX classifier. What depends only on constants and shapes is computed on the way."""
+"""Reading an ONNX classifier node by node, folding what depends only on constants and shapes."""
 
 import math
 import re
@@ -34,7 +34,7 @@ _CONSTANT_VALUES = Limit(2**28, "values")
 
 
 def read_onnx(path: Path, size: Shape | None, usual_size: Shape | None = None) -> ImportedNet:
-    """`size` replaces that of the model's images, and `usual_size` stands in if the model leaves it open."""
+    """Import an ONNX file. `size` replaces its image size, and `usual_size` stands in if that is open."""
     model, constants = _load(path)
     graph = model.graph
     inputs = [each for each in graph.input if each.name not in constants]
@@ -103,7 +103,7 @@ def _load(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
 
 
 def _names(model: onnx.ModelProto) -> list[str]:
-    """Protobuf hands out bytes for a string that is not UTF-8."""
+    """List every name in a model. Protobuf gives bytes for one that is not UTF-8."""
     graph = model.graph
     names = [each.name for each in (*graph.input, *graph.output)] + [each.name for each in graph.initializer]
     names += [text for each in model.metadata_props for text in (each.key, each.value)]
@@ -142,7 +142,7 @@ def _invalid(model: onnx.ModelProto, path: Path) -> DemitasseError | None:
 def _image_shape(
     inputs: list[onnx.ValueInfoProto], size: Shape | None, usual_size: Shape | None, path: Path
 ) -> tuple[Shape, bool]:
-    """As NCHW, and whether the model takes NHWC. An open batch size counts as 2, so as not to pass for an axis of 1."""
+    """Return the input's NCHW shape, and whether it is stored NHWC. An open batch counts as 2, unlike a unit axis."""
     shapes = [[max(dim.dim_value, 0) for dim in each.type.tensor_type.shape.dim] for each in inputs]
     if len(shapes) != 1 or len(shapes[0]) != 4 or {shapes[0][1], shapes[0][3]}.isdisjoint((1, 3)):
         raise DemitasseError(
@@ -161,7 +161,7 @@ def _image_shape(
 
 
 def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """For the first output."""
+    """Return the nodes that the first output depends on."""
     wanted, needed = {graph.output[0].name}, []
     for node in reversed(graph.node):
         if not wanted.isdisjoint(filter(None, node.output)):
@@ -171,7 +171,7 @@ def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 
 def _check_operators(nodes: list[onnx.NodeProto], constants: set[str], path: Path) -> None:
-    """Refuse all that we lack in one error."""
+    """Refuse, in one error, all the operators that cannot be imported."""
     lacking: dict[str, str] = {}
     for node in nodes:
         kind = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"

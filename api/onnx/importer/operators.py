@@ -1,4 +1,4 @@
-"""ONNX's operators as our layers."""
+"""Translating each ONNX operator into our layers."""
 
 import re
 from collections import Counter
@@ -23,7 +23,7 @@ _UNEVEN = "it pads the two sides of an axis differently"
 
 @dataclass
 class OnnxNode:
-    """One node, with each input as the name of a blob, as a constant, or None if it is left out."""
+    """A node being imported. Each input is the name of a blob, a constant, or None if it is left out."""
 
     net: ImportedNet
     node: onnx.NodeProto
@@ -34,7 +34,7 @@ class OnnxNode:
 
     @property
     def name(self) -> str:
-        """PyTorch's "/layer1/layer1.0/conv1/Conv" becomes "layer1.0/conv1/Conv"."""
+        """The layer's name: PyTorch's "/layer1/layer1.0/conv1/Conv" becomes "layer1.0/conv1/Conv"."""
         return re.sub(r"([^/]+)/(?=\1\.)", "", self.node.name or self.node.output[0]).strip("/")
 
     @property
@@ -56,7 +56,7 @@ class OnnxNode:
         return array
 
     def weights(self) -> list[Array]:
-        """All inputs but the first."""
+        """Return all inputs but the first, as float32 constants."""
         return [self.constant(i).astype(np.float32) for i, each in enumerate(self.inputs) if i and each is not None]
 
     def get(self, name: str, default: Any, index: int | None = None) -> Any:
@@ -74,13 +74,13 @@ class OnnxNode:
         return [self.net.shapes[x] if isinstance(x, str) else x.shape for x in self.inputs if x is not None]
 
     def describe(self) -> str:
-        """Its inputs and attributes, for an error."""
+        """Describe the node's inputs and attributes, for an error."""
         attributes = ", ".join(each.name for each in self.node.attribute)
         shapes = ", ".join(map(str, self.input_shapes()))
         return f"inputs of shapes {shapes}" + (f", with {attributes}" if attributes else "")
 
     def add(self, kind: str, *bottoms: str, **settings: Any) -> str:
-        """A layer on these bottoms, or on the first input."""
+        """Add a layer on these bottoms, or on the first input, and return its top."""
         return self.net.add(kind, self.name, *(bottoms or [self.x]), **settings)
 
 
@@ -150,7 +150,7 @@ def _batch_norm(call: OnnxNode) -> str:
 
 
 def align_inputs(call: OnnxNode) -> None:
-    """Before opset 7, `axis` says where the second input lines up with the first. NumPy lines them up at the end."""
+    """Reshape the second input of an operator before opset 7, whose `axis` says where it broadcasts."""
     if call.opset < 7 and call.get("broadcast", 0) and (axis := call.get("axis", None)) is not None:
         whole, part = call.input_shapes()
         ones = (1,) * (len(whole) - range(len(whole))[axis] - len(part))
@@ -204,7 +204,7 @@ def _of_blobs(call: OnnxNode, kind: str, a: str, b: str) -> str:
 
 
 def _pow(call: OnnxNode) -> str:
-    """Each run of equal exponents along an axis is a slice with a Power of its own."""
+    """Import Pow. Each run of equal exponents along an axis becomes a slice with a Power of its own."""
     if not isinstance(call.inputs[0], str):
         return call.add("Exp", call.blob(1), base=_single(call.constant(0)))
     exponents = call.constant(1)
@@ -229,7 +229,7 @@ def _single(constant: Array) -> float:
 
 
 def _extreme(call: OnnxNode) -> str:
-    """Max and Min. A constant is a bound."""
+    """Import Max or Min. A constant input becomes a Clip."""
     sign, blobs = 1 if call.node.op_type == "Max" else -1, [x for x in call.inputs if isinstance(x, str)]
     y = blobs[0]
     if len(blobs) > 1:

@@ -24,7 +24,7 @@ def for_photos(shape: Shape, crop_share: float = 0.875) -> pb.TransformationPara
 def normalize(
     transform: pb.TransformationParameter, channels: int, mean: Sequence[float] = (), deviation: Sequence[float] = ()
 ) -> None:
-    """Set those that are given. They are for pixels of 0 to 1, in the model's order of channels."""
+    """Set the means and deviations that are given, which are for pixels of 0 to 1 in the model's channel order."""
     if {len(mean), len(deviation)} - {0, 1, channels}:
         raise DemitasseError(
             "wrong number of means or deviations", expected=f"one, or {channels}: one for each channel"
@@ -38,7 +38,7 @@ def normalize(
 
 
 def fitted(transform: pb.TransformationParameter, shape: Shape) -> pb.TransformationParameter:
-    """With the resizing that brings any image to this shape, where the settings left that to the data."""
+    """Return a copy of the transform that resizes any image to this shape, if it left that to the data."""
     transform, (_, height, width) = copy.deepcopy(transform), shape
     crop = transform.crop_size or transform.crop_h, transform.crop_size or transform.crop_w
     if crop == (height, width):
@@ -52,7 +52,7 @@ def fitted(transform: pb.TransformationParameter, shape: Shape) -> pb.Transforma
 
 
 def augmented(transform: pb.TransformationParameter) -> pb.TransformationParameter:
-    """For training: a model that sees a crop of a photo gets random crops and mirror images."""
+    """Return a copy of the transform for training, with random crops and mirroring if it crops photos."""
     transform = copy.deepcopy(transform)
     if transform.crop_size and not transform.mean_file:
         transform.mirror, transform.random_resized_crop.min_area = True, 0.35
@@ -60,7 +60,7 @@ def augmented(transform: pb.TransformationParameter) -> pb.TransformationParamet
 
 
 def order_channels(transform: pb.TransformationParameter, *, rgb: bool) -> None:
-    """Each colour keeps its mean and deviation."""
+    """Make the transform give RGB or BGR. Each colour keeps its mean and deviation."""
     if transform.bgr2rgb != rgb:
         transform.bgr2rgb = rgb
         transform.mean_value.reverse()
@@ -70,7 +70,7 @@ def order_channels(transform: pb.TransformationParameter, *, rgb: bool) -> None:
 def describe(
     transform: pb.TransformationParameter, shape: Shape, values: tuple[float, float] = (0, 255), *, gray: bool = False
 ) -> str:
-    """In one line, for whoever must do the same elsewhere."""
+    """Describe the preprocessing in one line, for whoever must repeat it elsewhere."""
 
     def numbers(values: Sequence[float]) -> str:
         return "(" + ", ".join(f"{value:.6g}" for value in values) + ")"

@@ -1,4 +1,4 @@
-"""ResNet, ResNeXt and Wide ResNet as timm and torchvision save them. The names and shapes of the weights tell which."""
+"""Importing ResNet, ResNeXt and Wide ResNet from safetensors, as timm and torchvision save them."""
 
 import itertools
 import re
@@ -23,7 +23,7 @@ _OTHERWISE = "write any other model as ONNX, with torch.onnx.export, and import 
 
 
 def check_config(config: dict[str, Any], path: Path) -> None:
-    """timm's config.json must describe a model that we can build. Other numbers of classes and channels it can."""
+    """Refuse a config.json that describes anything but a plain ResNet."""
     arguments = config.get("model_args") or {}
     unusual = not isinstance(arguments, dict) or arguments.keys() - {"num_classes", "in_chans"}
     if not _PLAIN.fullmatch(str(config.get("architecture"))) or unusual or config.get("global_pool", "avg") != "avg":
@@ -44,7 +44,7 @@ def read_resnet(path: Path, name: str, size: tuple[int, int]) -> ImportedNet:
 
 
 class _Weights:
-    """Hands out each tensor once, so that those of layers which we do not build are left over."""
+    """The tensors of a file. Each is taken once, so any that are left belong to layers that we did not build."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -11,6 +11,7 @@ import pytest
 from data_files import feed_for, write_image
 
 from demitasse.data import class_names
+from demitasse.data.sources.classes import read_names
 from demitasse.proto import DemitasseError, read_net
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -56,7 +57,23 @@ def test_ways_of_saving_a_list(text):
     assert batch(text) == ([1, 2], [3, 0])
 
 
-def test_accents_under_an_ascii_locale():
+@pytest.mark.parametrize("name", ["½", "São猫", "IMG_001°", "€"])
+def test_short_utf_8_is_never_taken_for_windows_1252(name):
+    Path("names").write_bytes(name.encode())
+    assert read_names(Path("names")) == [name]
+
+
+def test_quoted_fields_are_read_as_csv():
+    write_image('a, "b".png', [[7]])
+    assert batch('"a, ""b"".png",1\nSet 1/a.png,2') == ([7, 1], [1, 2])
+
+
+def test_a_binary_file_is_no_list():
+    with pytest.raises(DemitasseError, match="this is not a list file"):
+        batch(Path("Set 1/a.png").read_bytes())
+
+
+def test_accents_under_the_c_locale():
     batch(CLEAN)
     write_image("é/ü/ñ.png", [[5]])
     text = 'layer { name: "b" type: "ImageData" top: "b" image_data_param { source: "é" is_color: false } }'
