@@ -11,11 +11,11 @@ _NAMES = {
     ".api.image_nets": "Classifier Detector",
     ".api.process": "NCCL Timer has_nccl init_log layer_type_list log set_device set_mode_cpu set_mode_gpu "
     "set_multiprocess set_solver_count set_solver_rank solver_count solver_rank",
+    ".common.errors": "DemitasseError",
     ".layers.blob": "Blob",
     ".layers.python": "Layer",
     ".nets.net": "Net",
     ".nets.arguments": "set_random_seed",
-    ".proto": "DemitasseError",
     ".proto.caffe_pb2": "TEST TRAIN",
     ".proto.net_spec": "NetSpec params to_proto",
     ".solvers": "AdaDeltaSolver AdaGradSolver AdamSolver AdamWSolver NesterovSolver RMSPropSolver SGDSolver Solver "
@@ -41,11 +41,11 @@ if TYPE_CHECKING:
     from .api.image_nets import Classifier as Classifier
     from .api.image_nets import Detector as Detector
     from .api.process import *  # noqa: F403
+    from .common.errors import DemitasseError as DemitasseError
     from .layers.blob import Blob as Blob
     from .layers.python import Layer as Layer
     from .nets.arguments import set_random_seed as set_random_seed
     from .nets.net import Net as Net
-    from .proto import DemitasseError as DemitasseError
     from .proto.caffe_pb2 import TEST as TEST
     from .proto.caffe_pb2 import TRAIN as TRAIN
     from .proto.net_spec import NetSpec as NetSpec

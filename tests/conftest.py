@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from demitasse.proto import notice
+from demitasse.common.errors import notice
 
 
 @pytest.fixture(scope="session")

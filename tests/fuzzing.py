@@ -5,7 +5,7 @@ import random
 import re
 import signal
 
-from demitasse.proto import DemitasseError
+from demitasse.common.errors import DemitasseError
 
 LONG = os.environ.get("DEMITASSE_TEST_LONG") == "1"
 HANG_SECONDS = 10  # Of processor time, so that a busy machine does not matter.

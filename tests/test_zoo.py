@@ -9,10 +9,11 @@ import pytest
 from fuzzing import LONG
 
 from demitasse import TEST, Net, get_solver
+from demitasse.common.errors import DemitasseError
 from demitasse.nets.inspect.check import check_net, natural_phase
 from demitasse.nets.inspect.inputs import fill_inputs, with_made_up_data
-from demitasse.proto import DemitasseError, read_net, read_solver
 from demitasse.proto import caffe_pb2 as pb
+from demitasse.proto import read_net, read_solver
 
 ZOO = Path(__file__).resolve().parents[2] / "shared/zoo"
 FILES = sorted(str(path.relative_to(ZOO)) for path in ZOO.rglob("*.prototxt"))

@@ -79,7 +79,7 @@ for alone in (False, True):
     solver.step(5)
     assert (held == (1 + rank if alone else 1.5)).all()
     assert solver.iter == (5 if alone and rank == 0 else 3)
-demitasse.proto.notice(f"a word from rank {rank}")
+demitasse.common.errors.notice(f"a word from rank {rank}")
 """
     assert "a word from rank 1" in succeed([*mpich(), "-n", 2, sys.executable, "-c", text]).err
 

@@ -10,8 +10,10 @@ import gxm_files
 import pytest
 
 from demitasse.common import limits
-from demitasse.proto import DemitasseError, atomic_path, notice, parser, printable, read_net, read_solver
+from demitasse.common.errors import DemitasseError, notice, printable
+from demitasse.common.files import atomic_path
 from demitasse.proto import caffe_pb2 as pb
+from demitasse.proto import parser, read_net, read_solver
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -126,7 +128,8 @@ def test_accents_and_spaces_in_paths_under_the_c_locale():
     (folder / "solver").write_text('net: "le réseau"', "utf-8")
     script = """
 import sys
-from demitasse.proto import read_net, read_solver, resolve_path, write_atomically
+from demitasse.common.files import resolve_path, write_atomically
+from demitasse.proto import read_net, read_solver
 solver = read_solver(sys.argv[1])
 write_atomically(solver.net, read_net(resolve_path(solver.net, solver)).name.encode())
 """
@@ -159,7 +162,7 @@ def test_a_write_that_is_cut_short_leaves_what_was_there():
     Path("a").write_text("earlier")
     script = """
 import resource
-from demitasse.proto import write_atomically
+from demitasse.common.files import write_atomically
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 write_atomically("a", bytes(5000))
 """

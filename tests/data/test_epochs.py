@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from data_files import encoded, feed_for, raw_datum, write_hdf5, write_image, write_leveldb, write_lmdb
 
-from demitasse.proto import DemitasseError
+from demitasse.common.errors import DemitasseError
 from demitasse.proto import caffe_pb2 as pb
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from data_files import feed_for, raw_datum, write_lmdb
 
+from demitasse.common.errors import DemitasseError
 from demitasse.data import open_feed
 from demitasse.nets.lookup import find_net, packaged_nets
-from demitasse.proto import DemitasseError, array_to_blob, read_net, write_binary
+from demitasse.proto import array_to_blob, read_net, write_binary
 from demitasse.proto import caffe_pb2 as pb
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")

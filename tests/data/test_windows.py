@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from data_files import feed_for, write_image
 
-from demitasse.proto import DemitasseError, array_to_blob, write_binary
+from demitasse.common.errors import DemitasseError
+from demitasse.proto import array_to_blob, write_binary
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 

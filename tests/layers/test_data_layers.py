@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from demitasse import TEST, TRAIN, Net
+from demitasse.common.errors import DemitasseError
 from demitasse.layers.node import Clock
 from demitasse.layers.registry import layer_types
-from demitasse.proto import DemitasseError, parse_net
+from demitasse.proto import parse_net
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 

@@ -7,8 +7,8 @@ import pytest
 from layer_checks import check_gradients, make
 from net_texts import ENGINES, build, layer, source
 
+from demitasse.common.errors import DemitasseError
 from demitasse.layers.registry import layer_types
-from demitasse.proto import DemitasseError
 
 IMAGE, WIDE = (2, 3, 4, 5), (3, 19, 2, 3)
 LABELS = np.arange(18).reshape(3, 2, 3)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from layer_checks import make, run
 
-from demitasse.proto import DemitasseError
+from demitasse.common.errors import DemitasseError
 
 SQUARE = np.arange(16).reshape(1, 1, 4, 4)
 ROW = [[[[1, 5, 3]]]]

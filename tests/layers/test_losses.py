@@ -7,7 +7,8 @@ import pytest
 from layer_checks import make, run
 from net_texts import ENGINES, build, layer, source
 
-from demitasse.proto import DemitasseError, array_to_blob, write_binary
+from demitasse.common.errors import DemitasseError
+from demitasse.proto import array_to_blob, write_binary
 
 LN2, LN3 = math.log(2), math.log(3)
 QUARTERS = [[0, LN3], [0, LN3]]  # scores whose softmax is 1/4, 3/4

@@ -8,7 +8,7 @@ from layer_checks import make, run
 from net_texts import ENGINES, build, layer, source
 
 from demitasse import TEST, TRAIN
-from demitasse.proto import DemitasseError
+from demitasse.common.errors import DemitasseError
 
 X = [[[[1, 3]], [[0, 8]]]]  # one sample of two channels, with means 2, 4 and variances 1, 16
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from google.protobuf.message import DecodeError
 
-from demitasse.proto import DemitasseError, array_to_blob, blob_to_array, read_weights, write_binary
+from demitasse.common.errors import DemitasseError
+from demitasse.proto import array_to_blob, blob_to_array, read_weights, write_binary
 from demitasse.proto import caffe_pb2 as pb
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")

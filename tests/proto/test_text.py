@@ -2,19 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from demitasse.proto import (
-    DemitasseError,
-    did_you_mean,
-    locate,
-    notice,
-    read_net,
-    read_solver,
-    resolve_path,
-    set_field,
-    to_text,
-    write_binary,
-)
+from demitasse.common.errors import DemitasseError, did_you_mean, locate, notice
+from demitasse.common.files import resolve_path
 from demitasse.proto import caffe_pb2 as pb
+from demitasse.proto import read_net, read_solver, set_field, to_text, write_binary
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 

@@ -5,8 +5,8 @@ import pytest
 from data_files import feed_for
 from PIL import Image
 
+from demitasse.common.errors import DemitasseError
 from demitasse.data.images.resizing import resize
-from demitasse.proto import DemitasseError
 from demitasse.proto import caffe_pb2 as pb
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")

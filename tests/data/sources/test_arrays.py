@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from data_files import feed_for, write_hdf5
 
+from demitasse.common.errors import DemitasseError
 from demitasse.data.numpy_files import FileRows
-from demitasse.proto import DemitasseError
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 

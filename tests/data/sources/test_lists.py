@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from data_files import feed_for, write_image
 
+from demitasse.common.errors import DemitasseError
 from demitasse.data import class_names
 from demitasse.data.sources.classes import read_names
-from demitasse.proto import DemitasseError, read_net
+from demitasse.proto import read_net
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 

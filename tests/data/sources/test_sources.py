@@ -13,9 +13,10 @@ import pytest
 from data_files import encoded, feed_for, raw_datum, write_idx, write_leveldb, write_lmdb
 from PIL import Image
 
+from demitasse.common.errors import DemitasseError
 from demitasse.data import class_names
-from demitasse.proto import DemitasseError, read_net
 from demitasse.proto import caffe_pb2 as pb
+from demitasse.proto import read_net
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 

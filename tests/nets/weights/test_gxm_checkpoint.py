@@ -6,8 +6,9 @@ import pytest
 from gxm_files import SOLVER
 
 from demitasse import TEST, Net
+from demitasse.common.errors import DemitasseError
 from demitasse.nets.weights.gxm_checkpoint import read_checkpoint
-from demitasse.proto import DemitasseError, read_net, read_solver
+from demitasse.proto import read_net, read_solver
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 

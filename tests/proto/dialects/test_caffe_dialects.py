@@ -2,7 +2,8 @@
 
 import pytest
 
-from demitasse.proto import DemitasseError, locate, read_net, read_solver, to_text
+from demitasse.common.errors import DemitasseError, locate
+from demitasse.proto import read_net, read_solver, to_text
 
 
 def same(theirs, ours, read=read_net):

@@ -8,10 +8,11 @@ from gxm_files import NET, SOLVER, images
 from PIL import Image
 
 from demitasse import TEST, TRAIN, Net, get_solver
+from demitasse.common.errors import DemitasseError
 from demitasse.nets.inspect.check import check_net
 from demitasse.nets.inspect.inputs import epoch_batches
-from demitasse.proto import DemitasseError, read_net, read_solver
 from demitasse.proto import caffe_pb2 as pb
+from demitasse.proto import read_net, read_solver
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
