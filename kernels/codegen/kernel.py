@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from enum import Enum
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -15,11 +15,12 @@ from llvmlite import ir
 from ..ir.expr import Expr
 from ..ir.layout import BLOCK, LINE, Dims
 from ..ir.tensor import FLOAT, Tensor, bfloat
-from ..plan.tuning import Tuning
 from .access import Epilogue, Task
 from .dsl import Index
 from .processors import Processor
 from .target import Target
+
+T = TypeVar("T")
 
 
 class Precision(Enum):
@@ -33,13 +34,18 @@ class Precision(Enum):
         return bfloat() if self is Precision.BF16 else FLOAT
 
 
+class Tuner(Protocol):
+    def choose(self, problem: object, plans: Mapping[T, float], trial: Callable[[T, bool], Callable[[], None]]) -> T:
+        """One of the plans, which come with their estimated cycles. `trial` makes something to time."""
+
+
 class Machine(NamedTuple):
     """What tiling is chosen for."""
 
     target: Target
     threads: int
     precision: Precision = Precision.FP32
-    tuning: Tuning | None = None
+    tuning: Tuner | None = None
     steady_weights: bool = False
     """The weights outlast many passes, as in inference, so preparing them costs nothing."""
 
@@ -83,7 +89,11 @@ class Kernel(ABC):
     @property
     def title(self) -> str:
         """What `demitasse time` calls it."""
-        return type(self).__name__.lower()
+        return type(self).__name__.removesuffix("Kernel").lower()
+
+    def inside(self, consumer: Kernel, result: Tensor, formula: Expr, machine: Machine) -> Kernel | None:
+        """A kernel that does the work of `consumer`, and computes this one's `result` by `formula` as it stages it."""
+        return None
 
 
 @dataclass(eq=False)

@@ -4,11 +4,12 @@ Layers hand each other formulas, not tensors. A formula costs nothing until some
   1. finished by the kernel that produced its newest operand, as that stores its results; or
   2. evaluated by the kernel that reads it, as that stages its source; or, failing both,
   3. given an element-wise call, which later formulas of the same extents may join.
+Once the program is known, a kernel whose result only the next one reads may move into that one's staging.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -183,6 +184,31 @@ class Builder:
             if operands and self._read_often.issuperset(operands) and tensor not in self.pinned and not tensor.parent:
                 self._read_often.discard(tensor)
                 del self._stored[x]
+
+    def nest_producers(self, ops: Sequence[Op], passing: Set[Tensor], apart: Container[Op]) -> list[Op]:
+        """With one call for two neighbours, where a kernel can do both and only `passing` tensors lie between them."""
+        done = list(ops[:1])
+        for op in ops[1:]:
+            last = done[-1]
+            if (
+                passing >= set(last.writes)
+                and last not in apart
+                and op not in apart
+                and (both := self._nested(last, op))
+            ):
+                self.owners[both], done[-1] = self.owners[op] | self.owners[last], both
+            else:
+                done.append(op)
+        return done
+
+    def _nested(self, first: Op, second: Op) -> Call | None:
+        if not (isinstance(first, Call) and isinstance(second, Call) and len(first.stores) == 1 and not first.sums):
+            return None
+        ((tensor, formula),) = first.stores.items()
+        kernel = first.kernel.inside(second.kernel, tensor, formula, self.machine)
+        both = kernel and Call(kernel, second.stores, second.sums)
+        overwrites = {each.root for each in first.reads} & {each.root for each in second.writes}
+        return None if not both or overwrites or tensor in both.reads else both
 
     def _like(self, operands: Iterable[Tensor], dims: Dims) -> np.dtype[Any]:
         """In bfloat16 training, what is computed from narrow feature maps is narrow too."""

@@ -10,7 +10,6 @@ from typing import Protocol
 
 from ..codegen.kernel import Call, Machine
 from ..ir.tensor import Tensor
-from ..ops.convolution.separable import separable
 from ..runtime.team import Segment
 from . import arena
 from .builder import Builder, HostCall, Op
@@ -74,27 +73,13 @@ class Program:
         forward = _independent_first(forward, written, conditions)
         backward = [op for op in ops if op in late and op not in early]
         lasting |= _passed_on(early, forward + backward)
-        self.owners = {op: list(p.owners[op]) for op in ops}
-        forward = self._joined(forward, _passing(ops, lasting), conditions, p.machine)
+        forward = p.nest_producers(forward, _passing(ops, lasting), conditions)
+        self.owners = {op: list(p.owners[op]) for op in (*early, *forward, *backward)}
         if repeatable:
             lasting |= _passed_on(forward, backward)
         self.arena = arena.place([*early, *forward, *backward], lasting, approve)
         self.prepare = Pass(list(early), p.machine)
         self.forward, self.backward = (Pass(part, p.machine, conditions) for part in (forward, backward))
-
-    def _joined(
-        self, ops: Sequence[Op], passing: set[Tensor], conditions: Mapping[Op, Condition], machine: Machine
-    ) -> list[Op]:
-        """With one call for two neighbours, where a kernel can do both and nobody else wants what passes between."""
-        done = list(ops[:1])
-        for op in ops[1:]:
-            last = done[-1]
-            private = passing.issuperset(last.writes) and conditions.keys().isdisjoint((last, op))
-            if private and isinstance(last, Call) and isinstance(op, Call) and (both := separable(last, op, machine)):
-                self.owners[both], done[-1] = self.owners.pop(op) + self.owners.pop(last), both
-            else:
-                done.append(op)
-        return done
 
 
 def _passing(ops: Sequence[Op], lasting: Collection[Tensor]) -> set[Tensor]:

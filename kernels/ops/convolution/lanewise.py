@@ -8,7 +8,7 @@ multiplies a zero.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...codegen.access import Epilogue, Task
 from ...codegen.bands import Band, Bands, Span, StagingBuffer, streaming_bands
@@ -17,11 +17,13 @@ from ...codegen.kernel import Kernel, Machine
 from ...codegen.prefetch import RegionPrefetch, prefetch_results, prefetch_source
 from ...codegen.window import PlaneWindow, Taps
 from ...gemm.microkernel import tile_height
-from ...ir.expr import Expr
+from ...ir.expr import Expr, cast, load
 from ...ir.layout import BLOCK, Dims, ceil_div, round_up
-from ...ir.tensor import Tensor
+from ...ir.tensor import FLOAT, Tensor
 from ...plan.elementwise import Tiled
+from .direct import Direct
 from .geometry import Geometry
+from .separable import Separable
 
 MOST_TAPS = 12
 """Of one row of a kernel, in one loop body."""
@@ -110,6 +112,17 @@ class Lanewise(Tiled):
         next_results = prefetch_results(k, out, window.results(band), results, Span(block, 1), count)
         _, panel = self.convolve(k, band, block, ahead=[next_source, next_results])
         results.drain(k, panel, out, block, window.results(band), piece)
+
+    def inside(self, consumer: Kernel, result: Tensor, formula: Expr, machine: Machine) -> Kernel | None:
+        if type(consumer) is not Direct or consumer.source is not load(result) or self.geometry.backward:
+            return None
+        t = consumer.tiling
+        # Tasks that share a band would each repeat this convolution.
+        once = t.strips.splits == 1 or (t.chunks == 1 and t.bands.count >= machine.threads)
+        if not (once and t.geometry.window.is_pointwise and t.source.pitch == BLOCK):
+            return None
+        source = formula if result.dtype == FLOAT else cast(formula, result.dtype)
+        return Separable(source, consumer.weights, t, consumer.packing, first=replace(self, bands=t.bands))
 
     def _tiles(self, k: Task) -> tuple[int, StagingBuffer]:
         """The steps in a tile, which has eight registers of sums, and room for a band's results in whole tiles."""

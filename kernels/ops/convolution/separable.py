@@ -5,29 +5,43 @@ Alone, the first waits for memory. Here its source arrives while the second mult
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from ...codegen.access import Task, reader
-from ...codegen.bands import Band
+from ...codegen.bands import Band, StagingBuffer
 from ...codegen.dsl import Index, Pointer
-from ...codegen.kernel import Call, Machine
+from ...codegen.prefetch import RegionPrefetch
 from ...codegen.window import PlaneWindow
-from ...ir.expr import Expr, cast, load
-from ...ir.layout import BLOCK
-from ...ir.tensor import FLOAT
+from ...ir.expr import Expr
 from .direct import Direct
-from .lanewise import Lanewise
+from .geometry import Geometry
+
+
+class Producer(Protocol):
+    """A lane-wise kernel."""
+
+    @property
+    def source(self) -> Expr: ...
+
+    @property
+    def geometry(self) -> Geometry: ...
+
+    def convolve(
+        self, k: Task, band: Band, block: Index, ahead: Sequence[RegionPrefetch]
+    ) -> tuple[StagingBuffer, Pointer]: ...
 
 
 @dataclass(frozen=True)
 class Separable(Direct):
     """Its `source` is a formula of the results of `first`."""
 
-    first: Lanewise = field(kw_only=True)
+    first: Producer = field(kw_only=True)
 
     @property
     def operations(self) -> int:
-        return self.first.operations + super().operations
+        return self.first.geometry.operations + super().operations
 
     @property
     def _fetched(self) -> tuple[Expr, PlaneWindow]:
@@ -42,21 +56,3 @@ class Separable(Direct):
                     raw = (panel + results.offset(image, row, column)).load()
                     value = read(band.image + image, (band.row + row) * width + column, raw)
                     (at + self.tiling.source.offset(image, row, column)).store(*self._as_words(value))
-
-
-def separable(first: Call, second: Call, machine: Machine) -> Call | None:
-    """One call for both, if they are such a pair. It does not store what `first` did."""
-    a, b = first.kernel, second.kernel
-    if not (isinstance(a, Lanewise) and type(b) is Direct and len(first.stores) == 1 and not first.sums):
-        return None
-    ((tensor, formula),), t = first.stores.items(), b.tiling
-    fits = b.source is load(tensor) and t.geometry.window.is_pointwise and t.source.pitch == BLOCK
-    # Tasks that share a band would each repeat the first convolution.
-    once = t.strips.splits == 1 or (t.chunks == 1 and t.bands.count >= machine.threads)
-    if not (fits and once) or a.geometry.window.down.backward:
-        return None
-    source = formula if tensor.dtype == FLOAT else cast(formula, tensor.dtype)
-    kernel = Separable(source, b.weights, t, b.packing, first=replace(a, bands=t.bands))
-    both = Call(kernel, second.stores, second.sums)
-    overwrites = {each.root for each in first.reads} & {each.root for each in both.writes}
-    return None if overwrites or tensor in both.reads else both
