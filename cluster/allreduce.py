@@ -17,7 +17,7 @@ from .plan import cut_buckets, groups_of, shard
 
 
 class SharedArena(NamedTuple):
-    """This rank's floats, in rows, and by rank those of the neighbours that it can see."""
+    """An array of floats in rows: this rank's own, and by rank those of the neighbours that it can read."""
 
     own: Array
     neighbours: dict[int, Array]
@@ -59,9 +59,10 @@ _NOTHING = np.empty(0, np.uint8)
 
 
 class Group:
-    """Each sum is made by one rank in a fixed order and then copied, so it is repeatable, and alike on all ranks.
+    """Ranks that reduce-scatter rows and all-gather them again: one stage of an all-reduce.
 
-    Members that can see each other's arenas read them in place, and exchange only empty messages.
+    Each sum is made by one rank in a fixed order and then copied, so it is repeatable, and alike on all ranks. Members
+    that can see each other's arenas read them in place, and exchange only empty messages.
     """
 
     def __init__(self, comm: MPI.Intracomm, members: Sequence[int]) -> None:
@@ -123,7 +124,7 @@ class Group:
         return receiving + [self._comm.Isend(array, peer, tag) for peer, array in sent.items()]
 
     def _buffer(self, key: Hashable, like: Array, compress: bool) -> Array:
-        """Kept from step to step, since fresh pages cost more than the copy. A gather reuses its scatter's."""
+        """Give a message buffer, kept between steps: fresh pages cost more than the copy. Gather reuses scatter's."""
         if key not in self._buffers:
             self._buffers[key] = np.empty(like.shape, summing.BFLOAT16 if compress else like.dtype)
         return self._buffers[key]
@@ -133,10 +134,11 @@ _MOST_TAGS = 32768  # All that MPI promises.
 
 
 class AllReduce:
-    """Each bucket is scattered through the groups, first among the ranks on a host, and then gathered in reverse.
+    """Averages an arena of gradients over the ranks, bucket by bucket.
 
-    The first `sharded` groups gather nothing, which leaves each rank with the mean of its `held` rows alone.
-    Messages advance only inside MPI calls, so `advance` must be called often.
+    Each bucket is scattered through the groups, first among the ranks on a host, and then gathered in reverse. The
+    first `sharded` groups gather nothing, which leaves each rank with the mean of its `held` rows alone. Messages
+    advance only inside MPI calls, so `advance` must be called often.
     """
 
     def __init__(
@@ -154,7 +156,7 @@ class AllReduce:
         """The part of `held` that this rank summed last. Each row is in one rank's."""
 
     def advance(self, row: int) -> None:
-        """The gradients from this row on are complete: send what can leave, and move on what has left."""
+        """Send the buckets that are complete, which are those from this row on, and advance those in flight."""
         while self._started < len(self._buckets) and self._buckets[self._started].start >= row:
             self._active[self._reduce(self._started)] = []
             self._started += 1

@@ -17,7 +17,7 @@ _SECONDS_TO_SPEAK = 2
 
 @cache
 def join() -> World:
-    """All the ranks that MPI finds. Without any trace of a launcher, it is not even loaded."""
+    """Give the world of all the ranks that MPI finds. Without any trace of a launcher, MPI is not even loaded."""
     launcher = find_launcher()
     if launcher is None and not _program_has_ranks():
         return World()
@@ -43,7 +43,7 @@ def join() -> World:
 
 
 def leave_to_first_rank(status: int) -> None:
-    """For errors that come before MPI: all ranks but the first on each host exit, once that has had time to speak."""
+    """Let only the first rank on each host report an error from before MPI starts: the others wait, then exit."""
     launcher = find_launcher()
     if launcher and not launcher.first_on_host:
         time.sleep(_SECONDS_TO_SPEAK)

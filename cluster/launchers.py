@@ -1,4 +1,4 @@
-"""What the environment shows of a launcher. It serves to skip MPI where none is, and to explain a failure to join.
+"""Recognising a launcher by the environment: to skip MPI where there is none, and to handle failures before joining.
 
 How many ranks there are is for MPI to say. Every library reaches its launcher through a process-management interface
 (PMI, PMI-2 or PMIx), which it finds by variables whose names begin with PMI. So any such variable means that MPI must
@@ -18,6 +18,8 @@ from ..common.errors import DemitasseError
 
 
 class Launcher(NamedTuple):
+    """A program that starts ranks, such as mpirun or srun."""
+
     name: str
     protocol: str
     """The interface that it offers: "PMI", "PMIx", or "" if that is unknown."""
@@ -44,7 +46,7 @@ def launched_rank() -> int | None:
 
 
 def _innermost() -> Launcher | None:
-    """An mpirun inside a Slurm job leaves Slurm's variables set too, so it comes first."""
+    """Identify the launcher. An mpirun inside a Slurm job leaves Slurm's variables set too, so it comes first."""
     if size := _number("OMPI_COMM_WORLD_SIZE"):
         return Launcher("Open MPI's mpirun", "PMIx", _LOAD_OPEN_MPI, size, not _number("OMPI_COMM_WORLD_LOCAL_RANK"))
     if "MPI_LOCALRANKID" in os.environ or "PMI_PORT" in os.environ:
@@ -76,7 +78,7 @@ def _in_slurm_shell() -> bool:
 
 
 def _number(*names: str) -> int | None:
-    """The first of these variables that holds one."""
+    """Read the first of these environment variables that holds a number."""
     return next((int(text) for name in names if (text := os.environ.get(name, "")).isdecimal()), None)
 
 
@@ -96,12 +98,12 @@ def end_job_on_exception() -> None:
 
 
 def describe(error: BaseException) -> str:
-    """Bad input needs no traceback."""
+    """Give an error's text: the message for bad input, and the traceback for anything else."""
     return str(error) if isinstance(error, DemitasseError) else "".join(traceback.format_exception(error)).rstrip()
 
 
 def print_fatal(message: str) -> None:
-    """In one write, which the output of other ranks cannot split."""
+    """Print an error in one write, which the output of other ranks cannot split."""
     with suppress(OSError, ValueError):
         sys.stdout.flush()
     os.write(2, f"error: {message}\n".encode(errors="backslashreplace"))

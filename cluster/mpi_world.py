@@ -1,4 +1,4 @@
-"""What ranks do together, over MPI."""
+"""The collective operations of ranks, over MPI."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

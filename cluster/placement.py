@@ -13,12 +13,12 @@ Cores = frozenset[int]
 
 
 def allowed_cores() -> Cores:
-    """Those that the launcher has bound this process to; all, if it has not."""
+    """The cores that the launcher has bound this process to; all, if it has not."""
     return frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
 def place(allowed: Sequence[Cores], index: int) -> None:
-    """Settle this process's default threads and its binding. `allowed` has the cores of each rank on the host."""
+    """Set this process's default threads and its binding. `allowed` has the cores of each rank on the host."""
     set_share(fair_threads(allowed, index, min(cpu_quotas(), default=None)))
     if (cores := near_cores(allowed, index, numa_nodes())) != allowed[index]:
         with suppress(OSError):
@@ -26,14 +26,14 @@ def place(allowed: Sequence[Cores], index: int) -> None:
 
 
 def fair_threads(allowed: Sequence[Cores], index: int, quota: int | None) -> int:
-    """Each core counts in equal parts for the ranks that may use it, and so does the cgroup's quota."""
+    """Count a rank's threads. Each core, and the cgroup's quota, is shared equally by the ranks that may use it."""
     users = Counter(core for cores in allowed for core in cores)
     share = int(sum(Fraction(1, users[core]) for core in allowed[index]))
     return max(1, share if quota is None else min(share, quota // len(allowed)))
 
 
 def near_cores(allowed: Sequence[Cores], index: int, nodes: Sequence[Cores]) -> Cores:
-    """Ranks that were given the same cores divide the NUMA nodes among them, if that comes out even.
+    """Choose a rank's cores: ranks that were given the same ones divide the NUMA nodes, if that comes out even.
 
     A rank then allocates its arenas in the memory next to its cores. Within a node, the system is left to choose.
     """

@@ -53,6 +53,8 @@ def shard(span: slice, index: int, count: int) -> slice:
 
 
 class Link(NamedTuple):
+    """The speed of the network between two ranks."""
+
     latency: float
     """Seconds for a short message."""
     bandwidth: float
@@ -62,27 +64,29 @@ class Link(NamedTuple):
 
 
 class Bucket(NamedTuple):
+    """A run of gradients that leaves for the other ranks as one piece."""
+
     size: int
-    """In bytes."""
+    """The size in bytes."""
     lead: float
     """Seconds from when it is complete to the end of the backward pass."""
 
 
 @dataclass(frozen=True)
 class StepModel:
-    """What one process tells about a net. It knows nothing of slow ranks, or of congestion."""
+    """Predicts a step's time on many ranks from one process's. It knows nothing of slow ranks, or of congestion."""
 
     compute: float
     """Seconds for a step alone."""
     buckets: list[Bucket]
-    """In the order in which they leave."""
+    """The buckets, in the order in which they leave."""
     statistics: int
     """Bytes that are averaged with the loss."""
     summing: float
     """Bytes a second that a rank adds to others."""
 
     def seconds(self, link: Link, hosts: int, *, sharing: int = 1, overlap: bool = True, wire: float = 1) -> float:
-        """With `sharing` ranks in the memory of each host, and `wire` bytes sent for each byte of gradient."""
+        """Predict a step, with `sharing` ranks in each host's memory and `wire` bytes sent for a byte of gradient."""
         size, ranks = sum(bucket.size for bucket in self.buckets), hosts * sharing
         added, copied = size * (1 - 1 / ranks), size * (1 - 1 / sharing)
         messages = 2 * sum(members - 1 for members in group_sizes(hosts))

@@ -28,10 +28,10 @@ _SILENCE_SECONDS = 4.0  # How long a rank relies on another to end the job.
 
 
 class Supervisor:
-    """Ranks that are waiting hear each other on `comm`.
+    """Waits for other ranks, and ends the job with one message if any of them fails, stalls or leaves.
 
-    Before it ends the job, a rank calls the roll. That tells the others to keep quiet (of several callers, the lowest
-    speaks), and those that do not answer are the ones that are not waiting.
+    Ranks that are waiting hear each other on `comm`. Before it ends the job, a rank calls the roll. That tells the
+    others to keep quiet (of several callers, the lowest speaks), and those that do not answer are not waiting.
     """
 
     def __init__(self, comm: MPI.Intracomm, watchdog: Watchdog, *, finalize: bool) -> None:
@@ -104,7 +104,7 @@ class Supervisor:
         self._sending.append(self._comm.issend((self._comm.rank, kind, content), rank))
 
     def _hold_notice(self, record: logging.LogRecord) -> bool:
-        """Rank 0 gives each notice once, however many ranks have it. This may run on a thread that prefetches."""
+        """Queue a notice for rank 0, which gives each only once. This may run on a thread that prefetches."""
         self._notices.append(record.getMessage())
         return False
 
@@ -132,7 +132,7 @@ class Supervisor:
         self.abort(str(error) if isinstance(error, SharedError) else f"{self.name}: {describe(error)}")
 
     def _leave(self) -> None:
-        """If only some ranks leave, one of them is followed by a rank that stays, so it is enough to tell the next."""
+        """Tell the next rank that this one is exiting. If only some exit, one of them is followed by one that stays."""
         if not MPI.Is_finalized():
             self._send((self._comm.rank + 1) % self._comm.size, "left", self._waits)
             self._listen()

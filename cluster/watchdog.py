@@ -1,4 +1,4 @@
-"""A small child process that speaks for a rank when that cannot: while it hangs in joining, and once it has died.
+"""A small child process that reports what a rank cannot: that it hangs in joining, or that it has died.
 
 Open MPI and Slurm name a dead rank themselves. MPICH's launcher gives only a process number, and kills the other ranks
 before they can notice. It acts when the rank's connection to it closes, so the child keeps that open until it has
@@ -15,7 +15,7 @@ from contextlib import suppress
 
 
 class Watchdog:
-    """It ends the job unless `joined` or `cancel` is called within `seconds`."""
+    """A child process that ends the job unless `joined` or `cancel` is called within `seconds`."""
 
     def __init__(self, seconds: int) -> None:
         self._child: subprocess.Popen[bytes] | None = None
@@ -51,7 +51,7 @@ def _watch(process: int, seconds: int) -> None:
 
 
 def _cause(process: int) -> str:
-    """Linux shows the exit status of a process until its parent collects it."""
+    """Say how a process ended. Linux shows its exit status until its parent collects it."""
     with suppress(OSError, ValueError), open(f"/proc/{process}/stat") as file:
         status = os.waitstatus_to_exitcode(int(file.read().split()[-1]))
         if status > 0:

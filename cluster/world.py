@@ -1,4 +1,4 @@
-"""What ranks do together, as one process does it."""
+"""The collective operations of ranks, in the trivial form that a single process needs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ class SharedError(DemitasseError):
 
 
 class World:
-    """A cluster of one. Under MPI, every rank must call the same methods in the same order."""
+    """The collective operations, for a single process. Under MPI, all ranks must call them in the same order."""
 
     rank, ranks, hosts = 0, 1, 1
     neighbours: Sequence[int] = (0,)
@@ -52,7 +52,7 @@ class World:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """If any rank raises an exception in the block, all raise a SharedError.
+        """Share failures: if any rank raises an exception in the block, all raise a SharedError.
 
         Within the block, any other work with the ranks must directly follow an empty `together`. That is where a rank
         meets one that has failed, and has skipped the rest.

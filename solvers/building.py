@@ -27,7 +27,7 @@ from .distributed.exchange import Exchange
 def build_nets(
     param: pb.SolverParameter, *, keep: Iterable[str] | None, engine: str | None, seed: int, spare_arenas: int
 ) -> list[Net]:
-    """The training net, then the test nets."""
+    """Build the training net, then the test nets."""
     specs = [train_spec(param), *specs_to_test(param)]
     _check_classes(specs)
     tops = [{top for layer in spec.layer for top in layer.top} for spec in specs]
@@ -71,7 +71,7 @@ def exchange_for(world: World, net: Net, param: pb.SolverParameter, *, diffs_rea
 
 
 def _check_classes(specs: list[pb.NetParameter]) -> None:
-    """A test folder that lacks a class would number the later ones differently."""
+    """Refuse test data that numbers the classes differently, as a folder that lacks one of them would."""
     trained = classes_of(specs[0])
     for spec in specs[1:] if trained else ():
         for index, (tested, name) in enumerate(zip(classes_of(spec) or (), trained or (), strict=False)):
@@ -86,7 +86,7 @@ def _check_classes(specs: list[pb.NetParameter]) -> None:
 
 
 def load_initial_weights(param: pb.SolverParameter, nets: list[Net], *, resuming: bool) -> None:
-    """Test nets load only if they have parameters of their own. No snapshot holds those, so then even in `resuming`."""
+    """Load the solver's `weights`. A test net's own parameters are in no snapshot, so they load even in `resuming`."""
     if not resuming:
         load_weights(nets[0].parameters, _weights(param))
     for net in nets[1:]:
@@ -95,7 +95,7 @@ def load_initial_weights(param: pb.SolverParameter, nets: list[Net], *, resuming
 
 
 def load_initial_history(param: pb.SolverParameter, net: Net, history: Array) -> None:
-    """A run that counts on from a checkpoint folder also takes its momentum."""
+    """Load the momentum of a GxM checkpoint folder, if the run counts on from it with `start_epochs`."""
     steps = net.parameters.steps
     for folder in filter(Path.is_dir, _weights(param) if param.start_epochs else ()):
         for name, arrays in read_checkpoint(folder, steps, history=True).items():
@@ -108,7 +108,7 @@ def _weights(param: pb.SolverParameter) -> list[Path]:
 
 
 def check_memory(world: World, param: pb.SolverParameter, nets: Sequence[Net]) -> None:
-    """Every rank must call this, with its training net and then its test nets."""
+    """Refuse nets that do not fit in a host's memory together. Every rank must call this, training net first."""
     limit, ranks = _tightest_limit(world)
     if ranks == len(nets) == 1:  # A net checks itself.
         return

@@ -20,7 +20,7 @@ class Diverged(DemitasseError):
 
 
 class AllDiverged(Diverged, SharedError):
-    """Raised on every rank."""
+    """A divergence that is raised on every rank."""
 
 
 def diverged(what: str, iteration: int, culprit: NonFiniteSource | None) -> Diverged:
@@ -34,13 +34,13 @@ def diverged(what: str, iteration: int, culprit: NonFiniteSource | None) -> Dive
 
 
 def in_last_pass(net: Net, *, backward: bool) -> NonFiniteSource | None:
-    """The first layer to produce such a value, found by running the pass again layer by layer."""
+    """Find the first layer to produce an infinity or NaN, by running the pass again layer by layer."""
     found = first_non_finite(net.partition, backward=backward)
     return found and (found[0].node.spec, found[1])
 
 
 def in_arena(net: Net, arena: Array, what: str = "", *, backward: bool = False) -> NonFiniteSource | None:
-    """The first layer, in the order of a pass, that has such a value in its parameters' part of an arena."""
+    """Find the first layer, in the order of a pass, with an infinity or NaN in its parameters' part of an arena."""
     for step in net.graph.steps[:: -1 if backward else 1]:
         for blob in step.parameters:
             if not np.isfinite(blob.stored_in(arena)).all():

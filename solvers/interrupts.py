@@ -13,7 +13,7 @@ _SIGNALS = signal.valid_signals()
 
 
 class Interrupts:
-    """Stands in for the program's signal handlers, which wait for `deliver`.
+    """Defers the program's signal handlers until `deliver` is called.
 
     A signal that comes a second time does not wait, so that a pass which hangs can be ended. While `atomic` is set,
     even that one does.
@@ -24,7 +24,7 @@ class Interrupts:
         self._handlers: dict[int, Callable[[int, FrameType | None], object]] = {}
         self._pending: list[int] = []
         self._process: int | None = os.getpid()
-        """The one that defers: not a worker that it forks, and none once the handlers are being put back."""
+        """The process that defers signals: not a forked worker, and none once the handlers are being put back."""
 
     def deliver(self, frame: FrameType | None = None) -> None:
         """Run the handlers of the signals so far. If one raises, `atomic` stays set for whoever cleans up."""
@@ -56,7 +56,7 @@ class Interrupts:
 
 
 def run_uninterrupted(action: Callable[[Interrupts], object], *, atomic: bool = False) -> None:
-    """Signals that are still waiting after the action are delivered then.
+    """Run an action with signals deferred, and then deliver those that are still waiting.
 
     It is no context manager, since a handler may raise as `__exit__` begins, and so skip it.
     """

@@ -31,16 +31,16 @@ class Report:
 
 
 class Listener:
-    """Override what you need, and assign an instance to `solver.listener`."""
+    """Receives a solver's reports. Override what you need, and assign an instance to `solver.listener`."""
 
     def on_step(self, iteration: int, loss: float) -> None:
-        """Follows every update, so it should be quick. `loss` is that iteration's own."""
+        """Called after every update, so it should be quick. `loss` is that iteration's own."""
 
     def on_report(self, report: Report) -> None:
-        """Follows every `display` iterations, and every test."""
+        """Called after every `display` iterations, and after every test."""
 
     def on_snapshot(self, state: Path) -> None:
-        """Follows every snapshot. `state` is the .solverstate file."""
+        """Called after every snapshot. `state` is the .solverstate file."""
 
 
 _LOG = logging.getLogger("demitasse")
@@ -78,7 +78,7 @@ class LoggingListener(Listener):
 
 
 def _log(line: str) -> None:
-    """Unlike our other messages of the level INFO, these show unless somebody has chosen a level that hides them."""
+    """Log a line. Unlike our other messages of the level INFO, it shows unless a level was chosen that hides it."""
     if _LOG.isEnabledFor(logging.INFO) and _LOG.hasHandlers():
         _LOG.info("%s", printable(line))
     elif _LOG.level <= logging.INFO and os.environ.get("GLOG_minloglevel", "0") == "0":  # noqa: SIM112

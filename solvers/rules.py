@@ -13,16 +13,16 @@ class Terms(NamedTuple, Generic[T]):
 
     rate: T
     scale: T
-    """Of the gradient: for clipping and iter_size."""
+    """The factor on the gradient: for clipping and iter_size."""
     weight_decay: T
     momentum: T
     last_momentum: T
-    """That of the update before."""
+    """The momentum of the update before."""
     momentum2: T
     rms_decay: T
     delta: T
     correction: T
-    """Adam's, for the bias of averages that start at zero."""
+    """Adam's correction for the bias of averages that start at zero."""
 
 
 Change = tuple[Expr, list[Expr]]
@@ -30,8 +30,10 @@ Change = tuple[Expr, list[Expr]]
 
 
 class Rule(NamedTuple):
+    """An update rule, such as SGD or Adam."""
+
     change: Callable[[Expr, Sequence[Expr], Terms[Expr]], Change]
-    """Of the gradient, the history and the terms."""
+    """The formulas, as a function of the gradient, the history and the terms."""
     history: tuple[str, ...]
     """What each arena of history holds. Rules that agree in this can resume each other's snapshots."""
     fields: tuple[str, ...]

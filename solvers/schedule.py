@@ -11,6 +11,8 @@ from ..proto import caffe_pb2 as pb
 
 
 class Policy(NamedTuple):
+    """A learning-rate policy: the solver fields that it needs, and its formula."""
+
     needs: tuple[str, ...]
     factor: Callable[[pb.SolverParameter, int], float]
     """What multiplies base_lr at an iteration; or the rate itself, if the policy has no use for base_lr."""

@@ -104,7 +104,7 @@ class Solver:
         self._watch = SettingsWatch(param, self.type)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """An assignment takes effect, is refused, or gets a notice."""
+        """Honour an assignment, refuse it, or give notice that it has no effect."""
         if "_watch" in vars(self) and value is not getattr(self, name, None):
             if name == "param":
                 return self.param.CopyFrom(read_settings(value))
@@ -175,8 +175,10 @@ class Solver:
             self._world.first(lambda: self._writer.prepare(count))
 
     def tune(self) -> int | None:
-        """Time kernels if `tune_seconds` asks for it, and give the number of choices that this changed. The first
-        step does so by itself. A restored solver keeps the choices of its snapshot instead."""
+        """Time kernels if `tune_seconds` asks for it, and give the number of choices that this changed.
+
+        The first step does so by itself. A restored solver keeps the choices of its snapshot instead.
+        """
         due, self._may_tune = self._may_tune and self.param.tune_seconds > 0, False
         return tune_kernels(self._world, self.net, self.param) if due else None
 
@@ -234,7 +236,7 @@ class Solver:
         self.iter, self._saved, self._may_tune = state.iter, False, False
 
     def _start(self) -> None:
-        """Not before the first step, since a script may load or draw weights of its own until then."""
+        """Tune, and share the weights. It waits for the first step, since a script may set weights until then."""
         if not self._started:
             self.tune()
             self._exchange.share_weights()
@@ -296,7 +298,7 @@ class Solver:
         return norm
 
     def _report(self, rate: float) -> None:
-        """Outputs that are one number are averaged over the ranks. Others may be about this rank's own samples."""
+        """Report on training. Scalar outputs are averaged over the ranks; others are about this rank's samples."""
         world, outputs = self._world, read_outputs(self.net)
         outputs |= {name: world.mean(value).astype(np.float32) for name, value in outputs.items() if not value.shape}
         average, waited = math.fsum(self._losses) / len(self._losses), world.mean(self._waited / self._unreported)
@@ -304,7 +306,7 @@ class Solver:
         self.listener.on_report(Report(self.iter, "train", outputs, average, rate, waited=float(waited)))
 
     def _test(self, interrupts: Interrupts) -> bool:
-        """False if it was cut short."""
+        """Run the tests, and tell whether they finished before a request to stop."""
 
         def stopping() -> bool:
             interrupts.deliver()

@@ -23,7 +23,7 @@ from .schedule import momentum_at
 
 
 class Update:
-    """A rule at work on a net's arenas. `history` holds further arenas, laid out like them."""
+    """Applies an update rule to a net's weights. `history` holds the rule's state, in arenas laid out like them."""
 
     def __init__(self, net: Net, param: pb.SolverParameter, rule: Rule, exchange: Exchange) -> None:
         self._parameters, self._param, self._rule, self._exchange = net.parameters, param, rule, exchange
@@ -40,7 +40,7 @@ class Update:
         self._on_kernels = net.engine_name == "kernels"
 
     def gradient_norm(self) -> float:
-        """Of all that learns. The sum is in float64, so it is finite exactly if every gradient is."""
+        """The norm of all gradients that learn. The sum is in float64, so it is finite exactly if each of them is."""
         self._parameters.gradient_mirrors.pack()
         if self._on_kernels:
             self._norm_kernels()
@@ -103,7 +103,7 @@ class Update:
 
     @cached_property
     def _kernels(self) -> Pass:
-        """One memory pass."""
+        """The compiled update, which makes one pass over memory."""
 
         def add(p: Builder, span: slice, _: int) -> None:
             loads: list[Expr] = []
@@ -135,7 +135,7 @@ class Update:
         self._lr_mults[:] = self._for_pieces(rates)
 
     def _norms(self, pieces: Array) -> Array:
-        """Of each blob that learns."""
+        """The norm of each blob that learns, in an arena."""
         squares = np.zeros(len(pieces))
         for span in self._exchange.counted:
             # Short sums keep float32 exact enough, and einsum wakes no BLAS threads to compete with ours.
@@ -152,7 +152,7 @@ def _pieces(arena: Array) -> Array:
 
 
 def _load(pieces: Array) -> Expr:
-    """Each piece as an image."""
+    """Load pieces of an arena into a formula, each piece as an image."""
     return load(Tensor(Dims(len(pieces), BLOCK, ALIGNMENT // BLOCK), memory=pieces))
 
 

@@ -1,1 +1,1 @@
-"""The commands. `main.py` parses the arguments; a command's own module, and all that is heavy, loads after that."""
+"""The command line. `main.py` is the entry point, and `commands/` has a module for each command."""

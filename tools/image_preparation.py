@@ -1,4 +1,4 @@
-"""How `predict` and `export` take images to be prepared: by the model's record, its data layer and the flags."""
+"""Deciding how `predict` and `export` prepare images: by the model's record, its data layer and the flags."""
 
 import argparse
 import copy
@@ -26,7 +26,7 @@ def has_flags(args: argparse.Namespace) -> bool:
 
 
 def preprocessor_for(trained: TrainedModel, args: argparse.Namespace, shape: Shape | None = None) -> Preprocessor:
-    """`shape` replaces that of a deploy net's samples. Follow it with `report_assumptions`."""
+    """Build what prepares a model's images. `shape` replaces a deploy net's. Follow it with `report_assumptions`."""
     source = source_of(trained.spec)
     if reads_images(source):
         image = _for_layer(source, trained, args)
@@ -40,7 +40,7 @@ def preprocessor_for(trained: TrainedModel, args: argparse.Namespace, shape: Sha
 
 
 def recorded_shape(trained: TrainedModel, source: pb.NodeParameter) -> Shape | None:
-    """Of the samples of a data layer that is still as the record knows it. Its data may no longer be here."""
+    """The shape of a data layer's samples by the model's record, if that fits the layer or its data is gone."""
     if trained.record and reads_images(source) and trained.record.input[0].name == source.top[0]:
         if trained.image and _describes(trained.image, source):
             return tuple(trained.record.input[0].shape)
@@ -52,7 +52,7 @@ def recorded_shape(trained: TrainedModel, source: pb.NodeParameter) -> Shape | N
 
 
 def report_assumptions(prepare: Preprocessor, *, of_size: bool) -> None:
-    """`of_size` includes the one that matters only for images of another size than the stored ones."""
+    """Give notice of what was guessed. `of_size` includes the size, which matters only if images are resized."""
     image, texts = prepare.image, []
     if _Assumed.NORMALIZATION in image.assumed:
         values = "normalised as for ImageNet" if image.transform.mean_value else "from 0 to 255"
@@ -87,7 +87,7 @@ def check_against_training(trained: TrainedModel) -> None:
 
 
 def _check_phases(spec: pb.NetParameter, source: pb.NodeParameter) -> None:
-    """By the settings alone, so that the training data need not be opened."""
+    """Warn if TEST and TRAIN prepare images differently, by their settings alone: the data need not be opened."""
     if layer := training_source(spec, source):
         ours, theirs = (ImagePreparation(transform=each.transform_param) for each in (source, layer))
         if not (ours.transform.mean_file or theirs.transform.mean_file) and (found := differences(ours, theirs)):
@@ -95,7 +95,7 @@ def _check_phases(spec: pb.NetParameter, source: pb.NodeParameter) -> None:
 
 
 def _for_layer(source: pb.NodeParameter, trained: TrainedModel, args: argparse.Namespace) -> ImagePreparation:
-    """The record, unless the layer's settings have changed since: it knows data that may no longer be here."""
+    """Prepare images for a data layer: by the record, which needs no data, unless the layer has changed since."""
     if trained.image and _describes(trained.image, source):
         image = copy.deepcopy(trained.image)
         _check_phases(trained.spec, source)
@@ -123,7 +123,7 @@ def _describes(image: ImagePreparation, layer: pb.NodeParameter) -> bool:
 def _for_input(
     source: pb.NodeParameter, trained: TrainedModel, args: argparse.Namespace, shape: Shape
 ) -> ImagePreparation:
-    """The record, if there is one for so many channels; with the input's own size, if that is another."""
+    """Prepare images for an Input layer: by the record if it has so many channels, and at the input's own size."""
     if len(shape) != 3 or shape[0] not in (1, 3):
         found, expected = f"samples of {shape}", "(1 or 3, H, W)"
         raise DemitasseError("the input does not take images", at=source, found=found, expected=expected)

@@ -42,12 +42,14 @@ def chosen_net(args: argparse.Namespace) -> pb.NetParameter:
 
 
 class TrainedModel(NamedTuple):
+    """A net's description, with the files of its weights and what is known of its classes and inputs."""
+
     spec: pb.NetParameter
-    """In the TEST phase."""
+    """The net in the TEST phase."""
     weights: list[str]
     classes: list[str] | None
     record: ModelRecord | None
-    """That of the last weights, if they have one."""
+    """The record of the last weights, if they have one."""
 
     @property
     def image(self) -> ImagePreparation | None:
@@ -79,7 +81,7 @@ class TrainedModel(NamedTuple):
 
 
 def read_trained(args: argparse.Namespace, batch_size: int | None = None) -> TrainedModel:
-    """From the flags of `add_trained`."""
+    """Read the model that the flags of `add_trained` name."""
     run = read_run(args.net) if os.path.isdir(args.net) and is_run(args.net) else None
     spec = read_spec(run.net if run else find_net(args.net), pb.TEST, batch_size, args.stage, args.level)
     files = [args.weights] if args.weights and os.path.exists(args.weights) else (args.weights or "").split(",")

@@ -41,7 +41,7 @@ def outputs_as_json(outputs: Mapping[str, Array]) -> dict[str, object]:
 
 
 def machine(engine: str) -> str:
-    """What does the arithmetic, as in "avx2 kernels, 2 threads"."""
+    """Describe the engine, as in "avx2 kernels, 2 threads"."""
     from ..kernels.codegen.target import current
     from ..kernels.runtime.team import thread_count
 
@@ -51,7 +51,7 @@ def machine(engine: str) -> str:
 
 
 def placement(world: World, engine: str) -> str:
-    """As in "4 ranks on 2 hosts, each with avx2 kernels, 8 threads". Every rank must call it."""
+    """Describe the ranks, as in "4 ranks on 2 hosts, each with avx2 kernels, 8 threads". All must call it."""
     kinds = Counter(world.gather(machine(engine)))
     if world.ranks == 1:
         return machine(engine)
@@ -68,7 +68,7 @@ def table(rows: Sequence[Sequence[str]], alignment: str) -> str:
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    """Format rows as CSV. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
 
     def cell(value: object) -> object:
         if not isinstance(value, str):

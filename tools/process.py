@@ -13,7 +13,7 @@ STDOUT = "standard output"
 
 
 def prepare_streams() -> None:
-    """Python gives None for a closed stream, and would lose what is printed there without a word."""
+    """Replace closed standard streams, for which Python gives None and drops what is printed without a word."""
     if sys.stdout is None:
         sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115  Every write fails, as it should.
     if sys.stderr is None:
@@ -56,7 +56,7 @@ class NamedOutput:
 
 
 def flush_or_drop(file: TextIO) -> None:
-    """What cannot be written would fail again at exit, where Python prints the exception and changes the status."""
+    """Flush a stream, or drop what it holds: that would fail again at exit, and change the exit status."""
     try:
         file.flush()
     except OSError:

@@ -22,7 +22,7 @@ FORMATS = ".npy", ".npz", ".csv", ".json", ".png"
 
 
 def extract(results: list[tuple[str, Array]], blob: str, meaning: int, path: str, *, rgb: bool) -> None:
-    """`rgb` is the order of the net's channels."""
+    """Write a blob's values for each image, and list the images. `rgb` is the order of the net's channels."""
     kind, content, (files, arrays) = output_format(path, FORMATS), io.BytesIO(), zip(*results, strict=True)
     if kind == ".npy":
         np.save(content, _stacked(results, blob, meaning), allow_pickle=False)
@@ -59,7 +59,7 @@ def _stacked(results: list[tuple[str, Array]], blob: str, meaning: int) -> Array
 
 
 def _picture(values: Array, blob: str, meaning: int, *, rgb: bool) -> Array:
-    """Gray or BGR bytes. A mask of several classes has the number of the best at each pixel."""
+    """Turn a blob into gray or BGR bytes. A mask of several classes has the number of the best at each pixel."""
     if meaning not in (ModelOutput.MASK, ModelOutput.IMAGE) or len(values) > 256 or not np.isfinite(values).all():
         found, fix = f"the shape {values.shape}", "write it to a .npy file"
         raise DemitasseError(f'"{blob}" is not an image or a mask of finite values', found=found, fix=fix)
@@ -76,7 +76,7 @@ MATRIX_CLASSES = Limit(2**15, "classes", "leave out --confusion; --per-class giv
 
 
 def write_matrix(path: str, confusion: Confusion, names: list[str]) -> None:
-    """A row for each label, and a column for each prediction."""
+    """Write a row for each label and a column for each prediction, a row at a time: the matrix may be huge."""
     kind = output_format(path, MATRIX_FORMATS)
     with atomic_path(path) as temporary, temporary.open("wb") as file:
         if kind == ".npy":

@@ -32,7 +32,7 @@ def set_epochs(param: pb.SolverParameter, epochs: float, ranks: int = 1) -> None
 
 
 def add_defaults(param: pb.SolverParameter, ranks: int = 1) -> None:
-    """Fill in what is not set. The rate falls linearly to zero, so the schedule stretches with `max_iter`."""
+    """Fill in the settings that are absent. The rate falls linearly to zero, so it stretches with `max_iter`."""
     epoch = epoch_length(param, ranks)
     total = param.max_iter if param.HasField("max_iter") else max(iterations(param, EPOCHS, epoch), LEAST_ITERATIONS)
     interval = _multiple(math.ceil(epoch or 100), at_least=total / MOST_TESTS)

@@ -39,7 +39,7 @@ def read_train_net(param: pb.SolverParameter) -> pb.NetParameter:
 
 
 def _read(path: Path) -> pb.NetParameter:
-    """A run asks for its net many times, but parses it once."""
+    """Read a net's file through a cache: a run asks for it many times."""
     return copy.deepcopy(_parsed(path, read_bytes(path, "net"))) if path.is_file() else read_net(path)
 
 

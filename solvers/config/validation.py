@@ -112,14 +112,14 @@ _BEFORE_TRAINING = "regularization_type local_lr_auto tune_seconds"
 
 
 class SettingsWatch:
-    """Sees to it that a change to `param` is either valid and honoured, or else undone and refused."""
+    """Checks a script's changes to `param`: each is either valid and honoured, or else undone and refused."""
 
     def __init__(self, param: pb.SolverParameter, kind: str) -> None:
         self._param, self._kind, self._accepted = param, kind, copy.deepcopy(param)
         self._open = {*_ANY_TIME.split(), *_WITHOUT_EFFECT.split(), *_BEFORE_TRAINING.split()}
 
     def check(self) -> None:
-        """Call before each update."""
+        """Accept or refuse the changes since the last call. It comes before each update."""
         if self._param != self._accepted:
             try:
                 self._check_changes()

@@ -15,7 +15,7 @@ _NOT_COMPARED = {"origin", "net", "net_param", "train_net", "train_net_param", "
 
 
 def check_agreement(world: World, facts: Mapping[str, object]) -> None:
-    """Every rank must have rank 0's facts."""
+    """Refuse a rank whose `facts` differ from rank 0's."""
     first = world.broadcast(facts)
     with world.together():
         for name in [*first, *facts]:
@@ -29,7 +29,7 @@ def check_agreement(world: World, facts: Mapping[str, object]) -> None:
 
 
 def job_fingerprint(param: pb.SolverParameter, nets: Sequence[Net]) -> dict[str, object]:
-    """All that decides what a rank computes, under names that users know."""
+    """List all that decides what a rank computes, under names that users know."""
     facts: dict[str, object] = {"the engine": nets[0].engine_name}
     for index, net in enumerate(nets):
         where = f"test net {index - 1}" if index else "the net"
@@ -51,7 +51,7 @@ def _digest(spec: pb.NodeParameter, *more: object) -> bytes:
 
 
 def tune_kernels(world: World, net: Net, param: pb.SolverParameter) -> int:
-    """Let rank 0 time kernels for `tune_seconds`. Gives the number of choices that differ from the cost model's."""
+    """Let rank 0 time kernels, which round differently, for all ranks. Gives the number of choices that changed."""
     world.set_timeout(param.stall_timeout and param.stall_timeout + param.tune_seconds)
     changed, choices = world.first(lambda: (net.tune(param.tune_seconds), choices_of(net)))
     world.set_timeout(param.stall_timeout)

@@ -1,4 +1,4 @@
-"""The points in a step where ranks exchange something, as one process passes them."""
+"""The points in a training step where ranks exchange values, in the form that a single process needs."""
 
 import math
 
@@ -11,14 +11,14 @@ from ...nets.net import Net
 
 
 class Exchange:
-    """Spans count in pieces of ALIGNMENT floats."""
+    """The exchange of gradients between ranks, for a single process. Spans count in pieces of ALIGNMENT floats."""
 
     def __init__(self, world: World, net: Net) -> None:
         self.world, self._net = world, net
         self.updated = learning_spans(net)
         """The spans that this rank updates."""
         self.counted = self.updated
-        """Those of them that it counts towards norms. Each piece is in one rank's."""
+        """The updated spans that this rank counts towards norms. Each piece is in one rank's."""
         self.statistics = _statistics(net)
         """Where in the arena are the floats that a forward pass changes."""
 

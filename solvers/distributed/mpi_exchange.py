@@ -20,7 +20,7 @@ from .exchange import Exchange
 
 
 class MpiExchange(Exchange):
-    """It must be made before the net first runs, since it may move the net's arenas into shared memory."""
+    """The exchange of gradients over MPI. It may move the net's arenas, so it must be made before the net runs."""
 
     def __init__(self, world: World, net: Net, param: pb.SolverParameter, *, diffs_readable: bool) -> None:
         assert isinstance(world, MpiWorld)
@@ -83,14 +83,14 @@ class MpiExchange(Exchange):
 
 
 def _sum_unless_failed(world: World, values: ArrayLike) -> Array:
-    """For batch norm, in the middle of a pass that another rank may have left with an error."""
+    """Sum batch norm's values over the ranks, unless one of them has left the pass with an error."""
     with world.together():
         pass
     return world.sum(values)
 
 
 def _arenas(world: MpiWorld, net: Net, share: bool) -> list[SharedArena]:
-    """For values and gradients: in shared memory, if the hosts have equally many ranks and that is possible."""
+    """Give the arenas of values and gradients: in shared memory, if the hosts have equally many ranks and allow it."""
     private = [
         SharedArena(flat.reshape(-1, ALIGNMENT), {}) for flat in (net.parameters.values, net.parameters.gradients)
     ]

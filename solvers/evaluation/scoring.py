@@ -34,7 +34,7 @@ class Scorer:
         self.batches = batches or max((ceil_div(feed.size, feed.batch_size) for feed in feeds), default=1)
         self._exact = batches is None and self._can_sweep()
         self.samples = 0
-        """Those that the last `score` saw, on all ranks."""
+        """The samples that the last `score` saw, on all ranks."""
         if not self._exact:
             _warn_of_coverage(net, self.batches)
         if batches is None and not feeds:
@@ -102,7 +102,7 @@ class Scorer:
 
 
 def _batch_size(net: Net) -> int:
-    """Of the last pass: as the first data layer has it, which may be written in Python."""
+    """The size of the last batch, as the first data layer has it, which may be written in Python."""
     for feed in net.feeds.values():
         return feed.batch_size
     sources = [step for step in net.graph.steps if not step.bottoms and step.tops]
@@ -135,6 +135,8 @@ def _takes(net: Net, batch_size: int) -> bool:
 
 @dataclass
 class _Mean:
+    """A running weighted mean of arrays, whose shapes may vary."""
+
     total: Array | None = None
     weight: float = 0.0
     pooled: bool = False

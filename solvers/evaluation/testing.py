@@ -18,7 +18,7 @@ from .scoring import Scorer
 
 
 class Tests:
-    """`nets` are the training net and then the test nets."""
+    """Runs a solver's tests when they fall due. `nets` are the training net and then the test nets."""
 
     def __init__(self, world: World, param: pb.SolverParameter, nets: list[Net]) -> None:
         self._world, self._param = world, param
@@ -90,7 +90,7 @@ class Tests:
         return self._param.keep_best and self.early_stopping.best.HasField("value")
 
     def _save_best(self, iteration: int) -> bool:
-        """If the disk is full, the run goes on, and the earlier best remains the one to beat."""
+        """Save the best weights. If the disk is full, the run goes on, and the earlier best remains the one to beat."""
 
         def save() -> bool:
             try:
@@ -106,7 +106,7 @@ class Tests:
 
 
 class EarlyStopping:
-    """Follows `monitor` in the reports of the first test net. `best` is its state, which snapshots hold."""
+    """Tracks the best `monitor` of the first test net, and the tests since it improved. Snapshots hold `best`."""
 
     def __init__(self, param: pb.SolverParameter, test_nets: list[Net]) -> None:
         self._param, self.active = param, bool(param.patience or param.keep_best)
@@ -130,7 +130,7 @@ class EarlyStopping:
             best.stale_tests += 1
 
     def resume(self, best: pb.BestTest) -> None:
-        """Scores of another output do not count."""
+        """Take over a snapshot's best test, unless it monitored another output."""
         self.best.CopyFrom(best if best.monitor == self._param.monitor else pb.BestTest(monitor=self._param.monitor))
 
     def _value(self, report: Report) -> float:

@@ -17,7 +17,7 @@ _NOWHERE = np.zeros(0, int)
 
 
 class RewindPoint:
-    """A position to go back to, with the values at the `statistics` places of the net's arena."""
+    """A net's state before some passes, to undo them. `statistics` indexes the floats of its arena that they change."""
 
     def __init__(self, net: Net, statistics: Array = _NOWHERE) -> None:
         self._net, self._passes = net, net.clock.passes
@@ -50,7 +50,7 @@ def _states(net: Net) -> dict[Stateful, bytes]:
 
 
 def progress_of(world: World, net: Net) -> pb.NetProgress:
-    """With the seed, it fixes every later pass. Every rank must call this."""
+    """Record how far a net has come, which with the seed fixes every later pass. Every rank must call this."""
     own = pb.NetProgress()
     for step in net.graph.steps:
         if carried := step.node.carried:
@@ -64,7 +64,7 @@ def progress_of(world: World, net: Net) -> pb.NetProgress:
 
 
 def carried_in(world: World, snapshot: Snapshot) -> list[dict[str, list[Array]]]:
-    """For each net, what this rank's layers carried."""
+    """Read the arrays that this rank's layers carried between passes, such as recurrent state, for each net."""
     return [
         {
             entry.layer: [blob_to_array(blob, at=snapshot.path) for blob in entry.blobs]

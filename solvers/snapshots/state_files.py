@@ -38,9 +38,11 @@ class DamagedSnapshot(DemitasseError):
 
 @dataclass
 class Snapshot:
+    """The content of a .solverstate file."""
+
     path: Path
     state: pb.SolverState
-    """Without the history, which may be too large for a message."""
+    """The state without the history, which may be too large for a message."""
     history: list[Array]
 
     @property
@@ -113,7 +115,7 @@ def read_snapshot(path: StrPath) -> Snapshot:
 
 
 def _is_sealed(path: StrPath) -> bool:
-    """Whether the file has a seal. One that is broken is an error, before any library sees the content."""
+    """Whether the file ends in a checksum. One that does not match is an error, before any library sees the file."""
     try:
         if os.stat(path).st_size < len(_SEAL):  # As is that of a pipe or a device.
             return False
@@ -129,7 +131,7 @@ def _is_sealed(path: StrPath) -> bool:
 
 
 def _write_message(snapshot: Snapshot, content: io.BytesIO) -> None:
-    """Messages that follow each other merge. The history comes last, so that no part of ours passes for Caffe's."""
+    """Write the binary format, as messages that merge. The history is last, so no part of ours passes for Caffe's."""
     content.write(snapshot.state.SerializeToString(deterministic=True))
     for array in snapshot.history:
         content.write(pb.SolverState(history=[array_to_blob(array)]).SerializeToString())

@@ -20,7 +20,7 @@ from ..rules import RULES
 from .state_files import DamagedSnapshot, Snapshot, checksum, read_snapshot, write_snapshot
 
 MOST_BYTES = 2**31 - 2**24
-"""Of numbers in one message. Protobuf stops at 2 GB, and names and shapes need some of that."""
+"""The most bytes of numbers in one message. Protobuf stops at 2 GB, and names and shapes need some of that."""
 
 
 def snapshot_prefix(param: pb.SolverParameter) -> str:
@@ -40,7 +40,7 @@ def snapshot_files(prefix: str, kind: str = r"best\.caffemodel|caffemodel|solver
 
 
 def newest_snapshot(prefix: str, ignored: Collection[str] = ()) -> Snapshot | None:
-    """The latest that is whole, leaving out the states of these names. Each damaged one on the way gets a notice."""
+    """Read the latest whole snapshot whose name is not `ignored`. Each damaged one on the way gets a notice."""
     for path in reversed(snapshot_files(prefix, "solverstate")):
         if path.name not in ignored:
             try:
@@ -60,7 +60,7 @@ def prune(prefix: str, keep: int, iteration: int) -> None:
 
 
 def remove(files: Sequence[Path]) -> None:
-    """States go before their weights, so that an interruption leaves none without."""
+    """Delete files, last first: states go before their weights, so that an interruption leaves none without."""
     for path in reversed(files):
         try:
             path.unlink(missing_ok=True)
@@ -74,7 +74,7 @@ def best_beside(state: Path) -> Path:
 
 
 def duplicate(source: Path, target: Path) -> None:
-    """Atomically, and as a link that takes no room if the file system allows it."""
+    """Copy a file atomically, as a link that takes no room if the file system allows it."""
     with atomic_path(target) as temporary:
         try:
             temporary.hardlink_to(source.resolve())
@@ -83,7 +83,7 @@ def duplicate(source: Path, target: Path) -> None:
 
 
 def warn_of_skipping(what: str, error: DemitasseError) -> None:
-    """A full disk must not end the run: there may be room by the next time."""
+    """Give notice that a file was not saved. A full disk must not end the run: there may be room next time."""
     notice(f"{str(error).splitlines()[0]}; training goes on without {what}")
 
 
@@ -126,7 +126,7 @@ def check_room(folder: Path, size: int, count: int = 1) -> None:
 
 
 def weight_bytes(net: Net) -> int:
-    """A shared parameter is stored with each of its layers."""
+    """The size of a net's file of weights, which stores a shared parameter with each of its layers."""
     return 4 * sum(blob.count for step in net.graph.steps for blob in step.parameters)
 
 
@@ -153,8 +153,10 @@ class SnapshotWriter:
             notice("snapshots will be saved as HDF5: they are too large for Caffe's binary format, which ends at 2 GB")
 
     def save(self, state: pb.SolverState, best: Path | None, *, last: bool) -> Path:
-        """A failure leaves no file behind. The `last` of a run has no later one to make up for it, so it then goes
-        to the system's temporary folder, which the error names. `best` is the file of the best weights so far."""
+        """Write a snapshot, with the `best` weights so far. A failure leaves no file behind.
+
+        The `last` of a run has no later one to make up for it, so it then goes to the system's temporary folder.
+        """
         prefix = snapshot_prefix(self._param)
         try:
             self.prepare()
@@ -189,7 +191,7 @@ class SnapshotWriter:
 
 
 def _keep_best(best: Path | None, place: Path) -> None:
-    """The snapshot is whole without this. But what an earlier one of its iteration left there must not stay."""
+    """Copy the best weights beside a snapshot, or else remove what an earlier one of its iteration left there."""
     try:
         if best and best.is_file():
             duplicate(best, place)
@@ -200,7 +202,7 @@ def _keep_best(best: Path | None, place: Path) -> None:
 
 
 def unpacked_history(net: Net, history: Sequence[Array]) -> list[Array]:
-    """Of each arena in turn, an array for each parameter in its logical shape. As in Caffe, statistics have one too."""
+    """List the history as Caffe stores it: for each arena, an array for each parameter, statistics included."""
     arrays = []
     for arena in history:
         for blob in net.parameters.blobs:

@@ -1,1 +1,1 @@
-"""The comparison with PyTorch behind `demitasse bench`."""
+"""The measurements behind `demitasse bench`, `time` and `scale`."""

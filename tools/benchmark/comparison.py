@@ -25,7 +25,7 @@ _BLAS_HINTS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 @dataclass(frozen=True)
 class BenchmarkNet:
-    """One net, in the form that each side takes."""
+    """A net to be timed: as text for demitasse, and as a model for PyTorch."""
 
     name: str
     batch_size: int
@@ -46,6 +46,8 @@ class BenchmarkNet:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The settings of a benchmark, and the runs of each side."""
+
     torch_python: str
     modes: tuple[str, ...]
     engine: str

@@ -39,7 +39,7 @@ def _spin(name: str, target: Target) -> tuple[ir.Module, int]:
 
 
 def peak_gflops(threads: int) -> float:
-    """One core's best of many short bursts, times `threads`: on a shared machine only the best shows the hardware."""
+    """Measure the peak of arithmetic: `threads` times one core's best burst, which a shared machine disturbs least."""
     target = for_host("")
     spin = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(jit.function("peak", _spin, target).address)
     values = np.zeros(CHAINS * target.lanes, np.float32)

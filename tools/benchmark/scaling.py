@@ -54,7 +54,7 @@ def step_times(world: MpiWorld, steps: Mapping[str, Callable[[], object]], round
 
 
 def measure_link(world: MpiWorld) -> Link:
-    """Each rank sends to the one in its place on the next host or, on one host, to the next rank."""
+    """Measure the network. Each rank sends to its counterpart on the next host or, on one host, to the next rank."""
     order = [rank for host in world.by_host for rank in host]
     place, shift = order.index(world.rank), len(world.by_host[0]) % world.ranks or 1
     after, before = order[(place + shift) % world.ranks], order[place - shift]
@@ -77,7 +77,7 @@ def measure_link(world: MpiWorld) -> Link:
 
 
 def measure_model(world: MpiWorld, net: Net, compute: float) -> StepModel:
-    """`net` trains alone, with steps of `compute` seconds."""
+    """Measure the inputs of the step model on `net`, which trains alone with steps of `compute` seconds."""
     parameters, log = net.parameters, _Log()
     for _ in range(2):  # The first pass binds the kernels.
         net.run_forward()
@@ -147,7 +147,7 @@ def _step(solver: SGDSolver, *, overlap: bool) -> None:
 
 
 def torch_ms(world: World, comparison: Comparison, case: BenchmarkNet, steps: int) -> float:
-    """The median step of the better mode. Each rank starts one of PyTorch's, which inherits its cores."""
+    """Time DistributedDataParallel's median step, in its better mode. Each rank starts one, which gets its cores."""
     times = []
     for mode in comparison.modes:
         with tempfile.TemporaryDirectory() as folder:

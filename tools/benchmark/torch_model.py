@@ -105,7 +105,7 @@ class TorchModel:
         return next((other for other in self.steps if other.output == value), None) if readers == 1 else None
 
     def _fold_scales(self) -> None:
-        """BatchNorm and a Scale for each channel are one operation in PyTorch."""
+        """Join each BatchNorm with a following per-channel Scale: they are one operation in PyTorch."""
         for step in [step for step in self.steps if step.op == "scale" and step.inputs[1] in self.tensors]:
             source, shape = self._sole_source(step), step.options["shape"]
             per_channel = len(shape) > 1 and self.tensors[step.inputs[1]]["shape"] == (shape[1],) == (prod(shape),)
@@ -125,7 +125,7 @@ def _no_match(step: Step, what: str, field: str) -> DemitasseError:
 
 
 def _added_settings(node: pb.NodeParameter) -> list[str]:
-    """Those beyond Caffe's that change what the layer computes, and that no translation here reads."""
+    """List the settings beyond Caffe's that change what a layer computes, and that no translation here reads."""
     blocks = [(block.name, settings) for block, settings in node.ListFields() if block.name.endswith("_param")]
     added = [
         (name, field.name) for name, settings in blocks for field, _ in settings.ListFields() if field.number >= 10000

@@ -28,7 +28,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, axis: int, 
 def batch_norm(
     x: Tensor, mean: Tensor, variance: Tensor, *affine: Tensor, training: bool, eps: float, run: int
 ) -> Tensor:
-    """Each `run` of so many samples has statistics of its own."""
+    """Batch normalisation in which each `run` of so many samples has statistics of its own."""
     weight, bias = (*affine, None, None)[:2]
     runs = x.split(run) if run < len(x) else [x]
     ys = [functional.batch_norm(each, mean, variance, weight, bias, training, eps=eps) for each in runs]
@@ -51,7 +51,7 @@ def lrn_within_channel(x: Tensor, *, size: int, alpha: float, beta: float) -> Te
 
 
 def softmax_loss(scores: Tensor, labels: Tensor, *, shape: list[int], ignore: int, divisor: int | None) -> Tensor:
-    """`shape` puts the classes second. Without a divisor, the loss is the mean over the labels that count."""
+    """Cross-entropy, with the classes second in `shape`. Without a divisor, the mean over the labels that count."""
     scores, labels = scores.reshape(shape), labels.reshape(shape[:1] + shape[2:]).long()
     loss = functional.cross_entropy(scores, labels, ignore_index=ignore, reduction="sum" if divisor else "mean")
     return loss / divisor if divisor else loss

@@ -13,7 +13,7 @@ from ...solvers.classes import SGDSolver
 
 
 def for_training(spec: pb.NetParameter) -> pb.NetParameter:
-    """A deploy net gets a softmax loss on its last top, and batch norm that takes the batch's statistics."""
+    """Give a deploy net a softmax loss on its last top, and batch norm that takes the batch's statistics."""
     report = check_net(_with_random_weights(spec))
     if report.graph.losses or not (last := included_layers(spec)[-1]).top:
         return spec
@@ -36,7 +36,7 @@ def for_inference(spec: pb.NetParameter) -> pb.NetParameter:
 
 
 def _with_random_weights(spec: pb.NetParameter) -> pb.NetParameter:
-    """Deploy nets name no fillers, and a processor may be quicker on zeros."""
+    """Add the fillers that deploy nets lack, since a processor may be quicker on zeros."""
     for layer in spec.layer:
         for settings in (layer.convolution_param, layer.inner_product_param):
             if settings.num_output and not settings.HasField("weight_filler"):
@@ -65,7 +65,7 @@ def timing_solver(
 
 
 def best_ms(action: Callable[[], object], *, runs: int, seconds: float = 0) -> float:
-    """The shortest of at least so many runs, which together last at least so long."""
+    """Time an action at least `runs` times and for at least `seconds`, and give its shortest run."""
     times: list[float] = []
     while len(times) < runs or sum(times) < seconds:
         start = time.perf_counter()

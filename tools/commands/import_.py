@@ -170,7 +170,7 @@ def _new_classes(model: ImportedNet, data: fine_tuning.TrainingData, args: argpa
 def _choose_meaning(
     model: ImportedNet, data: fine_tuning.TrainingData, args: argparse.Namespace, *, fresh: bool
 ) -> None:
-    """A fresh last layer answers as the data asks, and one that is kept as the model did."""
+    """Decide what the scores mean: for a fresh last layer as the data asks, and for a kept one as in the model."""
     from ...proto.record_pb2 import ModelOutput
 
     independent = model.class_count == 1 or data.labels > 1

@@ -109,7 +109,7 @@ def _image_files(paths: list[str]) -> list[str]:
 
 
 def _samples(prepare: Preprocessor, files: list[str], failed: list[str] | None) -> Iterator[tuple[str, Array]]:
-    """With a list for them, files that are at fault are reported and passed over. A bad setting ends it all."""
+    """Prepare each image. Given `failed`, a file at fault is reported, listed and skipped. A bad setting ends all."""
     from ..image_preparation import report_assumptions
 
     for file in files:

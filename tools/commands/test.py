@@ -97,7 +97,7 @@ def _check_data(net: Net, spec: pb.NetParameter, iterations: int | None) -> None
 
 
 def _check_as_in_training(trained: TrainedModel, net: Net, *, named: bool) -> None:
-    """Data that numbers the classes otherwise would give a score that means nothing. `named` vouches for them."""
+    """Refuse test data that numbers the classes otherwise than the model, unless --labels has `named` them."""
     from ...nets.deploy.record import first_renumbered
     from ...nets.inspect.inputs import classes_of, data_layers
     from ..image_preparation import check_against_training
@@ -126,7 +126,7 @@ def _record(confusion: Confusion, names: list[str]) -> dict[str, object]:
 
 
 def _report(confusion: Confusion, names: list[str]) -> list[str]:
-    """With few classes, the whole matrix. With many, the weakest classes and what each is most often taken for."""
+    """Describe each class: the whole matrix for few, and for many the weakest, with their usual mistakes."""
     samples, shares = confusion.samples(), confusion.accuracies()
     scored = {k: share for k, share in enumerate(shares) if share is not None}
     if not scored:

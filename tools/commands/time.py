@@ -102,7 +102,7 @@ def _layer_record(layer: LayerTime, training: bool) -> dict[str, Any]:
 
 
 def _kernel_record(layer: LayerTime, call: CallTime) -> dict[str, Any]:
-    """A kernel can beat neither the peak of arithmetic nor, unless its tensors are in a cache, that of memory."""
+    """Compare a kernel's time with its limit: the peak of arithmetic or, for tensors not in a cache, of memory."""
     from ...kernels.runtime.team import thread_count
 
     gflops, gigabytes = _peaks(thread_count())

@@ -84,7 +84,7 @@ def is_run(path: StrPath) -> bool:
 
 
 def read_run(path: StrPath) -> Run:
-    """A folder without a run.json, as older versions left them, has only its metrics and weights."""
+    """Read a run folder. One without a run.json, as older versions left them, has only its metrics and weights."""
     folder = Path(path)
     if not is_run(folder):
         raise DemitasseError("this is not a run folder", at=path, expected=f"a folder from train, with a {METRICS}")

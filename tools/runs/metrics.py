@@ -18,7 +18,7 @@ Record = dict[str, Any]
 
 
 class MetricsLog:
-    """Holds the reports up to `iteration`: those after it, and its test unless `tested`, are about to be made again."""
+    """Writes metrics.jsonl. It drops the reports after `iteration`, and its test unless `tested`: those come again."""
 
     def __init__(self, run: Run, iteration: int, *, tested: bool, tensorboard: bool) -> None:
         self._path = run.folder / METRICS
@@ -37,7 +37,7 @@ class MetricsLog:
             self._events.add(record)
 
     def flush(self, *, sync: bool = False) -> None:
-        """What a full disk refuses waits for the next time."""
+        """Write the pending lines. What a full disk refuses waits for the next time."""
         with _surviving(self._path), open(self._path, "ab") as file:
             if file.tell() > self._length:
                 file.truncate(self._length)
@@ -54,7 +54,7 @@ class MetricsLog:
 
 
 class _Events:
-    """One file, begun anew at each start. tensorboardX's own SummaryWriter would block for ever on a full disk."""
+    """Writes TensorBoard's events to a new file. tensorboardX's SummaryWriter would block for ever on a full disk."""
 
     def __init__(self, folder: Path) -> None:
         from tensorboardX.record_writer import RecordWriter

@@ -57,7 +57,7 @@ def _curve_of(phase: str, key: str, accuracies: set[str]) -> Curve | None:
 
 
 def draw(runs: dict[str, dict[Curve, list[tuple[float, float]]]], unit: str, log: bool) -> Figure:
-    """A colour stands for a run or, if there is only one, for a curve."""
+    """Draw a panel for each quantity. A colour stands for a run or, if there is only one, for a curve."""
 
     present = list(dict.fromkeys(curve for curves in runs.values() for curve in curves))
     panels = [panel for panel in _PANELS if any(curve.panel == panel for curve in present)]
@@ -103,7 +103,7 @@ def draw(runs: dict[str, dict[Curve, list[tuple[float, float]]]], unit: str, log
 
 
 def _bound(axis: Axis, least: float, most: float) -> bool:
-    """RewindPoint no value outside these bounds, if the data lies within them. Tells whether it does."""
+    """Mark no value outside these bounds, if the data lies within them. Tells whether it does."""
     low, high = axis.get_data_interval()
     if within := bool(least <= low and high <= most):
         low, high = np.clip(axis.get_view_interval(), least, most)
@@ -112,7 +112,7 @@ def _bound(axis: Axis, least: float, most: float) -> bool:
 
 
 def _trace(axes: Axes, points: list[tuple[float, float]], colour: str, marker: str, smooth: bool) -> None:
-    """A long curve of single batches is drawn faintly, under its moving average."""
+    """Draw one curve. A long one of single batches is drawn faintly, under its moving average."""
     x, y = np.array(points).T
     if smooth and not marker and len(x) > _MOST_UNSMOOTHED:
         axes.plot(x, y, color=colour, alpha=0.2, linewidth=0.8)

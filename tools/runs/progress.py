@@ -32,7 +32,7 @@ def say(line: str, file: TextIO | None = None) -> None:
 
 @contextmanager
 def _showing_on(file: TextIO) -> Iterator[None]:
-    """Losing the output must not cost us the run: Ctrl-C also ends a `| tee`, terminals hang up, and disks fill."""
+    """Survive a failure to print: Ctrl-C also ends a `tee`, terminals hang up, and disks fill."""
     try:
         yield
     except OSError as error:
@@ -43,7 +43,7 @@ def _showing_on(file: TextIO) -> Iterator[None]:
 
 
 class ProgressReporter(Listener):
-    """Follows a solver from its present iteration, on rank 0."""
+    """Shows a solver's progress and logs its metrics, on rank 0."""
 
     def __init__(self, run: Run, solver: Solver, *, tensorboard: bool) -> None:
         self._run, self._waiting = run, ""
@@ -126,7 +126,7 @@ class ProgressReporter(Listener):
         self._last_step = time.perf_counter()
 
     def finish(self, iteration: int, *, out_of_patience: int) -> None:
-        """RewindPoint the run as finished, once its final weights are saved."""
+        """Mark the run as finished, once its final weights are saved."""
         self._log.flush(sync=True)
         self._run.finished_at, self._run.out_of_patience = iteration, out_of_patience
         self._run.save()
@@ -138,7 +138,7 @@ class ProgressReporter(Listener):
         return f"iter {iteration:>{len(str(self._stop))}}/{self._stop}"
 
     def _pace(self) -> str:
-        """The speed leaves out tests and snapshots; the time left includes them."""
+        """Give the speed, which leaves out tests and snapshots, and the time left, which includes them."""
         if not self._steps:
             return self._waiting
         left = (self._stop - self._iteration) * (self._last_step - self._first_step) / self._steps

@@ -32,7 +32,7 @@ _ABANDONED_SECONDS = 3600
 
 
 def choose_folder(args: argparse.Namespace, param: pb.SolverParameter, name: str) -> Path:
-    """A solver that only scores must not take the place of a run that has trained, so it gets a folder inside."""
+    """Choose the run's folder. A solver that only scores gets one inside --out, if a run has trained there."""
     if not args.out:
         return new_run_folder(name)
     folder = Path(args.out)
@@ -43,7 +43,7 @@ def choose_folder(args: argparse.Namespace, param: pb.SolverParameter, name: str
 
 
 class RunSetup:
-    """Locks the folder and the prefix of the snapshots until `locks` is closed. Nothing changes before `begin`."""
+    """Locks a run's folder and snapshot prefix, and finds where it resumes. No file changes before `begin`."""
 
     def __init__(
         self, args: argparse.Namespace, param: pb.SolverParameter, folder: Path, name: str, locks: ExitStack
@@ -116,7 +116,7 @@ class RunSetup:
         remove([path for path in old if os.path.realpath(path) not in sparing])
 
     def _is_continued_by(self, start: Snapshot) -> bool:
-        """Seeds may be equal by choice, so a snapshot from elsewhere counts only if nothing here has come further."""
+        """Whether a snapshot continues this folder's run. Seeds may match, so one from elsewhere must not lag."""
         earlier = self._earlier
         if earlier.seed is not None and start.seed not in (None, earlier.seed):
             return False
@@ -168,7 +168,7 @@ def _describe(folder: Path, name: str, header: str, message: pb.SolverParameter 
 
 
 def _remove_partial_files(folder: Path, of_snapshots: Path) -> None:
-    """Those of a run that was killed as it wrote. Outside the locked folder, another run may be writing one now."""
+    """Delete what a killed run left half written. Outside the locked folder, a recent file may be another run's."""
     for path in {*folder.glob(".*.partial"), *of_snapshots.glob(".*.partial")}:
         with suppress(OSError):
             if path.parent == folder or time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:

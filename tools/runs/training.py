@@ -81,7 +81,7 @@ def _remove_if_empty(folder: Path) -> None:
 def _set_up(
     args: argparse.Namespace, world: World, param: pb.SolverParameter, folder: Path, snapshot: str | None
 ) -> Solver:
-    """Check everything that can be, before any earlier result is touched."""
+    """Build and restore the solver, checking all that can be checked before any earlier result is touched."""
     given = copy.deepcopy(param)
     if snapshot:
         param.ClearField("weights")
@@ -149,7 +149,7 @@ def _train(solver: Solver, world: World, folder: Path, reporter: ProgressReporte
 
 
 def _save_final(solver: Solver, path: Path) -> None:
-    """There may be no snapshot of these weights, so a failure sends them to the system's temporary folder."""
+    """Save the final weights or, failing that, put them in the system's temporary folder: no snapshot may have them."""
     try:
         solver.net.save(path)
     except DemitasseError as error:
@@ -160,7 +160,7 @@ def _save_final(solver: Solver, path: Path) -> None:
 
 @contextmanager
 def _handling_signals(solver: Solver, args: argparse.Namespace) -> Iterator[list[int]]:
-    """Signals act after the update in progress, but a second Ctrl-C does not wait. Gives those that stopped the run."""
+    """Let signals act after the update in progress, except a second Ctrl-C. Gives those that stopped the run."""
     effects = {signal.SIGINT: args.sigint_effect, signal.SIGHUP: args.sighup_effect, signal.SIGTERM: "stop"}
     received: list[int] = []
 
