@@ -3,13 +3,15 @@
 import argparse
 import copy
 import os
+import sys
+from collections.abc import Iterator
 
-from ..common.errors import DemitasseError, locate, notice
+from ..common.errors import DemitasseError, locate, notice, printable
 from ..common.files import path_text
 from ..data import Preprocessor
 from ..data.images.settings import size_from
 from ..data.preparation import differences, gives_rgb, preparation_of, testing_transform
-from ..kernels.ir.layout import Shape
+from ..kernels.ir.layout import Array, Shape
 from ..nets.deploy.deploy_form import shape_of, source_of
 from ..nets.deploy.record import reads_images, training_source
 from ..nets.inspect.check import UnknownShapeError
@@ -21,7 +23,7 @@ _Assumed = ImagePreparation.Assumption
 _VALUE_FIELDS = "mean_value", "scale", "scale_value", "bgr2rgb"
 
 
-def has_flags(args: argparse.Namespace) -> bool:
+def _has_flags(args: argparse.Namespace) -> bool:
     return any((args.resize, args.rgb, args.bgr, args.range, args.mean, args.scale))
 
 
@@ -179,3 +181,39 @@ def _resizing(size: Shape) -> pb.TransformationParameter:
 
 def _mark_known(image: ImagePreparation, *known: ImagePreparation.Assumption) -> None:
     image.assumed[:] = [each for each in image.assumed if each not in known]
+
+
+def preprocessor_to_export(
+    trained: TrainedModel, args: argparse.Namespace, source: pb.NodeParameter, sample: Shape
+) -> Preprocessor | None:
+    """What `predict` does to images, if the net takes images and anything is known of them."""
+    if not _has_flags(args):
+        if len(sample) != 3 or sample[0] not in (1, 3):
+            return None
+        if not (reads_images(source) or (trained.image and trained.image.channels == sample[0])):
+            notice("the model does not say how to prepare images, so the file does not; see --mean, --scale and --rgb")
+            return None
+    try:
+        prepare = preprocessor_for(trained, args, sample)
+    except DemitasseError as error:
+        if _has_flags(args):
+            raise
+        notice(f"the file states only the data layer's own settings, and not all preprocessing: {error.cause}")
+        return None
+    report_assumptions(prepare, of_size=True)
+    return prepare
+
+
+def prepared_images(prepare: Preprocessor, files: list[str], failed: list[str] | None) -> Iterator[tuple[str, Array]]:
+    """Prepare each image. Given `failed`, a file at fault is reported, listed and skipped. A bad setting ends all."""
+    for file in files:
+        try:
+            sample = prepare(file)
+        except DemitasseError as error:
+            if failed is None or printable(file) not in str(error).partition("\n")[0]:
+                raise
+            print(f"error: {error}", file=sys.stderr)
+            failed.append(file)
+        else:
+            report_assumptions(prepare, of_size=prepare.has_resized)
+            yield file, sample

@@ -10,15 +10,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from ...common.errors import DemitasseError
-from ..arguments import (
-    COUNT,
-    POSITIVE,
-    Parser,
-    add_machine,
-    add_precision,
-    add_shapes,
-    examples,
-)
+from ..arguments import COUNT, POSITIVE, Parser, add_machine, add_precision, add_shapes, examples
 from ..printing import machine
 
 # For each figure: its heading, and its format.
@@ -83,10 +75,8 @@ def run(args: argparse.Namespace) -> None:
     comparison = Comparison(
         python, modes, engine, threads, args.rounds, args.seconds, args.precision or "fp32", args.tune or 0
     )
-    peer, version = (
-        ("ONNX Runtime", _runtime_version(args)) if args.inference else ("PyTorch", comparison.torch_version())
-    )
-    phase = pb.TEST if args.inference else pb.TRAIN
+    peer, phase = ("ONNX Runtime", pb.TEST) if args.inference else ("PyTorch", pb.TRAIN)
+    version = _runtime_version(args) if args.inference else comparison.torch_version()
     specs = [
         (path.stem, with_made_up_data(read_spec(path, phase, args.batch_size), dict(args.shape))) for path in paths
     ]

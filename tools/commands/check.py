@@ -7,11 +7,7 @@ import json
 from typing import TYPE_CHECKING
 
 from ...common.errors import printable
-from ..arguments import (
-    Parser,
-    add_net,
-    examples,
-)
+from ..arguments import Parser, add_net, examples
 from ..printing import table
 
 if TYPE_CHECKING:

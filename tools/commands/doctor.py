@@ -12,10 +12,7 @@ from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..arguments import (
-    Parser,
-    examples,
-)
+from ..arguments import Parser, examples
 from ..printing import table
 
 _LIBRARIES = ("demitasse", "numpy", "protobuf", "llvmlite", "mpi4py")

@@ -1,22 +1,11 @@
 """Draw a net with its shapes, before or after fusion."""
 
-from __future__ import annotations
-
 import argparse
-from typing import TYPE_CHECKING
 
 from ...common.errors import notice
 from ...common.files import write_atomically
-from ..arguments import (
-    Parser,
-    add_net,
-    examples,
-)
+from ..arguments import Parser, add_net, examples
 from ..output_names import output_format
-
-if TYPE_CHECKING:
-    from ...api.picture import Picture
-    from ...proto import caffe_pb2 as pb
 
 
 def define(parser: Parser) -> None:
@@ -37,22 +26,14 @@ def define(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..named_nets import chosen_net
-
-    extension = output_format(args.out or "net.dot", (".png", ".svg", ".pdf", ".dot", ".gv"), guess=False)[1:]
-    picture = _picture(chosen_net(args), args)
-    if args.out:
-        write_atomically(args.out, picture.render(extension))
-        print(f"wrote {args.out}")
-    else:
-        print(picture.as_dot(), end="")
-
-
-def _picture(spec: pb.NetParameter, args: argparse.Namespace) -> Picture:
     from ...api.picture import Picture, of_description, of_steps, title
     from ...nets.graph.phases import included_layers
     from ...nets.inspect.check import UnknownShapeError, check_net
+    from ...nets.inspect.fusion import fused_groups
+    from ..named_nets import chosen_net
 
+    extension = output_format(args.out or "net.dot", (".png", ".svg", ".pdf", ".dot", ".gv"), guess=False)[1:]
+    spec = chosen_net(args)
     picture = Picture(spec.name, args.direction)
     try:
         graph = check_net(spec, dict(args.shape)).graph
@@ -60,9 +41,11 @@ def _picture(spec: pb.NetParameter, args: argparse.Namespace) -> Picture:
         if args.fused:
             raise
         notice(f"drawing without shapes: {error.cause}; {error.fix}")
-        return of_description(picture, included_layers(spec), lambda layer: [layer.name, title(layer)])
-    if not args.fused:
-        return of_steps(picture, [[step] for step in graph.steps])
-    from ...nets.inspect.fusion import fused_groups  # LLVM is slow to load.
-
-    return of_steps(picture, fused_groups(graph))
+        picture = of_description(picture, included_layers(spec), lambda layer: [layer.name, title(layer)])
+    else:
+        picture = of_steps(picture, fused_groups(graph) if args.fused else [[step] for step in graph.steps])
+    if args.out:
+        write_atomically(args.out, picture.render(extension))
+        print(f"wrote {args.out}")
+    else:
+        print(picture.as_dot(), end="")

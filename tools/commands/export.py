@@ -1,29 +1,13 @@
 """Write a trained net as ONNX."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os
-from typing import TYPE_CHECKING
 
-from ...common.errors import DemitasseError, notice, printable
+from ...common.errors import DemitasseError, printable
 from ...common.files import write_atomically
-from ..arguments import (
-    COUNT,
-    Parser,
-    add_preparation,
-    add_shapes,
-    add_trained,
-    examples,
-)
+from ..arguments import COUNT, Parser, add_preparation, add_shapes, add_trained, examples
 from ..output_names import output_format
-
-if TYPE_CHECKING:
-    from ...data import Preprocessor
-    from ...kernels.ir.layout import Shape
-    from ...proto import caffe_pb2 as pb
-    from ..named_nets import TrainedModel
 
 
 def define(parser: Parser) -> None:
@@ -52,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
     from ...nets.deploy.record import record_of
     from ...nets.net import Net
     from ...proto import caffe_pb2 as pb
-    from ..image_preparation import recorded_shape
+    from ..image_preparation import preprocessor_to_export, recorded_shape
     from ..named_nets import read_trained
 
     trained, shapes = read_trained(args), dict(args.shape)
@@ -73,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
 
     metadata = {"class_names": json.dumps(trained.classes)} if trained.classes else {}
     sample = net.blobs[deployed.input].shape[1:]
-    prepare = _preprocessor(trained, args, source, sample)
+    prepare = preprocessor_to_export(trained, args, source, sample)
     if prepare or deployed.source:
         transform = prepare.settings() if prepare else testing_transform(source)
         metadata["transform_param"] = text_format.MessageToString(transform, as_one_line=True)
@@ -93,27 +77,3 @@ def run(args: argparse.Namespace) -> None:
         steps = describe(prepare.settings(for_bytes=False), sample, (image.black, image.white), gray=image.gray)
         print(f"images: {printable(steps)}")
     print(f"wrote:  {args.out}, {os.path.getsize(args.out) / 1e6:,.1f} MB")
-
-
-def _preprocessor(
-    trained: TrainedModel, args: argparse.Namespace, source: pb.NodeParameter, sample: Shape
-) -> Preprocessor | None:
-    """What `predict` does to images, if the net takes images and anything is known of them."""
-    from ...nets.deploy.record import reads_images
-    from ..image_preparation import has_flags, preprocessor_for, report_assumptions
-
-    if not has_flags(args):
-        if len(sample) != 3 or sample[0] not in (1, 3):
-            return None
-        if not (reads_images(source) or (trained.image and trained.image.channels == sample[0])):
-            notice("the model does not say how to prepare images, so the file does not; see --mean, --scale and --rgb")
-            return None
-    try:
-        prepare = preprocessor_for(trained, args, sample)
-    except DemitasseError as error:
-        if has_flags(args):
-            raise
-        notice(f"the file states only the data layer's own settings, and not all preprocessing: {error.cause}")
-        return None
-    report_assumptions(prepare, of_size=True)
-    return prepare

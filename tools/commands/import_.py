@@ -11,14 +11,7 @@ from typing import TYPE_CHECKING
 
 from ...common.errors import DemitasseError, notice, printable, suggestion
 from ...common.files import path_text, write_atomically
-from ..arguments import (
-    COUNT,
-    SIZE,
-    Parser,
-    checked,
-    examples,
-    fractions,
-)
+from ..arguments import COUNT, SIZE, Parser, checked, examples, fractions
 from ..output_names import check_folder_name
 
 if TYPE_CHECKING:
@@ -32,10 +25,8 @@ _ANSWERS = {
     "LABELS": "the chance of each label, from a sigmoid",
     "VALUES": "the model's own values",
 }
-_MEANS = checked(
-    fractions, lambda means: all(0 <= x <= 1 for x in means), "a mean of pixels from 0 to 1, such as 0.485"
-)
-_DEVIATIONS = checked(fractions, lambda deviations: all(0 < x < math.inf for x in deviations), "a number above 0")
+_MEANS = checked(fractions, lambda xs: all(0 <= x <= 1 for x in xs), "a mean of pixels from 0 to 1, such as 0.485")
+_DEVIATIONS = checked(fractions, lambda xs: all(0 < x < math.inf for x in xs), "a number above 0")
 
 
 def define(parser: Parser) -> None:
@@ -75,9 +66,8 @@ def run(args: argparse.Namespace) -> None:
     from ...proto import to_text, write_binary
     from ...proto.record_pb2 import ModelOutput
 
-    net_file, deploy_file, solver_file, weights_file, names_file = files = [
-        Path(args.out, name) for name in (*_FILES, NAMES_FILE)
-    ]
+    files = [Path(args.out, name) for name in (*_FILES, NAMES_FILE)]
+    net_file, deploy_file, solver_file, weights_file, names_file = files
     check_folder_name(args.out, "a net and its weights")
     _check_free(files, args)
     if args.classes and args.keep_head:

@@ -10,14 +10,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from ..arguments import (
-    Parser,
-    examples,
-)
+from ..arguments import Parser, examples
 from ..printing import table
 
 if TYPE_CHECKING:
     from ...layers.catalog import LayerEntry, SettingEntry
+    from ...layers.declarations import Port
 
 _PREFACE = """\
 # Layer reference
@@ -104,8 +102,6 @@ def _markdown_table(heads: list[str], rows: list[list[str]]) -> str:
 
 
 def _ports(layer: LayerEntry) -> str:
-    from ...layers.declarations import Port
-
     def show(ports: Sequence[Port]) -> str:
         names = ((port.name + "..." * port.repeated, port.optional) for port in ports)
         return ", ".join(f"[{name}]" if optional else name for name, optional in names)

@@ -7,10 +7,7 @@ from pathlib import Path
 
 from ...common.errors import DemitasseError, printable
 from ...common.files import write_atomically
-from ..arguments import (
-    Parser,
-    examples,
-)
+from ..arguments import Parser, examples
 from ..output_names import output_format
 
 

@@ -1,33 +1,13 @@
 """Classify images with a trained net, or extract features."""
 
-from __future__ import annotations
-
 import argparse
 import itertools
-import json
 import os
-import sys
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from ...common.errors import DemitasseError, printable
-from ..arguments import (
-    COUNT,
-    Parser,
-    add_machine,
-    add_preparation,
-    add_trained,
-    examples,
-)
+from ...common.errors import DemitasseError
+from ..arguments import COUNT, Parser, add_machine, add_preparation, add_trained, examples
 from ..output_names import output_format
-from ..printing import as_csv, table
-
-if TYPE_CHECKING:
-    from ...data import Preprocessor
-    from ...kernels.ir.layout import Array
-    from ...nets.deploy.predictor import Predictor
-    from ..named_nets import TrainedModel
 
 
 def define(parser: Parser) -> None:
@@ -58,16 +38,16 @@ def run(args: argparse.Namespace) -> int:
     from ...data.preparation import gives_rgb
     from ...nets.deploy.predictor import Predictor
     from ...proto.record_pb2 import ModelOutput
-    from ..image_preparation import preprocessor_for
+    from ..image_preparation import prepared_images, preprocessor_for
     from ..named_nets import read_trained
-    from ..result_files import FORMATS, extract
+    from ..predictions import FORMATS, detections, extract, show, top_classes
 
     trained, files = read_trained(args), _image_files(args.images)
     if args.out and output_format(args.out, FORMATS) == ".png":
         _check_picture(files, args.out)
     failed: list[str] = []
     prepare = preprocessor_for(trained, args)
-    samples = _samples(prepare, files, None if args.out else failed)
+    samples = prepared_images(prepare, files, None if args.out else failed)
     if not (first := next(samples, None)):
         return 1
     predictor = Predictor(trained.spec, first[1].shape, min(args.batch_size, len(files)), args.blob, args.engine)
@@ -76,9 +56,9 @@ def run(args: argparse.Namespace) -> int:
     if args.out:
         extract(list(results), predictor.output, predictor.meaning, args.out, rgb=gives_rgb(prepare.image))
     elif predictor.meaning == ModelOutput.BOXES:
-        _show(_boxes(results, trained.classes or []), "boxes", args)
+        show(detections(results, trained.classes or []), "boxes", args)
     else:
-        _show(_ranked(results, trained, predictor, args.top), "top", args)
+        show(top_classes(results, trained, predictor, args.top), "top", args)
     return 1 if failed else 0
 
 
@@ -106,73 +86,3 @@ def _image_files(paths: list[str]) -> list[str]:
             raise DemitasseError("there are no images in this folder", at=path)
         files += sorted(found)
     return files
-
-
-def _samples(prepare: Preprocessor, files: list[str], failed: list[str] | None) -> Iterator[tuple[str, Array]]:
-    """Prepare each image. Given `failed`, a file at fault is reported, listed and skipped. A bad setting ends all."""
-    from ..image_preparation import report_assumptions
-
-    for file in files:
-        try:
-            sample = prepare(file)
-        except DemitasseError as error:
-            if failed is None or printable(file) not in str(error).partition("\n")[0]:
-                raise
-            print(f"error: {error}", file=sys.stderr)
-            failed.append(file)
-        else:
-            report_assumptions(prepare, of_size=prepare.has_resized)
-            yield file, sample
-
-
-Rows = tuple[str, list[tuple[Any, ...]]]
-"""An image, and for each of its best classes or boxes the class's number and name, the score, and any corners."""
-
-
-def _ranked(results: Iterable[tuple[str, Array]], trained: TrainedModel, net: Predictor, count: int) -> Iterator[Rows]:
-    import numpy as np
-
-    from ...proto.record_pb2 import ModelOutput
-
-    names: list[str] = []
-    blob = net.output
-    for file, result in results:
-        if result.squeeze().ndim > 1:
-            found, fix = f"the shape {result.shape} for each image", "write it to a file with --out FILE.npy"
-            raise DemitasseError(f'"{blob}" is not a list of scores', found=found, fix=fix)
-        if not np.isfinite(scores := result.ravel()).all():
-            raise DemitasseError(f'"{blob}" is not finite for this image', at=file, fix="check the weights")
-        if net.meaning == ModelOutput.LABELS and len(scores) == 1 and len(trained.classes or ()) == 2:
-            scores = np.r_[1 - scores, scores]
-        names = names if len(names) == len(scores) else trained.names(len(scores))
-        best = np.argsort(scores, kind="stable")[::-1][:count]
-        yield file, [(int(index), names[index], float(f"{scores[index]:.7g}")) for index in best]
-
-
-def _boxes(results: Iterable[tuple[str, Array]], names: list[str]) -> Iterator[Rows]:
-    """List all detections of each image, the best first."""
-    import numpy as np
-
-    for file, result in results:
-        if not np.isfinite(result).all():
-            raise DemitasseError("the detections are not finite for this image", at=file, fix="check the weights")
-        rows = sorted((row for row in result.reshape(-1, 7).tolist() if row[1] >= 0), key=lambda row: -row[2])
-        found = [(int(k), [float(f"{x:.7g}") for x in numbers]) for _, k, *numbers in rows]
-        yield file, [(k, names[k] if k < len(names) else f"{k}", *numbers) for k, numbers in found]
-
-
-def _show(images: Iterable[Rows], kind: str, args: argparse.Namespace) -> None:
-    """Print the "top" classes or the "boxes" of each image as JSON, CSV or a table. In CSV, classes have a rank."""
-    ranked = kind == "top"
-    fields = ["index", "class", "score", *([] if ranked else ["xmin", "ymin", "xmax", "ymax"])]
-    if args.json:
-        named = ((file, [dict(zip(fields, row, strict=True)) for row in rows]) for file, rows in images)
-        print(json.dumps([{"image": file, kind: rows} for file, rows in named]))
-    elif args.csv:
-        print(",".join(["image", *["rank"] * ranked, *fields]))
-        for file, rows in images:
-            print(as_csv([file, *[rank] * ranked, *row] for rank, row in enumerate(rows, 1)), end="")
-    else:
-        for file, rows in images:
-            lines = [["", f"{row[2]:.4f}", row[1], " ".join(f"{x:.4f}" for x in row[3:])] for row in rows]
-            print(printable(file), table(lines, "<><<") if lines else "  nothing found", sep="\n", flush=True)

@@ -12,11 +12,7 @@ from types import FrameType
 
 from ... import install_as_caffe
 from ...common.errors import DemitasseError
-from ..arguments import (
-    Parser,
-    add_machine,
-    examples,
-)
+from ..arguments import Parser, add_machine, examples
 
 _STAND_IN = "import sys, demitasse\ndel sys.modules['caffe']\ndemitasse.install_as_caffe()\n"
 

@@ -4,14 +4,7 @@ import argparse
 import json
 
 from ...common.errors import DemitasseError
-from ..arguments import (
-    COUNT,
-    NET_HELP,
-    Parser,
-    add_exchange,
-    add_machine,
-    examples,
-)
+from ..arguments import COUNT, NET_HELP, Parser, add_exchange, add_machine, examples
 from ..printing import placement
 
 

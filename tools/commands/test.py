@@ -8,23 +8,14 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from ...common.errors import DemitasseError
-from ..arguments import (
-    COUNT,
-    Parser,
-    add_machine,
-    add_trained,
-    examples,
-)
+from ..arguments import COUNT, Parser, add_machine, add_trained, examples
 from ..output_names import output_format
-from ..printing import outputs_as_json, outputs_as_text, table
+from ..printing import outputs_as_json, outputs_as_text
 
 if TYPE_CHECKING:
-    from ...nets.deploy.confusion import Confusion
     from ...nets.net import Net
     from ...proto import caffe_pb2 as pb
     from ..named_nets import TrainedModel
-
-_WIDEST_MATRIX, _LONGEST_LIST, _LARGEST_RECORDED = 25, 20, 1000  # Classes.
 
 
 def define(parser: Parser) -> None:
@@ -50,16 +41,16 @@ def run(args: argparse.Namespace) -> None:
     from ...proto import caffe_pb2 as pb
     from ...solvers.distributed.agreement import check_agreement, job_fingerprint
     from ...solvers.evaluation.scoring import Scorer
+    from ..class_scores import MATRIX_CLASSES, MATRIX_FORMATS, classes_as_json, classes_as_text, write_matrix
     from ..named_nets import read_trained
-    from ..result_files import MATRIX_CLASSES, MATRIX_FORMATS, write_matrix
 
     trained = read_trained(args, args.batch_size)
-    spec, judge = trained.spec, scoring_layer(trained.spec)
-    if not judge and (args.per_class or args.confusion):
+    spec, scoring = trained.spec, scoring_layer(trained.spec)
+    if not scoring and (args.per_class or args.confusion):
         raise DemitasseError("the net has no classes to score", at=spec, expected="an Accuracy or a softmax loss layer")
     if args.confusion:
         output_format(args.confusion, MATRIX_FORMATS)
-    net = Net(spec, pb.TEST, level=spec.state.level, keep=judge.bottom if judge else [], engine=args.engine, seed=0)
+    net = Net(spec, pb.TEST, level=spec.state.level, keep=scoring.bottom if scoring else [], engine=args.engine, seed=0)
     _check_data(net, spec, args.iterations)
     trained.load_into(net, whole=False)
     _check_as_in_training(trained, net, named=bool(args.labels))
@@ -68,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
         check_agreement(world, job_fingerprint(pb.SolverParameter(), [net]) | {"--iterations": args.iterations})
         with net.parameters.updating():
             world.overwrite(net.parameters.values)
-    confusion = Confusion(net, judge) if judge else None
+    confusion = Confusion(net, scoring) if scoring else None
     if confusion and args.confusion:
         MATRIX_CLASSES.check(confusion.classes, "the confusion matrix", at=args.confusion)
     scorer = Scorer(world, net, args.iterations)
@@ -79,9 +70,9 @@ def run(args: argparse.Namespace) -> None:
     if confusion:
         confusion.counts = sum(map(Counter, world.gather(dict(confusion.counts))), Counter())
         names = trained.names(confusion.classes)
-        lines += _report(confusion, names)
+        lines += classes_as_text(confusion, names)
         if args.per_class:
-            record = {"outputs": record, **_record(confusion, names)}
+            record = {"outputs": record, **classes_as_json(confusion, names)}
     print(json.dumps(record) if args.json or args.per_class else "\n".join(lines))
     if confusion and args.confusion and not world.rank:
         write_matrix(args.confusion, confusion, names)
@@ -115,32 +106,3 @@ def _check_as_in_training(trained: TrainedModel, net: Net, *, named: bool) -> No
             expected=f"class {numbers[1]}",
             fix="list the model's classes in a labels.txt among the class folders, and convert any database again",
         )
-
-
-def _record(confusion: Confusion, names: list[str]) -> dict[str, object]:
-    entries = zip(names, confusion.samples().tolist(), confusion.accuracies(), strict=True)
-    return {
-        "classes": [{"name": name, "samples": count, "accuracy": share} for name, count, share in entries],
-        "confusion": confusion.matrix() if len(names) <= _LARGEST_RECORDED else None,
-    }
-
-
-def _report(confusion: Confusion, names: list[str]) -> list[str]:
-    """Describe each class: the whole matrix for few, and for many the weakest, with their usual mistakes."""
-    samples, shares = confusion.samples(), confusion.accuracies()
-    scored = {k: share for k, share in enumerate(shares) if share is not None}
-    if not scored:
-        return []
-    header = ["class", "samples", "accuracy"]
-    rows = [[name, f"{samples[k]:,}", f"{scored[k]:.1%}" if k in scored else "-"] for k, name in enumerate(names)]
-    mean = f"Mean accuracy of a class: {sum(scored.values()) / len(scored):.1%}"
-    if len(names) <= _WIDEST_MATRIX:
-        columns = [f"{k}" for k in range(len(names))]
-        body = [[k, *row, *map(str, counts)] for k, row, counts in zip(columns, rows, confusion.matrix(), strict=True)]
-        legend = "On the right, how many samples of each class were taken for class 0, 1, ..."
-        return ["", table([["", *header, *columns], *body], "><>>" + ">" * len(names)), "", mean, legend]
-    mistakes = {pair[0]: pair[1] for pair, _ in confusion.counts.most_common()[::-1] if pair[0] != pair[1] >= 0}
-    weakest = sorted(scored, key=scored.__getitem__)[:_LONGEST_LIST]
-    body = [[*rows[k], names[mistakes[k]] if k in mistakes else ""] for k in weakest]
-    legend = f"These are the weakest of {len(names):,} classes. --confusion FILE writes the whole matrix."
-    return ["", table([[*header, "most often taken for"], *body], "<>><"), "", mean, legend]

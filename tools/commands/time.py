@@ -5,19 +5,10 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Callable
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ...common.errors import printable
-from ..arguments import (
-    COUNT,
-    NET_HELP,
-    Parser,
-    add_machine,
-    add_precision,
-    add_state,
-    examples,
-)
+from ..arguments import COUNT, NET_HELP, Parser, add_machine, add_precision, add_state, examples
 from ..printing import machine, table
 
 if TYPE_CHECKING:
@@ -49,6 +40,7 @@ def run(args: argparse.Namespace) -> None:
     from ...nets.lookup import find_net
     from ...nets.net import Net
     from ...proto import caffe_pb2 as pb
+    from ..benchmark.peak import peak_bandwidth, peak_gflops
     from ..benchmark.workload import best_ms, timing_solver
     from ..named_nets import read_spec
 
@@ -70,6 +62,8 @@ def run(args: argparse.Namespace) -> None:
     runs = args.iterations or min(max(round(2000 / best_ms(step, runs=1)), 3), 50)
     step_ms = best_ms(step, runs=runs)
     times = profile(net, runs)
+    calls = [(layer, call) for layer in times for call in layer.calls]
+    peaks = (peak_gflops(thread_count()), peak_bandwidth(thread_count())) if calls else (0, 0)
     layers = [_layer_record(layer, training) for layer in times]
     batch = next((blob.shape[0] for blob in net.blobs.values() if blob.shape), 1)
     totals = {key: sum(layer[key] for layer in layers) for side in _PASSES for key in (f"{side}_ms", f"{side}_flops")}
@@ -82,7 +76,7 @@ def run(args: argparse.Namespace) -> None:
         "target": current().name,
         "threads": thread_count(),
         "layers": layers,
-        "kernels": [_kernel_record(layer, call) for layer in times for call in layer.calls],
+        "kernels": [_kernel_record(layer, call, *peaks) for layer, call in calls],
         **totals,
         "step_ms": step_ms,
         "step_gflops": _gflops(totals["forward_flops"] + totals["backward_flops"], step_ms),
@@ -101,22 +95,12 @@ def _layer_record(layer: LayerTime, training: bool) -> dict[str, Any]:
     return record
 
 
-def _kernel_record(layer: LayerTime, call: CallTime) -> dict[str, Any]:
+def _kernel_record(layer: LayerTime, call: CallTime, gflops: float, gigabytes: float) -> dict[str, Any]:
     """Compare a kernel's time with its limit: the peak of arithmetic or, for tensors not in a cache, of memory."""
-    from ...kernels.runtime.team import thread_count
-
-    gflops, gigabytes = _peaks(thread_count())
     limits = {"arithmetic": call.operations / gflops / 1e6, "memory": call.nbytes / gigabytes / 1e6}
     bound = max(limits, key=limits.__getitem__)
     record = {"layer": layer.name, "pass": _PASSES[call.backward], "kernel": call.title, "ms": call.ms}
     return record | {"bound": bound, "limit_ms": limits[bound], "share": limits[bound] / call.ms}
-
-
-@cache
-def _peaks(threads: int) -> tuple[float, float]:
-    from ..benchmark.peak import peak_bandwidth, peak_gflops
-
-    return peak_gflops(threads), peak_bandwidth(threads)
 
 
 def _gflops(flops: float, ms: float) -> float:

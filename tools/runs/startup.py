@@ -14,16 +14,8 @@ from ...proto import to_text
 from ...solvers import Solver
 from ...solvers.config.net_specs import make_portable, read_train_net, train_spec
 from ...solvers.config.validation import only_scores
+from ...solvers.snapshots import store
 from ...solvers.snapshots.state_files import Snapshot, read_snapshot
-from ...solvers.snapshots.store import (
-    best_beside,
-    duplicate,
-    newest_snapshot,
-    prepare_folder,
-    remove,
-    snapshot_files,
-    snapshot_prefix,
-)
 from .folder import BEST, FINAL, METRICS, NET, SOLVER, Run, is_run, new_run_folder, read_run
 from .lock import locked
 from .metrics import event_files
@@ -48,7 +40,7 @@ class RunSetup:
     def __init__(
         self, args: argparse.Namespace, param: pb.SolverParameter, folder: Path, name: str, locks: ExitStack
     ) -> None:
-        prepare_folder(folder)
+        store.prepare_folder(folder)
         locks.enter_context(locked(folder / ".lock", "this folder"))
         self._earlier = earlier = read_run(folder) if is_run(folder) else Run(folder)
         self._name, resuming = name, (args.resume or param.resume) and not only_scores(param)
@@ -56,11 +48,11 @@ class RunSetup:
         if not resuming and _must_leave_prefix(args, param, self.prefix):
             self.prefix = str(folder / os.path.basename(self.prefix))
         place, stem = os.path.split(self.prefix)
-        prepare_folder(Path(place))
+        store.prepare_folder(Path(place))
         locks.enter_context(locked(Path(place, f".{stem}.lock"), f'the snapshot prefix "{stem}"'))
 
         self.finished = resuming and _is_finished(earlier, param)
-        newest = newest_snapshot(self.prefix, earlier.superseded) if resuming and not self.finished else None
+        newest = store.newest_snapshot(self.prefix, earlier.superseded) if resuming and not self.finished else None
         if only_scores(param) and (args.resume or param.resume):
             newest = _newest_to_score(args, param, name)
         start = newest or (read_snapshot(args.snapshot) if args.snapshot and not self.finished else None)
@@ -69,7 +61,7 @@ class RunSetup:
         self._continues = bool(newest or (start and self._is_continued_by(start)))
         """Whether what is in the folder belongs to the run that now goes on."""
         unfinished = resuming and earlier.snapshot_prefix and not earlier.weights_named(FINAL)
-        replaced = [*self._results(), *(() if resuming else snapshot_files(self.prefix))]
+        replaced = [*self._results(), *(() if resuming else store.snapshot_files(self.prefix))]
         if replaced and not (self.finished or self._continues or unfinished or args.overwrite):
             fix = "choose another --out, " + "go on with --resume, " * (not resuming) + "or add --overwrite"
             found = "no snapshot to resume from" if resuming else None
@@ -77,11 +69,11 @@ class RunSetup:
                 "this run would overwrite an earlier one's results", at=replaced[0], found=found, fix=fix
             )
         self._overwrite = args.overwrite
-        self._inputs = [start.path, start.weights(), best_beside(start.path)] if start else []
+        self._inputs = [start.path, start.weights(), store.best_beside(start.path)] if start else []
 
     def begin(self, solver: Solver, settings: pb.SolverParameter) -> Run:
         """Clear away what the run replaces, and describe it."""
-        folder, states = self._earlier.folder, snapshot_files(self.prefix, "solverstate")
+        folder, states = self._earlier.folder, store.snapshot_files(self.prefix, "solverstate")
         if not self._continues:
             self._clear(sparing={os.path.realpath(path) for path in [*self._inputs, *settings.weights] if path})
         _remove_partial_files(folder, Path(self.prefix).parent)
@@ -108,12 +100,12 @@ class RunSetup:
         earlier = self._earlier
         for best in earlier.weights_named(BEST):
             if os.path.realpath(best) in sparing:
-                duplicate(best, kept := best.with_name(f"earlier-{best.name}"))
+                store.duplicate(best, kept := best.with_name(f"earlier-{best.name}"))
                 notice(locate(f"this run starts from these weights, which are now in {kept}", at=best))
-                remove([best])
-        snapshots = snapshot_files(self.prefix) if self._overwrite else ()
+                store.remove([best])
+        snapshots = store.snapshot_files(self.prefix) if self._overwrite else ()
         old = [*self._results(), *event_files(earlier.folder), *snapshots]
-        remove([path for path in old if os.path.realpath(path) not in sparing])
+        store.remove([path for path in old if os.path.realpath(path) not in sparing])
 
     def _is_continued_by(self, start: Snapshot) -> bool:
         """Whether a snapshot continues this folder's run. Seeds may match, so one from elsewhere must not lag."""
@@ -122,7 +114,7 @@ class RunSetup:
             return False
         if start.path.parent.resolve() in (earlier.folder.resolve(), Path(self.prefix).parent.resolve()):
             return True
-        reached = [*snapshot_files(self.prefix).values(), *(record["iter"] for record in earlier.metrics())]
+        reached = [*store.snapshot_files(self.prefix).values(), *(record["iter"] for record in earlier.metrics())]
         return not earlier.weights_named(FINAL) and max(reached, default=0) <= start.state.iter
 
     def _results(self) -> list[Path]:
@@ -135,21 +127,23 @@ class RunSetup:
 def _prefix(args: argparse.Namespace, param: pb.SolverParameter, folder: Path, name: str) -> str:
     if not param.snapshot_prefix:
         return str(folder / name)
-    return str(folder / os.path.basename(snapshot_prefix(param))) if args.out else snapshot_prefix(param)
+    return str(folder / os.path.basename(store.snapshot_prefix(param))) if args.out else store.snapshot_prefix(param)
 
 
 def _must_leave_prefix(args: argparse.Namespace, param: pb.SolverParameter, prefix: str) -> bool:
     """Whether the run must leave the prefix to another, whose snapshots it has no reason to refuse or to delete."""
     if only_scores(param):
-        return not param.snapshot_after_train or bool(snapshot_files(prefix))
-    return not (param.snapshot or param.snapshot_after_train or args.snapshot) and bool(snapshot_files(prefix))
+        return not param.snapshot_after_train or bool(store.snapshot_files(prefix))
+    return not (param.snapshot or param.snapshot_after_train or args.snapshot) and bool(store.snapshot_files(prefix))
 
 
 def _newest_to_score(args: argparse.Namespace, param: pb.SolverParameter, name: str) -> Snapshot | None:
     """The snapshot that a solver which trains would resume from."""
     folder = Path(args.out or "")
     run = read_run(folder) if args.out and is_run(folder) else Run(folder)
-    return newest_snapshot(run.prefix if run.snapshot_prefix else _prefix(args, param, folder, name), run.superseded)
+    return store.newest_snapshot(
+        run.prefix if run.snapshot_prefix else _prefix(args, param, folder, name), run.superseded
+    )
 
 
 def _is_finished(run: Run, param: pb.SolverParameter) -> bool:

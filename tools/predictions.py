@@ -1,24 +1,28 @@
-"""Writing a blob's values or a confusion matrix to a file, in the format that its name asks for."""
+"""Printing a net's predictions for some images, or writing them in the format that a file's name asks for."""
 
+import argparse
 import io
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from ..common.errors import DemitasseError, notice, printable
-from ..common.files import atomic_path, write_atomically
-from ..common.limits import Limit
+from ..common.files import write_atomically
 from ..data.images.decoding import encode
 from ..data.preparation import value_range
 from ..kernels.ir.layout import Array
-from ..nets.deploy.confusion import Confusion
+from ..nets.deploy.predictor import Predictor
 from ..proto.record_pb2 import ModelOutput
+from .named_nets import TrainedModel
 from .output_names import output_format
-from .printing import as_csv
+from .printing import as_csv, table
 
 FORMATS = ".npy", ".npz", ".csv", ".json", ".png"
+Rows = tuple[str, list[tuple[Any, ...]]]
+"""An image, and for each of its best classes or boxes the class's number and name, the score, and any corners."""
 
 
 def extract(results: list[tuple[str, Array]], blob: str, meaning: int, path: str, *, rgb: bool) -> None:
@@ -71,52 +75,46 @@ def _picture(values: Array, blob: str, meaning: int, *, rgb: bool) -> Array:
     return np.asarray(np.clip(np.rint(pixels), 0, 255), np.uint8)
 
 
-MATRIX_FORMATS = ".csv", ".tsv", ".txt", ".json", ".npy"
-MATRIX_CLASSES = Limit(2**15, "classes", "leave out --confusion; --per-class gives each class's accuracy")
+def top_classes(
+    results: Iterable[tuple[str, Array]], trained: TrainedModel, net: Predictor, count: int
+) -> Iterator[Rows]:
+    names: list[str] = []
+    blob = net.output
+    for file, result in results:
+        if result.squeeze().ndim > 1:
+            found, fix = f"the shape {result.shape} for each image", "write it to a file with --out FILE.npy"
+            raise DemitasseError(f'"{blob}" is not a list of scores', found=found, fix=fix)
+        if not np.isfinite(scores := result.ravel()).all():
+            raise DemitasseError(f'"{blob}" is not finite for this image', at=file, fix="check the weights")
+        if net.meaning == ModelOutput.LABELS and len(scores) == 1 and len(trained.classes or ()) == 2:
+            scores = np.r_[1 - scores, scores]
+        names = names if len(names) == len(scores) else trained.names(len(scores))
+        best = np.argsort(scores, kind="stable")[::-1][:count]
+        yield file, [(int(index), names[index], float(f"{scores[index]:.7g}")) for index in best]
 
 
-def write_matrix(path: str, confusion: Confusion, names: list[str]) -> None:
-    """Write a row for each label and a column for each prediction, a row at a time: the matrix may be huge."""
-    kind = output_format(path, MATRIX_FORMATS)
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        if kind == ".npy":
-            file.writelines(_as_npy(confusion))
-        else:
-            pieces = _as_json(confusion, names) if kind == ".json" else _as_table(confusion, names, kind)
-            file.writelines(piece.encode(errors="replace") for piece in pieces)
+def detections(results: Iterable[tuple[str, Array]], names: list[str]) -> Iterator[Rows]:
+    """List all detections of each image, the best first."""
+    for file, result in results:
+        if not np.isfinite(result).all():
+            raise DemitasseError("the detections are not finite for this image", at=file, fix="check the weights")
+        rows = sorted((row for row in result.reshape(-1, 7).tolist() if row[1] >= 0), key=lambda row: -row[2])
+        found = [(int(k), [float(f"{x:.7g}") for x in numbers]) for _, k, *numbers in rows]
+        yield file, [(k, names[k] if k < len(names) else f"{k}", *numbers) for k, numbers in found]
 
 
-def _as_npy(confusion: Confusion) -> Iterator[bytes]:
-    header = {"descr": "<i8", "fortran_order": False, "shape": (confusion.classes,) * 2}
-    np.lib.format.write_array_header_1_0(start := io.BytesIO(), header)
-    yield start.getvalue()
-    for counts in confusion.rows():
-        row = np.zeros(confusion.classes, "<i8")
-        row[list(counts)] = list(counts.values())
-        yield row.tobytes()
-
-
-def _as_json(confusion: Confusion, names: list[str]) -> Iterator[str]:
-    yield f'{{"classes": {json.dumps(names)}, "confusion": ['
-    for label, row in enumerate(_joined(confusion, ",")):
-        yield f"{',' * bool(label)}\n[{row[1:]}]"
-    yield "]}\n"
-
-
-def _as_table(confusion: Confusion, names: list[str], kind: str) -> Iterator[str]:
-    separator = "\t" if kind == ".tsv" else ","
-    cells = [as_csv([[name]]).removesuffix("\n") for name in names]
-    yield separator.join(["label", *cells]) + "\n"
-    for cell, row in zip(cells, _joined(confusion, separator), strict=True):
-        yield f"{cell}{row}\n"
-
-
-def _joined(confusion: Confusion, separator: str) -> Iterator[str]:
-    """Each row's counts, with the separator before each."""
-    zero = f"{separator}0"
-    for counts in confusion.rows():
-        pieces, done = [], 0
-        for column, count in sorted(counts.items()):
-            pieces.append(f"{zero * (column - done)}{separator}{count}")
-            done = column + 1
-        yield "".join(pieces) + zero * (confusion.classes - done)
+def show(images: Iterable[Rows], kind: str, args: argparse.Namespace) -> None:
+    """Print the "top" classes or the "boxes" of each image as JSON, CSV or a table. In CSV, classes have a rank."""
+    ranked = kind == "top"
+    fields = ["index", "class", "score", *([] if ranked else ["xmin", "ymin", "xmax", "ymax"])]
+    if args.json:
+        named = ((file, [dict(zip(fields, row, strict=True)) for row in rows]) for file, rows in images)
+        print(json.dumps([{"image": file, kind: rows} for file, rows in named]))
+    elif args.csv:
+        print(",".join(["image", *["rank"] * ranked, *fields]))
+        for file, rows in images:
+            print(as_csv([file, *[rank] * ranked, *row] for rank, row in enumerate(rows, 1)), end="")
+    else:
+        for file, rows in images:
+            lines = [["", f"{row[2]:.4f}", row[1], " ".join(f"{x:.4f}" for x in row[3:])] for row in rows]
+            print(printable(file), table(lines, "<><<") if lines else "  nothing found", sep="\n", flush=True)
