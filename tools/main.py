@@ -48,7 +48,7 @@ def _main(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     prepare_streams()
     try:
         with redirect_stdout(shown := io.StringIO()):  # argparse would ignore a failure to write the help.
-            args = parser.parse_args(argv)
+            args = parser.parse_args(sys.argv[1:] if argv is None else argv)
     except SystemExit:
         try:
             print(shown.getvalue(), end="", file=NamedOutput(sys.stdout), flush=True)
