@@ -24,7 +24,7 @@ def output_format(path: StrPath, written: Sequence[str], *, guess: bool = True) 
     if guess and not _names_a_format(extension):
         return written[0]
     cause = f"this command cannot write a {extension} file" if guess else "cannot tell the format from the name"
-    raise DemitasseError(cause, at=path, expected=f"a name that ends in {', '.join(written)}")
+    raise DemitasseError(cause, at=path, expected=f"a name that ends in {' or '.join(written)}")
 
 
 def check_folder_name(path: StrPath, content: str) -> None:

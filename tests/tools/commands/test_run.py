@@ -65,7 +65,7 @@ def test_bad_input_names_the_line_of_the_script():
     notice, call, error = done.stderr.splitlines()[:3]
     assert "every layer runs on the CPU" in notice
     assert call.endswith("mine.py:4: caffe.Net('none', caffe.TEST)")
-    assert error.startswith("error: none: cannot read")
+    assert error.startswith('error: there is no net file "none"')
     assert done.returncode == 1
 
 
