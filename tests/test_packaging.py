@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-NOT_SHIPPED = {"build", "dist", "docs", "runs", "tests"}
+NOT_SHIPPED = {ROOT / name for name in ("build", "dist", "docs", "runs", "tests")}
 
 
 def setup_list(section, option):
@@ -18,7 +18,7 @@ def setup_list(section, option):
 def test_every_package_on_disk_is_listed():
     on_disk = []
     for folder, subfolders, files in os.walk(ROOT):
-        subfolders[:] = [name for name in subfolders if name.isidentifier() and name not in NOT_SHIPPED]
+        subfolders[:] = [name for name in subfolders if name.isidentifier() and Path(folder, name) not in NOT_SHIPPED]
         if "__init__.py" in files:
             on_disk.append(".".join(("demitasse", *Path(folder).relative_to(ROOT).parts)))
         else:

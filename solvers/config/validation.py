@@ -174,6 +174,7 @@ def _check_base(param: pb.SolverParameter, *, needed: bool) -> None:
 
 
 def _unknown_choice(param: pb.SolverParameter, field: str, choices: Collection[str], what: str = "") -> DemitasseError:
-    value, expected = getattr(param, field), "one of " + ", ".join(choices)
+    value = getattr(param, field)
+    expected = "one of " + ", ".join(choices) if len(choices) > 3 else " or ".join(f'"{each}"' for each in choices)
     cause = f'unknown {what or field} "{value}"' if value else f"{field} is missing"
     return DemitasseError(cause, at=param, field=field, expected=expected, fix=suggestion(value, choices))
