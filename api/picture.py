@@ -1,7 +1,5 @@
 """Drawing nets in Graphviz's DOT language, with every name escaped."""
 
-from __future__ import annotations
-
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Sequence

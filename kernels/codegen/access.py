@@ -4,8 +4,6 @@ This is all of fusion. A convolution that reads `relu(normalise(x))` and hands i
 done the work of three more layers, without a memory pass for any of them.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

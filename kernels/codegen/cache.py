@@ -1,7 +1,5 @@
 """Object code, and the results of tuning, on disk. Every failure here only costs doing that work again."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import tempfile

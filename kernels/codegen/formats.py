@@ -3,8 +3,6 @@
 Narrow floats are converted with integer operations: LLVM's own conversions call helpers that the JIT cannot resolve.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

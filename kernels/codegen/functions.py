@@ -1,7 +1,5 @@
 """Vector exp, log, tanh, floor and rsqrt. LLVM's own become library calls, one lane at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

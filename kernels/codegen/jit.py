@@ -1,7 +1,5 @@
 """From a description of code to a function in memory, through the cache."""
 
-from __future__ import annotations
-
 import ctypes
 import hashlib
 import os

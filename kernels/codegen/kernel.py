@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from enum import Enum
 from functools import cached_property
@@ -34,7 +34,7 @@ class Precision(Enum):
         return bfloat() if self is Precision.BF16 else FLOAT
 
 
-class Tuner(Protocol):
+class Tuner(Hashable, Protocol):
     def choose(self, problem: object, plans: Mapping[T, float], trial: Callable[[T, bool], Callable[[], None]]) -> T:
         """One of the plans, which come with their estimated cycles. `trial` makes something to time."""
 

@@ -1,7 +1,5 @@
 """Fetching memory a few lines at a time while a kernel is busy with arithmetic."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple

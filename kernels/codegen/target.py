@@ -1,7 +1,5 @@
 """The instruction sets that kernels are generated for, and the choice of one for this processor."""
 
-from __future__ import annotations
-
 import os
 import platform
 from dataclasses import dataclass, replace

@@ -4,8 +4,6 @@ One instruction multiplies a tile of `a` (a run of rows) with one of `b` (a step
 take four registers, and each operand two. Without AMX, the registers are emulated in scratch memory.
 """
 
-from __future__ import annotations
-
 import ctypes
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The micro-kernel of AVX-512's bfloat16 dot product, which multiplies two pairs of numbers in each 32-bit lane."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..codegen.dsl import Vec

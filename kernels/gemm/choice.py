@@ -1,7 +1,5 @@
 """Which micro-kernels a machine has."""
 
-from __future__ import annotations
-
 import ctypes
 from functools import cache, partial
 

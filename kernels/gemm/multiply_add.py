@@ -1,7 +1,5 @@
 """The micro-kernel of float32 vectors: each word of `a` is broadcast, and multiplied with a few vectors of `b`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain

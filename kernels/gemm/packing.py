@@ -1,7 +1,5 @@
 """Bringing operands into the words that a micro-kernel takes: pairing bfloat16 numbers, and transposing."""
 
-from __future__ import annotations
-
 from ..codegen.access import Task
 from ..codegen.dsl import Index, Int, Pointer, Vec, least
 from ..codegen.formats import FORMATS

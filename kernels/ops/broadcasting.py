@@ -3,8 +3,6 @@
 `small` and `large` are logical shapes of one rank, which differ only where `small` has 1.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import groupby
 from math import prod

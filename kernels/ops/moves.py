@@ -1,7 +1,5 @@
 """Reshaping, joining and cutting tensors: as views wherever blocks line up, and as copies elsewhere."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate

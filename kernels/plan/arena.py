@@ -1,7 +1,5 @@
 """The memory plan: every tensor gets a place in one arena, shared with those whose lives it does not overlap."""
 
-from __future__ import annotations
-
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence

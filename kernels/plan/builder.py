@@ -7,8 +7,6 @@ Layers hand each other formulas, not tensors. A formula costs nothing until some
 Once the program is known, a kernel whose result only the next one reads may move into that one's staging.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any

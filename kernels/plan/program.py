@@ -1,7 +1,5 @@
 """A builder's calls, pruned, given memory and compiled."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property

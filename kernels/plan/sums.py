@@ -3,8 +3,6 @@
 Batch norm and its Scale ask for four sums in the backward pass, and a bias before them for a fifth. Two suffice.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from math import prod

@@ -1,7 +1,5 @@
 """Choosing among a convolution's plans by timing them. Without this, the cost model's first choice stands."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math

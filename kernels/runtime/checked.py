@@ -4,8 +4,6 @@ Each call works on copies of its tensors, which end at a guard page and have can
 Results (unused lanes included), scratch memory and dead tensors are poisoned with NaN.
 """
 
-from __future__ import annotations
-
 import ctypes
 import faulthandler
 import mmap

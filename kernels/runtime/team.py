@@ -1,7 +1,5 @@
 """The process's persistent team of threads, which runs a list of calls in one native call without the GIL."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import os

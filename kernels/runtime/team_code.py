@@ -5,8 +5,6 @@ unless it is in the middle of a task. Each thread starts on its own share of the
 core from layer to layer, and then helps with the others' shares.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace

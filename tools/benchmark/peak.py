@@ -1,7 +1,5 @@
 """The machine's peaks of arithmetic and memory, against which benchmarks are judged."""
 
-from __future__ import annotations
-
 import ctypes
 import timeit
 from functools import partial

@@ -1,7 +1,5 @@
 """An ONNX graph, written one layer at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Estimates in cycles, by which tilings and algorithms are chosen. They never depend on a clock."""
 
-from __future__ import annotations
-
 from ...codegen.kernel import Machine
 from ...ir.layout import LINE, ceil_div
 

@@ -1,7 +1,5 @@
 """The direct weight gradient: dw[tap, c][k] is the sum over pixels of x[pixel + tap][c] * dy[pixel][k]."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

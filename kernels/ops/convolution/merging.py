@@ -4,8 +4,6 @@ Each group starts a block, so one of three channels would waste thirteen lanes i
 Multiplying some zeros costs far less.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Weights as a micro-kernel wants them: in its words, and with inputs and outputs exchanged for the data gradient."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ...codegen.access import Epilogue, Task

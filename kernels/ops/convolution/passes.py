@@ -1,7 +1,5 @@
 """A convolution's three passes, each on the kernel that the cost model, or tuning, rates fastest."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from math import prod

@@ -1,7 +1,5 @@
 """The ways to compute a pass of a convolution, ranked by the cost model."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from enum import Flag, auto

@@ -3,8 +3,6 @@
 Alone, the first waits for memory. Here its source arrives while the second multiplies, and its results stay in scratch.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol

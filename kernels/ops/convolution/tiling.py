@@ -1,7 +1,5 @@
 """What the direct and the Winograd kernel share: each multiplies a source by weights, one band at a time."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Generic, TypeVar

@@ -1,7 +1,5 @@
 """The weight gradient by Winograd's algorithm."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
