@@ -7,9 +7,8 @@ from ..kernels.ir.expr import Expr, exp, floor, log, maximum, minimum, sqrt, tan
 from ..layers.declarations import Fusion, Port, Setting
 from ..layers.dtypes import FLOATS, DType, Signature, alike
 from ..layers.elementwise import Elementwise, absolute
-from ..layers.node import Node, Parameter
+from ..layers.node import Node, Parameter, register
 from ..layers.operators.composites import Composite
-from ..layers.registry import register
 from ..nets.graph.rewrites import Refusal, Rewrite, register_rewrite
 
 __all__ = [

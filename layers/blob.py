@@ -11,6 +11,18 @@ from ..kernels.ir.layout import Array, Shape
 from .mirror import Mirror, MirrorGroup
 
 
+def _extent(axis: int) -> property:
+    """A blob's extent along one of the four axes of old Caffe, which is 1 if it lacks that axis."""
+
+    def get(blob: "Blob") -> int:
+        if len(blob.shape) > 4:
+            cause = f'blob "{blob.name}" has {len(blob.shape)} axes, so no num, channels, height or width'
+            raise DemitasseError(cause, fix="use shape")
+        return blob.shape[axis] if axis < len(blob.shape) else 1
+
+    return property(get)
+
+
 class Blob:
     """A named array and its gradient. `data` and `diff` are writable, in NCHW order, and live while referenced."""
 
@@ -57,21 +69,7 @@ class Blob:
     def count(self) -> int:
         return prod(self.shape)
 
-    @property
-    def num(self) -> int:
-        return self._extent(0)
-
-    @property
-    def channels(self) -> int:
-        return self._extent(1)
-
-    @property
-    def height(self) -> int:
-        return self._extent(2)
-
-    @property
-    def width(self) -> int:
-        return self._extent(3)
+    num, channels, height, width = map(_extent, range(4))
 
     def reshape(self, *dims: int) -> None:
         """Change the shape; the net follows at its next pass. Arrays taken before no longer belong to the blob."""
@@ -102,10 +100,3 @@ class Blob:
             fix = f"write blob.{part}[...] = values to broadcast them, or reshape the blob first"
             raise DemitasseError(cause, found=f"{array.shape}", expected=f"{self.shape}", fix=fix)
         mirror.view()[...] = array
-
-    def _extent(self, axis: int) -> int:
-        if len(self.shape) > 4:
-            raise DemitasseError(
-                f'blob "{self.name}" has {len(self.shape)} axes, so no num, channels, height or width', fix="use shape"
-            )
-        return self.shape[axis] if axis < len(self.shape) else 1

@@ -12,10 +12,8 @@ from ..kernels.ir.layout import Array, Dims, Shape
 from ..kernels.ir.tensor import Tensor
 from ..kernels.plan.builder import Builder, HostCall
 from ..proto import caffe_pb2 as pb
-from .declarations import Port
 from .dtypes import MOVES, DType
-from .node import Arrays, Clock, Exprs, Gradients, Lowered, Node, Shapes
-from .registry import register
+from .node import Arrays, Clock, Exprs, Gradients, Lowered, Node, Port, Shapes, register
 
 _MASK = Port("mask", differentiable=False)
 

@@ -4,7 +4,7 @@ import enum
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, Self, TypeVar, cast, overload
+from typing import Any, Generic, Self, TypeVar, cast, overload
 
 from google.protobuf.message import Message
 
@@ -47,10 +47,6 @@ def match_ports(spec: pb.NodeParameter, kind: str, ports: Sequence[Port], count:
     raise DemitasseError(f"wrong number of {kind}s", at=spec, field=kind, found=f"{count}", expected=allowed + names)
 
 
-class _HasSpec(Protocol):
-    spec: pb.NodeParameter
-
-
 @dataclass
 class Attribute(Generic[T]):
     """A setting of a layer, read as an attribute of its node. The type and the default come from the schema.
@@ -73,8 +69,8 @@ class Attribute(Generic[T]):
     @overload
     def __get__(self, node: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, node: _HasSpec, owner: type) -> T: ...
-    def __get__(self, node: _HasSpec | None, owner: type) -> Self | T:
+    def __get__(self, node: object, owner: type) -> T: ...
+    def __get__(self, node: Any, owner: type) -> Self | T:
         if node is None:
             return self
         value = vars(node)[self._name] = self.read(node.spec)

@@ -9,8 +9,7 @@ from ..kernels.ir.layout import Array, Dims, Shape
 from ..kernels.ops.moves import reshape
 from ..kernels.ops.pooling import sum_to
 from ..kernels.plan.builder import Builder
-from .declarations import Fusion
-from .node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
+from .node import Arrays, Exprs, Fusion, Gradients, Lowered, Node, Shapes
 
 
 class Elementwise(Node):
@@ -35,7 +34,7 @@ class Elementwise(Node):
 
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         gradients = self.gradients([given(x) for x in inputs], given(tops[0]), given(top_diffs[0]))
-        return [_evaluated(gradient, top_diffs[0]) for gradient in gradients]
+        return [summed_to(_evaluated(dx, top_diffs[0]), x.shape) for dx, x in zip(gradients, inputs, strict=True)]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         dims = max((x.dims for x in inputs), key=prod)
@@ -62,9 +61,8 @@ class Broadcasting(Elementwise):
         return super().forward(self._aligned(inputs))
 
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        aligned = self._aligned(inputs)
-        triples = zip(super().backward(aligned, tops, top_diffs), aligned, inputs, strict=True)
-        return [summed_to(dx, x.shape).reshape(own.shape) for dx, x, own in triples if dx is not None]
+        gradients = zip(super().backward(self._aligned(inputs), tops, top_diffs), inputs, strict=True)
+        return [dx.reshape(x.shape) for dx, x in gradients if dx is not None]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         top, (whole, small) = self.reshape(bottoms)[0], map(Dims.of, self._shapes(bottoms))

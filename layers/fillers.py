@@ -1,7 +1,6 @@
 """The initial values of parameters."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.random import SFC64, Generator
@@ -12,16 +11,15 @@ from ..kernels.ir.layout import Array, Shape
 from ..proto import caffe_pb2 as pb
 from .node import Node, Parameter
 
+_FILLERS = ("bilinear", "constant", "gabor", "gaussian", "msra", "positive_unitball", "uniform", "xavier")
+
 
 def check_filler(node: Node, parameter: Parameter) -> None:
     """Refuse a filler that `fill` could not honour."""
     filler, shape, what = parameter.filler, parameter.shape, f"the filler of the {parameter.name}"
     if filler.type not in _FILLERS:
-        raise node.error(
-            f'{what} has the unknown type "{filler.type}"',
-            expected=f"one of {', '.join(_FILLERS)}",
-            fix=suggestion(filler.type, _FILLERS),
-        )
+        expected, fix = f"one of {', '.join(_FILLERS)}", suggestion(filler.type, _FILLERS)
+        raise node.error(f'{what} has the unknown type "{filler.type}"', expected=expected, fix=fix)
     if not all(map(math.isfinite, (filler.value, filler.min, filler.max, filler.mean, filler.std, filler.scale))):
         raise node.error(f"{what} has a setting that is not finite")
     if filler.sparse != -1 and filler.type != "gaussian":
@@ -40,51 +38,36 @@ def check_filler(node: Node, parameter: Parameter) -> None:
 def fill(filler: pb.FillerParameter, shape: Shape, seed: int, name: str, index: int) -> Array:
     """The float32 values of parameter `index` of layer `name`. Other layers have no influence on them."""
     random = Generator(SFC64(Key.of(seed, f"{name}/filler", index)))
-    return _FILLERS[filler.type](filler, shape, random)
+    match filler.type:
+        case "constant":
+            return np.full(shape, filler.value, np.float32)
+        case "uniform":
+            return _stretch(random.random(shape, np.float32), filler.max - filler.min, filler.min)
+        case "xavier":  # Uniform, with variance 1 / fan.
+            limit = math.sqrt(3 / _fan(filler, shape))
+            return _stretch(random.random(shape, np.float32), 2 * limit, -limit)
+        case "msra":  # Normal, with variance 2 / fan, times `scale`.
+            deviation = filler.scale * math.sqrt(2 / _fan(filler, shape))
+            return _stretch(random.standard_normal(shape, np.float32), deviation, 0)
+        case "gaussian":  # With `sparse`, each input keeps that many non-zero weights on average.
+            values = _stretch(random.standard_normal(shape, np.float32), filler.std, filler.mean)
+            if filler.sparse >= 0:
+                values *= random.random(shape, np.float32) < filler.sparse / _outputs(shape)
+            return values
+        case "positive_unitball":  # Positive weights that sum to 1 for each output.
+            rows = _stretch(random.random(shape, np.float32), -1, 1).reshape(_outputs(shape), -1)
+            rows /= rows.sum(axis=1, keepdims=True)
+            return rows.reshape(shape)
+        case "bilinear":  # The tent that interpolates an image enlarged by half the filter's size, rounded up.
+            size = shape[-1]
+            tent = 1 - np.abs(np.arange(size) - (size - 1) / 2) / math.ceil(size / 2)
+            return np.full(shape, np.outer(tent, tent), np.float32)
+        case "gabor":
+            return _gabor(shape, random)
+    raise AssertionError(f"check_filler refuses {filler.type}")
 
 
-def _constant(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
-    return np.full(shape, filler.value, np.float32)
-
-
-def _uniform(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
-    return _stretch(random.random(shape, np.float32), filler.max - filler.min, filler.min)
-
-
-def _gaussian(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
-    """Normal values. With `sparse`, each input keeps that many non-zero weights on average."""
-    values = _stretch(random.standard_normal(shape, np.float32), filler.std, filler.mean)
-    if filler.sparse >= 0:
-        values *= random.random(shape, np.float32) < filler.sparse / _outputs(shape)
-    return values
-
-
-def _positive_unitball(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
-    """Positive weights that sum to 1 for each output."""
-    rows = _stretch(random.random(shape, np.float32), -1, 1).reshape(_outputs(shape), -1)
-    rows /= rows.sum(axis=1, keepdims=True)
-    return rows.reshape(shape)
-
-
-def _xavier(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
-    """Uniform, with variance 1 / fan."""
-    limit = math.sqrt(3 / _fan(filler, shape))
-    return _stretch(random.random(shape, np.float32), 2 * limit, -limit)
-
-
-def _msra(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
-    """Normal, with variance 2 / fan, times `scale`."""
-    return _stretch(random.standard_normal(shape, np.float32), filler.scale * math.sqrt(2 / _fan(filler, shape)), 0)
-
-
-def _bilinear(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
-    """Every filter is the tent that interpolates an image enlarged by half the filter's size, rounded up."""
-    size = shape[-1]
-    tent = 1 - np.abs(np.arange(size) - (size - 1) / 2) / math.ceil(size / 2)
-    return np.full(shape, np.outer(tent, tent), np.float32)
-
-
-def _gabor(filler: pb.FillerParameter, shape: Shape, random: Generator) -> Array:
+def _gabor(shape: Shape, random: Generator) -> Array:
     """Waves under a bell, each of unit norm: half alike in all channels, and half opposing them.
 
     Intel Caffe has hand-picked banks for three sizes of layer. These are drawn, so they suit any.
@@ -115,15 +98,3 @@ def _fan(filler: pb.FillerParameter, shape: Shape) -> float:
     fan_in, fan_out = math.prod(shape[1:]), _outputs(shape) * math.prod(shape[2:])
     fans = {filler.FAN_IN: fan_in, filler.FAN_OUT: fan_out, filler.AVERAGE: (fan_in + fan_out) / 2}
     return fans[filler.variance_norm]
-
-
-_FILLERS: dict[str, Callable[[pb.FillerParameter, Shape, Generator], Array]] = {
-    "bilinear": _bilinear,
-    "constant": _constant,
-    "gabor": _gabor,
-    "gaussian": _gaussian,
-    "msra": _msra,
-    "positive_unitball": _positive_unitball,
-    "uniform": _uniform,
-    "xavier": _xavier,
-}

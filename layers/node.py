@@ -1,10 +1,10 @@
-"""`Node`, the base class of layers, and what a net gives it and asks of it."""
+"""`Node`, the base class of layers, with all that a layer's file needs to declare and register one."""
 
 import enum
 import functools
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 from ..common.errors import DemitasseError, locate, notice, suggestion
 from ..kernels.codegen.random import Key
@@ -13,9 +13,13 @@ from ..kernels.ir.layout import Array, Layout, Shape
 from ..kernels.plan.builder import Builder
 from ..proto import caffe_pb2 as pb
 from .blob import Blob
-from .declarations import Attribute, Fusion, Port, match_ports, notice_unused, refuse_unknown_settings
+from .declarations import Attribute as Attribute
+from .declarations import Fusion as Fusion
+from .declarations import Port as Port
+from .declarations import match_ports, notice_unused, refuse_unknown_settings
 from .dtypes import ANY, FLOATS, NUMBERS, DType, Signature
 
+T = TypeVar("T")
 Shapes: TypeAlias = Sequence[Shape]
 Exprs: TypeAlias = Sequence[Expr]
 Arrays: TypeAlias = Sequence[Array]
@@ -95,6 +99,10 @@ class Node:
     """The layer is a product with weights and a bias, into which a scale for each channel of the top can fold."""
     most_ports: ClassVar[int | None] = None
     """With more bottoms and tops than this it runs on NumPy, since its kernels would take long to plan and compile."""
+    updates_statistics = False
+    """Whether a forward pass writes to the parameters."""
+    carried: list[Array] = []  # noqa: RUF012
+    """Copies of the arrays that the next pass starts from, if the layer keeps any. Assign it to go back there."""
     in_net = False
     """A net has been built on the settings, so that a change to them would be lost."""
 
@@ -141,27 +149,13 @@ class Node:
     def training(self) -> bool:
         return self.phase == pb.TRAIN
 
-    @property
-    def updates_statistics(self) -> bool:
-        """Whether a forward pass writes to the parameters."""
-        return False
-
-    @property
-    def carried(self) -> list[Array]:
-        """Copies of the state that the next pass starts from, if the layer keeps any. Assign it to go back there."""
-        return []
-
-    @carried.setter
-    def carried(self, states: list[Array]) -> None:
-        assert not states
-
-    def setup(self, bottoms: Shapes) -> list[Parameter]:
-        """Declare the parameters, and fix whatever depends on the first shapes. Called once."""
+    def setup(self, bottoms: Shapes) -> list[Parameter] | None:
+        """Declare the parameters, if any, and fix whatever depends on the first shapes. Called once."""
         return []
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
-        """Check the shapes of the bottoms, and return those of the tops."""
-        return [bottoms[0]]
+        """Check the shapes of the bottoms, and return those of the tops. By default, all have the first bottom's."""
+        return [bottoms[0] for _ in self.top_ports]
 
     def top_types(self, bottoms: Sequence[DType]) -> list[DType]:
         """Check the types of the bottoms, and return those of the tops. The layer's `dtype` spares indices."""
@@ -207,6 +201,13 @@ class Node:
         """Multiplications and additions of a matrix product that makes this top, counted as in direct convolution."""
         return 0
 
+    def save_state(self) -> bytes | None:
+        """Any state but `carried` that the next pass starts from. A solver saves it for snapshots, and to undo."""
+        return None
+
+    def load_state(self, state: bytes | None) -> None:
+        """Go back to a saved state. With None, the net is resuming from a snapshot that has none for this layer."""
+
     def key(self, count: int) -> Key:
         """The key of this pass's draws, where each rank makes `count` of them."""
         return Key.of(self.clock.seed, self.stream, self.clock.passes, first=self.clock.rank * count)
@@ -235,6 +236,11 @@ class Node:
         if count not in allowed:
             raise self.error(f"wrong number of {what}", field, found=f"{count}", expected=expected)
 
+    def one_for_each(self, what: str, field: str, values: Sequence[T], count: int, of: str) -> tuple[T, ...]:
+        """A value for each of `count` things, from a setting that gives one for all or one for each."""
+        self.check_count(what, field, len(values), (1, count), f"1, or one for each of the {count} {of}")
+        return tuple(values) * count if len(values) == 1 else tuple(values)
+
     def check_four_axes(self, bottoms: Shapes) -> None:
         for index, shape in enumerate(bottoms):
             if len(shape) != 4:
@@ -254,13 +260,17 @@ class Node:
         return axis % len(shape)
 
 
-class Stateful(Node):
-    """A layer with state other than arrays. A solver saves that in snapshots, and before each iteration, to undo it."""
+N = TypeVar("N", bound=type[Node])
+REGISTERED: dict[str, type[Node]] = {}
 
-    def save_state(self) -> bytes | None:
-        """The state that the next pass starts from, or None if the layer has none."""
-        raise NotImplementedError
 
-    def load_state(self, state: bytes | None) -> None:
-        """Go back to a saved state. With None, the net is resuming from a snapshot that has none for this layer."""
-        raise NotImplementedError
+def register(name: str) -> Callable[[N], N]:
+    """A class decorator that makes a layer available to nets."""
+
+    def add(cls: N) -> N:
+        if name in REGISTERED:
+            raise ValueError(f'the layer type "{name}" is already registered')
+        REGISTERED[name] = cls
+        return cls
+
+    return add

@@ -11,14 +11,12 @@ from typing import Any
 
 from ..cluster.messages import decode, encode
 from ..common.caffe_names import install_as_caffe
-from ..common.errors import DemitasseError, locate, suggestion
+from ..common.errors import locate, suggestion
 from ..kernels.ir.layout import Array, Shape
 from ..proto import caffe_pb2 as pb
 from .blob import Blob
-from .declarations import Attribute, Port
 from .dtypes import ANY, DType, Signature
-from .node import Parameter, Shapes, Stateful
-from .registry import register
+from .node import Attribute, Node, Parameter, Port, Shapes, register
 
 
 class BlobList(list[Blob]):
@@ -82,7 +80,7 @@ class Layer:
 
 
 @register("Python")
-class Python(Stateful):
+class Python(Node):
     """The class `layer` of the Python module `module`, a subclass of `demitasse.Layer`.
 
     Building a net with this layer imports the module, and so **runs code that the net's file names**. Checking or
@@ -205,15 +203,9 @@ class Python(Stateful):
             return importlib.import_module(self.module)
         except ModuleNotFoundError as error:
             own = f"{self.module}.".startswith(f"{error.name}.")
-            raise DemitasseError(
-                f'cannot import the module "{self.module}"',
-                at=self.spec,
-                field="python_param.module",
-                found=str(error),
-                fix="put it beside the net's file, or add its folder to PYTHONPATH"
-                if own
-                else "install what it imports",
-            ) from error
+            fix = "put it beside the net's file, or add its folder to PYTHONPATH" if own else "install what it imports"
+            cause = f'cannot import the module "{self.module}"'
+            raise self.error(cause, "python_param.module", found=str(error), fix=fix) from error
 
 
 def _extend_path(name: str, folders: list[str]) -> None:

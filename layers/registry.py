@@ -3,39 +3,24 @@
 import functools
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..common.errors import DemitasseError, did_you_mean, notice
 from ..proto import caffe_pb2 as pb
 from ..proto import unknown
-from .node import Node
-
-N = TypeVar("N", bound=type[Node])
+from .node import REGISTERED, Node
+from .node import register as register
 
 PLUGINS = "demitasse.plugins"
 """The group of entry points that name modules with layers and rewrites."""
 
-_TYPES: dict[str, type[Node]] = {}
-
-
-def register(name: str) -> Callable[[N], N]:
-    """A class decorator that makes a layer available to nets."""
-
-    def add(cls: N) -> N:
-        if name in _TYPES:
-            raise ValueError(f'the layer type "{name}" is already registered')
-        _TYPES[name] = cls
-        return cls
-
-    return add
-
 
 def layer_types() -> Mapping[str, type[Node]]:
     _import_layers()
-    return _TYPES
+    return REGISTERED
 
 
 unknown.layer_types = layer_types  # So that a text's unknown fields and types are listed together.

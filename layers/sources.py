@@ -6,9 +6,7 @@ from typing import Any, ClassVar
 from ..data import Feed, open_feed
 from ..kernels.ir.layout import Array, Shape
 from ..proto import caffe_pb2 as pb
-from .declarations import Attribute, Port
-from .node import Clock, Node, Shapes
-from .registry import register
+from .node import Attribute, Clock, Node, Port, Shapes, register
 
 
 class SourceLayer(Node):
@@ -33,9 +31,7 @@ class Input(SourceLayer):
     def __init__(self, spec: pb.NodeParameter, phase: int, clock: Clock) -> None:
         super().__init__(spec, phase, clock)
         shapes = [tuple(shape.dim) for shape in self.shape] or [()]
-        expected = f"1, or one for each of the {len(spec.top)} tops"
-        self.check_count("shapes", "input_param.shape", len(shapes), (1, len(spec.top)), expected)
-        self.shapes = shapes * (len(spec.top) // len(shapes))
+        self.shapes = [*self.one_for_each("shapes", "input_param.shape", shapes, len(spec.top), "tops")]
 
 
 class DataLayer(SourceLayer):

@@ -15,7 +15,7 @@ def make(kind, settings="", shapes=((2, 3),), *, tops=1, phase=pb.TRAIN, clock=N
     spec.bottom.extend(f"x{index}" for index in range(len(shapes)))
     spec.top.extend(f"y{index}" for index in range(tops))
     node = layer_types()[kind](spec, phase, clock or Clock(seed=1))
-    parameters = node.setup(shapes)
+    parameters = node.setup(shapes) or []
     node.reshape(shapes)
     return node, parameters
 

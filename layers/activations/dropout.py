@@ -9,9 +9,7 @@ from ...kernels.ir.expr import load, survives, where
 from ...kernels.ir.layout import Array, Dims
 from ...kernels.ir.tensor import BYTE, WORD, Tensor
 from ...kernels.plan.builder import Builder, HostCall
-from ..declarations import Attribute, Fusion
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Shapes, register
 
 
 @register("Dropout")
@@ -28,13 +26,12 @@ class Dropout(Node):
     mask: Array = np.zeros((), bool)
     """The survivors of the last forward pass on NumPy. Kernels keep theirs as bytes in the arena."""
 
-    def setup(self, bottoms: Shapes) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> None:
         self.threshold = self.dropout_ratio
         self.scale = 1 / (1 - self.threshold)
         self.factor = (self.scale if self.training else 1) / (1 if self.scale_train else self.scale)
         """What this phase multiplies by."""
         self.uint_threshold = int(self.threshold * 2**32)
-        return []
 
     def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs

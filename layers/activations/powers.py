@@ -3,10 +3,8 @@
 import math
 
 from ...kernels.ir.expr import Expr, as_expr, equal, exp, log, where
-from ..declarations import Attribute
 from ..elementwise import Elementwise, power
-from ..node import Exprs, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Attribute, Exprs, Node, Shapes, register
 
 
 @register("Power")
@@ -45,9 +43,8 @@ class Exp(Elementwise):
     scale = Attribute[float]("exp_param.scale")
     shift = Attribute[float]("exp_param.shift")
 
-    def setup(self, bottoms: Shapes) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> None:
         self.log_base = _log_of_base(self, self.base, "exp_param.base")
-        return []
 
     def formula(self, xs: Exprs) -> Expr:
         return exp(xs[0] * (self.scale * self.log_base) + self.shift * self.log_base)
@@ -64,11 +61,10 @@ class Log(Elementwise):
     scale = Attribute[float]("log_param.scale")
     shift = Attribute[float]("log_param.shift")
 
-    def setup(self, bottoms: Shapes) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> None:
         self.log_base = _log_of_base(self, self.base, "log_param.base")
         if self.base == 1:
             raise self.error("there is no logarithm to base 1", "log_param.base")
-        return []
 
     def formula(self, xs: Exprs) -> Expr:
         return log(xs[0] * self.scale + self.shift) * (1 / self.log_base)

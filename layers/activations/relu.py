@@ -3,10 +3,8 @@
 from ...kernels.ir.expr import Expr, as_expr, exp, maximum, sign, where
 from ...kernels.ir.layout import Shape
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute
 from ..elementwise import Broadcasting, Elementwise, absolute, clip
-from ..node import Exprs, Parameter, Shapes
-from ..registry import register
+from ..node import Attribute, Exprs, Parameter, Shapes, register
 
 
 @register("ReLU")
@@ -90,10 +88,9 @@ class Clip(Elementwise):
     low = Attribute[float]("clip_param.min", required=True)
     high = Attribute[float]("clip_param.max", required=True)
 
-    def setup(self, bottoms: Shapes) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> None:
         if self.low > self.high:
             raise self.error("min is above max", "clip_param.min", found=f"min {self.low:g}, max {self.high:g}")
-        return []
 
     def formula(self, xs: Exprs) -> Expr:
         return clip(xs[0], self.low, self.high)

@@ -1,10 +1,8 @@
 """The logistic function, the layers built on it, and the hyperbolic tangent."""
 
 from ...kernels.ir.expr import Expr, equal, exp, log, maximum, tanh, where
-from ..declarations import Attribute
 from ..elementwise import Elementwise, absolute, sigmoid
-from ..node import Exprs
-from ..registry import register
+from ..node import Attribute, Exprs, register
 
 
 @register("Sigmoid")

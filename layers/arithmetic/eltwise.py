@@ -9,10 +9,8 @@ import numpy as np
 from ...kernels.ir.expr import Expr, equal, maximum, where
 from ...kernels.ir.layout import Array
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Port
 from ..elementwise import Elementwise
-from ..node import Arrays, Exprs, Gradients, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Gradients, Port, Shapes, register
 
 SUM, PROD, MAX = pb.EltwiseParameter.SUM, pb.EltwiseParameter.PROD, pb.EltwiseParameter.MAX
 
@@ -31,7 +29,7 @@ class Eltwise(Elementwise):
     coeff = Attribute[tuple[float, ...]]("eltwise_param.coeff")
     without_effect = ("eltwise_param.stable_prod_grad",)
 
-    def setup(self, bottoms: Shapes) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> None:
         field = "eltwise_param.coeff"
         expected = f"none, or one for each of the {len(bottoms)} bottoms"
         self.check_count("coefficients", field, len(self.coeff), (0, len(bottoms)), expected)
@@ -40,7 +38,6 @@ class Eltwise(Elementwise):
         if self.coeff and self.operation == MAX:
             self.warn("coeff has no effect on a maximum", field)
         self.factors = self.coeff or (1.0,) * len(bottoms)
-        return []
 
     def forward(self, inputs: Arrays) -> list[Array]:
         """Compute the top in plain NumPy: formulas of hundreds of bottoms are too deep to evaluate."""

@@ -10,9 +10,7 @@ from ...kernels.ops.convolution.geometry import Geometry
 from ...kernels.ops.convolution.passes import ConvolutionPasses
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Fusion
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Parameter, Shapes, register
 
 
 @register("InnerProduct")

@@ -5,10 +5,8 @@ from typing import ClassVar
 from ...kernels.ir.expr import Expr, Operand, as_expr
 from ...kernels.ir.layout import Layout, Shape
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Port
 from ..elementwise import Broadcasting
-from ..node import Exprs, Parameter, Shapes
-from ..registry import register
+from ..node import Attribute, Exprs, Parameter, Port, Shapes, register
 
 
 class _Affine(Broadcasting):

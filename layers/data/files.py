@@ -3,8 +3,7 @@
 from ...data.preparation import declared_shape
 from ...kernels.ir.layout import Shape
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Port
-from ..registry import register
+from ..node import Attribute, Port, register
 from ..sources import DataLayer
 
 _ARRAYS = (Port("x", repeated=True),)

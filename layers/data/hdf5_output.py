@@ -10,13 +10,11 @@ import numpy as np
 from ...data.convert.hdf5_writer import Hdf5Writer
 from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Port
-from ..node import Arrays, Clock, Node, Shapes, Stateful
-from ..registry import register
+from ..node import Arrays, Attribute, Clock, Node, Port, Shapes, register
 
 
 @register("HDF5Output")
-class Hdf5Output(Stateful):
+class Hdf5Output(Node):
     """Write the bottoms to the datasets `data` and `label` of an HDF5 file, each with at least four axes.
 
     The first pass replaces the file. Each later one adds its rows, where Caffe would abort, and a resumed run goes on

@@ -13,10 +13,8 @@ from ...data.order import Order
 from ...data.source import Indices
 from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Port
 from ..fillers import check_filler, fill
-from ..node import Clock, Parameter
-from ..registry import register
+from ..node import Attribute, Clock, Parameter, Port, register
 from ..sources import DataLayer
 
 T = TypeVar("T")
@@ -24,7 +22,7 @@ T = TypeVar("T")
 _OLD_AXES = ("num", "channels", "height", "width")
 
 
-class _Top(NamedTuple):
+class _DummyTop(NamedTuple):
     shape: Shape
     filler: pb.FillerParameter
     classes: int
@@ -49,10 +47,8 @@ class DummyData(DataLayer):
         super().__init__(spec, phase, clock)
         for name, top in zip(spec.top, self._tops(), strict=True):
             if min(top.shape, default=1) < 1:
-                found = f'"{name}" is {top.shape}'
-                raise self.error(
-                    "a top is empty", "dummy_data_param", found=found, expected="1 or more along each axis"
-                )
+                found, expected = f'"{name}" is {top.shape}', "1 or more along each axis"
+                raise self.error("a top is empty", "dummy_data_param", found=found, expected=expected)
             check_filler(self, Parameter(f'top "{name}"', top.shape, top.filler))
 
     @property
@@ -84,24 +80,19 @@ class DummyData(DataLayer):
         tops = zip(self.spec.top, self._tops(), strict=True)
         return {name: np.broadcast_to(top.filler.value, top.shape) for name, top in tops if top.constant}
 
-    def _tops(self) -> list[_Top]:
+    def _tops(self) -> list[_DummyTop]:
         fillers = self._for_each_top("data_filler", self.settings.data_filler or [pb.FillerParameter()])
         classes = self._for_each_top("classes", self.settings.classes or [0])
-        return list(map(_Top, self.known_shapes(), fillers, classes))
+        return list(map(_DummyTop, self.known_shapes(), fillers, classes))
 
-    def _for_each_top(self, field: str, values: Sequence[T]) -> list[T]:
-        count = len(self.spec.top)
-        if len(values) not in (1, count):
-            found, expected = f"{len(values)}", f"1, or one for each of the {count} tops"
-            cause = f"{field} is given the wrong number of times"
-            raise self.error(cause, f"dummy_data_param.{field}", found=found, expected=expected)
-        return list(values) * (count // len(values))
+    def _for_each_top(self, field: str, values: Sequence[T]) -> tuple[T, ...]:
+        return self.one_for_each(f"values for {field}", f"dummy_data_param.{field}", values, len(self.spec.top), "tops")
 
 
 class _Draws(BatchMaker):
     divisible = False
 
-    def __init__(self, node: pb.NodeParameter, tops: list[_Top], batch_size: int) -> None:
+    def __init__(self, node: pb.NodeParameter, tops: list[_DummyTop], batch_size: int) -> None:
         self.node, self._tops, self.batch_size = node, tops, batch_size
         self.shapes, self.order = [top.shape for top in tops], Order(batch_size)
         self.prefetch = any(not top.constant and np.prod(top.shape) > 2**16 for top in tops)
@@ -109,7 +100,7 @@ class _Draws(BatchMaker):
     def make(self, order: Order, positions: Indices) -> Batch:
         return [None if top.constant else self._draw(top, f"{i}", order, positions) for i, top in enumerate(self._tops)]
 
-    def _draw(self, top: _Top, purpose: str, order: Order, positions: Indices) -> Array:
+    def _draw(self, top: _DummyTop, purpose: str, order: Order, positions: Indices) -> Array:
         """Draw one top: sample by sample where the filler allows, so that the ranks draw what one process would."""
         filler, name = top.filler, f"{order.name}/{purpose}"
         if top.classes:

@@ -91,7 +91,7 @@ class SoftmaxWithLoss(CrossEntropy):
         if self.class_weighting and not self.spec.loss_param.HasField("weight_by_label_freqs"):
             text = "class_weighting counts here, but SegNet ignores it without weight_by_label_freqs: true"
             self.warn(f"{text}; set that to true or false", "loss_param.class_weighting")
-        return super().setup(bottoms)
+        return super().setup(bottoms) or []
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         tops, (_, classes, _) = super().reshape(bottoms), self.extents(bottoms[0])

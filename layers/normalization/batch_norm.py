@@ -14,9 +14,7 @@ from ...kernels.ops.broadcasting import reduce, repeat
 from ...kernels.ops.moves import reshape
 from ...kernels.ops.pooling import sum_to
 from ...kernels.plan.builder import Builder, HostCall
-from ..declarations import Attribute, Fusion
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Parameter, Shapes, register
 
 
 class BatchStatistics(Node):
@@ -24,18 +22,16 @@ class BatchStatistics(Node):
 
     fusion = Fusion.REDUCE
     channels: int
+    uses_batch: bool
+    """Whether the moments are those of the batch."""
     sum_over_ranks: Callable[[Array], Array] | None = None
     """A solver sets this to make the batch that of all ranks."""
 
     @property
-    def uses_batch(self) -> bool:
-        """Whether the moments are those of the batch."""
-        raise NotImplementedError
-
-    @property
     def lacks_statistics(self) -> bool:
         """Whether the layer would now standardise by stored moments that nothing has gathered."""
-        raise NotImplementedError
+        stores_moments = len(self.blobs) > 2  # The last blob is then zero until a batch has been seen.
+        return stores_moments and not self.uses_batch and not self.blobs[-1].data_mirror.read().any()
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
@@ -119,19 +115,9 @@ class BatchNorm(BatchStatistics):
     eps = Attribute[float]("batch_norm_param.eps", at_least=0)
     stats_batch_size = Attribute[int]("batch_norm_param.stats_batch_size")
 
-    @property
-    def uses_batch(self) -> bool:
-        return self.training if self.use_global_stats is None else not self.use_global_stats
-
-    @property
-    def updates_statistics(self) -> bool:
-        return self.uses_batch
-
-    @property
-    def lacks_statistics(self) -> bool:
-        return not self.uses_batch and not self.blobs[2].data_mirror.read().any()
-
     def setup(self, bottoms: Shapes) -> list[Parameter]:
+        self.uses_batch = self.training if self.use_global_stats is None else not self.use_global_stats
+        self.updates_statistics = self.uses_batch
         if self.uses_batch and not self.training:
             text = "use_global_stats: false makes test results depend on the batch, and testing change the statistics"
             self.warn(text, "batch_norm_param.use_global_stats")

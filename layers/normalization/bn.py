@@ -8,9 +8,7 @@ from ...kernels.ir.expr import Expr, Operand, load, sqrt
 from ...kernels.ir.layout import Array, Layout, Shape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Port
-from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Gradients, Lowered, Parameter, Port, Shapes, register
 from .batch_norm import BatchStatistics
 
 _SEGNET = {"scale_filler", "shift_filler", "bn_mode"}
@@ -40,31 +38,16 @@ class BN(BatchStatistics):
     shift_filler = Attribute[pb.FillerParameter | None]("bn_param.shift_filler", optional=True)
     bn_mode = Attribute[int]("bn_param.bn_mode")
 
-    @property
-    def keeps_averages(self) -> bool:
-        return not any(field.name in _SEGNET for field, _ in self.spec.bn_param.ListFields())
-
-    @property
-    def uses_batch(self) -> bool:
-        return self.updates_statistics if self.keeps_averages else self.bn_mode == pb.BNParameter.LEARN
-
-    @property
-    def updates_statistics(self) -> bool:
-        return self.keeps_averages and self.training and not self.frozen
-
-    @property
-    def lacks_statistics(self) -> bool:
-        return self.keeps_averages and not self.uses_batch and not self.blobs[3].data_mirror.read().any()
-
-    @property
-    def epsilon(self) -> float:
-        return self.eps if self.keeps_averages or self.spec.bn_param.HasField("eps") else 1e-9
-
     def setup(self, bottoms: Shapes) -> list[Parameter]:
-        if not self.keeps_averages and any(field.name in _PSPNET for field, _ in self.spec.bn_param.ListFields()):
+        given = {field.name for field, _ in self.spec.bn_param.ListFields()}
+        keeps_averages = given.isdisjoint(_SEGNET)
+        self.updates_statistics = keeps_averages and self.training and not self.frozen
+        self.uses_batch = self.updates_statistics if keeps_averages else self.bn_mode == pb.BNParameter.LEARN
+        self.epsilon = self.eps if keeps_averages or "eps" in given else 1e-9
+        if given & _SEGNET and given & _PSPNET:
             expected = f"PSPNet's {', '.join(sorted(_PSPNET))}, or SegNet's {', '.join(sorted(_SEGNET))}"
             raise self.error("bn_param mixes the settings of two forks", "bn_param", expected=expected)
-        if self.top_ports[1:] and (self.keeps_averages or not self.uses_batch):
+        if self.top_ports[1:] and (keeps_averages or not self.uses_batch):
             raise self.error("only SegNet's bn_mode: LEARN has moments to give as tops", "top[1]")
         if self.frozen:
             self.spec.param.extend(pb.ParamSpec() for _ in range(2 - len(self.spec.param)))
@@ -74,10 +57,10 @@ class BN(BatchStatistics):
         layout = Layout((1, self.channels, 1, 1))
         return [
             Parameter("scale", layout, self.slope_filler or self.scale_filler or {"value": 1}),
-            Parameter("shift", layout, self.bias_filler or self.shift_filler or pb.FillerParameter()),
+            Parameter("shift", layout, self.bias_filler or self.shift_filler),
             Parameter("mean", layout, statistic=True),
-            Parameter("variance", layout, pb.FillerParameter(value=float(self.frozen)), statistic=True),
-        ][: 4 if self.keeps_averages else 2]
+            Parameter("variance", layout, {"value": float(self.frozen)}, statistic=True),
+        ][: 4 if keeps_averages else 2]
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         return super().reshape(bottoms) + [(1, self.channels, 1, 1)] * len(self.top_ports[1:])

@@ -11,9 +11,7 @@ from ...kernels.ops.channels import ChannelWindow
 from ...kernels.ops.pooling import Pool
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Fusion
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Shapes, register
 
 _MOST_TAPS = 1024
 """In the window of a kernel, whose code and scratch memory grow with it. Wider windows run on NumPy."""
@@ -34,7 +32,7 @@ class LRN(Node):
     k = Attribute[float]("lrn_param.k")
     norm_region = Attribute[int]("lrn_param.norm_region")
 
-    def setup(self, bottoms: Shapes) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> None:
         size = self.local_size
         if size % 2 == 0:
             raise self.error("local_size must be odd", "lrn_param.local_size", found=f"{size}")
@@ -43,7 +41,6 @@ class LRN(Node):
             self.warn("k has no effect within a channel", "lrn_param.k")
         # y = x * (offset + gain * sum of x²) ** -beta
         self.offset, self.gain = (self.k, self.alpha / size) if self.across_channels else (1.0, self.alpha / size**2)
-        return []
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_four_axes(bottoms[:1])

@@ -11,9 +11,7 @@ from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops.pooling import sum_to
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Fusion
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Parameter, Shapes, register
 
 X = TypeVar("X", Array, Expr)
 """The mathematics is stated once, for arrays and for formulas."""

@@ -9,9 +9,7 @@ from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops.channels import ChannelReduction
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
-from ..declarations import Attribute, Fusion
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Shapes, register
 
 
 @register("Softmax")

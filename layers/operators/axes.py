@@ -9,11 +9,9 @@ from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops import broadcasting
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
-from ..declarations import Attribute, Fusion, Port
 from ..dtypes import FLOATS, alike
 from ..elementwise import padded, summed_to
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Port, Shapes, register
 from ..structure.reshape import Reshaping
 
 

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from ...kernels.ir.layout import Shape
-from ..declarations import Attribute, Fusion, Port
 from ..dtypes import ANY, FLOATS, DType, alike
-from ..node import Node, Shapes
-from ..registry import register
+from ..node import Attribute, Fusion, Node, Port, Shapes, register
 from .pointwise import broadcast_shape
 
 _MOST_TERMS = 1000

@@ -11,10 +11,8 @@ from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ir.tensor import WORD, Tensor
 from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Fusion, Port
 from ..dtypes import ANY, FLOATS, DType, Signature
-from ..node import Arrays, Exprs, Lowered, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Lowered, Node, Port, Shapes, register
 
 
 class Generated(Node):

@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from ...kernels.ir.expr import Expr, as_expr, cast, where
-from ...kernels.ir.layout import Array, Shape
+from ...kernels.ir.layout import Shape
 from ...kernels.ops import broadcasting
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
-from ..declarations import Attribute, Port
 from ..dtypes import ANY, FLOATS, NUMBERS, DType, Signature, alike
-from ..elementwise import Elementwise, clip, padded, summed_to
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
-from ..registry import register
+from ..elementwise import Elementwise, clip, padded
+from ..node import Attribute, Exprs, Lowered, Node, Port, Shapes, register
 
 
 @register("Cast")
@@ -102,13 +98,6 @@ class Binary(Elementwise):
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         return [broadcast_shape(self, bottoms)]
-
-    def forward(self, inputs: Arrays) -> list[Array]:
-        return super().forward(np.broadcast_arrays(*inputs))
-
-    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        gradients = super().backward(inputs, tops, top_diffs)
-        return [each if each is None else summed_to(each, x.shape) for each, x in zip(gradients, inputs, strict=True)]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         (top,) = self.reshape(bottoms)

@@ -7,28 +7,36 @@ import numpy as np
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
-from ..declarations import Attribute, Port
 from ..dtypes import MOVES
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Gradients, Lowered, Node, Port, Shapes, register
 
 
-@register("Concat")
-class Concat(Node):
-    """The bottoms, one after another along `axis`. They must agree on every other axis."""
-
-    bottoms = (Port("x", repeated=True),)
+class _AlongAxis(Node):
     signatures = MOVES
     pure = True
     most_ports = 256
+    axis: Attribute[int]
+
+    def resolved_axis(self, x: Shape) -> int:
+        """The axis of x that `axis` names, or its older form: `concat_dim` or `slice_dim`."""
+        block = type(self).axis.path.removesuffix(".axis")
+        settings, older = getattr(self.spec, block), block.replace("_param", "_dim")
+        if settings.HasField("axis") and settings.HasField(older):
+            raise self.error(f"axis and {older} are both given", f"{block}.{older}", fix="keep only axis")
+        name = older if settings.HasField(older) else "axis"
+        return self.resolve_axis(getattr(settings, name), x, f"{block}.{name}")
+
+
+@register("Concat")
+class Concat(_AlongAxis):
+    """The bottoms, one after another along `axis`. They must agree on every other axis."""
+
+    bottoms = (Port("x", repeated=True),)
     axis = Attribute[int]("concat_param.axis")
     concat_dim = Attribute[int | None]("concat_param.concat_dim", optional=True)
 
-    def joined_axis(self, x: Shape) -> int:
-        return _axis(self, "concat", x)
-
     def reshape(self, bottoms: Shapes) -> list[Shape]:
-        first, axis = bottoms[0], self.joined_axis(bottoms[0])
+        first, axis = bottoms[0], self.resolved_axis(bottoms[0])
         before, after = first[:axis], first[axis + 1 :]
         for index, shape in enumerate(bottoms):
             if len(shape) != len(first) or (shape[:axis], shape[axis + 1 :]) != (before, after):
@@ -42,34 +50,28 @@ class Concat(Node):
         return [(*before, sum(shape[axis] for shape in bottoms), *after)]
 
     def forward(self, inputs: Arrays) -> list[Array]:
-        return [np.concatenate(inputs, self.joined_axis(inputs[0].shape))]
+        return [np.concatenate(inputs, self.resolved_axis(inputs[0].shape))]
 
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        return [*_cut(top_diffs[0], [x.shape for x in inputs], self.joined_axis(inputs[0].shape))]
+        return [*_cut(top_diffs[0], [x.shape for x in inputs], self.resolved_axis(inputs[0].shape))]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        axis = self.joined_axis(bottoms[0])
+        axis = self.resolved_axis(bottoms[0])
         return Lowered([moves.join(p, inputs, bottoms, axis)], lambda dys: moves.cut(p, dys[0], bottoms, axis))
 
 
 @register("Slice")
-class Slice(Node):
+class Slice(_AlongAxis):
     """The bottom, cut along `axis` before each `slice_point`, or into equal parts if there is none."""
 
     tops = (Port("y", repeated=True),)
-    signatures = MOVES
-    pure = True
-    most_ports = 256
     axis = Attribute[int]("slice_param.axis")
     slice_dim = Attribute[int | None]("slice_param.slice_dim", optional=True)
     slice_point = Attribute[tuple[int, ...]]("slice_param.slice_point")
 
-    def cut_axis(self, x: Shape) -> int:
-        return _axis(self, "slice", x)
-
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,), count, field = bottoms, len(self.spec.top), "slice_param.slice_point"
-        axis = self.cut_axis(x)
+        axis = self.resolved_axis(x)
         expected = f"none, or {count - 1} for {count} tops"
         self.check_count("slice points", field, len(self.slice_point), (0, count - 1), expected)
         if not self.slice_point and x[axis] % count:
@@ -83,23 +85,14 @@ class Slice(Node):
 
     def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
-        return _cut(x, self.reshape([x.shape]), self.cut_axis(x.shape))
+        return _cut(x, self.reshape([x.shape]), self.resolved_axis(x.shape))
 
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        return [np.concatenate(top_diffs, self.cut_axis(inputs[0].shape))]
+        return [np.concatenate(top_diffs, self.resolved_axis(inputs[0].shape))]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        shapes, axis = self.reshape(bottoms), self.cut_axis(bottoms[0])
+        shapes, axis = self.reshape(bottoms), self.resolved_axis(bottoms[0])
         return Lowered(moves.cut(p, inputs[0], shapes, axis), lambda dys: [moves.join(p, dys, shapes, axis)])
-
-
-def _axis(node: Node, kind: str, x: Shape) -> int:
-    """The axis of a Concat or a Slice, from `axis` or from its older name."""
-    block, older = getattr(node.spec, f"{kind}_param"), f"{kind}_dim"
-    if block.HasField("axis") and block.HasField(older):
-        raise node.error(f"axis and {older} are both given", f"{kind}_param.{older}", fix="keep only axis")
-    name = older if block.HasField(older) else "axis"
-    return node.resolve_axis(getattr(block, name), x, f"{kind}_param.{name}")
 
 
 def _cut(x: Array, shapes: Shapes, axis: int) -> list[Array]:

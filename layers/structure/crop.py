@@ -5,9 +5,7 @@ import numpy as np
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
-from ..declarations import Attribute, Port
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Gradients, Lowered, Node, Port, Shapes, register
 
 
 @register("Crop")
@@ -24,10 +22,8 @@ class Crop(Node):
     def corner(self, x: Shape) -> Shape:
         """Where the part starts, on every axis."""
         first = self.resolve_axis(self.axis, x, "crop_param.axis")
-        axes, offsets = len(x) - first, self.offset or (0,)
-        expected = f"1, or one for each of the {axes} axes from axis {first} on"
-        self.check_count("offsets", "crop_param.offset", len(offsets), (1, axes), expected)
-        return (0,) * first + offsets * (axes // len(offsets))
+        axes, offsets = f"axes from axis {first} on", self.offset or (0,)
+        return (0,) * first + self.one_for_each("offsets", "crop_param.offset", offsets, len(x) - first, axes)
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         x, reference = bottoms

@@ -4,14 +4,12 @@ from functools import reduce
 
 import numpy as np
 
-from ...kernels.ir.layout import Array, Dims, Shape
-from ...kernels.ops.moves import reshape
+from ...kernels.ir.layout import Array, Shape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Port
 from ..dtypes import ANY, MOVES, Signature
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Gradients, Lowered, Node, Parameter, Port, Shapes, register
+from .reshape import Reshaping
 
 
 @register("Split")
@@ -21,9 +19,6 @@ class Split(Node):
     tops = (Port("y", repeated=True),)
     signatures = MOVES
     pure = True
-
-    def reshape(self, bottoms: Shapes) -> list[Shape]:
-        return [bottoms[0]] * len(self.spec.top)
 
     def forward(self, inputs: Arrays) -> list[Array]:
         return [inputs[0]] * len(self.spec.top)
@@ -36,10 +31,11 @@ class Split(Node):
 
 
 @register("Parameter")
-class LearnedBlob(Node):
+class LearnedBlob(Reshaping):
     """The top is a parameter of this `shape`, which starts as zeros."""
 
-    bottoms = ()
+    bottoms = signatures = ()
+    pure = False
     shape = Attribute[pb.BlobShape]("parameter_param.shape")
 
     def setup(self, bottoms: Shapes) -> list[Parameter]:
@@ -51,16 +47,6 @@ class LearnedBlob(Node):
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         return [tuple(self.shape.dim)]
 
-    def forward(self, inputs: Arrays) -> list[Array]:
-        return [inputs[0]]
-
-    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        return [top_diffs[0]]
-
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        y = reshape(p, inputs[0], Dims.of(tuple(self.shape.dim)))
-        return Lowered([y], lambda dys: [reshape(p, dys[0], inputs[0].dims)])
-
 
 @register("Silence")
 class Silence(Node):
@@ -70,9 +56,6 @@ class Silence(Node):
     tops = ()
     signatures = (Signature((ANY,), ()),)
     pure = True
-
-    def reshape(self, bottoms: Shapes) -> list[Shape]:
-        return []
 
     def forward(self, inputs: Arrays) -> list[Array]:
         return []

@@ -6,10 +6,8 @@ from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute
 from ..dtypes import MOVES
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Gradients, Lowered, Node, Shapes, register
 
 
 class Reshaping(Node):

@@ -14,9 +14,7 @@ from ...kernels.ops.convolution.winograd.tiles import WinogradTiles
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Fusion, Port
-from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Parameter, Port, Shapes, register
 from .convolution_passes import MOST_PLANES, KernelConvolution, NumpyConvolution
 from .window import SlidingWindowLayer, check_reach
 

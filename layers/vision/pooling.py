@@ -16,9 +16,7 @@ from ...kernels.ops.pooling import LOWEST, Pool, Unpool
 from ...kernels.ops.selection import Pick, select
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Fusion, Port
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Port, Shapes, register
 from .window import Window, check_reach, per_axis
 
 MAX, AVE, STOCHASTIC = pb.PoolingParameter.MAX, pb.PoolingParameter.AVE, pb.PoolingParameter.STOCHASTIC
@@ -64,7 +62,7 @@ class Pooling(Node):
     ceil_mode = Attribute[bool | None]("pooling_param.ceil_mode", optional=True)
     avg_include_pad = Attribute[bool]("pooling_param.avg_include_pad")
 
-    def setup(self, bottoms: Shapes) -> list[Parameter]:
+    def setup(self, bottoms: Shapes) -> None:
         if (axes := len(bottoms[0]) - 2) not in (1, 2, 3):
             raise self.shape_error("pooling needs one to three spatial axes", 0, bottoms[0], "(N, C, H, W) or the like")
         stride = per_axis(self, "pooling_param.stride", axes, default=1)
@@ -85,7 +83,6 @@ class Pooling(Node):
         if self.spec.pooling_param.HasField("round_mode") and self.rounding != self.round_mode:
             raise self.error("ceil_mode and round_mode disagree", "pooling_param.ceil_mode", fix="keep only round_mode")
         self._window = Window(kernel, stride, pad, (1,) * axes)
-        return []
 
     def window(self, x: Shape) -> Window:
         """The window for a bottom of this shape."""

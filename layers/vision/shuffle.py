@@ -5,9 +5,7 @@ import numpy as np
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops.channels import ChannelOrder
 from ...kernels.plan.builder import Builder
-from ..declarations import Attribute
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Gradients, Lowered, Node, Shapes, register
 
 
 @register("ShuffleChannel")

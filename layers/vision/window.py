@@ -12,8 +12,7 @@ from numpy.typing import DTypeLike
 from ...kernels.codegen import window
 from ...kernels.ir.layout import Array, Shape
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute
-from ..node import Node
+from ..node import Attribute, Node
 
 MOST_PADDED = 2**24
 MOST_STRIDE = 4096
@@ -117,11 +116,10 @@ def per_axis(node: Node, field: str, axes: int, default: int | None = None) -> S
     if values is None:
         raise node.error(f"{field} is missing", field, fix=f"give {name}, or {pair[0]} and {pair[1]}")
     sizes, least = (values,) if isinstance(values, int) else tuple(values), int(default != 0)
-    expected = f"1, or one for each of the {axes} spatial axes"
-    node.check_count(f"values for {form}", where, len(sizes), (1, axes), expected)
+    each_axis = node.one_for_each(f"values for {form}", where, sizes, axes, "spatial axes")
     if min(sizes, default=least) < least:
         raise node.error(f"{where} is out of range", where, found=f"{min(sizes)}", expected=f"at least {least}")
-    return sizes * axes if len(sizes) == 1 else sizes
+    return each_axis
 
 
 class SlidingWindowLayer(Node):

@@ -70,7 +70,7 @@ class Step:
         if not self.is_set_up:
             for top, dtype in zip(self.tops, node.top_types([each.dtype for each in self.bottoms]), strict=True):
                 top.dtype = dtype
-            self.declared = node.setup(shapes)
+            self.declared = node.setup(shapes) or []
             for parameter in self.declared:
                 _check_size(node, parameter.shape, f'the parameter "{parameter.name}"')
                 check_filler(node, parameter)
@@ -84,7 +84,7 @@ class Graph:
     """A net's steps and values. It holds no arrays, so that a net can be checked without the memory to run it."""
 
     def __init__(self, steps: list[Step]) -> None:
-        self.steps = steps
+        self.steps, self.nodes = steps, [step.node for step in steps]
         self.record = b""
         """A serialised RecordedWeights, if the files of weights are to describe the model's inputs and outputs."""
         self.values: dict[str, list[Value]] = {}

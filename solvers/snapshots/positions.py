@@ -7,7 +7,6 @@ import numpy as np
 from ...cluster import World
 from ...common.errors import locate, notice
 from ...kernels.ir.layout import Array
-from ...layers.node import Stateful
 from ...nets.net import Net
 from ...proto import array_to_blob, blob_to_array
 from ...proto import caffe_pb2 as pb
@@ -22,8 +21,7 @@ class RewindPoint:
     def __init__(self, net: Net, statistics: Array = _NOWHERE) -> None:
         self._net, self._passes = net, net.clock.passes
         self._positions = {feed: feed.position for feed in net.feeds.values()}
-        self._carried = [(step.node, step.node.carried) for step in net.graph.steps]
-        self._states = _states(net)
+        self._states = [(node, node.carried, node.save_state()) for node in net.graph.nodes]
         net.parameters.value_mirrors.pack()
         self._places, self._statistics = statistics, net.parameters.values[statistics]
 
@@ -32,31 +30,23 @@ class RewindPoint:
         net.clock.passes = self._passes
         for feed, position in self._positions.items():
             feed.position = position
-        for node, carried in self._carried:
-            if carried or node.carried:
-                node.carried = carried
         with net.parameters.updating():
             net.parameters.values[self._places] = self._statistics
-        for node, state in self._states.items():
-            node.load_state(state)
-
-
-def _stateful(net: Net) -> list[Stateful]:
-    return [step.node for step in net.graph.steps if isinstance(step.node, Stateful)]
-
-
-def _states(net: Net) -> dict[Stateful, bytes]:
-    return {node: state for node in _stateful(net) if (state := node.save_state()) is not None}
+        for node, carried, state in self._states:
+            if carried or node.carried:
+                node.carried = carried
+            if state is not None:
+                node.load_state(state)
 
 
 def progress_of(world: World, net: Net) -> pb.NetProgress:
     """Record how far a net has come, which with the seed fixes every later pass. Every rank must call this."""
     own = pb.NetProgress()
-    for step in net.graph.steps:
-        if carried := step.node.carried:
-            own.carried.add(layer=step.node.stream, rank=world.rank, blobs=map(array_to_blob, carried))
-    for node, state in _states(net).items():
-        own.carried.add(layer=node.stream, rank=world.rank, data=state)
+    for node in net.graph.nodes:
+        if carried := node.carried:
+            own.carried.add(layer=node.stream, rank=world.rank, blobs=map(array_to_blob, carried))
+        if (state := node.save_state()) is not None:
+            own.carried.add(layer=node.stream, rank=world.rank, data=state)
     progress = pb.NetProgress.FromString(b"".join(world.gather(own.SerializeToString())))
     progress.passes = net.clock.passes
     progress.positions.update({name: feed.position for name, feed in net.feeds.items()})
@@ -86,13 +76,10 @@ def resume_nets(
         net.clock.seed, net.clock.passes = seed, progress.passes
         for name, feed in net.feeds.items():
             feed.seed, feed.position = seed, progress.positions.get(name, 0)
-        for node in (step.node for step in net.graph.steps):
+        states = {own.layer: own.data for own in progress.carried if own.rank == world.rank and own.HasField("data")}
+        for node in net.graph.nodes:
             if node.carried or node.stream in arrays:
                 node.carried = arrays.get(node.stream, [])
-        states = {
-            each.layer: each.data for each in progress.carried if each.rank == world.rank and each.HasField("data")
-        }
-        for node in _stateful(net):
             node.load_state(states.get(node.stream))
     known = state.nets[0].positions if state.nets else ()
     if unknown := [f'"{name}"' for name in nets[0].feeds if name not in known]:

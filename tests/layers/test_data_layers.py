@@ -74,8 +74,8 @@ def test_dummy_ranks_draw_what_one_process_draws():
     ("settings", "message"),
     [
         ("shape { dim: 1 } num: 1", "both given"),
-        ("num: 1 channels: 1 height: 1", "width is given the wrong number"),
-        ("shape { dim: 1 } data_filler {} data_filler {} data_filler {}", "data_filler is given the wrong number"),
+        ("num: 1 channels: 1 height: 1", "wrong number of values for width"),
+        ("shape { dim: 1 } data_filler {} data_filler {} data_filler {}", "wrong number of values for data_filler"),
         ("shape { dim: -1 }", "a top is empty"),
         ('shape { dim: 1 } data_filler { type: "gausian" }', 'did you mean "gaussian"'),
     ],

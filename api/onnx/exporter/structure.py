@@ -19,7 +19,7 @@ from .writer import TRANSLATIONS, GraphWriter, merged, translates
 TRANSLATIONS.update(
     dict.fromkeys(["Flatten", "Reshape", "Squeeze", "SqueezeGrad"], lambda w, _: w.reshape(w.x, w.before, w.after)),
     BatchReindex=lambda w, _: w.op("Gather", w.x, _indices(w, w.bottoms[1])),
-    Concat=lambda w, node: w.op("Concat", *w.bottoms, axis=node.joined_axis(w.step.bottoms[0].shape)),
+    Concat=lambda w, node: w.op("Concat", *w.bottoms, axis=node.resolved_axis(w.step.bottoms[0].shape)),
     Parameter=lambda w, _: w.constant(w.parameters[0]),
     Permute=lambda w, node: w.op("Transpose", w.x, perm=node.axes(len(w.before))),
     SelectOutput=lambda w, node: [w.x] * len(node.top_ports),
@@ -44,7 +44,7 @@ def _dropout(w: GraphWriter, node: Dropout) -> str:
 
 @translates("Slice")
 def _slice(w: GraphWriter, node: Slice) -> list[str]:
-    tops, axis = w.step.tops, node.cut_axis(w.step.bottoms[0].shape)
+    tops, axis = w.step.tops, node.resolved_axis(w.step.bottoms[0].shape)
     sizes = tuple(w.extents[top][axis] for top in tops)
     split = [w.integers(w.fixed(sizes))] if node.slice_point else []
     return w.ops(len(tops), "Split", w.x, *split, axis=axis)

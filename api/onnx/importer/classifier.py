@@ -61,7 +61,9 @@ class ImportedNet:
         spec = pb.NodeParameter(name=names[0], type=kind, bottom=bottoms, top=names[:tops])
         getattr(layers, kind)(ntop=0, **settings).configure(spec)
         node, shapes = layer_types()[kind](spec, pb.TEST, Clock()), [self.shapes[bottom] for bottom in bottoms]
-        if (declared := [each.shape for each in node.setup(shapes)]) != (found := [each.shape for each in weights]):
+        if (declared := [each.shape for each in node.setup(shapes) or ()]) != (
+            found := [each.shape for each in weights]
+        ):
             raise node.error("the weights do not fit the layer", found=f"shapes {found}", expected=f"{declared}")
         self.shapes.update(zip(spec.top, node.reshape(shapes), strict=True))
         self.layers.append(spec)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import demitasse
-from demitasse.layers import registry
+from demitasse.layers import node, registry
 from demitasse.tools.main import main
 
 PAGE = (Path(demitasse.__file__).parent / "docs" / "nets.md").read_text()
@@ -68,7 +68,9 @@ def test_the_plugin_adds_a_layer_and_a_rewrite():
 
 @pytest.mark.parametrize("engine", ["kernels", "reference"])
 def test_a_plugin_layer_learns_and_saves_its_parameter(engine, monkeypatch, tmp_path):
-    monkeypatch.setattr(registry, "_TYPES", dict(registry.layer_types()))
+    types = dict(registry.layer_types())
+    for module in (node, registry):
+        monkeypatch.setattr(module, "REGISTERED", types)
     exec(blocks("python")[-1], {})
     text = """
     layer { name: "x" type: "Input" top: "x" input_param { shape { dim: [2, 3] } } }
