@@ -1,6 +1,6 @@
 """Adding gradients and rounding them to bfloat16, in pieces that stay in the cache between NumPy's passes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from ml_dtypes import bfloat16
@@ -15,7 +15,8 @@ _PIECE = 2**15  # Floats: three such arrays fit a level-2 cache of 512 KiB.
 def add(total: Array, terms: Sequence[Array], scale: float) -> None:
     """total = (total + the terms, in order) * scale. Terms are float32 or bfloat16."""
     wide = np.empty(_PIECE, np.float32)
-    for piece, *others in _pieces(total, *terms):
+    for start in range(0, total.size, _PIECE):
+        piece, *others = (array.reshape(-1)[start : start + _PIECE] for array in (total, *terms))
         for other in others:
             piece += widen(other, wide[: other.size]) if other.dtype == BFLOAT16 else other
         if scale != 1:
@@ -32,9 +33,3 @@ def narrow(floats: Array, halves: Array) -> Array:
 def widen(halves: Array, floats: Array) -> Array:
     np.copyto(floats, halves.view(bfloat16))
     return floats
-
-
-def _pieces(*arrays: Array) -> Iterator[list[Array]]:
-    flat = [array.reshape(-1) for array in arrays]
-    for start in range(0, flat[0].size, _PIECE):
-        yield [array[start : start + _PIECE] for array in flat]

@@ -111,19 +111,17 @@ class Mirror:
         self._shown = self._fed = Storage(buffer, layout)
         self.pack()
 
-    def feed(self, storage: Storage) -> None:
-        """Bring what was last written into `storage`, and send later writes there, whatever is shown."""
-        if storage is not self._fed:
-            storage.copy_from(self._contents(self._fed or self._shown))
-            self._shown = self._fed = storage
-            self._held = None
-        else:
-            self.pack()
+    def feed(self, storage: Storage, *, stays: bool = True) -> None:
+        """Bring the contents into an engine's `storage`, and show that.
 
-    def move(self, storage: Storage) -> None:
-        """Bring what is shown into `storage`, and show that."""
-        storage.copy_from(self._contents(self._shown))
-        self._shown, self._held = storage, None
+        What comes from outside the net `stays`: the storage gets what was last written, and all later writes, even if
+        layers rewrite the blob in place.
+        """
+        if stays and storage is self._fed:
+            self.pack()
+            return
+        storage.copy_from(self._contents((stays and self._fed) or self._shown))
+        self._shown, self._fed, self._held = storage, storage if stays else self._fed, None
 
     def show(self, storage: Storage) -> None:
         """Present a result, also in the user's arrays."""

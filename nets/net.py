@@ -109,22 +109,24 @@ class Net:
         self.debug_info = spec.debug_info
         self.clock = Clock(fresh_seed() if seed is None else seed)
         self.graph = graph = build_graph(spec, self.clock)
-        nodes = [step.node for step in graph.steps]
         self.feeds: dict[str, Feed] = {}
         """By the `feed_name` of their layers."""
-        self._open_feeds([node for node in nodes if isinstance(node, DataLayer)])
+        for index, node in enumerate(node for node in graph.nodes if isinstance(node, DataLayer)):
+            node.feed_name = f"{node.name}#{index}" if node.name in self.feeds else node.name
+            self.feeds[node.feed_name] = feed = node.open()
+            node.shapes = feed.shapes[: len(node.spec.top)]
         self.blobs = FixedDict(make_blobs(graph), "net.blobs", COPY_VALUES)
         self.branches = find_branches(graph)
         choose_gradients(graph, force=spec.force_backward)
         kept = self.blobs if keep is None else keep_only(self.blobs, as_list(keep), graph, spec)
 
-        layers = [node.instance if isinstance(node, Python) else node for node in nodes]
+        layers = [node.instance if isinstance(node, Python) else node for node in graph.nodes]
         self.layers: list[Any] = FixedList(layers, "net.layers")
         """As in pycaffe, a Python layer appears as the user's own object."""
         self.layer_dict: dict[str, Any] = FixedDict(dict(zip(self._layer_names, layers, strict=True)), "net.layer_dict")
         loss_weights = {name: values[-1].loss_weight for name, values in graph.values.items()}
         self.blob_loss_weights = FixedDict(loss_weights, "net.blob_loss_weights")
-        self.inputs = [name for node in nodes if isinstance(node, Input) for name in node.spec.top]
+        self.inputs = [name for node in graph.nodes if isinstance(node, Input) for name in node.spec.top]
         unnamed = {step.tops[0] for step in graph.steps if step.tops and not step.node.spec.top}
         self.outputs = sorted(end.name for end in graph.ends if end not in unnamed)
 
@@ -141,7 +143,7 @@ class Net:
 
         self._sources = {index: step for index, step in enumerate(graph.steps) if isinstance(step.node, SourceLayer)}
         self._losses = {top: index for index, step in enumerate(graph.steps) for top in step.tops if top.loss_weight}
-        self._updates_statistics = any(node.updates_statistics for node in nodes)
+        self._updates_statistics = any(node.updates_statistics for node in graph.nodes)
         self._callbacks: dict[str, list[Callback]] = {}
         self._zeros_explained = False
         self._cleared = 0
@@ -400,28 +402,13 @@ class Net:
             section.forget()
 
     @property
-    def engines(self) -> list[Engine]:
-        """The engine of each section for the present shapes, compiled if it can be."""
-        self.reshape()
-        return [
-            section.load(force_compile=True)
-            for section in self.partition.sections
-            if isinstance(section, EngineSection)
-        ]
-
-    @property
     def engine(self) -> Engine:
-        """The engine of a net that runs in one piece."""
-        (engine,) = self.engines
-        return engine
+        """The engine of a net that runs in one piece, for the present shapes: compiled, if it can be."""
+        self.reshape()
+        (section,) = (section for section in self.partition.sections if isinstance(section, EngineSection))
+        return section.load(force_compile=True)
 
     # The stages of building
-
-    def _open_feeds(self, nodes: list[DataLayer]) -> None:
-        for index, node in enumerate(nodes):
-            feed = node.open()
-            node.feed_name = f"{node.name}#{index}" if node.name in self.feeds else node.name
-            self.feeds[node.feed_name], node.shapes = feed, feed.shapes[: len(node.spec.top)]
 
     def _allocate(self) -> None:
         """Allocate the arenas. A net that might not fit is planned now, to be refused before any weights are read."""
@@ -433,7 +420,7 @@ class Net:
 
     def _fill_constants(self) -> None:
         """Write the constant tops of data layers. Labels lose their fraction, as when Caffe reads them."""
-        nodes = [step.node for step in self.graph.steps if isinstance(step.node, DataLayer)]
+        nodes = [node for node in self.graph.nodes if isinstance(node, DataLayer)]
         constants = [constant for node in nodes for constant in node.constants().items()]
         indices = read_as_indices(self.graph) if constants else set()
         for name, array in constants:
@@ -504,7 +491,7 @@ class Net:
         self.parameters.value_mirrors.pack()
         if self._unchecked_statistics:
             self._unchecked_statistics = False
-            warn_of_missing_statistics(step.node for step in self.graph.steps)
+            warn_of_missing_statistics(self.graph.nodes)
         try:
             for section in self.partition.forward_order(steps):
                 section.forward()
@@ -597,27 +584,13 @@ class Net:
 
     @property
     def _layer_names(self) -> list[str]:
-        return [step.node.name for step in self.graph.steps]
+        return [node.name for node in self.graph.nodes]
 
-    @property
-    def _blob_names(self) -> list[str]:
-        return list(self.blobs)
-
-    @property
-    def _blobs(self) -> list[Blob]:
-        return FixedList(self.blobs.values(), "net._blobs", COPY_VALUES)
-
-    @property
-    def _blob_loss_weights(self) -> list[float]:
-        return FixedList(self.blob_loss_weights.values(), "net._blob_loss_weights")
-
-    @property
-    def _inputs(self) -> list[int]:
-        return self._ids(self.inputs)
-
-    @property
-    def _outputs(self) -> list[int]:
-        return self._ids(self.outputs)
+    _blob_names = property(lambda self: list(self.blobs))
+    _blobs = property(lambda self: FixedList(self.blobs.values(), "net._blobs", COPY_VALUES))
+    _blob_loss_weights = property(lambda self: FixedList(self.blob_loss_weights.values(), "net._blob_loss_weights"))
+    _inputs = property(lambda self: self._ids(self.inputs))
+    _outputs = property(lambda self: self._ids(self.outputs))
 
     def _top_ids(self, index: int) -> list[int]:
         return self._ids(top.name for top in self.graph.steps[index].tops)

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from ..nets.engine.trace import first_non_finite
 from ..nets.graph.parameter_blob import ParameterBlob
 from ..nets.net import Net
 from ..proto import caffe_pb2 as pb
 from .distributed.exchange import Exchange
-from .divergence import AllDiverged, Diverged, NonFiniteSource, diverged, in_arena, in_last_pass
+from .divergence import AllDiverged, Diverged, NonFiniteSource, diverged, in_arena
 from .snapshots.positions import RewindPoint
 
 
@@ -25,7 +26,7 @@ class GradientAccumulator:
         for index in range(count):
             loss = self._exchange.forward()
             if not math.isfinite(loss):
-                raise diverged(f"the loss is {loss}", iteration, in_last_pass(net, backward=False))
+                raise diverged(f"the loss is {loss}", iteration, first_non_finite(net.partition, backward=False))
             self._exchange.backward(accumulate=index > 0, last=index == count - 1)
             total += loss
             skipped = skipped.intersection(net.skipped_parameters()) if index else set(net.skipped_parameters())
@@ -52,9 +53,9 @@ class GradientAccumulator:
         return AllDiverged(next(filter(None, texts)))
 
     def _replay(self, start: RewindPoint) -> NonFiniteSource | None:
-        last, first = in_last_pass(self._net, backward=True), None
+        last, first = first_non_finite(self._net.partition, backward=True), None
         start.rewind()
         for _ in range(self._param.iter_size - 1):  # All of them on every rank, since a pass may involve all.
             self._net.run_forward()
-            first = first or in_last_pass(self._net, backward=True)
+            first = first or first_non_finite(self._net.partition, backward=True)
         return first or last

@@ -49,7 +49,7 @@ def build_nets(
         )
         # Else rounding would depend on which shapes came earlier, and so on resuming. But a Python layer may bring a
         # new shape at each step.
-        net.always_compiles |= not any(isinstance(step.node, Python) for step in net.graph.steps)
+        net.always_compiles |= not any(isinstance(node, Python) for node in net.graph.nodes)
         nets.append(net)
     for net in nets:
         check_pairing(net.graph)

@@ -7,12 +7,11 @@ import numpy as np
 from ..cluster import SharedError
 from ..common.errors import DemitasseError
 from ..kernels.ir.layout import Array
-from ..nets.engine.trace import first_non_finite
+from ..nets.graph.steps import Step
 from ..nets.net import Net
-from ..proto import caffe_pb2 as pb
 
-NonFiniteSource = tuple[pb.NodeParameter, str]
-"""A layer, and which of its arrays is not finite."""
+NonFiniteSource = tuple[Step, str]
+"""A step, and which of its arrays is not finite."""
 
 
 class Diverged(DemitasseError):
@@ -24,19 +23,13 @@ class AllDiverged(Diverged, SharedError):
 
 
 def diverged(what: str, iteration: int, culprit: NonFiniteSource | None) -> Diverged:
-    layer, array = culprit or (None, None)
+    step, array = culprit or (None, None)
     return Diverged(
         f"training diverged at iteration {iteration}: {what}",
-        at=layer,
+        at=step.node.spec if step else None,
         found=array and f"an infinity or NaN in {array}",
         fix="lower base_lr, set clip_gradients, or check the input and its scale; earlier snapshots are sound",
     )
-
-
-def in_last_pass(net: Net, *, backward: bool) -> NonFiniteSource | None:
-    """Find the first layer to produce an infinity or NaN, by running the pass again layer by layer."""
-    found = first_non_finite(net.partition, backward=backward)
-    return found and (found[0].node.spec, found[1])
 
 
 def in_arena(net: Net, arena: Array, what: str = "", *, backward: bool = False) -> NonFiniteSource | None:
@@ -44,7 +37,7 @@ def in_arena(net: Net, arena: Array, what: str = "", *, backward: bool = False) 
     for step in net.graph.steps[:: -1 if backward else 1]:
         for blob in step.parameters:
             if not np.isfinite(blob.stored_in(arena)).all():
-                return step.node.spec, f'{what}"{blob.name}"'
+                return step, f'{what}"{blob.name}"'
     return None
 
 

@@ -87,7 +87,7 @@ class Solver:
         self._accumulator = GradientAccumulator(self.net, param, self._exchange)
         self._update = Update(self.net, param, rule, self._exchange)
         self.tests = Tests(world, param, nets)
-        assign_files((step.node for net in nets for step in net.graph.steps), world.rank, world.ranks)
+        assign_files((node for net in nets for node in net.graph.nodes), world.rank, world.ranks)
         self._writer = store.SnapshotWriter(self.net, param, self._update.history)
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
         self._losses: deque[float] = deque(maxlen=param.average_loss)

@@ -1,7 +1,7 @@
 """The step from gradients to new weights."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from functools import cached_property
 
 import numpy as np
@@ -157,16 +157,13 @@ def _load(pieces: Array) -> Expr:
 
 
 def _for_spans(spans: list[slice], add: Callable[[Builder, slice, int], None]) -> Pass:
-    machine = Machine(current(), thread_count())
-
-    def calls() -> Iterator[Op]:
-        for index, span in enumerate(spans):
-            if span.stop > span.start:
-                p = Builder(machine)  # One for all would join spans of equal length into a call with too many streams.
-                add(p, span, index)
-                yield from Program(p).forward.ops
-
-    return Pass(list(calls()), machine)
+    machine, calls = Machine(current(), thread_count()), list[Op]()
+    for index, span in enumerate(spans):
+        if span.stop > span.start:
+            p = Builder(machine)  # One for all would join spans of equal length into a call with too many streams.
+            add(p, span, index)
+            calls += Program(p).forward.ops
+    return Pass(calls, machine)
 
 
 def _trust(weight: float, gradient: float, param: pb.SolverParameter) -> float:

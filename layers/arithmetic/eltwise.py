@@ -63,13 +63,13 @@ class Eltwise(Elementwise):
     def formula(self, xs: Exprs) -> Expr:
         if self.operation == SUM:
             return reduce(operator.add, (x * factor for x, factor in zip(xs, self.factors, strict=True)))
-        return _product(xs) if self.operation == PROD else reduce(_larger, xs)
+        return reduce(operator.mul if self.operation == PROD else _larger, xs)
 
     def gradients(self, xs: Exprs, y: Expr, dy: Expr) -> list[Expr]:
         if self.operation == SUM:
             return [dy * factor for factor in self.factors]
         if self.operation == PROD:
-            return [_product([dy, *xs[:index], *xs[index + 1 :]]) for index in range(len(xs))]
+            return [reduce(operator.mul, [*xs[:index], *xs[index + 1 :]], dy) for index in range(len(xs))]
         # As in Caffe, a tie goes to the second bottom, then to the first, then to the others in order.
         # Kernels may compute the bottoms again with other rounding, so they are compared with each other, not with y.
         gradients, y = [], reduce(maximum, reversed(xs))
@@ -82,7 +82,3 @@ class Eltwise(Elementwise):
 def _larger(a: Expr, b: Expr) -> Expr:
     """The maximum of a and b, which is NaN if either is."""
     return where(equal(b, b), maximum(a, b), b)
-
-
-def _product(factors: Exprs) -> Expr:
-    return reduce(operator.mul, factors)

@@ -47,13 +47,9 @@ class InnerProduct(Node):
         (x,) = bottoms
         first = self.first_axis(x)
         if prod(x[first:]) != self.num_input:
-            raise self.shape_error(
-                "the bottom no longer fits the weights",
-                0,
-                x,
-                expected=f"{self.num_input} values from axis {first} on",
-                fix="change only the batch size, or pool globally before this layer",
-            )
+            expected = f"{self.num_input} values from axis {first} on"
+            fix = "change only the batch size, or pool globally before this layer"
+            raise self.shape_error("the bottom no longer fits the weights", 0, x, expected, fix)
         return [(*x[:first], self.num_output)]
 
     def forward(self, inputs: Arrays) -> list[Array]:

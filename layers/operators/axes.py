@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops import broadcasting
 from ...kernels.ops.moves import reshape
@@ -23,77 +24,66 @@ def distinct_axes(node: Node, axes: Sequence[int], x: Shape, field: str) -> set[
 
 
 class _Linear(Node):
-    """The base of a sum along axes and of a repetition along them, each of which is the other's gradient."""
+    """A sum along axes, or a repetition along them. Each is the other's gradient."""
 
     signatures = alike(FLOATS)
     pure = True
+    sums = False
     averages = False
     """Values are divided by the number that are summed, or by the number of their copies."""
 
-    def factor(self, small: Shape, large: Shape) -> float:
+    def as_broadcast(self, x: Shape) -> tuple[Shape, Shape]:
+        """Shapes for the smaller and the larger of x and the top, such that the one broadcasts to the other."""
+        raise NotImplementedError
+
+    def forward(self, inputs: Arrays) -> list[Array]:
+        (x,) = inputs
+        return [self._apply(x, x.shape, sums=self.sums).reshape(self.reshape([x.shape])[0])]
+
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
+        return [self._apply(top_diffs[0], inputs[0].shape, sums=not self.sums).reshape(inputs[0].shape)]
+
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
+        small, large = self.as_broadcast(bottoms[0])
+
+        def apply(values: Expr, dims: Dims, sums: bool) -> Expr:
+            if sums:
+                return reshape(p, broadcasting.reduce(p, values, large, small), dims) * self._factor(small, large)
+            return reshape(p, broadcasting.repeat(p, values * self._factor(small, large), small, large), dims)
+
+        y = apply(inputs[0], Dims.of(self.reshape(bottoms)[0]), self.sums)
+        return Lowered([y], lambda dys: [apply(dys[0], inputs[0].dims, not self.sums)])
+
+    def _apply(self, values: Array, x: Shape, *, sums: bool) -> Array:
+        small, large = self.as_broadcast(x)
+        if sums:
+            return summed_to(values.reshape(large), small) * self._factor(small, large)
+        return np.broadcast_to(values.reshape(small) * self._factor(small, large), large)
+
+    def _factor(self, small: Shape, large: Shape) -> float:
         count = prod(extent for extent, kept in zip(large, small, strict=True) if kept == 1)
         return 1 / max(count, 1) if self.averages else 1
 
 
-class Summing(_Linear):
-    fusion = Fusion.REDUCE
-
-    def kept(self, x: Shape) -> Shape:
-        """The shape of x with 1 along each axis that is summed."""
-        raise NotImplementedError
-
-    def forward(self, inputs: Arrays) -> list[Array]:
-        (x,), kept = inputs, self.kept(inputs[0].shape)
-        return [(summed_to(x, kept) * self.factor(kept, x.shape)).reshape(self.reshape([x.shape])[0])]
-
-    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        x, kept = inputs[0].shape, self.kept(inputs[0].shape)
-        return [np.broadcast_to(top_diffs[0].reshape(kept) * self.factor(kept, x), x)]
-
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        (x,), (top,), kept = bottoms, self.reshape(bottoms), self.kept(bottoms[0])
-        y = reshape(p, broadcasting.reduce(p, inputs[0], x, kept), Dims.of(top)) * self.factor(kept, x)
-        return Lowered([y], lambda dys: [broadcasting.repeat(p, dys[0] * self.factor(kept, x), kept, x)])
-
-
-class Repeating(_Linear):
-    def as_broadcast(self, x: Shape) -> tuple[Shape, Shape]:
-        """Shapes for x and the top in which the copies have axes of their own."""
-        raise NotImplementedError
-
-    def forward(self, inputs: Arrays) -> list[Array]:
-        (x,), (small, large) = inputs, self.as_broadcast(inputs[0].shape)
-        copies = np.broadcast_to(x.reshape(small) * self.factor(small, large), large)
-        return [copies.reshape(self.reshape([x.shape])[0])]
-
-    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        small, large = self.as_broadcast(inputs[0].shape)
-        return [(summed_to(top_diffs[0].reshape(large), small) * self.factor(small, large)).reshape(inputs[0].shape)]
-
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        (x,), (small, large) = inputs, self.as_broadcast(bottoms[0])
-        factor = self.factor(small, large)
-        y = reshape(p, broadcasting.repeat(p, x * factor, small, large), Dims.of(self.reshape(bottoms)[0]))
-        return Lowered([y], lambda dys: [reshape(p, broadcasting.reduce(p, dys[0], large, small) * factor, x.dims)])
-
-
 @register("ReduceSum")
-class ReduceSum(Summing):
+class ReduceSum(_Linear):
     """The sum along each `axis`, or along all if none is given. With `keep_dims`, they remain as axes of 1."""
 
+    fusion = Fusion.REDUCE
+    sums = True
     axis = Attribute[tuple[int, ...]]("reduce_sum_param.axis")
     keep_dims = Attribute[bool]("reduce_sum_param.keep_dims")
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,), axes = bottoms, self._axes(bottoms[0])
-        return [self.kept(x) if self.keep_dims else tuple(n for axis, n in enumerate(x) if axis not in axes)]
+        return [self.as_broadcast(x)[0] if self.keep_dims else tuple(n for axis, n in enumerate(x) if axis not in axes)]
 
     def _axes(self, x: Shape) -> set[int]:
         return distinct_axes(self, self.axis or range(len(x)), x, type(self).axis.path)
 
-    def kept(self, x: Shape) -> Shape:
+    def as_broadcast(self, x: Shape) -> tuple[Shape, Shape]:
         axes = self._axes(x)
-        return tuple(1 if axis in axes else extent for axis, extent in enumerate(x))
+        return tuple(1 if axis in axes else extent for axis, extent in enumerate(x)), x
 
 
 @register("ReduceMean")
@@ -101,29 +91,29 @@ class ReduceMean(ReduceSum):
     """The mean along each `axis`, or along all if none is given. With `keep_dims`, they remain as axes of 1."""
 
     averages = True
-
     axis = Attribute[tuple[int, ...]]("reduce_mean_param.axis")
     keep_dims = Attribute[bool]("reduce_mean_param.keep_dims")
 
 
 @register("SimpleMean")
-class SimpleMean(Summing):
+class SimpleMean(_Linear):
     """The mean over H and W: (N, C, H, W) becomes (N, C, 1, 1). Its gradient is SimpleMeanGrad."""
 
-    averages = True
+    fusion = Fusion.REDUCE
+    sums = averages = True
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
         if len(x) != 4:
             raise self.shape_error("wrong number of axes", 0, x, "4 axes (N, C, H, W)", "ReduceMean takes any axes")
-        return [self.kept(x)]
+        return [(*x[:2], 1, 1)]
 
-    def kept(self, x: Shape) -> Shape:
-        return *x[:2], 1, 1
+    def as_broadcast(self, x: Shape) -> tuple[Shape, Shape]:
+        return (*x[:2], 1, 1), x
 
 
 @register("SimpleMeanGrad")
-class SimpleMeanGrad(Repeating):
+class SimpleMeanGrad(_Linear):
     """dy / (H * W) at every pixel of `input_shape`, which is (N, C, H, W). dy is (N, C, 1, 1) or (N, C)."""
 
     bottoms = (Port("dy"),)
@@ -145,7 +135,7 @@ class SimpleMeanGrad(Repeating):
 
 
 @register("Tile")
-class Tile(Repeating):
+class Tile(_Linear):
     """Copies of x end to end: `multiples[i]` of them along each axis i, or, as in Caffe, `tiles` along `axis`.
 
     As in NumPy, `multiples` lines up with the last axes, and any more than x has become new axes in front.

@@ -79,7 +79,7 @@ class GkDropOut(Composite):
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_same_shapes(bottoms)
-        return [bottoms[0]] * len(self.top_ports)
+        return super().reshape(bottoms)
 
     def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
         x, u = bottoms

@@ -40,13 +40,9 @@ class Concat(_AlongAxis):
         before, after = first[:axis], first[axis + 1 :]
         for index, shape in enumerate(bottoms):
             if len(shape) != len(first) or (shape[:axis], shape[axis + 1 :]) != (before, after):
-                raise self.shape_error(
-                    "bottom shapes differ",
-                    index,
-                    shape,
-                    expected=f'{first}, like "{self.spec.bottom[0]}", except along axis {axis}',
-                    fix="check stride and pad of the layers that make them",
-                )
+                expected = f'{first}, like "{self.spec.bottom[0]}", except along axis {axis}'
+                fix = "check stride and pad of the layers that make them"
+                raise self.shape_error("bottom shapes differ", index, shape, expected, fix)
         return [(*before, sum(shape[axis] for shape in bottoms), *after)]
 
     def forward(self, inputs: Arrays) -> list[Array]:

@@ -32,13 +32,8 @@ class Crop(Node):
             raise self.shape_error("too few axes", 1, reference, f'{len(x)}, like "{self.spec.bottom[0]}"')
         top = x[:first] + reference[first : len(x)]
         if np.greater(np.add(corner, top), x).any():
-            raise self.shape_error(
-                "the crop reaches past the bottom",
-                0,
-                x,
-                expected=f"room for {top} at offset {corner}",
-                fix="give the larger blob as the first bottom, or use a smaller offset",
-            )
+            fix = "give the larger blob as the first bottom, or use a smaller offset"
+            raise self.shape_error("the crop reaches past the bottom", 0, x, f"room for {top} at offset {corner}", fix)
         return [top]
 
     def forward(self, inputs: Arrays) -> list[Array]:

@@ -17,7 +17,7 @@ from ...kernels.ops.selection import Pick, select
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Port, Shapes, register
-from .window import Window, check_reach, per_axis
+from .window import Window, check_reach, check_room, per_axis
 
 MAX, AVE, STOCHASTIC = pb.PoolingParameter.MAX, pb.PoolingParameter.AVE, pb.PoolingParameter.STOCHASTIC
 CEIL, FLOOR, CEIL_UNPADDED = pb.PoolingParameter.CEIL, pb.PoolingParameter.FLOOR, pb.PoolingParameter.CEIL_UNPADDED
@@ -113,14 +113,8 @@ class Pooling(Node):
         if len(x) != axes:
             raise self.shape_error("the number of axes has changed", 0, x, f"{axes} axes")
         check_reach(self, "pooling_param", self._window, x[2:])
-        if min(self.outputs(x)) < 1:
-            raise self.shape_error(
-                "the kernel is larger than the padded input",
-                0,
-                x,
-                expected=f"room for {self._window.kernel} after padding by {self._window.pad}",
-                fix="use a larger input, a smaller kernel or global_pooling: true",
-            )
+        fix = "use a larger input, a smaller kernel or global_pooling: true"
+        check_room(self, x, self._window, self.outputs(x), fix)
         taps = prod(self._window.kernel)
         if taps > 64 * prod(x[2:]) and taps * prod(self.outputs(x)) > _MOST_IDLE_TAPS:
             raise self.error(

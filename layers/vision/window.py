@@ -96,6 +96,12 @@ def check_reach(node: Node, block: str, window: Window, size: Shape) -> None:
         )
 
 
+def check_room(node: Node, x: Shape, window: Window, outputs: Shape, fix: str) -> None:
+    if min(outputs, default=1) < 1:
+        expected = f"room for {window.reach} after padding by {window.pad}"
+        raise node.shape_error("the kernel is larger than the padded input", 0, x, expected, fix)
+
+
 def per_axis(node: Node, field: str, axes: int, default: int | None = None) -> Shape:
     """A size for each spatial axis, from a field such as "pooling_param.pad" or its `_h`, `_w` and `_shape` forms."""
     block, name = field.split(".")
@@ -154,12 +160,5 @@ class SlidingWindowLayer(Node):
         """The spatial extents of a top."""
         outputs = self.window.outputs(size := x[self.channel_axis + 1 :])
         check_reach(self, "convolution_param", self.window, size)
-        if min(outputs, default=1) < 1:
-            raise self.shape_error(
-                "the kernel is larger than the padded input",
-                0,
-                x,
-                expected=f"room for {self.window.reach} after padding by {self.window.pad}",
-                fix="use a larger input, more pad or a smaller kernel",
-            )
+        check_room(self, x, self.window, outputs, "use a larger input, more pad or a smaller kernel")
         return outputs

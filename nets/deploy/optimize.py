@@ -22,9 +22,7 @@ def optimize_net(spec: pb.NetParameter, shapes: Mapping[str, Shape] | None = Non
     shapes = shapes or {}
     first = natural_phase(spec)
     result = _optimized(spec, first, shapes)
-    other = pb.NetState(
-        phase=pb.TEST if first == pb.TRAIN else pb.TRAIN, level=spec.state.level, stage=spec.state.stage
-    )
+    other = in_state(spec, pb.TEST if first == pb.TRAIN else pb.TRAIN).state
     if any(map(_has_rules, spec.layer)):
         tops = {top for layer in result.layer if is_included(layer, other) for top in layer.top}
         try:
@@ -72,7 +70,9 @@ class _Writer:
         yield from self._silence(own)
         for step in self._standing_for.get(own, ()):
             self._written.add(step)
-            layer = _under_rules_of(own.node.spec, step.node.spec) if step.origin else copy.deepcopy(step.node.spec)
+            layer = copy.deepcopy(step.node.spec)
+            if step.origin:
+                layer.MergeFrom(pb.NodeParameter(include=own.node.spec.include, exclude=own.node.spec.exclude))
             layer.bottom[:] = [self._names[self._links.source(bottom)] for bottom in step.bottoms]
             if layer.top:
                 layer.top[:] = [self._name(top, layer) for top in step.tops]
@@ -108,9 +108,3 @@ class _Writer:
 
 def _has_rules(layer: pb.NodeParameter) -> bool:
     return bool(layer.include or layer.exclude)
-
-
-def _under_rules_of(model: pb.NodeParameter, spec: pb.NodeParameter) -> pb.NodeParameter:
-    layer = pb.NodeParameter(include=model.include, exclude=model.exclude)
-    layer.MergeFrom(spec)
-    return layer

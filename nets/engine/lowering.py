@@ -10,11 +10,12 @@ import numpy as np
 from ...kernels.codegen.kernel import Machine
 from ...kernels.ir.expr import Expr, as_expr, broadcast, cast, load, rounded, where
 from ...kernels.ir.layout import Array, Dims, Layout, Shape
-from ...kernels.ir.tensor import FLOAT, INT, Tensor
+from ...kernels.ir.tensor import DOUBLE, FLOAT, INT, Tensor
 from ...kernels.plan.builder import Builder, HostCall, Op
 from ...kernels.plan.program import Condition
 from ...layers.branches import TRUNK, Branch
 from ...layers.dtypes import DType
+from ...layers.mirror import Storage
 from ...layers.node import Lowered
 from ..graph.parameter_blob import ParameterBlob
 from ..graph.rewrites.folding import find_folds, folded_affine
@@ -118,11 +119,8 @@ class Lowering:
             return Lowered(inputs[:1])
         as_declared = all(blob.layout == own.layout for blob, own in zip(step.parameters, step.declared, strict=True))
         too_wide = step.node.most_ports and len(step.bottoms) + len(step.tops) > step.node.most_ports
-        if (
-            as_declared
-            and not too_wide
-            and (lowered := step.node.lower(self.p, inputs, [bottom.shape for bottom in step.bottoms]))
-        ):
+        shapes = [bottom.shape for bottom in step.bottoms]
+        if as_declared and not too_wide and (lowered := step.node.lower(self.p, inputs, shapes)):
             return lowered
         self.fallbacks.add(step)
         return on_numpy(self.p, step, inputs)
@@ -147,24 +145,21 @@ class _Place(NamedTuple):
     layout: Layout | None = None
 
     def read(self) -> Array:
-        layout, buffer = self._storage()
-        array = np.empty(layout.shape, np.float64 if self.tensor.dtype == INT else np.float32)
-        layout.unpack(buffer, array)
-        return array.reshape(self.shape)
+        return self._storage().read(DOUBLE if self.tensor.dtype == INT else FLOAT).reshape(self.shape)
 
     def write(self, array: Array) -> None:
-        layout, buffer = self._storage()
         if self.layout:
             self.tensor.buffer.fill(0)
         if self.tensor.dtype != FLOAT:
             array = np.asarray(rounded(array, self.tensor.dtype))
-        layout.pack(array.reshape(layout.shape), buffer)
+        storage = self._storage()
+        storage.write(array.reshape(storage.layout.shape))
 
-    def _storage(self) -> tuple[Layout, Array]:
+    def _storage(self) -> Storage:
         if self.layout is None:
-            return self.tensor.layout(self.shape), self.tensor.buffer
+            return Storage(self.tensor.buffer, self.tensor.layout(self.shape))
         stored = self.layout.stored
-        return self.layout, self.tensor.buffer.reshape(-1)[: prod(stored)].reshape(stored)
+        return Storage(self.tensor.buffer.reshape(-1)[: prod(stored)].reshape(stored), self.layout)
 
 
 def on_numpy(p: Builder, step: Step, inputs: Sequence[Expr]) -> Lowered:

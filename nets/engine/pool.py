@@ -14,7 +14,7 @@ from ..weights.parameters import ParameterStore
 from .base import Engine, Subgraph
 from .budget import Budget, unfused_bytes
 from .kernel_engine import KernelEngine
-from .reference_engine import PlainWeights, ReferenceEngine
+from .reference_engine import ReferenceEngine
 
 MOST_ENGINES, MOST_MEMORY = 64, 0.2
 """Limits on idle engines: their number, and their share of memory. One that goes is not compiled again."""
@@ -39,8 +39,7 @@ class EnginePool:
             raise DemitasseError("the reference engine has no bf16 precision", fix="use fp32, or the kernels")
         self.always_compiles = False
         self.tuning: Tuning | None = None
-        self._name, self._precision, self._budget = name, Precision(precision), budget
-        self._parameters, self._weights = parameters, PlainWeights()
+        self._name, self._precision, self._parameters, self._budget = name, Precision(precision), parameters, budget
         self._engines: dict[Hashable, KernelEngine] = {}
         """The one used last comes last."""
         self._owed: dict[Hashable, float] = {}
@@ -65,7 +64,7 @@ class EnginePool:
 
     def reference(self, part: Subgraph) -> ReferenceEngine:
         self._budget.approve(unfused_bytes(part))
-        return ReferenceEngine(part.rewritten(), self._weights)
+        return ReferenceEngine(part.rewritten())
 
     def measure(self, part: Subgraph) -> int:
         """The bytes that an engine would take. Planning one touches none of them, and compiles nothing."""
@@ -97,11 +96,8 @@ class EnginePool:
     def _make_room(self, size: int) -> None:
         while engines := self._engines:
             idle = sum(engine.nbytes for engine in engines.values())
-            if (
-                len(engines) < MOST_ENGINES
-                and idle <= MOST_MEMORY * memory_limit()
-                and self._budget.allows(idle + size)
-            ):
+            few = len(engines) < MOST_ENGINES and idle <= MOST_MEMORY * memory_limit()
+            if few and self._budget.allows(idle + size):
                 return
             del engines[next(iter(engines))]
 

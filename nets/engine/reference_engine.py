@@ -14,37 +14,23 @@ from .base import Advance, Engine, Subgraph
 from .gradient_progress import complete_from, gradients_end
 
 
-class PlainWeights:
-    """Parameters in logical order. They are unpacked again only when they may have changed."""
-
-    def __init__(self) -> None:
-        self._arrays: dict[ParameterBlob, tuple[int, Array]] = {}
-
-    def __getitem__(self, blob: ParameterBlob) -> Array:
-        version, known = blob.data_mirror.group.version, self._arrays.get(blob)
-        if blob.statistic or known is None or known[0] != version:  # Layers write to statistics.
-            known = self._arrays[blob] = version, blob.data_mirror.read()
-        return known[1]
-
-
 class ReferenceEngine(Engine):
     """Runs each layer's NumPy definition, with plain arrays for all data and gradients. Nothing is fused."""
 
-    def __init__(self, part: Subgraph, weights: PlainWeights) -> None:
-        self.part, self._weights = part, weights
+    def __init__(self, part: Subgraph) -> None:
+        self.part = part
         self._data = {value: np.zeros(value.shape, value.dtype.numpy) for value in part.inputs}
         self._diffs: dict[Value, Array] = {}
         self.inputs = {value: Storage.of(array) for value, array in self._data.items()}
         self.seeds = {}
         self._make_seeds()
 
-    def forward(self) -> None:
+    def forward(self, *, counting: bool = True) -> None:
         for step in self.part.steps:
-            self.forward_step(step)
+            self.forward_step(step, counting=counting)
 
     def repeat(self) -> None:
-        for step in self.part.steps:
-            self.forward_step(step, counting=False)
+        self.forward(counting=False)
 
     def backward(self, accumulate: bool, advance: Advance | None = None) -> None:
         for blob in () if accumulate else self.part.learning:
@@ -120,7 +106,7 @@ class ReferenceEngine(Engine):
 
     def _inputs(self, step: Step) -> list[Array]:
         pairs = zip(step.parameters, step.declared, strict=True)
-        return [*map(self._array, step.bottoms), *(self._weights[blob].reshape(own.shape) for blob, own in pairs)]
+        return [*map(self._array, step.bottoms), *(blob.plain().reshape(own.shape) for blob, own in pairs)]
 
 
 def _zeros(value: Value) -> Array:

@@ -8,7 +8,6 @@ from itertools import pairwise
 
 from ...kernels.ir.layout import Shape
 from ...layers.blob import Blob
-from ...layers.mirror import Mirror, Storage
 from ...layers.python import Python
 from ...layers.sources import SourceLayer
 from ..graph.branching import Branches
@@ -22,8 +21,8 @@ from .reference_engine import ReferenceEngine
 class Section(ABC):
     """Consecutive steps that run as one. `span` counts the net's steps without its sources."""
 
-    def __init__(self, span: range, part: Subgraph, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
-        self.span, self.part, self._graph, self._blobs, self._pool = span, part, graph, blobs, pool
+    def __init__(self, span: range, part: Subgraph, graph: Graph, blobs: Mapping[str, Blob]) -> None:
+        self.span, self.part, self._graph, self._blobs = span, part, graph, blobs
         self.has_backward = any(any(step.wanted) for step in part.steps)
         self._shapes: list[Shape] | None = None
         """Those for which the shapes of the tops were last inferred."""
@@ -53,11 +52,11 @@ class EngineSection(Section):
     """Steps that one engine runs: whichever the pool gives for the present shapes."""
 
     def __init__(self, span: range, part: Subgraph, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
-        super().__init__(span, part, graph, blobs, pool)
+        super().__init__(span, part, graph, blobs)
         self.engine: Engine | None = None
         """The one that made the last forward pass, unless the shapes have changed since."""
         self._shown = [(value, self._blobs[value.name]) for value in part.shown]
-        self._clock = part.steps[0].node.clock
+        self._pool, self._clock = pool, part.steps[0].node.clock
         self._passes = self._clock.passes
 
     def reshape(self) -> None:
@@ -83,7 +82,7 @@ class EngineSection(Section):
             if (engine := self.engine) is None:
                 (engine := self.load()).repeat()
             for value, storage in engine.seeds.items():
-                _take(self._blobs[value.name].diff_mirror, storage, stays=value in self._graph.ends)
+                self._blobs[value.name].diff_mirror.feed(storage, stays=value in self._graph.ends)
             engine.backward(accumulate, advance)
         for value in self.part.shown_diffs:
             mirror = self._blobs[value.name].diff_mirror
@@ -97,12 +96,12 @@ class EngineSection(Section):
         self.reshape()
         engine = self.engine = self._pool.engine(self.span, self.part, self.engine, force_compile=force_compile)
         for value, storage in engine.inputs.items():
-            _take(self._blobs[value.name].data_mirror, storage, stays=value in self._graph.source_tops)
+            self._blobs[value.name].data_mirror.feed(storage, stays=value in self._graph.source_tops)
         self._passes = self._clock.passes
         return engine
 
     def replay_in(self, pieces: list[Section]) -> None:
-        """Repeat the last forward pass in the sections that this one is cut into, for tpiece backward passes."""
+        """Repeat the last forward pass in the sections that this one is cut into, for their backward passes."""
         if self.engine is None or not self.has_backward or self._present_shapes() != self._shapes:
             return
         known = dict(self.engine.inputs)
@@ -121,9 +120,9 @@ class EngineSection(Section):
         """A reference engine, loaded with the inputs and output gradients of the last passes."""
         assert self.engine is not None
         engine = self._pool.reference(self.part)
-        for ours, tpieces in ((self.engine.inputs, engine.inputs), (self.engine.seeds, engine.seeds)):
+        for ours, theirs in ((self.engine.inputs, engine.inputs), (self.engine.seeds, engine.seeds)):
             for value, storage in ours.items():
-                tpieces[value].copy_from(storage)
+                theirs[value].copy_from(storage)
         return engine
 
     @contextmanager
@@ -149,11 +148,9 @@ class EngineSection(Section):
 class PythonSection(Section):
     """One Python layer, which works on the blobs themselves."""
 
-    def __init__(self, span: range, part: Subgraph, graph: Graph, blobs: Mapping[str, Blob], pool: EnginePool) -> None:
-        super().__init__(span, part, graph, blobs, pool)
-        (self.step,) = part.steps
-        assert isinstance(self.step.node, Python)
-        self._node = self.step.node
+    def __init__(self, span: range, part: Subgraph, graph: Graph, blobs: Mapping[str, Blob], node: Python) -> None:
+        super().__init__(span, part, graph, blobs)
+        self.step, self._node = part.steps[0], node
 
     def reshape(self) -> None:
         self._infer_shapes()
@@ -185,11 +182,6 @@ class PythonSection(Section):
                 bottom.diff_mirror.clear()
         for blob in step.parameters:
             blob.diff_mirror.pack()
-
-
-def _take(mirror: Mirror, storage: Storage, *, stays: bool) -> None:
-    """Copy a blob into an engine. What comes from outside the net `stays`, even if layers rewrite it in place."""
-    (mirror.feed if stays else mirror.move)(storage)
 
 
 MOST_CUTS = 6
@@ -301,8 +293,9 @@ class Partition:
         self._whole_backward = _backward_order(sections)
 
     def _section(self, span: range) -> Section:
-        kind = PythonSection if isinstance(self._steps[span.start].node, Python) else EngineSection
-        return kind(span, self._part(span), self.graph, self.blobs, self._pool)
+        if isinstance(node := self._steps[span.start].node, Python):
+            return PythonSection(span, self._part(span), self.graph, self.blobs, node)
+        return EngineSection(span, self._part(span), self.graph, self.blobs, self._pool)
 
 
 def _backward_order(sections: list[Section]) -> list[tuple[Section, int]]:

@@ -28,6 +28,7 @@ class ParameterBlob(Blob):
         self.offset, self.size = offset, round_up(math.prod(self.layout.stored), ALIGNMENT)
         self._multipliers: dict[str, float] = {}
         self._shared: Array | None = None
+        self._plain: tuple[int, Array] | None = None
 
     @property
     def lr_mult(self) -> float:
@@ -44,6 +45,13 @@ class ParameterBlob(Blob):
     def stored_in(self, arena: Array) -> Array:
         """This parameter's part of an arena, such as a solver's history, in the shape that `layout` packs."""
         return arena[self.offset : self.offset + math.prod(self.layout.stored)].reshape(self.layout.stored)
+
+    def plain(self) -> Array:
+        """A copy of the values in logical order. It is made again only if they, or the copy, may have changed."""
+        version = self.data_mirror.group.version
+        if self.statistic or not self._plain or self._plain[0] != version:  # Layers write to statistics.
+            self._plain = version, self.data_mirror.read()
+        return self._plain[1]
 
     def place(self, values: Array, gradients: Array) -> None:
         part = slice(self.offset, self.offset + self.size)

@@ -81,9 +81,8 @@ def fill_inputs(net: Net) -> None:
 
 def _fed_nodes(spec: pb.NetParameter) -> list[DataLayer]:
     kinds = {name: kind for name, kind in layer_types().items() if issubclass(kind, DataLayer)}
-    return [
-        kinds[layer.type](layer, spec.state.phase, Clock()) for layer in included_layers(spec) if layer.type in kinds
-    ]
+    layers = (layer for layer in included_layers(spec) if layer.type in kinds)
+    return [kinds[layer.type](layer, spec.state.phase, Clock()) for layer in layers]
 
 
 def _with_inputs(spec: pb.NetParameter, shapes: Mapping[str, Shape]) -> pb.NetParameter:

@@ -47,6 +47,10 @@ class LayerTime:
     def kernels(self, backward: bool) -> list[str]:
         return self.backward_kernels if backward else self.forward_kernels
 
+    def mention(self, kernel: str, backward: bool) -> None:
+        if kernel not in self.kernels(backward):
+            self.kernels(backward).append(kernel)
+
 
 class _TimedCall(NamedTuple):
     run: Callable[[], None]
@@ -92,18 +96,13 @@ def profile(net: Net, repeats: int) -> list[LayerTime]:
             times[first].calls.append(CallTime(title, backward, ms, call.kernel.operations, touched))
         times[first].forward_ms += 0 if backward else ms
         times[first].backward_ms += ms if backward else 0
-        _mention(times[first].kernels(backward), " + ".join([title, *(step.node.name for step in fused)]))
+        times[first].mention(" + ".join([title, *(step.node.name for step in fused)]), backward)
         for step in fused:
-            _mention(times[step].kernels(backward), f"in {first.node.name}")
+            times[step].mention(f"in {first.node.name}", backward)
     for step, layer in times.items():
         if not layer.forward_kernels:
             layer.forward_kernels = [f"folded into {folded[step].node.name}" if step in folded else "no copy"]
     return list(times.values())
-
-
-def _mention(texts: list[str], text: str) -> None:
-    if text not in texts:
-        texts.append(text)
 
 
 def _operations(step: Step) -> tuple[int, int]:
@@ -120,9 +119,8 @@ def _calls(engine: KernelEngine) -> Iterator[_TimedCall]:
             first, *fused = (step for step in program.owners[op] if isinstance(step, Step))
             steps = dict.fromkeys(step.own for step in [first, *sorted(fused, key=order.__getitem__)])
             call, title = (op, op.kernel.title) if isinstance(op, Call) else (None, op.title)
-            yield _TimedCall(
-                Pass([op], whole.machine, whole.conditions), whole is program.backward, title, [*steps], call
-            )
+            alone = Pass([op], whole.machine, whole.conditions)
+            yield _TimedCall(alone, whole is program.backward, title, [*steps], call)
 
 
 def _definitions(engine: ReferenceEngine) -> Iterator[_TimedCall]:

@@ -157,12 +157,8 @@ def _read(path: StrPath, steps: Mapping[str, Step]) -> Mapping[str, Stored]:
 def _arrays(layers: list[tuple[Step, Stored, Place]]) -> dict[ParameterBlob, Array]:
     """The stored values, checked against the net."""
     arrays: dict[ParameterBlob, Array] = {}
-    given = {
-        blob
-        for step, stored, _ in layers
-        for blob, each in zip(step.parameters, stored, strict=False)
-        if each is not None
-    }
+    pairs = (pair for step, stored, _ in layers for pair in zip(step.parameters, stored, strict=False))
+    given = {blob for blob, each in pairs if each is not None}
     for step, stored, at in layers:
         shapes = [parameter.shape for parameter in step.declared]
         if given.issuperset(step.parameters[len(stored) :]):  # HDF5 files lack the blobs that other layers have.

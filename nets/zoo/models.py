@@ -77,7 +77,10 @@ def fashion(folder: str = "/usr/share/datasets/fashion-mnist", batch_size: int =
     n = _Sketch(batch_size, 1, 28, 28)
     x = n.data
     for number, (width, pool) in enumerate([(32, True), (64, False), (64, True), (128, True)], 1):
-        x = n.unit(f"conv{number}", x, width, pool=pool)
+        x = n.convolved(name := f"conv{number}", x, width)
+        if pool:  # It comes first, which leaves batch norm and ReLU a quarter of the work.
+            x = n.add(f"{name}/pool", L.Pooling(x, pool=_MAX, kernel_size=2, stride=2))
+        x = n.normalised(name, x)
     x = n.add("hidden", L.InnerProduct(x, num_output=256, bias_term=False, weight_filler={"type": "msra"}))
     # No batch norm follows the scores. Damping lets them learn at the high rate of the other layers.
     scores = n.scores(n.add("features", L.Power(n.normalised("hidden", x), scale=0.25)), 10)
@@ -96,25 +99,13 @@ class _Sketch(NetSpec):
         self[name] = top
         return top
 
-    def unit(
-        self,
-        name: str,
-        x: Top,
-        outputs: int,
-        kernel: int = 3,
-        *,
-        relu: bool = True,
-        pool: bool = False,
-        **settings: int,
-    ) -> Top:
-        """Convolution, batch norm and ReLU. Pooling comes first, which leaves the others a quarter of the work."""
-        window = {"kernel_size": kernel, "pad": kernel // 2, **settings}
-        x = self.add(
-            name, L.Convolution(x, num_output=outputs, bias_term=False, weight_filler={"type": "msra"}, **window)
-        )
-        if pool:
-            x = self.add(f"{name}/pool", L.Pooling(x, pool=_MAX, kernel_size=2, stride=2))
-        return self.normalised(name, x, relu=relu)
+    def unit(self, name: str, x: Top, outputs: int, kernel: int = 3, *, relu: bool = True, **settings: int) -> Top:
+        """Convolution, batch norm and ReLU."""
+        return self.normalised(name, self.convolved(name, x, outputs, kernel, **settings), relu=relu)
+
+    def convolved(self, name: str, x: Top, outputs: int, kernel: int = 3, **settings: int) -> Top:
+        settings |= {"num_output": outputs, "kernel_size": kernel, "pad": kernel // 2}
+        return self.add(name, L.Convolution(x, bias_term=False, weight_filler={"type": "msra"}, **settings))
 
     def normalised(self, name: str, x: Top, *, relu: bool = True) -> Top:
         x = self.add(f"{name}/norm", L.BatchNorm(x, moving_average_fraction=0.95, in_place=True))

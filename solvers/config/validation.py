@@ -143,13 +143,14 @@ class SettingsWatch:
 
 def check_schedule(param: pb.SolverParameter) -> None:
     """Refuse a policy that is unknown or incomplete, where Caffe might quietly train at a rate of zero."""
-    name = param.lr_policy
-    _check_base(param, needed=name not in POLICIES or POLICIES[name].uses_base or param.warmup_iter > 0)
+    name, present = param.lr_policy, _given(param)
+    needs_base = name not in POLICIES or POLICIES[name].uses_base or param.warmup_iter > 0
+    if needs_base and "base_lr" not in present:
+        raise DemitasseError("base_lr is missing", at=param, fix="add a learning rate, such as base_lr: 0.01")
     if name not in POLICIES:
         raise _unknown_choice(param, "lr_policy", POLICIES)
-    present = _given(param)
-    end = "decay_iter" if "decay_iter" in present else "max_iter"
-    for field in POLICIES[name].needs + (end,) * POLICIES[name].ends:
+    policy, end = POLICIES[name], "decay_iter" if "decay_iter" in present else "max_iter"
+    for field in policy.needs + (end,) * policy.ends:
         if field not in present:
             raise DemitasseError(f'lr_policy "{name}" needs {field}', at=param, field="lr_policy", fix=f"add {field}")
         if field in ("stepsize", end) and getattr(param, field) < 1:
@@ -157,20 +158,13 @@ def check_schedule(param: pb.SolverParameter) -> None:
     if name == "multifixed" and len(param.stagelr) != len(param.stageiter):
         found = f"{len(param.stagelr)} and {len(param.stageiter)}"
         raise DemitasseError("stagelr and stageiter do not pair up", at=param, field="stagelr", found=found)
-    for field in ("min_lr", "decay_iter"):
-        if field in present and not POLICIES[name].ends:
+    for field, used in {"base_lr": needs_base, "min_lr": policy.ends, "decay_iter": policy.ends}.items():
+        if field in present and not used:
             notice(locate(f'{field} has no effect with lr_policy "{name}"', at=param, field=field))
     # A negative gamma makes the sigmoid fall, which is its usual use.
-    for field in {"sigmoid": (), "inv": ("gamma",)}.get(name, POLICIES[name].needs):
+    for field in {"sigmoid": (), "inv": ("gamma",)}.get(name, policy.needs):
         if field in ("gamma", "power") and getattr(param, field) < 0:
             raise DemitasseError(f'lr_policy "{name}" needs a {field} of 0 or more', at=param, field=field)
-
-
-def _check_base(param: pb.SolverParameter, *, needed: bool) -> None:
-    if needed and not param.HasField("base_lr"):
-        raise DemitasseError("base_lr is missing", at=param, fix="add a learning rate, such as base_lr: 0.01")
-    if param.HasField("base_lr") and not needed:
-        notice(locate(f'base_lr has no effect with lr_policy "{param.lr_policy}"', at=param, field="base_lr"))
 
 
 def _unknown_choice(param: pb.SolverParameter, field: str, choices: Collection[str], what: str = "") -> DemitasseError:

@@ -29,11 +29,11 @@ class MpiExchange(Exchange):
         net.clock.rank, net.clock.ranks = world.rank, world.ranks
         for feed in net.feeds.values():
             feed.rank, feed.ranks = world.rank, world.ranks
-        for step in net.graph.steps:
-            if param.sync_bn and isinstance(step.node, BatchStatistics):
-                step.node.sum_over_ranks = partial(_sum_unless_failed, world)
+        for node in net.graph.nodes:
+            if param.sync_bn and isinstance(node, BatchStatistics):
+                node.sum_over_ranks = partial(_sum_unless_failed, world)
         # Only a Python layer can. With sync_bn, the others may be waiting for sums that a failed rank cannot give.
-        self._backward_may_fail = not param.sync_bn and any(isinstance(step.node, Python) for step in net.graph.steps)
+        self._backward_may_fail = not param.sync_bn and any(isinstance(node, Python) for node in net.graph.nodes)
         self._differing = np.zeros(0, int) if param.sync_bn else self.statistics
 
         self._values, gradients = _arenas(world, net, param.shared_memory)
@@ -91,9 +91,8 @@ def _sum_unless_failed(world: World, values: ArrayLike) -> Array:
 
 def _arenas(world: MpiWorld, net: Net, share: bool) -> list[SharedArena]:
     """Give the arenas of values and gradients: in shared memory, if the hosts have equally many ranks and allow it."""
-    private = [
-        SharedArena(flat.reshape(-1, ALIGNMENT), {}) for flat in (net.parameters.values, net.parameters.gradients)
-    ]
+    arenas = net.parameters.values, net.parameters.gradients
+    private = [SharedArena(flat.reshape(-1, ALIGNMENT), {}) for flat in arenas]
     if not share or world.hosts == world.ranks or not net.parameters.blobs:
         return private
     if len(set(map(len, world.by_host))) > 1:

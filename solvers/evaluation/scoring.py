@@ -39,7 +39,7 @@ class Scorer:
             _warn_of_coverage(net, self.batches)
         if batches is None and not feeds:
             notice("the test net's data has no known length, so a test is one batch; test_iter sets another number")
-        assign_files((step.node for step in net.graph.steps), world.rank, world.ranks)
+        assign_files(net.graph.nodes, world.rank, world.ranks)
 
     def score(
         self, stopping: Callable[[], bool] = lambda: False, each_batch: Callable[[], object] = lambda: None
@@ -111,7 +111,7 @@ def _batch_size(net: Net) -> int:
 
 
 def _warn_of_coverage(net: Net, batches: int) -> None:
-    for node in (step.node for step in net.graph.steps if isinstance(step.node, DataLayer)):
+    for node in (node for node in net.graph.nodes if isinstance(node, DataLayer)):
         feed = net.feeds[node.feed_name]
         if node.type != "DummyData" and feed.size and (read := batches * feed.batch_size) % feed.size:
             effect = "it leaves some out" if read < feed.size else "some count more often than others"

@@ -13,6 +13,7 @@ import numpy as np
 from ...common.errors import DemitasseError, locate, notice
 from ...common.files import atomic_path, path_text
 from ...kernels.ir.layout import Array
+from ...layers.mirror import Storage
 from ...nets.net import Net
 from ...nets.weights.files import save_weights
 from ...proto import caffe_pb2 as pb
@@ -183,7 +184,9 @@ class SnapshotWriter:
         try:
             state.learned_net = path_text(weights)
             state.weights_checksum = checksum(weights)
-            write_snapshot(Snapshot(Path(path), state, unpacked_history(self._net, self._history)))
+            blobs = self._net.parameters.blobs  # As in Caffe, each has an array of history, statistics included.
+            history = [Storage(blob.stored_in(arena), blob.layout).read() for arena in self._history for blob in blobs]
+            write_snapshot(Snapshot(Path(path), state, history))
         except DemitasseError:
             remove([best_copy, Path(weights)] * new)
             raise
@@ -199,16 +202,6 @@ def _keep_best(best: Path | None, place: Path) -> None:
     except DemitasseError as error:
         warn_of_skipping("a copy of the best weights in the snapshot", error)
     remove([place])
-
-
-def unpacked_history(net: Net, history: Sequence[Array]) -> list[Array]:
-    """List the history as Caffe stores it: for each arena, an array for each parameter, statistics included."""
-    arrays = []
-    for arena in history:
-        for blob in net.parameters.blobs:
-            arrays.append(np.empty(blob.shape, np.float32))
-            blob.layout.unpack(blob.stored_in(arena), arrays[-1])
-    return arrays
 
 
 def packed_history(net: Net, snapshot: Snapshot, kind: str) -> list[Array]:

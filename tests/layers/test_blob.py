@@ -69,12 +69,12 @@ def test_read_and_write_leave_no_mirror_but_respect_one():
     assert np.array_equal(held, -VALUES)
 
 
-@pytest.mark.parametrize("method", [Mirror.feed, Mirror.move])
+@pytest.mark.parametrize("stays", [True, False])
 @pytest.mark.parametrize("target", [storage, lambda: Storage.of(np.zeros(SHAPE, np.float32))])
-def test_contents_follow_to_other_storage(method, target):
+def test_contents_follow_to_other_storage(stays, target):
     mirror, _, _ = bound()
     mirror.write(VALUES)
-    method(mirror, other := target())
+    mirror.feed(other := target(), stays=stays)
     assert np.array_equal(other.read(), VALUES)
 
 
