@@ -21,17 +21,15 @@ PUBLIC_MODULES = {
     "pycaffe": ".",
 }
 """The public modules, by pycaffe's names."""
+_roots = {_PACKAGE}
 
 
 class _Aliases:
     """An import hook that finds our modules under pycaffe's names. None of them is loaded a second time."""
 
-    def __init__(self) -> None:
-        self.roots = {_PACKAGE}
-
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         root, _dot, rest = name.partition(".")
-        if root not in self.roots:
+        if root not in _roots:
             return None
         real = importlib.util.resolve_name(PUBLIC_MODULES.get(rest, f".{rest}"), _PACKAGE)
         if real == name or not importlib.util.find_spec(real):
@@ -46,11 +44,10 @@ class _Aliases:
         sys.modules[stand_in.__name__] = importlib.import_module(stand_in.__spec__.loader_state)
 
 
-_aliases = _Aliases()
-sys.meta_path.insert(0, _aliases)
+sys.meta_path.insert(0, _Aliases())
 
 
 def install_as_caffe() -> None:
     """Make `import caffe` give demitasse from now on, in this process, unless a Caffe has been imported already."""
     if sys.modules.setdefault("caffe", sys.modules[_PACKAGE]) is sys.modules[_PACKAGE]:
-        _aliases.roots.add("caffe")
+        _roots.add("caffe")

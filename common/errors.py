@@ -1,10 +1,11 @@
 """Errors and warnings about users' input, which say where, why and what to do."""
 
+import contextlib
 import difflib
 import functools
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 
@@ -42,6 +43,16 @@ class DemitasseError(Exception):
         lines = [f"  {label:<9} {text}" for label, text in details.items() if text]
         message = "\n".join([locate(cause, at=at, field=field, line=line), *lines])
         super().__init__("\n".join(map(printable, message.split("\n"))))
+
+
+@contextlib.contextmanager
+def os_errors(cause: str, *, at: Place, fix: str | None = None) -> Iterator[None]:
+    """Turn an OSError into our error: the cause, followed by the system's reason."""
+    try:
+        yield
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise DemitasseError(f"{cause}: {reason}", at=at, fix=fix) from None
 
 
 def locate(text: str, *, at: Place, field: str | None = None, line: int | None = None) -> str:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import webencodings
 
-from .errors import DemitasseError, Located
+from .errors import DemitasseError, Located, os_errors
 from .limits import FILE_BYTES, Limit
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -50,13 +50,10 @@ def path_text(path: StrPath) -> str:
 
 def read_bytes(path: StrPath, kind: str, limit: Limit = FILE_BYTES) -> bytes:
     """Read a whole file. `kind` names it in errors, as in "cannot read the net file"."""
-    try:
-        with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            limit.check(size, f"this {kind} file", at=path)
-            content = file.read() if size else file.read(limit.most + 1)  # A pipe has no size, and perhaps no end.
-    except OSError as error:
-        raise DemitasseError(f"cannot read the {kind} file: {error.strerror}", at=path) from None
+    with os_errors(f"cannot read the {kind} file", at=path), open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        limit.check(size, f"this {kind} file", at=path)
+        content = file.read() if size else file.read(limit.most + 1)  # A pipe has no size, and perhaps no end.
     limit.check(len(content), f"this {kind} file", at=path)
     return content
 
@@ -82,9 +79,8 @@ def write_atomically(path: StrPath, content: bytes) -> None:
 
     A device or a pipe, such as /dev/stdout, is written to instead: replacing it would do harm, and deliver nothing.
     """
-    target = Path(path)
-    if _is_stream(target):
-        with _writing(path), open(target, "ab") as file:
+    if _is_stream(Path(path)):
+        with _writing(path), open(path, "ab") as file:
             file.write(content)
     else:
         with atomic_path(path) as temporary:
@@ -119,16 +115,8 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         _sync(target.parent)
 
 
-@contextlib.contextmanager
-def _writing(path: StrPath) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DemitasseError(
-            f"cannot write the file: {os.strerror(error.errno) if error.errno else error}",
-            at=path,
-            fix="check that its folder exists, is writable and has room",
-        ) from None
+def _writing(path: StrPath) -> contextlib.AbstractContextManager[None]:
+    return os_errors("cannot write the file", at=path, fix="check that its folder exists, is writable and has room")
 
 
 def _sync(path: Path) -> None:

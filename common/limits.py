@@ -13,23 +13,15 @@ class Limit:
     unit: str
     fix: str | None = None
 
-    def check(self, amount: int, what: str, *, at: Place = None, field: str | None = None) -> None:
-        """Refuse an amount past the limit. `what` has that amount: "this net", 'the top "x"'."""
-        if amount > self.most:
-            raise self.error(amount, what, at=at, field=field)
-
-    def error(
+    def check(
         self, amount: int, what: str, *, at: Place = None, field: str | None = None, or_more: bool = False
-    ) -> DemitasseError:
-        """Build the error for an amount past the limit. `or_more` says that counting stopped at `amount`."""
-        return DemitasseError(
-            f"{what} is too large",
-            at=at,
-            field=field,
-            found=f"{amount:,} {self.unit}" + " or more" * or_more,
-            expected=f"at most {self.most:,} {self.unit}, which is the limit",
-            fix=self.fix,
-        )
+    ) -> None:
+        """Refuse an amount past the limit. `what` has it, as in "this net". With `or_more`, counting stopped there."""
+        if amount > self.most:
+            found = f"{amount:,} {self.unit}" + " or more" * or_more
+            expected = f"at most {self.most:,} {self.unit}, which is the limit"
+            cause = f"{what} is too large"
+            raise DemitasseError(cause, at=at, field=field, found=found, expected=expected, fix=self.fix)
 
 
 TEXT_BYTES = Limit(2**26, "bytes", "name the .prototxt file, and keep the weights in a file of their own")

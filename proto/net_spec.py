@@ -14,12 +14,7 @@ from google.protobuf.message import Message
 from ..common.errors import DemitasseError, suggestion
 from . import caffe_pb2 as pb
 
-_INTEGERS = (
-    FieldDescriptor.CPPTYPE_INT32,
-    FieldDescriptor.CPPTYPE_INT64,
-    FieldDescriptor.CPPTYPE_UINT32,
-    FieldDescriptor.CPPTYPE_UINT64,
-)
+_INTEGERS = range(FieldDescriptor.CPPTYPE_INT32, FieldDescriptor.CPPTYPE_UINT64 + 1)  # Signed or not, of either size.
 
 
 class Top:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
@@ -26,8 +26,8 @@ def move_lines(origin: pb.Origin, old: str, new: str) -> None:
         origin.field_lines[new + path.removeprefix(old)] = origin.field_lines.pop(path)
 
 
-def nets_in(solver: pb.SolverParameter) -> list[pb.NetParameter]:
-    """The nets that are written out inside a solver."""
+def nets_in(solver: Any) -> list[Any]:
+    """The nets that are written out inside a solver, in our schema or Intel Caffe's."""
     single = [getattr(solver, name) for name in ("net_param", "train_net_param") if solver.HasField(name)]
     return [*single, *solver.test_net_param]
 

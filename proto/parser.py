@@ -7,11 +7,10 @@ holding a line break. So the structure is read here, and the library converts th
 
 import re
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from google.protobuf import text_encoding, text_format
 from google.protobuf.message import Message
@@ -59,8 +58,8 @@ class TextParser:
         text, self._file = "\n".join(split_lines(text.removeprefix("\ufeff"))), path_text(file)
         self.names, self._is_closed = outline(text, file)
         """The words outside all blocks, which tell the kind of file."""
-        self._unknown: dict[Unknown, list[int]] = {}
-        self._types: dict[str, list[int]] = {}
+        self._unknown: dict[Unknown, list[int]] = defaultdict(list)
+        self._types: dict[str, list[int]] = defaultdict(list)
         """Of the layers or nodes, with their lines."""
         self._tokens = tokenize(text, file)
         self._token = next(self._tokens)
@@ -124,7 +123,7 @@ class TextParser:
         if block.messages:
             here, around = ([each.DESCRIPTOR for each in messages] for messages in (block.messages, block.around))
             hint = partial(field_hint, name.text, here, around)
-            self._unknown.setdefault(Unknown(name.text, block.name, hint), []).append(name.line)
+            self._unknown[Unknown(name.text, block.name, hint)].append(name.line)
         return []
 
     def _value(self, block: _OpenBlock, name: Token, holders: list[Message], *, listed: bool = False) -> None:
@@ -137,17 +136,16 @@ class TextParser:
                 holders = [each for each in holders if _spec(each, name).is_repeated]
                 if not holders:
                     first = block.origin.field_lines.get(block.prefix + name.text, name.line)
-                    other = (
-                        "not a list" if listed else "not two" if first == name.line else f"and has one on line {first}"
-                    )
-                    raise self._error(name, f"{name} takes one value, {other}", "keep one of them")
+                    other = "not two" if first == name.line else f"and has one on line {first}"
+                    cause = f"{name} takes one value, {'not a list' if listed else other}"
+                    raise self._error(name, cause, "keep one of them")
             if index < 64:  # Enough for bottoms and tops, without a note for each value of an inline blob.
                 block.origin.field_lines[path] = name.line
         if self._token.text not in _CLOSERS:
             self._scalar(name, holders)
-            is_layer = block.name in ("layer", "node") and block.around and "top" not in _fields(block.around[0])
+            is_layer = block.name in ("layer", "node") and block.around and not hasattr(block.around[0], "top")
             if name.text == "type" and holders and is_layer:
-                self._types.setdefault(getattr(holders[0], name.text), []).append(name.line)
+                self._types[getattr(holders[0], name.text)].append(name.line)
         elif spec is not None and spec.message_type is None:
             raise self._error(name, f"{name} takes a value, not a block", _newer(spec) or f"write {name.text}: VALUE")
         else:
@@ -198,9 +196,7 @@ class TextParser:
             return takers
         choices = list({choice: 0 for each in holders for choice in _spec(each, name).enum_type.values_by_name})
         owner = f"{name.text}, which takes {', '.join(choices)}" if len(choices) < 8 else name.text
-        self._unknown.setdefault(Unknown(value.text, owner, partial(misspelling, value.text, choices)), []).append(
-            value.line
-        )
+        self._unknown[Unknown(value.text, owner, partial(misspelling, value.text, choices))].append(value.line)
         return []
 
     def _convert(self, name: Token, pieces: list[Token], spec: Descriptor) -> object:
@@ -250,19 +246,14 @@ class TextParser:
             types = unknown.layer_types()
         missing = [name for name in self._types if types is not None and name not in types]
         if self._unknown or missing[1:]:
-            self._unknown |= {
-                Unknown(name, "type", partial(misspelling, name, types or ())): self._types[name] for name in missing
-            }
+            for name in missing:
+                self._unknown[Unknown(name, "type", partial(misspelling, name, types or ()))] = self._types[name]
         if self._unknown:
             raise unknown_names(self._unknown, self._file)
 
 
-def _fields(message: Message) -> Any:
-    return message.DESCRIPTOR.fields_by_name
-
-
 def _spec(message: Message, name: Token) -> Descriptor:
-    return _fields(message)[name.text]
+    return message.DESCRIPTOR.fields_by_name[name.text]
 
 
 def _newer(spec: Descriptor) -> str | None:

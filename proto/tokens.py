@@ -52,8 +52,7 @@ def outline(text: str, file: str) -> tuple[Counter[str], bool]:
             depth = max(depth - 1, 0)
         elif not depth and match.lastgroup == "word":
             names[token] += 1
-            if (count := names["layer"] + names["layers"] + names["node"]) > LAYERS.most:
-                raise LAYERS.error(count, "this net", at=file, or_more=True)
+            LAYERS.check(names["layer"] + names["layers"] + names["node"], "this net", at=file, or_more=True)
     return names, not depth
 
 

@@ -5,16 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from ..common.errors import DemitasseError, did_you_mean
+from .dialects.old_caffe import PARAM_SPEC_FIELDS
 
 Descriptor: TypeAlias = Any  # Each of protobuf's back ends has its own classes for these.
 
 _MAX_LISTED = 100
-_OLD_SPELLINGS = {
-    "blobs_lr": "param { lr_mult: ... }",
-    "weight_decay": "param { decay_mult: ... }",
-    "blob_share_mode": "param { share_mode: ... }",
-}
-"""Of the fields that a block of `layers` has and one of `layer` has not."""
 
 layer_types: Callable[[], Collection[str]] | None = None
 """Gives the types of layer. The registry, which lies above this folder, sets it."""
@@ -42,8 +37,9 @@ def misspelling(name: str, candidates: Collection[str]) -> str | None:
 
 def field_hint(name: str, here: Sequence[Descriptor], around: Sequence[Descriptor]) -> str | None:
     """Say where an unknown field belongs, or how it is spelt. `around` describes the enclosing block."""
-    if name in _OLD_SPELLINGS and here[0].name == "NodeParameter":
-        return f"that is the old spelling, for layers {{ }}: write {_OLD_SPELLINGS[name]} for each blob"
+    if name in PARAM_SPEC_FIELDS and here[0].name == "NodeParameter":
+        newer = f"param {{ {PARAM_SPEC_FIELDS[name]}: ... }}"
+        return f"that is the old spelling, for layers {{ }}: write {newer} for each blob"
     if name == "origin":
         return None
     if inside := [each.name for each in _fields(here) if each.message_type and _takes(each, name)]:
@@ -64,9 +60,7 @@ def unknown_names(lines_of: dict[Unknown, list[int]], file: str) -> DemitasseErr
             cause += f"\n  line {lines[0]}: {unknown}" + (f", {len(lines)} times" if len(lines) > 1 else "")
         if len(groups) > _MAX_LISTED:
             cause += f"\n  and {len(groups) - _MAX_LISTED} others"
-    explained = all(
-        (unknown.hint() or "?").startswith(("that is", "it belongs")) for unknown, _ in groups[:_MAX_LISTED]
-    )
+    explained = all((each.hint() or "").startswith(("that is", "it belongs")) for each, _ in groups[:_MAX_LISTED])
     fix = None if explained else "correct the spelling; a type or field of a fork that is listed here is not supported"
     return DemitasseError(cause, at=file, line=first_lines[0], fix=fix)
 

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from .. import caffe_pb2 as pb
 from ..origins import without_origins
-from .gxm_node import Pair, per_axis
+from .gxm_node import Pair, window_fields
 
 _OUR_NUMBERS = 10000  # Of fields and enum values that Caffe lacks.
 _CAFFE_TYPES = frozenset(
@@ -67,7 +67,8 @@ def for_caffe(net: pb.NetParameter, shapes: Shapes) -> Conversion:
         if layer.type == "ImageData" and layer.image_data_param.raw:
             _make_input(layer)
             result.drop("image_data_param.raw", "the data layers are Input layers, to be fed or replaced")
-        needed = [name for name in _foreign(layer) if name not in _DISPENSABLE]
+        foreign = _foreign_fields(layer, "") if layer.type in _CAFFE_TYPES else [f'type "{layer.type}"']
+        needed = [name for name in foreign if name not in _DISPENSABLE]
         for name in needed:
             result.foreign.setdefault(name, []).append(layer.name)
         if not needed:
@@ -75,13 +76,6 @@ def for_caffe(net: pb.NetParameter, shapes: Shapes) -> Conversion:
     result.net.ClearField("layer")
     result.net.layer.extend(layers)
     return result
-
-
-def _foreign(layer: pb.NodeParameter) -> Iterator[str]:
-    if layer.type not in _CAFFE_TYPES:
-        yield f'type "{layer.type}"'
-    else:
-        yield from _foreign_fields(layer, "")
 
 
 def _foreign_fields(message: Message, prefix: str) -> Iterator[str]:
@@ -219,17 +213,14 @@ def _pooling(layer: pb.NodeParameter, shapes: Shapes) -> Layers:
     pad = _pair(settings, "pad", "pad")
     # Rounding up with this wider kernel gives the size that is wanted, whatever the size of the bottom.
     axes = zip(kernel, stride, pad, strict=True)
-    height, width = (min(k + s - 1, 2**32 - 1) if floors or p else max(k, s) for k, s, p in axes)
+    wider = [min(k + s - 1, 2**32 - 1) if floors or p else max(k, s) for k, s, p in axes]
     sizes = [known[layer.bottom[0]][2:] for known in shapes if layer.bottom[0] in known]
-    if (height, width) == kernel or (
-        sizes and all(_same(size, kernel, (height, width), stride, pad) for size in sizes)
-    ):
+    if tuple(wider) == kernel or (sizes and all(_same(size, kernel, wider, stride, pad) for size in sizes)):
         return [layer]
     if len(layer.top) > 1:  # The positions of the maxima would need cropping too.
         settings.round_mode = settings.FLOOR if floors else settings.CEIL_UNPADDED
         return [layer]
-    window = per_axis((height, width), "kernel_size", "kernel") | per_axis(stride, "stride", "stride")
-    window |= per_axis(pad, "pad", "pad")
+    window = window_fields(wider, stride, pad)
     size = _helper(layer, "size", "Pooling", layer.bottom, pooling_param=window, propagate_down=[False])
     uncropped = f"{layer.top[0]}/uncropped"
     crop = _helper(layer, "crop", "Crop", [uncropped, *size.top], top=layer.top, loss_weight=layer.loss_weight)
@@ -244,7 +235,7 @@ def _pair(settings: pb.PoolingParameter, both: str, stem: str) -> Pair:
     return getattr(settings, both), getattr(settings, both)
 
 
-def _same(size: Sequence[int], kernel: Pair, wider: Pair, stride: Pair, pad: Pair) -> bool:
+def _same(size: Sequence[int], kernel: Pair, wider: Sequence[int], stride: Pair, pad: Pair) -> bool:
     """Whether both kernels give one size when rounding up."""
     axes = zip(size, kernel, wider, stride, pad, strict=False)
     return all((k - extent - 2 * p) // s == (w - extent - 2 * p) // s for extent, k, w, s, p in axes)

@@ -7,10 +7,11 @@ TOP, TOP/bn and TOP/scale, and that is how a checkpoint's files find them.
 from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
+from ...common.errors import DemitasseError
 from .. import caffe_pb2 as pb
 from . import gxm_pb2 as gxm
 from .gxm_data import DATA_TYPES, translate_data
-from .gxm_node import GxmNode, Pair, choose_from, node_error, per_axis
+from .gxm_node import GxmNode, Pair, choose_from, window_fields
 
 BATCH_NORM_SUFFIX, SCALE_SUFFIX = "/bn", "/scale"
 _WEIGHT_FILLERS = {
@@ -76,7 +77,8 @@ def translate(net: gxm.NTGParameter) -> pb.NetParameter:
     sizes: dict[str, Pair] = {}
     for node in net.node:
         if node.tensors:
-            raise node_error(node, "weights inside the net are not supported", "tensors", fix="load a checkpoint")
+            cause = "weights inside the net are not supported"
+            raise DemitasseError(cause, at=node, field="tensors", fix="load a checkpoint")
         if node.type in DATA_TYPES:
             layers, size = translate_data(node)
         elif node.type in _NODES:
@@ -89,7 +91,7 @@ def translate(net: gxm.NTGParameter) -> pb.NetParameter:
             build(chain)
             layers, size = chain.connect(), chain.size
         else:
-            raise node_error(node, "unknown type of node", "type", **choose_from(node.type, list(TYPES)))
+            raise DemitasseError("unknown type of node", at=node, field="type", **choose_from(node.type, list(TYPES)))
         result.layer.extend(layers)
         sizes.update(dict.fromkeys(node.top, size))
     return result
@@ -196,9 +198,7 @@ def _add_convolution(chain: _Chain, pad_name: str, stride_name: str) -> pb.NodeP
         "group": chain.settings.group if chain.settings.HasField("group") else None,
         "dilation": chain.settings.dilation,
         "weight_filler": _weight_filler(chain),
-        **per_axis(kernel, "kernel_size", "kernel", listed=True),
-        **per_axis(stride, "stride", "stride", listed=True),
-        **per_axis(pad, "pad", "pad", listed=True),
+        **window_fields(kernel, stride, pad, listed=True),
     }
     chain.size = _sizes(_convolved, chain.size, kernel, stride, pad, dilation)
     return chain.add("Convolution", "", convolution_param=fields, param=[_rates(chain, 0)])
@@ -239,10 +239,7 @@ def _add_subsampling(chain: _Chain, stride: Pair) -> None:
 
 
 def _window(kernel: Pair, stride: Pair, pad: Pair, method: int) -> dict[str, Any]:
-    sizes = (
-        per_axis(kernel, "kernel_size", "kernel") | per_axis(stride, "stride", "stride") | per_axis(pad, "pad", "pad")
-    )
-    return {"pool": method, "round_mode": "CEIL_UNPADDED", **sizes}
+    return {"pool": method, "round_mode": "CEIL_UNPADDED", **window_fields(kernel, stride, pad)}
 
 
 def _rates(chain: _Chain, index: int) -> pb.ParamSpec:

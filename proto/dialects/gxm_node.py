@@ -1,5 +1,6 @@
 """Reading the settings of a GxM node, and making layers and errors that point at its lines."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from ...common.errors import DemitasseError, suggestion
@@ -19,7 +20,7 @@ class GxmNode:
 
     def error(self, cause: str, field: str | None = None, **details: Any) -> DemitasseError:
         """An error at this node. `field` is a path from the node."""
-        return node_error(self.node, cause, field, **details)
+        return DemitasseError(cause, at=self.node, field=field, **details)
 
     def layer(self, kind: str, **fields: Any) -> pb.NodeParameter:
         """A layer of ours. Errors in its settings point at the lines of those that have the same names here."""
@@ -49,19 +50,19 @@ class GxmNode:
         return kind == gxm.BF16
 
 
-def node_error(node: gxm.NodeParameter, cause: str, field: str | None = None, **details: Any) -> DemitasseError:
-    """An error at a node, under the name and type that its file gives it."""
-    at = pb.NodeParameter(name=node.name, type=node.type, origin=node.origin)
-    return DemitasseError(cause, at=at, field=field, **details)
-
-
 def choose_from(word: str, choices: list[str]) -> dict[str, Any]:
     """The details of an error about a word that is none of the choices."""
     return {"found": f'"{word}"', "expected": ", ".join(choices), "fix": suggestion(word, choices)}
 
 
-def per_axis(pair: Pair, both: str, stem: str, *, listed: bool = False) -> dict[str, Any]:
+def per_axis(pair: Sequence[int], both: str, stem: str, *, listed: bool = False) -> dict[str, Any]:
     """Caffe's fields for a height and a width: one where they are equal."""
     if pair[0] == pair[1]:
         return {both: [pair[0]] if listed else pair[0]}
     return {f"{stem}_h": pair[0], f"{stem}_w": pair[1]}
+
+
+def window_fields(*sizes: Sequence[int], listed: bool = False) -> dict[str, Any]:
+    """Caffe's fields for a kernel, a stride and a pad. A convolution has them `listed`."""
+    fields = zip(sizes, ("kernel_size", "stride", "pad"), ("kernel", "stride", "pad"), strict=True)
+    return {name: value for each in fields for name, value in per_axis(*each, listed=listed).items()}

@@ -14,13 +14,7 @@ from .gxm_node import choose_from
 
 PROGRESS_FILE = Path("checkpoint")  # GxM keeps it in the working directory, not with the weights.
 _TYPES = {"SGD": "SGD", "SGD_MC": "SGD", "NESTEROV": "Nesterov", "ADAGRAD": "AdaGrad"}
-_POLICIES = {
-    "fixed": (),
-    "step": ("gamma", "stepsize"),
-    "multistep": ("gamma",),
-    "poly": ("power",),
-    "inv": ("gamma", "power"),
-}
+_POLICIES = {"fixed": "", "step": "gamma stepsize", "multistep": "gamma", "poly": "power", "inv": "gamma power"}
 _RENAMED = {
     "learning_rate": "base_lr",
     "max_iter": "decay_iter",
@@ -111,7 +105,7 @@ def _check(theirs: gxm.SolverParameter, at: pb.SolverParameter) -> None:
 
 def _schedule(theirs: gxm.SolverParameter, solver: pb.SolverParameter) -> None:
     solver.lr_policy = theirs.lr_policy
-    for name in filter(theirs.HasField, _POLICIES[theirs.lr_policy]):
+    for name in filter(theirs.HasField, _POLICIES[theirs.lr_policy].split()):
         setattr(solver, name, getattr(theirs, name))
     if theirs.lr_policy == "poly":
         solver.decay_iter = theirs.max_iter

@@ -1,8 +1,10 @@
 """Translating Intel Caffe: hints on engines are dropped, and what changes results becomes our own fields."""
 
+from typing import Any
+
 from ...common.errors import DemitasseError, locate, notice
 from .. import caffe_pb2 as pb
-from ..origins import move_lines
+from ..origins import move_lines, nets_in
 from . import intel_pb2
 from .old_caffe import upgrade_layers
 
@@ -17,9 +19,7 @@ def translate_solver(solver: pb.SolverParameter, additions: intel_pb2.SolverPara
     if additions.eval_type != "classification":
         cause, found = "this eval_type is not supported", f'"{additions.eval_type}"'
         raise DemitasseError(cause, at=solver, field="eval_type", found=found, expected='"classification"')
-    for name in filter(solver.HasField, ("net_param", "train_net_param")):
-        translate_net(getattr(solver, name), getattr(additions, name))
-    for net, added in zip(solver.test_net_param, additions.test_net_param, strict=True):
+    for net, added in zip(nets_in(solver), nets_in(additions), strict=True):
         translate_net(net, added)
 
 
@@ -94,12 +94,5 @@ def _activation(node: pb.NodeParameter, extra: intel_pb2.NodeParameter) -> list[
 
 def _in_place(node: pb.NodeParameter, kind: str) -> pb.NodeParameter:
     """A layer that continues `node`, in the nets that have it."""
-    return pb.NodeParameter(
-        name=f"{node.name}/{kind.lower()}",
-        type=kind,
-        bottom=node.top,
-        top=node.top,
-        include=node.include,
-        exclude=node.exclude,
-        origin=node.origin,
-    )
+    inherited: dict[str, Any] = {"include": node.include, "exclude": node.exclude, "origin": node.origin}
+    return pb.NodeParameter(name=f"{node.name}/{kind.lower()}", type=kind, bottom=node.top, top=node.top, **inherited)

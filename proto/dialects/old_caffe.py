@@ -5,49 +5,31 @@ from .. import caffe_pb2 as pb
 from ..origins import move_lines, nets_in
 
 # Other old type names only change their case: INNER_PRODUCT is InnerProduct.
-_IRREGULAR_TYPES = {
-    "NONE": "",
-    "ABSVAL": "AbsVal",
-    "ARGMAX": "ArgMax",
-    "BNLL": "BNLL",
-    "HDF5_DATA": "HDF5Data",
-    "HDF5_OUTPUT": "HDF5Output",
-    "IM2COL": "Im2col",
-    "LRN": "LRN",
-    "MVN": "MVN",
-    "RELU": "ReLU",
-    "SOFTMAX_LOSS": "SoftmaxWithLoss",
-    "TANH": "TanH",
-}
-_PARAM_SPEC_FIELDS = {
+_SPELLINGS = "AbsVal", "ArgMax", "BNLL", "HDF5Data", "HDF5Output", "Im2col", "LRN", "MVN", "ReLU", "TanH"
+_IRREGULAR_TYPES = {name.upper(): name for name in _SPELLINGS} | {"NONE": "", "SOFTMAXLOSS": "SoftmaxWithLoss"}
+PARAM_SPEC_FIELDS = {
     "param": "name",
     "blob_share_mode": "share_mode",
     "blobs_lr": "lr_mult",
     "weight_decay": "decay_mult",
 }
+"""The lists in a block of `layers`, each with the field of `param` that has replaced it."""
 _SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")  # In the order of SolverType.
-# Each type that has settings: its later name, its block, and the settings that go there.
+# Each V0 type that has settings, and those that go to its block. The block is named after the later type.
 _TYPES = {
-    "concat": ("CONCAT", "concat_param", "concat_dim"),
-    "conv": (
-        "CONVOLUTION",
-        "convolution_param",
-        "num_output biasterm weight_filler bias_filler pad kernelsize group stride",
-    ),
-    "data": ("DATA", "data_param", "source batchsize rand_skip"),
-    "dropout": ("DROPOUT", "dropout_param", "dropout_ratio"),
-    "hdf5_data": ("HDF5_DATA", "hdf5_data_param", "source batchsize"),
-    "images": ("IMAGE_DATA", "image_data_param", "source batchsize rand_skip shuffle_images new_height new_width"),
-    "infogain_loss": ("INFOGAIN_LOSS", "infogain_loss_param", "source"),
-    "innerproduct": ("INNER_PRODUCT", "inner_product_param", "num_output biasterm weight_filler bias_filler"),
-    "lrn": ("LRN", "lrn_param", "local_size alpha beta k"),
-    "pool": ("POOLING", "pooling_param", "pool pad kernelsize stride"),
-    "window_data": (
-        "WINDOW_DATA",
-        "window_data_param",
-        "source batchsize det_fg_threshold det_bg_threshold det_fg_fraction det_context_pad det_crop_mode",
-    ),
+    "concat": "concat_dim",
+    "conv": "num_output biasterm weight_filler bias_filler pad kernelsize group stride",
+    "data": "source batchsize rand_skip",
+    "dropout": "dropout_ratio",
+    "hdf5_data": "source batchsize",
+    "images": "source batchsize rand_skip shuffle_images new_height new_width",
+    "infogain_loss": "source",
+    "innerproduct": "num_output biasterm weight_filler bias_filler",
+    "lrn": "local_size alpha beta k",
+    "pool": "pool pad kernelsize stride",
+    "window_data": "source batchsize det_fg_threshold det_bg_threshold det_fg_fraction det_context_pad det_crop_mode",
 }
+_LATER_TYPES = {"conv": "convolution", "images": "image_data", "innerproduct": "inner_product", "pool": "pooling"}
 _PLAIN_TYPES = (
     *("accuracy", "bnll", "euclidean_loss", "flatten", "hdf5_output", "im2col", "multinomial_logistic_loss"),
     *("relu", "sigmoid", "softmax", "softmax_loss", "split", "tanh"),
@@ -78,9 +60,8 @@ def upgrade_net(net: pb.NetParameter) -> None:
 def upgrade_layers(net: pb.NetParameter) -> None:
     """Turn the older `layers` into `layer`, in place."""
     if net.layers and net.layer:
-        raise DemitasseError(
-            'the net mixes "layer" with the older "layers"', at=net, field="layers", fix='write each as "layer"'
-        )
+        fix = 'write each as "layer"'
+        raise DemitasseError('the net mixes "layer" with the older "layers"', at=net, field="layers", fix=fix)
     upgrade_v0(net)
     net.layer.extend(_from_v1(old) for old in net.layers)
     net.ClearField("layers")
@@ -90,9 +71,8 @@ def upgrade_solver(solver: pb.SolverParameter) -> None:
     """Bring a solver, and the nets inside it, to the current format, in place."""
     if solver.HasField("solver_type"):
         if solver.HasField("type"):
-            raise DemitasseError(
-                "type and the older solver_type are both given", at=solver, field="solver_type", fix="keep only type"
-            )
+            cause = "type and the older solver_type are both given"
+            raise DemitasseError(cause, at=solver, field="solver_type", fix="keep only type")
         solver.type = _SOLVER_TYPES[solver.solver_type]
         solver.ClearField("solver_type")
         move_lines(solver.origin, "solver_type", "type")
@@ -101,11 +81,11 @@ def upgrade_solver(solver: pb.SolverParameter) -> None:
 
 
 def _from_v1(old: pb.V1LayerParameter) -> pb.NodeParameter:
-    kept = {field.name: value for field, value in old.ListFields() if field.name not in _PARAM_SPEC_FIELDS}
-    old_type = pb.V1LayerParameter.LayerType.Name(old.type)
-    kept["type"] = _IRREGULAR_TYPES.get(old_type, old_type.title().replace("_", ""))
+    kept = {field.name: value for field, value in old.ListFields() if field.name not in PARAM_SPEC_FIELDS}
+    regular = pb.V1LayerParameter.LayerType.Name(old.type).title().replace("_", "")
+    kept["type"] = _IRREGULAR_TYPES.get(regular.upper(), regular)
     node = pb.NodeParameter(**kept)
-    for old_name, name in _PARAM_SPEC_FIELDS.items():
+    for old_name, name in PARAM_SPEC_FIELDS.items():
         for index, value in enumerate(getattr(old, old_name)):
             setattr(node.param[index] if index < len(node.param) else node.param.add(), name, value)
     return node
@@ -123,9 +103,7 @@ def _input_layer(net: pb.NetParameter) -> pb.NodeParameter:
         )
     shapes = list(net.input_shape) or [pb.BlobShape(dim=dims[i : i + 4]) for i in range(0, len(dims), 4)]
     origin = pb.Origin(file=net.origin.file, line=net.origin.field_lines.get("input"))
-    return pb.NodeParameter(
-        name="input", type="Input", top=net.input, input_param=pb.InputParameter(shape=shapes), origin=origin
-    )
+    return pb.NodeParameter(name="input", type="Input", top=net.input, input_param={"shape": shapes}, origin=origin)
 
 
 def _gather_transform(node: pb.NodeParameter) -> None:
@@ -171,16 +149,16 @@ def _to_v1(old: pb.V1LayerParameter) -> pb.V1LayerParameter:
     kind = old.layer.type
     if kind not in _TYPES and kind not in _PLAIN_TYPES:
         raise _error(old, "this format has no such type", "layer.type", suggestion(kind, [*_TYPES, *_PLAIN_TYPES]))
-    later_type, own_block, own = _TYPES.get(kind, (kind.upper(), "", ""))
-    new = pb.V1LayerParameter(type=later_type)
+    later_type = _LATER_TYPES.get(kind, kind)
+    new = pb.V1LayerParameter(type=later_type.upper())
     new.MergeFrom(old)
     new.ClearField("layer")
     for field, value in old.layer.ListFields():
         name = _RENAMED.get(field.name, field.name.removeprefix("det_"))
         if field.name in _UNMOVED:
             new.MergeFrom(pb.V1LayerParameter(**{name: value}))
-        elif field.name in _TRANSFORM or field.name in own.split():
-            block = "transform_param" if field.name in _TRANSFORM else own_block
+        elif field.name in _TRANSFORM or field.name in _TYPES.get(kind, "").split():
+            block = "transform_param" if field.name in _TRANSFORM else f"{later_type}_param"
             settings = getattr(new, block)
             is_list = settings.DESCRIPTOR.fields_by_name[name].is_repeated
             settings.MergeFrom(type(settings)(**{name: [value] if is_list else value}))
