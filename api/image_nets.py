@@ -19,29 +19,17 @@ from . import io
 class NetForImages(Net):
     """A deploy net whose first input takes images, with the `transformer` that prepares them."""
 
-    def __init__(
-        self,
-        model_file: StrPath,
-        pretrained_file: StrPath,
-        mean: ArrayLike | None,
-        input_scale: float | None,
-        raw_scale: float | None,
-        channel_swap: Sequence[int] | None,
-    ) -> None:
+    def __init__(self, model_file: StrPath, pretrained_file: StrPath, **steps: object) -> None:
+        """Each of `steps` that is not None goes to the transformer's setter of its name."""
         super().__init__(model_file, pb.TEST, pretrained_file)
         if not self.inputs or len(shape := self.blobs[name := self.inputs[0]].shape) != 4:
             fix = "give the deploy form of the net, or use: demitasse predict"
             raise DemitasseError("the net has no input of (N, C, H, W) images", at=model_file, fix=fix)
         self.transformer = io.Transformer({name: shape})
         self.transformer.set_transpose(name, (2, 0, 1))
-        if mean is not None:
-            self.transformer.set_mean(name, mean)
-        if input_scale is not None:
-            self.transformer.set_input_scale(name, input_scale)
-        if raw_scale is not None:
-            self.transformer.set_raw_scale(name, raw_scale)
-        if channel_swap is not None:
-            self.transformer.set_channel_swap(name, channel_swap)
+        for step, value in steps.items():
+            if value is not None:
+                getattr(self.transformer, f"set_{step}")(name, value)
 
     def _score(self, images: Iterable[Array]) -> Array:
         """Run the net on the images, and return its first output for each."""
@@ -66,7 +54,8 @@ class Classifier(NetForImages):
         raw_scale: float | None = None,
         channel_swap: Sequence[int] | None = None,
     ) -> None:
-        super().__init__(model_file, pretrained_file, mean, input_scale, raw_scale, channel_swap)
+        steps = {"mean": mean, "input_scale": input_scale, "raw_scale": raw_scale, "channel_swap": channel_swap}
+        super().__init__(model_file, pretrained_file, **steps)
         self.crop_dims = np.array(self.blobs[self.inputs[0]].shape[2:])
         self.image_dims = self.crop_dims if image_dims is None or not len(image_dims) else image_dims
 
@@ -96,7 +85,8 @@ class Detector(NetForImages):
         channel_swap: Sequence[int] | None = None,
         context_pad: int | None = None,
     ) -> None:
-        super().__init__(model_file, pretrained_file, mean, input_scale, raw_scale, channel_swap)
+        steps = {"mean": mean, "input_scale": input_scale, "raw_scale": raw_scale, "channel_swap": channel_swap}
+        super().__init__(model_file, pretrained_file, **steps)
         self.configure_crop(context_pad)
 
     def detect_windows(self, images_windows: Iterable[tuple[StrPath, Iterable[ArrayLike]]]) -> list[dict[str, Any]]:

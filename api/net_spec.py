@@ -3,20 +3,7 @@
 from types import ModuleType
 
 from .. import layers
-from ..proto.net_spec import Function, NetSpec, Parameters, Top, assign_proto, param_name_dict, params, to_proto
-
-__all__ = [
-    "Function",
-    "Layers",
-    "NetSpec",
-    "Parameters",
-    "Top",
-    "assign_proto",
-    "layers",
-    "param_name_dict",
-    "params",
-    "to_proto",
-]
+from ..proto.net_spec import *  # noqa: F403
 
 
 def Layers() -> ModuleType:

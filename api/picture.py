@@ -34,18 +34,13 @@ class Box(NamedTuple):
         return {"label": quoted(self.lines), "fillcolor": quoted([self.colour])}
 
 
-class Edge(NamedTuple):
-    start: int
-    end: int
-    label: str
-
-
 @dataclass
 class Picture:
     name: str
     direction: str
     boxes: list[Box] = field(default_factory=list)
-    edges: list[Edge] = field(default_factory=list)
+    edges: list[tuple[int, int, str]] = field(default_factory=list)
+    """The numbers of two boxes, and a label."""
 
     def __post_init__(self) -> None:
         if self.direction not in ("TB", "BT", "LR", "RL"):
@@ -70,17 +65,14 @@ class Picture:
             raise DemitasseError(f"drawing a .{extension} file needs the program dot", fix=fix)
         done = subprocess.run([program, f"-T{extension}"], input=text, capture_output=True, check=False)
         if done.returncode:
-            raise DemitasseError(
-                f"Graphviz cannot draw a .{extension} file", found=done.stderr.decode(errors="replace")
-            )
+            found = done.stderr.decode(errors="replace")
+            raise DemitasseError(f"Graphviz cannot draw a .{extension} file", found=found)
         return done.stdout
 
 
 def quoted(lines: Iterable[str]) -> str:
     """Quote lines as one DOT string, in which Graphviz finds no escapes and no entities."""
-    short = (
-        line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 3]}..." for line in map(printable, lines)
-    )
+    short = (x if len(x) <= _LONGEST_LINE else f"{x[: _LONGEST_LINE - 3]}..." for x in map(printable, lines))
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
     return '"' + "\\n".join(line.translate(escapes) for line in short) + '"'
 
@@ -110,7 +102,7 @@ def of_description(
     makers: dict[str, list[int]] = {}
     for index, layer in enumerate(layers):
         picture.boxes.append(Box(label(layer), colour_of(layer.type)))
-        picture.edges += [Edge(maker, index, name) for name in layer.bottom for maker in makers.get(name, ())]
+        picture.edges += [(maker, index, name) for name in layer.bottom for maker in makers.get(name, ())]
         for name in layer.top:
             makers[name] = [index] if name in layer.bottom else [*makers.get(name, ()), index]
     return picture
@@ -129,15 +121,13 @@ def of_steps(picture: Picture, groups: Sequence[Sequence[Step]]) -> Picture:
     leaving = [[top for step in steps for top in step.tops if top not in hidden] for steps in shown]
     picture.boxes += map(_box, shown, leaving)
     for value, end in crossing:
-        picture.edges.append(Edge(boxes[value], end, value.name if len(leaving[boxes[value]]) > 1 else ""))
+        picture.edges.append((boxes[value], end, value.name if len(leaving[boxes[value]]) > 1 else ""))
     return picture
 
 
 def _box(steps: list[Step], tops: list[Value]) -> Box:
-    nodes = [step.node for step in steps]
-    lines = (
-        [f"{node.name} ({title(node.spec)})" for node in nodes] if nodes[1:] else [nodes[0].name, title(nodes[0].spec)]
-    )
+    first, *others = nodes = [step.node for step in steps]
+    lines = [f"{node.name} ({title(node.spec)})" for node in nodes] if others else [first.name, title(first.spec)]
     if [top.name for top in tops] == lines[:1]:
         lines.append(tops[0].summary)
     else:

@@ -14,6 +14,7 @@ from ...layers.registry import check_types, layer_types
 from ...layers.sources import DataLayer
 from ...proto import caffe_pb2 as pb
 from ..graph.phases import included_layers
+from ..graph.steps import needed_for
 from ..graph.wiring import build_graph
 from ..inspect.check import check_net
 
@@ -63,7 +64,8 @@ def deploy(
                 expected=f"one of {', '.join(sorted(known))}" if len(known) <= 12 else None,
                 fix=suggestion(output, known),
             )
-    result = pb.NetParameter(name=spec.name, layer=[entry, *_needed(body, outputs)], origin=spec.origin)
+    needed = needed_for(outputs, body, lambda layer: (layer.bottom, layer.top))
+    result = pb.NetParameter(name=spec.name, layer=[entry, *needed], origin=spec.origin)
     result.state.phase = pb.TEST
     return Deployed(result, name, outputs, source if issubclass(layer_types()[source.type], DataLayer) else None)
 
@@ -157,12 +159,3 @@ def _ends(body: list[pb.NodeParameter]) -> list[str]:
             ends.pop(bottom, None)
         ends |= dict.fromkeys(layer.top if layer.bottom else ())
     return list(ends)[::-1]
-
-
-def _needed(body: list[pb.NodeParameter], outputs: list[str]) -> list[pb.NodeParameter]:
-    wanted, needed = set(outputs), []
-    for layer in reversed(body):
-        if not wanted.isdisjoint(layer.top):
-            wanted.update(layer.bottom)
-            needed.append(layer)
-    return needed[::-1]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from math import prod
+from typing import TypeVar
 
 from ...common.limits import AXES, BLOB_VALUES
 from ...kernels.ir.layout import Shape
@@ -14,6 +15,8 @@ from ...layers.fillers import check_filler
 from ...layers.node import Node, Parameter
 from ...layers.sources import SourceLayer
 from .parameter_blob import ParameterBlob
+
+S = TypeVar("S")
 
 
 @dataclass(eq=False)
@@ -110,6 +113,19 @@ class Graph:
 def _check_size(node: Node, shape: Shape, what: str) -> None:
     AXES.check(len(shape), what, at=node.spec)
     BLOB_VALUES.check(prod(shape), f"{what}, of shape {shape},", at=node.spec)
+
+
+def needed_for(
+    ends: Iterable[object], steps: Sequence[S], ports: Callable[[S], tuple[Iterable[object], Iterable[object]]]
+) -> list[S]:
+    """The steps of any graph that `ends` depend on, in their order. `ports` gives a step's inputs and outputs."""
+    wanted, needed = set(ends), []
+    for step in reversed(steps):
+        inputs, outputs = ports(step)
+        if not wanted.isdisjoint(outputs):
+            wanted.update(inputs)
+            needed.append(step)
+    return needed[::-1]
 
 
 def _check_in_place(node: Node, first: Value, later: Value) -> None:

@@ -10,19 +10,8 @@ from ....layers.arithmetic.scale import Scale
 from ....layers.elementwise import Broadcasting, Elementwise
 from .writer import TRANSLATIONS, GraphWriter, Operand, translates
 
-_ARITHMETIC = {
-    "add": "Add",
-    "subtract": "Sub",
-    "multiply": "Mul",
-    "divide": "Div",
-    "sqrt": "Sqrt",
-    "floor": "Floor",
-    "exp": "Exp",
-    "log": "Log",
-    "tanh": "Tanh",
-    "positive": "Identity",
-    "float64": "Identity",
-}
+_ARITHMETIC = {"subtract": "Sub", "multiply": "Mul", "divide": "Div", "positive": "Identity", "float64": "Identity"}
+_ARITHMETIC |= {name: name.title() for name in ("add", "sqrt", "floor", "exp", "log", "tanh")}
 _COMPARISONS = {"greater": "Greater", "greater_equal": "GreaterOrEqual", "equal": "Equal"}
 
 TRANSLATIONS.update(
@@ -54,8 +43,7 @@ def _scale(w: GraphWriter, node: Scale) -> str:
 
 
 def by_formula(w: GraphWriter, node: Elementwise) -> str:
-    inputs = [each if isinstance(each, str) else w.constant(each) for each in _aligned(w, node)]
-    formula = node.formula([Expr("tensor", data=name) for name in inputs])
+    formula = node.formula([Expr("tensor", data=name) for name in w.named(_aligned(w, node))])
     names: dict[Expr, str] = {}
     truths: set[Expr] = set()
 

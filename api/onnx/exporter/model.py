@@ -10,7 +10,7 @@ from ....layers.elementwise import Elementwise
 from ....layers.node import Node
 from ....nets.graph.rewrites.ops import Names
 from ....nets.graph.rewrites.rewriter import rewrite
-from ....nets.graph.steps import Step, Value
+from ....nets.graph.steps import Step, Value, needed_for
 from ....nets.net import Net
 from . import recurrent, structure, vision  # noqa: F401  Each registers its translations.
 from .elementwise import by_formula
@@ -33,7 +33,8 @@ def to_onnx(
     if unknown := [name for name in outputs if name not in graph.values]:
         raise DemitasseError(f'the net has no blob named "{unknown[0]}"')
     inputs, ends = [graph.values[name][0] for name in net.inputs], [graph.values[name][-1] for name in outputs]
-    steps = rewrite([step for step in _needed(graph.steps, ends) if step.node.type != "Input"], ends).steps
+    needed = needed_for(ends, graph.steps, lambda step: (step.bottoms, step.tops))
+    steps = rewrite([step for step in needed if step.node.type != "Input"], ends).steps
     _check_types([step.node for step in steps])
     extents = _extents(steps, inputs, free_batch=free_batch)
 
@@ -58,22 +59,11 @@ def to_onnx(
     return model
 
 
-def _needed(steps: Sequence[Step], ends: Sequence[Value]) -> list[Step]:
-    wanted, needed = set(ends), []
-    for step in reversed(steps):
-        if not wanted.isdisjoint(step.tops):
-            wanted.update(step.bottoms)
-            needed.append(step)
-    return needed[::-1]
-
-
 def _check_types(nodes: Sequence[Node]) -> None:
     """Refuse, in one error, all the layer types that cannot be exported."""
-    lacking = {
-        node.type: node for node in reversed(nodes) if not (node.type in TRANSLATIONS or isinstance(node, Elementwise))
-    }
-    if lacking:
-        first = next(node for node in nodes if node.type in lacking)
+    refused = [node for node in nodes if not (node.type in TRANSLATIONS or isinstance(node, Elementwise))]
+    if refused:
+        first, lacking = refused[0], {node.type: node for node in reversed(refused)}
         blobs = " ".join(f"--blob {name}" for name in first.spec.bottom)
         raise first.error(
             "this type of layer cannot be exported to ONNX",

@@ -1,7 +1,5 @@
 """Exporting the layers that reshape, index and reduce."""
 
-from typing import Any
-
 import numpy as np
 from onnx import TensorProto
 
@@ -117,8 +115,7 @@ def _reduce_axes(w: GraphWriter, node: ReduceSum) -> str:
 def _reduce(w: GraphWriter, kind: str, axes: list[int], *, keep: bool) -> str:
     if kind == "ReduceSum":
         return w.op(kind, w.x, w.integers(axes), keepdims=int(keep))
-    settings: dict[str, Any] = {"axes": axes} if axes else {}
-    return w.op(kind, w.x, keepdims=int(keep), **settings)
+    return w.op(kind, w.x, keepdims=int(keep), axes=axes or None)
 
 
 def _indices(w: GraphWriter, x: str) -> str:

@@ -79,10 +79,13 @@ class GraphWriter:
 
     def ops(self, count: int, kind: str, /, *inputs: Operand, **attributes: Any) -> list[str]:
         """Add an operator with `count` outputs, and return their names."""
-        names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        names = self.named(inputs)
         outputs = [self.names.fresh(f"{self.step.node.name}/{kind}") for _ in range(count)]
         self.nodes.append(helper.make_node(kind, names, outputs, **attributes))
         return outputs
+
+    def named(self, operands: Sequence[Operand]) -> list[str]:
+        return [each if isinstance(each, str) else self.constant(each) for each in operands]
 
     def constant(self, values: ArrayLike, dtype: type = np.float32) -> str:
         name = self.names.fresh(f"{self.step.node.name}/constant")

@@ -35,7 +35,7 @@ class ImportedNet:
         self.name = name
         self.layers: list[pb.NodeParameter] = []
         self.weights: dict[str, list[Array]] = {}
-        self.shapes = {IMAGES: images}
+        self.shapes, self.image_shape = {IMAGES: images}, images[1:]
         self.scores = IMAGES
         """The blob of shape (N, classes), before any softmax or sigmoid."""
         self.meaning = ModelOutput.CLASSES
@@ -78,10 +78,7 @@ class ImportedNet:
         for field, sizes in {"kernel_size": kernel, **window}.items():
             settings[field] = sizes[0] if len(set(sizes)) == 1 else sizes
         given = {field: value for field, value in settings.items() if value != _DEFAULTS.get(field)}
-        return self._product("Convolution", name, x, weights, **given)
-
-    def linear(self, name: str, x: str, weights: Sequence[Array]) -> str:
-        return self._product("InnerProduct", name, x, weights)
+        return self.product("Convolution", name, x, weights, **given)
 
     def batch_norm(self, name: str, x: str, arrays: Sequence[Array], eps: float) -> str:
         """Add a BatchNorm and a Scale from the scale, shift, mean and variance, as a long run would leave them."""
@@ -128,7 +125,8 @@ class ImportedNet:
         arrays[:] = [-array if self.class_count == 1 else array[list(order)] for array in arrays]
         self.classes = self.classes and [self.classes[number] for number in order]
 
-    def _product(self, kind: str, name: str, x: str, weights: Sequence[Array], **settings: Any) -> str:
+    def product(self, kind: str, name: str, x: str, weights: Sequence[Array], **settings: Any) -> str:
+        """Add a Convolution or an InnerProduct, with as many outputs as its weights have, and perhaps a bias."""
         settings |= {"num_output": len(weights[0]), "weight_filler": {"type": "msra"}}
         return self.add(kind, name, x, weights=weights, **settings | ({} if weights[1:] else {"bias_term": False}))
 
@@ -161,12 +159,9 @@ def find_scores(net: ImportedNet, output: str | Array | None, path: Path) -> Non
         net.meaning, net.meaning_is_known = ModelOutput.CLASSES if count > 1 else ModelOutput.LABELS, False
     net.layers = [layer for layer in net.layers if layer not in chain]
     if len(net.shapes[output]) != 2 or output == IMAGES:
-        output = net.add("Flatten", "scores", output) if net.shapes[output][1:] else _as_column(net, output)
+        kind, settings = ("Flatten", {}) if net.shapes[output][1:] else ("Reshape", {"shape": {"dim": [0, -1]}})
+        output = net.add(kind, "scores", output, weights=(), **settings)
     net.scores = output
-
-
-def _as_column(net: ImportedNet, blob: str) -> str:
-    return net.add("Reshape", "scores", blob, shape={"dim": [0, -1]})
 
 
 def _is_finished(blob: str, makers: dict[str, pb.NodeParameter]) -> bool:

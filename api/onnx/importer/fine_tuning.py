@@ -52,19 +52,16 @@ NO_DATA = TrainingData(Path("data/train"), Path("data/test"))
 def find_data(path: Path, net: ImportedNet) -> TrainingData:
     """Open and describe the data in a folder with train and test (or val), or the training data alone."""
     path = Path(os.path.abspath(path))
-    tests = [path / name for name in ("test", "val", "valid", "validation") if os.path.exists(path / name)]
-    data = (
-        TrainingData(path / "train", next(iter(tests), None)) if os.path.exists(path / "train") else TrainingData(path)
-    )
+    test = next(filter(os.path.exists, [path / name for name in ("test", "val", "valid", "validation")]), None)
+    data = TrainingData(path / "train", test) if os.path.exists(path / "train") else TrainingData(path)
     layers, found = _data_layers(net, data), []
     for layer in layers:
         layer.transform_param.ClearField("mean_file")  # It is yet to be written.
         with closing(open_feed(layer, train=False, seed=0)) as feed:
             found.append((feed.size, math.prod(feed.shapes[1][1:])))
     (samples, labels), note = found[0], conversion_note(layers[0])
-    return data._replace(
-        samples=samples, classes=class_names(layers[0]), labels=labels, rgb=bool(note and note.bgr2rgb)
-    )
+    rgb = bool(note and note.bgr2rgb)
+    return data._replace(samples=samples, classes=class_names(layers[0]), labels=labels, rgb=rgb)
 
 
 def training_net(net: ImportedNet, data: TrainingData, *, freeze: bool) -> pb.NetParameter:
@@ -109,10 +106,9 @@ def _add_loss_and_accuracy(spec: pb.NetParameter, net: ImportedNet, data: Traini
 
 def deploy_net(net: ImportedNet) -> pb.NetParameter:
     """Build the deploy net, with the original model's input, and check that it is tied to no batch size."""
-    shape = net.shapes[IMAGES][1:]
-    spec = pb.NetParameter(name=net.name, layer=[{"name": IMAGES, "type": "Input", "top": [IMAGES]}])
-    spec.layer[0].input_param.shape.add(dim=(1, *shape))
-    spec.layer.extend(net.layers)
+    shape = net.image_shape
+    entry = pb.NodeParameter(name=IMAGES, type="Input", top=[IMAGES], input_param={"shape": [{"dim": (1, *shape)}]})
+    spec = pb.NetParameter(name=net.name, layer=[entry, *net.layers])
     if activation := _ACTIVATIONS.get(net.meaning):
         spec.layer.add(name="prob", type=activation, bottom=[net.scores], top=["prob"])
     if (found := check_net(spec, {IMAGES: (3, *shape)}).blobs[net.scores]) != (3, net.class_count):
@@ -121,32 +117,24 @@ def deploy_net(net: ImportedNet) -> pb.NetParameter:
 
 
 def weights_of(net: ImportedNet) -> pb.NetParameter:
-    """Build the content of the .caffemodel, with the model's record."""
+    """Build the content of the .caffemodel, with the record that spares the deploy net any preprocessing flags."""
     message = pb.NetParameter(name=net.name)
     for layer in net.layers:
         blobs = map(array_to_blob, net.weights.get(layer.name, ()))
         message.layer.add(name=layer.name, type=layer.type).blobs.extend(blobs)
-    message.MergeFromString(RecordedWeights(record=_record_for(net)).SerializeToString())
-    return message
-
-
-def _record_for(net: ImportedNet) -> ModelRecord:
-    """Build the model's record, with which the deploy net needs no preprocessing flags."""
-    shape = net.shapes[IMAGES][1:]
-    image = ImagePreparation(channels=shape[0], transform=net.transform, assumed=sorted(net.assumed))
+    image = ImagePreparation(channels=net.image_shape[0], transform=net.transform, assumed=sorted(net.assumed))
     if net.mean is not None:
         image.mean.CopyFrom(array_to_blob(net.mean))
-    record = ModelRecord(input=[ModelInput(name=IMAGES, shape=shape, image=image)])
+    record = ModelRecord(input=[ModelInput(name=IMAGES, shape=net.image_shape, image=image)])
     name = "prob" if net.meaning in _ACTIVATIONS else net.scores
     record.output.add(name=name, meaning=net.meaning, class_name=net.classes)
-    return record
+    message.MergeFromString(RecordedWeights(record=record).SerializeToString())
+    return message
 
 
 def solver(net: Path, weights: Path | None, data: TrainingData, *, freeze: bool) -> pb.SolverParameter:
     """Build a solver with absolute paths. It uses AdamW, which needs no learning rate tuned for each model."""
-    epochs = EPOCHS
-    if data.samples:
-        epochs = max(epochs, math.ceil(LEAST_UPDATES * _batch_size(data) / data.samples))
+    epochs = max(EPOCHS, math.ceil(LEAST_UPDATES * _batch_size(data) / data.samples)) if data.samples else EPOCHS
     param = pb.SolverParameter(
         net=path_text(os.path.abspath(net)),
         weights=[path_text(os.path.abspath(weights))] if weights else [],
@@ -174,7 +162,7 @@ def _batch_size(data: TrainingData) -> int:
 
 
 def _data_layers(net: ImportedNet, data: TrainingData) -> list[pb.NodeParameter]:
-    layers, color = [], net.shapes[IMAGES][1] == 3
+    layers, color = [], net.image_shape[0] == 3
     for phase, source in (pb.TRAIN, data.train), (pb.TEST, data.test):
         if source is None:
             continue

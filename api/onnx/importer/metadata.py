@@ -16,7 +16,7 @@ from ....data import Preprocessor
 from ....data.sources.lists import normal_form
 from ....proto import caffe_pb2 as pb
 from ....proto.record_pb2 import ImagePreparation, ModelOutput, ModelRecord
-from .classifier import IMAGES, ImportedNet
+from .classifier import ImportedNet
 from .preprocessing import fitted, for_photos, normalize
 
 _NAME_KEYS = "class_names", "label_names", "names", "classes", "labels", "id2label"
@@ -28,22 +28,19 @@ def read_metadata(net: ImportedNet, metadata: Mapping[str, str], path: Path) -> 
         record = text_format.Parse(metadata.get("model_record", ""), ModelRecord(), allow_unknown_field=True)
         stated = text_format.Parse(metadata.get("transform_param", ""), pb.TransformationParameter())
     except (text_format.ParseError, RecursionError):
-        raise DemitasseError(
-            "the model_record or transform_param in the model's metadata is damaged", at=path
-        ) from None
-    shape = net.shapes[IMAGES][1:]
-    if record.input and record.input[0].HasField("image"):
+        cause = "the model_record or transform_param in the model's metadata is damaged"
+        raise DemitasseError(cause, at=path) from None
+    if has_images := record.input and record.input[0].HasField("image"):
         prepare = Preprocessor(pb.NodeParameter(origin={"file": path_text(path)}), record.input[0].image)
-        net.transform, net.mean = fitted(prepare.settings(), shape), prepare.mean_for_files()
+        net.transform, net.mean = fitted(prepare.settings(), net.image_shape), prepare.mean_for_files()
         net.assumed = set(prepare.image.assumed) - {ImagePreparation.SIZE}
         if prepare.image.gray:
             notice(locate("the model was trained on gray images, so convert its data with --gray", at=path))
     elif "transform_param" in metadata:
-        net.transform, net.assumed = fitted(stated, shape), set()
+        net.transform, net.assumed = fitted(stated, net.image_shape), set()
     for field in ("force_color", "force_gray"):  # They were for the data layer that it had.
         net.transform.ClearField(field)
-    from_training = record.input and record.input[0].HasField("image") and record.output
-    if from_training and not (net.meaning_is_known or record.output[0].class_name):
+    if has_images and record.output and not (net.meaning_is_known or record.output[0].class_name):
         net.meaning, net.meaning_is_known = ModelOutput.VALUES, True  # Else its loss would have had an activation.
     _take_names(net, {key: _parsed(text) for key, text in metadata.items() if key in _NAME_KEYS}, path)
 
@@ -84,7 +81,7 @@ def recipe_of(config: Mapping[str, Any], path: Path) -> dict[str, Any]:
 
 def apply_config(net: ImportedNet, config: Mapping[str, Any], path: Path) -> None:
     """Take from timm's config.json the preprocessing and class names that the model does not state itself."""
-    recipe, shape = recipe_of(config, path), net.shapes[IMAGES][1:]
+    recipe, shape = recipe_of(config, path), net.image_shape
     if recipe and ImagePreparation.NORMALIZATION in net.assumed:
         net.transform = transform = for_photos(shape, min(recipe.get("crop_pct", 0.875), 1))
         normalize(transform, shape[0], recipe.get("mean", ()), recipe.get("std", ()))

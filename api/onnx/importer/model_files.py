@@ -72,9 +72,8 @@ def _model_in(folder: Path) -> Path:
     models = list(folder.glob(_WEIGHTS)) or _models_in(folder)
     if len(models) != 1:
         found = ", ".join(path.name for path in models) or "none"
-        raise DemitasseError(
-            "cannot tell which model is meant", at=folder, found=found, expected="one .safetensors or .onnx file"
-        )
+        expected = "one .safetensors or .onnx file"
+        raise DemitasseError("cannot tell which model is meant", at=folder, found=found, expected=expected)
     return models[0]
 
 

@@ -16,6 +16,7 @@ from ....common.errors import DemitasseError, notice
 from ....common.files import read_bytes
 from ....common.limits import BLOB_VALUES, MESSAGE_BYTES, Limit
 from ....kernels.ir.layout import Array, Shape
+from ....nets.graph.steps import needed_for
 from .classifier import IMAGES, ImportedNet, find_scores
 from .metadata import read_metadata
 from .operators import OPERATORS, OnnxNode, align_inputs
@@ -40,7 +41,7 @@ def read_onnx(path: Path, size: Shape | None, usual_size: Shape | None = None) -
     inputs = [each for each in graph.input if each.name not in constants]
     shape, channels_last = _image_shape(inputs, size, usual_size, path)
     net = ImportedNet(path.stem, shape)
-    nodes = _needed(graph)
+    nodes = needed_for([graph.output[0].name], graph.node, lambda node: (node.input, filter(None, node.output)))
     _check_operators(nodes, set(constants), path)
     opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=1)
     images = net.add("Permute", "channels_last", IMAGES, order=[0, 2, 3, 1]) if channels_last else IMAGES
@@ -49,9 +50,8 @@ def read_onnx(path: Path, size: Shape | None, usual_size: Shape | None = None) -
     for node in nodes:
         place = f'cannot import "{node.name or node.output[0]}" ({node.op_type})'
         if missing := [name for name in node.input if name and name not in tensors]:
-            raise _invalid(model, path) or DemitasseError(
-                f'{place}: its input "{missing[0]}" is not supported', at=path
-            )
+            cause = f'{place}: its input "{missing[0]}" is not supported'
+            raise _invalid(model, path) or DemitasseError(cause, at=path)
         call = OnnxNode(net, node, [tensors[name] if name else None for name in node.input], opset, readers)
         try:
             tensors.update(zip(node.output, results := _results(call), strict=False))
@@ -83,13 +83,10 @@ def _load(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
     try:
         onnx.load_external_data_for_model(model, str(path.parent))
     except (OSError, *_INVALID, *_FAILURES):
-        files = {
-            each.value for tensor in model.graph.initializer for each in tensor.external_data if each.key == "location"
-        }
+        entries = [entry for tensor in model.graph.initializer for entry in tensor.external_data]
+        found = ", ".join(sorted({entry.value for entry in entries if entry.key == "location"})[:3])
         cause = "the model keeps its weights in another file, which is missing, cut short, a link or outside its folder"
-        raise DemitasseError(
-            cause, at=path, found=", ".join(sorted(files)[:3]), fix="put that file beside it"
-        ) from None
+        raise DemitasseError(cause, at=path, found=found, fix="put that file beside it") from None
     if model.functions and not _invalid(model, path):
         model = onnx.inliner.inline_local_functions(model)
     constants = {}
@@ -121,9 +118,8 @@ def _unreadable(content: bytes, path: Path) -> DemitasseError:
     if content[:1] == b"\x08":  # Its first field is the version.
         return DemitasseError("this ONNX model is damaged or cut short", at=path, fix="copy or download it again")
     expected = "an .onnx or .safetensors file, a folder with one, or a name such as timm/resnet18.a1_in1k"
-    return DemitasseError(
-        "this is not an ONNX model", at=path, found="an empty file" * (not content), expected=expected
-    )
+    found = None if content else "an empty file"
+    return DemitasseError("this is not an ONNX model", at=path, found=found, expected=expected)
 
 
 def _invalid(model: onnx.ModelProto, path: Path) -> DemitasseError | None:
@@ -158,16 +154,6 @@ def _image_shape(
     shape = (batch or 2, channels, *(size or own))
     BLOB_VALUES.check(math.prod(shape), "the model's input", at=path)
     return shape, channels_last
-
-
-def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """Return the nodes that the first output depends on."""
-    wanted, needed = {graph.output[0].name}, []
-    for node in reversed(graph.node):
-        if not wanted.isdisjoint(filter(None, node.output)):
-            wanted.update(node.input)
-            needed.append(node)
-    return needed[::-1]
 
 
 def _check_operators(nodes: list[onnx.NodeProto], constants: set[str], path: Path) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,11 @@ from onnx import TensorProto
 from ....common.errors import DemitasseError
 from ....kernels.ir.layout import Array, Shape, ceil_div
 from ....proto import caffe_pb2 as pb
+from ....proto.dialects.gxm_node import window_fields
 from .classifier import ImportedNet
 
 _LARGEST = float(np.finfo(np.float32).max)
+_RENAMED = {"Abs": "AbsVal", "Relu": "ReLU", "Softplus": "BNLL", "Tanh": "TanH"}
 _UNEVEN = "it pads the two sides of an axis differently"
 
 
@@ -114,13 +117,7 @@ def _pool(call: OnnxNode) -> str:
     stride, dilation, pad, size = _window(call, kernel)
     if len(kernel) != 2 or set(dilation) != {1}:
         raise DemitasseError("only plain windows over two axes are supported")
-    settings: dict[str, Any] = {"pool": "AVE" if average else "MAX"}
-    for field, stem, (height, width) in (
-        ("kernel_size", "kernel", kernel),
-        ("stride", "stride", stride),
-        ("pad", "pad", pad),
-    ):
-        settings |= {field: height} if height == width else {f"{stem}_h": height, f"{stem}_w": width}
+    settings = {"pool": "AVE" if average else "MAX", **window_fields(kernel, stride, pad)}
     if call.node.output[1:] and call.readers[call.node.output[1]]:
         raise DemitasseError("its output of indices is not supported")
     if average and not call.get("count_include_pad", 0):
@@ -140,7 +137,7 @@ def _linear(call: OnnxNode) -> str:
         raise DemitasseError("only rows of samples times a matrix are supported")
     matrix = (matrix if call.get("transB", 0) else matrix.T) * call.get("alpha", 1)
     bias = [np.broadcast_to(each, (1, len(matrix)))[0] * call.get("beta", 1) for each in bias]
-    return call.net.linear(call.name, call.x, [matrix, *bias])
+    return call.net.product("InnerProduct", call.name, call.x, [matrix, *bias])
 
 
 def _batch_norm(call: OnnxNode) -> str:
@@ -362,8 +359,10 @@ OPERATORS: dict[str, Callable[[OnnxNode], str | list[str]]] = {
     **dict.fromkeys(["Flatten", "Reshape", "Squeeze", "Unsqueeze"], _reshape),
     **dict.fromkeys(["LogSoftmax", "Softmax"], _softmax),
     **dict.fromkeys(["Max", "Min"], _extreme),
-    "Abs": lambda call: call.add("AbsVal"),
-    "AveragePool": _pool,
+    **dict.fromkeys(["AveragePool", "MaxPool"], _pool),
+    **dict.fromkeys(["Gemm", "MatMul"], _linear),
+    **{name: methodcaller("add", kind) for name, kind in _RENAMED.items()},
+    **{name: methodcaller("add", name) for name in ("Exp", "Log", "Sigmoid")},
     "BatchNormalization": _batch_norm,
     "Cast": _cast,
     "Clip": _clip,
@@ -371,32 +370,23 @@ OPERATORS: dict[str, Callable[[OnnxNode], str | list[str]]] = {
     "Conv": _conv,
     "Dropout": lambda call: call.add("Dropout", dropout_ratio=call.get("ratio", 0.5, 1)),
     "Elu": lambda call: call.add("ELU", alpha=call.get("alpha", 1)),
-    "Exp": lambda call: call.add("Exp"),
-    "Gemm": _linear,
     "GlobalAveragePool": lambda call: call.add("Pooling", pool="AVE", global_pooling=True),
     "GlobalMaxPool": lambda call: call.add("Pooling", pool="MAX", global_pooling=True),
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": lambda call: call.add("Eltwise", call.x, call.add("HSigmoid"), operation="PROD"),
     "Identity": lambda call: call.x,
     "LeakyRelu": lambda call: call.add("ReLU", negative_slope=call.get("alpha", 0.01)),
-    "Log": lambda call: call.add("Log"),
     "LRN": _lrn,
-    "MatMul": _linear,
-    "MaxPool": _pool,
     "Neg": lambda call: call.add("Power", scale=-1),
     "Pad": _pad,
     "Pow": _pow,
     "PRelu": _prelu,
     "Reciprocal": lambda call: call.add("Power", power=-1),
     "ReduceMean": _mean,
-    "Relu": lambda call: call.add("ReLU"),
-    "Sigmoid": lambda call: call.add("Sigmoid"),
     "Slice": _slice,
-    "Softplus": lambda call: call.add("BNLL"),
     "Split": _split,
     "Sqrt": lambda call: call.add("Power", power=0.5),
     "Sum": lambda call: call.add("Eltwise", *_blobs(call)) if call.inputs[1:] else call.x,
     "Swish": lambda call: call.add("Swish", beta=call.get("alpha", 1)),
-    "Tanh": lambda call: call.add("TanH"),
     "Transpose": _transpose,
 }

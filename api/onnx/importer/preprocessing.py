@@ -26,9 +26,8 @@ def normalize(
 ) -> None:
     """Set the means and deviations that are given, which are for pixels of 0 to 1 in the model's channel order."""
     if {len(mean), len(deviation)} - {0, 1, channels}:
-        raise DemitasseError(
-            "wrong number of means or deviations", expected=f"one, or {channels}: one for each channel"
-        )
+        expected = f"one, or {channels}: one for each channel"
+        raise DemitasseError("wrong number of means or deviations", expected=expected)
     if mean:
         transform.ClearField("mean_file")
         transform.mean_value[:] = [255 * each for each in mean]

@@ -12,7 +12,6 @@ import safetensors
 from ....common.errors import DemitasseError
 from ....common.files import read_bytes
 from ....kernels.ir.layout import Array
-from ....proto import caffe_pb2 as pb
 from ....proto.record_pb2 import ModelOutput
 from .classifier import IMAGES, ImportedNet
 
@@ -60,9 +59,7 @@ class _Weights:
         # Wrappers such as DataParallel put their own name in front of all.
         prefix = min((name for name in stored if name.endswith("conv1.weight")), key=len, default="")[:-12]
         self.arrays: dict[str, Array] = {
-            name.removeprefix(prefix): np.frombuffer(each["data"], _FLOATS[each["dtype"]])
-            .astype(np.float32)
-            .reshape(each["shape"])
+            name.removeprefix(prefix): np.ndarray(each["shape"], _FLOATS[each["dtype"]], each["data"]).astype("f4")
             for name, each in stored.items()
             if each["dtype"] in _FLOATS
         }
@@ -104,13 +101,11 @@ def _build(net: ImportedNet, weights: _Weights) -> None:
         return net.add("ReLU", name, net.add("Eltwise", f"{name}.sum", y, x))
 
     x = net.add("ReLU", "relu", unit(IMAGES, "conv1", "bn1", 2))
-    x = net.add(
-        "Pooling", "maxpool", x, pool=pb.PoolingParameter.MAX, kernel_size=3, stride=2, pad=1, round_mode="FLOOR"
-    )
+    x = net.add("Pooling", "maxpool", x, pool="MAX", kernel_size=3, stride=2, pad=1, round_mode="FLOOR")
     for stage in range(1, 5):
         for index in itertools.count():
             if index and not weights.has(f"layer{stage}.{index}.conv1"):
                 break
             x = block(x, f"layer{stage}.{index}", 2 if stage > 1 and not index else 1)
-    x = net.add("Pooling", "pool", x, pool=pb.PoolingParameter.AVE, global_pooling=True)
-    net.scores = net.linear("fc", x, [weights.take("fc", "weight", 2), weights.take("fc", "bias", 1)])
+    x = net.add("Pooling", "pool", x, pool="AVE", global_pooling=True)
+    net.scores = net.product("InnerProduct", "fc", x, [weights.take("fc", "weight", 2), weights.take("fc", "bias", 1)])
