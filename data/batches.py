@@ -1,13 +1,13 @@
 """Making batches: reading, resizing and transforming the samples at some positions of the order."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..common.errors import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
 from .images.resizing import Resizer
-from .images.transform import Masks, Transform
+from .images.transform import Masks, Transform, in_groups
 from .order import Order
 from .source import Array, Images, Indices, Samples, SampleSource, Shape
 
@@ -37,21 +37,13 @@ class BatchMaker:
 class SampleBatches(BatchMaker):
     """Makes batches from the samples of a source, resized and transformed."""
 
-    def __init__(
-        self,
-        node: pb.NodeParameter,
-        source: SampleSource,
-        batch_size: int,
-        *,
-        train: bool,
-        shuffle: bool,
-        rand_skip: int,
-    ) -> None:
-        self.node, self.batch_size, self._source = node, batch_size, source
+    def __init__(self, node: pb.NodeParameter, source: SampleSource, settings: Any, *, train: bool) -> None:
+        """`settings` is the block of the layer's type, such as data_param."""
+        self.node, self.batch_size, self._source = node, settings.batch_size, source
         self._resizer, self._transform = Resizer(node, train=train), Transform(node, train=train)
         self._declared = tuple(node.feed_param.shape.dim)
-        views = self._transform.views
-        self.order = Order(source.size, shuffle=shuffle, rand_skip=rand_skip, views=views, blocks=source.blocks)
+        views, skip = self._transform.views, getattr(settings, "rand_skip", 0)
+        self.order = Order(source.size, shuffle=settings.shuffle, rand_skip=skip, views=views, blocks=source.blocks)
         first = np.array([0])
         (images, labels), (self._first_index,) = self._read(self.order, first, first)
         self._check_declared(images, np.array([self._first_index]))
@@ -59,21 +51,14 @@ class SampleBatches(BatchMaker):
         shape = self._shape_for(self._first_shape, self._first_index)
         self._masks = Masks(node, self._resizer, self._transform, images[0].shape if source.images else (), labels)
         labels = self._masks.apply(labels, self.order, first)
-        self.shapes = [(batch_size, *shape), *((batch_size, *top.shape[1:]) for top in labels)]
-        self.cheap = not (source.decodes or self._resizer.active or batch_size == 1)
+        self.shapes = [(self.batch_size, *shape), *((self.batch_size, *top.shape[1:]) for top in labels)]
+        self.cheap = not (source.decodes or self._resizer.active or self.batch_size == 1)
 
     def make(self, order: Order, positions: Indices) -> Batch:
         (images, labels), indices = self._read(order, order.indices(positions), positions)
         self._check_declared(images, indices)
         images = self._resizer.apply(images, order, positions)
-        if not isinstance(images, np.ndarray) and len({image.shape for image in images}) == 1:
-            images = np.stack(images)
-        if isinstance(images, np.ndarray):
-            data = self._finish(images, order, positions, indices[0])
-        else:
-            data = np.concatenate(
-                [self._finish(image[None], order, positions[i : i + 1], indices[i]) for i, image in enumerate(images)]
-            )
+        data = in_groups(images, lambda group, where: self._finish(group, order, positions[where], indices[where][0]))
         with np.errstate(over="ignore"):
             labels = self._masks.apply(labels, order, positions)
             return [data, *(top.astype(np.float32, order="C") for top in labels)]
@@ -111,11 +96,8 @@ class SampleBatches(BatchMaker):
 
     def _finish(self, images: Array, order: Order, positions: Indices, index: int) -> Array:
         stored, expected = images.shape[1:], self.shapes[0][1:]
-        if (
-            stored != self._first_shape
-            and (shape := self._shape_for(stored, index)) != expected
-            and self.batch_size > 1
-        ):
+        shape = expected if stored == self._first_shape else self._shape_for(stored, index)
+        if shape != expected and self.batch_size > 1:
             raise DemitasseError(
                 "the samples differ in shape",
                 at=self.node,

@@ -38,10 +38,8 @@ class _RankOrder(NamedTuple):
 
     def positions(self, start: int) -> Indices:
         """Return this rank's positions in the step that begins at `start`."""
-        slots = np.arange(self.batch_size)
-        positions = start + (
-            slots * self.shards + self.shard if self.interleave else slots + self.shard * self.batch_size
-        )
+        first, step = (self.shard, self.shards) if self.interleave else (self.shard * self.batch_size, 1)
+        positions = start + first + step * np.arange(self.batch_size)
         return positions if self.end is None else positions[positions < self.end]
 
 
@@ -161,9 +159,8 @@ class Feed:
             end = self.size if self._divisible else math.ceil(self.size / self.batch_size) * self.batch_size
         elif settings.restart_epochs:
             order = order._replace(period=int(self.epoch_batches) * shards * self.batch_size)
-        return _RankOrder(
-            order, self.batch_size, self.rank % shards, shards, settings.interleave and self._divisible, end
-        )
+        interleave = settings.interleave and self._divisible
+        return _RankOrder(order, self.batch_size, self.rank % shards, shards, interleave, end)
 
     def _start(self, walk: _RankOrder) -> int:
         return self.position * walk.shards // self.ranks
@@ -203,8 +200,6 @@ def _make(batches: BatchMaker, job: _Job) -> _Made:
         if len(starts) == 1:
             return {starts[0]: error}
         return {start: _make(batches, (walk, range(start, start + 1)))[start] for start in starts}
-    if len(starts) == 1:
-        return {starts[0]: tops}
     bounds = itertools.pairwise(itertools.accumulate(map(len, positions), initial=0))
     return {
         start: [None if top is None else top[first:last] for top in tops]

@@ -40,10 +40,7 @@ def open_feed(node: pb.NodeParameter, *, train: bool, seed: int, rank: int = 0, 
         raise DemitasseError(f"{block} needs a batch_size of 1 or more", at=node, field=f"{block}.batch_size")
     batches = open_source(node)
     if isinstance(batches, SampleSource):
-        skip = getattr(settings, "rand_skip", 0)
-        batches = SampleBatches(
-            node, batches, settings.batch_size, train=train, shuffle=settings.shuffle, rand_skip=skip
-        )
+        batches = SampleBatches(node, batches, settings, train=train)
     return Feed(batches, seed=seed, rank=rank, ranks=ranks)
 
 
@@ -53,7 +50,6 @@ def open_source(node: pb.NodeParameter) -> SampleSource | BatchMaker:
     source = opener(node)
     if isinstance(source, SampleSource) and not source.size:
         name = getattr(node, block).source
-        raise DemitasseError(
-            f'"{name if isinstance(name, str) else name[0]}" holds no samples', at=node, field=f"{block}.source"
-        )
+        first = name if isinstance(name, str) else name[0]
+        raise DemitasseError(f'"{first}" holds no samples', at=node, field=f"{block}.source")
     return source

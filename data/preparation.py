@@ -25,6 +25,7 @@ from .source import Array, SampleSource, Shape
 _FEW, _MANY, _MANY_BYTES = 8, 256, 2**24  # Samples to look at: of those that need decoding, and of others.
 _WHITES = 1, 255, 65535
 _Assumed = ImagePreparation.Assumption
+_Note = pb.TransformationParameter | None  # See `conversion_note`.
 
 
 class Preprocessor:
@@ -58,8 +59,7 @@ class Preprocessor:
             pixels = (pixels * self._gain + image.black).astype(np.float32)
         (pixels,) = self._resizer.apply([pixels], order, position)
         self._transform.shape_for(pixels.shape, sample)
-        result: Array = self._transform.apply(pixels[None], order, position)[0]
-        return result
+        return np.asarray(self._transform.apply(pixels[None], order, position)[0])
 
     def stated(self) -> ImagePreparation:
         """Return a copy of `image` that includes the content of its mean file."""
@@ -204,9 +204,7 @@ def _stored(node: pb.NodeParameter) -> tuple[list[Array], bool]:
     return [], files
 
 
-def _find_size(
-    image: ImagePreparation, node: pb.NodeParameter, note: pb.TransformationParameter | None, shapes: set[Shape]
-) -> None:
+def _find_size(image: ImagePreparation, node: pb.NodeParameter, note: _Note, shapes: set[Shape]) -> None:
     resizing, crop = image.resizing, crop_of(node)
     size = size_from(node, "image_data_param", "new_height", "new_width")
     if size := size or (crop if node.type == "WindowData" else None):
@@ -229,16 +227,12 @@ def _find_size(
 
 
 def _find_colours(
-    image: ImagePreparation,
-    node: pb.NodeParameter,
-    note: pb.TransformationParameter | None,
-    stored: list[Array],
-    *,
-    decoded: bool,
+    image: ImagePreparation, node: pb.NodeParameter, note: _Note, stored: list[Array], *, decoded: bool
 ) -> None:
+    look_gray = node.type == "Data" and decoded and all((each == each[:1]).all() for each in stored)
     if note and note.force_gray:
         image.gray = True
-    elif node.type == "Data" and decoded and not (note and note.HasField("bgr2rgb")) and all(map(_is_gray, stored)):
+    elif look_gray and not (note and note.HasField("bgr2rgb")):
         image.gray = True
         image.assumed.append(_Assumed.GRAY)
     elif note:
@@ -246,7 +240,3 @@ def _find_colours(
     elif not decoded and not node.transform_param.bgr2rgb:
         image.rgb = node.type == "NumpyData"  # As from Pillow. Data for Caffe is mostly BGR.
         image.assumed.append(_Assumed.ORDER)
-
-
-def _is_gray(image: Array) -> bool:
-    return bool((image == image[:1]).all())

@@ -145,10 +145,8 @@ def _read_windows(path: Path, finder: FileFinder) -> tuple[list[Line], Array]:
             entry = [(number, words[1]), (number, " ".join(words[2:])), *entry]
         table = _table([word for _, text in entry[1:] for word in text.split()])
         if table is None:
-            windows = "class overlap x1 y1 x2 y2, with x1 <= x2 and y1 <= y2"
-            raise DemitasseError(
-                "this image's entry is malformed", at=path, line=number, expected=f"{_LAYOUT}: {windows}"
-            )
+            expected = f"{_LAYOUT}: class overlap x1 y1 x2 y2, with x1 <= x2 and y1 <= y2"
+            raise DemitasseError("this image's entry is malformed", at=path, line=number, expected=expected)
         tables.append(np.insert(table, 0, len(images), axis=1))
         images.append((entry[0][0], unquoted(entry[0][1])))
     return images, np.concatenate(tables)
@@ -159,12 +157,7 @@ def _table(words: list[str]) -> Array | None:
         values = np.array(words, np.float64)
     except ValueError:
         return None
-    if (
-        len(values) < 4
-        or not (np.abs(values) < 2**24).all()
-        or len(values) != 4 + 6 * values[3]
-        or len(values) % 6 != 4
-    ):
+    if len(values) % 6 != 4 or not (np.abs(values) < 2**24).all() or values[3] != len(values) // 6:
         return None
     table = values[4:].reshape(-1, 6).astype(np.float32)
     return table if (table[:, 2:4] <= table[:, 4:6]).all() else None

@@ -23,15 +23,18 @@ class Parser(argparse.ArgumentParser):
         self.commands: Any = None
         self._passes_on = False  # Whether the last arguments belong to another program.
         super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **options)
-        self.add_argument(
-            "--version", action="version", version=f"demitasse {__version__}", help="show the version and exit"
-        )
+        version = f"demitasse {__version__}"
+        self.add_argument("--version", action="version", version=version, help="show the version and exit")
         self.set_defaults(threads=None)
 
     def add_argument(self, *names: str, group: Any = None, **options: Any) -> Any:
         self.flags += [name for name in names if name.startswith("-")]
         self._passes_on |= options.get("nargs") == argparse.REMAINDER
         return group.add_argument(*names, **options) if group else super().add_argument(*names, **options)
+
+    def examples(self, *lines: str) -> None:
+        """End the help with these command lines."""
+        self.epilog = "examples:\n" + "\n".join(f"  {line}" for line in lines)
 
     def section(self, title: str, text: str | None = None) -> partial[argparse.Action]:
         """Give a function that adds flags under this heading of the help."""
@@ -114,10 +117,6 @@ def add_exchange(parser: Parser) -> None:
     add("--compress", choices=("none", "bf16"), help="send gradients as bfloat16, in half the bytes")
     add("--shard-update", choices=("auto", "on", "off"), help="let each rank update only a part of the weights")
     add("--stall-timeout", type=SECONDS, metavar="S", help="name a rank that others wait S seconds for (default: 600)")
-
-
-def examples(*lines: str) -> str:
-    return "examples:\n" + "\n".join(f"  {line}" for line in lines)
 
 
 def checked(parse: Callable[[str], T], allowed: Callable[[T], object], expected: str) -> Callable[[str], T]:

@@ -137,9 +137,8 @@ def _for_input(
         image.transform.CopyFrom(pb.TransformationParameter(mean_file=image.transform.mean_file or None, **kept))
         _mark_known(image, _Assumed.SIZE)
     else:
-        image = ImagePreparation(
-            channels=shape[0], assumed=[_Assumed.NORMALIZATION] + [_Assumed.ORDER] * (shape[0] > 1)
-        )
+        assumed = [_Assumed.NORMALIZATION] + [_Assumed.ORDER] * (shape[0] > 1)
+        image = ImagePreparation(channels=shape[0], assumed=assumed)
     if args.resize and (args.resize[0] < shape[1] or args.resize[-1] < shape[2]):
         raise DemitasseError(f"--resize is smaller than the input of {shape[1]}x{shape[2]}", at=source)
     image.resizing.CopyFrom(_resizing(shape[1:]))

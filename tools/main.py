@@ -11,7 +11,7 @@ from contextlib import redirect_stdout, suppress
 
 from ..common.errors import DemitasseError, printable
 from . import commands
-from .arguments import Parser, examples
+from .arguments import Parser
 from .commands import train as train_command
 from .process import STDOUT, NamedOutput, flush_or_drop, prepare_streams
 
@@ -30,7 +30,7 @@ def train(argv: Sequence[str] | None = None) -> int:
 
 def main_parser() -> Parser:
     parser = Parser(prog="demitasse", description="Train Caffe nets on CPUs.")
-    parser.epilog = examples("demitasse train --net lenet", "demitasse train --help")
+    parser.examples("demitasse train --net lenet", "demitasse train --help")
     for found in pkgutil.iter_modules(commands.__path__):
         module, name = importlib.import_module(f".{found.name}", commands.__name__), found.name.removesuffix("_")
         module.define(parser.add_command(name, module.__doc__, command=name, run=module.run))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..common.errors import DemitasseError, notice
 from ..data.sources.classes import read_names
-from ..nets.deploy.record import read_record
+from ..nets.deploy.record import first_renumbered, read_record
 from ..nets.graph.phases import in_state
 from ..nets.inspect.check import natural_phase
 from ..nets.inspect.inputs import classes_of, set_batch_size
@@ -78,6 +78,16 @@ class TrainedModel(NamedTuple):
         if fresh and whole:
             fix = "give the weights that were trained with this net"
             raise fresh[0].error("the layer has no weights, so the results would mean nothing", fix=fix)
+
+    def check_class_numbers(self, net: Net, source: pb.NodeParameter) -> None:
+        """Refuse test data, from the layer `source`, that numbers the classes otherwise than the loaded model."""
+        own = classes_of(self.spec) or []
+        whole = net.parameters.loaded.issuperset(net.parameters.blobs)  # A fresh last layer has no classes yet.
+        if whole and (numbers := first_renumbered(own, self.classes or [])):
+            cause = "the test data numbers its classes differently from the model"
+            found, expected = f'"{own[numbers[0]]}" as class {numbers[0]}', f"class {numbers[1]}"
+            fix = "list the model's classes in a labels.txt among the class folders, and convert any database again"
+            raise DemitasseError(cause, at=source, found=found, expected=expected, fix=fix)
 
 
 def read_trained(args: argparse.Namespace, batch_size: int | None = None) -> TrainedModel:

@@ -37,10 +37,9 @@ def cifar_set(source: Path, *, coarse: bool) -> DataSet:
     for part, names in layout.items():
         for name in names:
             if len(files[name]) % record.itemsize:
+                found = f"{len(files[name])} bytes"
                 expected = f"a multiple of {record.itemsize}: labels and {math.prod(_IMAGE)} values for each image"
-                raise DemitasseError(
-                    f"{name} is damaged", at=source, found=f"{len(files[name])} bytes", expected=expected
-                )
+                raise DemitasseError(f"{name} is damaged", at=source, found=found, expected=expected)
         rows = np.frombuffer(b"".join(files[name] for name in names), record)
         datums = map(array_to_datum, rows["image"], rows["labels"][:, 0 if coarse else -1].tolist())
         parts.append(NewDatabase(part, len(rows), (("", datum) for datum in datums)))
@@ -61,9 +60,8 @@ def _read_files(source: Path) -> dict[str, bytes]:
                     files[PurePosixPath(member.name).name] = file.read()
     except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
         found = getattr(error, "strerror", None) or str(error).partition(":\n")[0]
-        raise DemitasseError(
-            "cannot read the archive", at=source, found=found, expected="a .tar.gz, or a folder"
-        ) from None
+        expected = "a .tar.gz, or a folder"
+        raise DemitasseError("cannot read the archive", at=source, found=found, expected=expected) from None
     return files
 
 

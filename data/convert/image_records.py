@@ -1,9 +1,9 @@
 """Converting image files to database records, with a split into training and test sets."""
 
+from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,21 +23,6 @@ from .lmdb_writer import DataSet, NewDatabase, Record, whole_labels
 _IN_BGR = pb.TransformationParameter(bgr2rgb=False)
 
 
-class Options(NamedTuple):
-    root: str | None = None
-    classes: Path | None = None
-    size: tuple[int, int] | None = None
-    shorter_side: int | None = None
-    gray: bool = False
-    storage: str | None = None
-    """One of raw, jpeg and png. By default raw if there is a `size`, and otherwise as the file is."""
-    test_share: float = 0
-    shuffle: bool = True
-    seed: int = 0
-    skip_damaged: bool = False
-    threads: int = 1
-
-
 def image_node(source: Path, root: str | None, *, gray: bool) -> pb.NodeParameter:
     """The settings under which an `ImageList` reads a list, or a folder of class folders."""
     node = pb.NodeParameter(top=["data", "label"])
@@ -47,19 +32,19 @@ def image_node(source: Path, root: str | None, *, gray: bool) -> pb.NodeParamete
     return node
 
 
-def image_set(source: Path, options: Options) -> DataSet:
-    """The images of a list or of class folders, which are read as the records are taken."""
+def image_set(source: Path, options: Namespace) -> DataSet:
+    """The images of a list or of class folders, read as the records are taken. `options` are the command's flags."""
     node = image_node(source, options.root, gray=options.gray)
     node.feed_param.skip_damaged = options.skip_damaged
     prepared = node.transform_param
-    if options.size:
-        (prepared.resize_h, prepared.resize_w), prepared.antialias = options.size, True
+    if options.resize:
+        (prepared.resize_h, prepared.resize_w), prepared.antialias = options.resize, True
     elif options.shorter_side:
         prepared.shorter_side, prepared.antialias = options.shorter_side, True
     images, resizer = ImageList(node), Resizer(node, train=False)
     prepared.MergeFrom(pb.TransformationParameter(force_gray=True) if options.gray else _IN_BGR)
     labels, classes = _labels(images, source, options.classes)
-    storage = options.storage or ("raw" if options.size else None)
+    storage = options.store or ("raw" if options.resize else None)
 
     def record(index: int) -> Record | None:
         try:
@@ -80,18 +65,12 @@ def image_set(source: Path, options: Options) -> DataSet:
             content = encode(resized, lossy=lossy)
         return name, pb.Datum(data=content, label=labels[index], encoded=True)
 
-    parts = _split(np.array(labels), options)
-    return DataSet(
-        [
-            NewDatabase(name, len(part), _in_parallel(record, part.tolist(), options.threads))
-            for name, part in parts.items()
-        ],
-        classes,
-        prepared,
-    )
+    parts = _split(np.array(labels), options).items()
+    databases = [NewDatabase(name, len(x), _in_parallel(record, x.tolist(), options.threads)) for name, x in parts]
+    return DataSet(databases, classes, prepared)
 
 
-def _labels(images: ImageList, source: Path, names_file: Path | None) -> tuple[list[int], list[str] | None]:
+def _labels(images: ImageList, source: Path, names_file: str | None) -> tuple[list[int], list[str] | None]:
     """Each image's label, and the names of the classes. Class folders are numbered by the file, if there is one."""
     table = images.listing.labels
     if not images.size:
@@ -102,7 +81,7 @@ def _labels(images: ImageList, source: Path, names_file: Path | None) -> tuple[l
     labels, own = whole_labels(table[:, 0], images.describe), names_at(source, class_folders=True)
     if not names_file:
         return labels, own
-    names = read_names(names_file)
+    names = read_names(Path(names_file))
     if own and source.is_dir():
         numbers = class_numbers(own, names)
         for label in set(labels):
@@ -112,9 +91,9 @@ def _labels(images: ImageList, source: Path, names_file: Path | None) -> tuple[l
     return labels, names
 
 
-def _split(labels: Array, options: Options) -> dict[str, Indices]:
+def _split(labels: Array, options: Namespace) -> dict[str, Indices]:
     """The images of each database, in order. Each class gives its share to the test set, but never its last image."""
-    order, everything = Order(len(labels), options.seed, shuffle=options.shuffle), np.arange(len(labels))
+    order, everything = Order(len(labels), options.seed, shuffle=not options.keep_order), np.arange(len(labels))
     sequence = order.indices(everything)
     if not options.test_share:
         return {"": sequence}

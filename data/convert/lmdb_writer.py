@@ -59,7 +59,7 @@ def write_data_set(data: DataSet, out: Path, *, overwrite: bool, advance: Callab
     with _new_folder(out, overwrite=overwrite) as temporary:
         for part in data.parts:
             folder = temporary / part.name
-            counts.append(_write_lmdb(folder, _with_names_checked(part.records, data.classes), advance))
+            counts.append(_write_lmdb(folder, part.records, data.classes, advance))
             if not counts[-1]:
                 raise DemitasseError("this database would be empty", at=out / part.name)
             if data.classes:
@@ -70,19 +70,11 @@ def write_data_set(data: DataSet, out: Path, *, overwrite: bool, advance: Callab
     return counts
 
 
-def _with_names_checked(records: Iterable[Record | None], classes: Sequence[str] | None) -> Iterator[Record | None]:
-    """Pass records on, and warn of a label without a class name, as when labels count from 1."""
-    unnamed = set()
-    for record in records:
-        if record and classes is not None and not 0 <= record[1].label < len(classes):
-            unnamed.add(record[1].label)
-        yield record
-    if unnamed:
-        notice(f"label {min(unnamed)} has no name: there are {len(classes or ())} class names, numbered from 0")
-
-
-def _write_lmdb(folder: Path, records: Iterable[Record | None], advance: Callable[[], object]) -> int:
-    count, size = 0, 0
+def _write_lmdb(
+    folder: Path, records: Iterable[Record | None], classes: Sequence[str] | None, advance: Callable[[], object]
+) -> int:
+    """Write one database, and warn of a label without a class name, as when labels count from 1."""
+    count, size, labels = 0, 0, set()
     waiting: list[tuple[bytes, bytes]] = []
     with lmdb.open(os.fsencode(folder), map_size=2**20, lock=False, sync=False) as environment:
         for record in records:
@@ -90,12 +82,15 @@ def _write_lmdb(folder: Path, records: Iterable[Record | None], advance: Callabl
                 key = b"%010d_" % count + record[0].encode(errors="surrogateescape")[-_NAME_BYTES:]
                 waiting.append((key.rstrip(b"_"), record[1].SerializeToString()))
                 count, size = count + 1, size + len(waiting[-1][1])
+                labels.add(record[1].label)
             if size > _TRANSACTION_BYTES:
                 _commit(environment, waiting)
                 waiting, size = [], 0
             advance()
         _commit(environment, waiting)
         environment.sync(True)
+    if classes is not None and (unnamed := labels.difference(range(len(classes)))):
+        notice(f"label {min(unnamed)} has no name: there are {len(classes)} class names, numbered from 0")
     return count
 
 

@@ -10,39 +10,31 @@ from ...proto import caffe_pb2 as pb
 from ..numpy_files import read_npy
 from ..order import Order
 from ..source import Array, Indices, Shape
-from .settings import refusal, within
+from .settings import refusal
 
 # From blue, green and red to NTSC's brightness and its two axes of colour.
 _TO_YIQ = np.array([[0.114, 0.587, 0.299], [-0.3213, -0.2746, 0.5959], [0.3112, -0.5227, 0.2115]])
 
 
-class Jitter:
-    """Random brightness, contrast, saturation and hue. Only images of three channels have the last two."""
+def jitter(images: Array, settings: pb.ColorJitter, order: Order, positions: Indices) -> Array:
+    """Vary brightness, contrast and, with three channels, saturation and hue. Bytes stay between 0 and 255."""
 
-    def __init__(self, node: pb.NodeParameter) -> None:
-        self._settings = settings = node.transform_param.color_jitter
-        for name, most in {"brightness": 1, "contrast": 1, "saturation": 1, "hue": 0.5}.items():
-            within(node, f"color_jitter.{name}", getattr(settings, name), 0, most)
+    def draw(name: str) -> Array:
+        limit = getattr(settings, name)
+        return order.uniform(name, positions, -limit, limit)
 
-    def apply(self, images: Array, order: Order, positions: Indices) -> Array:
-        """Jitter the images, by one colour matrix and one offset for each. Bytes stay between 0 and 255."""
-
-        def draw(name: str) -> Array:
-            limit = getattr(self._settings, name)
-            return order.uniform(name, positions, -limit, limit)
-
-        brightness, contrast = 1 + draw("brightness"), 1 + draw("contrast")
-        result, gray = images.astype(np.float32, order="C"), images.mean(axis=(2, 3))
-        if images.shape[1] == 3:
-            turn = (1 + draw("saturation")) * np.exp(2j * math.pi * draw("hue"))
-            change = np.tile(np.eye(3), (len(images), 1, 1))
-            change[:, 1:, 1:] = np.moveaxis(np.array([[turn.real, -turn.imag], [turn.imag, turn.real]]), 2, 0)
-            mix = (np.linalg.inv(_TO_YIQ) @ change @ _TO_YIQ).astype(np.float32)
-            result = np.einsum("nij,njhw->nihw", mix, result, order="C")
-            gray = 3 * gray * _TO_YIQ[0]
-        result *= np.float32(brightness * contrast).reshape(-1, 1, 1, 1)
-        result += np.float32(brightness * (1 - contrast) * gray.mean(axis=1)).reshape(-1, 1, 1, 1)
-        return np.clip(result, 0, 255, out=result) if images.dtype == np.uint8 else result
+    brightness, contrast = 1 + draw("brightness"), 1 + draw("contrast")
+    result, gray = images.astype(np.float32, order="C"), images.mean(axis=(2, 3))
+    if images.shape[1] == 3:  # One colour matrix for each image.
+        turn = (1 + draw("saturation")) * np.exp(2j * math.pi * draw("hue"))
+        change = np.tile(np.eye(3), (len(images), 1, 1))
+        change[:, 1:, 1:] = np.moveaxis(np.array([[turn.real, -turn.imag], [turn.imag, turn.real]]), 2, 0)
+        mix = (np.linalg.inv(_TO_YIQ) @ change @ _TO_YIQ).astype(np.float32)
+        result = np.einsum("nij,njhw->nihw", mix, result, order="C")
+        gray = 3 * gray * _TO_YIQ[0]
+    result *= np.float32(brightness * contrast).reshape(-1, 1, 1, 1)
+    result += np.float32(brightness * (1 - contrast) * gray.mean(axis=1)).reshape(-1, 1, 1, 1)
+    return np.clip(result, 0, 255, out=result) if images.dtype == np.uint8 else result
 
 
 class Normalizer:

@@ -178,11 +178,8 @@ def _explained(content: bytes, error: Exception) -> tuple[str, str | None]:
         decoders_word = isinstance(error, OSError) and not error.errno
         return "a damaged image, or a variant that Pillow cannot read" + f" ({error})" * decoders_word, replace
     for name in filter({"JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "AVIF"}.__contains__, _formats()):
-        if (
-            (accepts := Image.OPEN[name][1])
-            and accepts(content[:16]) is True
-            and content[8:12] not in (b"mif1", b"msf1")
-        ):
+        accepts = Image.OPEN[name][1]
+        if accepts and accepts(content[:16]) is True and content[8:12] not in (b"mif1", b"msf1"):
             return f"a {name} file that is damaged, or of a variant that Pillow cannot read", f"{convert}, or {replace}"
     for name, signature in _UNSUPPORTED.items():
         if re.match(signature, content, re.DOTALL):

@@ -1,5 +1,7 @@
 """The part of transform_param that treats each image alone: resizing, random boxes and rotation."""
 
+import functools
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -194,7 +196,4 @@ def _interpolate(image: Array, axis: int, count: int, mode: int) -> Array:
     weights = kernel(np.abs(taps - places))
     weights = (weights / weights.sum(axis=0)).astype(np.float32).reshape(-1, count, *[1] * (2 - axis))
     terms = (image.take(tap, axis, mode="clip") * weight for tap, weight in zip(taps, weights, strict=True))
-    total: Array = next(terms)
-    for term in terms:
-        total += term
-    return total.astype(np.float32, copy=False)
+    return np.asarray(functools.reduce(operator.iadd, terms), np.float32)

@@ -1,7 +1,7 @@
 """The part of transform_param that treats a whole batch at a time: pad, crop, change the values, and mirror."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ...common.errors import DemitasseError, locate, notice
 from ...proto import caffe_pb2 as pb
 from ..order import Order
-from ..source import Array, Indices, Shape
-from .colors import Jitter, Normalizer
+from ..source import Array, Images, Indices, Shape
+from .colors import Normalizer, jitter
 from .resizing import Resizer
 from .settings import MAX_SIDE, crop_of, refusal, warn, within
 
@@ -34,7 +34,8 @@ class Transform:
         self.views = 1 if train else settings.test_views
         self.moves = bool(self._crop or self._pad or settings.mirror or self.views > 1)
         """Whether pixels may change their places."""
-        self._jitter = Jitter(node) if settings.HasField("color_jitter") else None
+        for name, most in {"brightness": 1, "contrast": 1, "saturation": 1, "hue": 0.5}.items():
+            within(node, f"color_jitter.{name}", getattr(settings.color_jitter, name), 0, most)
         self.normalizer = Normalizer(node, mean)
 
     def fits(self, size: Shape) -> bool:
@@ -55,9 +56,8 @@ class Transform:
         fits = mean is None or mean.shape[1:] == shape
         self.normalizer.check(shape if fits else result, found)
         if mean is not None and not fits:
-            warn(
-                node, "mean_file", f"the mean is {mean.shape[2]}x{mean.shape[3]}, unlike the images; its centre is used"
-            )
+            size = f"{mean.shape[2]}x{mean.shape[3]}"
+            warn(node, "mean_file", f"the mean is {size}, unlike the images; its centre is used")
         if (settings.force_color and channels != 3) or (settings.force_gray and channels != 1):
             name = "force_color" if settings.force_color else "force_gray"
             warn(node, name, f"{name} has no effect: it applies only to encoded records of a database")
@@ -70,8 +70,8 @@ class Transform:
         if mean is not None:
             mean = self._cut(mean, size, corners) if mean.shape[2:] == images.shape[2:] else centre(mean, size)
         images = self._cut(images, size, corners)
-        if self._jitter and self._train:
-            images = self._jitter.apply(images, order, positions)
+        if self._train and self._settings.HasField("color_jitter"):
+            images = jitter(images, self._settings.color_jitter, order, positions)
         return self._mirrored(self.normalizer.apply(images, mean), order, positions)
 
     def move(self, masks: Array, order: Order, positions: Indices) -> Array:
@@ -105,6 +105,13 @@ class Transform:
         return sliding_window_view(images, size, (2, 3))[np.arange(len(images)), :, *corners]
 
 
+def in_groups(images: Images, change: Callable[[Array, slice], Array]) -> Array:
+    """Change images all at once or, if their shapes differ, one by one. `change` is also told which ones it has."""
+    if isinstance(images, np.ndarray) or len({image.shape for image in images}) == 1:
+        return change(images if isinstance(images, np.ndarray) else np.stack(images), slice(None))
+    return np.concatenate([change(image[None], slice(i, i + 1)) for i, image in enumerate(images)])
+
+
 def centre(images: Array, size: Shape) -> Array:
     top, left = (images.shape[2] - size[0]) // 2, (images.shape[3] - size[1]) // 2
     return images[:, :, top : top + size[0], left : left + size[1]]
@@ -127,10 +134,10 @@ class Masks:
             if first or last:
                 self._channel_axes[index] = 3 if last and (node.numpy_data_param.channels_last or not first) else 1
             elif sum(extent > 1 for extent in shape) > 1 or math.prod(shape) == math.prod(size) > 1:
-                text = (
-                    f'"{name}" is {shape}, unlike the images of {size}, so it does not get their crop, size or mirror'
+                text = f'"{name}" is {shape}, unlike the images of {size}'
+                notice(
+                    locate(f"{text}, so it does not get their crop, size or mirror", at=node, field="transform_param")
                 )
-                notice(locate(text, at=node, field="transform_param"))
 
     def apply(self, tops: list[Array], order: Order, positions: Indices) -> list[Array]:
         """The later tops of the samples at these positions, with the masks among them moved."""
@@ -139,11 +146,7 @@ class Masks:
             top = tops[index]
             masks = top[:, None] if top.ndim == 3 else np.moveaxis(top, axis, 1)
             resized = self._resizer.apply(masks, order, positions, masks=True)
-            if not isinstance(resized, np.ndarray) and len({mask.shape for mask in resized}) > 1:
-                parts = [self._move(mask[None], order, positions[i : i + 1]) for i, mask in enumerate(resized)]
-                moved = np.concatenate(parts)
-            else:
-                moved = self._move(np.asarray(resized), order, positions)
+            moved = in_groups(resized, lambda group, where: self._move(group, order, positions[where]))
             tops[index] = moved[:, 0] if top.ndim == 3 else np.moveaxis(moved, 1, axis)
         return tops
 

@@ -108,12 +108,8 @@ def _load(node: pb.NodeParameter, name: str, ranks: tuple[int, ...], layout: str
     content = read_bytes(path, name)
     stream = gzip.open(io.BytesIO(content)) if content.startswith(_GZIP_START) else io.BytesIO(content)  # noqa: SIM115
     start = bytes(take(4))
-    if (
-        len(start) < 4
-        or start[:2] != b"\0\0"
-        or start[2] not in _TYPES
-        or len(sizes := take(4 * start[3])) < 4 * start[3]
-    ):
+    known = len(start) == 4 and start[:2] == b"\0\0" and start[2] in _TYPES
+    if not known or len(sizes := take(4 * start[3])) < 4 * start[3]:
         raise refusal(f"a file that starts {start!r}", "an IDX file, gzipped or not")
     dtype, shape = np.dtype(_TYPES[start[2]]), struct.unpack(f">{start[3]}I", sizes)
     if len(shape) not in ranks or 0 in shape:

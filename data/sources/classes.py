@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...common.errors import DemitasseError, locate, notice
+from ...common.errors import DemitasseError, locate, notice, os_errors
 from ...common.files import search_path
 from ...proto import caffe_pb2 as pb
 from ..images.decoding import EXTENSIONS
@@ -52,10 +52,8 @@ def read_class_folders(root: Path) -> Listing:
         expected = "a folder for each class, such as cats/tom.jpg and dogs/rex.jpg"
         raise DemitasseError("there are no class folders here", at=root, expected=expected)
     if {name.lower() for name in folders} <= _PARTS and all(map(_class_folders, folders.values())):
-        found, fix = (
-            ", ".join(folders),
-            f"name one of them, such as {root / max(folders, key=lambda name: name == 'train')}",
-        )
+        found, example = ", ".join(folders), root / max(folders, key=lambda name: name == "train")
+        fix = f"name one of them, such as {example}"
         raise DemitasseError("these folders are parts of a data set, not classes", at=root, found=found, fix=fix)
     paths, labels, others = [], [], []
     numbers = class_numbers(list(folders), names_at(root, class_folders=True) or ())
@@ -91,9 +89,6 @@ def _files_under(folder: str, above: frozenset[str]) -> Iterator[str]:
 
 
 def _visible(folder: Path | str) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            shown = [e for e in entries if not e.name.startswith(".") and e.name not in ("__MACOSX", "Thumbs.db")]
-    except OSError as error:
-        raise DemitasseError(f"cannot read the folder: {error.strerror}", at=folder) from None
+    with os_errors("cannot read the folder", at=folder), os.scandir(folder) as entries:
+        shown = [e for e in entries if not e.name.startswith(".") and e.name not in ("__MACOSX", "Thumbs.db")]
     return sorted(shown, key=lambda entry: os.fsencode(entry.name))

@@ -149,10 +149,8 @@ def _opened(path: Path) -> Iterator[Any]:
     except (OSError, LookupError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         cause, fix = "it is damaged or cut short", "copy or write it again"
         if isinstance(error, BlockingIOError) or "already open for write" in str(error):
-            cause, fix = (
-                "another program has it open for writing",
-                "close it there; after a crash, run: h5clear -s FILE",
-            )
+            cause = "another program has it open for writing"
+            fix = "close it there; after a crash, run: h5clear -s FILE"
         elif isinstance(error, PermissionError | FileNotFoundError | IsADirectoryError):
             cause, fix = os.strerror(error.errno or 0), ""
         elif "signature not found" in str(error):

@@ -79,9 +79,8 @@ class LevelDb:
         except (self._library.Error, OSError) as error:
             said = getattr(error, "strerror", None) or error.args[0]
             cause = said.decode(errors="replace") if isinstance(said, bytes) else str(said)
-            cause = re.sub(
-                rf"{re.escape(tempfile.gettempdir())}/{_STAND_IN}\w+/", "", cause
-            )  # Users know no such folder.
+            # Users know no such folder.
+            cause = re.sub(rf"{re.escape(tempfile.gettempdir())}/{_STAND_IN}\w+/", "", cause)
             fix = "copy or convert it again" if isinstance(error, self._library.CorruptionError) else None
             raise DemitasseError(f"cannot read {part}the database: {cause}", at=self._folder, fix=fix) from None
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...common.errors import DemitasseError, locate, notice
+from ...common.errors import DemitasseError, locate, notice, os_errors
 from ...common.files import read_bytes, search_path, split_lines
 from ...proto import caffe_pb2 as pb
 from ..source import Array
@@ -66,10 +66,8 @@ class FileFinder:
 
     def read(self, name: str, sample: str) -> bytes:
         """The content of a file. `sample` names it in errors."""
-        try:
+        with os_errors(f"cannot read {sample}", at=self._node):
             return Path(self.require(name, sample)).read_bytes()
-        except OSError as error:
-            raise DemitasseError(f"cannot read {sample}: {error.strerror}", at=self._node) from None
 
     def require(self, name: str, sample: str) -> str:
         if place := self.find(name):

@@ -40,9 +40,8 @@ class Lmdb:
         if found < expected:
             self._walk_pages(self.size)
             if self._checked < self.size and not isinstance(self._damage, NestedDatabaseError):
-                raise DemitasseError(
-                    "the database is cut short", at=file, found=f"{found} bytes", expected=f"{expected} bytes"
-                )
+                cause = "the database is cut short"
+                raise DemitasseError(cause, at=file, found=f"{found} bytes", expected=f"{expected} bytes")
 
     def key(self, index: int) -> bytes:
         """The key of a record that has been read."""

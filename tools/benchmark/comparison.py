@@ -6,10 +6,11 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...common.errors import DemitasseError
+from ...common.errors import DemitasseError, os_errors
 from ...nets.inspect.inputs import label_classes, with_inputs_for_data
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
@@ -21,6 +22,7 @@ from .torch_model import TorchModel
 _KEEP_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 # Hints for the BLAS of our environment, which must not slow down either side.
 _BLAS_HINTS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+_captured = partial(subprocess.run, capture_output=True, text=True, errors="replace", check=False)
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,8 @@ class Comparison:
     def torch_version(self) -> str:
         fix = "pip install torch, here or in another environment; then name that one's Python with --torch-python"
         command = [self.torch_python, "-c", "import torch; print(torch.__version__)"]
-        try:
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-        except OSError as error:
-            raise DemitasseError(f"cannot run this Python: {error.strerror}", at=self.torch_python, fix=fix) from None
+        with os_errors("cannot run this Python", at=self.torch_python, fix=fix):
+            done = _captured(command)
         if done.returncode or not done.stdout.strip():
             found = done.stderr.strip().rpartition("\n")[2]
             raise DemitasseError("this Python cannot import PyTorch", at=self.torch_python, found=found, fix=fix)
@@ -123,12 +123,9 @@ class Comparison:
     def _run(self, what: str, command: list[str], job: dict[str, Any], settings: dict[str, str]) -> dict[str, Any]:
         environment = {name: value for name, value in os.environ.items() if name not in _BLAS_HINTS} | settings
         text = json.dumps({**job, "threads": self.threads, "seconds": self.seconds})
-        done = subprocess.run(
-            command, input=text, env=environment, capture_output=True, text=True, errors="replace", check=False
-        )
+        done = _captured(command, input=text, env=environment)
         if done.returncode:
             last_words = "".join(f"\n  | {line}" for line in done.stderr.splitlines()[-8:])
             fix = "if it ran out of memory, try a smaller --batch-size" if done.returncode < 0 else None
             raise DemitasseError(f"{what} ended with status {done.returncode}{last_words}", fix=fix)
-        result: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
-        return result
+        return dict(json.loads(done.stdout.splitlines()[-1]))

@@ -78,15 +78,15 @@ def measure_link(world: MpiWorld) -> Link:
 
 def measure_model(world: MpiWorld, net: Net, compute: float) -> StepModel:
     """Measure the inputs of the step model on `net`, which trains alone with steps of `compute` seconds."""
-    parameters, log = net.parameters, _Log()
+    parameters, log = net.parameters, _GradientTimes()
     for _ in range(2):  # The first pass binds the kernels.
         net.run_forward()
-        log.times.clear()
+        log.clear()
         net.run_backward(False, log)
-    row_bytes, end = ALIGNMENT * parameters.gradients.itemsize, log.times[-1][1]
+    row_bytes, end = ALIGNMENT * parameters.gradients.itemsize, log[-1][1]
     buckets = []
     for span in cut_buckets(learning_spans(net), row_bytes):
-        complete = next(when for offset, when in log.times if offset <= span.start * ALIGNMENT)
+        complete = next(when for offset, when in log if offset <= span.start * ALIGNMENT)
         buckets.append(Bucket((span.stop - span.start) * row_bytes, end - complete))
     adding = _timed(world, lambda: summing.add(parameters.gradients, [parameters.values], 0.5), 3)
     statistics = 8 * sum(blob.count for blob in parameters.blobs if blob.statistic)
@@ -94,14 +94,11 @@ def measure_model(world: MpiWorld, net: Net, compute: float) -> StepModel:
     return StepModel(compute, [Bucket(*row) for row in rows], statistics, parameters.gradients.nbytes / adding)
 
 
-class _Log:
+class _GradientTimes(list[tuple[int, float]]):
     """When the gradients from each offset on were complete."""
 
-    def __init__(self) -> None:
-        self.times: list[tuple[int, float]] = []
-
     def advance(self, offset: int) -> None:
-        self.times.append((offset, time.perf_counter()))
+        self.append((offset, time.perf_counter()))
 
     def finish(self) -> None:
         self.advance(0)

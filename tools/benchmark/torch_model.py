@@ -11,6 +11,9 @@ from typing import Any
 
 from ...common.errors import DemitasseError
 from ...kernels.ir.layout import Shape, ceil_div
+from ...layers.activations.relu import ReLU
+from ...layers.node import Node
+from ...layers.normalization.lrn import LRN
 from ...layers.vision.convolution import Convolution
 from ...layers.vision.pooling import Pooling
 from ...nets.graph.parameter_blob import ParameterBlob
@@ -76,7 +79,7 @@ class TorchModel:
         self.flops += operations(step) * (1 + sum(step.wanted[:2]))  # Forward, and the gradients of input and weights.
         used = step.parameters[:2]  # PyTorch has no use for BatchNorm's third blob.
         parameters = [self._parameter(step, index, blob) for index, blob in enumerate(used)]
-        return [self._append(*_TRANSLATIONS[spec.type](step, spec), inputs + parameters)]
+        return [self._append(*_TRANSLATIONS[spec.type](step, step.node), inputs + parameters)]
 
     def _input(self, top: Value) -> str:
         classes = self._labels.get(top.name)
@@ -127,29 +130,25 @@ def _no_match(step: Step, what: str, field: str) -> DemitasseError:
 def _added_settings(node: pb.NodeParameter) -> list[str]:
     """List the settings beyond Caffe's that change what a layer computes, and that no translation here reads."""
     blocks = [(block.name, settings) for block, settings in node.ListFields() if block.name.endswith("_param")]
-    added = [
-        (name, field.name) for name, settings in blocks for field, _ in settings.ListFields() if field.number >= 10000
-    ]
+    added = [(name, f.name) for name, settings in blocks for f, _ in settings.ListFields() if f.number >= 10000]
     return [f"{block}.{name}" for block, name in added if name not in _MATCHED]
 
 
-def _convolution(step: Step, spec: pb.NodeParameter) -> Translation:
-    assert isinstance(step.node, Convolution)
-    if len(step.bottoms[0].shape) != 4 or spec.convolution_param.axis % 4 != 1:
+def _convolution(step: Step, node: Convolution) -> Translation:
+    if len(step.bottoms[0].shape) != 4 or node.channel_axis != 1:
         raise _no_match(step, "a convolution that is not over NCHW images", "convolution_param.axis")
-    _, stride, pad, dilation = step.node.window
-    options = {"stride": stride, "padding": pad, "dilation": dilation, "groups": step.node.group}
-    return "conv_transpose2d" if step.node.transposed else "conv2d", options
+    _, stride, pad, dilation = node.window
+    options = {"stride": stride, "padding": pad, "dilation": dilation, "groups": node.group}
+    return "conv_transpose2d" if node.transposed else "conv2d", options
 
 
-def _pooling(step: Step, spec: pb.NodeParameter) -> Translation:
-    assert isinstance(step.node, Pooling)
-    settings, shape = spec.pooling_param, step.bottoms[0].shape
+def _pooling(step: Step, node: Pooling) -> Translation:
+    settings, shape = node.spec.pooling_param, step.bottoms[0].shape
     if settings.pool == settings.STOCHASTIC:
         raise _no_match(step, "stochastic pooling", "pooling_param.pool")
     if settings.global_pooling and settings.pool == settings.AVE:
         return "adaptive_avg_pool2d", {"output_size": 1}
-    kernel, stride, pad, _ = window = step.node.window(shape)
+    kernel, stride, pad, _ = window = node.window(shape)
     ceil = step.tops[0].shape[2:] != window.outputs(shape[2:])
     for size, k, s, p in zip(shape[2:], kernel, stride, pad, strict=True):
         if 2 * p > k:
@@ -160,50 +159,34 @@ def _pooling(step: Step, spec: pb.NodeParameter) -> Translation:
     return "max_pool2d" if settings.pool == settings.MAX else "avg_pool2d", options
 
 
-def _inner_product(step: Step, spec: pb.NodeParameter) -> Translation:
-    return "linear", {"axis": spec.inner_product_param.axis, "transpose": spec.inner_product_param.transpose}
+def _relu(step: Step, node: ReLU) -> Translation:
+    return ("leaky_relu", {"negative_slope": node.negative_slope}) if node.negative_slope else ("relu", {})
 
 
-def _relu(step: Step, spec: pb.NodeParameter) -> Translation:
-    slope = spec.relu_param.negative_slope
-    return ("leaky_relu", {"negative_slope": slope}) if slope else ("relu", {})
-
-
-def _batch_norm(step: Step, spec: pb.NodeParameter) -> Translation:
-    settings, training = spec.batch_norm_param, not spec.batch_norm_param.use_global_stats
+def _batch_norm(step: Step, node: Node) -> Translation:
+    settings, training = node.spec.batch_norm_param, not node.spec.batch_norm_param.use_global_stats
     run = settings.stats_batch_size if training and settings.stats_batch_size else step.bottoms[0].shape[0]
     return "batch_norm", {"training": training, "eps": settings.eps, "run": run}
 
 
-def _scale(step: Step, spec: pb.NodeParameter) -> Translation:
+def _scale(step: Step, node: Node) -> Translation:
     axes, factor = len(step.bottoms[0].shape), (step.bottoms[1:] or step.parameters)[0].shape
-    axis = spec.scale_param.axis % axes
+    axis = node.spec.scale_param.axis % axes
     return "scale", {"shape": [*[1] * axis, *factor, *[1] * (axes - axis - len(factor))]}
 
 
-def _eltwise(step: Step, spec: pb.NodeParameter) -> Translation:
-    settings = spec.eltwise_param
+def _eltwise(step: Step, node: Node) -> Translation:
+    settings = node.spec.eltwise_param
     if settings.operation == settings.SUM:
         return "weighted_sum", {"coefficients": list(settings.coeff) or [1] * len(step.bottoms)}
     return "product" if settings.operation == settings.PROD else "maximum", {}
 
 
-def _concat(step: Step, spec: pb.NodeParameter) -> Translation:
-    settings = spec.concat_param
-    return "concat", {"axis": settings.concat_dim if settings.HasField("concat_dim") else settings.axis}
-
-
-def _crop(step: Step, spec: pb.NodeParameter) -> Translation:
-    axes, offsets = len(step.tops[0].shape), list(spec.crop_param.offset) or [0]
-    return "crop", {"corner": ([0] * (spec.crop_param.axis % axes) + offsets * axes)[:axes], "size": step.tops[0].shape}
-
-
-def _lrn(step: Step, spec: pb.NodeParameter) -> Translation:
-    settings = spec.lrn_param
-    options = {"size": settings.local_size, "alpha": settings.alpha, "beta": settings.beta}
-    if settings.norm_region == settings.WITHIN_CHANNEL:
-        return "lrn_within_channel", options
-    return "local_response_norm", {**options, "k": settings.k}
+def _lrn(step: Step, node: LRN) -> Translation:
+    options = {"size": node.local_size, "alpha": node.alpha, "beta": node.beta}
+    if node.across_channels:
+        return "local_response_norm", {**options, "k": node.k}
+    return "lrn_within_channel", options
 
 
 def _classes_second(shape: Shape, axis: int) -> list[int]:
@@ -212,8 +195,8 @@ def _classes_second(shape: Shape, axis: int) -> list[int]:
     return [prod(shape[:axis]), shape[axis], *([inner] if inner > 1 else [])]
 
 
-def _softmax_loss(step: Step, spec: pb.NodeParameter) -> Translation:
-    settings, shape = spec.loss_param, _classes_second(step.bottoms[0].shape, spec.softmax_param.axis)
+def _softmax_loss(step: Step, node: Node) -> Translation:
+    settings, shape = node.spec.loss_param, _classes_second(step.bottoms[0].shape, node.spec.softmax_param.axis)
     mode = settings.normalization
     if settings.HasField("normalize") and not settings.HasField("normalization"):
         mode = settings.VALID if settings.normalize else settings.BATCH_SIZE
@@ -222,29 +205,29 @@ def _softmax_loss(step: Step, spec: pb.NodeParameter) -> Translation:
     return "softmax_loss", {"shape": shape, "ignore": ignore, "divisor": divisor}
 
 
-def _accuracy(step: Step, spec: pb.NodeParameter) -> Translation:
-    shape = _classes_second(step.bottoms[0].shape, spec.accuracy_param.axis)
-    return "accuracy", {"shape": shape, "top_k": spec.accuracy_param.top_k}
+def _accuracy(step: Step, node: Node) -> Translation:
+    shape = _classes_second(step.bottoms[0].shape, node.spec.accuracy_param.axis)
+    return "accuracy", {"shape": shape, "top_k": node.spec.accuracy_param.top_k}
 
 
-_TRANSLATIONS: dict[str, Callable[[Step, pb.NodeParameter], Translation]] = {
+_TRANSLATIONS: dict[str, Callable[[Step, Any], Translation]] = {
     "Accuracy": _accuracy,
     "BatchNorm": _batch_norm,
-    "Concat": _concat,
+    "Concat": lambda step, node: ("concat", {"axis": node.joined_axis(step.bottoms[0].shape)}),
     "Convolution": _convolution,
-    "Crop": _crop,
+    "Crop": lambda step, node: ("crop", {"corner": node.corner(step.bottoms[0].shape), "size": step.tops[0].shape}),
     "Deconvolution": _convolution,
-    "Dropout": lambda step, spec: ("dropout", {"p": spec.dropout_param.dropout_ratio}),
+    "Dropout": lambda step, node: ("dropout", {"p": node.spec.dropout_param.dropout_ratio}),
     "Eltwise": _eltwise,
-    "Flatten": lambda step, spec: ("reshape", {"shape": step.tops[0].shape}),
-    "InnerProduct": _inner_product,
+    "Flatten": lambda step, node: ("reshape", {"shape": step.tops[0].shape}),
+    "InnerProduct": lambda step, node: ("linear", {"axis": len(step.tops[0].shape) - 1, "transpose": node.transpose}),
     "LRN": _lrn,
     "Pooling": _pooling,
     "ReLU": _relu,
-    "Reshape": lambda step, spec: ("reshape", {"shape": step.tops[0].shape}),
+    "Reshape": lambda step, node: ("reshape", {"shape": step.tops[0].shape}),
     "Scale": _scale,
-    "Sigmoid": lambda step, spec: ("sigmoid", {}),
-    "Softmax": lambda step, spec: ("softmax", {"dim": spec.softmax_param.axis}),
+    "Sigmoid": lambda step, node: ("sigmoid", {}),
+    "Softmax": lambda step, node: ("softmax", {"dim": node.spec.softmax_param.axis}),
     "SoftmaxWithLoss": _softmax_loss,
-    "TanH": lambda step, spec: ("tanh", {}),
+    "TanH": lambda step, node: ("tanh", {}),
 }

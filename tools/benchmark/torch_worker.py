@@ -1,6 +1,6 @@
 """Time a training step in PyTorch. This script imports nothing of demitasse, so it runs in any environment.
 
-It reads one JSON object: "model" (see description.py), "mode" ("nchw" or "nhwc", perhaps with "+compile"), "threads"
+It reads one JSON object: "model" (see torch_model.py), "mode" ("nchw" or "nhwc", perhaps with "+compile"), "threads"
 and "seconds". It prints another: the best step in "ms", the median in "median_ms", and peak memory in "mib".
 "steps" is the least number of them. With a "group" ("rank", "ranks" and a file as "store"), it is one of several ranks.
 """
@@ -102,9 +102,8 @@ def loss_function(model: dict[str, Any], tensors: dict[str, Tensor]) -> Callable
 
 
 def data_parallel(forward: Callable[[], Tensor], learned: list[Tensor], group: dict[str, Any]) -> Callable[[], Tensor]:
-    torch.distributed.init_process_group(
-        "gloo", f"file://{group['store']}", rank=group["rank"], world_size=group["ranks"]
-    )
+    store = f"file://{group['store']}"
+    torch.distributed.init_process_group("gloo", store, rank=group["rank"], world_size=group["ranks"])
     module = torch.nn.Module()
     module.learned, module.forward = torch.nn.ParameterList(learned), lambda _: forward()
     wrapped = torch.nn.parallel.DistributedDataParallel(module, gradient_as_bucket_view=True)

@@ -10,7 +10,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from ...common.errors import DemitasseError
-from ..arguments import COUNT, POSITIVE, Parser, add_machine, add_precision, add_shapes, examples
+from ..arguments import COUNT, POSITIVE, Parser, add_machine, add_precision, add_shapes
 from ..printing import machine
 
 # For each figure: its heading, and its format.
@@ -38,7 +38,7 @@ def define(parser: Parser) -> None:
         "Time an SGD step on random data, here and in PyTorch at its best in float32, in alternating runs.\n"
         "A net without a loss gets one. With --inference, time the forward pass here and in ONNX Runtime."
     )
-    parser.epilog = examples(
+    parser.examples(
         "demitasse bench",
         "demitasse bench resnet50 net.prototxt --torch-python ~/torch-env/bin/python",
         "demitasse bench resnet50 --inference --batch-size 1",

@@ -7,13 +7,15 @@ import json
 from typing import TYPE_CHECKING
 
 from ...common.errors import printable
-from ..arguments import Parser, add_net, examples
+from ..arguments import Parser, add_net
 from ..printing import table
 
 if TYPE_CHECKING:
     from ...nets.graph.rewrites import Event
+    from ...nets.graph.steps import Step
     from ...nets.inspect.check import NetSummary
-    from ...proto import caffe_pb2 as pb
+
+    _Layers = list[tuple[Step, int, int]]  # With the numbers of their parameters and operations.
 
 
 def define(parser: Parser) -> None:
@@ -21,7 +23,7 @@ def define(parser: Parser) -> None:
         "Validate a net, and print its layers, shapes, parameters, operations and memory.\n"
         "It needs no data, allocates no blobs, and never imports the module of a Python layer."
     )
-    parser.epilog = examples(
+    parser.examples(
         "demitasse check --net lenet",
         "demitasse check --net train_val.prototxt --phase test --shape data=1,3,224,224 --json",
     )
@@ -32,24 +34,25 @@ def define(parser: Parser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ...nets.graph.rewrites import rewrite
-    from ...nets.inspect.check import check_net
+    from ...nets.inspect.check import check_net, operations
+    from ...proto import caffe_pb2 as pb
     from ..named_nets import chosen_net
 
     spec = chosen_net(args)
     report = check_net(spec, dict(args.shape))
     events = rewrite(report.graph.steps, report.graph.ends).events  # An expansion can fail too.
+    phase = pb.Phase.Name(spec.state.phase)
+    layers = [(step, count, operations(step)) for step, count in report.counts.items()]
     if args.json:
         explained = {"rewrites": [event._asdict() for event in events]} if args.explain else {}
-        print(json.dumps(_as_json(spec, report) | explained))
+        print(json.dumps({"name": spec.name, "phase": phase, **_as_json(report, layers), **explained}))
     else:
-        print(_as_text(spec, report) + (f"\n\n{_explanation(events)}" if args.explain else ""))
+        verdict = f"{printable(spec.name) or 'The net'} is valid in the {phase} phase."
+        print(_as_text(report, layers, verdict) + (f"\n\n{_explanation(events)}" if args.explain else ""))
 
 
-def _as_json(spec: pb.NetParameter, report: NetSummary) -> dict[str, object]:
-    from ...nets.inspect.check import operations
-    from ...proto import caffe_pb2 as pb
-
-    layers = [
+def _as_json(report: NetSummary, layers: _Layers) -> dict[str, object]:
+    entries = [
         {
             "name": step.node.name,
             "type": step.node.type,
@@ -57,35 +60,29 @@ def _as_json(spec: pb.NetParameter, report: NetSummary) -> dict[str, object]:
             "tops": list(step.node.spec.top),
             "parameter_shapes": [parameter.shape for parameter in step.declared],
             "parameters": count,
-            "operations": operations(step),
+            "operations": operations,
         }
-        for step, count in report.counts.items()
+        for step, count, operations in layers
     ]
     return {
-        "name": spec.name,
-        "phase": pb.Phase.Name(spec.state.phase),
         "parameters": report.parameters,
         "operations": report.operations,
         "memory": report.memory._asdict(),
         "blobs": report.blobs,
         "dtypes": {name: value.dtype for name, value in report.values.items()},
-        "layers": layers,
+        "layers": entries,
     }
 
 
-def _as_text(spec: pb.NetParameter, report: NetSummary) -> str:
-    from ...nets.inspect.check import operations
-    from ...proto import caffe_pb2 as pb
-
+def _as_text(report: NetSummary, layers: _Layers, verdict: str) -> str:
     rows = [["layer", "type", "top", "shape", "parameters", "operations"]]
-    for step, count in report.counts.items():
+    for step, *numbers in layers:
         first, *others = [[top.name, top.summary] for top in step.tops] or [["", ""]]
-        counts = [f"{number:,}" if number else "" for number in (count, operations(step))]
+        counts = [f"{number:,}" if number else "" for number in numbers]
         rows += [[step.node.name, step.node.type, *first, *counts], *(["", "", *top, "", ""] for top in others)]
     memory = ", ".join(f"{_size(size)} of {name}" for name, size in report.memory._asdict().items() if size)
     return (
-        f"{table(rows, '<<<<>>')}\n\n"
-        f"{printable(spec.name) or 'The net'} is valid in the {pb.Phase.Name(spec.state.phase)} phase.\n"
+        f"{table(rows, '<<<<>>')}\n\n{verdict}\n"
         f"layers      {len(report.counts):,}\n"
         f"parameters  {report.parameters:,}\n"
         f"operations  {report.operations:,} in the matrix products of a forward pass\n"

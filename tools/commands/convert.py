@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ...common.errors import DemitasseError, notice, printable
 from ...common.files import write_atomically
-from ..arguments import COUNT, SEED, SIZE, Parser, add_shapes, checked, examples
+from ..arguments import COUNT, SEED, SIZE, Parser, add_shapes, checked
 from ..output_names import check_folder_name, output_format
 from ..process import handling_signals
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def define(parser: Parser) -> None:
-    parser.epilog = examples("demitasse convert images photos data")
+    parser.examples("demitasse convert images photos data")
     for define_kind in _define_cifar, _define_idx, _define_images, _define_mean, _define_net:
         define_kind(parser.add_command(define_kind.__name__.removeprefix("_define_"), define_kind.__doc__))
 
@@ -37,7 +37,7 @@ def _define_cifar(parser: Parser) -> None:
     parser.description = (
         "Write the binary version of CIFAR-10 or CIFAR-100 to two LMDB databases, in RGB as Caffe does."
     )
-    parser.epilog = examples("demitasse convert cifar cifar-10-binary.tar.gz cifar10")
+    parser.examples("demitasse convert cifar cifar-10-binary.tar.gz cifar10")
     parser.add_argument("source", help="the downloaded .tar.gz, or the folder that holds its .bin files")
     _add_database(parser, "the folder for the databases train and test")
     parser.add_argument("--coarse", action="store_true", help="use the 20 coarse classes of CIFAR-100")
@@ -53,7 +53,7 @@ def _define_idx(parser: Parser) -> None:
     """Put files in MNIST's format into an LMDB database."""
     parser.set_defaults(convert=_convert_idx)
     parser.description = "Write a pair of IDX files, gzipped or not, to an LMDB database, in their own order."
-    parser.epilog = examples("demitasse convert idx train-images-idx3-ubyte.gz train-labels-idx1-ubyte.gz train_lmdb")
+    parser.examples("demitasse convert idx train-images-idx3-ubyte.gz train-labels-idx1-ubyte.gz train_lmdb")
     parser.add_argument("images", help="an IDX file of shape (N, H, W) or (N, C, H, W)")
     parser.add_argument("labels", help="an IDX file of shape (N)")
     _add_database(parser, "the database's folder")
@@ -72,7 +72,7 @@ def _define_images(parser: Parser) -> None:
     """Put class folders, or a list of images, into an LMDB database."""
     parser.set_defaults(convert=_convert_images)
     parser.description = "Write images to an LMDB database, in random order and with the names of their classes."
-    parser.epilog = examples(
+    parser.examples(
         "demitasse convert images photos data --shorter-side 256 --test-share 0.1",
         "demitasse convert images train.txt train_lmdb --root images --resize 256x256",
     )
@@ -93,34 +93,22 @@ def _define_images(parser: Parser) -> None:
 
 
 def _convert_images(args: argparse.Namespace) -> None:
-    from ...data.convert.image_records import Options, image_set
+    from ...data.convert.image_records import image_set
     from ...kernels.runtime.team import available_cores
 
     source = Path(args.source)
     if source.is_dir() and Path(args.out).resolve().is_relative_to(source.resolve()):
         cause = "the database would lie among the class folders"
         raise DemitasseError(cause, at=args.out, fix=f"name a folder outside {source}")
-    options = Options(
-        root=args.root,
-        classes=args.classes and Path(args.classes),
-        size=args.resize,
-        shorter_side=args.shorter_side,
-        gray=args.gray,
-        storage=args.store,
-        test_share=args.test_share,
-        shuffle=not args.keep_order,
-        seed=args.seed,
-        skip_damaged=args.skip_damaged,
-        threads=args.threads or available_cores(),
-    )
-    _write(image_set(source, options), args)
+    args.threads = args.threads or available_cores()
+    _write(image_set(source, args), args)
 
 
 def _define_mean(parser: Parser) -> None:
     """Compute the mean of a set of images."""
     parser.set_defaults(convert=_convert_mean)
     parser.description = "Print the mean and the scale of each channel, and perhaps write the mean image."
-    parser.epilog = examples("demitasse convert mean data/train", "demitasse convert mean train_lmdb mean.binaryproto")
+    parser.examples("demitasse convert mean data/train", "demitasse convert mean train_lmdb mean.binaryproto")
     add = parser.add_argument
     add("source", help="a database, a list of images or a folder of class folders")
     add("out", nargs="?", help="a .binaryproto or .npy file for the mean image")
@@ -159,7 +147,7 @@ def _define_net(parser: Parser) -> None:
         "Write a GxM, Intel Caffe or old Caffe net as one that BVLC Caffe loads. Settings that Caffe lacks are said "
         "with its own layers, or else dropped or kept with a warning. Layers keep their names, so weights still fit."
     )
-    parser.epilog = examples(
+    parser.examples(
         "demitasse convert net gxm.prototxt caffe.prototxt",
         "demitasse convert net deploy.prototxt rewritten.prototxt --optimize",
     )

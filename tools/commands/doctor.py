@@ -12,7 +12,7 @@ from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..arguments import Parser, examples
+from ..arguments import Parser
 from ..printing import table
 
 _LIBRARIES = ("demitasse", "numpy", "protobuf", "llvmlite", "mpi4py")
@@ -21,18 +21,22 @@ _EXTRAS = {"onnx": ("onnx", "safetensors"), "plot": ("matplotlib", "pydot", "ten
 
 def define(parser: Parser) -> None:
     parser.description = "Report what demitasse finds on this machine, and run a small kernel to see that it works."
-    parser.epilog = examples("demitasse doctor", "demitasse doctor --json")
+    parser.examples("demitasse doctor", "demitasse doctor --json")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(args: argparse.Namespace) -> None:
+    from ...kernels.codegen.target import current, for_host
     from ...kernels.runtime.team import available_cores, thread_count
     from ..benchmark.peak import peak_gflops
 
+    target, best = current(), for_host("")
+    cpu, caches = best.processor, f"{best.processor.l1 >> 10} and {best.processor.l2 >> 10} KiB a thread"
+    chosen = f"{target.name}{' (emulated)' * target.emulated}; without DEMITASSE_TARGET it would be {best.name}"
     report = {
         "versions": ", ".join([f"Python {platform.python_version()}", *map(_version, _LIBRARIES)]),
-        "processor": _processor(),
-        "target": _target(),
+        "processor": f"{_processor_name()} ({best.cpu}), tiled for {cpu.name} with caches of {caches}",
+        "target": target.name if target.name == best.name else chosen,
         "threads": f"{thread_count()}, on {available_cores()} of {os.cpu_count()} cores",
         "peak": f"{peak_gflops(1):.0f} GFLOPS on one core, by a generated kernel",
         "MPI": _mpi(),
@@ -50,24 +54,11 @@ def _version(name: str) -> str:
         return f"{name} not installed"
 
 
-def _processor() -> str:
-    from ...kernels.codegen.target import for_host
-
-    name, target = platform.processor() or platform.machine(), for_host("")
-    cpu = target.processor
+def _processor_name() -> str:
     with suppress(OSError):
         if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
-            name = found[1]
-    return f"{name} ({target.cpu}), tiled for {cpu.name} with caches of {cpu.l1 >> 10} and {cpu.l2 >> 10} KiB a thread"
-
-
-def _target() -> str:
-    from ...kernels.codegen.target import current, for_host
-
-    target, best = current(), for_host("")
-    if target.name == best.name:
-        return target.name
-    return f"{target.name}{' (emulated)' * target.emulated}; without DEMITASSE_TARGET it would be {best.name}"
+            return found[1]
+    return platform.processor() or platform.machine()
 
 
 def _mpi() -> str:

@@ -4,7 +4,7 @@ import argparse
 
 from ...common.errors import notice
 from ...common.files import write_atomically
-from ..arguments import Parser, add_net, examples
+from ..arguments import Parser, add_net
 from ..output_names import output_format
 
 
@@ -13,7 +13,7 @@ def define(parser: Parser) -> None:
         "Draw a net with the shapes of its blobs. A .png, .svg or .pdf needs Graphviz; a .dot does not.\n"
         "It needs no data, and never imports the module of a Python layer."
     )
-    parser.epilog = examples(
+    parser.examples(
         "demitasse draw --net lenet --out lenet.png",
         "demitasse draw --net deploy.prototxt --fused --direction LR --out fused.svg",
     )

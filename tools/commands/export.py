@@ -6,13 +6,13 @@ import os
 
 from ...common.errors import DemitasseError, printable
 from ...common.files import write_atomically
-from ..arguments import COUNT, Parser, add_preparation, add_shapes, add_trained, examples
+from ..arguments import COUNT, Parser, add_preparation, add_shapes, add_trained
 from ..output_names import output_format
 
 
 def define(parser: Parser) -> None:
     parser.description = "Write a net and its weights as one ONNX file. A training net needs no changes."
-    parser.epilog = examples(
+    parser.examples(
         "demitasse export --net runs/pets-1 --out pets.onnx",
         "demitasse export --net deploy.prototxt --weights fcn.caffemodel --shape data=1,3,480,640 --out fcn.onnx",
     )
@@ -49,9 +49,8 @@ def run(args: argparse.Namespace) -> None:
     if shapes:
         raise DemitasseError(f'cannot set the shape of "{min(shapes)}"', expected=f'the input, "{source.top[0]}"')
     batch_size = args.batch_size or (shape[0] if shape else None if source.type == "Input" else 1)
-    deployed = deploy(
-        trained.spec, batch_size=batch_size, shape=shape[1:] or recorded_shape(trained, source), blobs=args.blob
-    )
+    sample_shape = shape[1:] or recorded_shape(trained, source)
+    deployed = deploy(trained.spec, batch_size=batch_size, shape=sample_shape, blobs=args.blob)
     net = Net(deployed.spec, pb.TEST, engine="reference")
     trained.load_into(net)
 

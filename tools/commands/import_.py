@@ -9,14 +9,14 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...common.errors import DemitasseError, notice, printable, suggestion
+from ...common.errors import DemitasseError, notice, os_errors, printable, suggestion
 from ...common.files import path_text, write_atomically
-from ..arguments import COUNT, SIZE, Parser, checked, examples, fractions
+from ..arguments import COUNT, SIZE, Parser, checked, fractions
 from ..output_names import check_folder_name
 
 if TYPE_CHECKING:
-    from ...api.onnx.importer import fine_tuning
     from ...api.onnx.importer.classifier import ImportedNet
+    from ...api.onnx.importer.fine_tuning import TrainingData
 
 _FILES = "net.prototxt", "deploy.prototxt", "solver.prototxt", "weights.caffemodel"
 _MEAN_FILE = "mean.binaryproto"
@@ -31,7 +31,7 @@ _DEVIATIONS = checked(fractions, lambda xs: all(0 < x < math.inf for x in xs), "
 
 def define(parser: Parser) -> None:
     parser.description = "Write a pretrained image classifier as a training net, a deploy net, weights and a solver."
-    parser.epilog = examples(
+    parser.examples(
         "demitasse import timm/resnet18.a1_in1k --data data --freeze --out model",
         "demitasse import mobilenet.onnx --classes 5 --mean 0.5 --std 0.5 --out model",
     )
@@ -58,7 +58,6 @@ def define(parser: Parser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ...api.onnx import read_model
     from ...api.onnx.importer import fine_tuning
-    from ...api.onnx.importer.classifier import IMAGES
     from ...api.onnx.importer.preprocessing import describe
     from ...data.convert.mean import write_mean
     from ...data.sources.classes import NAMES_FILE
@@ -84,20 +83,14 @@ def run(args: argparse.Namespace) -> None:
         _check_free([mean_file := Path(args.out, _MEAN_FILE)], args)
         model.transform.mean_file = path_text(mean_file.absolute())
     deployed = fine_tuning.deploy_net(model)
-    texts = {
-        deploy_file: to_text(deployed),
-        net_file: to_text(fine_tuning.training_net(model, data, freeze=args.freeze)),
-        solver_file: to_text(
-            fine_tuning.solver(net_file, weights_file if model.weights else None, data, freeze=args.freeze)
-        ),
-    }
+    training = fine_tuning.training_net(model, data, freeze=args.freeze)
+    solver = fine_tuning.solver(net_file, weights_file if model.weights else None, data, freeze=args.freeze)
+    texts = {deploy_file: to_text(deployed), net_file: to_text(training), solver_file: to_text(solver)}
     if model.classes:
         texts[names_file] = "".join(f"{printable(name).strip() or k}\n" for k, name in enumerate(model.classes))
 
-    try:
+    with os_errors("cannot make the folder", at=args.out):
         os.makedirs(args.out, exist_ok=True)
-    except OSError as error:
-        raise DemitasseError(f"cannot make the folder: {error.strerror}", at=args.out) from None
     write_binary(weights_file, fine_tuning.weights_of(model))
     if model.mean is not None:
         write_mean(mean_file, model.mean[0, :: -1 if data.rgb else 1])
@@ -105,7 +98,7 @@ def run(args: argparse.Namespace) -> None:
         write_atomically(path, text.encode(errors="replace"))
 
     print(f"model:   {printable(model.name)}, {check_net(deployed).parameters:,} parameters")
-    print(f"images:  {describe(model.transform, model.shapes[IMAGES][1:])}")
+    print(f"images:  {describe(model.transform, model.image_shape)}")
     head = f'; layer "{printable(model.head.name)}" starts afresh' if classes else ""
     print(f"classes: {model.class_count}{head}{'; only the last layer learns' * args.freeze}")
     print(f"answers: {_ANSWERS[ModelOutput.Meaning.Name(model.meaning)]}")
@@ -120,14 +113,13 @@ def _check_free(files: list[Path], args: argparse.Namespace) -> None:
 
 
 def _apply_preprocessing(model: ImportedNet, args: argparse.Namespace) -> None:
-    from ...api.onnx.importer.classifier import IMAGES
     from ...api.onnx.importer.preprocessing import normalize, order_channels
     from ...proto.record_pb2 import ImagePreparation
 
     if args.channels:
         order_channels(model.transform, rgb=args.channels == "rgb")
         model.assumed.discard(ImagePreparation.ORDER)
-    normalize(model.transform, model.shapes[IMAGES][1], args.mean, args.std)
+    normalize(model.transform, model.image_shape[0], args.mean, args.std)
     model.mean = None if args.mean else model.mean
     if args.mean and args.std:
         model.assumed -= {ImagePreparation.NORMALIZATION, ImagePreparation.RANGE}
@@ -140,7 +132,7 @@ def _apply_preprocessing(model: ImportedNet, args: argparse.Namespace) -> None:
         notice(f"the model does not state the order of its channels: {order} is assumed, which --channels changes")
 
 
-def _new_classes(model: ImportedNet, data: fine_tuning.TrainingData, args: argparse.Namespace) -> int | None:
+def _new_classes(model: ImportedNet, data: TrainingData, args: argparse.Namespace) -> int | None:
     """How many outputs the last layer is to be replaced for, if it is."""
     from ...data.sources.classes import NAMES_FILE
 
@@ -151,15 +143,12 @@ def _new_classes(model: ImportedNet, data: fine_tuning.TrainingData, args: argpa
     if data.labels > 1 and count != wanted:
         raise DemitasseError(f"each image has {wanted} labels, but the net has {count} outputs", at=args.data)
     if count and max(count, 2) < wanted:  # One score can tell two classes apart.
-        raise DemitasseError(
-            f"the data has more classes than the net's {count}", at=args.data, found=f"{wanted} classes"
-        )
+        found = f"{wanted} classes"
+        raise DemitasseError(f"the data has more classes than the net's {count}", at=args.data, found=found)
     return None if args.keep_head else count
 
 
-def _choose_meaning(
-    model: ImportedNet, data: fine_tuning.TrainingData, args: argparse.Namespace, *, fresh: bool
-) -> None:
+def _choose_meaning(model: ImportedNet, data: TrainingData, args: argparse.Namespace, *, fresh: bool) -> None:
     """Decide what the scores mean: for a fresh last layer as the data asks, and for a kept one as in the model."""
     from ...proto.record_pb2 import ModelOutput
 

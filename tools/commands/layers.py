@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from ..arguments import Parser, examples
+from ..arguments import Parser
 from ..printing import table
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ float16 and bfloat16 (and int32 for labels and indices), and gives float32.
 
 def define(parser: Parser) -> None:
     parser.description = "List the types of layers, or give the bottoms, tops, settings and dtypes of one."
-    parser.epilog = examples("demitasse layers", "demitasse layers Convolution", "demitasse layers Cast --json")
+    parser.examples("demitasse layers", "demitasse layers Convolution", "demitasse layers Cast --json")
     parser.add_argument("type", nargs="?", metavar="TYPE", help="a layer's type, such as Pooling")
     add = parser.exclusive()
     add("--json", action="store_true", help="print the type's entry as JSON, or all entries by their type")
@@ -74,7 +74,6 @@ def _as_text(layer: LayerEntry) -> str:
 
 
 def _reference(layers: list[LayerEntry]) -> str:
-
     kinds: dict[str, list[LayerEntry]] = {}
     for layer in sorted(layers, key=lambda layer: layer.kind):
         kinds.setdefault(layer.kind.capitalize(), []).append(layer)

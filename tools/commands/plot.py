@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ...common.errors import DemitasseError, printable
 from ...common.files import write_atomically
-from ..arguments import Parser, examples
+from ..arguments import Parser
 from ..output_names import output_format
 
 
 def define(parser: Parser) -> None:
     parser.description = "Draw how training went, for one run or several together. A run may still be going."
-    parser.epilog = examples("demitasse plot runs/lenet-1", "demitasse plot runs/lenet-* --log --out lenet.svg")
+    parser.examples("demitasse plot runs/lenet-1", "demitasse plot runs/lenet-* --log --out lenet.svg")
     add = parser.add_argument
     add("runs", nargs="+", metavar="RUN", help="run folders")
     add("--out", "-o", metavar="FILE", help="a .png or .svg (default: plot.png, in the run's folder if there is one)")

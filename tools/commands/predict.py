@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from ...common.errors import DemitasseError
-from ..arguments import COUNT, Parser, add_machine, add_preparation, add_trained, examples
+from ..arguments import COUNT, Parser, add_machine, add_preparation, add_trained
 from ..output_names import output_format
 
 
@@ -15,7 +15,7 @@ def define(parser: Parser) -> None:
         "Print the most likely classes of images. A training net needs no changes: its losses are left out,\n"
         "and images are prepared as its data layer prepares them for a test."
     )
-    parser.epilog = examples(
+    parser.examples(
         "demitasse predict --net runs/pets-1 cat.jpg",
         "demitasse predict --net runs/pets-1 --blob pool5 --out features.npy photos/",
         "demitasse predict --net deploy.prototxt --weights trained.caffemodel --mean 104,117,123 --resize 256 cat.jpg",
@@ -78,9 +78,7 @@ def _image_files(paths: list[str]) -> list[str]:
         if not os.path.isdir(path):
             files.append(path)
             continue
-        inside = (
-            file for file in Path(path).rglob("*") if file.name.lower().endswith(EXTENSIONS) and not file.is_dir()
-        )
+        inside = (x for x in Path(path).rglob("*") if x.name.lower().endswith(EXTENSIONS) and not x.is_dir())
         found = [str(file) for file in inside if not any(part[0] == "." for part in file.relative_to(path).parts)]
         if not found:
             raise DemitasseError("there are no images in this folder", at=path)

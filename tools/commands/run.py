@@ -12,14 +12,14 @@ from types import FrameType
 
 from ... import install_as_caffe
 from ...common.errors import DemitasseError
-from ..arguments import Parser, add_machine, examples
+from ..arguments import Parser, add_machine
 
 _STAND_IN = "import sys, demitasse\ndel sys.modules['caffe']\ndemitasse.install_as_caffe()\n"
 
 
 def define(parser: Parser) -> None:
     parser.description = "Run a script as python would, with `import caffe` giving demitasse."
-    parser.epilog = examples("demitasse run classify.py cat.jpg scores.npy", "demitasse run -m unittest discover")
+    parser.examples("demitasse run classify.py cat.jpg scores.npy", "demitasse run -m unittest discover")
     add = parser.add_argument
     add("-m", dest="module", action="store_true", help="SCRIPT is the name of a module, as for python -m")
     add_machine(parser)

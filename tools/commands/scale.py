@@ -4,13 +4,13 @@ import argparse
 import json
 
 from ...common.errors import DemitasseError
-from ..arguments import COUNT, NET_HELP, Parser, add_exchange, add_machine, examples
+from ..arguments import COUNT, NET_HELP, Parser, add_exchange, add_machine
 from ..printing import placement
 
 
 def define(parser: Parser) -> None:
     parser.description = "Under mpirun, time the ranks' step beside that of independent processes, and beside a model."
-    parser.epilog = examples("mpirun -n 2 demitasse scale --net resnet50")
+    parser.examples("mpirun -n 2 demitasse scale --net resnet50")
     add = parser.add_argument
     add("--net", required=True, metavar="FILE", help=NET_HELP)
     add("--batch-size", type=COUNT, metavar="N", help="replace the batch size, on each rank")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...common.errors import printable
-from ..arguments import COUNT, NET_HELP, Parser, add_machine, add_precision, add_state, examples
+from ..arguments import COUNT, NET_HELP, Parser, add_machine, add_precision, add_state
 from ..printing import machine, table
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _PASSES = ("forward", "backward")
 
 def define(parser: Parser) -> None:
     parser.description = "Time each layer's forward and backward pass, name its kernels, and time the whole step."
-    parser.epilog = examples("demitasse time --net lenet", "demitasse time --net deploy.prototxt --phase test --json")
+    parser.examples("demitasse time --net lenet", "demitasse time --net deploy.prototxt --phase test --json")
     add = parser.add_argument
     add("--net", "--model", required=True, metavar="FILE", help=NET_HELP)
     add("--phase", type=str.lower, choices=("train", "test"), default="train", help="test times only the forward pass")

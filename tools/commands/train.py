@@ -2,18 +2,7 @@
 
 import argparse
 
-from ..arguments import (
-    COUNT,
-    NET_HELP,
-    POSITIVE,
-    SEED,
-    Parser,
-    add_exchange,
-    add_machine,
-    add_precision,
-    add_state,
-    examples,
-)
+from ..arguments import COUNT, NET_HELP, POSITIVE, SEED, Parser, add_exchange, add_machine, add_precision, add_state
 from ..output_names import check_folder_name
 
 
@@ -21,7 +10,7 @@ def define(parser: Parser) -> None:
     parser.description = (
         "Train a net with default settings, or as a solver file says. Ctrl-C saves a snapshot and stops."
     )
-    parser.epilog = examples(
+    parser.examples(
         f"{parser.prog} --net lenet",
         f"{parser.prog} --net net.prototxt --epochs 30 --lr 0.05 --set weight_decay=1e-4",
         f"{parser.prog} --solver solver.prototxt --out run --resume",

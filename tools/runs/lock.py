@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ...common.errors import DemitasseError, locate, notice
+from ...common.errors import DemitasseError, locate, notice, os_errors
 
 _PATIENCE_SECONDS = 2  # The ranks of a job that was just killed may outlive their launcher by a moment.
 
@@ -42,10 +42,8 @@ def locked(path: Path, what: str) -> Iterator[None]:
 
 
 def _acquire(path: Path) -> int | None:
-    try:
+    with os_errors("cannot write the file", at=path):
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
-    except OSError as error:
-        raise DemitasseError(f"cannot write the file: {error.strerror}", at=path) from None
     try:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if os.path.samestat(os.fstat(descriptor), path.stat()):  # Else its holder has deleted it meanwhile.

@@ -58,7 +58,6 @@ def _curve_of(phase: str, key: str, accuracies: set[str]) -> Curve | None:
 
 def draw(runs: dict[str, dict[Curve, list[tuple[float, float]]]], unit: str, log: bool) -> Figure:
     """Draw a panel for each quantity. A colour stands for a run or, if there is only one, for a curve."""
-
     present = list(dict.fromkeys(curve for curves in runs.values() for curve in curves))
     panels = [panel for panel in _PANELS if any(curve.panel == panel for curve in present)]
     figure, several = Figure(figsize=(4.2 * len(panels), 3.9), layout="constrained"), len(runs) > 1
@@ -71,9 +70,8 @@ def draw(runs: dict[str, dict[Curve, list[tuple[float, float]]]], unit: str, log
                 colour, marker = f"C{index if several else style}", _MARKERS[(style - 1) % len(_MARKERS)]
                 marker = "" if name == "train" else marker
                 _trace(axes, curves[Curve(panel, name)], colour, marker, smooth=panel != "learning rate")
-                keys[name] = Line2D(
-                    [], [], color="0.3" if several else colour, marker=marker, ls="--" if marker else "-"
-                )
+                key_colour = "0.3" if several else colour
+                keys[name] = Line2D([], [], color=key_colour, marker=marker, ls="--" if marker else "-")
         axes.set(title=panel, xlabel=unit)
         axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.10g}"))
         axes.grid(alpha=0.3)

@@ -64,10 +64,8 @@ class RunSetup:
         replaced = [*self._results(), *(() if resuming else store.snapshot_files(self.prefix))]
         if replaced and not (self.finished or self._continues or unfinished or args.overwrite):
             fix = "choose another --out, " + "go on with --resume, " * (not resuming) + "or add --overwrite"
-            found = "no snapshot to resume from" if resuming else None
-            raise DemitasseError(
-                "this run would overwrite an earlier one's results", at=replaced[0], found=found, fix=fix
-            )
+            cause, found = "this run would overwrite an earlier one's results", "no snapshot to resume from"
+            raise DemitasseError(cause, at=replaced[0], found=found if resuming else None, fix=fix)
         self._overwrite = args.overwrite
         self._inputs = [start.path, start.weights(), store.best_beside(start.path)] if start else []
 
@@ -141,9 +139,8 @@ def _newest_to_score(args: argparse.Namespace, param: pb.SolverParameter, name: 
     """The snapshot that a solver which trains would resume from."""
     folder = Path(args.out or "")
     run = read_run(folder) if args.out and is_run(folder) else Run(folder)
-    return store.newest_snapshot(
-        run.prefix if run.snapshot_prefix else _prefix(args, param, folder, name), run.superseded
-    )
+    prefix = run.prefix if run.snapshot_prefix else _prefix(args, param, folder, name)
+    return store.newest_snapshot(prefix, run.superseded)
 
 
 def _is_finished(run: Run, param: pb.SolverParameter) -> bool:
