@@ -213,7 +213,7 @@ def _accuracy(step: Step, node: Node) -> Translation:
 _TRANSLATIONS: dict[str, Callable[[Step, Any], Translation]] = {
     "Accuracy": _accuracy,
     "BatchNorm": _batch_norm,
-    "Concat": lambda step, node: ("concat", {"axis": node.joined_axis(step.bottoms[0].shape)}),
+    "Concat": lambda step, node: ("concat", {"axis": node.resolved_axis(step.bottoms[0].shape)}),
     "Convolution": _convolution,
     "Crop": lambda step, node: ("crop", {"corner": node.corner(step.bottoms[0].shape), "size": step.tops[0].shape}),
     "Deconvolution": _convolution,
