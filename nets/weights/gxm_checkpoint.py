@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...common.errors import DemitasseError, locate, notice
+from ...common.errors import DemitasseError, locate, notice, os_errors
 from ...common.files import StrPath, read_bytes
 from ...kernels.ir.layout import Array
 from ...proto.binary import as_float32
@@ -54,10 +54,8 @@ class _Reader:
         return None if weights is None else [weights, *(np.zeros(bias.shape, np.float32) for bias in step.declared[1:])]
 
     def layers_of_unread_files(self) -> list[str]:
-        try:
+        with os_errors("cannot read the folder", at=self.folder):
             files = sorted(set(os.listdir(self._place)) - self.opened)
-        except OSError as error:
-            raise DemitasseError(f"cannot read the folder: {error.strerror}", at=self.folder) from None
         files = [file.removeprefix(self._start) for file in files if file.startswith(self._start)]
         endings = ((file, next(filter(file.endswith, _OWNERS), None)) for file in files)
         return [file.removesuffix(ending) + _OWNERS[ending] for file, ending in endings if ending]

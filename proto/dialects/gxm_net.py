@@ -22,7 +22,6 @@ _WEIGHT_FILLERS = {
     "RANDOM01": ("uniform", None),
     "constant": ("constant", "value"),
 }
-_OPERATIONS = {"ELSUM": "SUM", "ELPROD": "PROD", "ELMAX": "MAX"}
 _IN_PLACE = ("Scale", "ReLU")  # Not BatchNorm: a top of its own marks a fused convolution, whose checkpoints differ.
 
 
@@ -155,7 +154,7 @@ def _accuracy(chain: _Chain) -> None:
 
 
 def _eltwise(chain: _Chain) -> None:
-    operation = _OPERATIONS[gxm.EltwiseParameter.EltwiseOp.Name(chain.settings.op)]
+    operation = gxm.EltwiseParameter.EltwiseOp.Name(chain.settings.op).removeprefix("EL")
     chain.add("Eltwise", eltwise_param={"operation": operation})
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from ...common.errors import DemitasseError
+from ...common.errors import DemitasseError, os_errors
 from ...common.files import StrPath, as_path, write_atomically
 from ...kernels.ir.layout import Array
 from ...nets.weights import hdf5
@@ -65,11 +65,8 @@ class Snapshot:
 
 
 def checksum(path: StrPath) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
-    except OSError as error:
-        raise DemitasseError(f"cannot read the file: {error.strerror}", at=path) from None
+    with os_errors("cannot read the file", at=path), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def write_snapshot(snapshot: Snapshot) -> None:

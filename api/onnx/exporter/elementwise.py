@@ -5,7 +5,6 @@ from onnx import TensorProto, helper
 
 from ....kernels.ir.expr import Expr
 from ....kernels.ir.tensor import BOOL
-from ....layers.activations.relu import ReLU
 from ....layers.arithmetic.scale import Scale
 from ....layers.elementwise import Broadcasting, Elementwise
 from .writer import TRANSLATIONS, GraphWriter, Operand, translates
@@ -21,15 +20,11 @@ TRANSLATIONS.update(
     ELU=lambda w, node: w.op("Elu", w.x, alpha=node.alpha),
     HSigmoid=lambda w, _: w.op("HardSigmoid", w.x, alpha=1 / 6, beta=0.5),
     PReLU=lambda w, node: w.op("PRelu", *_aligned(w, node)),
+    ReLU=lambda w, node: w.op("LeakyRelu", w.x, alpha=slope) if (slope := node.negative_slope) else w.op("Relu", w.x),
     ReLU6=lambda w, _: w.op("Clip", w.x, 0, 6),
     Sigmoid=lambda w, _: w.op("Sigmoid", w.x),
     Swish=lambda w, node: w.op("Mul", w.x, w.op("Sigmoid", w.x if node.beta == 1 else w.op("Mul", w.x, node.beta))),
 )
-
-
-@translates("ReLU")
-def _relu(w: GraphWriter, node: ReLU) -> str:
-    return w.op("LeakyRelu", w.x, alpha=node.negative_slope) if node.negative_slope else w.op("Relu", w.x)
 
 
 @translates("Scale")

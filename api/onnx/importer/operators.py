@@ -53,6 +53,9 @@ class OnnxNode:
             raise DemitasseError(f"its input {index + 1} is a constant")
         return blob
 
+    def blobs(self) -> list[str]:
+        return [self.blob(index) for index in range(len(self.inputs))]
+
     def constant(self, index: int) -> Array:
         if not isinstance(array := self.inputs[index], np.ndarray):
             raise DemitasseError(f"its input {index + 1} is not a constant")
@@ -350,10 +353,6 @@ def _lrn(call: OnnxNode) -> str:
     return call.add("LRN", local_size=call.get("size", None), **settings)
 
 
-def _blobs(call: OnnxNode) -> list[str]:
-    return [call.blob(index) for index in range(len(call.inputs))]
-
-
 OPERATORS: dict[str, Callable[[OnnxNode], str | list[str]]] = {
     **dict.fromkeys(["Add", "Div", "Mul", "Sub"], _arithmetic),
     **dict.fromkeys(["Flatten", "Reshape", "Squeeze", "Unsqueeze"], _reshape),
@@ -366,7 +365,7 @@ OPERATORS: dict[str, Callable[[OnnxNode], str | list[str]]] = {
     "BatchNormalization": _batch_norm,
     "Cast": _cast,
     "Clip": _clip,
-    "Concat": lambda call: call.add("Concat", *_blobs(call), axis=call.axis(call.get("axis", 1))),
+    "Concat": lambda call: call.add("Concat", *call.blobs(), axis=call.axis(call.get("axis", 1))),
     "Conv": _conv,
     "Dropout": lambda call: call.add("Dropout", dropout_ratio=call.get("ratio", 0.5, 1)),
     "Elu": lambda call: call.add("ELU", alpha=call.get("alpha", 1)),
@@ -386,7 +385,7 @@ OPERATORS: dict[str, Callable[[OnnxNode], str | list[str]]] = {
     "Slice": _slice,
     "Split": _split,
     "Sqrt": lambda call: call.add("Power", power=0.5),
-    "Sum": lambda call: call.add("Eltwise", *_blobs(call)) if call.inputs[1:] else call.x,
+    "Sum": lambda call: call.add("Eltwise", *call.blobs()) if call.inputs[1:] else call.x,
     "Swish": lambda call: call.add("Swish", beta=call.get("alpha", 1)),
     "Transpose": _transpose,
 }
