@@ -9,9 +9,7 @@ import numpy as np
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Port
-from ..node import Arrays, Exprs, Lowered, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Lowered, Node, Parameter, Port, Shapes, register
 
 Sizes = tuple[float, ...]
 

@@ -5,9 +5,7 @@ from math import prod
 import numpy as np
 
 from ...kernels.ir.layout import Array, Shape
-from ..declarations import Attribute, Port
-from ..node import Arrays, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Node, Port, Shapes, register
 
 
 @register("ArgMax")

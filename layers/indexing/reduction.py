@@ -10,10 +10,8 @@ from ...kernels.ops.channels import ChannelReduction
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Fusion
 from ..elementwise import absolute
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Shapes, register
 
 
 @register("Reduction")

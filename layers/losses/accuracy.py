@@ -9,9 +9,7 @@ from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops.channels import ChannelReduction
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
-from ..declarations import Attribute, Port
-from ..node import Arrays, Exprs, Lowered, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Lowered, Port, Shapes, register
 from .bases import Labelled
 
 

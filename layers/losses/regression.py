@@ -10,10 +10,8 @@ from ...kernels.ops.moves import reshape
 from ...kernels.ops.pooling import sum_to
 from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Fusion, Port
 from ..elementwise import absolute
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Port, Shapes, register
 from .bases import NormalizedLoss, or_one
 
 

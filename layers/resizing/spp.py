@@ -8,9 +8,7 @@ import numpy as np
 
 from ...kernels.ir.layout import Array, Shape, ceil_div
 from ...proto import caffe_pb2 as pb
-from ..declarations import Attribute, Fusion
-from ..node import Arrays, Gradients, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Attribute, Fusion, Gradients, Node, Shapes, register
 from ..vision.pooling import Pooling
 
 
