@@ -10,7 +10,7 @@ from demitasse.kernels.ir.tensor import Tensor
 from demitasse.kernels.plan.builder import Builder
 from demitasse.kernels.plan.program import Program
 
-TARGETS = ("avx512", "avx2", "generic")
+TARGETS = ("avx512", "avx2", "neon", "generic")
 
 
 def builder(target="", threads=2):

@@ -53,8 +53,13 @@ def _number(value: Any) -> Any:
     return value.pick(value.k.constant(1.0), 0.0) if value.element == ir.IntType(1) else value
 
 
+def argument_table(tensors: Sequence[Tensor]) -> list[int]:
+    """Their addresses, and then their image strides: slices of unlike tensors, as in a DenseNet, share their code."""
+    return [tensor.address for tensor in tensors] + [tensor.image_stride for tensor in tensors]
+
+
 class Task(Code):
-    """The function `(addresses of the tensors, task index, scratch memory)` of a kernel."""
+    """The function `(argument table, task index, scratch memory)` of a kernel."""
 
     def __init__(self, name: str, tensors: Sequence[Tensor], target: Target) -> None:
         super().__init__(ir.Module(), name, [POINTER, I64, POINTER], target)
@@ -67,6 +72,10 @@ class Task(Code):
         """Results that are written past the caches."""
         self.base = {
             tensor: (table + i).pointer(FORMATS[tensor.dtype.name].element) for i, tensor in enumerate(tensors)
+        }
+        self.image_stride: dict[Tensor, Index] = {
+            tensor: (table + len(tensors) + i).integer() if tensor.sliced else tensor.image_stride
+            for i, tensor in enumerate(tensors)
         }
 
     def scratch(self, floats: int) -> Pointer:
@@ -92,7 +101,7 @@ class Task(Code):
     def address(self, tensor: Tensor, n: Index, block: Index, pixel: Index) -> Pointer:
         """Where a block begins. An axis of extent 1 broadcasts."""
         dims, pitch = tensor.dims, 1 if tensor.plain else BLOCK
-        image = n * tensor.image_stride if dims.n > 1 else 0
+        image = n * self.image_stride[tensor] if dims.n > 1 else 0
         plane = block * (dims.pixels * BLOCK) if dims.blocks > 1 else 0
         return self.base[tensor] + plane + image + (pixel * pitch if dims.pixels > 1 else 0)
 

@@ -13,7 +13,7 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from . import cache
-from .target import Target
+from .target import HOST, Target
 
 Generator = Callable[[str, Target], tuple[ir.Module, int]]
 """Given the name for its function, returns a module and the floats of scratch memory that it needs."""
@@ -36,7 +36,7 @@ def function(signature: str, generate: Generator, target: Target) -> CompiledFun
     The key is the signature and the generators' source text, which together determine the IR. Keying by the IR
     itself would mean writing it at every start, and that takes as long as compiling it.
     """
-    key = hashlib.sha256(f"{_generators()} {target} {signature}".encode()).hexdigest()[:40]
+    key = _key(signature, target)
     name = f"kernel_{key}"
     with _lock:
         if key not in _loaded:
@@ -51,8 +51,19 @@ def function(signature: str, generate: Generator, target: Target) -> CompiledFun
         return _loaded[key]
 
 
+def is_compiled(signature: str, target: Target) -> bool:
+    key = _key(signature, target)
+    return key in _loaded or cache.read(key) is not None
+
+
+def _key(signature: str, target: Target) -> str:
+    return hashlib.sha256(f"{_generators()} {target} {signature}".encode()).hexdigest()[:40]
+
+
 def assembly(generate: Generator, target: Target) -> str:
-    """The code as text, for any target of this architecture."""
+    """The code as text, for any target."""
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
     return str(_machine(target).emit_assembly(_optimised(generate("kernel", target)[0], target)))
 
 
@@ -64,21 +75,22 @@ def _generators() -> str:
     return digest.hexdigest()
 
 
-def _new_machine(cpu: str = "", features: str = "") -> Any:
+def _new_machine(architecture: str, cpu: str = "", features: str = "") -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
-    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(cpu, features, opt=2, jit=True)
+    triple = llvm.get_process_triple() if architecture == HOST else f"{architecture}-unknown-linux-gnu"
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
 
 
 @memoise
 def _machine(target: Target) -> Any:
-    return _new_machine(target.cpu, target.features)
+    return _new_machine(target.architecture, target.cpu, target.features)
 
 
 @memoise
 def _engine() -> Any:
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(HOST))
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # never freed: the team's threads run its code until exit
     return engine
 

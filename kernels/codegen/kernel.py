@@ -138,7 +138,7 @@ class Call:
             return "{} {}".format(*self.module("kernel", target))
         slots = {tensor: slot for slot, tensor in enumerate(self.arguments)}
         numbers: dict[Expr, int] = {}
-        lines = [f"{t.dims} {t.dtype.char} {t.plain} {t.image_stride}" for t in slots]
+        lines = [f"{t.dims} {t.dtype.char} {t.plain} {t.sliced}" for t in slots]
         whole = (self.kernel, tuple(self.stores.items()), tuple(self.sums.items()))
         words = [str(_name(part, slots, numbers, lines)) for part in _parts((whole, tuple(self.overwrites)))]
         return "\n".join([*lines, *words])
@@ -153,8 +153,9 @@ class Call:
             k.uncached = [t for t in large if cpu.streams_stores and t not in self.overwrites]
         self.kernel.emit(k, k.index, Epilogue(k, self.kernel.dims, self.stores, self.sums))
         k.builder.ret_void()
-        k.base.clear()  # The code is full of cycles, which must not keep the tensors.
-        return k.module, k.scratch_size
+        done = k.module, k.scratch_size
+        vars(k).clear()  # The code is full of cycles, which must not keep the tensors.
+        return done
 
     def _bound_by_memory(self, target: Target) -> bool:
         """Whether its arithmetic is clearly too brief to hide its memory traffic."""

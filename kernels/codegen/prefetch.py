@@ -75,7 +75,7 @@ class RegionPrefetch:
         self.done.value += 1
         ranges, live = [], self.k.integer(plane) < self.planes
         for tensor, start in zip(self.tensors, self.starts, strict=True):
-            at = image * tensor.image_stride + (plane * tensor.dims.pixels + part * self.lines) * BLOCK
+            at = image * self.k.image_stride[tensor] + (plane * tensor.dims.pixels + part * self.lines) * BLOCK
             first = start + (live if wanted is True else live & wanted).pick(self.k.integer(at), 0)
             ranges.append(MemoryRange(replace(first, element=I8), self.lines * BLOCK * tensor.dtype.itemsize))
         return ranges

@@ -12,7 +12,8 @@ from ..ir.layout import BLOCK
 from . import processors
 from .processors import Processor
 
-X86 = platform.machine() in ("x86_64", "AMD64")
+X86, ARM = "x86_64", "aarch64"
+HOST = {"AMD64": X86, "arm64": ARM}.get(platform.machine(), platform.machine())
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Target:
     needs: tuple[str, ...]
     """LLVM's names for the extensions that it uses."""
     processor: Processor
+    architecture: str = HOST
     cpu: str = ""
     features: str = ""
     """With `cpu`, what LLVM compiles for."""
@@ -47,11 +49,11 @@ _BF16, _AMX = (*_AVX512, "avx512bf16"), ("amx-tile", "amx-bf16")
 TARGETS = {
     target.name: target
     for target in (
-        Target("amx", 16, 32, _BF16 + _AMX, processors.SAPPHIRE_RAPIDS, "sapphirerapids"),
-        Target("avx512bf16", 16, 32, _BF16, processors.ZEN_4, "x86-64-v4", "+avx512bf16"),
-        Target("avx512", 16, 32, _AVX512, processors.SKYLAKE, "x86-64-v4"),
-        Target("avx2", 8, 16, ("avx2", "fma"), processors.ZEN_3, "x86-64-v3"),
-        Target("neon", 4, 32, ("neon",), processors.NEOVERSE_N1, "neoverse-n1"),
+        Target("amx", 16, 32, _BF16 + _AMX, processors.SAPPHIRE_RAPIDS, X86, "sapphirerapids"),
+        Target("avx512bf16", 16, 32, _BF16, processors.ZEN_4, X86, "x86-64-v4", "+avx512bf16"),
+        Target("avx512", 16, 32, _AVX512, processors.SKYLAKE, X86, "x86-64-v4"),
+        Target("avx2", 8, 16, ("avx2", "fma"), processors.ZEN_3, X86, "x86-64-v3"),
+        Target("neon", 4, 32, ("neon",), processors.NEOVERSE_N1, ARM, "neoverse-n1"),
         Target("generic", 4, 16, (), processors.UNKNOWN),
     )
 }
@@ -67,7 +69,8 @@ def current() -> Target:
 def for_host(name: str) -> Target:
     """A target that runs here. One beyond the processor keeps its tiling, in the instructions that there are."""
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
-    runnable = [name for name, target in TARGETS.items() if all(map(features.get, target.needs))]
+    has = {**features, "neon": HOST == ARM}  # Every 64-bit Arm has it, but not every system says so.
+    runnable = [name for name, target in TARGETS.items() if all(map(has.get, target.needs))]
     name = name.lower() or runnable[0]
     if name not in TARGETS:
         raise DemitasseError(f'DEMITASSE_TARGET is "{name}"', expected=", ".join(TARGETS), fix="unset it")
@@ -76,4 +79,4 @@ def for_host(name: str) -> Target:
     target = replace(target, processor=processor.with_caches_of())
     if name in runnable[1:]:
         return target
-    return replace(target, cpu=cpu, features=features.flatten(), emulated=name not in runnable)
+    return replace(target, architecture=HOST, cpu=cpu, features=features.flatten(), emulated=name not in runnable)

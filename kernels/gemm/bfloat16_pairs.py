@@ -26,4 +26,4 @@ class Bfloat16Pairs(MultiplyAdd):
         return processor.pair_rate
 
     def plus_product(self, total: Vec, word: Vec, vector: Vec) -> Vec:
-        return plus_pairs(total, word.spread(self.lanes), vector)
+        return plus_pairs(total, word, vector)

@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from ...common.errors import notice
 from ..codegen import jit
-from ..codegen.access import Task
+from ..codegen.access import Task, argument_table
 from ..codegen.kernel import Machine, Precision
 from ..codegen.target import Target, for_host
 from ..ir.layout import BLOCK, Array, Dims, aligned_zeros
@@ -17,6 +17,7 @@ from . import amx
 from .bfloat16_pairs import Bfloat16Pairs
 from .microkernel import Loop, MicroKernel, Strip
 from .multiply_add import MultiplyAdd
+from .neon import MultiplyByLane
 
 _SIDE = 2 * BLOCK
 """Rows, words and channels of the product that checks AMX: every register, and more than one step."""
@@ -24,7 +25,7 @@ _SIDE = 2 * BLOCK
 
 @cache
 def float32(target: Target) -> MultiplyAdd:
-    return MultiplyAdd.on(target)
+    return (MultiplyByLane if "neon" in target.needs else MultiplyAdd).on(target)
 
 
 def available(machine: Machine) -> list[MicroKernel]:
@@ -58,7 +59,7 @@ def _small_product(micro: MicroKernel, target: Target) -> Array:
     for seed, operand in enumerate((a, b)):
         operand.buffer.view(bfloat())[...] = np.random.default_rng(seed).integers(-9, 9, (2 * _SIDE, 1, 2 * BLOCK))
     function = jit.function(f"product {micro}", partial(_product_code, micro, tensors), target)
-    addresses, scratch = np.array([tensor.address for tensor in tensors]), aligned_zeros(function.scratch)
+    addresses, scratch = np.array(argument_table(tensors)), aligned_zeros(function.scratch)
     pointer = ctypes.c_void_p
     ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64, pointer)(function.address)(
         addresses.ctypes.data, 0, scratch.ctypes.data

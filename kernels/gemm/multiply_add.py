@@ -13,8 +13,6 @@ from ..codegen.target import Target
 from ..ir.layout import BLOCK, ceil_div
 from .microkernel import Loop, MicroKernel, RegisterTile, Strip
 
-UNROLL = 4
-"""Steps in the innermost loop's body. Eight were no faster."""
 LATENCY = 4
 """Cycles before a sum can be added to again."""
 START_AND_STORE = 30.0
@@ -34,6 +32,11 @@ class MultiplyAdd(MicroKernel):
     def widest(self) -> int:
         return self.strip + self.lanes
 
+    @property
+    def unroll(self) -> int:
+        """Steps in the innermost loop's body: about fifty multiply-adds. More were no faster, and compile slowly."""
+        return 64 // self.registers
+
     def height(self, channels: int) -> int:
         """Each row needs an address register, so ten is the most."""
         vectors = ceil_div(channels, self.lanes)
@@ -48,14 +51,17 @@ class MultiplyAdd(MicroKernel):
         step = max(runs * vectors / self.rate(processor), (runs + vectors) / processor.load_ports, LATENCY)
         return words * step + START_AND_STORE
 
+    def broadcast(self, word: Vec) -> Vec:
+        return word.spread(self.lanes)
+
     def plus_product(self, total: Vec, word: Vec, vector: Vec) -> Vec:
-        return total.plus_product(word.spread(self.lanes), vector)
+        return total.plus_product(word, vector)
 
     def tile(self, k: Task, places: Sequence[Strip], channels: int, *, pitch: int = BLOCK) -> RegisterTile:
         return _VectorTile(k, self, places, channels, pitch)
 
     def prefetch(self, k: Task, ranges: Sequence[MemoryRange], words: int) -> SpreadPrefetch:
-        return SpreadPrefetch(k, ranges, ceil_div(words, UNROLL))
+        return SpreadPrefetch(k, ranges, ceil_div(words, self.unroll))
 
 
 class _VectorTile(RegisterTile):
@@ -78,24 +84,29 @@ class _VectorTile(RegisterTile):
             place.store(total.value)
 
     def _add_along(self, a: Sequence[Pointer], pitch: int, b: Strip, loop: Loop, prefetch: SpreadPrefetch) -> None:
+        unroll = self.micro.unroll
+
         def unrolled(first: Index, count: int) -> None:
-            at_a, at_b = [row + first * loop.a for row in a], Strip(b.start + first * loop.b, b.pitch)
-            prefetch.advance(round(count / UNROLL))
+            at_a, at_b = (
+                [row + first * loop.a for row in a],
+                list(map(Strip(b.start + first * loop.b, b.pitch).at, self.columns)),
+            )
+            prefetch.advance(round(count / unroll))
             sums = [[total.value for total in row] for row in self._sums]
             for turn in range(count):
-                vectors = [(at_b.at(column) + turn * loop.b).load(self.micro.lanes) for column in self.columns]
+                vectors = [(start + turn * loop.b).load(self.micro.lanes) for start in at_b]
                 for row, source in zip(sums, at_a, strict=True):
-                    word = (source + turn * loop.a).scalar()
+                    word = self.micro.broadcast((source + turn * loop.a).scalar())
                     row[:] = map(self.micro.plus_product, row[:], [word] * len(row), vectors)
                 self.k.keep_order(list(chain(*sums)))
             for variable, total in zip(chain(*self._sums), chain(*sums), strict=True):
                 variable.value = total
 
-        if isinstance(loop.turns, int) and loop.turns < 2 * UNROLL:
+        if isinstance(loop.turns, int) and loop.turns < 2 * unroll:
             unrolled(0, loop.turns)
             return
-        bulk = loop.turns // UNROLL * UNROLL
-        for first in self.k.range(0, bulk, UNROLL):
-            unrolled(first, UNROLL)
+        bulk = loop.turns // unroll * unroll
+        for first in self.k.range(0, bulk, unroll):
+            unrolled(first, unroll)
         for first in self.k.range(bulk, loop.turns):
             unrolled(first, 1)

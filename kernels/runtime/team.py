@@ -13,10 +13,12 @@ import numpy as np
 
 from ...common.errors import DemitasseError
 from ..codegen import jit
+from ..codegen.access import argument_table
 from ..codegen.kernel import Call, Machine
 from ..codegen.target import for_host
 from ..ir.layout import Array, aligned_zeros, round_up
 from . import checked, team_code
+from .compiling import compile_calls
 from .team_code import APART, Shared
 
 MAX_THREADS = 1024
@@ -81,10 +83,9 @@ class Segment:
 
     def __init__(self, calls: Sequence[Call], machine: Machine) -> None:
         self.calls, self.threads = calls, machine.threads  # the calls keep their tensors' memory alive
-        target = machine.target
-        self._functions = functions = [jit.function(call.signature(target), call.module, target) for call in calls]
+        self._functions = functions = compile_calls(calls, machine.target, min(machine.threads, available_cores()))
         self._scratch = max(function.scratch for function in functions)
-        self._arguments = [np.array([tensor.address for tensor in call.arguments], np.int64) for call in calls]
+        self._arguments = [np.array(argument_table(call.arguments), np.int64) for call in calls]
         rows = zip(functions, self._arguments, calls, strict=True)
         self._table = np.array([(f.address, args.ctypes.data, call.kernel.tasks) for f, args, call in rows], np.int64)
         self._counters = aligned_zeros(len(calls) * (self.threads + 1) * APART, np.int64)
@@ -96,7 +97,7 @@ class Segment:
             return _team().run(self._header, self._scratch)
         for index, (call, function) in enumerate(zip(self.calls, self._functions, strict=True)):
             scratch = checked.Guarded(self.threads * function.scratch * 4)
-            with checked.isolated(call) as self._arguments[index][:]:
+            with checked.isolated(call) as self._arguments[index][: len(call.arguments)]:
                 header = [self._table[index].ctypes.data, 1, *self._header[2:]]
                 _team().run(header, function.scratch, scratch.bytes)
             assert scratch.intact, f"{call.kernel.title} wrote before its scratch memory"

@@ -13,7 +13,7 @@ from enum import IntEnum
 from llvmlite import ir
 
 from ..codegen.dsl import I32, I64, POINTER, VOID, Code, Index, Int, Pointer, Variable
-from ..codegen.target import X86, Target
+from ..codegen.target import ARM, HOST, X86, Target
 
 APART = 16
 """Words between counters that different threads write: two cache lines, since they are fetched in pairs."""
@@ -55,7 +55,7 @@ def _wait(k: Code, waiting: Callable[[], Int], sleep: Callable[[], object]) -> N
     tries = Variable(k.integer(0))
     with k.repeat_while(waiting):
         tries.value += 1
-        if X86:
+        if HOST == X86:
             k.call("llvm.x86.sse2.pause", VOID)
         with k.when((tries.value > SPINS) & (tries.value <= SPINS + YIELDS)):
             k.call("sched_yield", I32)
@@ -76,8 +76,14 @@ def _locked(k: Code, shared: Pointer) -> Iterator[None]:
 
 @contextmanager
 def _denormals_flushed(k: Code) -> Iterator[None]:
-    """x86 takes a hundred times as long over a denormal number; other processors do not."""
-    if not X86:
+    """x86 takes a hundred times as long over a denormal number. Arm flushes them too, so that the two agree."""
+    if HOST == ARM:
+        before = Int(k, k.call("llvm.aarch64.get.fpcr", I64))
+        k.call("llvm.aarch64.set.fpcr", VOID, before | 1 << 24)
+        yield
+        k.call("llvm.aarch64.set.fpcr", VOID, before)
+        return
+    if HOST != X86:
         yield
         return
     with k.builder.goto_entry_block():

@@ -6,8 +6,11 @@ from typing import Generic
 
 from llvmlite import ir
 
-from ..target import X86
+from ..target import ARM, X86
 from .values import F32, F64, I64, VOID, Emitter, Index, Int, V, Vec
+
+_VECTOR_REGISTERS = {X86: ("xmm", "v"), ARM: ("v", "w")}
+"""Their name in assembly, and their letter in a constraint."""
 
 
 class Variable(Generic[V]):
@@ -94,13 +97,14 @@ class Code(Emitter):
 
     def free_registers(self) -> None:
         """Make LLVM move what it holds in vector registers to the stack, rather than spill in the loop to come."""
-        if X86:
-            clobbers = ",".join(f"~{{xmm{number}}}" for number in range(self.target.registers))
+        if self.target.architecture in _VECTOR_REGISTERS and not self.target.emulated:
+            name, _ = _VECTOR_REGISTERS[self.target.architecture]
+            clobbers = ",".join(f"~{{{name}{number}}}" for number in range(self.target.registers))
             self.builder.asm(ir.FunctionType(VOID, []), "", clobbers, [], side_effect=True)
 
     def keep_order(self, values: Sequence[Vec]) -> None:
         """Compute `values` before any load that follows. LLVM would hoist loads until registers spill."""
-        if not X86 or self.target.emulated:
-            return
-        kind = ir.FunctionType(VOID, [value.ir.type for value in values])
-        self.builder.asm(kind, "", "v," * len(values) + "~{memory}", [value.ir for value in values], side_effect=True)
+        if self.target.architecture in _VECTOR_REGISTERS and not self.target.emulated:
+            _, constraint = _VECTOR_REGISTERS[self.target.architecture]
+            kind, operands = ir.FunctionType(VOID, [value.ir.type for value in values]), [value.ir for value in values]
+            self.builder.asm(kind, "", f"{constraint}," * len(values) + "~{memory}", operands, side_effect=True)

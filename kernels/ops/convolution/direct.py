@@ -33,8 +33,8 @@ class DirectTiling(Tiling):
 
     @staticmethod
     def options(g: Geometry, machine: Machine) -> Iterator[DirectTiling]:
-        down, across = g.window
-        for micro, bands in product(choice.available(machine), Bands.options(g.n, down.steps)):
+        across = g.window.across
+        for micro, bands in product(choice.available(machine), g.bands()):
             words = micro.words(g.inputs)
             lines, pitch = ceil_div(words, BLOCK), words if g.in_blocks == 1 else BLOCK
             # The rest of the cache is for weights and what is prefetched.
@@ -102,7 +102,7 @@ class DirectTiling(Tiling):
         moved = (staged * self.chunks + panel * strips.each) / LINE
         each += cost.spilling(1.5 * (staged + panel) / LINE, moved, machine)
         packed = weights * strips.splits * g.groups * (self.needs_packing and not self.packs_in_tasks(machine))
-        return cost.elapsed(self.tasks, each, machine) + cost.preparing(packed, machine)
+        return cost.elapsed(self.tasks, each, machine) + cost.preparing(packed * g.weight_dims.n, machine)
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Direct(TiledConvolution[DirectTiling]):
                 panel = Strip(panels + ((block - t.strips.first_block(split)) * pitch if t.chunks > 1 else 0), pitch)
                 strip = Span(group * g.out_blocks + block, ceil_div(channels, BLOCK))
                 results = prefetch_results(k, out, result_band, t.results, strip, tile_count)
-                weights = self._weights(k, strip, lines)
+                weights = self._weights(k, band.image, strip, lines)
                 self._multiply(k, band, staged, weights, panel, channels, chunk, next_source, results)
                 with k.when(last):
                     for i in k.range(strip.length):
@@ -179,16 +179,18 @@ class Direct(TiledConvolution[DirectTiling]):
         words = pair_lanes(block) if self.tiling.micro.packing == 2 else block
         return [words.shuffle(range(min(words.width, self.tiling.source.pitch)))]
 
-    def _weights(self, k: Task, strip: Span, lines: Span) -> Strip:
+    def _weights(self, k: Task, image: Index, strip: Span, lines: Span) -> Strip:
         if not self.packing:
-            return Strip(k.address(self.weights, 0, strip.first, lines.first * BLOCK), self.weights.dims.h * BLOCK)
+            return Strip(
+                k.address(self.weights, image, strip.first, lines.first * BLOCK), self.weights.dims.pixels * BLOCK
+            )
         t = self.tiling
         pitch, packer = t.chunk * BLOCK * BLOCK, PackedWeights(self.weights, t.geometry, t.micro)
         squares = k.scratch(known(strip.length) * pitch)
         for line in k.range(lines.length):
             for i in k.range(strip.length):
                 packer.pack_square(
-                    k, strip.first + i, 0, lines.first + line, squares + i * pitch + line * BLOCK * BLOCK
+                    k, image, strip.first + i, 0, lines.first + line, squares + i * pitch + line * BLOCK * BLOCK
                 )
         return Strip(squares, pitch)
 
@@ -211,7 +213,7 @@ class Direct(TiledConvolution[DirectTiling]):
         (whole, odd), last, tap = divmod(t.words, BLOCK), chunk >= t.chunks - 1, t.words * BLOCK
         depth = Depth(staged.pitch, (least(lines, whole - first) if odd else lines) if whole else 0, odd, last)
         phases, blocks = down.period * across.period, ceil_div(channels, BLOCK)
-        streamed = self.weights.nbytes > k.target.processor.l2 // 2 and not self.packing
+        streamed = self.weights.nbytes // self.weights.dims.n > k.target.processor.l2 // 2 and not self.packing
         next_strip = filters.start + blocks * filters.pitch
         used = filters.pitch if g.window.taps > 1 else min(t.chunk * BLOCK * BLOCK, filters.pitch)
         runs = t.runs(band), known(t.runs(t.bands))

@@ -128,7 +128,7 @@ class DirectGradient(WeightGradient):
         for micro in choice.available(machine):
             # Where an instruction takes many words, a tile needs a longer sum to pay for its start.
             most_rows = machine.processor.l1 // LINE * micro.packing * ceil_div(micro.step, 8) // across.steps
-            sizes = [bands for bands in Bands.options(geometry.n, down.steps) if bands.images * bands.rows <= most_rows]
+            sizes = [bands for bands in geometry.bands() if bands.images * bands.rows <= most_rows]
             for bands in sizes[:6] or [Bands(geometry.n, down.steps, 1, 1)]:
                 yield from GradientTiling.options(
                     geometry, bands, micro.fitted(min(geometry.inputs, BLOCK), BLOCK), machine

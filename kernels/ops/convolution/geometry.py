@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from ...codegen.access import Task
-from ...codegen.bands import even_sizes
+from ...codegen.bands import Bands, even_sizes
 from ...codegen.dsl import Index, least
 from ...codegen.kernel import Machine
 from ...codegen.window import PlaneWindow
@@ -29,11 +29,13 @@ class Geometry:
     inputs: int
     outputs: int
     window: PlaneWindow
+    batched: bool = False
+    """Each image has weights of its own."""
 
     def reversed(self) -> Geometry:
         """The convolution that gives the data gradient."""
         window = PlaneWindow(*(replace(axis, backward=not axis.backward) for axis in self.window))
-        return Geometry(self.n, self.groups, self.outputs, self.inputs, window)
+        return replace(self, inputs=self.outputs, outputs=self.inputs, window=window)
 
     @property
     def forward(self) -> Geometry:
@@ -42,6 +44,12 @@ class Geometry:
     @property
     def backward(self) -> bool:
         return self.window.down.backward
+
+    def bands(self) -> list[Bands]:
+        """The ways to cut its steps, from the largest bands to the smallest. A band has one set of weights."""
+        return [
+            bands for bands in Bands.options(self.n, self.window.down.steps) if bands.images == 1 or not self.batched
+        ]
 
     @property
     def lanewise(self) -> bool:
@@ -74,7 +82,7 @@ class Geometry:
 
     @property
     def weight_dims(self) -> Dims:
-        return Dims(c=round_up(self.result_dims.c), h=self.window.taps * self.inputs)
+        return Dims(self.n if self.batched else 1, round_up(self.result_dims.c), self.window.taps * self.inputs)
 
 
 @dataclass(frozen=True)

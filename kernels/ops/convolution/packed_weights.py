@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...codegen.access import Epilogue, Task
 from ...codegen.bands import portion
-from ...codegen.dsl import Index, Pointer, Vec, least
+from ...codegen.dsl import Index, Pointer, Vec, least, unravel
 from ...codegen.kernel import Kernel
 from ...gemm.microkernel import MicroKernel
 from ...gemm.packing import pair_blocks, pair_lanes, transpose_square
@@ -38,25 +38,25 @@ class PackedWeights(Kernel):
 
     @property
     def tasks(self) -> int:
-        return self.dims.blocks
+        return self.dims.n * self.dims.blocks
 
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
-        square = k.scratch(BLOCK * BLOCK)
-        with out.block(task, 0) as put:
+        (image, block), square = unravel(task, self.dims.blocks), k.scratch(BLOCK * BLOCK)
+        with out.block(block, 0) as put:
             for tap in k.range(self.geometry.window.taps):
                 for line in k.range(ceil_div(self.words, BLOCK)):
-                    self.pack_square(k, task, tap, line, square)
+                    self.pack_square(k, image, block, tap, line, square)
                     first, count = portion(line, BLOCK, self.words)
                     for i in k.range(count):
-                        put(0, tap * self.words + first + i, (square + i * BLOCK).load())
+                        put(image, tap * self.words + first + i, (square + i * BLOCK).load())
 
-    def pack_square(self, k: Task, block: Index, tap: Index, line: Index, to: Pointer) -> None:
+    def pack_square(self, k: Task, image: Index, block: Index, tap: Index, line: Index, to: Pointer) -> None:
         """Sixteen words of one tap, for one block of outputs."""
-        (self._transposed if self.geometry.backward else self._paired)(k, block, tap, line, to)
+        (self._transposed if self.geometry.backward else self._paired)(k, image, block, tap, line, to)
 
-    def _paired(self, k: Task, block: Index, tap: Index, line: Index, to: Pointer) -> None:
+    def _paired(self, k: Task, image: Index, block: Index, tap: Index, line: Index, to: Pointer) -> None:
         inputs = self.geometry.inputs
-        rows = k.address(self.weights, 0, block, tap * inputs)
+        rows = k.address(self.weights, image, block, tap * inputs)
 
         def row(channel: Index) -> Vec:
             (rows + (channel + 4 * BLOCK) * BLOCK).prefetch()
@@ -68,14 +68,16 @@ class PackedWeights(Kernel):
             channel = 2 * (line * BLOCK + word)
             (to + word * BLOCK).store(pair_blocks(row(channel), row(channel + 1)))
 
-    def _transposed(self, k: Task, block: Index, tap: Index, line: Index, to: Pointer) -> None:
+    def _transposed(self, k: Task, image: Index, block: Index, tap: Index, line: Index, to: Pointer) -> None:
         g, packing = self.geometry, self.micro.packing
         first, rows = portion(block % g.out_blocks, BLOCK, g.outputs)
 
         def source(in_block: Index) -> Pointer:
-            start = k.address(self.weights, 0, block // g.out_blocks * g.in_blocks + in_block, tap * g.outputs + first)
+            start = k.address(
+                self.weights, image, block // g.out_blocks * g.in_blocks + in_block, tap * g.outputs + first
+            )
             for row in range(0, BLOCK, 4 // self.weights.dtype.itemsize):
-                (start + (2 * packing * self.weights.dims.h + row) * BLOCK).prefetch()
+                (start + (2 * packing * self.weights.dims.pixels + row) * BLOCK).prefetch()
             return start
 
         if packing == 1:

@@ -45,7 +45,7 @@ class ConvolutionPasses:
         reused: bool = False,
     ) -> None:
         self.p, self.algorithm, self.given, self.geometry = p, algorithm, geometry, merged(geometry, p.machine.target)
-        self.machine = p.machine._replace(steady_weights=reused or p.machine.steady_weights)
+        self.machine = p.machine._replace(steady_weights=(reused or p.machine.steady_weights) and not geometry.batched)
         self.weights = p.store(self._rearranged(load(weights), geometry, self.geometry))
         self._packed: dict[DirectTiling | WinogradTiling, Tensor] = {}
         self._regroupings: dict[Expr, Expr] = {}
@@ -104,10 +104,11 @@ class ConvolutionPasses:
 
 def _prepared(p: Builder, weights: Tensor, tiling: DirectTiling | WinogradTiling, machine: Machine) -> Tensor:
     """What the kernel of that tiling takes, from the forward pass's `weights` in float32."""
-    if tiling.micro.packing == 1:  # Pairing rounds them by itself.
+    if tiling.micro.packing == 1 and not tiling.geometry.batched:  # Pairing rounds them by itself.
         weights = p.store(cast(load(weights), machine.precision.dtype))
     if tiling.needs_packing and not tiling.packs_in_tasks(machine):
-        weights = p.run(PackedWeights(weights, tiling.geometry, tiling.micro), weights.dtype).data
+        dtype = weights.dtype if tiling.micro.packing == 1 else FLOAT  # A pair is kept as the bits of a float.
+        weights = p.run(PackedWeights(weights, tiling.geometry, tiling.micro), dtype).data
     if isinstance(tiling, WinogradTiling):
         weights = p.run(WinogradWeights(weights, tiling.winograd), FLOAT).data
     return weights
@@ -125,7 +126,8 @@ def _multiply(
 
 
 def _correlate(p: Builder, x: Expr, dy: Expr, tiling: GradientTiling) -> Expr:
-    return _summed(p.run((WinogradGradient if tiling.winograd else DirectGradient)(x, dy, tiling), FLOAT))
+    parts = p.run((WinogradGradient if tiling.winograd else DirectGradient)(x, dy, tiling), FLOAT)
+    return parts if tiling.geometry.batched else _summed(parts)
 
 
 def _summed(parts: Expr) -> Expr:

@@ -33,7 +33,8 @@ class Tiling(ABC):
 
     def packs_in_tasks(self, machine: Machine) -> bool:
         """Where each weight is used by one task alone, that task packs it, which spares a memory pass."""
-        return self.needs_packing and self.bands.count == self.geometry.window.taps == 1 and not machine.steady_weights
+        used_once = self.bands.count == self.geometry.weight_dims.n and self.geometry.window.taps == 1
+        return self.needs_packing and used_once and not machine.steady_weights
 
     @abstractmethod
     def cycles(self, machine: Machine) -> float:

@@ -41,7 +41,8 @@ class GradientTiling:
         for chunk in _thinned(even_sizes(geometry.in_blocks)):
             chunks = geometry.groups * ceil_div(geometry.in_blocks, chunk)
             for strips in _thinned(Strips.for_tasks(geometry.outputs, chunks, micro, machine)):
-                for parts in sorted({min(ceil_div(tasks, chunks * strips.splits), bands.count) for tasks in wanted}):
+                counts = {min(ceil_div(tasks, chunks * strips.splits), bands.count) for tasks in wanted}
+                for parts in [geometry.n] if geometry.batched else sorted(counts):
                     yield GradientTiling(geometry, bands, strips, chunk, parts, micro, winograd)
 
     @property

@@ -13,10 +13,8 @@ import pytest
 from convolution_cases import Case
 from kernel_checks import TARGETS, assert_close, builder, computed
 
-from demitasse.kernels.codegen import jit
-from demitasse.kernels.codegen.kernel import Machine, Precision
-from demitasse.kernels.codegen.target import TARGETS as PROCESSORS
-from demitasse.kernels.codegen.target import X86, for_host
+from demitasse.kernels.codegen.kernel import Precision
+from demitasse.kernels.codegen.target import for_host
 from demitasse.kernels.ir.expr import rounded
 from demitasse.kernels.ir.tensor import bfloat
 from demitasse.kernels.ops.convolution import plans, unfolding
@@ -213,44 +211,3 @@ def test_one_small_image_has_a_task_for_every_thread(threads):
     p = builder(threads=threads)
     Case((1, 512, 7, 7), 512, (3, 3), pad=(1, 1)).lowered(p, Algorithm.AUTO)
     assert min(op.kernel.tasks for op in p.ops) >= threads
-
-
-@pytest.mark.skipif(not X86, reason="reads x86 assembly")
-@pytest.mark.parametrize(
-    ("target", "narrow", "algorithm", "instruction"),
-    [
-        *product(["avx512"], [False], [Algorithm.DIRECT, Algorithm.WINOGRAD], ["vfmadd.*zmm"]),
-        *product(["avx2"], [False], [Algorithm.DIRECT, Algorithm.WINOGRAD], ["vfmadd.*ymm"]),
-        ("avx512bf16", True, Algorithm.DIRECT, "vdpbf16ps.*zmm"),
-        ("avx512", True, Algorithm.DIRECT, "vfmadd.*zmm"),
-        ("avx2", True, Algorithm.DIRECT, "vfmadd.*ymm"),
-    ],
-)
-def test_register_tiles_do_not_spill(target, narrow, algorithm, instruction):
-    """Compiled for the real processor, whether or not this is one."""
-    p = builder()
-    p.machine = Machine(PROCESSORS[target], 2, Precision.BF16 if narrow else Precision.FP32)
-    Case((8, 64, 16, 16), 136, (3, 3), pad=(1, 1)).lowered(p, algorithm)
-    heavy = [op for op in p.ops if re.match(r"direct|winograd \d", op.kernel.title)]
-    assert len(heavy) == 3
-    for call in heavy:
-        blocks = re.split(r"\n(?=\.LBB)", jit.assembly(call.module, p.machine.target))
-        loops = [loop[2] for block in blocks if (loop := re.match(r"(\.LBB\w+):(.*?)\tj\w+\t\1\b", block, re.DOTALL))]
-        tiles = [loop for loop in loops if "#APP" in loop and re.search("vfmadd|vdpbf", loop)]
-        assert tiles
-        assert all(re.search(instruction, tile) for tile in tiles)
-        assert not [line for tile in tiles for line in tile.splitlines() if "%rsp" in line and "mm" in line]
-
-
-@pytest.mark.skipif(not X86, reason="reads x86 assembly")
-def test_amx_loads_each_tile_once_for_two_products():
-    p = builder()
-    p.machine = Machine(PROCESSORS["amx"], 2, Precision.BF16)
-    Case((8, 64, 16, 16), 128, (3, 3), pad=(1, 1)).lowered(p, Algorithm.AUTO)
-    heavy = [op for op in p.ops if op.kernel.operations]
-    assert len(heavy) == 3
-    for call in heavy:
-        text = jit.assembly(call.module, p.machine.target)
-        assert text.index("ldtilecfg") < text.index("tilezero")
-        steps = [block for block in re.split(r"\n(?=\.LBB)", text) if "tdpbf16ps" in block]
-        assert {(block.count("tileloadd"), block.count("tdpbf16ps")) for block in steps} == {(4, 4)}

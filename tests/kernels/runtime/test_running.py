@@ -110,7 +110,7 @@ assert os.wait()[1] == 0
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60, cwd=Path(__file__).parents[2])
 
 
-@pytest.mark.skipif(not target.X86, reason="only x86 is slow on denormal numbers")
+@pytest.mark.skipif(target.HOST not in (target.X86, target.ARM), reason="other processors keep denormal numbers")
 def test_denormals_are_flushed_in_kernels_alone():
     x = np.full((1, 16, 1, 1), 1e-30, np.float32)
     assert not computed(builder(), stored(x) * 1e-10)[0].read().any()

@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import re
 
 import numpy as np
 import pytest
@@ -11,11 +12,11 @@ from random_graphs import BLOCKS, RandomGraph, disagreements, results
 
 from demitasse.kernels.codegen import jit
 from demitasse.kernels.codegen.kernel import Call
-from demitasse.kernels.codegen.target import TARGETS, X86
+from demitasse.kernels.codegen.target import TARGETS
 from demitasse.kernels.ops.convolution import unfolding
 from demitasse.nets.engine import pool as engine_pool
 
-CASES = list(itertools.product(("avx512", "avx2", "generic"), ("DIRECT", "WINOGRAD"), range(1, 5)))
+CASES = list(itertools.product(("avx512", "avx2", "neon", "generic"), ("DIRECT", "WINOGRAD"), range(1, 5)))
 
 
 @pytest.mark.parametrize("seed", range(2000 if os.environ.get("DEMITASSE_TEST_LONG") else 36))
@@ -59,11 +60,12 @@ def test_bfloat16_stays_near_the_reference(seed, monkeypatch):
         assert kind == "diff" or (a != b).any()
 
 
-@pytest.mark.skipif(not X86, reason="compiles for x86")
-@pytest.mark.parametrize("name", [name for name in TARGETS if name != "neon"])
+@pytest.mark.parametrize("name", TARGETS)
 def test_kernels_compile_for_the_real_processors_without_library_calls(name, monkeypatch):
     monkeypatch.setattr(engine_pool, "current", lambda: TARGETS[name])
     for seed in range(3):
         program = build(*RandomGraph(seed).lines, keep=[], engine="kernels").engine.program
         for op in program.forward.ops + program.backward.ops:
-            assert not isinstance(op, Call) or "\tcall" not in jit.assembly(op.module, TARGETS[name]), op.kernel.title
+            assert not isinstance(op, Call) or not re.search(r"\t(call|bl)", jit.assembly(op.module, TARGETS[name])), (
+                op.kernel.title
+            )
