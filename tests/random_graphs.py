@@ -1,6 +1,7 @@
 """Seeded small nets of awkward shapes, and their comparison between engines."""
 
 import random
+import re
 
 import numpy as np
 from net_texts import build, layer, source
@@ -9,6 +10,7 @@ from demitasse import TEST, TRAIN
 
 CHANNELS = (1, 3, 8, 16, 17, 24, 32, 40)
 FILLERS = 'weight_filler { type: "msra" } bias_filler { type: "gaussian" std: 0.3 }'
+CORNERS = "ReLU|MAX|AbsVal|Clip|HSigmoid"
 BLOCKS = ["convolution"] * 6 + ["normalisation", "activation", "eltwise"] * 2
 BLOCKS += ["pooling", "concat", "lrn", "excitation", "softmax", "curve", "curve", "broadcast", "slice", "crop"]
 BLOCKS += ["reshape", "operator", "deconvolution", "volume", "recurrent", "separable", "line"]
@@ -18,9 +20,12 @@ BLOCKS += ["reshape", "operator", "deconvolution", "volume", "recurrent", "separ
 class RandomGraph:
     """Each layer reads recent blobs, so that chains, fans and joins all occur."""
 
-    def __init__(self, seed, algotype="AUTO", blocks=()):
-        """`blocks` names those that follow a convolution in one chain. By default, all is drawn."""
-        self.random, self.algotype = random.Random(seed), algotype
+    def __init__(self, seed, algotype="AUTO", blocks=(), smooth=False):
+        """`blocks` names those that follow a convolution in one chain. By default, all is drawn.
+
+        A `smooth` graph has no corners and no maxima.
+        """
+        self.random, self.algotype, self.smooth = random.Random(seed), algotype, smooth
         shape = (self.pick(1, 2, 3), self.pick(*CHANNELS), self.pick(4, 5, 7, 9), self.pick(3, 6, 8, 11))
         self.lines, self.shapes, self.unread = [source("x", *shape), source("label", shape[0])], {"x": shape}, {"x"}
         if blocks:
@@ -41,7 +46,7 @@ class RandomGraph:
         self.lines.append(f"force_backward: {'true' if blocks else self.pick('true', 'false')}")
 
     def pick(self, *options):
-        return self.random.choice(options)
+        return self.random.choice([each for each in options if not (self.smooth and re.search(CORNERS, str(each)))])
 
     def add(self, kind, bottoms, settings="", shape=None, in_place=False):
         name, first = f"{kind.lower()}{len(self.lines)}", bottoms.split()[0]
@@ -225,13 +230,14 @@ class RandomGraph:
             self.add(kind, x, (settings | {"BN": "bn_param { eps: 0.05 }"}).get(kind, ""))
 
 
-def results(net, draw):
-    """All that can be seen after a forward and a backward pass on the inputs of this `draw`."""
-    values = np.random.default_rng(draw)
+def results(graph, draw, nudge=0.0, **options):
+    """All that a new net shows after a forward and a backward pass on the inputs of this `draw`, moved by `nudge`."""
+    net, values = build(*graph.lines, phase=graph.phase, **options), np.random.default_rng(draw)
     for layer_name, blobs in net.params.items():
         for blob in blobs * layer_name.startswith(("batchnorm", "bn")):
             blob.data[...] = values.uniform(0.5, 2, blob.shape)
-    net.forward(x=values.standard_normal(net.blobs["x"].shape), label=values.integers(5, size=net.blobs["label"].shape))
+    x, direction = values.standard_normal((2, *net.blobs["x"].shape))
+    net.forward(x=x + nudge * direction, label=values.integers(5, size=net.blobs["label"].shape))
     readable = {name: blob for name, blob in net.blobs.items() if not blob.data_mirror.refusal}
     seen = {f"data {name}": blob.data.copy() for name, blob in readable.items()}
     net.clear_param_diffs()
@@ -243,19 +249,30 @@ def results(net, draw):
     return seen
 
 
+def _beyond(got, wanted, tolerance, floor):
+    """The error of each tensor that misses. Some gradients are zero but for rounding, which goes with the largest."""
+    largest = max(1, *(np.abs(array).max() for name, array in wanted.items() if name.startswith("diff")))
+    errors = {name: np.abs(array - wanted[name]).max() for name, array in got.items()}
+    limits = {name: tolerance * np.abs(wanted[name]).max() + floor * largest for name in got}
+    return {name: (error, limits[name]) for name, error in errors.items() if not error <= limits[name]}
+
+
 def disagreements(graph, keep):
-    """What the kernels get wrong. A value within rounding of a ReLU's corner or of a tie may fall either way, which
-    changes gradients by much; so a disagreement counts only if it shows on three different inputs."""
-    ours = build(*graph.lines, phase=graph.phase, keep=keep, engine="kernels")
-    oracle = build(*graph.lines, phase=graph.phase, engine="reference")
-    for draw in range(3):
-        got, wanted = results(ours, draw), results(oracle, draw)
-        # Some gradients are zero but for rounding, which is as large as that of the largest gradient.
-        floor = 1e-5 * max(1, *(np.abs(array).max() for name, array in wanted.items() if name.startswith("diff")))
-        errors = {name: np.abs(array - wanted[name]).max() for name, array in got.items()}
-        wrong = {
-            name: error for name, error in errors.items() if not error <= 1e-4 * np.abs(wanted[name]).max() + floor
-        }
-        if not wrong:
-            break
-    return wrong
+    """What the kernels get wrong, in one try.
+
+    A value within rounding of a ReLU's corner or of a tie may fall either way, which changes gradients by much. So the
+    reference engine alone first picks inputs around which it is smooth, for far more than the kernels round.
+    """
+    for draw in range(100):
+        below, wanted, above = (results(graph, draw, nudge, engine="reference") for nudge in (-1e-4, 0, 1e-4))
+        if not _beyond({name: (below[name] + above[name]) / 2 for name in wanted}, wanted, 3e-5, 3e-6):
+            return _beyond(results(graph, draw, keep=keep, engine="kernels"), wanted, 1e-4, 1e-5)
+    raise AssertionError("all inputs lie near a corner")
+
+
+def bfloat16_disagreements(graph, keep):
+    """Each of a few layers rounds by 2^-9. That moves many values across corners, so only a smooth graph has its
+    gradients compared."""
+    got, wanted = results(graph, 0, keep=keep, precision="bf16"), results(graph, 0, engine="reference")
+    assert any((got[name] != wanted[name]).any() for name in got)
+    return _beyond({name: got[name] for name in got if graph.smooth or name.startswith("data")}, wanted, 0.04, 2**-8)

@@ -5,10 +5,9 @@ import os
 import random
 import re
 
-import numpy as np
 import pytest
 from net_texts import build
-from random_graphs import BLOCKS, RandomGraph, disagreements, results
+from random_graphs import BLOCKS, RandomGraph, bfloat16_disagreements, disagreements
 
 from demitasse.kernels.codegen import jit
 from demitasse.kernels.codegen.kernel import Call
@@ -46,18 +45,12 @@ def test_a_block_straight_after_another(blocks):
     assert not disagreements(graph, []), "\n".join(graph.lines)
 
 
-@pytest.mark.parametrize("seed", range(100 if os.environ.get("DEMITASSE_TEST_LONG") else 6))
+@pytest.mark.parametrize("seed", range(120 if os.environ.get("DEMITASSE_TEST_LONG") else 12))
 def test_bfloat16_stays_near_the_reference(seed, monkeypatch):
-    """Rounding moves values across corners and ties, so gradients are compared as a whole."""
     monkeypatch.setenv("DEMITASSE_CHECKED", "1")
-    monkeypatch.setenv("DEMITASSE_TARGET", ("amx", "avx512bf16", "avx2")[seed // 2 % 3])
-    graph = RandomGraph(seed)
-    got = results(build(*graph.lines, phase=graph.phase, keep=[] if seed % 3 else None, precision="bf16"), 0)
-    wanted = results(build(*graph.lines, phase=graph.phase, engine="reference"), 0)
-    for kind, tolerance in (("data", 0.02), ("diff", 0.15)):
-        a, b = (np.concatenate([seen[name].ravel() for name in got if name.startswith(kind)]) for seen in (got, wanted))
-        assert np.linalg.norm(a - b) <= tolerance * np.linalg.norm(b), "\n".join(graph.lines)
-        assert kind == "diff" or (a != b).any()
+    monkeypatch.setenv("DEMITASSE_TARGET", ("amx", "avx512bf16", "avx2")[seed % 3])
+    graph = RandomGraph(seed, smooth=seed % 4 > 0)
+    assert not bfloat16_disagreements(graph, [] if seed % 5 else None), "\n".join(graph.lines)
 
 
 @pytest.mark.parametrize("name", TARGETS)
