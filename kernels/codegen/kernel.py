@@ -161,7 +161,7 @@ class Call:
         """Whether its arithmetic is clearly too brief to hide its memory traffic."""
         lines = sum(tensor.nbytes for tensor in self.reads + self.writes) / LINE
         arithmetic = self.kernel.operations / (2 * BLOCK) * target.block_cycles
-        return not self.kernel.on_vectors or arithmetic < 0.7 * lines * target.processor.memory_cycles
+        return not self.kernel.on_vectors or arithmetic < 0.35 * lines * target.processor.memory_cycles
 
 
 def _name(part: object, slots: dict[Tensor, int], numbers: dict[Expr, int], lines: list[str]) -> object:

@@ -100,6 +100,8 @@ class DirectTiling(Tiling):
         each += cost.beyond_l1(panel, 1.5 * strips.each, machine)  # The results may leave it before they drain.
         staged = 4 * self.source.size * self.chunk
         moved = (staged * self.chunks + panel * strips.each) / LINE
+        if self.micro.on_vectors:  # The more of the cache a band takes, the less of the next one's prefetching stays.
+            each += moved * min(1, (staged + panel) / cpu.l2) * cpu.l3_cycles
         each += cost.spilling(1.5 * (staged + panel) / LINE, moved, machine)
         packed = weights * strips.splits * g.groups * (self.needs_packing and not self.packs_in_tasks(machine))
         return cost.elapsed(self.tasks, each, machine) + cost.preparing(packed * g.weight_dims.n, machine)
