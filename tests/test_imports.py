@@ -8,7 +8,12 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = re.findall(r"^\| `(\w+)/` \|", (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), re.MULTILINE)
+PAGE = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+ROOMS = {
+    folder: re.findall(r"`(\w+)/`", rooms)
+    for folder, rooms in re.findall(r"^\| `(\w+)/` \|(.*?)\|", PAGE, re.MULTILINE)
+}
+FOLDERS = list(ROOMS)
 
 
 def module_name(path):
@@ -53,3 +58,27 @@ def test_a_folder_imports_only_from_rows_above_its_own():
 
 def test_no_modules_import_each_other():
     TopologicalSorter(imports()).prepare()  # Raises CycleError, with the cycle.
+
+
+def test_a_room_imports_only_from_the_rooms_before_it():
+    """The kinds of layers have no stated order, but must have some."""
+    for folder, listed in ROOMS.items():
+        rooms = {path.parent.name: set() for path in (ROOT / folder).glob("*/__init__.py")}
+        assert folder == "layers" or set(listed) == set(rooms)
+        for name, others in imports().items():
+            for own, other in ((name.split(".")[1:3], other.split(".")[1:3]) for other in others):
+                if own[0] == other[0] == folder and own != other and {own[-1], other[-1]} <= set(rooms):
+                    rooms[own[-1]].add(other[-1])
+        for place, room in enumerate(listed):
+            assert rooms[room] <= set(listed[:place]), f"{folder}/{room}"
+        TopologicalSorter(rooms).prepare()
+
+
+def test_only_the_doors_and_commands_import_the_root():
+    for folder in set(FOLDERS) - {"api", "tools"}:
+        for path in (ROOT / folder).rglob("*.py"):
+            assert "demitasse" not in set(imported(path, {"demitasse", *imports()})), path
+
+
+def test_the_files_that_the_architecture_names_exist():
+    assert [name for name in re.findall(r"`(\w+/[\w/]*(?:\.py|\.proto\w*))`", PAGE) if not (ROOT / name).exists()] == []

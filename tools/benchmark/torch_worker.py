@@ -1,8 +1,9 @@
 """Time a training step in PyTorch. This script imports nothing of demitasse, so it runs in any environment.
 
-It reads one JSON object: "model" (see torch_model.py), "mode" ("nchw" or "nhwc", perhaps with "+compile"), "threads"
-and "seconds". It prints another: the best step in "ms", the median in "median_ms", and peak memory in "mib".
-"steps" is the least number of them. With a "group" ("rank", "ranks" and a file as "store"), it is one of several ranks.
+It reads one JSON object: "model" (see torch_model.py), "mode" ("nchw" or "nhwc", perhaps with "+compile" or "+bf16"),
+"threads" and "seconds". It prints another: the best step in "ms", the median in "median_ms", and peak memory in
+"mib". "steps" is the least number of them. With a "group" ("rank", "ranks" and a file as "store"), it is one of several
+ranks.
 """
 
 import json
@@ -136,7 +137,8 @@ def main() -> None:
     def step() -> float:
         start = time.perf_counter()
         optimizer.zero_grad()
-        loss = forward()
+        with torch.autocast("cpu", torch.bfloat16, enabled="bf16" in mode):
+            loss = forward()
         loss.backward()
         optimizer.step()
         if not math.isfinite(loss.item()):

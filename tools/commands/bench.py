@@ -35,7 +35,7 @@ _COLUMNS = {
 
 def define(parser: Parser) -> None:
     parser.description = (
-        "Time an SGD step on random data, here and in PyTorch at its best in float32, in alternating runs.\n"
+        "Time an SGD step on random data, here and in PyTorch at its best, in alternating runs.\n"
         "A net without a loss gets one. With --inference, time the forward pass here and in ONNX Runtime."
     )
     parser.examples(
@@ -71,6 +71,7 @@ def run(args: argparse.Namespace) -> None:
 
     paths = [find_net(name, prefer="bench") for name in args.nets] or list(packaged_nets("bench").values())
     modes = ("nchw", "nhwc", *["nhwc+compile"] * args.compile)  # The compiler chooses its own layouts.
+    modes += ("nhwc+bf16",) * (args.precision == "bf16")
     engine, threads, python = choose_engine(args.engine), thread_count(), args.torch_python or sys.executable
     comparison = Comparison(
         python, modes, engine, threads, args.rounds, args.seconds, args.precision or "fp32", args.tune or 0
