@@ -5,6 +5,8 @@ from ...ir.layout import LINE, ceil_div
 
 TASK = 500.0
 """Claiming a task and warming up to it."""
+LATENCY = 200.0
+"""Waiting for the first line of a run that nothing has prefetched."""
 
 
 def streaming(size: float, machine: Machine) -> float:

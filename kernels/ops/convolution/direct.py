@@ -102,6 +102,9 @@ class DirectTiling(Tiling):
         moved = (staged * self.chunks + panel * strips.each) / LINE
         if self.micro.on_vectors:  # The more of the cache a band takes, the less of the next one's prefetching stays.
             each += moved * min(1, (staged + panel) / cpu.l2) * cpu.l3_cycles
+        else:  # Nothing hides the weights' way to the first-level cache, nor the start of each run in memory.
+            starts = g.in_blocks + strips.blocks if self.bands.rows < self.bands.h else 0
+            each += weights / LINE * cpu.l2_cycles + starts * cost.LATENCY
         each += cost.spilling(1.5 * (staged + panel) / LINE, moved, machine)
         packed = weights * strips.splits * g.groups * (self.needs_packing and not self.packs_in_tasks(machine))
         return cost.elapsed(self.tasks, each, machine) + cost.preparing(packed * g.weight_dims.n, machine)

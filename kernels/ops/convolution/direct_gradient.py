@@ -166,8 +166,15 @@ class DirectGradient(WeightGradient):
         scratch = k.scratch((strips.blocks if lasting else strips.widest) * rows * BLOCK)
         tile_count = micro.tile_count(runs, strips.typical)
 
-        def source(run: Index) -> Pointer:
-            r, s, channel = unravel(run * micro.run, g.window.across.kernel, tiling.rows)
+        def first_row(run: Index) -> Index:
+            """Neighbours in a tile should share lines: single rows are next channels, and longer runs next taps."""
+            if micro.run == 1:
+                return run * micro.run
+            number, tap = unravel(run, g.window.taps)
+            return tap * tiling.rows + number * micro.run
+
+        def source(row: Index) -> Pointer:
+            r, s, channel = unravel(row, g.window.across.kernel, tiling.rows)
             block, lane = unravel(channel, BLOCK)
             return operands.row(staged_x + block * operands.x_pitch, r, s, lane).opaque()
 
@@ -193,7 +200,8 @@ class DirectGradient(WeightGradient):
                     prefetch = micro.prefetch(
                         k, next_x.ranges() + next_dy.ranges() + results.ranges(last), operands.words
                     )
-                    places = [Strip(sums + run * micro.run * BLOCK, rows * BLOCK) for run in members]
+                    members = list(map(first_row, members))
+                    places = [Strip(sums + row * BLOCK, rows * BLOCK) for row in members]
                     (places[0].start + len(places) * BLOCK).prefetch()
                     tile = micro.tile(k, places, channels).start(resume=piece > first)
                     tile.add(

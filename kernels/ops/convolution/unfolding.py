@@ -50,7 +50,8 @@ def _pays(g: Geometry, machine: Machine) -> bool:
     new = unfolded(g)
     dims, cpu = new.source_dims, machine.processor
     moving = dims.n * dims.pixels * dims.blocks * (cpu.stage_cycles + 2 * cpu.memory_cycles) / machine.threads
-    before, after = (min(plans.tilings(each, Algorithm.AUTO, machine).values()) for each in (g, new))
+    ranks = [plans.tilings] if machine.steady_weights else [plans.tilings, plans.gradient_tilings]
+    before, after = (sum(min(rank(each, Algorithm.AUTO, machine).values()) for rank in ranks) for each in (g, new))
     return after + moving < before
 
 
