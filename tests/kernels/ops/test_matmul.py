@@ -27,5 +27,6 @@ def test_all_three_passes(shape, target, precision, monkeypatch):
     a, b, dy = (rounded(normal(n, *size, seed=i), bfloat()) for i, size in enumerate(sizes))
     product = BatchedProduct(p, as_maps(a), as_maps(b) * 2)
     got = computed(p, product.forward(), product.gradient_of_a(as_maps(dy)), product.gradient_of_b(as_maps(dy)))
+    a, b, dy = (array.astype(float) for array in (a, b, dy))
     for tensor, wanted in zip(got, (2 * a @ b, 2 * dy @ b.mT, a.mT @ dy), strict=True):
         assert_close(tensor.read()[..., 0].mT.astype(float), wanted, 1e-5 if precision == "fp32" else 2**-8)
