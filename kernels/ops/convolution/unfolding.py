@@ -50,9 +50,12 @@ def _pays(g: Geometry, machine: Machine) -> bool:
     new = unfolded(g)
     dims, cpu = new.source_dims, machine.processor
     moving = dims.n * dims.pixels * dims.blocks * (cpu.stage_cycles + 2 * cpu.memory_cycles) / machine.threads
-    ranks = [plans.tilings] if machine.steady_weights else [plans.tilings, plans.gradient_tilings]
-    before, after = (sum(min(rank(each, Algorithm.AUTO, machine).values()) for rank in ranks) for each in (g, new))
-    return after + moving < before
+
+    def cycles(each: Geometry) -> float:
+        learning = 0 if machine.steady_weights else min(plans.gradient_tilings(each, Algorithm.AUTO, machine).values())
+        return min(plans.tilings(each, Algorithm.AUTO, machine).values()) + learning
+
+    return cycles(new) + moving < cycles(g)
 
 
 def _unfolded_places(g: Geometry) -> Array:
