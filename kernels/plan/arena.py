@@ -10,7 +10,7 @@ import numpy as np
 from ..codegen.kernel import Call
 from ..ir.layout import Array, aligned_zeros, round_up
 from ..ir.tensor import Tensor
-from .builder import Op
+from .builder import HostCall, Op
 
 SKEW = 5 * 64
 """Bytes after each tensor, so that equal indices of equally large tensors fall on different sets of the cache."""
@@ -46,7 +46,7 @@ def place(ops: Sequence[Op], lasting: Collection[Tensor], approve: Callable[[int
     for offset, life in zip(offsets, ordered, strict=True):
         for tensor in life.tensors:
             tensor.memory = arena[offset : offset + tensor.nbytes]
-        if life.last < len(ops) and isinstance(last := ops[life.last], Call):
+        if life.last < len(ops) and not isinstance(last := ops[life.last], HostCall):
             last.frees.append(life.tensors[-1])
     return arena
 

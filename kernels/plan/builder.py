@@ -7,7 +7,8 @@ Layers hand each other formulas, not tensors. A formula costs nothing until some
 Once the program is known, a kernel whose result only the next one reads may move into that one's staging.
 """
 
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..codegen.kernel import Call, Kernel, Machine
 from ..ir.expr import Expr, cast, load, result, total
 from ..ir.layout import Array, Dims
 from ..ir.tensor import BYTE, DOUBLE, FLOAT, Tensor
+from ..runtime.loop import Loop
 from .elementwise import ElementwiseKernel
 from .sums import KnownSums, varying_part
 
@@ -37,7 +39,7 @@ class HostCall:
     writes: list[Tensor] = field(default_factory=list)
 
 
-Op = Call | HostCall
+Op = Call | Loop | HostCall
 
 
 class Builder:
@@ -69,6 +71,25 @@ class Builder:
             self._scopes[self._scope] = self._stored, self._sums
             self._stored, self._sums = self._scopes.get(scope) or ({}, KnownSums())
             self._scope, self._fence = scope, len(self.ops)
+
+    @contextmanager
+    def repeating(self, loop: Loop) -> Iterator[None]:
+        """Make the calls that are added inside the body of a loop. Those that no turn changes run once, before it."""
+        outside = self.ops, self._written, self._used, self._fence
+        self.ops, self._written, self._used, self._fence = [], {}, {}, 0
+        yield
+        body, (self.ops, self._written, self._used, self._fence) = self.ops, outside
+        changing: set[Tensor] = set()
+        for call in body:
+            assert isinstance(call, Call), "a loop holds only kernels"
+            if any(loop.cursor(tensor) or tensor.root in changing for tensor in call.arguments):
+                changing.update(tensor.root for tensor in call.writes)
+                loop.calls.append(call)
+            else:
+                self.add(call, self.owners[call])
+        owners = {owner: None for call in loop.calls for owner in self.owners.pop(call)}
+        if loop.turns:
+            self.add(loop, owners)
 
     def run(self, kernel: Kernel, dtype: np.dtype[Any] | None = None) -> Expr:
         """Add a kernel, and give its result, which by default is as narrow as its operands."""

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import groupby
 from typing import Protocol
 
 from ..codegen.kernel import Call, Machine
 from ..ir.tensor import Tensor
+from ..runtime.loop import Loop
 from ..runtime.team import Segment
 from . import arena
 from .builder import Builder, HostCall, Op
@@ -19,7 +21,7 @@ class Condition(Protocol):
 
 
 class Pass:
-    """Ops in order. Each run of calls between host calls is one native call.
+    """Ops in order. Each run of calls and loops between host calls is one native call.
 
     An op with a condition is skipped unless that holds when its turn comes.
     """
@@ -30,9 +32,9 @@ class Pass:
     @cached_property
     def _parts(self) -> list[tuple[Condition | None, Callable[[], None]]]:
         parts: list[tuple[Condition | None, Callable[[], None]]] = []
-        for (_, condition), group in groupby(self.ops, key=lambda op: (type(op), self.conditions.get(op))):
+        for (_, condition), group in groupby(self.ops, lambda op: (isinstance(op, HostCall), self.conditions.get(op))):
             ops = list(group)
-            calls = [op for op in ops if isinstance(op, Call)]
+            calls = [op for op in ops if not isinstance(op, HostCall)]
             runs = [Segment(calls, self.machine)] if calls else [op.run for op in ops if isinstance(op, HostCall)]
             parts += [(condition, run) for run in runs]
         return parts
@@ -64,7 +66,7 @@ class Program:
         conditions = conditions or {}
         lasting = dict.fromkeys(tensor.root for tensor in kept)
         late = set(p.ops[len(p.ops) if p.backward_start is None else p.backward_start :])
-        ops = _needed(p.ops, lasting)
+        ops = _needed(p.ops, set(lasting))
         early = _steady_calls(ops, steady) if steady else {}
         forward = [op for op in ops if op not in late and op not in early]
         written = {tensor.root for op in ops for tensor in op.writes}
@@ -86,9 +88,12 @@ def _passing(ops: Sequence[Op], lasting: Collection[Tensor]) -> set[Tensor]:
     return {tensor for tensor, count in uses.items() if count == 2 and tensor.memory is None and tensor not in lasting}
 
 
-def _needed(ops: Sequence[Op], kept: Iterable[Tensor]) -> list[Op]:
-    """The ops without the results that nobody reads. Tensors with memory of their own are read outside."""
-    wanted, needed = set(kept), []
+def _needed(ops: Sequence[Op], wanted: set[Tensor]) -> list[Op]:
+    """The ops without the results that nobody reads. What they read joins the `wanted` roots.
+
+    Tensors with memory of their own are read outside.
+    """
+    needed = []
 
     def is_wanted(tensor: Tensor) -> bool:
         return tensor.root in wanted or tensor.root.memory is not None
@@ -97,6 +102,11 @@ def _needed(ops: Sequence[Op], kept: Iterable[Tensor]) -> list[Op]:
         if isinstance(op, Call):
             op.stores = {tensor: formula for tensor, formula in op.stores.items() if is_wanted(tensor)}
             op.sums = {tensor: formula for tensor, formula in op.sums.items() if is_wanted(tensor)}
+        elif isinstance(op, Loop):
+            body, known = op.calls, -1
+            while known < len(wanted):  # A call may serve an earlier one, in the next turn.
+                known = len(wanted)
+                op.calls = [call for call in _needed([*map(copy, body)], wanted) if isinstance(call, Call)]
         if isinstance(op, HostCall) or op.writes:
             needed.append(op)
             wanted.update(tensor.root for tensor in op.reads)

@@ -90,5 +90,9 @@ def isolated(call: Call) -> Iterator[list[int]]:
     for copy in copies:
         assert copy.intact, f"{name} wrote before a tensor: {call.kernel}"
         assert np.array_equal(copy.bytes, copy.original), f"{name} wrote outside its results: {call.kernel}"
-    for tensor in call.frees:
+    poison(call.frees)
+
+
+def poison(dead: Sequence[Tensor]) -> None:
+    for tensor in dead:
         tensor.buffer.view(BYTE).fill(POISON)

@@ -19,7 +19,8 @@ from ..codegen.target import for_host
 from ..ir.layout import Array, aligned_zeros, round_up
 from . import checked, team_code
 from .compiling import compile_calls
-from .team_code import APART, Shared
+from .loop import Loop
+from .team_code import APART, Row, Shared
 
 MAX_THREADS = 1024
 
@@ -79,15 +80,18 @@ def cpu_quotas(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("
 
 
 class Segment:
-    """Calls, compiled and bound to their tensors' addresses."""
+    """Calls and loops of calls, compiled and bound to their tensors' addresses."""
 
-    def __init__(self, calls: Sequence[Call], machine: Machine) -> None:
-        self.calls, self.threads = calls, machine.threads  # the calls keep their tensors' memory alive
-        self._functions = functions = compile_calls(calls, machine.target, min(machine.threads, available_cores()))
+    def __init__(self, ops: Sequence[Call | Loop], machine: Machine) -> None:
+        self._loops = [op if isinstance(op, Loop) else Loop(1, [op]) for op in ops]  # They keep their tensors alive.
+        calls = [(call, loop) for loop in self._loops for call in loop.calls]
+        self.threads, cores = machine.threads, min(machine.threads, available_cores())
+        functions = compile_calls([call for call, _ in calls], machine.target, cores)
+        self._functions = {call: function for (call, _), function in zip(calls, functions, strict=True)}
         self._scratch = max(function.scratch for function in functions)
-        self._arguments = [np.array(argument_table(call.arguments), np.int64) for call in calls]
-        rows = zip(functions, self._arguments, calls, strict=True)
-        self._table = np.array([(f.address, args.ctypes.data, call.kernel.tasks) for f, args, call in rows], np.int64)
+        self._arguments = [_arguments(call, loop) for call, loop in calls]
+        rows = zip(calls, self._arguments, strict=True)
+        self._table = np.array([self._row(call, table, len(loop.calls)) for (call, loop), table in rows], np.int64)
         self._counters = aligned_zeros(len(calls) * (self.threads + 1) * APART, np.int64)
         self._header = [self._table.ctypes.data, len(calls), self._counters.ctypes.data, self.threads]
         self._checked = checked.enabled()
@@ -95,13 +99,34 @@ class Segment:
     def __call__(self) -> None:
         if not self._checked:
             return _team().run(self._header, self._scratch)
-        for index, (call, function) in enumerate(zip(self.calls, self._functions, strict=True)):
-            scratch = checked.Guarded(self.threads * function.scratch * 4)
-            with checked.isolated(call) as self._arguments[index][: len(call.arguments)]:
-                header = [self._table[index].ctypes.data, 1, *self._header[2:]]
-                _team().run(header, function.scratch, scratch.bytes)
-            assert scratch.intact, f"{call.kernel.title} wrote before its scratch memory"
+        for loop in self._loops:
+            for turn in range(loop.turns):
+                loop.seek(turn)
+                for call in loop.calls:
+                    self._run_checked(call)
+            checked.poison(loop.frees)
         return None
+
+    def _row(self, call: Call, arguments: Array, loop_length: int) -> Row[int]:
+        turns, words = arguments.shape
+        return Row(self._functions[call].address, arguments.ctypes.data, words, call.kernel.tasks, loop_length, turns)
+
+    def _run_checked(self, call: Call) -> None:
+        floats, arguments = self._functions[call].scratch, np.array([argument_table(call.arguments)], np.int64)
+        scratch, row = checked.Guarded(self.threads * floats * 4), np.array(self._row(call, arguments, 1), np.int64)
+        with checked.isolated(call) as arguments[0, : len(call.arguments)]:
+            _team().run([row.ctypes.data, 1, *self._header[2:]], floats, scratch.bytes)
+        assert scratch.intact, f"{call.kernel.title} wrote before its scratch memory"
+
+
+def _arguments(call: Call, loop: Loop) -> Array:
+    """The call's argument table for each turn."""
+    tensors = call.arguments
+    tables = np.array([argument_table(tensors)], np.int64).repeat(loop.turns, axis=0)
+    for index, tensor in enumerate(tensors):
+        if cursor := loop.cursor(tensor):
+            tables[:, index] += loop.shifts(cursor)
+    return tables
 
 
 class _Team:

@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import IntEnum
+from typing import Generic, NamedTuple, TypeVar
 
 from llvmlite import ir
 
 from ..codegen.dsl import I32, I64, POINTER, VOID, Code, Index, Int, Pointer, Variable
 from ..codegen.target import ARM, HOST, X86, Target
+
+T = TypeVar("T")
 
 APART = 16
 """Words between counters that different threads write: two cache lines, since they are fetched in pairs."""
@@ -27,7 +30,7 @@ YIELDS = 1500
 class Shared(IntEnum):
     """The words of the block that a team shares."""
 
-    CALLS = 0  # address of rows (function, arguments, tasks)
+    CALLS = 0  # address of a `Row` for each
     CALL_COUNT = 1
     COUNTERS = 2  # address of zeroed lines: for each call, tasks done, then tasks claimed of each thread's share
     THREADS = 3
@@ -42,6 +45,18 @@ class Shared(IntEnum):
     SIZE = 6 * APART
 
 
+class Row(NamedTuple, Generic[T]):
+    """The words that describe a call. One outside any loop is a loop of one call and one turn."""
+
+    function: T
+    arguments: T
+    """The address of an argument table for each turn."""
+    argument_words: T
+    tasks: T
+    loop_length: T
+    turns: T
+
+
 def _read(word: Pointer) -> Int:
     return Int(word.k, word.k.builder.load_atomic(word.ir, "seq_cst", 8, typ=I64))
 
@@ -49,6 +64,12 @@ def _read(word: Pointer) -> Int:
 def _change(word: Pointer, operation: str, value: Index) -> Int:
     """Atomically; gives the value before."""
     return Int(word.k, word.k.builder.atomic_rmw(operation, word.ir, word.k.integer(value).ir, "seq_cst"))
+
+
+def _claim(word: Pointer, seen: Int) -> Int:
+    """Atomically add 1 if the word is still `seen`; gives whether it was."""
+    builder = word.k.builder
+    return Int(word.k, builder.extract_value(builder.cmpxchg(word.ir, seen.ir, (seen + 1).ir, "seq_cst"), 1))
 
 
 def _wait(k: Code, waiting: Callable[[], Int], sleep: Callable[[], object]) -> None:
@@ -103,29 +124,46 @@ def _work(k: Code, shared: Pointer, me: Index) -> None:
     """Take part in every call of the open program."""
     threads = (shared + Shared.THREADS).integer()
     scratch = (shared + Shared.SCRATCH).pointer() + (shared + Shared.SCRATCH_STRIDE).integer() * me
-    for call in k.range((shared + Shared.CALL_COUNT).integer()):
-        row = (shared + Shared.CALLS).pointer(I64) + call * 3
-        counters = (shared + Shared.COUNTERS).pointer(I64) + (threads + 1) * call * APART
-        replace(scratch, element=I64).store(k.integer(-1))  # Nothing is staged yet.
-        _work_on_call(k, row, counters, scratch, threads, me)
+    count, first = (shared + Shared.CALL_COUNT).integer(), Variable(k.integer(0))
+
+    def row(call: Int) -> Row[Pointer]:
+        start = (shared + Shared.CALLS).pointer(I64) + call * len(Row._fields)
+        return Row(*(start + word for word in range(len(Row._fields))))
+
+    with k.repeat_while(lambda: first.value < count):
+        length = row(first.value).loop_length.integer()
+        for turn in k.range(row(first.value).turns.integer()):
+            for index in k.range(length):
+                call = first.value + index
+                counters = (shared + Shared.COUNTERS).pointer(I64) + (threads + 1) * call * APART
+                replace(scratch, element=I64).store(k.integer(-1))  # Nothing is staged yet.
+                _work_on_call(k, row(call), k.integer(turn), counters, scratch, threads, me)
+        first.value += length
 
 
-def _work_on_call(k: Code, row: Pointer, done: Pointer, scratch: Pointer, threads: Int, me: Index) -> None:
-    function = k.builder.inttoptr(row.integer().ir, ir.FunctionType(VOID, [POINTER, I64, POINTER]).as_pointer())
-    arguments, tasks, finished = (row + 1).pointer(), (row + 2).integer(), Variable(k.integer(0))
+def _work_on_call(
+    k: Code, row: Row[Pointer], turn: Int, done: Pointer, scratch: Pointer, threads: Int, me: Index
+) -> None:
+    """The counters run on from turn to turn, so a thread that has fallen behind finds nothing left of its turn."""
+    signature = ir.FunctionType(VOID, [POINTER, I64, POINTER])
+    function = k.builder.inttoptr(row.function.integer().ir, signature.as_pointer())
+    arguments = row.arguments.pointer(I64) + row.argument_words.integer() * turn
+    tasks, finished = row.tasks.integer(), Variable(k.integer(0))
 
     def help_with(owner: Int) -> None:
         claimed, first, stop = done + (owner + 1) * APART, tasks * owner // threads, tasks * (owner + 1) // threads
-        with k.repeat_while(lambda: first + _read(claimed) < stop):
-            task = first + _change(claimed, "add", 1)
-            with k.when(task < stop):
-                k.builder.call(function, [arguments.ir, task.ir, scratch.ir])
+        earlier, seen = (stop - first) * turn, Variable(_read(claimed))
+        with k.repeat_while(lambda: first + seen.value - earlier < stop):
+            with k.when(_claim(claimed, seen.value)):
+                k.builder.call(function, [arguments.ir, (first + seen.value - earlier).ir, scratch.ir])
                 finished.value += 1
+            seen.value = _read(claimed)
 
-    for turn in k.range(threads):
-        help_with((k.integer(turn) + me) % threads)
-    _change(done, "add", finished.value)
-    _wait(k, lambda: _read(done) < tasks, lambda: _nap(k))
+    for other in k.range(threads):
+        help_with((k.integer(other) + me) % threads)
+    with k.when(finished.value > 0):
+        _change(done, "add", finished.value)
+    _wait(k, lambda: _read(done) < tasks * (turn + 1), lambda: _nap(k))
 
 
 def leader(name: str, target: Target) -> tuple[ir.Module, int]:

@@ -46,7 +46,6 @@ class LSTM(Recurrent):
 
     The state lasts from one pass to the next. With `expose_hidden`, h and c are instead the last two bottoms and tops,
     each (1, N, num_output). Unlike in Caffe, gradients flow through those, and T may change between passes.
-    More than 512 steps run on NumPy, since kernels unroll them all.
     """
 
     gates, states = 4, 2

@@ -14,6 +14,7 @@ from ...kernels.ir.tensor import Tensor
 from ...kernels.ops import moves
 from ...kernels.ops.convolution.geometry import Geometry
 from ...kernels.ops.convolution.passes import ConvolutionPasses
+from ...kernels.ops.scan import Scan, State
 from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
@@ -21,8 +22,6 @@ from ..node import Arrays, Clock, Exprs, Gradients, Lowered, Node, Parameter, Sh
 
 T = TypeVar("T")
 
-MOST_UNROLLED = 512
-"""Steps. Planning takes some 7 ms and 80 kB for each, so longer sequences run on NumPy."""
 _SCRATCH = 1 << 16
 """Values of one state, over several steps, for which NumPy works out derivatives at once."""
 
@@ -183,55 +182,47 @@ class Recurrent(Node):
             head=dhead,
         ).in_order()
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
-        """Unroll time into steps that share their code. Every product but W_h h takes all the steps at once."""
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
+        """Each pass is a loop over time. Every product but W_h h takes all the steps at once."""
         a, (steps, streams), size = self._named(inputs), bottoms[1], self.num_output
-        if steps > MOST_UNROLLED:
-            return None
         rows, state, width = steps * streams, Dims(streams, size), self.gates * size
-
-        def by_step(x: Expr) -> list[Expr]:
-            return [moves.images_of(p, x, t * streams, streams) for t in range(steps)]
-
-        def stored(xs: Exprs) -> list[Expr]:
-            return [load(p.store(x)) for x in xs]
-
         x, cont = moves.reshape(p, a.x, Dims(rows, self.widths[0])), moves.reshape(p, a.cont, Dims(rows))
         static = [moves.reshape(p, each, Dims(streams, self.widths[1])) for each in a.static]
         of_x, of_h, *of_static = (MatrixProduct(p, weights, width) for weights in (a.w_x, a.w_h, *a.w_static))
-        fixed = stored([of_static[0].forward(each) for each in static])
+        fixed = _stored(p, [of_static[0].forward(each) for each in static])
         if self.exposed:
-            states, ends = [moves.reshape(p, each, state) for each in a.initial], []
+            initial, ends = [moves.reshape(p, each, state) for each in a.initial], []
         else:
             shape = (self.states, streams, size)
             p.add(HostCall("state", partial(self.hidden.begin, shape), reads=[]))
             starts, ends = ([Tensor(state, plain=True, memory=m) for m in side] for side in self.hidden.arrays(shape))
-            states = [*map(load, starts)]
-        history, befores, hs = [], [], []
-        for from_x, go in zip(by_step(of_x.forward(x) + a.bias), by_step(cont), strict=True):
-            befores += stored([continued(states[0], go)])
-            z = moves.cut(p, sum(fixed, of_h.forward(befores[-1]) + from_x), [state] * self.gates, 1)
-            history.append((stored(z), states[1:], go))
-            states = stored(self.cell(*history[-1]))
-            hs.append(states[0])
+            initial = [*map(load, starts)]
+        scan = Scan(p, steps, streams)
+        from_x, go = scan.over(of_x.forward(x) + a.bias), scan.over(cont)
+        states = [State(scan, each) for each in initial]
+        with scan.step():
+            old_h, *others = (each.old for each in states)
+            total = sum(fixed, of_h.forward(continued(old_h, go)) + from_x)
+            z = _stored(p, moves.cut(p, total, [state] * self.gates, 1))
+            for each, new in zip(states, self.cell(z, others, go), strict=True):
+                each.set(new)
+        finals = [each.final() for each in states]
         if ends:
-            p.write(dict(zip(ends, states, strict=True)))
-        y = h = moves.stack(p, hs)
+            p.write(dict(zip(ends, finals, strict=True)))
+        y = h = moves.images_of(p, states[0].history(), streams, rows)
         if a.head:
             of_head = MatrixProduct(p, a.head[0], size)
             y = p.read_often(tanh(of_head.forward(h) + a.head[1]))
 
         def backward(dys: Exprs) -> list[Expr | None]:
-            dh, dhead, dzs = moves.reshape(p, dys[0], y.dims), [], []
+            dh, dhead = moves.reshape(p, dys[0], y.dims), []
             if a.head:
                 do = p.read_often(dh * (1 - y * y))
                 dh, dhead = of_head.data_gradient(do), [of_head.weight_gradient(h, do), p.sum(do)]
             later = [moves.reshape(p, dy, state) for dy in dys[1:]] or [broadcast(as_expr(0), state)] * self.states
-            for step, from_top in zip(history[::-1], by_step(dh)[::-1], strict=True):
-                gradients = stored(self.cell_gradients(*step, [later[0] + from_top, *later[1:]]))
-                dzs.append(moves.concatenate(p, gradients[: self.gates]))
-                later = [continued(of_h.data_gradient(dzs[-1]), step[2]), *gradients[self.gates :]]
-            dz = moves.stack(p, dzs[::-1])
+            kept = [*map(scan.stacked, z)], [each.history() for each in states[1:]]
+            dz, dinitial = self._back_through_time(of_h, *kept, cont, dh, later)
+            before = continued(moves.images_of(p, states[0].history(), 0, rows), cont)
             over_time = [
                 moves.reshape(p, p.sum(moves.reshape(p, dz, Dims(steps, streams * width))), Dims(streams, width))
                 for _ in static
@@ -240,16 +231,45 @@ class Recurrent(Node):
                 x=moves.reshape(p, of_x.data_gradient(dz), a.x.dims),
                 cont=None,
                 static=[moves.reshape(p, of_static[0].data_gradient(each), a.static[0].dims) for each in over_time],
-                initial=[moves.reshape(p, dx, each.dims) for dx, each in zip(later, a.initial, strict=False)],
+                initial=[moves.reshape(p, dx, each.dims) for dx, each in zip(dinitial, a.initial, strict=False)],
                 w_x=of_x.weight_gradient(x, dz),
                 bias=p.sum(dz),
                 w_static=[of_static[0].weight_gradient(static[0], each) for each in over_time],
-                w_h=of_h.weight_gradient(moves.stack(p, befores), dz),
+                w_h=of_h.weight_gradient(before, dz),
                 head=dhead,
             ).in_order()
 
-        tops = zip([y, *states], self.reshape(bottoms), strict=False)
+        tops = zip([y, *finals], self.reshape(bottoms), strict=False)
         return Lowered([moves.reshape(p, top, Dims.of(shape)) for top, shape in tops], backward)
+
+    def _back_through_time(
+        self, of_h: "MatrixProduct", z: Exprs, others: Exprs, cont: Expr, dh: Expr, dfinal: Exprs
+    ) -> tuple[Expr, list[Expr]]:
+        """The gradients of z at every step and of the initial states, from those of h at every step and of the final.
+
+        A turn of the loop takes a step's product and then the cell of the step before, so that the two are one kernel.
+        """
+        p, streams = of_h.p, dfinal[0].dims.n
+        earlier, sequences = cont.dims.n // streams - 1, [cont, dh, *z, *others]
+
+        def through_cell(later: Exprs, go: Expr, from_top: Expr, *kept: Expr) -> list[Expr]:
+            dy = [later[0] + from_top, *later[1:]]
+            gradients = _stored(p, self.cell_gradients(kept[: self.gates], kept[self.gates :], go, dy))
+            return [moves.concatenate(p, gradients[: self.gates]), *gradients[self.gates :]]
+
+        def through_product(go: Expr, dz: Expr, *dothers: Expr) -> list[Expr]:
+            return [continued(of_h.data_gradient(dz), go), *dothers]
+
+        scan = Scan(p, earlier, streams, reverse=True)
+        slices, next_go = [*map(scan.over, sequences)], scan.over(cont, start=1)
+        last = [moves.images_of(p, each, earlier * streams, streams) for each in sequences]
+        states = [State(scan, each) for each in through_cell(dfinal, *last)]
+        with scan.step():
+            later = through_product(next_go, *(each.old for each in states))
+            for each, new in zip(states, through_cell(later, *slices), strict=True):
+                each.set(new)
+        first_go = moves.images_of(p, cont, 0, streams)
+        return states[0].history(), through_product(first_go, *(each.final() for each in states))
 
     def _widths(self, bottoms: Shapes) -> list[int]:
         """How many values a stream has in a step of x, and in the static input."""
@@ -286,6 +306,10 @@ class Recurrent(Node):
             z[t] += old[0] @ a.w_h.T
             self.advance(z[t], old[1:], states[t + 1])
         return z, states
+
+
+def _stored(p: Builder, xs: Exprs) -> list[Expr]:
+    return [load(p.store(x)) for x in xs]
 
 
 def _continued(x: Array, cont: Array) -> Array:

@@ -8,7 +8,9 @@ from functools import partial
 from typing import NamedTuple
 
 from ...kernels.codegen.kernel import Call
+from ...kernels.plan.builder import HostCall
 from ...kernels.plan.program import Pass
+from ...kernels.runtime.loop import Loop
 from ...layers.sources import SourceLayer
 from ...proto import caffe_pb2 as pb
 from ..engine.kernel_engine import KernelEngine
@@ -20,7 +22,7 @@ from ..net import Net
 
 @dataclass
 class CallTime:
-    """One kernel, with the multiplications and additions that it really does and the bytes that it touches."""
+    """One kernel or loop, with the multiplications and additions that it really does and the bytes that it touches."""
 
     title: str
     backward: bool
@@ -57,7 +59,7 @@ class _TimedCall(NamedTuple):
     backward: bool
     title: str
     steps: list[Step]
-    call: Call | None = None
+    call: Call | Loop | None = None
 
 
 def profile(net: Net, repeats: int) -> list[LayerTime]:
@@ -93,7 +95,8 @@ def profile(net: Net, repeats: int) -> list[LayerTime]:
     for (_, backward, title, (first, *fused), call), ms in zip(parts, best, strict=True):
         if call and net.branches.runs(first):
             touched = sum(tensor.nbytes for tensor in call.reads + call.writes)
-            times[first].calls.append(CallTime(title, backward, ms, call.kernel.operations, touched))
+            operations = call.kernel.operations if isinstance(call, Call) else call.operations
+            times[first].calls.append(CallTime(title, backward, ms, operations, touched))
         times[first].forward_ms += 0 if backward else ms
         times[first].backward_ms += ms if backward else 0
         times[first].mention(" + ".join([title, *(step.node.name for step in fused)]), backward)
@@ -118,7 +121,8 @@ def _calls(engine: KernelEngine) -> Iterator[_TimedCall]:
         for op in whole.ops:
             first, *fused = (step for step in program.owners[op] if isinstance(step, Step))
             steps = dict.fromkeys(step.own for step in [first, *sorted(fused, key=order.__getitem__)])
-            call, title = (op, op.kernel.title) if isinstance(op, Call) else (None, op.title)
+            call = None if isinstance(op, HostCall) else op
+            title = op.kernel.title if isinstance(op, Call) else op.title
             alone = Pass([op], whole.machine, whole.conditions)
             yield _TimedCall(alone, whole is program.backward, title, [*steps], call)
 

@@ -168,3 +168,20 @@ def test_misuse(last, message):
     lines = source("x", 4, 3), source("wide", 4, 5), mask("m"), layer("SelectOutput", "fork", "x m", tops="a b")
     with pytest.raises(DemitasseError, match=message):
         build(*lines, last, engine="reference").forward()
+
+
+def test_a_loop_over_time_is_skipped_with_its_branch():
+    lines = (
+        "force_backward: true",
+        source("x", 4, 2, 3),
+        source("cont", 4, 2),
+        mask("mask"),
+        layer("SelectOutput", "fork", "x mask", tops="skip run"),
+        layer("LSTM", "h", "run cont", 'recurrent_param { num_output: 3 weight_filler { type: "gaussian" } }'),
+        layer("SelectInput", "y", "skip h mask"),
+    )
+    nets, random = [build(*lines, engine=engine, keep=[]) for engine in ENGINES], np.random.default_rng(0)
+    for taken in (1, 0, 1):  # The state waits while the branch is skipped.
+        x, dy = random.normal(size=(2, 4, 2, 3))
+        close(*(net.forward(x=x, cont=np.ones((4, 2)), mask=np.array(taken))["y"] for net in nets))
+        close(*(net.backward(y=dy)["x"] for net in nets))

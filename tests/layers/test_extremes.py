@@ -49,16 +49,14 @@ def test_interp_is_the_same_in_blocks(size, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["LSTM", "RNN"])
-def test_long_sequences_run_on_numpy_with_the_same_results(kind, monkeypatch):
+def test_numpy_goes_back_through_time_in_spans_with_the_same_results(kind, monkeypatch):
     settings = 'recurrent_param { num_output: 2 weight_filler { type: "gaussian" } }'
     lines = source("x", 7, 2, 3), source("cont", 7, 2), layer(kind, "y", "x cont", settings)
     inputs = {"x": np.random.default_rng(0).random((7, 2, 3)), "cont": np.ones((7, 2))}
     inputs["cont"][3] = 0, 0.5
-    unrolled = passes(*lines, **inputs)
-    monkeypatch.setattr(recurrent, "MOST_UNROLLED", 6)
+    whole = passes(*lines, **inputs)
     monkeypatch.setattr(recurrent, "_SCRATCH", 12)
-    assert build(*lines, engine="kernels").engine.lowering.fallbacks
-    for found, expected in zip(passes(*lines, **inputs), unrolled, strict=True):
+    for found, expected in zip(passes(*lines, **inputs), whole, strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 

@@ -8,6 +8,8 @@ from layer_checks import make, run
 from net_texts import ENGINES, build, layer, source
 
 from demitasse import TEST, DemitasseError
+from demitasse.kernels.runtime.loop import Loop
+from demitasse.nets.inspect.profile import profile
 
 X = np.random.default_rng(0).normal(size=(4, 2, 3))
 
@@ -63,6 +65,22 @@ def test_the_state_outlasts_a_new_length_but_not_a_new_number_of_streams():
         net.blobs["x"].reshape(*x.shape)
         net.blobs["cont"].reshape(*x.shape[:2])
         np.testing.assert_allclose(step(net, x), expected, atol=1e-6)
+
+
+def test_the_program_does_not_grow_with_the_steps():
+    def loops(steps):
+        program = lstm(steps, "kernels", keep=[]).engine.program
+        ops = [*program.forward.ops, *program.backward.ops]
+        assert len(ops) < 30
+        return [(op.turns, len(op.calls)) for op in ops if isinstance(op, Loop)]
+
+    (_, forward), (_, backward) = loops(10)
+    assert loops(100_000) == [(100_000, forward), (99_999, backward)]
+
+
+def test_a_profile_counts_every_step_of_a_loop():
+    calls = [call for each in profile(lstm(7, "kernels"), 1) for call in each.calls if call.title.startswith("loop")]
+    assert [call.operations for call in calls] == [turns * 2 * (2 * 5 * 20) for turns in (7, 6)]
 
 
 def test_a_unit_needs_four_gates():

@@ -74,6 +74,9 @@ CASES = [
     ("Pooling", "pooling_param { kernel_size: 3 stride: 2 }", [(2, 3, 8)], 2),
     ("LSTM", recurrent("num_output: 16 expose_hidden: true"), [(3, 2, 5), (3, 2), (2, 3), *[(1, 2, 16)] * 2], 3),
     ("RNN", recurrent("num_output: 1"), [(2, 3, 2, 2), (2, 3)]),
+    ("LSTM", recurrent("num_output: 5"), [(1, 3, 4), (1, 3)]),
+    ("LSTM", recurrent("num_output: 1 expose_hidden: true"), [(4, 1, 3), (4, 1), *[(1, 1, 1)] * 2], 3),
+    ("RNN", recurrent("num_output: 20 expose_hidden: true"), [(5, 2, 3), (5, 2), (2, 4), (1, 2, 20)], 2),
     ("LSTMUnit", "", [(1, 2, 3), (1, 2, 12), (1, 2)], 2),
 ]
 
