@@ -106,11 +106,11 @@ def _prepared(p: Builder, weights: Tensor, tiling: DirectTiling | WinogradTiling
     """What the kernel of that tiling takes, from the forward pass's `weights` in float32."""
     if tiling.micro.packing == 1 and not tiling.geometry.batched:  # Pairing rounds them by itself.
         weights = p.store(cast(load(weights), machine.precision.dtype))
-    if tiling.needs_packing and not tiling.packs_in_tasks(machine):
+    if isinstance(tiling, WinogradTiling):
+        weights = p.run(WinogradWeights(weights, tiling.winograd, tiling.micro), FLOAT).data
+    elif tiling.needs_packing and not tiling.packs_in_tasks(machine):
         dtype = weights.dtype if tiling.micro.packing == 1 else FLOAT  # A pair is kept as the bits of a float.
         weights = p.run(PackedWeights(weights, tiling.geometry, tiling.micro), dtype).data
-    if isinstance(tiling, WinogradTiling):
-        weights = p.run(WinogradWeights(weights, tiling.winograd), FLOAT).data
     return weights
 
 

@@ -12,11 +12,12 @@ from ....codegen.dsl import Index, Pointer, least, unravel
 from ....codegen.kernel import Kernel, Machine
 from ....codegen.prefetch import MemoryRange, prefetch_results, prefetch_source, share_of_blocks
 from ....gemm import choice
-from ....gemm.microkernel import SLACK, Depth, Strip
+from ....gemm.microkernel import SLACK, Depth, MicroKernel, Strip
 from ....ir.layout import BLOCK, LINE, Dims, ceil_div
 from ....ir.tensor import Tensor
 from .. import cost
 from ..geometry import Geometry, Strips
+from ..packed_weights import PackedWeights
 from ..tiling import TiledConvolution, Tiling
 from .tiles import Points, WinogradTiles, each_tile
 from .transforms import Grid, transform
@@ -27,10 +28,14 @@ AT_ONCE = 64
 
 @dataclass(frozen=True)
 class WinogradWeights(Kernel):
-    """The filters at the points, as [K/16][point][C][16]."""
+    """The filters at the points, as [K/16][point][C][16], from the forward pass's `weights`.
+
+    For the data gradient it transposes them as it goes, since a transposed copy would be as large as they.
+    """
 
     weights: Tensor
     winograd: WinogradTiles
+    micro: MicroKernel
 
     @property
     def title(self) -> str:
@@ -38,7 +43,8 @@ class WinogradWeights(Kernel):
 
     @property
     def dims(self) -> Dims:
-        return self.weights.dims._replace(h=self.winograd.points * self.winograd.geometry.inputs)
+        g = self.winograd.geometry
+        return g.weight_dims._replace(h=self.winograd.points * g.inputs)
 
     @property
     def tasks(self) -> int:
@@ -46,16 +52,30 @@ class WinogradWeights(Kernel):
 
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         winograd, inputs = self.winograd, self.winograd.geometry.inputs
-        points, tap = Points.of(k, winograd, 1, min(inputs, AT_ONCE)), inputs * BLOCK
+        points = Points.of(k, winograd, 1, min(inputs, AT_ONCE))
         for chunk in k.range(ceil_div(inputs, AT_ONCE)):
             first, count = portion(chunk, AT_ONCE, inputs)
+            start, tap = self._filters(k, task, first, count)
             for c in k.range(count):
-                taps = Grid(k.address(self.weights, 0, task, first + c), winograd.kernel[1] * tap, tap)
+                taps = Grid(start + c * BLOCK, winograd.kernel[1] * tap, tap)
                 transform(k, winograd.matrices.weights, taps, points.grid(0, c), ahead=BLOCK)
             with out.block(task, 0) as put:
                 for point in k.range(winograd.points):
                     for c in k.range(count):
                         put(0, point * inputs + first + c, points.at(point, 0, c).load())
+
+    def _filters(self, k: Task, block: Index, first: Index, count: Index) -> tuple[Pointer, int]:
+        """Where the first tap of `count` inputs from `first` lies, and the distance to the next tap."""
+        g = self.winograd.geometry
+        if not g.backward:
+            return k.address(self.weights, 0, block, first), g.inputs * BLOCK
+        packer, pitch = PackedWeights(self.weights, g, self.micro), (AT_ONCE + 1) * BLOCK
+        squares = k.scratch(g.window.taps * pitch)
+        for tap in k.range(g.window.taps):
+            for line in k.range((count + (BLOCK - 1)) // BLOCK):
+                to = squares + tap * pitch + line * BLOCK * BLOCK
+                packer.pack_square(k, 0, block, tap, first // BLOCK + line, to)
+        return squares, pitch
 
 
 @dataclass(frozen=True)
