@@ -8,7 +8,7 @@ import numpy as np
 
 from ...kernels.codegen import window as sliding
 from ...kernels.codegen.random import draws
-from ...kernels.ir.expr import Expr, broadcast, floor, where
+from ...kernels.ir.expr import Expr, broadcast, floor, load, where
 from ...kernels.ir.layout import Array, Dims, Shape, ceil_div
 from ...kernels.ir.tensor import BYTE, FLOAT
 from ...kernels.ops.moves import reshape
@@ -169,6 +169,7 @@ class Pooling(Node):
             share = p.constant(1 / self.areas(shape)[None, None])
             return Lowered([y * share], lambda dys: [spread(dys[0] * share)])
         masks = [where(y <= LOWEST, -1, _index(p, choice, whole)) for _ in self.top_ports[1:] if choice is not None]
+        masks = [load(p.store(mask, FLOAT)) for mask in masks]  # bfloat16 counts only to 256.
         return Lowered([y, *masks], lambda dys: [spread(dys[0])])
 
     def _pooled(
