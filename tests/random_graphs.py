@@ -14,6 +14,7 @@ CORNERS = "ReLU|MAX|AbsVal|Clip|HSigmoid"
 BLOCKS = ["convolution"] * 6 + ["normalisation", "activation", "eltwise"] * 2
 BLOCKS += ["pooling", "concat", "lrn", "excitation", "softmax", "curve", "curve", "broadcast", "slice", "crop"]
 BLOCKS += ["reshape", "operator", "deconvolution", "volume", "recurrent", "separable", "line"]
+BLOCKS += ["interp", "permute", "unpooling", "regions", "embed"]
 """The methods of `RandomGraph` that add layers, each as often as it is to be drawn."""
 
 
@@ -189,6 +190,43 @@ class RandomGraph:
         n, c, h, w = self.shapes[x]
         x = self.add("ShuffleChannel", x, f"shuffle_channel_param {{ group: {self.pick(1, c, 2 - c % 2)} }}")
         self.reshaped(x, n, *self.pick((c, w, h), (h, c, w), (c * h, 1, w)))
+
+    def interp(self, x):
+        size = self.pick(1, 4, 9), self.pick(2, 5, 13)
+        self.add("Interp", x, f"interp_param {{ height: {size[0]} width: {size[1]} }}", (*self.shapes[x][:2], *size))
+
+    def permute(self, x):
+        order = [0, *self.random.sample([1, 2, 3], 3)]
+        self.add("Permute", x, f"permute_param {{ order: {order} }}", tuple(self.shapes[x][axis] for axis in order))
+
+    def unpooling(self, x):
+        (*_, h, w), name = self.shapes[x], f"pooling{len(self.lines)}"
+        settings = f"pooling_param {{ pool: MAX kernel_h: {min(h, 2)} kernel_w: {min(w, 2)} stride: 2 }}"
+        self.lines.append(layer("Pooling", name, x, settings, f"{name} {name}mask"))
+        self.shapes[name], self.unread = self.shapes[x], self.unread - {x}
+        self.add("Upsample", f"{name} {name}mask", f"upsample_param {{ upsample_h: {h} upsample_w: {w} }}")
+        del self.shapes[name]
+
+    def constant(self, values):
+        """A blob with these values, which later blocks do not read."""
+        name = f"constant{len(self.lines)}"
+        settings = f"const_param {{ shape {{ dim: {list(np.shape(values))} }} value: {np.ravel(values).tolist()} }}"
+        self.lines.append(layer("Const", name, "", settings))
+        return name
+
+    def regions(self, x):
+        n, c, h, w = self.shapes[x]
+        rows = [[self.random.randrange(end) for end in (n, w, h, w + 2, h + 2)] for _ in range(n)]
+        settings = "roi_pooling_param { pooled_h: 3 pooled_w: 4 }"
+        self.add("ROIPooling", f"{x} {self.constant(rows)}", settings, (n, c, 3, 4))
+
+    def embed(self, x):
+        *positions, width = self.shapes[x]
+        words = self.constant(np.reshape(self.random.choices(range(21), k=np.prod(positions)), positions))
+        self.shapes[words] = self.shapes[x]
+        rows = self.add("Embed", words, f"embed_param {{ input_dim: 21 num_output: {width} {FILLERS} }}")
+        del self.shapes[words]
+        self.add("Eltwise", f"{x} {rows}")
 
     def deconvolution(self, x):
         n, c, h, w = self.shapes[x]

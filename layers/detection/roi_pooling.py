@@ -1,13 +1,17 @@
 """Pooling over regions of interest (Girshick, 2015)."""
 
+from itertools import starmap
 from math import prod
 
 import numpy as np
 
-from ...kernels.ir.layout import Array, Shape
+from ...kernels.ir.expr import load
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ops.indexed import MOST_PLACES, pool_regions, scatter
+from ...kernels.plan.builder import Builder, HostCall
 from ..declarations import Attribute, Port
 from ..indexing.gather import IndexReader
-from ..node import Arrays, Gradients, Shapes
+from ..node import Arrays, Exprs, Gradients, Lowered, Shapes
 from ..registry import register
 
 
@@ -42,29 +46,54 @@ class ROIPooling(IndexReader):
         sums = np.bincount(self._choices(inputs).ravel(), top_diffs[0].ravel(), minlength=x.size + 1)
         return [sums[:-1].astype(x.dtype).reshape(x.shape), None]
 
-    def _choices(self, inputs: Arrays) -> Array:
-        """For each element of the top, its place in the flattened bottom; one past the end for an empty cell."""
-        x, regions = inputs[0], inputs[1].reshape(-1, 5)
-        images = self.indices(regions[:, 0], len(x), 1, "image", "in the batch")
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
+        x, regions, count = inputs[0], p.store(inputs[1]), bottoms[1][0]
+        if max(x.dims.n, x.dims.pixels) > MOST_PLACES:
+            return None
+        cells = p.tensor(Dims(count, w=1 + 2 * (self.pooled_h + self.pooled_w)))
+        images = p.tensor(Dims(count))
+
+        def find_cells() -> None:
+            parts = self._cells(regions.read(), x.dims)
+            cells.buffer[:, 0, 0] = np.hstack([part.reshape(count, -1) for part in parts])
+            images.buffer[:, 0, 0, 0] = parts[0]
+
+        p.add(HostCall("region cells", find_cells, reads=[regions], writes=[cells, images]))
+        y, places = pool_regions(p, x, cells, self.pooled_h, self.pooled_w)
+        return Lowered([y], lambda dys: [scatter(p, dys[0], places, x.dims, adding=True, images=load(images)), None])
+
+    def _cells(self, regions: Array, x: Shape) -> tuple[Array, Array, Array]:
+        """For each region: its image, the start and stop of each row of cells, and those of each column."""
+        regions = regions.reshape(-1, 5)
+        images = self.indices(regions[:, 0], x[0], 1, "image", "in the batch")
         if not np.isfinite(regions).all():
             raise self.error("a region has a corner that is not finite", "bottom[1]")
-        scaled = regions[:, 1:].astype(np.float32) * np.float32(self.spatial_scale)
-        corners = np.trunc(scaled + np.copysign(0.5, scaled, dtype=np.float64))
+        with np.errstate(all="ignore"):
+            scaled = regions[:, 1:].astype(np.float32) * np.float32(self.spatial_scale)
+            left, top, right, bottom = np.trunc(scaled + np.copysign(0.5, scaled, dtype=np.float64)).T[..., None]
+            return images, _spans(top, bottom, self.pooled_h, x[2]), _spans(left, right, self.pooled_w, x[3])
+
+    def _choices(self, inputs: Arrays) -> Array:
+        """For each element of the top, its place in the flattened bottom; one past the end for an empty cell."""
+        x = inputs[0]
         _, channels, height, width = x.shape
         pixels, planes = np.arange(height * width).reshape(height, width), np.arange(channels) * (height * width)
-        choices = np.full((len(regions), channels, self.pooled_h, self.pooled_w), x.size)
-        for choice, image, (left, top, right, bottom) in zip(choices, images, corners, strict=True):
-            columns = _cells(left, right, self.pooled_w, width)
-            for i, rows in enumerate(_cells(top, bottom, self.pooled_h, height)):
-                for j, across in enumerate(columns):
-                    if (cell := pixels[rows, across].ravel()).size:
-                        best = x[image, :, rows, across].reshape(channels, -1).argmax(1)
+        choices = np.full((len(inputs[1]), channels, self.pooled_h, self.pooled_w), x.size)
+        for choice, image, rows, columns in zip(choices, *self._cells(inputs[1], x.shape), strict=True):
+            for i, down in enumerate(starmap(slice, rows.tolist())):
+                for j, across in enumerate(starmap(slice, columns.tolist())):
+                    if (cell := pixels[down, across].ravel()).size:
+                        best = x[image, :, down, across].reshape(channels, -1).argmax(1)
                         choice[:, i, j] = image * x[0].size + planes + cell[best]
         return choices
 
 
-def _cells(first: float, last: float, count: int, size: int) -> list[slice]:
-    """The pixels of each cell along one axis. Edges are computed in float32, to round as Fast R-CNN does."""
-    edges = np.arange(count + 1, dtype=np.float32) * (np.float32(max(last - first + 1, 1)) / np.float32(count))
-    starts, stops = ((first + each).clip(0, size).astype(int) for each in (np.floor(edges[:-1]), np.ceil(edges[1:])))
-    return list(map(slice, starts, stops))
+def _spans(first: Array, last: Array, count: int, size: int) -> Array:
+    """The start and stop of each region's cells along one axis, always from 0 to `size`.
+
+    Edges are computed in float32, to round as Fast R-CNN does. Where that overflows, they may be NaN.
+    """
+    lengths = np.maximum(last - first + 1, 1).astype(np.float32)
+    edges = np.arange(count + 1, dtype=np.float32) * (lengths / np.float32(count))
+    spans = np.stack([first + np.floor(edges[:, :-1]), first + np.ceil(edges[:, 1:])], 2)
+    return np.asarray(np.nan_to_num(spans).clip(0, size), int)

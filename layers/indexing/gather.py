@@ -1,13 +1,22 @@
 """Embed, BatchReindex and Filter, which pick rows, and the base of all layers that read indices."""
 
+from collections.abc import Callable
+from functools import cache
 from math import prod
 
 import numpy as np
 
-from ...kernels.ir.layout import Array, Shape
+from ...kernels.ir.expr import Expr, equal, floor, where
+from ...kernels.ir.layout import Array, Dims, Matrix, Shape
+from ...kernels.ir.tensor import FLOAT
+from ...kernels.ops.indexed import MOST_PLACES, gather, scatter
+from ...kernels.ops.moves import reshape
+from ...kernels.ops.permutation import permute
+from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Arrays, Clock, Gradients, Node, Parameter, Shapes
+from ..mirror import Storage
+from ..node import Arrays, Clock, Exprs, Gradients, Lowered, Node, Parameter, Shapes
 from ..registry import register
 
 
@@ -31,6 +40,29 @@ class IndexReader(Node):
         return values.astype(np.intp)
 
 
+def check_values(p: Builder, x: Expr, check: Callable[[Array], object]) -> None:
+    """Have each forward pass show the values of `x` to `check`, which may raise. It suits small blobs."""
+    stored = p.store(x)
+    storage = cache(lambda: Storage(stored.buffer, stored.layout(stored.dims)))  # It has no memory yet.
+
+    def run() -> None:
+        check(storage().read(stored.dtype))
+
+    p.add(HostCall("label check", run, reads=[stored]))
+
+
+def check_indices(p: Builder, x: Expr, count: int, refuse: Callable[[Array], object]) -> None:
+    """Have a kernel test that `x` holds whole numbers below `count`, and show it to `refuse` only if it does not."""
+    stored = p.store(x, FLOAT)
+    faults = p.store(p.sum(where((x >= 0) & (x < count) & equal(x, floor(x)), 0, 1)))
+
+    def run() -> None:
+        if faults.buffer.any():
+            refuse(stored.read())
+
+    p.add(HostCall("index check", run, reads=[stored, faults]))
+
+
 @register("Embed")
 class Embed(IndexReader):
     """y = W[index] + b for each index, in a new last axis. W is (input_dim, num_output)."""
@@ -43,7 +75,8 @@ class Embed(IndexReader):
     bias_filler = Attribute[pb.FillerParameter]("embed_param.bias_filler")
 
     def setup(self, bottoms: Shapes) -> list[Parameter]:
-        weights = Parameter("weights", (self.input_dim, self.num_output), self.weight_filler)
+        layout = Matrix((self.input_dim, self.num_output), self.input_dim, transposed=True)
+        weights = Parameter("weights", layout, self.weight_filler)
         return [weights] + [Parameter("bias", (self.num_output,), self.bias_filler)] * self.bias_term
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
@@ -61,6 +94,24 @@ class Embed(IndexReader):
         gradient = np.zeros_like(weights)
         np.add.at(gradient, self._rows(words).ravel(), dy)
         return [None, gradient, *(dy.sum(0) for _ in bias)]
+
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
+        """Gather from an image whose pixels are the rows of W, and make its channels the last axis."""
+        if self.input_dim > MOST_PLACES:
+            return None
+        (words, weights, *bias), (top,), count = inputs, self.reshape(bottoms), prod(bottoms[0])
+        check_values(p, words, self._rows)
+        places = reshape(p, words, Dims(h=count))
+        rows = sum(bias, gather(p, weights, places, self.num_output))
+        y = permute(p, rows, (1, self.num_output, *bottoms[0]), (*range(2, len(top) + 1), 1, 0))
+
+        def backward(dys: Exprs) -> list[Expr | None]:
+            last = len(top) - 1
+            dy = reshape(p, permute(p, dys[0], (*top, 1), (last + 1, last, *range(last))), rows.dims)
+            dw = scatter(p, p.read_often(dy), places, weights.dims, adding=True, dtype=FLOAT)
+            return [None, dw, *(p.sum(dy) for _ in bias)]
+
+        return Lowered([reshape(p, y, Dims.of(top))], backward)
 
     def _rows(self, words: Array) -> Array:
         return self.indices(words, self.input_dim, 0, "index", "rows", "number the words from 0, or raise input_dim")

@@ -1,19 +1,17 @@
 """What losses share: dividing by a count, and matching class scores with labels."""
 
-from functools import cache
 from math import prod
 from typing import ClassVar
 
 import numpy as np
 
 from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, where
-from ...kernels.ir.layout import Array, Shape
+from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops.moves import reshape
-from ...kernels.plan.builder import Builder, HostCall
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
-from ..indexing.gather import IndexReader
-from ..mirror import Storage
+from ..indexing.gather import IndexReader, check_values
 from ..node import Arrays, Exprs, Node, Shapes
 from ..normalization.softmax import classes_as_channels
 
@@ -62,6 +60,10 @@ class Labelled(IndexReader):
         axis = self.class_axis(scores)
         return prod(scores[:axis]), scores[axis], prod(scores[axis + 1 :])
 
+    def score_dims(self, scores: Shape) -> Dims:
+        """The scores as kernels see them, with the classes as channels."""
+        return classes_as_channels(scores, self.class_axis(scores))
+
     def check_shapes(self, bottoms: Shapes) -> None:
         scores, labels = bottoms[:2]
         outer, _, inner = self.extents(scores)
@@ -92,16 +94,9 @@ class Labelled(IndexReader):
 
     def _lowered(self, p: Builder, inputs: Exprs, scores: Shape) -> tuple[Expr, Expr, Expr]:
         """The scores, labels and 1 for each label that counts, as formulas with the classes as channels."""
-        x = reshape(p, inputs[0], classes_as_channels(scores, self.class_axis(scores)))
+        x = reshape(p, inputs[0], self.score_dims(scores))
         labels = reshape(p, inputs[1], x.dims._replace(c=1))
-        stored = p.store(labels)
-
-        storage = cache(lambda: Storage(stored.buffer, stored.layout(stored.dims)))  # It has no memory yet.
-
-        def check() -> None:
-            self._classes(storage().read(stored.dtype), x.dims.c)
-
-        p.add(HostCall("label check", check, reads=[stored]))
+        check_values(p, labels, lambda values: self._classes(values, x.dims.c))
         if self.ignore_label is None:
             return x, labels, broadcast(as_expr(1), labels.dims)
         return x, labels, where(equal(labels, self.ignore_label), 0, 1)

@@ -7,8 +7,9 @@ import numpy as np
 
 from ...common.files import resolve_path
 from ...kernels.ir.expr import Expr, Operand, channel_index, equal, log, maximum, where
-from ...kernels.ir.layout import Array, Shape
+from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops.channels import ChannelReduction
+from ...kernels.ops.indexed import gather_rows
 from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
 from ...proto import blob_to_array, read_binary
@@ -179,3 +180,23 @@ class InfogainLoss(CrossEntropy):
         gains = inputs[2] if inputs[2:] else self._gains
         rows: Array = gains.reshape(classes, classes)[labels[:, 0]]
         return rows.transpose(0, 2, 1)
+
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
+        x, labels, counted = self._lowered(p, inputs, bottoms[0])
+        probabilities, classes = lower_softmax(p, x), x.dims.c
+        gains = (
+            reshape(p, inputs[2], Dims(classes, classes))
+            if inputs[2:]
+            else p.constant(self._gains.reshape(classes, -1))
+        )
+        targets = p.read_often(where(counted > 0, gather_rows(p, gains, labels), 0))
+        terms = where(equal(targets, 0), 0, targets * -log(maximum(probabilities, self.smallest)))
+        divisor = self.fixed_divisor(self.extents(bottoms[0])[0], prod(bottoms[1])) or or_one(p.sum(counted))
+        tops = [p.sum(p.run(ChannelReduction.over(terms, p.machine))) / divisor]
+        tops += [reshape(p, probabilities, inputs[0].dims) for _ in self.top_ports[1:]]
+
+        def backward(dys: Exprs) -> list[Expr | None]:
+            errors = where(counted > 0, probabilities * p.run(ChannelReduction.over(targets, p.machine)) - targets, 0)
+            return [reshape(p, errors * (dys[0] / divisor), inputs[0].dims), *[None] * len(inputs[1:])]
+
+        return Lowered(tops, backward)

@@ -4,11 +4,16 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.ir.layout import Array, Shape
+from ...kernels.ir.expr import Expr, channel_index, equal, evaluate, given, log, maximum, sign, sqrt, where
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ops.channels import ChannelReduction
+from ...kernels.ops.moves import reshape
+from ...kernels.ops.pooling import sum_to
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..indexing.gather import IndexReader
-from ..node import Arrays, Gradients, Shapes
+from ..indexing.gather import IndexReader, check_values
+from ..node import Arrays, Exprs, Gradients, Lowered, Shapes
 from ..registry import register
 from .bases import Labelled
 
@@ -20,12 +25,15 @@ class SampleLabelLoss(Labelled):
     tops = (Port("loss"),)
     is_loss = True
 
-    def terms(self, scores: Array, is_label: Array) -> tuple[Array, Array]:
+    def terms(self, scores: Expr, is_label: Expr) -> tuple[Expr, Expr]:
         """Each score's part of the loss, and its derivative."""
         raise NotImplementedError
 
     def extents(self, scores: Shape) -> tuple[int, int, int]:
         return prod(scores[:1]), prod(scores[1:]), 1
+
+    def score_dims(self, scores: Shape) -> Dims:
+        return Dims(*self.extents(scores))
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_shapes(bottoms)
@@ -37,9 +45,16 @@ class SampleLabelLoss(Labelled):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [self._shares(inputs)[1].reshape(inputs[0].shape) * top_diffs[0], None]
 
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
+        x, labels, _ = self._lowered(p, inputs, bottoms[0])
+        losses, slopes = self.terms(p.read_often(x), equal(channel_index(x.dims.c), labels))
+        loss = sum_to(p, losses, Dims()) / x.dims.n
+        return Lowered([loss], lambda dys: [reshape(p, slopes * (dys[0] / x.dims.n), inputs[0].dims), None])
+
     def _shares(self, inputs: Arrays) -> list[Array]:
         scores, labels, _ = self._arranged(inputs)
-        return [each / len(scores) for each in self.terms(scores, np.arange(scores.shape[1])[:, None] == labels)]
+        terms = self.terms(given(scores), given(np.arange(scores.shape[1])[:, None] == labels))
+        return [evaluate(each).astype(scores.dtype, copy=False) / len(scores) for each in terms]
 
 
 @register("HingeLoss")
@@ -51,21 +66,20 @@ class HingeLoss(SampleLabelLoss):
 
     norm = Attribute[int]("hinge_loss_param.norm")
 
-    def terms(self, scores: Array, is_label: Array) -> tuple[Array, Array]:
-        signs = np.where(is_label, -1, 1).astype(scores.dtype)
-        margins = np.maximum(1 + signs * scores, 0)
+    def terms(self, scores: Expr, is_label: Expr) -> tuple[Expr, Expr]:
+        margins = maximum(1 + where(is_label, -scores, scores), 0)
         if self.norm == pb.HingeLossParameter.L2:
-            return margins * margins, 2 * signs * margins
-        return margins, signs * np.sign(margins)
+            return margins * margins, 2 * where(is_label, -margins, margins)
+        return margins, where(margins > 0, where(is_label, -1, 1), margins)
 
 
 @register("MultinomialLogisticLoss")
 class MultinomialLogisticLoss(SampleLabelLoss):
     """loss = sum of -log max(probabilities[label], 1e-20) / N. SoftmaxWithLoss is the stabler way to the same."""
 
-    def terms(self, scores: Array, is_label: Array) -> tuple[Array, Array]:
-        probabilities = np.maximum(scores, 1e-20)
-        return np.where(is_label, -np.log(probabilities), 0), np.where(is_label, -1 / probabilities, 0)
+    def terms(self, scores: Expr, is_label: Expr) -> tuple[Expr, Expr]:
+        probabilities = maximum(scores, 1e-20)
+        return where(is_label, -log(probabilities), 0), where(is_label, -1 / probabilities, 0)
 
 
 @register("ContrastiveLoss")
@@ -102,18 +116,39 @@ class ContrastiveLoss(IndexReader):
         da = slopes * top_diffs[0] / len(slopes)
         return [da.reshape(inputs[0].shape), -da.reshape(inputs[1].shape), None]
 
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
+        pairs = Dims(prod(bottoms[0][:1]), prod(bottoms[0][1:]))
+        a, b = (p.read_often(reshape(p, x, pairs)) for x in inputs[:2])
+        labels = reshape(p, inputs[2], Dims(pairs.n))
+        check_values(p, labels, self._check)
+        losses, factors = self._by_distance(p.run(ChannelReduction.over((a - b) * (a - b), p.machine)), labels)
+
+        def backward(dys: Exprs) -> list[Expr | None]:
+            da = (a - b) * p.read_often(factors * (dys[0] / pairs.n))
+            return [reshape(p, da, inputs[0].dims), reshape(p, -da, inputs[1].dims), None]
+
+        return Lowered([p.sum(losses) / (2 * pairs.n)], backward)
+
     def _terms(self, inputs: Arrays) -> tuple[Array, Array]:
         """Each pair's loss, and half its derivative by a."""
         a, b, labels = inputs
+        self._check(labels)
+        difference = (a - b.reshape(a.shape)).reshape(labels.size, prod(a.shape[1:]))
+        squares = np.square(difference).sum(1, keepdims=True)
+        losses, factors = map(evaluate, self._by_distance(given(squares), given(labels.reshape(-1, 1))))
+        return losses, difference * factors.astype(a.dtype)
+
+    def _by_distance(self, squares: Expr, labels: Expr) -> tuple[Expr, Expr]:
+        """From d²: each pair's loss, and the factor of a - b in half its derivative by a."""
+        if self.legacy_version:
+            apart = maximum(self.margin - squares, 0)
+            push = sign(apart)
+        else:
+            gap = maximum(self.margin - sqrt(squares), 0)
+            apart, push = gap * gap, gap / (sqrt(squares) + 1e-4)  # Caffe's guard against equal points
+        return where(labels > 0, squares, apart), where(labels > 0, 1, -push)
+
+    def _check(self, labels: Array) -> None:
         if (bad := labels[~((labels >= 0) & (labels < np.inf) & (labels == np.floor(labels)))]).size:
             expected = "1 for a similar pair and 0 for a dissimilar one"
             raise self.error(f"label {bad[0]:g} is not one of the 2 classes", "bottom[2]", expected=expected)
-        difference = (a - b.reshape(a.shape)).reshape(labels.size, prod(a.shape[1:]))
-        squares, similar = np.square(difference).sum(1, keepdims=True), labels.reshape(-1, 1) > 0
-        if self.legacy_version:
-            apart = np.maximum(self.margin - squares, 0)
-            push = np.sign(apart)
-        else:
-            gap = np.maximum(self.margin - np.sqrt(squares), 0)
-            apart, push = gap * gap, gap / (np.sqrt(squares) + 1e-4)  # Caffe's guard against equal points
-        return np.where(similar, squares, apart), difference * np.where(similar, 1, -push)

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...kernels.ir.layout import Array, Shape
+from ...kernels.ops.resampling import SparseMatrix, resample
+from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
-from ..node import Arrays, Gradients, Node, Parameter, Shapes
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
 from ..registry import register
 
 _BLOCK = 512
@@ -65,9 +67,27 @@ class Interp(Node):
             dy = dx
         return [dy, *[None] * len(inputs[1:])]
 
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
+        down, across = map(self._matrix, bottoms[0][2:], self.reshape(bottoms)[0][2:])
+        return Lowered(
+            [resample(p, inputs[0], down, across)],
+            lambda dys: [resample(p, dys[0], down.transposed(), across.transposed()), *[None] * len(inputs[1:])],
+        )
+
+    def _places(self, old: int, new: int) -> Array:
+        """Along one axis: where each new pixel lies among the old ones."""
+        return np.linspace(-self.pad_beg, old - 1 + self.pad_end, new)
+
+    def _matrix(self, old: int, new: int) -> SparseMatrix:
+        """Along one axis: the shares of the two old pixels around each new one, unless they are zero."""
+        fractions, before = np.modf(self._places(old, new))
+        shares = np.stack([1 - fractions, fractions], 1)
+        rows, sides = shares.nonzero()
+        return SparseMatrix((new, old), rows, before.astype(int)[rows] + sides, shares[rows, sides])
+
     def _blocks(self, old: int, new: int, like: Array) -> Iterator[tuple[slice, slice, Array]]:
         """Along one axis: some new pixels, the old ones that they read, and the share of each in each."""
-        places = np.linspace(-self.pad_beg, old - 1 + self.pad_end, new)
+        places = self._places(old, new)
         count = max(min(_BLOCK * new // old, _BLOCK), 1)
         for first in range(0, new, count):
             own = places[first : first + count]

@@ -4,11 +4,13 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.ir.layout import Array, Shape
+from ...kernels.ir.expr import Expr
+from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ops.indexed import MOST_PLACES, gather, scatter
 from ...kernels.ops.pooling import Pool, Unpool
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
-from ..indexing.gather import IndexReader
+from ..indexing.gather import IndexReader, check_indices
 from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes
 from ..registry import register
 from ..vision.window import Window, per_axis
@@ -68,11 +70,19 @@ class Upsample(IndexReader):
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
         """Lower the repetition of pixels as the transpose of summing windows."""
-        if inputs[1:] or self.factors[0] > 64:  # Each band of rows would fill whole windows again.
+        if inputs[1:]:
+            return self._lower_unpooling(p, inputs[0], inputs[1], Dims.of(self.reshape(bottoms)[0]))
+        if self.factors[0] > 64:  # Each band of rows would fill whole windows again.
             return None
         window = self._window.for_kernels(self.reshape(bottoms)[0][2:], bottoms[0][2:])
         y = p.run(Unpool.over(inputs[0], window, p.machine))
         return Lowered([y], lambda dys: [p.run(Pool.over(dys[0], window, p.machine, maximum=False))])
+
+    def _lower_unpooling(self, p: Builder, x: Expr, mask: Expr, top: Dims) -> Lowered | None:
+        if top.pixels > MOST_PLACES:
+            return None
+        check_indices(p, mask, top.pixels, lambda values: self._places(values, top))
+        return Lowered([scatter(p, x, mask, top, adding=False)], lambda dys: [gather(p, dys[0], mask, top.c), None])
 
     def _places(self, mask: Array, y: Shape) -> Array:
         fix = "give the top the size of the pooling layer's bottom"

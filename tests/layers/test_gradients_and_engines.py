@@ -41,8 +41,6 @@ ON_KERNELS = [
     ("Reduction", "reduction_param { operation: SUMSQ axis: 1 }", [(3, 19)]),
     ("Upsample", "upsample_param { scale_h: 2 scale_w: 3 }", [WIDE]),
     ("PriorBox", "prior_box_param { min_size: 2 }", [IMAGE, WIDE]),
-]
-ON_NUMPY = [
     ("HingeLoss", "", [(3, 2, 2), [0, 3, 1]]),
     ("HingeLoss", "hinge_loss_param { norm: L2 }", [(3, 4), [0, 3, 1]]),
     ("MultinomialLogisticLoss", "", [[[0.2, 0.8], [0.6, 0.4]], [1, 1]]),
@@ -50,18 +48,20 @@ ON_NUMPY = [
     ("ContrastiveLoss", "contrastive_loss_param { margin: 5 legacy_version: true }", [(4, 2), (4, 2), [0, 1, 0, 0]]),
     # Points this far apart make Caffe's guard of 1e-4 negligible.
     ("ContrastiveLoss", "contrastive_loss_param { margin: 500 }", [[[300, 50], [600, 0]], (2, 2), [0, 0]]),
-    ("ArgMax", "", [IMAGE]),
-    ("BatchReindex", "", [IMAGE, [1, 0, 1]]),
-    ("Filter", "", [IMAGE, [0, 1]]),
     ("Embed", "embed_param { input_dim: 4 num_output: 3 }", [[[1, 3], [1, 0]]]),
-    ("Im2col", "convolution_param { kernel_size: 2 dilation: [1, 2] pad: 1 stride: 2 }", [IMAGE]),
-    ("Im2col", "convolution_param { kernel_size: 3 axis: 2 }", [IMAGE]),
     ("Permute", "permute_param { order: [0, 2, 3] }", [IMAGE]),
-    ("SPP", "spp_param { pyramid_height: 2 }", [IMAGE]),
-    ("SPP", "spp_param { pyramid_height: 1 pool: AVE }", [IMAGE]),
     ("Interp", "interp_param { height: 7 width: 3 pad_end: -1 }", [IMAGE]),
     ("Upsample", "", [(1, 1, 1, 2), [[[[5, 2]]]]]),
     ("ROIPooling", "roi_pooling_param { pooled_h: 2 pooled_w: 3 }", [IMAGE, [[1, 0, 0, 4, 3], [1, 3, 1, 9, 2]]]),
+]
+ON_NUMPY = [
+    ("ArgMax", "", [IMAGE]),
+    ("BatchReindex", "", [IMAGE, [1, 0, 1]]),
+    ("Filter", "", [IMAGE, [0, 1]]),
+    ("Im2col", "convolution_param { kernel_size: 2 dilation: [1, 2] pad: 1 stride: 2 }", [IMAGE]),
+    ("Im2col", "convolution_param { kernel_size: 3 axis: 2 }", [IMAGE]),
+    ("SPP", "spp_param { pyramid_height: 2 }", [IMAGE]),
+    ("SPP", "spp_param { pyramid_height: 1 pool: AVE }", [IMAGE]),
     ("DetectionOutput", "detection_output_param { num_classes: 2 }", [(1, 4), (1, 2), (1, 2, 4)]),
 ]
 
@@ -80,11 +80,12 @@ def test_every_layer_has_a_case():
 @pytest.mark.parametrize(("kind", "settings", "bottoms"), ON_KERNELS)
 def test_engines_agree(kind, settings, bottoms):
     random = np.random.default_rng(0)
-    arrays = {f"x{i}": random.normal(size=each) if isinstance(each, tuple) else each for i, each in enumerate(bottoms)}
+    arrays = {f"x{i}": random.normal(size=x) if isinstance(x, tuple) else np.array(x) for i, x in enumerate(bottoms)}
     text = [source(name, *array.shape) for name, array in arrays.items()]
     seen = []
     for engine in ENGINES:
         net = build(*text, layer(kind, "y", " ".join(arrays), settings), "force_backward: true", engine=engine)
+        assert engine == "reference" or not net.engine.lowering.fallbacks
         y = net.forward(**arrays)["y"]
         diffs = net.backward(y=np.random.default_rng(1).normal(size=y.shape)).values()
         seen.append([y, *diffs, *(array for blob in net.parameters.blobs for array in (blob.data, blob.diff))])
