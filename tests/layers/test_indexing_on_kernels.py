@@ -153,3 +153,18 @@ def test_bad_indices_are_refused_alike_and_never_followed(kind, settings, bottom
     net.forward(**good)
     net.blobs[name].data[...] = wrong  # after the check
     assert all(np.isfinite(diff).all() for diff in net.backward().values())
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_an_embedding_may_be_shared(tied):
+    """With a second Embed, or as the weights of the InnerProduct that scores the words, which then runs on NumPy."""
+    shared, words = 'param { name: "w" }', whole(21, 6)
+    kind, settings = ("InnerProduct", "inner_product_param { num_output: 21 }") if tied else ("Embed", embed(21, 19))
+    lines = source("x", 6), layer("Embed", "e", "x", f"{embed(21, 19)} {shared} loss_weight: 2")
+    gradients = []
+    for engine in ("reference", "kernels"):
+        net = build(*lines, layer(kind, "y", "e" if tied else "x", f"{settings} {shared} loss_weight: 1"), engine=engine)
+        net.forward(x=words)
+        net.backward()
+        gradients.append(net.params["e"][0].diff)
+    np.testing.assert_allclose(*gradients, rtol=1e-4, atol=1e-5)
