@@ -163,7 +163,9 @@ def test_an_embedding_may_be_shared(tied):
     lines = source("x", 6), layer("Embed", "e", "x", f"{embed(21, 19)} {shared} loss_weight: 2")
     gradients = []
     for engine in ("reference", "kernels"):
-        net = build(*lines, layer(kind, "y", "e" if tied else "x", f"{settings} {shared} loss_weight: 1"), engine=engine)
+        net = build(
+            *lines, layer(kind, "y", "e" if tied else "x", f"{settings} {shared} loss_weight: 1"), engine=engine
+        )
         net.forward(x=words)
         net.backward()
         gradients.append(net.params["e"][0].diff)

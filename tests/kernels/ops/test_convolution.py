@@ -199,6 +199,12 @@ def test_a_few_rows_transpose_their_weights_as_they_go(target):
     assert "transpose" not in [op.kernel.title for op in p.ops]
 
 
+def test_winograd_keeps_no_transposed_copy_of_its_weights():
+    p = builder()
+    Case((1, 20, 6, 6), 150, (3, 3)).check(p, Algorithm.WINOGRAD)
+    assert "transpose" not in [op.kernel.title for op in p.ops]
+
+
 @pytest.mark.parametrize(("m", "r"), [(m, r) for table in (SQUARE_TILES, LINE_TILES) for r in table for m in table[r]])
 def test_the_transforms_are_exact(m, r):
     data, taps, result = (np.array(matrix, object) for matrix in transforms(m, r))
