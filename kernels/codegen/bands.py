@@ -100,6 +100,8 @@ class Span(NamedTuple):
     first: Index
     length: Index
     step: int = 1
+    inside: bool = False
+    """None of them is padding, which spares the code for that."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,16 @@ class StagingBuffer:
             for column in k.range(start, stop):
                 put(line + column * self.pitch, k.constant(padding))
 
+        if (
+            rows.inside
+            and columns.inside
+            and rows.step == columns.step == 1
+            and self.columns == dims.w == columns.length
+        ):
+            for image in k.range(images.length):
+                for pixel in k.range(rows.length * dims.w):
+                    put(at + self.offset(image, 0, pixel), read(images.first + image, rows.first * dims.w + pixel))
+            return
         (top, bottom), (left, right) = _inside(rows, dims.h), _inside(columns, dims.w)
         for image in k.range(images.length):
             pad(at + self.offset(image), 0, top * self.columns)
@@ -157,7 +169,8 @@ class StagingBuffer:
                 for column in k.range(left, right):
                     put(line + column * self.pitch, read(images.first + image, start + column * columns.step))
                 pad(line, right, columns.length)
-            pad(at + self.offset(image), bottom * self.columns, rows.length * self.columns)
+            if not rows.inside:
+                pad(at + self.offset(image), bottom * self.columns, rows.length * self.columns)
 
     def drain(self, k: Task, at: Pointer, out: Epilogue, block: Index, band: Band, piece: Index) -> None:
         """Hand the sheet over as the results of a band."""
@@ -173,5 +186,7 @@ class StagingBuffer:
 
 def _inside(span: Span, size: int) -> tuple[Index, Index]:
     """The range of i that falls inside an axis of `size`."""
+    if span.inside:
+        return 0, span.length
     start, stop = ((most(edge - span.first, 0) + (span.step - 1)) // span.step for edge in (0, size))
     return least(start, span.length), least(stop, span.length)

@@ -103,7 +103,9 @@ class Axis:
     def span(self, first: Index, steps: Index) -> Span:
         """The source positions that some steps read."""
         start = first * (self.pace * self._skip) + self.lowest
-        return Span(start, (steps - 1) * self.pace + self.extent, self._skip)
+        end = self.lowest + (self.staged(self.steps) - 1) * self._skip
+        inside = self.lowest >= 0 and end < (self.outputs if self.backward else self.inputs)
+        return Span(start, (steps - 1) * self.pace + self.extent, self._skip, inside)
 
 
 def _entry(k: Code, values: Sequence[int], index: Index) -> Index:

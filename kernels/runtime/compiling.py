@@ -6,6 +6,7 @@ it over through the cache; whatever they fail to put there, the parent compiles 
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import warnings
@@ -47,6 +48,7 @@ def _in_child(jobs: Sequence[tuple[str, Call]], target: Target) -> list[int]:
         if child := os.fork():
             return [child]
         try:
+            gc.freeze()  # Collecting the parent's objects would copy their pages.
             for signature, call in jobs:
                 jit.function(signature, call.module, target)
         finally:

@@ -86,6 +86,20 @@ def test_a_kernel_from_elsewhere_is_compiled_again_when_its_code_changes():
         assert computed(p, p.run(Fill(Dims(), Bands(1, 1, 1, 1))))[0].read().item() == value
 
 
+@pytest.mark.parametrize("cache_works", [True, False])
+def test_other_processes_share_the_compiling(compilations, tmp_path, monkeypatch, cache_works):
+    if not cache_works:
+        (tmp_path / "cache").write_text("a file is in the way")
+    monkeypatch.setattr(jit, "_loaded", {})
+    monkeypatch.setattr(team, "available_cores", lambda: 2)
+    here, module = [], Call.module
+    monkeypatch.setattr(Call, "module", lambda *args: here.append(1) or module(*args))
+    arrays = [normal(1, 3, 2, width) for width in range(1, 13)]
+    for got, x in zip(computed(builder(), *(stored(x) * 3 for x in arrays)), arrays, strict=True):
+        np.testing.assert_array_equal(got.read(), x * 3)
+    assert len(here) == (6 if cache_works else 12)
+
+
 def test_no_cache_is_needed(compilations, tmp_path):
     (tmp_path / "cache").write_text("a file is in the way")
     assert [compilations(), compilations()] == [1, 1]
