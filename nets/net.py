@@ -236,7 +236,7 @@ class Net:
                 for index in reversed(steps):
                     with self._calling("backward", index):
                         self._differentiate(range(index, index + 1), True)
-                if listener:
+                if listener is not None:
                     listener.finish()
                     self.parameters.gradient_mirrors.refresh()
             else:
@@ -518,8 +518,8 @@ class Net:
             self.parameters.clear_gradients()
             accumulate = True
         for section, floor in order:
-            section.backward(accumulate, partial(_advance_above, listener, floor) if listener else None)
-        if listener:
+            section.backward(accumulate, None if listener is None else partial(_advance_above, listener, floor))
+        if listener is not None:
             listener.finish()
         self.parameters.gradient_mirrors.refresh()
 

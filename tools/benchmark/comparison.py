@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ _KEEP_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 # Hints for the BLAS of our environment, which must not slow down either side.
 _BLAS_HINTS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 _captured = partial(subprocess.run, capture_output=True, text=True, errors="replace", check=False)
+INFERENCE_PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+"""By their modules."""
 
 
 @dataclass(frozen=True)
@@ -92,18 +95,26 @@ class Comparison:
             "speedup": best["ms"] / ms,
             "torch_mib": min(run["mib"] for run in theirs),
         }
+        if "fp32_ms" in least:
+            result["torch_fp32_ms"] = min(run["ms"] for run in theirs if "bf16" not in run["mode"])
+            result["fp32_speedup"] = result["torch_fp32_ms"] / least["fp32_ms"]
         if compiled := [run["ms"] for run in theirs if "compile" in run["mode"]]:
             result["over_eager"] = min(run["ms"] for run in theirs if "compile" not in run["mode"]) / ms
             result["over_compiled"] = min(compiled) / ms
         return result
 
     def measure_inference(self, name: str, spec: pb.NetParameter) -> dict[str, Any]:
-        """The best forward pass of a deploy net, ours and ONNX Runtime's."""
-        text, sides = to_text(spec), {"infer": self, "onnxruntime": replace(self, tune=0)}
+        """The best forward pass of a deploy net: ours, and each installed peer's."""
+        peers = [peer for peer in INFERENCE_PEERS if find_spec(peer)]
+        text, sides = to_text(spec), {"infer": self} | dict.fromkeys(peers, replace(self, tune=0))
         rounds = [[side._ours(name, text, task)["ms"] for task, side in sides.items()] for _ in range(self.rounds)]
-        ms, peer_ms = map(min, zip(*rounds, strict=True))
-        batch = spec.layer[0].input_param.shape[0].dim[0]
-        return {"net": name, "batch_size": batch, "ms": ms, "onnxruntime_ms": peer_ms, "speedup": peer_ms / ms}
+        ms, *theirs = map(min, zip(*rounds, strict=True))
+        result = {"net": name, "batch_size": spec.layer[0].input_param.shape[0].dim[0], "ms": ms}
+        return (
+            result
+            | {f"{peer}_ms": each for peer, each in zip(peers, theirs, strict=True)}
+            | {"speedup": min(theirs) / ms}
+        )
 
     def distributed(self, case: BenchmarkNet, mode: str, group: dict[str, Any], steps: int) -> float:
         """The median milliseconds of so many steps, as one rank of PyTorch's DistributedDataParallel on this host."""
@@ -112,7 +123,7 @@ class Comparison:
 
     def _ours(self, name: str, text: str, task: str) -> dict[str, Any]:
         job = {"task": task, "net": text, "engine": self.engine, "precision": self.precision, "tune": self.tune}
-        whose = "ONNX Runtime's" if task == "onnxruntime" else "our"
+        whose = f"{INFERENCE_PEERS[task]}'s" if task in INFERENCE_PEERS else "our"
         return self._run(f"{whose} run of {name}", [sys.executable, "-m", f"{__package__}.worker"], job, {})
 
     def _theirs(self, case: BenchmarkNet, mode: str, settings: dict[str, str], **more: Any) -> dict[str, Any]:

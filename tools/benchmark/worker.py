@@ -1,8 +1,8 @@
 """Time a training step or a forward pass, in a process of its own so that its memory can be measured.
 
 It reads one JSON object: "task", "net" (as text), "engine", "precision", "tune", "threads" and "seconds". The task is
-"train", "infer", or "onnxruntime", which runs what we export and so has the same weights. It prints another object,
-with the best time in "ms" and the peak of memory in "mib".
+"train", "infer", or a peer, "onnxruntime" or "openvino", which runs what we export and so has the same weights. It
+prints another object, with the best time in "ms" and the peak of memory in "mib".
 """
 
 import json
@@ -44,13 +44,20 @@ def _forward_pass(job: dict[str, Any]) -> tuple[Net, Callable[[], object]]:
     inputs = {name: net.blobs[name].data.copy() for name in net.inputs}
     if job["task"] == "infer":
         return net, lambda: net.forward(None, None, None, **inputs)
-    import onnxruntime
-
     from ...api.onnx import to_onnx
+
+    model = to_onnx(net, net.outputs, free_batch=False).SerializeToString()
+    if job["task"] == "openvino":
+        import openvino
+
+        core, settings = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": job["threads"]}
+        request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+        return net, lambda: request.infer(inputs, share_inputs=True)
+    import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = job["threads"]
-    session = onnxruntime.InferenceSession(to_onnx(net, net.outputs, free_batch=False).SerializeToString(), options)
+    session = onnxruntime.InferenceSession(model, options)
     return net, lambda: session.run(None, inputs)
 
 

@@ -1,4 +1,4 @@
-"""Time training beside PyTorch, or inference beside ONNX Runtime."""
+"""Time training beside PyTorch, or inference beside ONNX Runtime and OpenVINO."""
 
 import argparse
 import json
@@ -21,8 +21,10 @@ _COLUMNS = {
     "fp32_ms": ("  fp32 ms", ",.1f"),
     "untuned_ms": ("untuned ms", ",.1f"),
     "onnxruntime_ms": ("ONNX Runtime ms", ",.1f"),
+    "openvino_ms": ("OpenVINO ms", ",.1f"),
     "torch_ms": ("PyTorch ms", ",.1f"),
     "speedup": ("speed-up", ".2f"),
+    "fp32_speedup": ("both in fp32", ".2f"),
     "over_eager": ("over eager", ".2f"),
     "over_compiled": ("over compiled", ".2f"),
     "share_of_peak": ("of peak", ".0%"),
@@ -36,7 +38,8 @@ _COLUMNS = {
 def define(parser: Parser) -> None:
     parser.description = (
         "Time an SGD step on random data, here and in PyTorch at its best, in alternating runs.\n"
-        "A net without a loss gets one. With --inference, time the forward pass here and in ONNX Runtime."
+        "A net without a loss gets one. With --inference, time the forward pass here and in ONNX Runtime,\n"
+        "and in OpenVINO if that is installed."
     )
     parser.examples(
         "demitasse bench",
@@ -105,6 +108,7 @@ def run(args: argparse.Namespace) -> None:
         show("  ".join([result["net"].ljust(width), *figures]))
     speedups = [result["speedup"] for result in results]
     mean = geometric_mean(speedups)
+    peer = "the faster peer" if "openvino_ms" in results[0] else peer
     show(f"\ngeometric mean {mean:.2f}x {peer}, worst {min(speedups):.2f}x")
     if args.json:
         setting = {"engine": engine, "target": current().name, "threads": threads, "precision": comparison.precision}

@@ -127,7 +127,7 @@ import json, os, sys
 if sys.argv[1] == "-c":
     print("9.9")
 else:
-    ms = {{"nchw": 300, "nhwc": 400, "nhwc+compile": 200}}[json.load(sys.stdin)["mode"]]
+    ms = {{"nchw": 300, "nhwc": 400, "nhwc+compile": 200, "nhwc+bf16": 250}}[json.load(sys.stdin)["mode"]]
     print(json.dumps({{"ms": ms, "mib": 70 if "MALLOC_MMAP_MAX_" in os.environ else 50}}))
 """)
     Path("python").chmod(0o755)
@@ -150,8 +150,9 @@ def test_compile_precision_and_tuning_each_show_what_they_are_compared_with(caps
     (net,) = json.loads(capsys.readouterr().out)["nets"]
     assert len({net["ms"], net["fp32_ms"], net["untuned_ms"]}) == 3
     assert [net[key] * net["ms"] for key in ("over_eager", "over_compiled", "speedup")] == pytest.approx(
-        [300, 200, 200]
+        [250, 200, 200]
     )
+    assert net["fp32_speedup"] * net["fp32_ms"] == pytest.approx(200)
 
 
 def test_both_sides_run(capsys):
@@ -176,7 +177,7 @@ def test_inference_runs_beside_onnx_runtime(capsys):
     assert main(line.split()) == 0
     (net,) = json.loads(capsys.readouterr().out)["nets"]
     assert net["batch_size"] == 3
-    assert net["speedup"] == pytest.approx(net["onnxruntime_ms"] / net["ms"])
+    assert net["speedup"] == pytest.approx(min(net["onnxruntime_ms"], net.get("openvino_ms", 1e9)) / net["ms"])
 
 
 def test_a_missing_pytorch_gives_the_remedy(capsys):
