@@ -9,7 +9,8 @@ import threading
 from collections.abc import Callable
 from types import FrameType
 
-_SIGNALS = signal.valid_signals()
+_SIGNALS = [signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "ALRM", "USR1", "USR2", "XCPU")]
+"""Those that ask a program to stop. Looking at all sixty would add 0.1 ms to each call of `step`."""
 
 
 class Interrupts:
