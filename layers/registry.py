@@ -12,7 +12,6 @@ from ..common.errors import DemitasseError, did_you_mean, notice
 from ..proto import caffe_pb2 as pb
 from ..proto import unknown
 from .node import REGISTERED, Node
-from .node import register as register
 
 PLUGINS = "demitasse.plugins"
 """The group of entry points that name modules with layers and rewrites."""

@@ -11,8 +11,7 @@ from ...kernels.ops.indexed import MOST_PLACES, pool_regions, scatter
 from ...kernels.plan.builder import Builder, HostCall
 from ..declarations import Attribute, Port
 from ..indexing.gather import IndexReader
-from ..node import Arrays, Exprs, Gradients, Lowered, Shapes
-from ..registry import register
+from ..node import Arrays, Exprs, Gradients, Lowered, Shapes, register
 
 
 @register("ROIPooling")

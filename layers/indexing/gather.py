@@ -16,8 +16,7 @@ from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..mirror import Storage
-from ..node import Arrays, Clock, Exprs, Gradients, Lowered, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Clock, Exprs, Gradients, Lowered, Node, Parameter, Shapes, register
 
 
 class IndexReader(Node):

@@ -8,8 +8,7 @@ from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops.permutation import permute
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes, register
 from ..vision.window import SlidingWindowLayer
 
 

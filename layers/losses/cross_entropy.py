@@ -15,9 +15,8 @@ from ...kernels.plan.builder import Builder
 from ...proto import blob_to_array, read_binary
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
-from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes
+from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes, register
 from ..normalization.softmax import lower_softmax, softmax
-from ..registry import register
 from .bases import Labelled, NormalizedLoss, or_one
 
 

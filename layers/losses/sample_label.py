@@ -13,8 +13,7 @@ from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..indexing.gather import IndexReader, check_values
-from ..node import Arrays, Exprs, Gradients, Lowered, Shapes
-from ..registry import register
+from ..node import Arrays, Exprs, Gradients, Lowered, Shapes, register
 from .bases import Labelled
 
 

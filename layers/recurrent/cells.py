@@ -8,8 +8,7 @@ from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
 from ..declarations import Port
 from ..elementwise import sigmoid
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes
-from ..registry import register
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes, register
 from .recurrent import Recurrent, continued
 
 

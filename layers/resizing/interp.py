@@ -8,8 +8,7 @@ from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops.resampling import SparseMatrix, resample
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes, register
 
 _BLOCK = 512
 """Pixels along a side of one matrix product. A matrix for a whole axis would grow with its square."""

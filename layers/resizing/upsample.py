@@ -11,8 +11,7 @@ from ...kernels.ops.pooling import Pool, Unpool
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..indexing.gather import IndexReader, check_indices
-from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes
-from ..registry import register
+from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes, register
 from ..vision.window import Window, per_axis
 
 
