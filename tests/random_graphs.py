@@ -10,7 +10,9 @@ from demitasse import TEST, TRAIN
 
 CHANNELS = (1, 3, 8, 16, 17, 24, 32, 40)
 FILLERS = 'weight_filler { type: "msra" } bias_filler { type: "gaussian" std: 0.3 }'
-CORNERS = "ReLU|MAX|AbsVal|Clip|HSigmoid"
+JUMPS = "unpooling"
+CORNERS = f"{JUMPS}|regions|ReLU|MAX|AbsVal|Clip|HSigmoid"
+"""The choices whose values, and whose gradients, are not continuous."""
 BLOCKS = ["convolution"] * 6 + ["normalisation", "activation", "eltwise"] * 2
 BLOCKS += ["pooling", "concat", "lrn", "excitation", "softmax", "curve", "curve", "broadcast", "slice", "crop"]
 BLOCKS += ["reshape", "operator", "deconvolution", "volume", "recurrent", "separable", "line"]
@@ -21,12 +23,12 @@ BLOCKS += ["interp", "permute", "unpooling", "regions", "embed"]
 class RandomGraph:
     """Each layer reads recent blobs, so that chains, fans and joins all occur."""
 
-    def __init__(self, seed, algotype="AUTO", blocks=(), smooth=False):
+    def __init__(self, seed, algotype="AUTO", blocks=(), without=""):
         """`blocks` names those that follow a convolution in one chain. By default, all is drawn.
 
-        A `smooth` graph has no corners and no maxima.
+        No choice that matches the pattern `without` is drawn.
         """
-        self.random, self.algotype, self.smooth = random.Random(seed), algotype, smooth
+        self.random, self.algotype, self.without = random.Random(seed), algotype, without
         shape = (self.pick(1, 2, 3), self.pick(*CHANNELS), self.pick(4, 5, 7, 9), self.pick(3, 6, 8, 11))
         self.lines, self.shapes, self.unread = [source("x", *shape), source("label", shape[0])], {"x": shape}, {"x"}
         if blocks:
@@ -47,7 +49,9 @@ class RandomGraph:
         self.lines.append(f"force_backward: {'true' if blocks else self.pick('true', 'false')}")
 
     def pick(self, *options):
-        return self.random.choice([each for each in options if not (self.smooth and re.search(CORNERS, str(each)))])
+        return self.random.choice(
+            [each for each in options if not (self.without and re.search(self.without, str(each)))]
+        )
 
     def add(self, kind, bottoms, settings="", shape=None, in_place=False):
         name, first = f"{kind.lower()}{len(self.lines)}", bottoms.split()[0]
@@ -313,4 +317,6 @@ def bfloat16_disagreements(graph, keep):
     gradients compared."""
     got, wanted = results(graph, 0, keep=keep, precision="bf16"), results(graph, 0, engine="reference")
     assert any((got[name] != wanted[name]).any() for name in got)
-    return _beyond({name: got[name] for name in got if graph.smooth or name.startswith("data")}, wanted, 0.04, 2**-8)
+    return _beyond(
+        {name: got[name] for name in got if graph.without == CORNERS or name.startswith("data")}, wanted, 0.04, 2**-8
+    )

@@ -7,7 +7,7 @@ import re
 
 import pytest
 from net_texts import build
-from random_graphs import BLOCKS, RandomGraph, bfloat16_disagreements, disagreements
+from random_graphs import BLOCKS, CORNERS, JUMPS, RandomGraph, bfloat16_disagreements, disagreements
 
 from demitasse.kernels.codegen import jit
 from demitasse.kernels.codegen.kernel import Call
@@ -49,7 +49,7 @@ def test_a_block_straight_after_another(blocks):
 def test_bfloat16_stays_near_the_reference(seed, monkeypatch):
     monkeypatch.setenv("DEMITASSE_CHECKED", "1")
     monkeypatch.setenv("DEMITASSE_TARGET", ("amx", "avx512bf16", "avx2")[seed % 3])
-    graph = RandomGraph(seed, smooth=seed % 4 > 0)
+    graph = RandomGraph(seed, without=CORNERS if seed % 4 else JUMPS)
     assert not bfloat16_disagreements(graph, [] if seed % 5 else None), "\n".join(graph.lines)
 
 
