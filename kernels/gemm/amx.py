@@ -61,20 +61,18 @@ class Amx(MicroKernel):
         if k.target.has("amx-tile"):
             shapes = [self.shape(register) for register in range(REGISTERS)]
             config = bytearray(64)
-            config[0], config[16:32:2], config[48:56] = (
-                1,
-                [4 * words for _, words in shapes],
-                [rows for rows, _ in shapes],
-            )
+            config[0] = 1
+            config[16:32:2] = [4 * words for _, words in shapes]
+            config[48:56] = [rows for rows, _ in shapes]
             place = k.scratch(BLOCK)
             place.store(Int(k, vector(I8, 64)(list(config))))
             k.call("llvm.x86.ldtilecfg", VOID, place)
 
     def shape(self, register: int) -> tuple[int, int]:
         """Its rows, and the words of each."""
-        return (
-            (self.step, BLOCK) if register >= FIRST_OF_B else (self.run, self.step if register >= FIRST_OF_A else BLOCK)
-        )
+        if register >= FIRST_OF_B:
+            return self.step, BLOCK
+        return self.run, self.step if register >= FIRST_OF_A else BLOCK
 
     def tile(self, k: Task, places: Sequence[Strip], channels: int, *, pitch: int = BLOCK) -> RegisterTile:
         return _AmxTile(k, self, places, channels, pitch)
