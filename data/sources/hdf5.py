@@ -13,6 +13,7 @@ import numpy as np
 
 from ...common.errors import DemitasseError
 from ...common.files import resolve_path
+from ...common.hdf5 import check_filters, open_hdf5
 from ...kernels.runtime.capacity import memory_limit
 from ...proto import caffe_pb2 as pb
 from ..numpy_files import FileRows, Rows, no_such_array, numbers
@@ -127,11 +128,7 @@ def _datasets(file: Any, names: Sequence[str], path: Path) -> list[Any]:
 
 
 def _check_storage(dataset: Any, name: str, path: Path) -> None:
-    settings = dataset.id.get_create_plist()
-    for number, *_ in map(settings.get_filter, range(settings.get_nfilters())):
-        if not h5py.h5z.filter_avail(number):
-            cause = f'"{name}" is compressed with the filter {number}, which this HDF5 library lacks'
-            raise DemitasseError(cause, at=path, fix="save it again with gzip, or without compression")
+    check_filters(dataset, f'"{name}"', path)
     if dataset.nbytes > memory_limit() and not _is_plain(dataset, dataset.file):
         found, fix = f"the shape {dataset.shape}", "store it without chunks, or in several files"
         raise DemitasseError(f'"{name}" must be read whole, but does not fit in memory', at=path, found=found, fix=fix)
@@ -140,11 +137,7 @@ def _check_storage(dataset: Any, name: str, path: Path) -> None:
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
-        try:
-            file = h5py.File(path, "r", locking=False)
-        except OSError:  # HDF5 opens a file that the script has open only with the same locking.
-            file = h5py.File(path, "r")
-        with file:
+        with open_hdf5(path) as file:
             yield file
     except (OSError, LookupError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         cause, fix = "it is damaged or cut short", "copy or write it again"

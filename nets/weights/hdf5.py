@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from ...common.errors import DemitasseError
 from ...common.files import StrPath
+from ...common.hdf5 import check_filters, open_hdf5
 from ...kernels.ir.layout import Array
 from ...proto.binary import as_float32
 
@@ -40,14 +41,8 @@ def is_hdf5(path: StrPath) -> bool:
 @contextmanager
 def reading(path: StrPath, kind: str) -> Iterator[h5py.File]:
     """Open a file. Whatever h5py then raises about its content becomes our error, in which `kind` names the file."""
-    import h5py
-
     try:
-        try:
-            file = h5py.File(path, "r", locking=False)
-        except OSError:  # HDF5 opens a file that the script has open only with the same locking.
-            file = h5py.File(path, "r")
-        with file:
+        with open_hdf5(path) as file:
             yield file
     except WrongContent as error:
         raise DemitasseError(
@@ -82,11 +77,7 @@ def read_array(group: h5py.Group, name: str) -> Array:
         raise WrongContent(f"{place} does not hold numbers")
     if dataset.nbytes > max(_MOST_COMPRESSION * group.file.id.get_filesize(), _SMALL):
         raise WrongContent(f"{place} claims the shape {dataset.shape}, which is more than the file can hold")
-    settings = dataset.id.get_create_plist()
-    for number, *_ in map(settings.get_filter, range(settings.get_nfilters())):
-        if not h5py.h5z.filter_avail(number):
-            cause = f"{place} is compressed with the filter {number}, which this HDF5 library lacks"
-            raise DemitasseError(cause, at=group.file.filename, fix="save it again with gzip, or without compression")
+    check_filters(dataset, place, group.file.filename)
     return as_float32(dataset[()], place, at=group.file.filename)
 
 
