@@ -37,23 +37,32 @@ def function(signature: str, generate: Generator, target: Target) -> CompiledFun
     itself would mean writing it at every start, and that takes as long as compiling it.
     """
     key = _key(signature, target)
-    name = f"kernel_{key}"
     with _lock:
-        if key not in _loaded:
-            entry = cache.read(key)
-            if entry is None:
-                module, scratch = generate(name, target)
-                entry = scratch.to_bytes(8, "little") + _machine(target).emit_object(_optimised(module, target))
-                cache.write(key, entry)
-            _engine().add_object_file(llvm.ObjectFileRef.from_data(entry[8:]))
-            _engine().finalize_object()
-            _loaded[key] = CompiledFunction(_engine().get_function_address(name), int.from_bytes(entry[:8], "little"))
+        if not _find(key):
+            module, scratch = generate(f"kernel_{key}", target)
+            entry = scratch.to_bytes(8, "little") + _machine(target).emit_object(_optimised(module, target))
+            cache.write(key, entry)
+            _load(key, entry)
         return _loaded[key]
 
 
 def is_compiled(signature: str, target: Target) -> bool:
-    key = _key(signature, target)
-    return key in _loaded or cache.read(key) is not None
+    with _lock:
+        return _find(_key(signature, target))
+
+
+def _find(key: str) -> bool:
+    """Whether the function is in memory, once the cache has been asked for it."""
+    if key not in _loaded and (entry := cache.read(key)) is not None:
+        _load(key, entry)
+    return key in _loaded
+
+
+def _load(key: str, entry: bytes) -> None:
+    _engine().add_object_file(llvm.ObjectFileRef.from_data(entry[8:]))
+    _engine().finalize_object()
+    address = _engine().get_function_address(f"kernel_{key}")
+    _loaded[key] = CompiledFunction(address, int.from_bytes(entry[:8], "little"))
 
 
 def _key(signature: str, target: Target) -> str:
