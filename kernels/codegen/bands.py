@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -136,15 +136,14 @@ class StagingBuffer:
         columns: Span,
         *,
         padding: float = 0.0,
-        arrange: Callable[[Vec], Sequence[Vec]] | None = None,
+        arrange: Callable[[Vec], Vec] | None = None,
     ) -> None:
-        """Evaluate `source` into the sheet. `arrange` makes the vectors of a pixel, if they are not just the block."""
+        """Evaluate `source` into the sheet. `arrange` makes the words of a pixel, if they are not just its lanes."""
         read, dims = reader(k, source, block), source.dims
 
         def put(to: Pointer, value: Vec) -> None:
-            narrowed = value.shuffle(range(self.pitch)) if self.pitch < BLOCK else value
-            for i, part in enumerate(arrange(value) if arrange else [narrowed]):
-                (to + i * BLOCK).store(part)
+            words = arrange(value) if arrange else value
+            to.store(words.shuffle(range(self.pitch)) if self.pitch < words.width else words)
 
         def pad(line: Pointer, start: Index, stop: Index) -> None:
             for column in k.range(start, stop):

@@ -50,7 +50,7 @@ class Processor:
         return replace(self, **shares)  # type: ignore[arg-type]
 
 
-# The cycles of Zen 3 and Sapphire Rapids were measured. The others are estimates from their makers' descriptions.
+# Zen 3's cycles were measured, and those of Sapphire Rapids rest on Emerald Rapids' bandwidths. The rest are estimates.
 ZEN_2 = Processor("Zen 2", l3_cycles=3.5, memory_cycles=14.0)
 ZEN_3 = Processor("Zen 3")
 ZEN_4 = Processor("Zen 4", vector_units=1, load_ports=1, l2=MIB, stage_cycles=6.0, memory_cycles=10.0)

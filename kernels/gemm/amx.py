@@ -17,7 +17,7 @@ from ..codegen.prefetch import MemoryRange, SpreadPrefetch
 from ..codegen.processors import Processor
 from ..ir.layout import BLOCK, ceil_div
 from .bfloat16_pairs import plus_pairs
-from .microkernel import Loop, MicroKernel, RegisterTile, Strip
+from .microkernel import MicroKernel, RegisterTile, Strip, WalkLoop
 
 FIRST_OF_A, FIRST_OF_B, REGISTERS = 4, 6, 8
 LATENCY = 52
@@ -157,7 +157,7 @@ class _AmxTile(RegisterTile):
         for register, place in self._sums.items():
             self._amx.store(register, place, self.pitch)
 
-    def _add_along(self, a: Sequence[Pointer], pitch: int, b: Strip, loop: Loop, prefetch: SpreadPrefetch) -> None:
+    def _add_along(self, a: Sequence[Pointer], pitch: int, b: Strip, loop: WalkLoop, prefetch: SpreadPrefetch) -> None:
         amx, step = self._amx, self.micro.step
         assert step == 1 or loop.a == 1
         for first in self.k.range(0, loop.turns, step):

@@ -15,7 +15,7 @@ from ..ir.layout import BLOCK, Array, Dims, aligned_zeros
 from ..ir.tensor import Tensor, bfloat
 from . import amx
 from .bfloat16_pairs import Bfloat16Pairs
-from .microkernel import Loop, MicroKernel, Strip
+from .microkernel import MicroKernel, Strip, WalkLoop
 from .multiply_add import MultiplyAdd
 from .neon import MultiplyByLane
 
@@ -74,7 +74,7 @@ def _product_code(micro: MicroKernel, tensors: list[Tensor], name: str, target: 
     for _, members in micro.tiles(k, runs, runs, _SIDE, overrun=False):
         tile = micro.tile(k, [Strip(sums + run * micro.run * BLOCK, pitch) for run in members], _SIDE).start()
         rows = [a + run * micro.run * _SIDE for run in members]
-        tile.add(rows, Strip(b, pitch), [Loop(_SIDE, 1, BLOCK)], micro.prefetch(k, [], _SIDE), pitch=_SIDE)
+        tile.add(rows, Strip(b, pitch), [WalkLoop(_SIDE, 1, BLOCK)], micro.prefetch(k, [], _SIDE), pitch=_SIDE)
         tile.store()
     k.builder.ret_void()
     return k.module, k.scratch_size

@@ -21,7 +21,7 @@ SLACK = 48
 """The most rows that a tile has."""
 
 
-class Loop(NamedTuple):
+class WalkLoop(NamedTuple):
     """One loop of a walk, and how many words each of its turns moves in a and in b."""
 
     turns: Index
@@ -139,14 +139,14 @@ class RegisterTile(ABC):
         """Put the sums in their places."""
 
     @abstractmethod
-    def _add_along(self, a: Sequence[Pointer], pitch: int, b: Strip, loop: Loop, prefetch: SpreadPrefetch) -> None:
+    def _add_along(self, a: Sequence[Pointer], pitch: int, b: Strip, loop: WalkLoop, prefetch: SpreadPrefetch) -> None:
         """The innermost loop of `add`."""
 
     def add(
         self,
         a: Sequence[Pointer],
         b: Strip,
-        walk: Sequence[Loop],
+        walk: Sequence[WalkLoop],
         prefetch: SpreadPrefetch,
         *,
         pitch: int = BLOCK,
@@ -158,7 +158,7 @@ class RegisterTile(ABC):
         self._descend(a, pitch, b, _merged(walk), prefetch)
 
     def _descend(
-        self, a: Sequence[Pointer], pitch: int, b: Strip, walk: Sequence[Loop], prefetch: SpreadPrefetch
+        self, a: Sequence[Pointer], pitch: int, b: Strip, walk: Sequence[WalkLoop], prefetch: SpreadPrefetch
     ) -> None:
         loop, *inner = walk
         if not inner:
@@ -172,7 +172,7 @@ class RegisterTile(ABC):
         self,
         a: Sequence[Pointer],
         b: Strip,
-        outer: Sequence[Loop],
+        outer: Sequence[WalkLoop],
         depth: Depth,
         prefetch: SpreadPrefetch,
         *,
@@ -180,12 +180,12 @@ class RegisterTile(ABC):
     ) -> None:
         """Add the products over the `outer` loops and, inside them, over the words of blocked rows."""
         if depth.whole:
-            walk = [*outer, Loop(depth.whole, depth.pitch, BLOCK * BLOCK), Loop(BLOCK, 1, BLOCK)]
+            walk = [*outer, WalkLoop(depth.whole, depth.pitch, BLOCK * BLOCK), WalkLoop(BLOCK, 1, BLOCK)]
             self.add(a, b, walk, prefetch, pitch=pitch)
         if depth.odd:
             with self.k.when(depth.with_odd):
                 rest = Strip(b.start + depth.whole * BLOCK * BLOCK, b.pitch)
-                walk = [*outer, Loop(depth.odd, 1, BLOCK)]
+                walk = [*outer, WalkLoop(depth.odd, 1, BLOCK)]
                 self.add([run + depth.whole * depth.pitch for run in a], rest, walk, prefetch, pitch=pitch)
 
 
@@ -197,7 +197,7 @@ def tile_height(rows: int, most: int) -> int:
     )
 
 
-def _merged(walk: Sequence[Loop]) -> list[Loop]:
+def _merged(walk: Sequence[WalkLoop]) -> list[WalkLoop]:
     """The same walk in as few loops as it can have."""
     loops = [walk[-1]]
     for loop in reversed(walk[:-1]):
@@ -205,7 +205,7 @@ def _merged(walk: Sequence[Loop]) -> list[Loop]:
         if turns == 1:
             loops[0] = loop
         elif isinstance(turns, int) and (loop.a, loop.b) == (turns * a, turns * b):
-            loops[0] = Loop(loop.turns * turns, a, b)
+            loops[0] = WalkLoop(loop.turns * turns, a, b)
         elif loop.turns != 1:
             loops.insert(0, loop)
     return loops

@@ -11,7 +11,7 @@ from ..codegen.prefetch import MemoryRange, SpreadPrefetch
 from ..codegen.processors import Processor
 from ..codegen.target import Target
 from ..ir.layout import BLOCK, ceil_div
-from .microkernel import Loop, MicroKernel, RegisterTile, Strip
+from .microkernel import MicroKernel, RegisterTile, Strip, WalkLoop
 
 LATENCY = 4
 """Cycles before a sum can be added to again."""
@@ -83,7 +83,7 @@ class _VectorTile(RegisterTile):
         for place, total in zip(places, chain(*self._sums), strict=True):
             place.store(total.value)
 
-    def _add_along(self, a: Sequence[Pointer], pitch: int, b: Strip, loop: Loop, prefetch: SpreadPrefetch) -> None:
+    def _add_along(self, a: Sequence[Pointer], pitch: int, b: Strip, loop: WalkLoop, prefetch: SpreadPrefetch) -> None:
         unroll = self.micro.unroll
 
         def unrolled(first: Index, count: int) -> None:

@@ -20,6 +20,7 @@ from ..ir.layout import BLOCK, Dims, ceil_div
 from ..ir.tensor import FLOAT, Tensor
 from ..plan.builder import Builder
 from ..plan.elementwise import Tiled
+from .pooling import replaces_maximum
 
 MOST_PLACES = 2**24
 """Places are float32, which counts no further."""
@@ -169,8 +170,8 @@ class RegionPool(Tiled):
                 best, choice = Variable(k.constant(0.0)), Variable(k.constant(-1.0))
                 for row in k.range(entry(region, down), entry(region, down + 1)):
                     for place in k.range(row * self.source.dims.w + left, row * self.source.dims.w + right):
-                        x, number = read(image, place), best.value.equals(best.value)  # The first NaN wins, and stays.
-                        better = (choice.value < 0.0) | (number ^ (number & (best.value >= x)))
+                        x = read(image, place)
+                        better = (choice.value < 0.0) | replaces_maximum(x, best.value)
                         best.value = better.pick(x, best.value)
                         choice.value = better.pick(k.integer(place).to_float().spread(), choice.value)
                 put(region, cell, best.value, choice.value)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..codegen.access import Epilogue, Task, reader
 from ..codegen.bands import Span, StagingBuffer, streaming_bands
-from ..codegen.dsl import Index, Pointer, RunningSum, Variable, Vec, least, most
+from ..codegen.dsl import Index, Int, Pointer, RunningSum, Variable, Vec, least, most
 from ..codegen.kernel import Machine
 from ..codegen.prefetch import prefetch_results
 from ..codegen.window import PlaneWindow
@@ -19,6 +19,12 @@ from .channels import ChannelReduction
 
 LOWEST = -(2.0**128 - 2.0**104)
 """The lowest float32, which pads a window for its maximum."""
+
+
+def replaces_maximum(x: Vec, best: Vec) -> Int:
+    """Where `x` takes the place of the largest value so far. Of equals the first stays, and so does the first NaN."""
+    number = best.equals(best)
+    return number ^ (number & (best >= x))
 
 
 def _taps(k: Task, window: PlaneWindow) -> Iterator[tuple[Index, Index]]:
@@ -75,8 +81,7 @@ class Pool(Tiled):
         for r, s in _taps(k, self.window):
             x = (corner + sheet.offset(0, r, s)).load()
             tap = k.integer(r * self.window.across.kernel + s).to_float().spread()
-            number = value.value.equals(value.value)  # the first NaN wins, and stays
-            better = number ^ (number & (value.value >= x))
+            better = replaces_maximum(x, value.value)
             value.value, choice.value = better.pick(x, value.value), better.pick(tap, choice.value)
         return [value.value, choice.value]
 

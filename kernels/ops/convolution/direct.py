@@ -14,7 +14,7 @@ from ...codegen.kernel import Machine
 from ...codegen.prefetch import RegionPrefetch, prefetch_results, prefetch_source, share_of_blocks
 from ...codegen.window import PlaneWindow
 from ...gemm import choice
-from ...gemm.microkernel import SLACK, Depth, Loop, Strip
+from ...gemm.microkernel import SLACK, Depth, Strip, WalkLoop
 from ...gemm.packing import pair_lanes
 from ...ir.expr import Expr
 from ...ir.layout import BLOCK, LINE, ceil_div, round_up
@@ -164,12 +164,11 @@ class Direct(TiledConvolution[DirectTiling]):
         staged = Strip(k.scratch(t.chunk * t.source.spacing + slack), t.source.spacing)
         with k.unless_staged(turn):
             first, blocks = lines.first * packing, lines.length * packing
-            if t.words * packing > g.in_blocks * BLOCK:  # The last line has only one block, but all of it is read.
+            if g.in_blocks % packing:  # The last line has only one block.
                 blocks = least(blocks, g.in_blocks - first)
+            if t.words * packing > g.in_blocks * BLOCK:  # But all of that line is read.
                 for word in k.range(BLOCK // 2, t.source.size, BLOCK):
                     (staged.start + (lines.length - 1) * staged.pitch + word).store(k.constant(0.0, BLOCK // 2))
-            elif g.in_blocks % packing:
-                blocks = least(blocks, g.in_blocks - first)
             for block in k.range(blocks):
                 line, part = unravel(block, packing)
                 at = staged.start + (line * staged.pitch + part * (BLOCK // packing))
@@ -180,9 +179,8 @@ class Direct(TiledConvolution[DirectTiling]):
         t = self.tiling
         t.source.fill(k, at, self.source, block, *t.geometry.window.spans(band), arrange=self._as_words)
 
-    def _as_words(self, block: Vec) -> list[Vec]:
-        words = pair_lanes(block) if self.tiling.micro.packing == 2 else block
-        return [words.shuffle(range(min(words.width, self.tiling.source.pitch)))]
+    def _as_words(self, block: Vec) -> Vec:
+        return pair_lanes(block) if self.tiling.micro.packing == 2 else block
 
     def _weights(self, k: Task, image: Index, strip: Span, lines: Span) -> Strip:
         if not self.packing:
@@ -227,8 +225,8 @@ class Direct(TiledConvolution[DirectTiling]):
         for i, r, j, s in g.window.each_phase(k):
             weights = Strip(filters.start + (r.first * across.kernel + s.first) * tap, filters.pitch)
             taps = [
-                Loop(r.turns, r.advance * source.columns * source.pitch, r.step * across.kernel * tap),
-                Loop(s.turns, s.advance * source.pitch, s.step * tap),
+                WalkLoop(r.turns, r.advance * source.columns * source.pitch, r.step * across.kernel * tap),
+                WalkLoop(s.turns, s.advance * source.pitch, s.step * tap),
             ]
             for number, members in micro.tiles(k, *runs, channels, overrun=linear and not self._as_stored):
                 ranges = next_source.ranges() + results.ranges(last)

@@ -10,7 +10,7 @@ from ...codegen.kernel import Machine
 from ...codegen.prefetch import RegionPrefetch, prefetch_source
 from ...codegen.window import PlaneWindow
 from ...gemm import choice
-from ...gemm.microkernel import Loop, Strip
+from ...gemm.microkernel import Strip, WalkLoop
 from ...gemm.packing import interleave, pair_lanes, transpose_square
 from ...ir.expr import Expr
 from ...ir.layout import BLOCK, LINE, ceil_div, round_up
@@ -46,12 +46,12 @@ class _BlockedOperands:
         """Where one channel of a staged block of x begins, for a tap."""
         return at + (self.x.offset(0, r * self.window.down.dilation, s * self.window.across.dilation) + lane)
 
-    def walk(self, band: Band) -> list[Loop]:
+    def walk(self, band: Band) -> list[WalkLoop]:
         (down, across), x, dy = self.window, self.x, self.dy
         return [
-            Loop(band.images, x.size // x.images, dy.size // dy.images),
-            Loop(band.rows, down.pace * x.columns * x.pitch, dy.columns * BLOCK),
-            Loop(across.steps, across.pace * x.pitch, BLOCK),
+            WalkLoop(band.images, x.size // x.images, dy.size // dy.images),
+            WalkLoop(band.rows, down.pace * x.columns * x.pitch, dy.columns * BLOCK),
+            WalkLoop(across.steps, across.pace * x.pitch, BLOCK),
         ]
 
 
@@ -82,7 +82,7 @@ class _PairedOperands(_BlockedOperands):
 
     def _fill(self, k: Task, at: Pointer, source: Expr, block: Index, images: Span, rows: Span, columns: Span) -> None:
         """In bfloat16, with the tail."""
-        self.x.fill(k, at, source, block, images, rows, columns, arrange=lambda value: [pair_lanes(value)])
+        self.x.fill(k, at, source, block, images, rows, columns, arrange=pair_lanes)
         end = at + self.x.offset(images.length - 1, rows.length)
         for word in k.range(0, self.tail * self.x.pitch, BLOCK):
             (end + word).store(k.constant(0.0))
@@ -111,8 +111,8 @@ class _PairedOperands(_BlockedOperands):
         start = at + ((i * self.phases[1] + j) * BLOCK + lane) * self.row_pitch
         return replace(replace(start, element=I16) + (down * self.x.columns + across), element=F32)
 
-    def walk(self, band: Band) -> list[Loop]:
-        return [Loop(self._words(band), 1, BLOCK)]
+    def walk(self, band: Band) -> list[WalkLoop]:
+        return [WalkLoop(self._words(band), 1, BLOCK)]
 
 
 def _operands(tiling: GradientTiling) -> _BlockedOperands:

@@ -53,4 +53,4 @@ class Separable(Direct):
                 for column in k.range(width):
                     raw = (panel + results.offset(image, row, column)).load()
                     value = read(band.image + image, (band.row + row) * width + column, raw)
-                    (at + self.tiling.source.offset(image, row, column)).store(*self._as_words(value))
+                    (at + self.tiling.source.offset(image, row, column)).store(self._as_words(value))
