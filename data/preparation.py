@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from ..common.errors import DemitasseError
+from ..common.errors import DemitasseError, locate, notice
 from ..common.files import StrPath, read_bytes, read_text, search_path
 from ..proto import array_to_blob, blob_to_array
 from ..proto import caffe_pb2 as pb
@@ -146,8 +146,8 @@ def gives_rgb(image: ImagePreparation) -> bool:
     return image.rgb != image.transform.bgr2rgb
 
 
-def differences(a: ImagePreparation, b: ImagePreparation) -> list[str]:
-    """Name the respects in which two preparations give other values for one image, apart from size."""
+def warn_of_differences(a: ImagePreparation, b: ImagePreparation, at: pb.NodeParameter) -> None:
+    """Name the respects, apart from size, in which a layer's preparation `a` gives other values than training's."""
 
     def mean(image: ImagePreparation) -> list[float]:
         return list(image.mean.data or image.transform.mean_value or [0])
@@ -166,7 +166,8 @@ def differences(a: ImagePreparation, b: ImagePreparation) -> list[str]:
         "mean": alike(mean(a), mean(b)),
         "scale": alike(scale(a), scale(b)),
     }
-    return [name for name, is_same in same.items() if not is_same]
+    if found := [name for name, is_same in same.items() if not is_same]:
+        notice(locate(f"this layer's images differ from those of training in {' and '.join(found)}", at=at))
 
 
 def declared_shape(node: pb.NodeParameter) -> Shape | None:

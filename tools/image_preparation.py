@@ -6,11 +6,11 @@ import os
 import sys
 from collections.abc import Iterator
 
-from ..common.errors import DemitasseError, locate, notice, printable
+from ..common.errors import DemitasseError, notice, printable
 from ..common.files import path_text
 from ..data import Preprocessor
 from ..data.images.settings import size_from
-from ..data.preparation import differences, gives_rgb, preparation_of, testing_transform
+from ..data.preparation import gives_rgb, preparation_of, testing_transform, warn_of_differences
 from ..kernels.ir.layout import Array, Shape
 from ..nets.deploy.deploy_form import shape_of, source_of
 from ..nets.deploy.record import reads_images, training_source
@@ -84,16 +84,16 @@ def check_against_training(trained: TrainedModel) -> None:
         own = recorded and preparation_of(source)
     except DemitasseError:
         return
-    if own and recorded and (found := differences(own, recorded)):
-        notice(locate(f"this layer's images differ from those of training in {' and '.join(found)}", at=source))
+    if own and recorded:
+        warn_of_differences(own, recorded, at=source)
 
 
 def _check_phases(spec: pb.NetParameter, source: pb.NodeParameter) -> None:
     """Warn if TEST and TRAIN prepare images differently, by their settings alone: the data need not be opened."""
     if layer := training_source(spec, source):
         ours, theirs = (ImagePreparation(transform=each.transform_param) for each in (source, layer))
-        if not (ours.transform.mean_file or theirs.transform.mean_file) and (found := differences(ours, theirs)):
-            notice(locate(f"this layer's images differ from those of training in {' and '.join(found)}", at=source))
+        if not (ours.transform.mean_file or theirs.transform.mean_file):
+            warn_of_differences(ours, theirs, at=source)
 
 
 def _for_layer(source: pb.NodeParameter, trained: TrainedModel, args: argparse.Namespace) -> ImagePreparation:

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from google.protobuf.message import DecodeError
 
-from ...common.errors import DemitasseError, locate, notice
+from ...common.errors import DemitasseError, notice
 from ...common.files import StrPath, read_bytes
 from ...common.limits import MESSAGE_BYTES
-from ...data.preparation import differences, preparation_of
+from ...data.preparation import preparation_of, warn_of_differences
 from ...data.sources.classes import class_numbers
 from ...kernels.ir.layout import Shape
 from ...layers.registry import layer_types
@@ -38,9 +38,8 @@ def derive_record(spec: pb.NetParameter, earlier: ModelRecord | None = None) -> 
     if deployed.source and reads_images(deployed.source):
         with suppress(DemitasseError):  # The samples may be no images.
             image, layer = preparation_of(deployed.source), training_source(spec, deployed.source)
-            if layer and (found := differences(image, preparation_of(layer))):
-                text = f"this layer's images differ from those of training in {' and '.join(found)}"
-                notice(locate(text, at=deployed.source))
+            if layer:
+                warn_of_differences(image, preparation_of(layer), at=deployed.source)
     classes, known = classes_of(spec) or [], earlier.output[0].class_name[:] if earlier else []
     if classes and known and _shapes(deployed).get(deployed.outputs[0], ())[1:2] == (len(known),):
         if numbers := first_renumbered(classes, known):
