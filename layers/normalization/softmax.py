@@ -1,10 +1,10 @@
-"""Softmax: from scores to probabilities."""
+"""Softmax and LogSoftmax: from scores to probabilities, or to their logarithms."""
 
 from math import prod
 
 import numpy as np
 
-from ...kernels.ir.expr import Expr, exp, load
+from ...kernels.ir.expr import Expr, exp, load, log
 from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops.channels import ChannelReduction
 from ...kernels.ops.moves import reshape
@@ -40,6 +40,31 @@ class Softmax(Node):
         def backward(dys: Exprs) -> list[Expr]:
             dy = p.read_often(reshape(p, dys[0], y.dims))
             return [reshape(p, y * (dy - p.run(ChannelReduction.over(dy * y, p.machine))), x.dims)]
+
+        return Lowered([reshape(p, y, x.dims)], backward)
+
+
+@register("LogSoftmax")
+class LogSoftmax(Softmax):
+    """y = x - log(sum of exp(x) along `axis`). It stays finite where the logarithm of a Softmax would not."""
+
+    def forward(self, inputs: Arrays) -> list[Array]:
+        shifted = inputs[0] - inputs[0].max(self.axis, keepdims=True)
+        return [shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True))]
+
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
+        (y,), (dy,) = tops, top_diffs
+        return [dy - np.exp(y) * dy.sum(self.axis, keepdims=True)]
+
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
+        (x,), (shape,) = inputs, bottoms
+        scores = p.read_often(reshape(p, x, classes_as_channels(shape, self.class_axis(shape))))
+        shifted = scores - p.run(ChannelReduction.over(scores, p.machine, maximum=True))
+        y = shifted - log(p.run(ChannelReduction.over(exp(shifted), p.machine)))
+
+        def backward(dys: Exprs) -> list[Expr]:
+            dy = p.read_often(reshape(p, dys[0], y.dims))
+            return [reshape(p, dy - exp(y) * p.run(ChannelReduction.over(dy, p.machine)), x.dims)]
 
         return Lowered([reshape(p, y, x.dims)], backward)
 

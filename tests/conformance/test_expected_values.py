@@ -13,13 +13,22 @@ from demitasse.solvers.rules import RULES
 
 HERE = Path(__file__).parent
 X = np.arange(1, 9, dtype=np.float32).reshape(1, 4, 2, 1) / 8
+SIGNS = np.float32([-1, 1]).reshape(1, 1, 2, 1)
 FORMULAS = {
+    "Attention": ("attention_param { causal: true }", [0 * X, X, X], X.cumsum(2) / [[1], [2]]),
     "Axpy": ("", [X[:, :, :1], X, -X], X[:, :, :1] * X - X),
     "Const": ("const_param { value: [1.5, -2] }", [], [1.5, -2]),
     "Div": ("", [X, X[0, 0]], X / X[0, 0]),
     "ExpMean": ("exp_mean_param { p: 2 first: 0 last: 1 decay: 0.5 }", [X], np.exp(X**2) / 2 + np.exp(X**2 / 2)),
     "GkDropOut": ("gk_dropout_param { keep_prob: 0.5 }", [X, 1 - X], 2 * X * (X >= 0.5)),
+    "GroupNorm": ("group_norm_param { group: 1 eps: 0 }", [X], (8 * X - 4.5) / 5.25**0.5),
+    "InstanceNorm": ("instance_norm_param { eps: 0 }", [X], 0 * X + SIGNS),
+    "LayerNorm": ("layer_norm_param { axis: 2 eps: 0.01171875 }", [X], 0 * X + SIGNS / 2),
+    "LogSoftmax": ("", [np.log(X) - 20], np.log(X / X.sum(1))),
+    "MatMul": ("", [X[..., 0], X[0, 0, :, 0]], [np.float32([5, 11, 17, 23]) / 64]),
     "PNorm": ("pnorm_param { p: 2 group: 2 }", [X], np.hypot(X[:, ::2], X[:, 1::2])),
+    "RMSNorm": ("rms_norm_param { axis: 1 eps: 0 }", [X], 8 * X / 25.5**0.5),
+    "Rotary": ("", [np.float32([[[2, 0]] * 3])], [[[2 * np.cos(t), 2 * np.sin(t)] for t in range(3)]]),
     "ShuffleChannel": ("shuffle_channel_param { group: 2 }", [X], X[:, [0, 2, 1, 3]]),
     "ZerosLike": ("", [X], 0 * X),
 }

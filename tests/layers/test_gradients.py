@@ -60,6 +60,14 @@ CASES = [
     case("Scale", "scale", "axis: 0 bias_term: true", [IMAGE, (2, 4)]),
     case("InnerProduct", "inner_product", "num_output: 3"),
     case("InnerProduct", "inner_product", "num_output: 3 axis: -2 transpose: true bias_term: false"),
+    case("MatMul", bottoms=[(2, 1, 3, 4), (3, 4, 2)]),
+    case("MatMul", bottoms=[(4,), (2, 4, 3)]),
+    case("MatMul", bottoms=[(2, 3, 4), (4,)]),
+    case("MatMul", bottoms=[(4,), (4,)]),
+    case("Attention", "attention", "num_heads: 4 kv_heads: 2 causal: true", [(2, 3, 8), (2, 5, 4), (2, 5, 6)]),
+    case("Attention", "attention", "scale: 0.3 dropout_ratio: 0.4", [(2, 2, 3, 4), *[(2, 1, 5, 4)] * 2, (2, 1, 5)]),
+    case("Rotary", "rotary", "num_heads: 2 rotary_dim: 4 base: 10", [(2, 3, 10)]),
+    case("Rotary", "rotary", "interleaved: true", [(2, 2, 3, 4), (2, 3, 2), (3, 2)]),
     conv("num_output: 3 kernel_size: 3 pad: 1"),
     conv("num_output: 6 kernel_h: 2 kernel_w: 3 stride_h: 2 stride_w: 3 pad_w: 2 group: 2"),
     conv("num_output: 4 kernel_size: 2 dilation: [2, 3] group: 4 bias_term: false"),
@@ -132,7 +140,7 @@ def test_work_in_several_pieces(monkeypatch, kind, settings):
     check_gradients(kind, settings, [IMAGE], positive=True)
 
 
-@pytest.mark.parametrize("folder", ["activations", "arithmetic", "recurrent", "structure", "vision"])
+@pytest.mark.parametrize("folder", ["activations", "arithmetic", "attention", "recurrent", "structure", "vision"])
 def test_every_layer_has_a_case(folder):
     kinds = {name for name, kind in layer_types().items() if f".{folder}." in kind.__module__}
     assert kinds <= {each.values[0] for each in CASES}

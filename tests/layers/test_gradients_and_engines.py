@@ -28,6 +28,8 @@ ON_KERNELS = [
     ("MVN", "mvn_param { eps: 0.5 }", [WIDE]),
     ("MVN", "mvn_param { across_channels: true }", [(1, 19)]),
     ("MVN", "mvn_param { normalize_variance: false }", [(1, 2, 3, 2, 2)]),
+    ("LogSoftmax", "", [WIDE]),
+    ("LogSoftmax", "softmax_param { axis: -1 }", [(2, 3, 19)]),
     ("Normalize", "", [WIDE]),
     ("Normalize", f"norm_param {{ across_spatial: false channel_shared: false scale_{ONE} }}", [WIDE]),
     ("BN", f"bn_param {{ slope_{ONE} bias_{ONE} }}", [WIDE]),
@@ -55,6 +57,11 @@ ON_KERNELS = [
     ("ROIPooling", "roi_pooling_param { pooled_h: 2 pooled_w: 3 }", [IMAGE, [[1, 0, 0, 4, 3], [1, 3, 1, 9, 2]]]),
 ]
 ON_NUMPY = [
+    ("LayerNorm", "", [(2, 3, 19)]),
+    ("LayerNorm", "layer_norm_param { axis: 1 scale_term: false }", [WIDE]),
+    ("RMSNorm", "rms_norm_param { axis: -2 eps: 0.1 }", [WIDE]),
+    ("GroupNorm", "group_norm_param { group: 3 }", [(2, 21, 2, 3)]),
+    ("InstanceNorm", "instance_norm_param { bias_term: false }", [(2, 19, 4)]),
     ("ArgMax", "", [IMAGE]),
     ("BatchReindex", "", [IMAGE, [1, 0, 1]]),
     ("Filter", "", [IMAGE, [0, 1]]),

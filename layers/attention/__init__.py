@@ -1,0 +1,1 @@
+"""Attention between tokens, and the positions that it sees."""
