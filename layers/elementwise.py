@@ -4,12 +4,13 @@ from math import prod
 
 import numpy as np
 
+from ..kernels.ir.axis_map import AxisMap
 from ..kernels.ir.expr import Expr, as_expr, broadcast, evaluate, exp, given, maximum, minimum, where
-from ..kernels.ir.layout import Array, Dims, Shape
-from ..kernels.ops.moves import reshape
-from ..kernels.ops.pooling import sum_to
+from ..kernels.ir.layout import Array, Shape
+from ..kernels.ops import broadcasting
+from ..kernels.ops.views import View
 from ..kernels.plan.builder import Builder
-from .node import Arrays, Exprs, Fusion, Gradients, Lowered, Node, Shapes
+from .node import Arrays, Exprs, Fusion, Gradients, LoweredViews, Node, Shapes, Views
 
 
 class Elementwise(Node):
@@ -36,15 +37,26 @@ class Elementwise(Node):
         gradients = self.gradients([given(x) for x in inputs], given(tops[0]), given(top_diffs[0]))
         return [summed_to(_evaluated(dx, top_diffs[0]), x.shape) for dx, x in zip(gradients, inputs, strict=True)]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        dims = max((x.dims for x in inputs), key=prod)
-        y = broadcast(self.formula(inputs), dims)
+    def broadcast_shapes(self, inputs: Shapes) -> list[Shape]:
+        """The shapes of the inputs, each with as many axes as the top."""
+        return [padded(shape, max(map(len, inputs))) for shape in inputs]
 
-        def backward(dys: Exprs) -> list[Expr]:
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        """Work in the layout of the largest input. Of equals, one that a layer has chosen beats the row-major one."""
+        shapes = self.broadcast_shapes([x.shape for x in inputs])
+        top, leader = np.broadcast_shapes(*shapes), max(inputs, key=lambda x: (prod(x.shape), len(x.axes.order) > 1))
+        axes = leader.axes.reshaped(top) if prod(leader.shape) == prod(top) else AxisMap.standard(top)
+        if any(prod(shape) < prod(top) for shape in shapes):
+            axes = axes.aligned()
+        xs = [broadcasting.repeat(p, x.reshaped(shape), axes) for x, shape in zip(inputs, shapes, strict=True)]
+        y = View(broadcast(self.formula(xs), axes.dims), axes)
+
+        def backward(dys: Exprs) -> list[View]:
             dy = p.read_often(dys[0]) if inputs[1:] else dys[0]
-            return [broadcast(gradient, dims) for gradient in self.gradients(inputs, y, dy)]
+            gradients = zip(self.gradients(xs, y.values, dy), shapes, inputs, strict=True)
+            return [broadcasting.reduce(p, y.holding(dx), shape).reshaped(x.shape) for dx, shape, x in gradients]
 
-        return Lowered([y], backward)
+        return LoweredViews([y], backward)
 
 
 class Broadcasting(Elementwise):
@@ -64,28 +76,14 @@ class Broadcasting(Elementwise):
         gradients = zip(super().backward(self._aligned(inputs), tops, top_diffs), inputs, strict=True)
         return [dx.reshape(x.shape) for dx, x in gradients if dx is not None]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        top, (whole, small) = self.reshape(bottoms)[0], map(Dims.of, self._shapes(bottoms))
-        large, axes = whole, self.small_axes(bottoms)
-        if small.pixels not in (1, whole.pixels):  # kernels repeat all the pixels or none: take the axes for channels
-            large, small = Dims(prod(top[: axes.start]), prod(small), prod(top[axes.stop :])), Dims(c=prod(small))
-        xs = [reshape(p, x, large) if prod(x.dims) == prod(top) else p.read_often(reshape(p, x, small)) for x in inputs]
-        inner = super().lower(p, xs, bottoms)
-
-        def backward(dys: Exprs) -> list[Expr]:
-            gradients = zip(inner.backward([reshape(p, dys[0], large)]), xs, inputs, strict=True)
-            return [reshape(p, sum_to(p, dx, x.dims), own.dims) for dx, x, own in gradients if dx is not None]
-
-        return Lowered([reshape(p, inner.tops[0], whole)], backward)
-
-    def _shapes(self, bottoms: Shapes) -> tuple[Shape, Shape]:
-        """The shapes of the top, and of a smaller input with as many axes."""
+    def broadcast_shapes(self, inputs: Shapes) -> list[Shape]:
+        bottoms = inputs[: len(self.spec.bottom)]
         top, axes = self.reshape(bottoms)[0], self.small_axes(bottoms)
-        return top, tuple(extent if axis in axes else 1 for axis, extent in enumerate(top))
+        small = tuple(extent if axis in axes else 1 for axis, extent in enumerate(top))
+        return [top if prod(shape) == prod(top) else small for shape in inputs]
 
     def _aligned(self, inputs: Arrays) -> list[Array]:
-        top, small = self._shapes([x.shape for x in inputs[: len(self.spec.bottom)]])
-        return [x.reshape(top if x.size == prod(top) else small) for x in inputs]
+        return list(map(np.reshape, inputs, self.broadcast_shapes([x.shape for x in inputs])))
 
 
 def _evaluated(formula: Expr, *like: Array) -> Array:

@@ -6,11 +6,15 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
+
 from ..common.errors import DemitasseError, locate, notice, suggestion
 from ..kernels.codegen.random import Key
 from ..kernels.ir.expr import Expr, Operand
-from ..kernels.ir.layout import Array, Layout, Shape
-from ..kernels.plan.builder import Builder
+from ..kernels.ir.layout import Array, Dims, Layout, Shape
+from ..kernels.ir.tensor import WORD, Tensor
+from ..kernels.ops.views import View
+from ..kernels.plan.builder import Builder, HostCall
 from ..proto import caffe_pb2 as pb
 from .blob import Blob
 from .declarations import Attribute as Attribute
@@ -22,6 +26,7 @@ from .dtypes import ANY, FLOATS, NUMBERS, DType, Signature
 T = TypeVar("T")
 Shapes: TypeAlias = Sequence[Shape]
 Exprs: TypeAlias = Sequence[Expr]
+Views: TypeAlias = Sequence[View]
 Arrays: TypeAlias = Sequence[Array]
 Gradients: TypeAlias = list[Array | None]
 """The gradient of each input of a layer, or None for one that has none."""
@@ -71,6 +76,16 @@ class Lowered(NamedTuple):
 
     tops: Exprs
     backward: Callable[[Exprs], Sequence[Expr | None]] = lambda _: ()
+
+
+class LoweredViews(NamedTuple):
+    """The same for a layer that chooses its layouts. A top's gradient arrives under the map of that top.
+
+    An input's gradient is a view, or a formula under the map with which that input came.
+    """
+
+    tops: Views
+    backward: Callable[[Exprs], Sequence[View | Expr | None]] = lambda _: ()
 
 
 class Node:
@@ -193,6 +208,13 @@ class Node:
         """
         return None
 
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews | None:
+        """The same for inputs in whatever layouts they have. A layer that can work in place on these overrides this.
+
+        By default they are brought into the standard one for `lower`. Parameters are flat, or in their own layouts.
+        """
+        return in_standard_layout(p, inputs, len(self.spec.bottom), self.lower, self.reshape)
+
     def channel_affine(self, parameters: Exprs, x: Shape) -> tuple[Expr, Operand] | None:
         """The scale and shift, if all that the layer does is x * scale + shift for each channel."""
         return None
@@ -211,6 +233,12 @@ class Node:
     def key(self, count: int) -> Key:
         """The key of this pass's draws, where each rank makes `count` of them."""
         return Key.of(self.clock.seed, self.stream, self.clock.passes, first=self.clock.rank * count)
+
+    def lower_key(self, p: Builder, count: int) -> Tensor:
+        """Memory that holds `key` during each pass of a program."""
+        words = np.zeros(3, WORD)
+        p.add(HostCall("key", lambda: words.put(range(3), self.key(count)), reads=[]))
+        return Tensor(Dims(), WORD, plain=True, memory=words)
 
     def error(self, cause: str, field: str | None = None, **details: Any) -> DemitasseError:
         """An error that names this layer, its file and the line of `field`."""
@@ -258,6 +286,27 @@ class Node:
         if not -len(shape) <= axis < len(shape):
             raise self.error(f"there is no axis {axis}", field, found=f'"{self.spec.bottom[0]}" is {shape}')
         return axis % len(shape)
+
+
+def in_standard_layout(
+    p: Builder,
+    inputs: Views,
+    count: int,
+    lower: Callable[[Builder, Exprs, Shapes], Lowered | None],
+    reshape: Callable[[Shapes], Shapes],
+) -> LoweredViews | None:
+    """Use a lowering that knows no other layout. The first `count` inputs are bottoms, and the others parameters."""
+    shapes = [x.shape for x in inputs[:count]]
+    lowered = lower(p, [x.to_standard(p) for x in inputs[:count]] + [x.values for x in inputs[count:]], shapes)
+    if lowered is None:
+        return None
+
+    def backward(dys: Exprs) -> list[View | Expr | None]:
+        dxs = lowered.backward(dys)
+        views = (None if dx is None else View.standard(dx, shape) for dx, shape in zip(dxs, shapes, strict=False))
+        return [*views, *dxs[count:]]
+
+    return LoweredViews(list(map(View.standard, lowered.tops, reshape(shapes))), backward)
 
 
 N = TypeVar("N", bound=type[Node])

@@ -11,11 +11,12 @@ from typing import Any
 
 from llvmlite import ir
 
+from ..ir.axis_map import Factor, merged
 from ..ir.expr import Expr
 from ..ir.layout import BLOCK, Dims, round_up
 from ..ir.tensor import DOUBLE, INT, Tensor
 from . import functions
-from .dsl import F32, F64, I32, I64, POINTER, Code, Index, Int, Pointer, RunningSum, Vec, least, vector
+from .dsl import F32, F64, I32, I64, POINTER, Code, Index, Int, Pointer, RunningSum, Vec, least, unravel, vector
 from .formats import FORMATS
 from .random import scramble
 from .target import Target
@@ -51,6 +52,12 @@ def _truth(value: Vec | Int) -> Int:
 def _number(value: Any) -> Any:
     """A truth as 0 or 1; anything else as it is."""
     return value.pick(value.k.constant(1.0), 0.0) if value.element == ir.IntType(1) else value
+
+
+def _position(index: Index, factors: Sequence[Factor]) -> Index:
+    """As `AxisMap.positions`."""
+    coordinates = unravel(index, *(extent for extent, _ in merged(factors)[1:]))
+    return sum(coordinate * stride for coordinate, (_, stride) in zip(coordinates, merged(factors), strict=False))
 
 
 def argument_table(tensors: Sequence[Tensor]) -> list[int]:
@@ -137,6 +144,9 @@ class _BlockEvaluator:
         return known[node]
 
     def _apply(self, node: Expr, args: list[Any]) -> Any:
+        if node.op == "draw":
+            low, high, first = ((self.k.base[node.data] + i).integer().spread() for i in range(3))
+            return scramble(first + args[0], low, high) ^ _SIGN
         conditions = {"where": 1, "logical_and": 2}.get(node.op, 0)
         args[conditions:] = map(_number, args[conditions:])
         if node.op == "cast":
@@ -161,10 +171,10 @@ class _BlockEvaluator:
                 for image in k.range(node.data.dims.n):
                     total.add(self._load(node.data, image, pixel))
                 return total.value
-            case "draw":
-                low, high, first = ((k.base[node.data] + i).integer().spread() for i in range(3))
-                start = k.integer(n * (node.dims.c * node.dims.pixels) + pixel).resized(I32).spread()
-                return scramble(first + start + self.channels * node.dims.pixels, low, high) ^ _SIGN
+            case "position":
+                images, channels, rows, columns = node.data
+                start = k.integer(_position(n, images) + _position(pixel, rows + columns))
+                return start.resized(I32).spread() + _position(self.channels, channels)
         raise AssertionError(f"no code for {node.op}")
 
     def _lanes(self, tensor: Tensor, start: Pointer) -> list[Pointer]:

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .axis_map import AxisMap
 from .layout import Array, Dims
 from .tensor import DOUBLE, FLOAT, INT, Tensor
 
@@ -235,14 +236,18 @@ def channel_index(count: int) -> Expr:
     return Expr("channel", dims=Dims(c=count))
 
 
-def survives(key: Tensor, dims: Dims, threshold: int) -> Expr:
+def survives(key: Tensor, axes: AxisMap, threshold: int) -> Expr:
     """Whether each element's draw reaches `threshold`. `key` holds a `random.Key`."""
-    return Expr("greater_equal", Expr("draw", data=key, dims=dims), Expr("word", data=threshold))
+    return Expr("greater_equal", _draw(key, axes), Expr("word", data=threshold))
 
 
-def uniform(key: Tensor, dims: Dims) -> Expr:
+def uniform(key: Tensor, axes: AxisMap) -> Expr:
     """Each element's draw, as `random.fractions` gives it."""
-    return Expr("fraction", Expr("draw", data=key, dims=dims))
+    return Expr("fraction", _draw(key, axes))
+
+
+def _draw(key: Tensor, axes: AxisMap) -> Expr:
+    return Expr("draw", Expr("position", data=axes.roles, dims=axes.dims), data=key)
 
 
 class _Given:

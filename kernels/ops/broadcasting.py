@@ -7,31 +7,44 @@ from collections.abc import Iterator
 from itertools import groupby
 from math import prod
 
+from ..ir.axis_map import AxisMap
 from ..ir.expr import Expr, broadcast
 from ..ir.layout import Dims, Shape
 from ..plan.builder import Builder
 from .moves import reshape
 from .pooling import sum_to
+from .views import View
 
 
-def repeat(p: Builder, x: Expr, small: Shape, large: Shape) -> Expr:
-    """`x`, of the shape `small`, repeated to fill `large`."""
-    for before, after in _stages(small, large):
-        x = broadcast(p.read_often(reshape(p, x, before)), after)
-    return reshape(p, x, Dims.of(large))
+def repeat(p: Builder, x: View, large: AxisMap) -> Expr:
+    """`x` as a formula that broadcasts to the aligned map `large`. What formulas cannot repeat is repeated here."""
+    if prod(x.shape) == prod(large.shape):
+        return x.to(p, large).values
+    if (covering := large.covering(x.shape)) != x.shape:
+        values = x.to_standard(p)
+        for before, after in _stages(x.shape, covering):
+            values = broadcast(p.read_often(reshape(p, values, before)), after)
+        x = View.standard(reshape(p, values, Dims.of(covering)), covering)
+    return p.read_often(x.to(p, large.resized(covering)).values)
 
 
-def reduce(p: Builder, x: Expr, large: Shape, small: Shape) -> Expr:
+def reduce(p: Builder, x: View, small: Shape) -> View:
     """The transpose of `repeat`: the sum of all the places that it would fill from each element."""
-    for after, before in reversed(list(_stages(small, large))):
-        x = p.read_often(broadcast(sum_to(p, reshape(p, x, before), after), after))
-    return reshape(p, x, Dims.of(small))
+    if prod(x.shape) == prod(small):
+        return x.reshaped(small)
+    covering = x.axes.resized(x.axes.covering(small))
+    if covering.shape != x.shape:
+        x = View(p.read_often(broadcast(sum_to(p, x.values, covering.dims), covering.dims)), covering)
+    if covering.shape == small:
+        return x
+    values = x.to_standard(p)
+    for after, before in reversed(list(_stages(small, covering.shape))):
+        values = p.read_often(broadcast(sum_to(p, reshape(p, values, before), after), after))
+    return View.standard(reshape(p, values, Dims.of(small)), small)
 
 
 def _stages(small: Shape, large: Shape) -> Iterator[tuple[Dims, Dims]]:
     """Broadcasts that formulas can state, and that lead from one shape to the other."""
-    if small == large:
-        return
     if small[2:] == large[2:] or prod(small[2:]) == 1:
         yield Dims.of(small), Dims.of(large)
         return

@@ -22,6 +22,8 @@ def copy(p: Builder, x: Expr) -> Tensor:
 def _reinterpret(p: Builder, x: Expr, dims: Dims, *, plain: bool) -> Expr:
     """The memory of `x`, plain or blocked, seen with other extents."""
     tensor = p.store(x) if x.op == "load" or (not plain and x.dims.c > 1) else None
+    if tensor and tensor.sliced and not plain and dims[:2] == x.dims[:2]:
+        return p.view(Tensor(dims, tensor.dtype, parent=tensor, sliced=True), of=[tensor])
     if tensor is None or tensor.plain != plain or tensor.sliced:
         tensor = Tensor(x.dims, x.dtype, plain)
         p.write({tensor: x})
@@ -58,6 +60,8 @@ def concatenate(p: Builder, parts: Sequence[Expr]) -> Expr:
     *starts, channels = 0, *accumulate(part.dims.c for part in parts)
     if len(parts) == 1:
         return parts[0]
+    if (source := _cut_from(parts, starts)) and source.dims == parts[0].dims._replace(c=channels):
+        return load(source)
     if any(start % BLOCK for start in starts) or parts[-1].dims.c == 1:
         runs = [ChannelRun(i, 0, part.dims.c, start) for i, (part, start) in enumerate(zip(parts, starts, strict=True))]
         return copy_channels(p, parts, runs, channels)
@@ -65,6 +69,16 @@ def concatenate(p: Builder, parts: Sequence[Expr]) -> Expr:
     for tensor, start in zip(members, starts, strict=True):
         tensor.move_into(whole, start)
     return p.view(whole, of=members)
+
+
+def _cut_from(parts: Sequence[Expr], starts: Sequence[int]) -> Tensor | None:
+    """The tensor whose channels from these starts the parts already are, if there is one."""
+    places = {
+        (x.data.parent, x.data.offset - start * x.dims.pixels) if x.op == "load" and x.data.sliced else (None, 0)
+        for x, start in zip(parts, starts, strict=True)
+    }
+    (parent, offset), *others = places
+    return None if offset or others else parent
 
 
 def stack(p: Builder, parts: Sequence[Expr]) -> Expr:

@@ -144,6 +144,13 @@ class Builder:
         stored: Tensor = resolved.data
         return stored
 
+    def once(self, x: Expr, purpose: Hashable, make: Callable[[], Expr]) -> Expr:
+        """What `make` derives from `x`, which is shared by all who ask with the same purpose."""
+        key = Expr("derived", x, data=purpose)
+        if key not in self._stored:
+            self._stored[key] = make()
+        return self._stored[key]
+
     def read_often(self, x: Expr) -> Expr:
         """Prepare `x` to be read several times: store it if that is free, or if computing it again costs more.
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from ...kernels.codegen.random import draws
 from ...kernels.ir.expr import load, survives, where
-from ...kernels.ir.layout import Array, Dims
-from ...kernels.ir.tensor import BYTE, WORD, Tensor
-from ...kernels.plan.builder import Builder, HostCall
-from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Shapes, register
+from ...kernels.ir.layout import Array
+from ...kernels.ir.tensor import BYTE
+from ...kernels.plan.builder import Builder
+from ..node import Arrays, Attribute, Fusion, Gradients, LoweredViews, Node, Shapes, Views, register
 
 
 @register("Dropout")
@@ -45,12 +45,11 @@ class Dropout(Node):
         (dy,) = top_diffs
         return [np.where(self.mask, dy * self.factor, 0) if self.training else dy * self.factor]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
         (x,) = inputs
         if not self.training:
-            return Lowered([x * self.factor], lambda dys: [dys[0] * self.factor])
-        words = np.zeros(3, WORD)
-        p.add(HostCall("key", lambda: words.put(range(3), self.key(prod(x.dims))), reads=[]))
-        drawn = survives(Tensor(Dims(), WORD, plain=True, memory=words), x.dims, self.uint_threshold)
+            return LoweredViews([x.holding(x.values * self.factor)], lambda dys: [dys[0] * self.factor])
+        drawn = survives(self.lower_key(p, prod(x.shape)), x.axes, self.uint_threshold)
         mask = load(p.store(where(drawn, 1, 0), BYTE)) > 0
-        return Lowered([where(mask, x * self.factor, 0)], lambda dys: [where(mask, dys[0] * self.factor, 0)])
+        y = x.holding(where(mask, x.values * self.factor, 0))
+        return LoweredViews([y], lambda dys: [where(mask, dys[0] * self.factor, 0)])

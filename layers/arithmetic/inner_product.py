@@ -3,14 +3,16 @@
 from math import prod
 
 from ...kernels.codegen.window import PlaneWindow
+from ...kernels.ir.axis_map import AxisMap
 from ...kernels.ir.expr import Expr
-from ...kernels.ir.layout import Array, Dims, Matrix, Shape, round_up
+from ...kernels.ir.layout import Array, Matrix, Shape, round_up
 from ...kernels.ops import moves
 from ...kernels.ops.convolution.geometry import Geometry
 from ...kernels.ops.convolution.passes import ConvolutionPasses
+from ...kernels.ops.views import View
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
-from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Parameter, Shapes, register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, LoweredViews, Node, Parameter, Shapes, Views, register
 
 
 @register("InnerProduct")
@@ -63,22 +65,26 @@ class InnerProduct(Node):
         dx, dw = (dy @ weights.T, rows.T @ dy) if self.transpose else (dy @ weights, dy.T @ rows)
         return [dx.reshape(x.shape), dw, *(dy.sum(axis=0) for _ in bias)]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        """Lower the layer as a 1x1 convolution, with an image of one pixel for each row."""
-        (x, weights, *bias), (shape,) = inputs, bottoms
-        blocked = Dims(prod(shape) // self.num_input, self.channels, self.num_input // self.channels)
-        if x.dims[:2] == blocked[:2]:
-            blocked = x.dims
-        geometry = Geometry(blocked.n, 1, weights.dims.h, self.num_output, PlaneWindow.pointwise(Dims()))
-        passes, rows = ConvolutionPasses(p, geometry, p.store(weights)), moves.flatten(p, moves.reshape(p, x, blocked))
-        y = sum(bias, passes.forward(rows))
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        """Lower the layer as a 1x1 convolution. A row is a pixel or, where it comes from a feature map, an image."""
+        x, (weights, *bias) = inputs[0], (each.values for each in inputs[1:])
+        shape, first = x.shape, self.first_axis(x.shape)
+        if self.channels == self.num_input:
+            x = x.with_channels(p, range(first, len(shape)))
+            rows, top = x.values, x.axes.replacing_channels(range(first, len(shape)), self.num_output)
+        else:
+            axes, last = range(len(shape)), max(first + 2, len(shape) - 1)
+            x = x.to(p, AxisMap.of(shape, axes[:first], [first], axes[first + 1 : last], axes[last:]))
+            rows, top = moves.flatten(p, x.values), AxisMap.of(self.reshape([shape])[0], axes[:first], [first])
+        geometry = Geometry(rows.dims.n, 1, weights.dims.h, self.num_output, PlaneWindow.pointwise(rows.dims))
+        passes = ConvolutionPasses(p, geometry, p.store(weights))
 
-        def backward(dys: Exprs) -> list[Expr]:
-            dy = p.read_often(moves.reshape(p, dys[0], y.dims))
+        def backward(dys: Exprs) -> list[View | Expr]:
+            dy = p.read_often(dys[0])
             parameters = [passes.weight_gradient(rows, dy), *(p.sum(dy) for _ in bias)]
-            return [moves.reshape(p, moves.unflatten(p, passes.data_gradient(dy), blocked), x.dims), *parameters]
+            return [x.holding(moves.unflatten(p, passes.data_gradient(dy), x.axes.dims)), *parameters]
 
-        return Lowered([moves.reshape(p, y, Dims.of(self.reshape(bottoms)[0]))], backward)
+        return LoweredViews([View(sum(bias, passes.forward(rows)), top)], backward)
 
     def operations(self, top: Shape) -> int:
         return 2 * prod(top) * self.num_input

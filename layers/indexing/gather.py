@@ -6,17 +6,17 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.ir.expr import Expr, equal, floor, where
+from ...kernels.ir.axis_map import AxisMap
+from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, floor, where
 from ...kernels.ir.layout import Array, Dims, Matrix, Shape
 from ...kernels.ir.tensor import FLOAT
 from ...kernels.ops.indexed import MOST_PLACES, gather, scatter
-from ...kernels.ops.moves import reshape
-from ...kernels.ops.permutation import permute
+from ...kernels.ops.views import View
 from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..mirror import Storage
-from ..node import Arrays, Clock, Exprs, Gradients, Lowered, Node, Parameter, Shapes, register
+from ..node import Arrays, Clock, Exprs, Gradients, LoweredViews, Node, Parameter, Shapes, Views, register
 
 
 class IndexReader(Node):
@@ -94,23 +94,23 @@ class Embed(IndexReader):
         np.add.at(gradient, self._rows(words).ravel(), dy)
         return [None, gradient, *(dy.sum(0) for _ in bias)]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
-        """Gather from an image whose pixels are the rows of W, and make its channels the last axis."""
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews | None:
+        """Gather from an image whose pixels are the rows of W. Its channels are the last axis of the top."""
         if self.input_dim > MOST_PLACES:
             return None
-        (words, weights, *bias), (top,), count = inputs, self.reshape(bottoms), prod(bottoms[0])
-        check_values(p, words, self._rows)
-        places = reshape(p, words, Dims(h=count))
-        rows = sum(bias, gather(p, weights, places, self.num_output))
-        y = permute(p, rows, (1, self.num_output, *bottoms[0]), (*range(2, len(top) + 1), 1, 0))
+        (words, *parameters), (top,) = inputs, self.reshape([inputs[0].shape])
+        (weights, *bias), axes = (x.values for x in parameters), AxisMap.standard(top)
+        axes = axes.with_channels(range(len(words.shape), len(top)))
+        places = words.to(p, axes.resized((*words.shape, 1))).values
+        check_values(p, places, self._rows)
+        y = sum(bias, gather(p, weights, places, self.num_output))
 
         def backward(dys: Exprs) -> list[Expr | None]:
-            last = len(top) - 1
-            dy = reshape(p, permute(p, dys[0], (*top, 1), (last + 1, last, *range(last))), rows.dims)
-            dw = scatter(p, p.read_often(dy), places, weights.dims, adding=True, dtype=FLOAT)
+            dy, first = p.read_often(dys[0]), broadcast(as_expr(0), Dims(y.dims.n))
+            dw = scatter(p, dy, places, weights.dims, adding=True, images=first, dtype=FLOAT)
             return [None, dw, *(p.sum(dy) for _ in bias)]
 
-        return Lowered([reshape(p, y, Dims.of(top))], backward)
+        return LoweredViews([View(y, axes)], backward)
 
     def _rows(self, words: Array) -> Array:
         return self.indices(words, self.input_dim, 0, "index", "rows", "number the words from 0, or raise input_dim")

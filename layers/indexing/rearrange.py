@@ -5,10 +5,9 @@ from math import prod
 import numpy as np
 
 from ...kernels.ir.layout import Array, Shape
-from ...kernels.ops.permutation import permute
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes, register
+from ..node import Arrays, Gradients, LoweredViews, Node, Parameter, Shapes, Views, register
 from ..vision.window import SlidingWindowLayer
 
 
@@ -35,10 +34,9 @@ class Permute(Node):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [top_diffs[0].transpose(np.argsort(self.axes(inputs[0].ndim)))]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        axes, (top,) = self.axes(len(bottoms[0])), self.reshape(bottoms)
-        back = tuple(map(axes.index, range(len(axes))))
-        return Lowered([permute(p, inputs[0], bottoms[0], axes)], lambda dys: [permute(p, dys[0], top, back)])
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        x = inputs[0].aligned(p)
+        return LoweredViews([x.permuted(p, self.axes(len(x.shape)))], lambda dys: [x.holding(dys[0])])
 
 
 @register("Im2col")

@@ -46,7 +46,7 @@ class Accuracy(Labelled):
         return [np.asarray(share, scores.dtype) for share in shares[: len(self.top_ports)]]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        x, labels, counted = self._lowered(p, inputs, bottoms[0])
+        x, labels, counted = self._lowered(p, inputs)
         classes = channel_index(x.dims.c)
         own = p.run(ChannelReduction.over(where(equal(classes, labels), p.read_often(x), 0), p.machine))
         wins_ties = where(equal(classes, labels), 0, 1) > 0 if self.ties_lose else classes > labels

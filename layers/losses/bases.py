@@ -6,14 +6,13 @@ from typing import ClassVar
 import numpy as np
 
 from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, where
-from ...kernels.ir.layout import Array, Dims, Shape
-from ...kernels.ops.moves import reshape
+from ...kernels.ir.layout import Array, Shape
+from ...kernels.ops.views import View
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Fusion
 from ..indexing.gather import IndexReader, check_values
-from ..node import Arrays, Exprs, Node, Shapes
-from ..normalization.softmax import classes_as_channels
+from ..node import Arrays, Exprs, LoweredViews, Node, Shapes, Views
 
 _MODES = pb.LossParameter
 
@@ -51,6 +50,8 @@ class Labelled(IndexReader):
     fusion = Fusion.REDUCE
     axis: ClassVar[Attribute[int]]
     ignore_label: ClassVar[Attribute[int | None] | None] = None
+    by_position: ClassVar[tuple[int, ...]] = (1,)
+    """The bottoms that have a value for each position."""
 
     def class_axis(self, scores: Shape) -> int:
         return self.resolve_axis(self.axis, scores, type(self).axis.path)
@@ -60,9 +61,27 @@ class Labelled(IndexReader):
         axis = self.class_axis(scores)
         return prod(scores[:axis]), scores[axis], prod(scores[axis + 1 :])
 
-    def score_dims(self, scores: Shape) -> Dims:
-        """The scores as kernels see them, with the classes as channels."""
-        return classes_as_channels(scores, self.class_axis(scores))
+    def class_axes(self, scores: Shape) -> range:
+        """The axes that kernels take for channels."""
+        axis = self.class_axis(scores)
+        return range(axis, axis + 1)
+
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews | None:
+        """`lower` gets the classes as channels, in whatever order the positions have, and the labels in that order."""
+        shapes, axes = [x.shape for x in inputs], self.class_axes(inputs[0].shape)
+        x = inputs[0].with_channels(p, axes)
+        positions = x.axes.replacing_channels(axes, 1)
+        others = [
+            each.to(p, positions).values if index in self.by_position else each.to_standard(p)
+            for index, each in enumerate(inputs[1:], 1)
+        ]
+        if not (lowered := self.lower(p, [x.values, *others], shapes)):
+            return None
+        score, *more = map(View.standard, lowered.tops, self.reshape(shapes))
+        tops = [score, *(x.holding(top.values) if self.is_loss else top for top in more)]
+        return LoweredViews(
+            tops, lambda dys: [x.holding(dx) if dx is not None else None for dx in lowered.backward(dys)]
+        )
 
     def check_shapes(self, bottoms: Shapes) -> None:
         scores, labels = bottoms[:2]
@@ -92,10 +111,9 @@ class Labelled(IndexReader):
         outer, classes, inner = self.extents(inputs[0].shape)
         return inputs[0].reshape(outer, classes, inner), *self._classes(inputs[1].reshape(outer, 1, inner), classes)
 
-    def _lowered(self, p: Builder, inputs: Exprs, scores: Shape) -> tuple[Expr, Expr, Expr]:
+    def _lowered(self, p: Builder, inputs: Exprs) -> tuple[Expr, Expr, Expr]:
         """The scores, labels and 1 for each label that counts, as formulas with the classes as channels."""
-        x = reshape(p, inputs[0], self.score_dims(scores))
-        labels = reshape(p, inputs[1], x.dims._replace(c=1))
+        x, labels = inputs[:2]
         check_values(p, labels, lambda values: self._classes(values, x.dims.c))
         if self.ignore_label is None:
             return x, labels, broadcast(as_expr(1), labels.dims)

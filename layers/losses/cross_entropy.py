@@ -77,6 +77,7 @@ class SoftmaxWithLoss(CrossEntropy):
         Port("labels", differentiable=False),
         Port("weights", optional=True, differentiable=False),
     )
+    by_position = (1, 2)
     smallest = float(np.finfo(np.float32).tiny)  # which caps one label's loss at 87.3, as in Caffe
     axis = Attribute[int]("softmax_param.axis")
     label_smoothing = Attribute[float]("loss_param.label_smoothing", at_least=0, at_most=1)
@@ -117,7 +118,7 @@ class SoftmaxWithLoss(CrossEntropy):
         def over_classes(terms: Expr) -> Expr:
             return p.run(ChannelReduction.over(terms, p.machine))
 
-        x, labels, counted = self._lowered(p, inputs, bottoms[0])
+        x, labels, counted = self._lowered(p, inputs)
         probabilities, is_label = lower_softmax(p, x), equal(channel_index(x.dims.c), labels)
         spread = self.label_smoothing / x.dims.c
         targets = where(is_label, 1 - self.label_smoothing + spread, spread)
@@ -126,7 +127,7 @@ class SoftmaxWithLoss(CrossEntropy):
         else:
             losses = -log(maximum(over_classes(where(is_label, probabilities, 0)), self.smallest))
 
-        weights: Operand = reshape(p, inputs[2], labels.dims) if inputs[2:] else 1
+        weights: Operand = inputs[2] if inputs[2:] else 1
         (samples, _, _), terms = self.extents(bottoms[0]), prod(bottoms[1])
         divisor: Operand | None = self.fixed_divisor(samples, terms)
         if divisor is None:
@@ -135,11 +136,11 @@ class SoftmaxWithLoss(CrossEntropy):
         if self.class_weights is not None:
             weights *= over_classes(where(is_label, p.constant(self.class_weights[None]), 0))
         tops = [p.sum(where(counted > 0, losses * weights, 0)) / divisor]
-        tops += [reshape(p, probabilities, inputs[0].dims) for _ in self.top_ports[1:]]
+        tops += [probabilities for _ in self.top_ports[1:]]
 
         def backward(dys: Exprs) -> list[Expr | None]:
             errors = where(counted > 0, (probabilities - targets) * weights, 0)
-            return [reshape(p, errors * (dys[0] / divisor), inputs[0].dims), *[None] * len(inputs[1:])]
+            return [errors * (dys[0] / divisor), *[None] * len(inputs[1:])]
 
         return Lowered(tops, backward)
 
@@ -181,7 +182,7 @@ class InfogainLoss(CrossEntropy):
         return rows.transpose(0, 2, 1)
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        x, labels, counted = self._lowered(p, inputs, bottoms[0])
+        x, labels, counted = self._lowered(p, inputs)
         probabilities, classes = lower_softmax(p, x), x.dims.c
         gains = (
             reshape(p, inputs[2], Dims(classes, classes))
@@ -192,10 +193,10 @@ class InfogainLoss(CrossEntropy):
         terms = where(equal(targets, 0), 0, targets * -log(maximum(probabilities, self.smallest)))
         divisor = self.fixed_divisor(self.extents(bottoms[0])[0], prod(bottoms[1])) or or_one(p.sum(counted))
         tops = [p.sum(p.run(ChannelReduction.over(terms, p.machine))) / divisor]
-        tops += [reshape(p, probabilities, inputs[0].dims) for _ in self.top_ports[1:]]
+        tops += [probabilities for _ in self.top_ports[1:]]
 
         def backward(dys: Exprs) -> list[Expr | None]:
             errors = where(counted > 0, probabilities * p.run(ChannelReduction.over(targets, p.machine)) - targets, 0)
-            return [reshape(p, errors * (dys[0] / divisor), inputs[0].dims), *[None] * len(inputs[1:])]
+            return [errors * (dys[0] / divisor), *[None] * len(inputs[1:])]
 
         return Lowered(tops, backward)

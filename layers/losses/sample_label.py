@@ -31,8 +31,8 @@ class SampleLabelLoss(Labelled):
     def extents(self, scores: Shape) -> tuple[int, int, int]:
         return prod(scores[:1]), prod(scores[1:]), 1
 
-    def score_dims(self, scores: Shape) -> Dims:
-        return Dims(*self.extents(scores))
+    def class_axes(self, scores: Shape) -> range:
+        return range(min(1, len(scores)), len(scores))
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_shapes(bottoms)
@@ -45,10 +45,11 @@ class SampleLabelLoss(Labelled):
         return [self._shares(inputs)[1].reshape(inputs[0].shape) * top_diffs[0], None]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        x, labels, _ = self._lowered(p, inputs, bottoms[0])
+        x, labels, _ = self._lowered(p, inputs)
         losses, slopes = self.terms(p.read_often(x), equal(channel_index(x.dims.c), labels))
-        loss = sum_to(p, losses, Dims()) / x.dims.n
-        return Lowered([loss], lambda dys: [reshape(p, slopes * (dys[0] / x.dims.n), inputs[0].dims), None])
+        samples = prod(labels.dims)
+        loss = sum_to(p, losses, Dims()) / samples
+        return Lowered([loss], lambda dys: [slopes * (dys[0] / samples), None])
 
     def _shares(self, inputs: Arrays) -> list[Array]:
         scores, labels, _ = self._arranged(inputs)

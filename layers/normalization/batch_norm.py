@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...common.errors import locate, notice
-from ...kernels.ir.expr import Expr, Operand, double, equal, load, maximum, sqrt, where
-from ...kernels.ir.layout import Array, Dims, Shape, ceil_div
+from ...kernels.ir.axis_map import AxisMap
+from ...kernels.ir.expr import Expr, Operand, broadcast, double, equal, load, maximum, sqrt, where
+from ...kernels.ir.layout import Array, Shape, ceil_div
 from ...kernels.ir.tensor import DOUBLE, FLOAT, Tensor
 from ...kernels.ops.broadcasting import reduce, repeat
-from ...kernels.ops.moves import reshape
 from ...kernels.ops.pooling import sum_to
+from ...kernels.ops.views import View
 from ...kernels.plan.builder import Builder, HostCall
 from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Parameter, Shapes, register
 
@@ -176,11 +177,12 @@ class BatchNorm(BatchStatistics):
     def _lower_runs(self, p: Builder, x: Expr, sums: Exprs, runs: int) -> Lowered:
         """Lower a batch in runs of `stats_batch_size`. Moments are stored for each image, so that they broadcast."""
         size, count = self.stats_batch_size, self.stats_batch_size * x.dims.pixels
-        images, each, whole = Dims(*x.dims[:2]), (runs, size, self.channels), (runs, 1, self.channels)
+        images, each = AxisMap.standard(x.dims[:2]), AxisMap.standard((runs, size, self.channels))
 
         def average(terms: Expr) -> Expr:
-            totals = reduce(p, sum_to(p, terms, images), each, whole)
-            return load(p.store(reshape(p, repeat(p, totals, whole, each), images) * (1 / count)))
+            totals = reduce(p, View(sum_to(p, terms, images.dims), images).to(p, each), (runs, 1, self.channels))
+            spread = View(broadcast(repeat(p, totals, each), each.dims), each)
+            return load(p.store(spread.to(p, images).values * (1 / count)))
 
         mean = average(p.read_often(x))
         variance = average((x - mean) * (x - mean))

@@ -1,15 +1,12 @@
 """Softmax and LogSoftmax: from scores to probabilities, or to their logarithms."""
 
-from math import prod
-
 import numpy as np
 
 from ...kernels.ir.expr import Expr, exp, load, log
-from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops.channels import ChannelReduction
-from ...kernels.ops.moves import reshape
 from ...kernels.plan.builder import Builder
-from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Shapes, register
+from ..node import Arrays, Attribute, Fusion, Gradients, LoweredViews, Node, Shapes, Views, register
 
 
 @register("Softmax")
@@ -33,15 +30,17 @@ class Softmax(Node):
         (y,), (dy,) = tops, top_diffs
         return [y * (dy - (dy * y).sum(self.axis, keepdims=True))]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        (x,), (shape,) = inputs, bottoms
-        y = lower_softmax(p, reshape(p, x, classes_as_channels(shape, self.class_axis(shape))))
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        axis = self.class_axis(inputs[0].shape)
+        x = inputs[0].with_channels(p, range(axis, axis + 1))
+        y = self._formula(p, x.values)
+        return LoweredViews([x.holding(y)], lambda dys: [x.holding(self._gradient(p, y, p.read_often(dys[0])))])
 
-        def backward(dys: Exprs) -> list[Expr]:
-            dy = p.read_often(reshape(p, dys[0], y.dims))
-            return [reshape(p, y * (dy - p.run(ChannelReduction.over(dy * y, p.machine))), x.dims)]
+    def _formula(self, p: Builder, x: Expr) -> Expr:
+        return lower_softmax(p, x)
 
-        return Lowered([reshape(p, y, x.dims)], backward)
+    def _gradient(self, p: Builder, y: Expr, dy: Expr) -> Expr:
+        return y * (dy - p.run(ChannelReduction.over(dy * y, p.machine)))
 
 
 @register("LogSoftmax")
@@ -56,21 +55,12 @@ class LogSoftmax(Softmax):
         (y,), (dy,) = tops, top_diffs
         return [dy - np.exp(y) * dy.sum(self.axis, keepdims=True)]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        (x,), (shape,) = inputs, bottoms
-        scores = p.read_often(reshape(p, x, classes_as_channels(shape, self.class_axis(shape))))
-        shifted = scores - p.run(ChannelReduction.over(scores, p.machine, maximum=True))
-        y = shifted - log(p.run(ChannelReduction.over(exp(shifted), p.machine)))
+    def _formula(self, p: Builder, x: Expr) -> Expr:
+        shifted = x - p.run(ChannelReduction.over(p.read_often(x), p.machine, maximum=True))
+        return shifted - log(p.run(ChannelReduction.over(exp(shifted), p.machine)))
 
-        def backward(dys: Exprs) -> list[Expr]:
-            dy = p.read_often(reshape(p, dys[0], y.dims))
-            return [reshape(p, dy - exp(y) * p.run(ChannelReduction.over(dy, p.machine)), x.dims)]
-
-        return Lowered([reshape(p, y, x.dims)], backward)
-
-
-def classes_as_channels(shape: Shape, axis: int) -> Dims:
-    return Dims.of(shape) if axis == 1 else Dims(prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :]))
+    def _gradient(self, p: Builder, y: Expr, dy: Expr) -> Expr:
+        return dy - exp(y) * p.run(ChannelReduction.over(dy, p.machine))
 
 
 def lower_softmax(p: Builder, x: Expr) -> Expr:

@@ -5,14 +5,15 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.ir.expr import Expr
-from ...kernels.ir.layout import Array, Dims, Shape
+from ...kernels.ir.axis_map import AxisMap
+from ...kernels.ir.expr import broadcast
+from ...kernels.ir.layout import Array, Shape
 from ...kernels.ops import broadcasting
-from ...kernels.ops.moves import reshape
+from ...kernels.ops.views import View
 from ...kernels.plan.builder import Builder
 from ..dtypes import FLOATS, alike
 from ..elementwise import padded, summed_to
-from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Port, Shapes, register
+from ..node import Arrays, Attribute, Fusion, Gradients, LoweredViews, Node, Port, Shapes, Views, register
 from ..structure.reshape import Reshaping
 
 
@@ -43,16 +44,21 @@ class _Linear(Node):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [self._apply(top_diffs[0], inputs[0].shape, sums=not self.sums).reshape(inputs[0].shape)]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        small, large = self.as_broadcast(bottoms[0])
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        (x,), (top,) = inputs, self.reshape([inputs[0].shape])
+        small, large = self.as_broadcast(x.shape)
+        factor = self._factor(small, large)
+        whole = x.axes.reshaped(large).aligned() if self.sums else AxisMap.standard(large)
 
-        def apply(values: Expr, dims: Dims, sums: bool) -> Expr:
+        def apply(values: View, shape: Shape, sums: bool) -> View:
             if sums:
-                return reshape(p, broadcasting.reduce(p, values, large, small), dims) * self._factor(small, large)
-            return reshape(p, broadcasting.repeat(p, values * self._factor(small, large), small, large), dims)
+                summed = broadcasting.reduce(p, values.to(p, whole), small)
+                return summed.holding(summed.values * factor).reshaped(shape)
+            repeated = broadcasting.repeat(p, values.holding(values.values * factor).reshaped(small), whole)
+            return View(broadcast(repeated, whole.dims), whole).reshaped(shape)
 
-        y = apply(inputs[0], Dims.of(self.reshape(bottoms)[0]), self.sums)
-        return Lowered([y], lambda dys: [apply(dys[0], inputs[0].dims, not self.sums)])
+        y = apply(x, top, self.sums)
+        return LoweredViews([y], lambda dys: [apply(y.holding(dys[0]), x.shape, not self.sums)])
 
     def _apply(self, values: Array, x: Shape, *, sums: bool) -> Array:
         small, large = self.as_broadcast(x)

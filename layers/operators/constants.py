@@ -6,10 +6,10 @@ from math import prod
 import numpy as np
 
 from ...kernels.codegen.random import fractions
+from ...kernels.ir.axis_map import AxisMap
 from ...kernels.ir.expr import as_expr, broadcast, floor, rounded, uniform
 from ...kernels.ir.layout import Array, Dims, Shape
-from ...kernels.ir.tensor import WORD, Tensor
-from ...kernels.plan.builder import Builder, HostCall
+from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..dtypes import ANY, FLOATS, DType, Signature
 from ..node import Arrays, Attribute, Exprs, Fusion, Lowered, Node, Port, Shapes, register
@@ -90,9 +90,8 @@ class Uniform(Generated):
         return [np.asarray(np.floor(fractions(self.key(prod(shape)), shape) * self._steps) / self._steps)]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        dims, words = Dims.of(self.reshape(bottoms)[0]), np.zeros(3, WORD)
-        p.add(HostCall("key", lambda: words.put(range(3), self.key(prod(dims))), reads=[]))
-        u = uniform(Tensor(Dims(), WORD, plain=True, memory=words), dims)
+        (shape,) = self.reshape(bottoms)
+        u = uniform(self.lower_key(p, prod(shape)), AxisMap.standard(shape))
         return Lowered([u if self.dtype is DType.FLOAT32 else floor(u * self._steps) * (1 / self._steps)])
 
     @property

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 
 from ...kernels.ir.expr import Expr, as_expr, cast, where
 from ...kernels.ir.layout import Shape
-from ...kernels.ops import broadcasting
-from ...kernels.ops.moves import reshape
-from ...kernels.plan.builder import Builder
 from ..dtypes import ANY, FLOATS, NUMBERS, DType, Signature, alike
 from ..elementwise import Elementwise, clip, padded
-from ..node import Attribute, Exprs, Lowered, Node, Port, Shapes, register
+from ..node import Attribute, Exprs, Node, Port, Shapes, register
 
 
 @register("Cast")
@@ -98,20 +95,6 @@ class Binary(Elementwise):
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         return [broadcast_shape(self, bottoms)]
-
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        (top,) = self.reshape(bottoms)
-        shapes = [padded(shape, len(top)) for shape in bottoms]
-        repeated = [broadcasting.repeat(p, x, shape, top) for x, shape in zip(inputs, shapes, strict=True)]
-        whole = super().lower(p, repeated, [top] * len(bottoms))
-
-        def backward(dys: Exprs) -> list[Expr | None]:
-            return [
-                None if gradient is None else reshape(p, broadcasting.reduce(p, gradient, top, shape), x.dims)
-                for gradient, shape, x in zip(whole.backward(dys), shapes, inputs, strict=True)
-            ]
-
-        return Lowered(whole.tops, backward)
 
 
 @register("Mul")

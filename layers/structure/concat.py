@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 
 from ...kernels.ir.layout import Array, Shape
-from ...kernels.ops import moves
+from ...kernels.ops import views
 from ...kernels.plan.builder import Builder
 from ..dtypes import MOVES
-from ..node import Arrays, Attribute, Exprs, Gradients, Lowered, Node, Port, Shapes, register
+from ..node import Arrays, Attribute, Gradients, LoweredViews, Node, Port, Shapes, Views, register
 
 
 class _AlongAxis(Node):
@@ -51,9 +51,10 @@ class Concat(_AlongAxis):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [*_cut(top_diffs[0], [x.shape for x in inputs], self.resolved_axis(inputs[0].shape))]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        axis = self.resolved_axis(bottoms[0])
-        return Lowered([moves.join(p, inputs, bottoms, axis)], lambda dys: moves.cut(p, dys[0], bottoms, axis))
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        axis = self.resolved_axis(inputs[0].shape)
+        y, sizes = views.join(p, inputs, axis), [x.shape[axis] for x in inputs]
+        return LoweredViews([y], lambda dys: views.cut(p, y.holding(dys[0]), sizes, axis))
 
 
 @register("Slice")
@@ -86,9 +87,10 @@ class Slice(_AlongAxis):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [np.concatenate(top_diffs, self.resolved_axis(inputs[0].shape))]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        shapes, axis = self.reshape(bottoms), self.resolved_axis(bottoms[0])
-        return Lowered(moves.cut(p, inputs[0], shapes, axis), lambda dys: [moves.join(p, dys, shapes, axis)])
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        (x,), axis = inputs, self.resolved_axis(inputs[0].shape)
+        ys = views.cut(p, x, [shape[axis] for shape in self.reshape([x.shape])], axis)
+        return LoweredViews(ys, lambda dys: [views.join(p, list(map(views.View.holding, ys, dys)), axis)])
 
 
 def _cut(x: Array, shapes: Shapes, axis: int) -> list[Array]:

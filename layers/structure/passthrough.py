@@ -8,7 +8,20 @@ from ...kernels.ir.layout import Array, Shape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..dtypes import ANY, MOVES, Signature
-from ..node import Arrays, Attribute, Exprs, Gradients, Lowered, Node, Parameter, Port, Shapes, register
+from ..node import (
+    Arrays,
+    Attribute,
+    Exprs,
+    Gradients,
+    Lowered,
+    LoweredViews,
+    Node,
+    Parameter,
+    Port,
+    Shapes,
+    Views,
+    register,
+)
 from .reshape import Reshaping
 
 
@@ -26,8 +39,9 @@ class Split(Node):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [reduce(np.add, top_diffs)]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        return Lowered([p.read_often(inputs[0])] * len(self.spec.top), lambda dys: [sum(dys[1:], dys[0])])
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        p.read_often(inputs[0].values)
+        return LoweredViews([inputs[0]] * len(self.spec.top), lambda dys: [sum(dys[1:], dys[0])])
 
 
 @register("Parameter")

@@ -2,12 +2,11 @@
 
 from math import prod
 
-from ...kernels.ir.layout import Array, Dims, Shape
-from ...kernels.ops import moves
+from ...kernels.ir.layout import Array, Shape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..dtypes import MOVES
-from ..node import Arrays, Attribute, Exprs, Gradients, Lowered, Node, Shapes, register
+from ..node import Arrays, Attribute, Gradients, LoweredViews, Node, Shapes, Views, register
 
 
 class Reshaping(Node):
@@ -22,9 +21,8 @@ class Reshaping(Node):
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [top_diffs[0].reshape(inputs[0].shape)]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        y = moves.reshape(p, inputs[0], Dims.of(self.reshape(bottoms)[0]))
-        return Lowered([y], lambda dys: [moves.reshape(p, dys[0], inputs[0].dims)])
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        return LoweredViews([inputs[0].reshaped(self.reshape([inputs[0].shape])[0])], lambda dys: dys)
 
 
 @register("Flatten")

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from ...kernels.codegen.kernel import Machine
-from ...kernels.ir.expr import Expr, as_expr, broadcast, cast, load, rounded, where
+from ...kernels.ir.axis_map import AxisMap
+from ...kernels.ir.expr import Expr, as_expr, cast, load, rounded, where
 from ...kernels.ir.layout import Array, Dims, Layout, Shape
 from ...kernels.ir.tensor import DOUBLE, FLOAT, INT, Tensor
+from ...kernels.ops.views import View
 from ...kernels.plan.builder import Builder, HostCall, Op
 from ...kernels.plan.program import Condition
 from ...layers.branches import TRUNK, Branch
 from ...layers.dtypes import DType
 from ...layers.mirror import Storage
-from ...layers.node import Lowered
+from ...layers.node import Lowered, LoweredViews, in_standard_layout
 from ..graph.parameter_blob import ParameterBlob
 from ..graph.rewrites.folding import find_folds, folded_affine
 from ..graph.steps import Step, Value
@@ -40,13 +43,15 @@ class Lowering:
         """The steps that became part of another's weights."""
         self.weights = {blob: Tensor(blob.layout.dims, memory=blob.values) for blob in part.parameters}
         self._gradients: dict[ParameterBlob, Tensor] = {}
-        self._lowered: dict[Step, Lowered] = {}
+        self._values: dict[Value, View] = {}
+        self._lowered: dict[Step, LoweredViews] = {}
         self._made_on = dict.fromkeys(part.inputs, TRUNK)
         self._made_on |= {top: part.branches[step] for step in part.steps for top in step.tops}
 
     def forward(self, inputs: Mapping[Value, Tensor], *, folding: bool) -> None:
         """Lower the forward pass. `folding` moves batch norm and scales into weights, and rules out a backward one."""
-        p, part, values = self.p, self.part, {value: load(tensor) for value, tensor in inputs.items()}
+        p, part, values = self.p, self.part, self._values
+        values |= {value: View.standard(load(x), value.shape) for value, x in inputs.items()}
         readers = {bottom: step for step in part.steps for bottom in step.bottoms}
         folds = find_folds(part.steps, part.shown) if folding else {}
         self.folded = {step: host for host, absorbed in folds.items() for step in absorbed}
@@ -54,27 +59,27 @@ class Lowering:
         for step in part.steps:
             p.owner, branch = step, part.branches[step]
             with self._on(branch):
-                operands = [values[bottom] for bottom in step.bottoms] + self._parameters(step)
+                parameters = self._parameters(step)
                 if step in folds:  # The scale is stored first, which zeroes its unused lanes.
-                    scale, shift = folded_affine(operands[2:], [(each, self._parameters(each)) for each in folds[step]])
-                    operands[1:] = load(p.store(operands[1] * load(p.store(scale)))), load(p.store(shift))
-                lowered = self._lowered[step] = self._lower(step, operands)
-                for top, x in zip(step.tops, lowered.tops, strict=True):
-                    assert x.dims == Dims.of(top.shape), step.node
-                    values[top] = p.add_result(x if top.dtype is DType.FLOAT32 else cast(x, top.dtype.numpy))
-                    if part.branches[readers.get(top, step)] != branch:
-                        values[top] = load(p.store(values[top]))
+                    scale, shift = folded_affine(parameters[1:], [(s, self._parameters(s)) for s in folds[step]])
+                    parameters = [load(p.store(parameters[0] * load(p.store(scale)))), load(p.store(shift))]
+                lowered = self._lowered[step] = self._lower(step, parameters)
+                for top, (x, axes) in zip(step.tops, lowered.tops, strict=True):
+                    assert (x.dims, top.shape) == (axes.dims, axes.shape), step.node
+                    x = p.add_result(x if top.dtype is DType.FLOAT32 else cast(x, top.dtype.numpy))
+                    values[top] = View(x if part.branches[readers.get(top, step)] == branch else load(p.store(x)), axes)
             for top in step.tops:
                 if top in part.shown:
                     own = part.branches.get(top, branch)  # A SelectOutput's tops keep their contents unless picked.
                     with self._on(own):
-                        self.data[top] = self._own_tensor(values[top], copy=own != branch)
+                        self.data[top] = self._own_tensor(values[top].to_standard(p), copy=own != branch)
                     if own != branch:
-                        values[top] = load(self.data[top])
+                        values[top] = View.standard(load(self.data[top]), top.shape)
 
     def backward(self, seeds: Mapping[Value, Tensor], accumulating: Expr) -> None:
         """Lower the backward pass. Parameter gradients add to the arena's if `accumulating`, or else replace them."""
-        p, part, gradients = self.p, self.part, {value: load(tensor) for value, tensor in seeds.items()}
+        p, part, values = self.p, self.part, self._values
+        gradients = {value: View.standard(load(tensor), value.shape) for value, tensor in seeds.items()}
         self.diffs = {value: tensor for value, tensor in seeds.items() if value in part.shown_diffs}
         p.pinned.update(self.data.values())
         p.begin_backward()
@@ -83,22 +88,26 @@ class Lowering:
                 continue
             p.owner, branch = step, part.branches[step]
             with self._on(branch):
-                dys = [gradients.get(top, broadcast(as_expr(0), Dims.of(top.shape))) for top in step.tops]
+                tops = zip(step.tops, self._lowered[step].tops, strict=True)
+                dys = [gradients.get(top, y.holding(as_expr(0))).to(p, y.axes).values for top, y in tops]
                 targets: list[Value | ParameterBlob] = [*step.bottoms, *step.parameters]
                 for target, dx, wanted in zip(targets, self._lowered[step].backward(dys), step.wanted, strict=True):
                     if not wanted:
                         continue
                     assert dx is not None, step.node
                     if not isinstance(target, Value):
-                        self._learn(target, dx, accumulating)
-                    elif left := Branch(branch - self._made_on[target]):
-                        gradients[target] = where(left.formula(), load(p.store(p.add_result(dx))), 0)
-                    else:
-                        gradients[target] = p.add_result(dx)
+                        flat = dx.to(p, _flat(dx.shape)).values if isinstance(dx, View) else dx
+                        self._learn(target, flat, accumulating)
+                        continue
+                    gradient, axes = dx if isinstance(dx, View) else (dx, values[target].axes)
+                    gradient = p.add_result(gradient)
+                    if left := Branch(branch - self._made_on[target]):
+                        gradient = where(left.formula(), load(p.store(gradient)), 0)
+                    gradients[target] = View(gradient, axes)
             for bottom in step.bottoms:
                 if bottom in part.shown_diffs:
                     with self._on(self._made_on[bottom]):
-                        self.diffs[bottom] = self._own_tensor(gradients[bottom])
+                        self.diffs[bottom] = self._own_tensor(gradients[bottom].to_standard(p))
 
     @contextmanager
     def _on(self, branch: Branch) -> Iterator[None]:
@@ -114,16 +123,23 @@ class Lowering:
         tensor = self._gradients.setdefault(blob, Tensor(blob.layout.dims, memory=blob.gradients))
         self.p.write({tensor: gradient + (where(accumulating, load(tensor), 0) if first else load(tensor))})
 
-    def _lower(self, step: Step, inputs: Sequence[Expr]) -> Lowered:
+    def _lower(self, step: Step, parameters: Sequence[Expr]) -> LoweredViews:
+        inputs = [self._values[bottom] for bottom in step.bottoms]
         if step in self.folded:
-            return Lowered(inputs[:1])
+            return LoweredViews(inputs)
+        shapes = chain((own.shape for own in step.declared), [step.tops[0].shape[1:2]] if step.tops else [])
+        inputs += [View(x, _flat(shape)) for x, shape in zip(parameters, shapes, strict=False)]  # A fold adds a bias.
         as_declared = all(blob.layout == own.layout for blob, own in zip(step.parameters, step.declared, strict=True))
         too_wide = step.node.most_ports and len(step.bottoms) + len(step.tops) > step.node.most_ports
-        shapes = [bottom.shape for bottom in step.bottoms]
-        if as_declared and not too_wide and (lowered := step.node.lower(self.p, inputs, shapes)):
+        if as_declared and not too_wide and (lowered := step.node.lower_views(self.p, inputs)):
             return lowered
         self.fallbacks.add(step)
-        return on_numpy(self.p, step, inputs)
+        tops = [top.shape for top in step.tops]
+        lowered = in_standard_layout(
+            self.p, inputs, len(step.bottoms), lambda p, xs, _: on_numpy(p, step, xs), lambda _: tops
+        )
+        assert lowered
+        return lowered
 
     def _parameters(self, step: Step) -> list[Expr]:
         return [load(self.weights[blob]) for blob in step.parameters]
@@ -135,6 +151,11 @@ class Lowering:
             tensor = self.p.tensor(x.dims, tensor.dtype)
             self.p.write({tensor: x})
         return tensor
+
+
+def _flat(shape: Shape) -> AxisMap:
+    """How a plain parameter lies: with a channel for each value."""
+    return AxisMap.of(shape, [], range(len(shape)))
 
 
 class _Place(NamedTuple):

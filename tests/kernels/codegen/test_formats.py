@@ -5,6 +5,7 @@ import pytest
 from kernel_checks import TARGETS, builder, computed, normal, stored
 
 from demitasse.kernels.codegen.random import Key, fractions
+from demitasse.kernels.ir.axis_map import AxisMap
 from demitasse.kernels.ir.expr import cast, evaluate, given, load, uniform, where
 from demitasse.kernels.ir.layout import Dims
 from demitasse.kernels.ir.tensor import BOOL, FLOAT, HALF, INT, WORD, Tensor, bfloat
@@ -50,6 +51,8 @@ def test_large_integers_compare_exactly_and_truths_are_numbers():
 
 def test_uniform_draws_are_those_of_numpy():
     key, dims = Key.of(7, "noise", 3), Dims(3, 21, 2, 3)
-    (drawn,) = computed(builder(), uniform(Tensor(Dims(), WORD, plain=True, memory=np.array(key, WORD)), dims))
+    (drawn,) = computed(
+        builder(), uniform(Tensor(Dims(), WORD, plain=True, memory=np.array(key, WORD)), AxisMap.standard(dims))
+    )
     np.testing.assert_array_equal(drawn.read(), fractions(key, dims))
     assert 0.4 < drawn.read().mean() < 0.6

@@ -10,6 +10,7 @@ from kernel_checks import TARGETS, assert_close, builder, computed, normal, stor
 from demitasse.kernels.codegen import access
 from demitasse.kernels.codegen.random import Key, draws
 from demitasse.kernels.ir import expr
+from demitasse.kernels.ir.axis_map import AxisMap
 from demitasse.kernels.ir.layout import Dims
 from demitasse.kernels.ir.tensor import WORD, Tensor, bfloat
 from demitasse.kernels.ops.pooling import sum_to
@@ -69,7 +70,7 @@ def test_operands_broadcast():
 
 def test_draws_are_those_of_numpy():
     key, dims = Key.of(7, "drop", 3, first=2**32 - 100), Dims(3, 21, 2, 3)
-    drawn = expr.survives(Tensor(Dims(), WORD, plain=True, memory=np.array(key, WORD)), dims, 3 << 30)
+    drawn = expr.survives(Tensor(Dims(), WORD, plain=True, memory=np.array(key, WORD)), AxisMap.standard(dims), 3 << 30)
     wanted = draws(key, dims) >= 3 << 30
     assert 0.15 < wanted.mean() < 0.35
     np.testing.assert_array_equal(computed(builder(), expr.where(drawn, 1, 0))[0].read(), wanted)
