@@ -17,7 +17,7 @@ EDGE_STYLE = {"fontname": "Helvetica", "fontsize": "9", "color": "gray40", "arro
 _LONGEST_LINE = 80
 _COLOURS = {
     "#f6b9a8": ("Convolution", "Deconvolution"),
-    "#d9c2ee": ("InnerProduct", "LSTM", "RNN", "Embed"),
+    "#d9c2ee": ("InnerProduct", "MatMul", "Attention", "LSTM", "GRU", "RNN", "Embed"),
     "#fbdd9b": ("Pooling",),
     "#c5e5bd": ("Loss", "Accuracy"),
     "#e4e4e4": ("Data", "Input", "Const"),

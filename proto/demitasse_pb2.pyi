@@ -1369,18 +1369,46 @@ class PythonParameter(_message.Message):
     def __init__(self, module: _Optional[str] = ..., layer: _Optional[str] = ..., param_str: _Optional[str] = ..., share_in_parallel: _Optional[bool] = ...) -> None: ...
 
 class RecurrentParameter(_message.Message):
-    __slots__ = ("num_output", "weight_filler", "bias_filler", "debug_info", "expose_hidden")
+    __slots__ = ("num_output", "weight_filler", "bias_filler", "debug_info", "expose_hidden", "direction", "bias_term", "hidden_bias_term", "activation", "output_layer", "peephole", "reset_after")
+    class Direction(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        FORWARD: _ClassVar[RecurrentParameter.Direction]
+        REVERSE: _ClassVar[RecurrentParameter.Direction]
+        BIDIRECTIONAL: _ClassVar[RecurrentParameter.Direction]
+    FORWARD: RecurrentParameter.Direction
+    REVERSE: RecurrentParameter.Direction
+    BIDIRECTIONAL: RecurrentParameter.Direction
+    class Activation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        TANH: _ClassVar[RecurrentParameter.Activation]
+        RELU: _ClassVar[RecurrentParameter.Activation]
+    TANH: RecurrentParameter.Activation
+    RELU: RecurrentParameter.Activation
     NUM_OUTPUT_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_FILLER_FIELD_NUMBER: _ClassVar[int]
     BIAS_FILLER_FIELD_NUMBER: _ClassVar[int]
     DEBUG_INFO_FIELD_NUMBER: _ClassVar[int]
     EXPOSE_HIDDEN_FIELD_NUMBER: _ClassVar[int]
+    DIRECTION_FIELD_NUMBER: _ClassVar[int]
+    BIAS_TERM_FIELD_NUMBER: _ClassVar[int]
+    HIDDEN_BIAS_TERM_FIELD_NUMBER: _ClassVar[int]
+    ACTIVATION_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_LAYER_FIELD_NUMBER: _ClassVar[int]
+    PEEPHOLE_FIELD_NUMBER: _ClassVar[int]
+    RESET_AFTER_FIELD_NUMBER: _ClassVar[int]
     num_output: int
     weight_filler: FillerParameter
     bias_filler: FillerParameter
     debug_info: bool
     expose_hidden: bool
-    def __init__(self, num_output: _Optional[int] = ..., weight_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., bias_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., debug_info: _Optional[bool] = ..., expose_hidden: _Optional[bool] = ...) -> None: ...
+    direction: RecurrentParameter.Direction
+    bias_term: bool
+    hidden_bias_term: bool
+    activation: RecurrentParameter.Activation
+    output_layer: bool
+    peephole: bool
+    reset_after: bool
+    def __init__(self, num_output: _Optional[int] = ..., weight_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., bias_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., debug_info: _Optional[bool] = ..., expose_hidden: _Optional[bool] = ..., direction: _Optional[_Union[RecurrentParameter.Direction, str]] = ..., bias_term: _Optional[bool] = ..., hidden_bias_term: _Optional[bool] = ..., activation: _Optional[_Union[RecurrentParameter.Activation, str]] = ..., output_layer: _Optional[bool] = ..., peephole: _Optional[bool] = ..., reset_after: _Optional[bool] = ...) -> None: ...
 
 class ReductionParameter(_message.Message):
     __slots__ = ("operation", "axis", "coeff")

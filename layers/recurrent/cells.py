@@ -1,74 +1,80 @@
-"""The recurrent layers, each stated as one step."""
+"""RNN and LSTM, each stated as one step."""
 
 import numpy as np
 
-from ...kernels.ir.expr import Expr, evaluate, given, tanh
+from ...kernels.ir.expr import Expr, evaluate, given, maximum, tanh, where
 from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops import moves
 from ...kernels.plan.builder import Builder
-from ..declarations import Port
+from ...proto import caffe_pb2 as pb
+from ..declarations import Attribute, Port
 from ..elementwise import sigmoid
 from ..node import Arrays, Exprs, Gradients, Lowered, Node, Shapes, register
-from .recurrent import Recurrent, continued
+from .summed_gates import SummedGates
+from .timeline import continued
 
 
 @register("RNN")
-class RNN(Recurrent):
-    """h = tanh(W_x x + b + W_h (cont * h)) at each step, and y = tanh(W_o h + b_o).
+class RNN(SummedGates):
+    """h = tanh(W_x x + b + W_h (cont * h) + b_h) at each step, and y = tanh(W_o h + b_o).
 
-    The bottoms, the tops and the state are as in LSTM, with h as the only state. The parameters are W_x, b, W_static
-    if there is a static input, W_h, W_o and b_o.
+    Without `output_layer`, y is h, as in PyTorch and ONNX. `activation` may replace the tanh of h. All else is as in
+    LSTM, with h as the only state. W_o and b_o are a direction's last parameters.
     """
 
-    gates, states, has_head = 1, 1, True
+    gates, states = 1, 1
+    activation = Attribute[int]("recurrent_param.activation")
+    output_layer = Attribute[bool]("recurrent_param.output_layer")
 
-    @staticmethod
-    def cell(z: Exprs, others: Exprs, cont: Expr) -> list[Expr]:
-        return [tanh(z[0])]
+    @property
+    def rectified(self) -> bool:
+        return self.activation == pb.RecurrentParameter.RELU
 
-    @staticmethod
-    def advance(z: Array, others: Array, states: Array) -> None:
-        np.tanh(z, out=states[0])
+    def cell(self, z: Exprs, others: Exprs, cont: Expr, peepholes: Exprs) -> list[Expr]:
+        return [maximum(z[0], 0) if self.rectified else tanh(z[0])]
 
-    @staticmethod
-    def cell_gradients(z: Exprs, others: Exprs, cont: Expr, dy: Exprs) -> list[Expr]:
-        return [dy[0] * (1 - tanh(z[0]) * tanh(z[0]))]
+    def advance(self, z: Array, others: Array, peepholes: Arrays, states: Array) -> None:
+        states[0] = np.maximum(z, 0) if self.rectified else np.tanh(z)
+
+    def cell_gradients(self, z: Exprs, others: Exprs, cont: Expr, peepholes: Exprs, dy: Exprs) -> list[Expr]:
+        return [where(z[0] > 0, dy[0], 0) if self.rectified else dy[0] * (1 - tanh(z[0]) * tanh(z[0]))]
 
 
 @register("LSTM")
-class LSTM(Recurrent):
-    """Long short-term memory: an LSTMUnit at each step, with the gates W_x x + b + W_h (cont * h).
+class LSTM(SummedGates):
+    """Long short-term memory: an LSTMUnit at each step, with the gates W_x x + b + W_h (cont * h) + b_h.
 
     x is (T, N, ...) for T steps of N streams, and y is h at each step, (T, N, num_output). cont is (T, N): 0 where a
-    sequence starts, and 1 elsewhere. A third bottom, (N, ...), is a static input, which adds to the gates at every
-    step. The parameters are W_x, b, W_static if there is a static input, and W_h.
+    sequence starts, and 1 elsewhere. A bottom after it, (N, ...), is a static input, which adds to the gates at every
+    step. With `peephole`, the gates i and f also add the old c, and o the new c, each times a learned vector,
+    which `bias_filler` fills.
 
-    The state lasts from one pass to the next. With `expose_hidden`, h and c are instead the last two bottoms and tops,
-    each (1, N, num_output). Unlike in Caffe, gradients flow through those, and T may change between passes.
+    With cont, the state lasts from one pass to the next. Without it, each stream is one sequence, and starts from zero.
+    With `expose_hidden`, the first h and c are instead the last two bottoms, each (1, N, num_output). Further tops are
+    the last h and c. Unlike in Caffe, gradients flow through those, and T may change between passes.
+
+    The REVERSE `direction` walks each sequence from its end, and keeps no state between passes. BIDIRECTIONAL walks
+    both ways, forward first: y is (T, N, 2 * num_output), and the states are (2, N, num_output).
+
+    The parameters are W_x, b (`bias_term`), W_static, W_h, b_h (`hidden_bias_term`) and the peepholes of i, f and o, as
+    far as the layer has them, and then those of a second direction. Their rows are in the order i, f, o, g.
     """
 
     gates, states = 4, 2
+    peephole = Attribute[bool]("recurrent_param.peephole")
 
-    @staticmethod
-    def cell(z: Exprs, others: Exprs, cont: Expr) -> list[Expr]:
-        i, f, o, g = *map(sigmoid, z[:3]), tanh(z[3])
-        c = f * continued(others[0], cont) + i * g
-        return [o * tanh(c), c]
+    def cell(self, z: Exprs, others: Exprs, cont: Expr, peepholes: Exprs) -> list[Expr]:
+        return _lstm(z, others, cont, peepholes)
 
-    @staticmethod
-    def advance(z: Array, others: Array, states: Array) -> None:
-        size = states.shape[-1]
-        gates = 1 / (1 + np.exp(-z))
-        states[1] = c = gates[:, size : 2 * size] * others[0] + gates[:, :size] * np.tanh(z[:, 3 * size :])
-        states[0] = gates[:, 2 * size : 3 * size] * np.tanh(c)
+    def advance(self, z: Array, others: Array, peepholes: Arrays, states: Array) -> None:
+        i, f, o, g = z.reshape(len(z), 4, -1).swapaxes(0, 1)
+        if peepholes:
+            i, f = i + peepholes[0] * others[0], f + peepholes[1] * others[0]
+        states[1] = c = others[0] / (1 + np.exp(-f)) + np.tanh(g) / (1 + np.exp(-i))
+        states[0] = np.tanh(c) / (1 + np.exp(-(o + peepholes[2] * c if peepholes else o)))
 
-    @staticmethod
-    def cell_gradients(z: Exprs, others: Exprs, cont: Expr, dy: Exprs) -> list[Expr]:
-        i, f, o, g = *map(sigmoid, z[:3]), tanh(z[3])
-        kept, squashed = continued(others[0], cont), tanh(LSTM.cell(z, others, cont)[1])
-        dh, dc = dy[0], dy[1] + dy[0] * o * (1 - squashed * squashed)
-        di, df, do = (d * (gate * (1 - gate)) for d, gate in ((dc * g, i), (dc * kept, f), (dh * squashed, o)))
-        return [di, df, do, dc * i * (1 - g * g), continued(dc * f, cont)]
+    def cell_gradients(self, z: Exprs, others: Exprs, cont: Expr, peepholes: Exprs, dy: Exprs) -> list[Expr]:
+        return _lstm_gradients(z, others, cont, peepholes, dy)
 
 
 @register("LSTMUnit")
@@ -91,10 +97,10 @@ class LSTMUnit(Node):
         return [c, c]
 
     def forward(self, inputs: Arrays) -> list[Array]:
-        return [evaluate(top) for top in LSTM.cell(*_given(*inputs))[::-1]]
+        return [evaluate(top) for top in _lstm(*_given(*inputs))[::-1]]
 
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        *dz, dc = map(evaluate, LSTM.cell_gradients(*_given(*inputs), [*map(given, top_diffs[::-1])]))
+        *dz, dc = map(evaluate, _lstm_gradients(*_given(*inputs), [*map(given, top_diffs[::-1])]))
         return [dc, np.dstack(dz), None]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
@@ -102,14 +108,41 @@ class LSTMUnit(Node):
         c, gates, cont = (
             moves.reshape(p, x, Dims(streams, n)) for x, n in zip(inputs, (size, 4 * size, 1), strict=True)
         )
-        step = moves.cut(p, gates, [c.dims] * 4, 1), [c], cont
+        step = moves.cut(p, gates, [c.dims] * 4, 1), [c], cont, ()
 
         def backward(dys: Exprs) -> list[Expr | None]:
-            *dz, dc = LSTM.cell_gradients(*step, [moves.reshape(p, dy, c.dims) for dy in dys[::-1]])
+            *dz, dc = _lstm_gradients(*step, [moves.reshape(p, dy, c.dims) for dy in dys[::-1]])
             return [moves.reshape(p, dc, state), moves.reshape(p, moves.concatenate(p, dz), inputs[1].dims), None]
 
-        return Lowered([moves.reshape(p, top, state) for top in LSTM.cell(*step)[::-1]], backward)
+        return Lowered([moves.reshape(p, top, state) for top in _lstm(*step)[::-1]], backward)
 
 
-def _given(c: Array, gates: Array, cont: Array) -> tuple[list[Expr], list[Expr], Expr]:
-    return [*map(given, np.dsplit(gates, 4))], [given(c)], given(cont[..., None])
+def _given(c: Array, gates: Array, cont: Array) -> tuple[list[Expr], list[Expr], Expr, Exprs]:
+    return [*map(given, np.dsplit(gates, 4))], [given(c)], given(cont[..., None]), ()
+
+
+def _lstm_gates(z: Exprs, kept: Expr, peepholes: Exprs) -> list[Expr]:
+    """i, f, o and g, and then the new c, from what is `kept` of the old."""
+
+    def gate(index: int, c: Expr) -> Expr:
+        return sigmoid(z[index] + peepholes[index] * c if peepholes else z[index])
+
+    i, f, g = gate(0, kept), gate(1, kept), tanh(z[3])
+    c = f * kept + i * g
+    return [i, f, gate(2, c), g, c]
+
+
+def _lstm(z: Exprs, others: Exprs, cont: Expr, peepholes: Exprs) -> list[Expr]:
+    _, _, o, _, c = _lstm_gates(z, continued(others[0], cont), peepholes)
+    return [o * tanh(c), c]
+
+
+def _lstm_gradients(z: Exprs, others: Exprs, cont: Expr, peepholes: Exprs, dy: Exprs) -> list[Expr]:
+    kept = continued(others[0], cont)
+    i, f, o, g, c = _lstm_gates(z, kept, peepholes)
+    squashed = tanh(c)
+    do = dy[0] * squashed * (o * (1 - o))
+    dc = sum((do * each for each in peepholes[2:]), dy[1] + dy[0] * o * (1 - squashed * squashed))
+    di, df = dc * g * (i * (1 - i)), dc * kept * (f * (1 - f))
+    dkept = sum((d * each for d, each in zip((di, df), peepholes, strict=False)), dc * f)
+    return [di, df, do, dc * i * (1 - g * g), continued(dkept, cont)]

@@ -1,96 +1,118 @@
-"""What LSTM and RNN share: their settings, their hidden state, and the walk through time in both directions."""
+"""What the recurrent layers share: their ports, their directions, and every product that takes all steps at once."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from math import prod
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from operator import add
+from typing import ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from ...kernels.codegen.window import PlaneWindow
-from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, evaluate, given, load, tanh, where
+from ...kernels.ir.expr import Expr, as_expr, broadcast, load, tanh
 from ...kernels.ir.layout import Array, Dims, Filters, Shape
 from ...kernels.ir.tensor import Tensor
 from ...kernels.ops import moves
-from ...kernels.ops.convolution.geometry import Geometry
-from ...kernels.ops.convolution.passes import ConvolutionPasses
 from ...kernels.ops.scan import Scan, State
 from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
 from ..node import Arrays, Clock, Exprs, Gradients, Lowered, Node, Parameter, Shapes
+from .hidden_state import HiddenState
+from .timeline import UNBROKEN, Timeline, slice_of
 
 T = TypeVar("T")
 
-_SCRATCH = 1 << 16
-"""Values of one state, over several steps, for which NumPy works out derivatives at once."""
 
+class Weights(NamedTuple, Generic[T]):
+    """The parameters of one direction, or their gradients. A list is empty where the layer has no such thing."""
 
-class _Inputs(NamedTuple, Generic[T]):
-    """A layer's bottoms and parameters, or their gradients. The lists are empty where it has no such thing."""
-
-    x: T
-    cont: T
-    static: Sequence[T]
-    initial: Sequence[T]
-    w_x: T
-    bias: T
+    w_x: Sequence[T]
+    bias: Sequence[T]
     w_static: Sequence[T]
-    w_h: T
+    w_h: Sequence[T]
+    hidden_bias: Sequence[T]
+    peepholes: Sequence[T]
     head: Sequence[T]
 
     def in_order(self) -> list[T]:
-        return [*self[:2], *self.static, *self.initial, self.w_x, self.bias, *self.w_static, self.w_h, *self.head]
+        return [each for group in self for each in group]
 
 
-def continued(x: Expr, cont: Expr) -> Expr:
-    """x * cont, where a new sequence forgets even inf and NaN."""
-    return where(equal(cont, 0), 0, x * cont)
+class StepGradients(NamedTuple, Generic[T]):
+    """The gradients of what the steps of one direction read."""
+
+    drive: T
+    initial: Sequence[T]
+    w_h: T
+    hidden_bias: Sequence[T]
+    peepholes: Sequence[T] = ()
+
+
+ThroughTime: TypeAlias = Callable[[T, Sequence[T]], StepGradients[T]]
+"""The backward pass of the steps. It takes the gradients of h at every step, and of the final states."""
+
+
+class _Direction(NamedTuple, Generic[T]):
+    """The results of one direction. `backward` gives the gradients of x and any static input, then the others."""
+
+    y: T
+    finals: Sequence[T]
+    backward: Callable[[T, Sequence[T]], tuple[Sequence[T], Sequence[T], Weights[T]]]
 
 
 class Recurrent(Node):
-    """Each step computes z = W_x x + bias + W_static static + W_h (cont * h), and from it the new states, h first."""
+    """Each step makes new states, h first, from the old ones and its *drive*: W_x x + bias + W_static static."""
 
-    bottoms = (Port("x"), Port("cont", differentiable=False), Port("static or state", optional=True, repeated=True))
+    bottoms = (
+        Port("x"),
+        Port("cont", optional=True, differentiable=False),
+        Port("static or state", optional=True, repeated=True),
+    )
     tops = (Port("y"), Port("state", optional=True, repeated=True))
     num_output = Attribute[int]("recurrent_param.num_output", required=True, at_least=1)
     weight_filler = Attribute[pb.FillerParameter]("recurrent_param.weight_filler")
     bias_filler = Attribute[pb.FillerParameter]("recurrent_param.bias_filler")
     expose_hidden = Attribute[bool]("recurrent_param.expose_hidden")
+    direction = Attribute[int]("recurrent_param.direction")
+    bias_term = Attribute[bool]("recurrent_param.bias_term")
+    hidden_bias_term = Attribute[bool]("recurrent_param.hidden_bias_term")
 
     gates: ClassVar[int]
-    """Parts of z, each of `num_output` values."""
+    """Parts of the drive, each of `num_output` values."""
     states: ClassVar[int]
-    has_head: ClassVar[bool] = False
+    peephole: bool | Attribute[bool] = False
+    output_layer: bool | Attribute[bool] = False
     """The top is tanh(W_o h + b_o), and not h itself."""
 
     def __init__(self, spec: pb.NodeParameter, phase: int, clock: Clock) -> None:
         super().__init__(spec, phase, clock)
         self.hidden, self.exposed = HiddenState(clock), self.states * self.expose_hidden
-        self.statics = len(spec.bottom) - 2 - self.exposed
-        fix = "give states as bottoms and tops if expose_hidden is true, and otherwise not"
-        if self.statics not in (0, 1):
-            expected = f"x, cont, perhaps a static input, and {self.exposed} states"
+        self.reversals = [[False], [True], [False, True]][self.direction]
+        """Whether each direction runs from the last step to the first."""
+        others = len(spec.bottom) - self.exposed
+        if others not in (1, 2, 3):
+            expected = f"x, perhaps cont and then a static input, and {self.exposed} states"
+            fix = "give states as bottoms if expose_hidden is true, and otherwise not"
             raise self.error(
                 "wrong number of bottoms", "bottom", found=f"{len(spec.bottom)}", expected=expected, fix=fix
             )
-        if len(spec.top) != 1 + self.exposed:
-            expected = f"y and {self.exposed} states"
-            raise self.error("wrong number of tops", "top", found=f"{len(spec.top)}", expected=expected, fix=fix)
+        self.marked, self.statics = others > 1, int(others > 2)
+        if not self.marked:
+            self.bottom_ports[1:] = [self.bottoms[-1]] * self.exposed
+        allowed = range(1, 2 + self.states)
+        self.check_count("tops", "top", len(spec.top), allowed, f"y, and up to {self.states} final states")
 
-    @staticmethod
-    def cell(z: Exprs, others: Exprs, cont: Expr) -> list[Expr]:
-        """The new states, from the gates and the old states other than h."""
+    def walk(self, drive: Array, cont: Array, initial: Array, w: Weights[Array]) -> tuple[Array, ThroughTime[Array]]:
+        """The states before each step and after the last: (steps + 1, states, streams, size), and the way back.
+
+        The drive and the markers are (steps, streams, …), in the order in which the steps run.
+        """
         raise NotImplementedError
 
-    @staticmethod
-    def advance(z: Array, others: Array, states: Array) -> None:
-        """`cell` in NumPy, since evaluating formulas step by step is slow. `others` are already multiplied by cont."""
-        raise NotImplementedError
-
-    @staticmethod
-    def cell_gradients(z: Exprs, others: Exprs, cont: Expr, dy: Exprs) -> list[Expr]:
-        """The gradients of the gates and then of `others`, from those of the new states."""
+    def lower_steps(
+        self, time: Timeline, scan: Scan, drive: Expr, cont: Expr, states: Sequence[State], w: Weights[Expr]
+    ) -> ThroughTime[Expr]:
+        """Lower the step of `scan`, which sets the states. `drive` is that of one step, and `cont` of all."""
         raise NotImplementedError
 
     @property
@@ -102,285 +124,209 @@ class Recurrent(Node):
         self.hidden.set(states)
 
     def setup(self, bottoms: Shapes) -> list[Parameter]:
-        size, width = self.num_output, self.gates * self.num_output
         self.widths = self._widths(bottoms)
-
-        def weights(name: str, *shape: int) -> Parameter:
-            return Parameter(name, Filters(shape), self.weight_filler)
-
-        head = [weights("output weights", size, size), Parameter("output bias", (size,), self.bias_filler)]
-        return [
-            weights("weights", width, self.widths[0]),
-            Parameter("bias", (width,), self.bias_filler),
-            *(weights("static weights", width, inputs) for inputs in self.widths[1:]),
-            weights("hidden weights", width, size),
-            *head * self.has_head,
-        ]
+        directions = [self._declared("reverse " * index) for index in range(len(self.reversals))]
+        self._group_sizes = [*map(len, directions[0])]
+        return [parameter for each in directions for parameter in each.in_order()]
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
-        x, cont = bottoms[:2]
+        x = bottoms[0]
         if len(x) < 3:
             raise self.shape_error("too few axes", 0, x, "(steps, streams, ...)", "put a Reshape layer before this one")
-        if cont != x[:2]:
-            raise self.shape_error("cont does not fit x", 1, cont, f"{x[:2]}, a value for each step of each stream")
+        if self.marked and bottoms[1] != x[:2]:
+            expected = f"{x[:2]}, a value for each step of each stream"
+            fix = "set expose_hidden if it is an initial state" if len(bottoms[1]) == 3 and not self.exposed else None
+            raise self.shape_error("cont does not fit x", 1, bottoms[1], expected, fix)
         if self.statics and (len(bottoms[2]) < 2 or bottoms[2][0] != x[1]):
             raise self.shape_error("the static input does not fit x", 2, bottoms[2], f"({x[1]}, ...), for the streams")
         for index, width, declared in zip((0, 2), self._widths(bottoms), self.widths, strict=False):
             if width != declared:
                 expected = f"{declared} values for each stream"
                 raise self.shape_error("the bottom no longer fits the weights", index, bottoms[index], expected)
-        state = (1, x[1], self.num_output)
-        for index in range(2 + self.statics, len(bottoms)):
+        state = (len(self.reversals), x[1], self.num_output)
+        for index in range(len(bottoms) - self.exposed, len(bottoms)):
             if bottoms[index] != state:
                 raise self.shape_error("the state does not fit", index, bottoms[index], f"{state}")
-        return [(*x[:2], self.num_output), *[state] * self.exposed]
+        return [(*x[:2], state[0] * self.num_output), *[state] * (len(self.spec.top) - 1)]
 
     def operations(self, top: Shape) -> int:
-        return 2 * prod(top) * (self.gates * (self.widths[0] + self.num_output) + self.has_head * self.num_output)
+        return 2 * prod(top) * (self.gates * (self.widths[0] + self.num_output) + self.output_layer * self.num_output)
+
+    def split_bottoms(self, inputs: Sequence[T]) -> tuple[list[T], list[T], list[T]]:
+        """x with any static input, the markers if there are any, and the initial states if there are any."""
+        x, *others = inputs[: len(self.spec.bottom)]
+        first_state = self.marked + self.statics
+        return [x, *others[self.marked : first_state]], others[: self.marked], others[first_state:]
+
+    def split_parameters(self, parameters: Sequence[T]) -> list[Weights[T]]:
+        """Those of each direction."""
+        rest = iter(parameters)
+        return [Weights(*([next(rest) for _ in range(size)] for size in self._group_sizes)) for _ in self.reversals]
 
     def forward(self, inputs: Arrays) -> list[Array]:
-        a = self._named(inputs)
-        _, states = self._walk(a)
-        if not self.exposed:
-            self.hidden.arrays(states[-1].shape)[1] = states[-1]
-        h = states[1:, 0]
-        return [np.tanh(h @ a.head[0].T + a.head[1]) if a.head else h, *states[-1, : self.exposed, None]]
+        ys, finals, _ = zip(*self._directions(inputs), strict=True)
+        if self._carries(self.reversals[0]):
+            self.hidden.arrays(finals[0].shape)[1] = finals[0]
+        return [np.concatenate(ys, 2), *np.stack(finals, 1)[: len(self.spec.top) - 1]]
 
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        a, dh, dhead = self._named(inputs), top_diffs[0], []
-        z, states = self._walk(a)
-        if a.head:
-            do = dh * (1 - tops[0] ** 2)
-            dh, dhead = do @ a.head[0], [_outer(do, states[1:, 0]), do.sum(axis=(0, 1))]
-        later, dz = np.concatenate(top_diffs[1:]) if self.exposed else np.zeros_like(states[0]), np.empty_like(z)
-        cont, span, whole = (
-            a.cont[..., None],
-            max(_SCRATCH // max(dh[0].size, 1), 1),
-            (a.cont == 1).all(axis=1).tolist(),
-        )
-        by_gate = np.moveaxis(dz.reshape(*z.shape[:2], self.gates, self.num_output), 2, 1)
-        for first in reversed(range(0, len(z), span)):
-            part = slice(first, min(first + span, len(z)))
-            derivatives = self._derivatives(z[part], states[part], cont[part])
-            for t in reversed(range(part.start, part.stop)):
-                later[0] += dh[t]
-                gradients = (derivatives[t - first] * later).sum(axis=1)
-                by_gate[t], later[1:] = gradients[: self.gates], gradients[self.gates :]
-                later[0] = dz[t] @ a.w_h
-                if not whole[t]:
-                    later = _continued(later, cont[t])
-        before, over_time = _continued(states[:-1, 0], cont), dz.sum(axis=0)
-        return _Inputs[Array | None](
-            x=(dz @ a.w_x).reshape(a.x.shape),
-            cont=None,
-            static=[(over_time @ w).reshape(a.static[0].shape) for w in a.w_static],
-            initial=[*later[: self.exposed, None]],
-            w_x=_outer(dz, a.x),
-            bias=over_time.sum(axis=0),
-            w_static=[_outer(over_time, static) for static in a.static],
-            w_h=_outer(dz, before),
-            head=dhead,
-        ).in_order()
+        gradients, dys = [], np.split(top_diffs[0], len(self.reversals), 2)
+        for index, direction in enumerate(self._directions(inputs)):
+            dfinals = [each[index] for each in top_diffs[1:]] + [np.zeros_like(direction.finals[0])] * self.states
+            gradients.append(direction.backward(dys[index], dfinals[: self.states]))
+        return self._joined(gradients, np.stack)
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        """Each pass is a loop over time. Every product but W_h h takes all the steps at once."""
-        a, (steps, streams), size = self._named(inputs), bottoms[1], self.num_output
-        rows, state, width = steps * streams, Dims(streams, size), self.gates * size
-        x, cont = moves.reshape(p, a.x, Dims(rows, self.widths[0])), moves.reshape(p, a.cont, Dims(rows))
-        static = [moves.reshape(p, each, Dims(streams, self.widths[1])) for each in a.static]
-        of_x, of_h, *of_static = (MatrixProduct(p, weights, width) for weights in (a.w_x, a.w_h, *a.w_static))
-        fixed = _stored(p, [of_static[0].forward(each) for each in static])
-        if self.exposed:
-            initial, ends = [moves.reshape(p, each, state) for each in a.initial], []
-        else:
-            shape = (self.states, streams, size)
+        """Each direction is a loop over time in each pass."""
+        (steps, streams), count, size = bottoms[0][:2], len(self.reversals), self.num_output
+        (sources, markers, initial), rows, state = self.split_bottoms(inputs), steps * streams, Dims(streams, size)
+        xs = [moves.reshape(p, x, Dims(*dims)) for x, *dims in zip(sources, (rows, streams), self.widths, strict=False)]
+        cont = moves.reshape(p, markers[0], Dims(rows)) if markers else UNBROKEN
+
+        def of_direction(states: Exprs, index: int) -> list[Expr]:
+            stacked = (moves.reshape(p, each, Dims(count * streams, size)) for each in states)
+            given = [moves.images_of(p, each, index * streams, streams) for each in stacked]
+            return given + [broadcast(as_expr(0), state)] * (self.states - len(given))
+
+        directions = [
+            self._lower_direction(Timeline(p, steps, streams, reverse), xs, cont, of_direction(initial, index), w)
+            for index, (reverse, w) in enumerate(zip(self.reversals, self._weights(inputs), strict=True))
+        ]
+
+        def backward(dys: Exprs) -> list[Expr | None]:
+            dy = moves.cut(p, moves.reshape(p, dys[0], Dims(rows, count * size)), [Dims(rows, size)] * count, 1)
+            gradients = [each.backward(dy[i], of_direction(dys[1:], i)) for i, each in enumerate(directions)]
+            pairs = zip(self._joined(gradients, partial(moves.stack, p)), inputs, strict=True)
+            return [None if dx is None else moves.reshape(p, dx, x.dims) for dx, x in pairs]
+
+        finals = [moves.stack(p, [each.finals[i] for each in directions]) for i in range(len(self.spec.top) - 1)]
+        tops = zip([moves.concatenate(p, [each.y for each in directions]), *finals], self.reshape(bottoms), strict=True)
+        return Lowered([moves.reshape(p, top, Dims.of(shape)) for top, shape in tops], backward)
+
+    def _lower_direction(
+        self, time: Timeline, xs: Exprs, cont: Expr, initial: Exprs, w: Weights[Expr]
+    ) -> _Direction[Expr]:
+        p, size, width, ends = time.p, self.num_output, self.gates * self.num_output, []
+        products = [time.product(each, width, x.dims.n) for each, x in zip((*w.w_x, *w.w_static), xs, strict=True)]
+        fixed = time.stored([products[1].forward(static) for static in xs[1:]])
+        if self._carries(time.reverse):
+            shape, dims = (self.states, time.streams, size), initial[0].dims
             p.add(HostCall("state", partial(self.hidden.begin, shape), reads=[]))
-            starts, ends = ([Tensor(state, plain=True, memory=m) for m in side] for side in self.hidden.arrays(shape))
+            starts, ends = ([Tensor(dims, plain=True, memory=m) for m in side] for side in self.hidden.arrays(shape))
             initial = [*map(load, starts)]
-        scan = Scan(p, steps, streams)
-        from_x, go = scan.over(of_x.forward(x) + a.bias), scan.over(cont)
+        scan, cont = Scan(p, time.steps, time.streams, reverse=time.reverse), time.markers(cont)
+        drive = sum(fixed, slice_of(scan, sum(w.bias, products[0].forward(xs[0]))))
         states = [State(scan, each) for each in initial]
-        with scan.step():
-            old_h, *others = (each.old for each in states)
-            total = sum(fixed, of_h.forward(continued(old_h, go)) + from_x)
-            z = _stored(p, moves.cut(p, total, [state] * self.gates, 1))
-            for each, new in zip(states, self.cell(z, others, go), strict=True):
-                each.set(new)
+        through_time = self.lower_steps(time, scan, drive, cont, states, w)
         finals = [each.final() for each in states]
         if ends:
             p.write(dict(zip(ends, finals, strict=True)))
-        y = h = moves.images_of(p, states[0].history(), streams, rows)
-        if a.head:
-            of_head = MatrixProduct(p, a.head[0], size)
-            y = p.read_often(tanh(of_head.forward(h) + a.head[1]))
+        y = h = time.after(states[0])
+        if w.head:
+            of_head = time.product(w.head[0], size, time.rows)
+            y = p.read_often(tanh(of_head.forward(h) + w.head[1]))
 
-        def backward(dys: Exprs) -> list[Expr | None]:
-            dh, dhead = moves.reshape(p, dys[0], y.dims), []
-            if a.head:
+        def backward(dh: Expr, dfinals: Exprs) -> tuple[Exprs, Exprs, Weights[Expr]]:
+            dhead = []
+            if w.head:
                 do = p.read_often(dh * (1 - y * y))
                 dh, dhead = of_head.data_gradient(do), [of_head.weight_gradient(h, do), p.sum(do)]
-            later = [moves.reshape(p, dy, state) for dy in dys[1:]] or [broadcast(as_expr(0), state)] * self.states
-            kept = [*map(scan.stacked, z)], [each.history() for each in states[1:]]
-            dz, dinitial = self._back_through_time(of_h, *kept, cont, dh, later)
-            before = continued(moves.images_of(p, states[0].history(), 0, rows), cont)
-            over_time = [
-                moves.reshape(p, p.sum(moves.reshape(p, dz, Dims(steps, streams * width))), Dims(streams, width))
-                for _ in static
-            ]
-            return _Inputs[Expr | None](
-                x=moves.reshape(p, of_x.data_gradient(dz), a.x.dims),
-                cont=None,
-                static=[moves.reshape(p, of_static[0].data_gradient(each), a.static[0].dims) for each in over_time],
-                initial=[moves.reshape(p, dx, each.dims) for dx, each in zip(dinitial, a.initial, strict=False)],
-                w_x=of_x.weight_gradient(x, dz),
-                bias=p.sum(dz),
-                w_static=[of_static[0].weight_gradient(static[0], each) for each in over_time],
-                w_h=of_h.weight_gradient(before, dz),
-                head=dhead,
-            ).in_order()
+            d = through_time(dh, dfinals)
+            dzs = [d.drive]
+            for _ in fixed:
+                over_time = p.sum(moves.reshape(p, d.drive, Dims(time.steps, time.streams * width)))
+                dzs.append(moves.reshape(p, over_time, Dims(time.streams, width)))
+            dxs = [each.data_gradient(dz) for each, dz in zip(products, dzs, strict=True)]
+            dw = [each.weight_gradient(x, dz) for each, x, dz in zip(products, xs, dzs, strict=True)]
+            dbias = [p.sum(d.drive) for _ in w.bias]
+            return dxs, d.initial, Weights(dw[:1], dbias, dw[1:], [d.w_h], d.hidden_bias, d.peepholes, dhead)
 
-        tops = zip([y, *finals], self.reshape(bottoms), strict=False)
-        return Lowered([moves.reshape(p, top, Dims.of(shape)) for top, shape in tops], backward)
+        return _Direction(y, finals, backward)
 
-    def _back_through_time(
-        self, of_h: "MatrixProduct", z: Exprs, others: Exprs, cont: Expr, dh: Expr, dfinal: Exprs
-    ) -> tuple[Expr, list[Expr]]:
-        """The gradients of z at every step and of the initial states, from those of h at every step and of the final.
+    def _directions(self, inputs: Arrays) -> list[_Direction[Array]]:
+        sources, markers, initial = self.split_bottoms(inputs)
+        x, directions = sources[0], []
+        cont, shape = (
+            markers[0] if markers else np.ones(x.shape[:2], x.dtype),
+            (self.states, x.shape[1], self.num_output),
+        )
+        for index, (reverse, w) in enumerate(zip(self.reversals, self._weights(inputs), strict=True)):
+            start = np.stack([each[index] for each in initial]) if initial else np.zeros(shape, x.dtype)
+            if self._carries(reverse):
+                self.hidden.begin(shape)
+                start[...] = self.hidden.arrays(shape)[0]
+            directions.append(self._direction(sources, cont, start, w, reverse=reverse))
+        return directions
 
-        A turn of the loop takes a step's product and then the cell of the step before, so that the two are one kernel.
-        """
-        p, streams = of_h.p, dfinal[0].dims.n
-        earlier, sequences = cont.dims.n // streams - 1, [cont, dh, *z, *others]
+    def _direction(
+        self, sources: Arrays, cont: Array, initial: Array, w: Weights[Array], *, reverse: bool
+    ) -> _Direction[Array]:
+        (x, *statics), (steps, streams), order = sources, cont.shape, slice(None, None, -1 if reverse else 1)
+        fixed = [static.reshape(streams, -1) @ each.T for static, each in zip(statics, w.w_static, strict=True)]
+        drive = sum([*w.bias, *fixed], (x.reshape(steps * streams, -1) @ w.w_x[0].T).reshape(steps, streams, -1))
+        if reverse:
+            cont = np.concatenate([cont[1:], np.ones_like(cont[:1])])
+        with np.errstate(over="ignore"):  # The sigmoid of a very negative number is 1 / inf.
+            states, through_time = self.walk(drive[order], cont[order, :, None], initial, w)
+        h = states[1:, 0][order]
+        y = np.tanh(h @ w.head[0].T + w.head[1]) if w.head else h
 
-        def through_cell(later: Exprs, go: Expr, from_top: Expr, *kept: Expr) -> list[Expr]:
-            dy = [later[0] + from_top, *later[1:]]
-            gradients = _stored(p, self.cell_gradients(kept[: self.gates], kept[self.gates :], go, dy))
-            return [moves.concatenate(p, gradients[: self.gates]), *gradients[self.gates :]]
+        def backward(dh: Array, dfinals: Arrays) -> tuple[Arrays, Arrays, Weights[Array]]:
+            dhead = []
+            if w.head:
+                do = dh * (1 - y * y)
+                dh, dhead = do @ w.head[0], [outer(do, h), do.sum(axis=(0, 1))]
+            d = through_time(dh[order], dfinals)
+            dzs = d.drive[order], d.drive.sum(axis=0)
+            triples = list(zip(sources, (*w.w_x, *w.w_static), dzs, strict=False))
+            dxs = [(dz @ each).reshape(source.shape) for source, each, dz in triples]
+            dw, dbias = [outer(dz, source) for source, _, dz in triples], [dzs[1].sum(axis=0) for _ in w.bias]
+            return dxs, d.initial, Weights(dw[:1], dbias, dw[1:], [d.w_h], d.hidden_bias, d.peepholes, dhead)
 
-        def through_product(go: Expr, dz: Expr, *dothers: Expr) -> list[Expr]:
-            return [continued(of_h.data_gradient(dz), go), *dothers]
+        return _Direction(y, states[-1], backward)
 
-        scan = Scan(p, earlier, streams, reverse=True)
-        slices, next_go = [*map(scan.over, sequences)], scan.over(cont, start=1)
-        last = [moves.images_of(p, each, earlier * streams, streams) for each in sequences]
-        states = [State(scan, each) for each in through_cell(dfinal, *last)]
-        with scan.step():
-            later = through_product(next_go, *(each.old for each in states))
-            for each, new in zip(states, through_cell(later, *slices), strict=True):
-                each.set(new)
-        first_go = moves.images_of(p, cont, 0, streams)
-        return states[0].history(), through_product(first_go, *(each.final() for each in states))
+    def _joined(
+        self, gradients: Sequence[tuple[Sequence[T], Sequence[T], Weights[T]]], stack: Callable[[Sequence[T]], T]
+    ) -> list[T | None]:
+        """The gradients of the layer's inputs, from those of each direction."""
+        sources, initial, weights = zip(*gradients, strict=True)
+        dx, *dstatic = (reduce(add, parts) for parts in zip(*sources, strict=True))
+        dinitial = [stack([each[state] for each in initial]) for state in range(self.exposed)]
+        return [dx, *[None] * self.marked, *dstatic, *dinitial, *(dw for each in weights for dw in each.in_order())]
+
+    def _carries(self, reverse: bool) -> bool:
+        """Whether a direction starts from the states that the last pass left."""
+        return self.marked and not self.exposed and not reverse
+
+    def _weights(self, inputs: Sequence[T]) -> list[Weights[T]]:
+        return self.split_parameters(inputs[len(self.spec.bottom) :])
 
     def _widths(self, bottoms: Shapes) -> list[int]:
         """How many values a stream has in a step of x, and in the static input."""
         return [prod(bottoms[0][2:]), *(prod(shape[1:]) for shape in bottoms[2 : 2 + self.statics])]
 
-    def _named(self, inputs: Sequence[T]) -> _Inputs[T]:
-        (x, cont, *more), (w_x, bias, *weights) = inputs[: len(self.spec.bottom)], inputs[len(self.spec.bottom) :]
-        n = self.statics
-        return _Inputs(x, cont, more[:n], more[n:], w_x, bias, weights[:n], weights[n], weights[n + 1 :])
+    def _declared(self, prefix: str) -> Weights[Parameter]:
+        size, width = self.num_output, self.gates * self.num_output
 
-    def _derivatives(self, z: Array, states: Array, cont: Array) -> Array:
-        """The derivatives of each new state by each gate and by each old state other than h, for several steps.
+        def weights(name: str, *shape: int) -> Parameter:
+            return Parameter(prefix + name, Filters(shape), self.weight_filler)
 
-        They are (steps, gates + others, states, streams, size): `cell_gradients` is linear in the states' gradients.
-        """
-        others = [given(_continued(states[:, index], cont)) for index in range(1, self.states)]
-        gates, units = [*map(given, np.split(z, self.gates, axis=2))], np.eye(self.states).tolist()
-        columns = [self.cell_gradients(gates, others, as_expr(1), [*map(as_expr, unit)]) for unit in units]
-        return np.moveaxis(np.array([[*map(evaluate, row)] for row in zip(*columns, strict=True)], z.dtype), 2, 0)
+        def bias(name: str, count: int) -> Parameter:
+            return Parameter(prefix + name, (count,), self.bias_filler)
 
-    @np.errstate(over="ignore")  # The sigmoid of a very negative number is 1 / inf.
-    def _walk(self, a: _Inputs[Array]) -> tuple[Array, Array]:
-        """The gates at each step, and the states before each step and after the last."""
-        steps, streams = a.cont.shape
-        z = (a.x.reshape(steps * streams, -1) @ a.w_x.T + a.bias).reshape(steps, streams, -1)
-        for static, weights in zip(a.static, a.w_static, strict=True):
-            z += static.reshape(streams, -1) @ weights.T
-        states = np.empty((steps + 1, self.states, streams, self.num_output), z.dtype)
-        if not self.exposed:
-            self.hidden.begin(states.shape[1:])
-        states[0] = np.concatenate(a.initial) if self.exposed else self.hidden.arrays(states.shape[1:])[0]
-        for t, whole in enumerate((a.cont == 1).all(axis=1).tolist()):
-            old = states[t] if whole else _continued(states[t], a.cont[t, :, None])
-            z[t] += old[0] @ a.w_h.T
-            self.advance(z[t], old[1:], states[t + 1])
-        return z, states
+        return Weights(
+            w_x=[weights("weights", width, self.widths[0])],
+            bias=[bias("bias", width)] * self.bias_term,
+            w_static=[weights("static weights", width, inputs) for inputs in self.widths[1:]],
+            w_h=[weights("hidden weights", width, size)],
+            hidden_bias=[bias("hidden bias", width)] * self.hidden_bias_term,
+            peepholes=[bias(f"{gate} peephole", size) for gate in ("input", "forget", "output")] * self.peephole,
+            head=[weights("output weights", size, size), bias("output bias", size)] * self.output_layer,
+        )
 
 
-def _stored(p: Builder, xs: Exprs) -> list[Expr]:
-    return [load(p.store(x)) for x in xs]
-
-
-def _continued(x: Array, cont: Array) -> Array:
-    """`continued` in NumPy."""
-    kept: Array = np.where(cont == 0, 0, x) * cont
-    return kept
-
-
-def _outer(dy: Array, x: Array) -> Array:
+def outer(dy: Array, x: Array) -> Array:
     """The gradient of the weights of a product over the last axis of dy."""
     rows = dy.reshape(-1, dy.shape[-1])
     dw: Array = rows.T @ x.reshape(len(rows), -1)
     return dw
-
-
-class HiddenState:
-    """The states that a layer keeps between passes: a pass reads `start` and writes `end`.
-
-    A pass may be repeated, so only a new one moves `end` to `start`.
-    """
-
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._arrays: dict[Shape, Array] = {}
-        """Kernels planned for a shape hold the addresses of its arrays."""
-        self._shape: Shape | None = None
-        self._begun: int | None = None
-
-    def arrays(self, shape: Shape) -> Array:
-        """`start` and `end`, for states of (count, streams, size)."""
-        if shape not in self._arrays:
-            self._arrays[shape] = np.zeros((2, *shape), np.float32)
-        return self._arrays[shape]
-
-    def begin(self, shape: Shape) -> None:
-        """Start a pass. Another number of streams starts from zeros."""
-        start, end = arrays = self.arrays(shape)
-        if shape != self._shape:
-            arrays.fill(0)
-        elif self._begun != self._clock.passes:
-            start[...] = end
-        self._shape, self._begun = shape, self._clock.passes
-
-    def get(self) -> list[Array]:
-        """Copies of the states that the next pass starts from."""
-        return [] if self._shape is None else list(self.arrays(self._shape)[1].copy())
-
-    def set(self, states: list[Array]) -> None:
-        self._shape, self._begun = np.shape(states) if states else None, None
-        if self._shape:
-            self.arrays(self._shape)[1] = states
-
-
-class MatrixProduct:
-    """y = x W', for any number of rows. W lies as `layout.Filters` has it."""
-
-    def __init__(self, p: Builder, weights: Expr, outputs: int) -> None:
-        self.p, self.weights, self.inputs, self.outputs = p, p.store(weights), weights.dims.h, outputs
-        self._by_rows: dict[int, ConvolutionPasses] = {}
-
-    def forward(self, x: Expr) -> Expr:
-        return self._passes(x.dims.n).forward(x)
-
-    def data_gradient(self, dy: Expr) -> Expr:
-        return self._passes(dy.dims.n).data_gradient(dy)
-
-    def weight_gradient(self, x: Expr, dy: Expr) -> Expr:
-        return self._passes(x.dims.n).weight_gradient(x, dy)
-
-    def _passes(self, rows: int) -> ConvolutionPasses:
-        if rows not in self._by_rows:
-            geometry = Geometry(rows, 1, self.inputs, self.outputs, PlaneWindow.pointwise(Dims()))
-            self._by_rows[rows] = ConvolutionPasses(self.p, geometry, self.weights, reused=True)
-        return self._by_rows[rows]

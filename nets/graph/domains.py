@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from ...kernels.ir.layout import Array, Shape
 from ...layers.indexing.gather import IndexReader
+from ...layers.recurrent.recurrent import Recurrent
 from .steps import Graph, Step, Value
 
 
@@ -71,11 +72,9 @@ _DEMANDS: dict[str, Callable[[Step], dict[int, Domain]]] = {
     "GkDropOut": lambda _: {1: Positive(0)},
     "InfogainLoss": lambda _: {2: Positive()},
     "Log": lambda _: {0: Positive()},
-    "LSTM": lambda _: {1: _FLAGS},
     "LSTMUnit": lambda _: {2: _FLAGS},
     "MultinomialLogisticLoss": lambda _: {0: Positive()},
     "Power": lambda step: {0: Positive()} if step.node.spec.power_param.power not in range(100) else {},
-    "RNN": lambda _: {1: _FLAGS},
     "ROIPooling": lambda step: {1: _boxes(step)},
     "SelectInput": lambda step: {-1: Below(len(step.bottoms) - 1)},
     "SelectOutput": lambda step: {1: Below(len(step.tops))},
@@ -92,6 +91,8 @@ def find_domains(graph: Graph) -> dict[Value, Domain]:
         node = step.node
         limits = node.index_limits([bottom.shape for bottom in step.bottoms]) if isinstance(node, IndexReader) else {}
         demands: dict[int, Domain] = {index: Below(limit) for index, limit in limits.items()}
+        if isinstance(node, Recurrent) and node.marked:
+            demands[1] = _FLAGS
         if node.type in _DEMANDS:
             demands |= _DEMANDS[node.type](step)
         if node.type in _MOVERS and (passed := [domains[top] for top in step.tops if top in domains]):

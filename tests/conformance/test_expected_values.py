@@ -42,6 +42,7 @@ ELSEWHERE = {
     "test_normalization.py": "BN Normalize",
     "test_operators.py": "Cast HSigmoid LessEqual LogicalAnd Mul ReLU6 ReLU6Grad ReduceMean ReduceSum SimpleMean "
     "SimpleMeanGrad Squeeze SqueezeGrad Uniform",
+    "test_recurrent.py": "GRU",
     "test_sources.py": "IdxData",
     "test_update.py": "AdamW",
 }

@@ -5,7 +5,7 @@ import pytest
 from net_texts import ENGINES, build, layer, source
 
 from demitasse import DemitasseError
-from demitasse.layers.recurrent import recurrent
+from demitasse.layers.recurrent import summed_gates
 from demitasse.layers.resizing import interp
 
 
@@ -55,7 +55,7 @@ def test_numpy_goes_back_through_time_in_spans_with_the_same_results(kind, monke
     inputs = {"x": np.random.default_rng(0).random((7, 2, 3)), "cont": np.ones((7, 2))}
     inputs["cont"][3] = 0, 0.5
     whole = passes(*lines, **inputs)
-    monkeypatch.setattr(recurrent, "_SCRATCH", 12)
+    monkeypatch.setattr(summed_gates, "_SCRATCH", 12)
     for found, expected in zip(passes(*lines, **inputs), whole, strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 

@@ -11,6 +11,7 @@ from demitasse.layers.vision import convolution_passes, pooling
 IMAGE = (2, 4, 5, 7)
 VOLUME = (2, 2, 3, 4, 3)
 STATE, CONT = (1, 2, 3), [[0, 1], [1, 0.5], [1, 0]]
+BOTH_WAYS = "num_output: 3 direction: BIDIRECTIONAL expose_hidden: true hidden_bias_term: true"
 LABELS = [[0, 2], [1, 1], [2, 0]]
 
 
@@ -113,6 +114,11 @@ CASES = [
     case("LSTM", "recurrent", "num_output: 3 expose_hidden: true", [(3, 2, 4), CONT, (2, 5), STATE, STATE], tops=3),
     case("RNN", "recurrent", "num_output: 3", [(3, 2, 4), CONT, (2, 5, 2)]),
     case("RNN", "recurrent", "num_output: 3 expose_hidden: true", [(3, 2, 4), CONT, STATE], tops=2),
+    case("LSTM", "recurrent", "num_output: 3 peephole: true direction: REVERSE", [(3, 2, 4), CONT], tops=2),
+    case("LSTM", "recurrent", f"{BOTH_WAYS} bias_term: false", [(3, 2, 4), (2, 2, 3), (2, 2, 3)], tops=3),
+    case("RNN", "recurrent", "num_output: 3 activation: RELU output_layer: false", [(3, 2, 4)]),
+    case("GRU", "recurrent", BOTH_WAYS, [(3, 2, 4), CONT, (2, 5), (2, 2, 3)], tops=2),
+    case("GRU", "recurrent", f"{BOTH_WAYS} reset_after: false", [(3, 2, 4), (2, 2, 3)], tops=2),
     case("LSTMUnit", bottoms=[STATE, (1, 2, 12), [[0, 0.5]]], tops=2),
 ]
 

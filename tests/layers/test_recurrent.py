@@ -37,6 +37,31 @@ def test_rnn_values():
     np.testing.assert_allclose(y.ravel(), np.tanh(3 * h + 1), rtol=1e-5)
 
 
+@pytest.mark.parametrize(("reset_after", "candidate"), [("true", 1 + (3 * 2 + 4) / 4), ("false", 1 + 3 * 2 / 4 + 4)])
+def test_gru_values(reset_after, candidate):
+    settings = (
+        f"recurrent_param {{ num_output: 1 expose_hidden: true hidden_bias_term: true reset_after: {reset_after} }}"
+    )
+    parameters = [[0], [0], [0.1]], np.log([1 / 3, 3, 1]), [[0], [0], [0.3]], [0, 0, 0.4]  # r = 1/4, u = 3/4
+    (y,) = run("GRU", settings, [[[[1]]], [[[2]]]], parameters)
+    np.testing.assert_allclose(y, [[[2 * 3 / 4 + math.tanh(candidate / 10) / 4]]], rtol=1e-6)
+
+
+def test_each_direction_walks_each_sequence_from_its_own_end():
+    settings = "recurrent_param { num_output: 1 activation: RELU output_layer: false direction: BIDIRECTIONAL }"
+    x, cont, adding = np.reshape([1, 2, 4, 8, 16], (5, 1, 1)), [[0], [1], [0], [1], [1]], [[[1]], [0], [[1]]]
+    y, h = run("RNN", settings, [x, cont], adding * 2, tops=2)
+    assert (y[:, 0].T.tolist(), h.ravel().tolist()) == ([[1, 3, 4, 12, 28], [3, 2, 28, 24, 16]], [28, 3])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_without_markers_each_pass_starts_from_zero(engine):
+    settings = 'recurrent_param { num_output: 5 weight_filler { type: "gaussian" } }'
+    net = build(source("x", 4, 2, 3), layer("LSTM", "h", "x", settings), engine=engine)
+    for _ in range(2):
+        np.testing.assert_allclose(net.forward(x=X)["h"], step(lstm(4), X), atol=1e-6)
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_sequence_may_span_passes_with_backward_ones_between(engine):
     whole, net = step(lstm(4), X), lstm(2, engine, keep=[])

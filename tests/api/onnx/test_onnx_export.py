@@ -14,6 +14,7 @@ from demitasse.nets.deploy.deploy_form import deploy
 from demitasse.proto import read_net
 
 IMAGE, VOLUME = (2, 4, 7, 6), (2, 2, 4, 5, 3)
+STATES = np.arange(18).reshape(2, 3, 3) / 9
 
 
 def case(kind, block="", settings="", bottoms=(IMAGE,), tops="y"):
@@ -89,6 +90,10 @@ CASES = [
     case("ROIPooling", "roi_pooling", "pooled_h: 2 pooled_w: 3", [IMAGE, np.array([[1, 0, 1, 4, 5]])]),
     case("LSTM", "recurrent", "num_output: 3", [(2, 3, 2, 2), np.array([[0, 0, 0], [1, 0, 1]]), (3, 5)]),
     case("RNN", "recurrent", "num_output: 4 expose_hidden: true", [(2, 3, 2), np.ones((2, 3)), (1, 3, 4)], "y h"),
+    case("LSTM", "recurrent", "num_output: 3 peephole: true direction: BIDIRECTIONAL", [(2, 3, 4)], "y h c"),
+    case("RNN", "recurrent", "num_output: 3 activation: RELU output_layer: false bias_term: false", [(2, 3, 4)]),
+    case("GRU", "recurrent", "num_output: 3 hidden_bias_term: true direction: REVERSE", [(2, 3, 4), 1 - np.eye(2, 3)]),
+    case("GRU", "recurrent", "num_output: 3 reset_after: false direction: 2 expose_hidden: true", [(3, 3, 4), STATES]),
     case("SelectOutput", bottoms=[IMAGE, np.array([0])]),
     case("SelectInput", bottoms=[IMAGE, IMAGE, IMAGE, np.array([1])]),
     case("Const", "const", "value: [1, 2]", []),
@@ -110,7 +115,7 @@ def test_layers_at_another_batch_size(kind, settings, bottoms, tops, caplog):
     randomize(net, random)
     model, arrays = to_onnx(net), {}
     for (name, shape), given in zip(shapes.items(), bottoms, strict=True):
-        larger = (6, *shape[1:]) if shape[0] == 2 else shape
+        larger = (6, *shape[1:]) if shape[0] == 2 and given is not STATES else shape
         arrays[name] = random.normal(0, 2, larger) if given is shape else np.resize(given, larger)
     assert_runs_alike(model, net, arrays)
     assert not caplog.messages

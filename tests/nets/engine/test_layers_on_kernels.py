@@ -77,6 +77,10 @@ CASES = [
     ("LSTM", recurrent("num_output: 5"), [(1, 3, 4), (1, 3)]),
     ("LSTM", recurrent("num_output: 1 expose_hidden: true"), [(4, 1, 3), (4, 1), *[(1, 1, 1)] * 2], 3),
     ("RNN", recurrent("num_output: 20 expose_hidden: true"), [(5, 2, 3), (5, 2), (2, 4), (1, 2, 20)], 2),
+    ("LSTM", recurrent("num_output: 3 peephole: true direction: BIDIRECTIONAL"), [(3, 2, 5), (3, 2)], 2),
+    ("RNN", recurrent("num_output: 3 activation: RELU output_layer: false direction: REVERSE"), [(3, 2, 5)]),
+    ("GRU", recurrent("num_output: 16 hidden_bias_term: true bias_term: false"), [(3, 2, 5), (3, 2), (2, 3)]),
+    ("GRU", recurrent("num_output: 5 reset_after: false direction: 2 expose_hidden: true"), [(3, 2, 5), (2, 2, 5)], 2),
     ("LSTMUnit", "", [(1, 2, 3), (1, 2, 12), (1, 2)], 2),
 ]
 
