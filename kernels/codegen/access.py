@@ -214,13 +214,13 @@ class _BlockEvaluator:
         return (self.channels < self.dims.c).pick(value, fill) if self.dims.c % BLOCK else value
 
 
-def reader(k: Task, source: Expr, block: Index, unused: float = 0.0) -> Callable[..., Vec]:
+def reader(k: Task, source: Expr, block: Index, unused: float = 0.0, element: ir.Type = F32) -> Callable[..., Vec]:
     """Gives `read(image, pixel, *results)`: that block of `source`, with `unused` in lanes past the last channel."""
     here = _BlockEvaluator(k, source.dims, block, [source])
     clean = source.op == "load" and not source.data.plain and source.dims.c > 1 and unused == 0
 
     def read(n: Index, pixel: Index, *results: Vec) -> Vec:
-        value: Vec = _number(here.evaluate(source, n, pixel, here.given(results))).resized(F32)
+        value: Vec = _number(here.evaluate(source, n, pixel, here.given(results))).resized(element)
         return value if clean else here.masked(value, unused)
 
     return read

@@ -73,6 +73,11 @@ class Kernel(ABC):
         return 0
 
     @property
+    def pieces_within_images(self) -> bool:
+        """Whether each image has an equal run of the pieces to itself."""
+        return False
+
+    @property
     def operations(self) -> int:
         """The multiplications and additions of its products, without those on padding lanes or in transforms."""
         return 0

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..codegen.access import Epilogue, Task, reader
 from ..codegen.bands import Band, Bands, pixels, streaming_bands
-from ..codegen.dsl import F32, F64, LONG_SUM, Index, Pointer, RunningSum, Vec
+from ..codegen.dsl import F32, F64, LONG_SUM, Index, Pointer, RunningSum, Variable, Vec
 from ..codegen.kernel import Kernel, Machine
 from ..ir.expr import Expr
 from ..ir.layout import BLOCK, Array, Dims, ceil_div, round_up
@@ -208,3 +208,42 @@ class ChannelCopy(Tiled):
         with out.block(block, piece) as put:
             for n, pixel, place in pixels(k, band, width):
                 put(n, pixel, (merged + place * BLOCK).load())
+
+
+@dataclass(frozen=True)
+class GroupSums(Kernel):
+    """In float64, for each image and channel, the sum over its group of `size` channels and its run of partial sums."""
+
+    source: Expr
+    images: int
+    size: int
+
+    @property
+    def title(self) -> str:
+        return "group sums"
+
+    @property
+    def dims(self) -> Dims:
+        return self.source.dims._replace(n=self.images)
+
+    @property
+    def tasks(self) -> int:
+        return self.images
+
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
+        run, blocks = self.source.dims.n // self.images, self.dims.blocks
+        sums = replace(k.scratch(2 * blocks * BLOCK), element=F64)
+        for block in k.range(blocks):
+            read, total = reader(k, self.source, block, element=F64), RunningSum(k, run, F64)
+            for piece in k.range(run):
+                total.add(read(task * run + piece, 0))
+            (sums + block * BLOCK).store(total.value)
+        for first in k.range(0, self.dims.c if self.size > 1 else 0, self.size):
+            group = Variable((sums + first).scalar())
+            for channel in k.range(1, self.size):
+                group.value += (sums + first + channel).scalar()
+            for channel in k.range(self.size):
+                (sums + first + channel).store(group.value)
+        for block in k.range(blocks):
+            with out.block(block, 0) as put:
+                put(task, 0, (sums + block * BLOCK).load())

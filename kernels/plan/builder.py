@@ -188,7 +188,7 @@ class Builder:
         """The sum over images and pixels, in a fixed order."""
         contributors: dict[Hashable, None] = {}
         resolved = self._resolve(x, contributors)
-        dtype = DOUBLE if any(node.op == "float64" for node in resolved.nodes()) else FLOAT
+        dtype = _sum_type(resolved)
         if (known := self._sums.find(resolved, x.dims)) is not None:
             # One derived from sums in float64 would make every formula that reads it float64 too, at half the speed.
             return cast(known, FLOAT) if dtype == FLOAT and any(t.dtype == DOUBLE for t in known.tensors) else known
@@ -200,6 +200,22 @@ class Builder:
         self._attach(index, {partial: term}, contributors, summing=True)
         self._sums.add(term, load(self.store(total(partial), dtype)))
         return self.sum(x)
+
+    def partial_sums(self, x: Expr) -> Expr:
+        """Sums over the pixels of `x`, for which each of its images has an equal run of images."""
+        contributors: dict[Hashable, None] = {}
+        term = self._resolve(x, contributors)
+        index, call = self._producer([term], x.dims)
+        if not (call and call.kernel.pieces_within_images):
+            last = self._open(len(self.ops) - 1, x.dims)
+            if not (
+                last and last.sums and isinstance(last.kernel, ElementwiseKernel) and last.kernel.bands.images == 1
+            ):
+                self.add(last := Call(ElementwiseKernel.over(x.dims, self.machine, by_image=True)))
+            index, call = len(self.ops) - 1, last
+        partial = self.tensor(Dims(call.kernel.pieces, x.dims.c), _sum_type(term))
+        self._attach(index, {partial: term}, contributors, summing=True)
+        return load(partial)
 
     def begin_backward(self) -> None:
         """End the forward pass. Cheap values whose operands are kept for this pass anyway will be computed again."""
@@ -327,6 +343,10 @@ class Builder:
     def _note(self, index: int, reads: list[Tensor], writes: list[Tensor]) -> None:
         self._written.update(dict.fromkeys(writes, index))
         self._used.update({tensor: max(index, self._used.get(tensor, -1)) for tensor in reads + writes})
+
+
+def _sum_type(x: Expr) -> np.dtype[Any]:
+    return DOUBLE if any(node.op == "float64" for node in x.nodes()) else FLOAT
 
 
 def _streamed(x: Expr) -> list[Tensor]:

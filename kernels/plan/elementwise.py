@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..codegen.access import Epilogue, Task
 from ..codegen.bands import Bands, Span, pixels, streaming_bands
@@ -33,6 +33,10 @@ class Tiled(Kernel):
     def pieces(self) -> int:
         return self.bands.count
 
+    @property
+    def pieces_within_images(self) -> bool:
+        return self.bands.images == 1
+
     def locate(self, task: Index) -> tuple[Index, Index]:
         """The piece and the block of a task, in the order of memory."""
         bands_down = ceil_div(self.bands.h, self.bands.rows)
@@ -47,8 +51,9 @@ class Tiled(Kernel):
 
 class ElementwiseKernel(Tiled):
     @staticmethod
-    def over(dims: Dims, machine: Machine) -> ElementwiseKernel:
-        return ElementwiseKernel(dims, streaming_bands(dims, machine.threads, tasks_each=dims.blocks))
+    def over(dims: Dims, machine: Machine, *, by_image: bool = False) -> ElementwiseKernel:
+        bands = streaming_bands(dims, machine.threads, tasks_each=dims.blocks)
+        return ElementwiseKernel(dims, replace(bands, images=1) if by_image else bands)
 
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         piece, block = self.locate(task)

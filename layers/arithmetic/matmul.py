@@ -4,9 +4,15 @@ from math import prod
 
 import numpy as np
 
+from ...kernels.ir.axis_map import AxisMap
+from ...kernels.ir.expr import broadcast
 from ...kernels.ir.layout import Array, Shape
-from ..elementwise import summed_to
-from ..node import Arrays, Fusion, Gradients, Node, Port, Shapes, register
+from ...kernels.ops import broadcasting
+from ...kernels.ops.matmul import BatchedProduct
+from ...kernels.ops.views import View
+from ...kernels.plan.builder import Builder
+from ..elementwise import padded, summed_to
+from ..node import Arrays, Exprs, Fusion, Gradients, LoweredViews, Node, Port, Shapes, Views, register
 
 
 @register("MatMul")
@@ -50,6 +56,30 @@ class MatMul(Node):
         a, b, dy = map(np.reshape, (*inputs, *top_diffs), self.matrices([x.shape for x in inputs]))
         da, db = summed_to(dy @ b.mT, a.shape), summed_to(a.mT @ dy, b.shape)
         return [da.reshape(inputs[0].shape), db.reshape(inputs[1].shape)]
+
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        """Each matrix is an image, with its rows as pixels. Where all share one `b`, they are one taller matrix."""
+        a_shape, b_shape, y_shape = self.matrices([x.shape for x in inputs])
+        rank, shared = len(y_shape), prod(b_shape[:-2]) == 1
+        shapes, stack = [padded(shape, rank) for shape in (a_shape, b_shape)], range(rank - 2)
+
+        def matrices(shape: Shape) -> AxisMap:
+            whole = shape if shared else (*y_shape[:-2], *shape[-2:])
+            return AxisMap.of(whole, [] if shared else stack, [rank - 1], [*stack, rank - 2] if shared else [rank - 2])
+
+        a, b = (
+            View(broadcast(broadcasting.repeat(p, x.reshaped(shape), axes), axes.dims), axes)
+            for x, shape, axes in zip(inputs, shapes, map(matrices, shapes), strict=True)
+        )
+        product = BatchedProduct(p, a.values, b.values)
+
+        def backward(dys: Exprs) -> list[View]:
+            gradients = a.holding(product.gradient_of_a(dys[0])), b.holding(product.gradient_of_b(dys[0]))
+            parts = zip(gradients, shapes, inputs, strict=True)
+            return [broadcasting.reduce(p, dx, shape).reshaped(x.shape) for dx, shape, x in parts]
+
+        y = View(product.forward(), matrices(y_shape))
+        return LoweredViews([y.reshaped(self.reshape([x.shape for x in inputs])[0])], backward)
 
     def operations(self, top: Shape) -> int:
         return 2 * prod(top) * self.depth

@@ -1,32 +1,22 @@
 """Scaled dot-product attention (Vaswani et al., 2017)."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ...kernels.codegen.random import draws
+from ...kernels.ir.axis_map import AxisMap
+from ...kernels.ir.expr import broadcast, load, survives, where
 from ...kernels.ir.layout import Array, Shape
+from ...kernels.ops.attention import AttentionPasses, AttentionSizes, ScoreTerms
+from ...kernels.ops.broadcasting import reduce
+from ...kernels.ops.views import View
+from ...kernels.plan.builder import Builder
 from ..dtypes import FLOATS, DType, Signature
 from ..elementwise import padded, summed_to
-from ..node import Arrays, Attribute, Fusion, Gradients, Node, Port, Shapes, register
-from .heads import head_shape, join_heads, split_heads
-
-
-class AttentionSizes(NamedTuple):
-    batch: int
-    heads: int
-    kv_heads: int
-    queries: int
-    keys: int
-    head_size: int
-    """Of q and k."""
-    value_size: int
-    """Of a head of v and of the top."""
-
-    @property
-    def scores(self) -> Shape:
-        return (self.batch, self.heads, self.queries, self.keys)
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, LoweredViews, Node, Port, Shapes, Views, register
+from .heads import head_shape, heads_as_channels, join_heads, split_heads
 
 
 @register("Attention")
@@ -120,10 +110,32 @@ class Attention(Node):
         dmask = [None if self.boolean_mask else summed_to(dscores, mask.shape) for mask in inputs[3:]]
         return [*(join_heads(dx, inputs[0].ndim) for dx in (dproducts @ k, dk, dv)), *dmask]
 
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        sizes = self.sizes([x.shape for x in inputs])
+        operands = [x.to(p, heads_as_channels(x.shape)) for x in inputs[:3]]
+        scores = AxisMap.of(sizes.scores, [0, 1], [2], [3])
+        terms = ScoreTerms(self.score_scale(sizes.head_size), self.causal)
+        for x in inputs[3:]:
+            mask, (samples, heads, _, _) = x.to(p, scores.resized(shape := padded(x.shape, 4))).values, shape
+            added = where(load(p.store(mask)), 0, -math.inf) if self.boolean_mask else p.read_often(mask)
+            added = broadcast(added, added.dims._replace(c=sizes.queries))
+            terms = terms._replace(mask=added, mask_steps=(heads * (samples > 1), int(heads > 1)))
+        if self.drops:
+            drawn = survives(self.lower_key(p, math.prod(sizes.scores)), scores, int(self.dropout_ratio * 2**32))
+            terms = terms._replace(dropout=where(drawn, 1 / (1 - self.dropout_ratio), 0))
+        passes = AttentionPasses(p, [x.values for x in operands], sizes, terms)
+
+        def backward(dys: Exprs) -> list[View]:
+            *gradients, dscores = passes.gradients(dys[0])
+            dmask = [reduce(p, View(dscores, scores), padded(x.shape, 4)).reshaped(x.shape) for x in inputs[3:]]
+            return [*map(View.holding, operands, gradients), *dmask]
+
+        (top,) = self.reshape([x.shape for x in inputs])
+        return LoweredViews([View(passes.forward(), heads_as_channels(top))], backward)
+
     def operations(self, top: Shape) -> int:
         sizes = self.latest
-        pairs = sum(min(row + 1, sizes.keys) if self.causal else sizes.keys for row in range(sizes.queries))
-        return 2 * sizes.batch * sizes.heads * pairs * (sizes.head_size + sizes.value_size)
+        return 2 * sizes.pairs(self.causal) * (sizes.head_size + sizes.value_size)
 
     def _heads(self, inputs: Arrays) -> list[Array]:
         """q, k and v as (B, H, T, d), with each head of k and v repeated for the heads of q that it serves."""
@@ -136,7 +148,7 @@ class Attention(Node):
         for mask in masks:
             scores = np.where(mask, scores, -np.inf) if self.boolean_mask else scores + mask
         if self.causal:
-            scores = np.where(np.tri(*scores.shape[2:], dtype=bool), scores, -np.inf)
+            scores = np.where(np.tri(scores.shape[2], scores.shape[3]) > 0, scores, -np.inf)
         highest = scores.max(-1, keepdims=True)
         powers: Array = np.exp(scores - np.where(highest == -np.inf, 0, highest))
         powers /= np.maximum(powers.sum(-1, keepdims=True), 1)  # the sum is less only where it is 0

@@ -1,5 +1,6 @@
 """The two forms of a blob of heads: (B, T, H * d), as a projection makes it, and (B, H, T, d)."""
 
+from ...kernels.ir.axis_map import AxisMap
 from ...kernels.ir.layout import Array, Shape
 from ..node import Node
 
@@ -27,3 +28,8 @@ def split_heads(x: Array, heads: int) -> Array:
 def join_heads(x: Array, rank: int) -> Array:
     """An array of (B, H, T, d) in the form that has `rank` axes."""
     return x if rank == 4 else x.swapaxes(1, 2).reshape(x.shape[0], x.shape[2], -1)
+
+
+def heads_as_channels(shape: Shape) -> AxisMap:
+    """The layout in which kernels take either form: that of a projection's top."""
+    return AxisMap.of(shape, [0], [1, 3], [2]) if len(shape) == 4 else AxisMap.of(shape, [0], [2], [1])

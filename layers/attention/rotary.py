@@ -2,9 +2,15 @@
 
 import numpy as np
 
+from ...kernels.ir.expr import Expr, equal, load, where
 from ...kernels.ir.layout import Array, Shape
-from ..node import Arrays, Attribute, Gradients, Node, Port, Shapes, register
-from .heads import head_shape, join_heads, split_heads
+from ...kernels.ir.tensor import FLOAT
+from ...kernels.ops.channels import ChannelOrder, ChannelRun
+from ...kernels.ops.moves import copy_channels
+from ...kernels.plan.builder import Builder
+from ..elementwise import padded
+from ..node import Arrays, Attribute, Gradients, LoweredViews, Node, Port, Shapes, Views, register
+from .heads import head_shape, heads_as_channels, join_heads, split_heads
 
 
 @register("Rotary")
@@ -64,6 +70,31 @@ class Rotary(Node):
 
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         return [self._turned(top_diffs[0], inputs[1:], -1), *(None for _ in inputs[1:])]
+
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        """y = x cos + partner sin, where each value's partner is the other of its pair, and sin has its sign."""
+        x, (_, heads, _, size) = inputs[0].to(p, heads_as_channels(inputs[0].shape)), self.heads(inputs[0].shape)
+        pairs, channel = self.pairs(x.shape), np.arange(heads * size)
+        lane, step = channel % size, 1 if self.interleaved else pairs
+        turns, is_second = lane < 2 * pairs, lane // step % 2
+        partners = np.where(turns, channel + step - 2 * step * is_second, channel)
+        signs, angle = np.where(turns, 2 * is_second - 1, 0), (lane // 2 if self.interleaved else lane) % pairs
+
+        def for_each_channel(table: Expr) -> Expr:
+            runs = [ChannelRun(0, int(source), 1, to) for to, source in enumerate(angle)]
+            return copy_channels(p, [table], runs, len(runs))
+
+        given = [each.to(p, heads_as_channels(padded(each.shape, 3))).values for each in inputs[1:]]
+        tables = given or [p.constant(function(self.angles(x.shape)).T[None]) for function in (np.cos, np.sin)]
+        cos, sin = map(for_each_channel, tables)
+        sign = p.constant(signs[None])
+        cos, sin = load(p.store(where(equal(sign, 0), 1, cos), FLOAT)), load(p.store(sin * sign, FLOAT))
+
+        def turned(values: Expr, sin: Expr) -> Expr:
+            return values * cos + p.run(ChannelOrder.over(p.read_often(values), partners, p.machine)) * sin
+
+        y = x.holding(turned(x.values, sin))
+        return LoweredViews([y], lambda dys: [x.holding(turned(dys[0], -sin)), *(None for _ in inputs[1:])])
 
     def _turned(self, x: Array, tables: Arrays, direction: int) -> Array:
         tables = tables or [function(self.angles(x.shape)) for function in (np.cos, np.sin)]

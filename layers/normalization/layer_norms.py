@@ -5,9 +5,15 @@ from typing import ClassVar
 
 import numpy as np
 
+from ...kernels.ir.axis_map import AxisMap
+from ...kernels.ir.expr import Expr, Operand, cast, double, load, maximum, sqrt, total
 from ...kernels.ir.layout import Array, Shape
+from ...kernels.ir.tensor import DOUBLE, FLOAT
+from ...kernels.ops.channels import ChannelReduction, GroupSums
+from ...kernels.ops.views import View
+from ...kernels.plan.builder import Builder
 from ..elementwise import summed_to
-from ..node import Arrays, Attribute, Fusion, Gradients, Node, Parameter, Shapes, register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, LoweredViews, Node, Parameter, Shapes, Views, register
 
 
 class _Norm(Node):
@@ -56,6 +62,11 @@ class _Norm(Node):
         terms = [dy * unit.reshape(x.shape)] * self.scale_term + [dy] * self.bias_term
         return [dx.reshape(x.shape), *(summed_to(term, aligned).reshape(self.affine_shape) for term in terms)]
 
+    def _affine(self, unit: Expr, parameters: Views) -> tuple[Expr, Operand]:
+        """The top's formula, and the scale."""
+        scale = parameters[0].values if self.scale_term else 1
+        return unit * scale + (parameters[-1].values if self.bias_term else 0), scale
+
     def _normalized(self, x: Array) -> tuple[Array, Array]:
         """The normalised runs as rows, and what each was multiplied by."""
         rows = self._centred(x.reshape(-1, self.run_length(x.shape)))
@@ -67,7 +78,7 @@ class _Norm(Node):
 
     def _aligned(self, x: Shape) -> Shape:
         """The shape in which the scale and the bias broadcast to x."""
-        return self.affine_shape + (1,) * (len(x) - self.affine_axes(x).stop)
+        return (*self.affine_shape, *[1] * (len(x) - self.affine_axes(x).stop))
 
 
 @register("LayerNorm")
@@ -87,6 +98,28 @@ class LayerNorm(_Norm):
 
     def run_length(self, x: Shape) -> int:
         return prod(x[self.affine_axes(x)])
+
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        """Only the moments take passes of their own. The products on either side do the rest as they read and write."""
+        shape = inputs[0].shape
+        x = inputs[0].with_channels(p, range(self.affine_axes(shape).start, len(shape)))
+
+        def mean(terms: Expr) -> Expr:
+            return p.run(ChannelReduction.over(terms, p.machine)) * (1 / terms.dims.c)
+
+        centred = p.read_often(x.values) - load(p.store(mean(x.values))) if self.centres else p.read_often(x.values)
+        gain = load(p.store(1 / sqrt(mean(centred * centred) + self.eps)))
+        unit = centred * gain
+        y, scale = self._affine(unit, inputs[1:])
+
+        def backward(dys: Exprs) -> list[View | Expr]:
+            dy = p.read_often(dys[0])
+            learned = [p.sum(term) for term in [dy * unit] * self.scale_term + [dy] * self.bias_term]
+            dunit = dy * scale
+            along = unit * load(p.store(mean(dunit * unit)))
+            return [x.holding((dunit - along - (load(p.store(mean(dunit))) if self.centres else 0)) * gain), *learned]
+
+        return LoweredViews([x.holding(y)], backward)
 
 
 @register("RMSNorm")
@@ -118,6 +151,29 @@ class _ChannelNorm(_Norm):
 
     def run_length(self, x: Shape) -> int:
         return prod(x[1:]) // self.groups(x)
+
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        """The kernels that make x and dy also sum them: x in float64, since the mean may dwarf the deviation."""
+        shape = inputs[0].shape
+        x = inputs[0].to(p, AxisMap.standard(shape))
+
+        def mean(sums: Expr) -> Expr:
+            return p.run(GroupSums(sums, shape[0], shape[1] // self.groups(shape)), DOUBLE) / self.run_length(shape)
+
+        wide = double(p.read_often(x.values))
+        linear, squares = map(mean, [p.partial_sums(wide), p.partial_sums(wide * wide)])
+        gain = load(p.store(1 / sqrt(maximum(squares - linear * linear, 0) + self.eps)))
+        unit = (x.values - load(p.store(cast(linear, FLOAT)))) * gain
+        y, scale = self._affine(unit, inputs[1:])
+
+        def backward(dys: Exprs) -> list[View | Expr]:
+            dy = p.read_often(dys[0])
+            plain, weighted = p.partial_sums(dy), p.partial_sums(dy * unit)
+            centre, along = (load(p.store(mean(sums * scale))) for sums in (plain, weighted))
+            learned = [total(sums.data) for sums in [weighted] * self.scale_term + [plain] * self.bias_term]
+            return [x.holding((dy * scale - centre - unit * along) * gain), *learned]
+
+        return LoweredViews([x.holding(y)], backward)
 
 
 @register("GroupNorm")

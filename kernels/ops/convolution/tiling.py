@@ -67,3 +67,7 @@ class TiledConvolution(Kernel, Generic[T]):
     @property
     def pieces(self) -> int:
         return self.tiling.bands.count
+
+    @property
+    def pieces_within_images(self) -> bool:
+        return self.tiling.bands.images == 1

@@ -1,0 +1,449 @@
+"""Attention, a strip of queries at a time, so that no more of the scores than a strip's ever exists.
+
+A strip's scores lie with keys as rows and queries as lanes. The softmax then works on whole vectors, and never across
+their lanes. The backward pass computes the strip again, so the forward pass keeps nothing for it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from ..codegen.access import Epilogue, Task, reader
+from ..codegen.dsl import Index, Variable, Vec, least, unravel
+from ..codegen.functions import exp
+from ..codegen.kernel import Kernel
+from ..gemm import choice
+from ..gemm.microkernel import MicroKernel, Strip
+from ..gemm.panels import Operand, Panels, at
+from ..ir.expr import Expr
+from ..ir.layout import BLOCK, Dims, ceil_div, round_up
+from ..ir.tensor import FLOAT
+from ..plan.builder import Builder
+from .channels import ChannelRun
+from .moves import channels_of, copy_channels
+from .selection import Pick, select
+
+STRIP = 64
+"""Queries at a time: the widest register tile, and deep enough for the sums that go into the keys' gradients."""
+
+
+class AttentionSizes(NamedTuple):
+    batch: int
+    heads: int
+    kv_heads: int
+    queries: int
+    keys: int
+    head_size: int
+    """Of q and k."""
+    value_size: int
+    """Of a head of v and of the result."""
+
+    @property
+    def scores(self) -> tuple[int, int, int, int]:
+        return (self.batch, self.heads, self.queries, self.keys)
+
+    def pairs(self, causal: bool) -> int:
+        """Of a query and a key that it sees, in all heads."""
+        rising = min(self.queries, self.keys) * causal
+        return self.batch * self.heads * (rising * (rising + 1) // 2 + (self.queries - rising) * self.keys)
+
+
+class ScoreTerms(NamedTuple):
+    """What becomes of q k'. Its formulas have heads of images as images, queries as channels and keys as pixels."""
+
+    scale: float
+    causal: bool = False
+    mask: Expr | None = None
+    """Added to the scores."""
+    mask_steps: tuple[int, int] = (0, 0)
+    """How many images of the mask lie between two samples, and between two heads."""
+    dropout: Expr | None = None
+    """The factor on each probability."""
+
+
+class AttentionPasses:
+    """Adds attention's passes to a program. Operands have samples as images, heads as channels and tokens as pixels."""
+
+    def __init__(self, p: Builder, operands: Sequence[Expr], sizes: AttentionSizes, terms: ScoreTerms) -> None:
+        self.p, self.sizes = p, sizes
+        self._heads = sizes.heads, sizes.kv_heads, sizes.kv_heads
+        self._widths = sizes.head_size, sizes.head_size, sizes.value_size
+        q, k, v = map(self._whole_blocks, operands, self._widths)
+        padded = sizes._replace(head_size=round_up(sizes.head_size), value_size=round_up(sizes.value_size))
+        cpu, options = p.machine.processor, choice.available(p.machine)
+        micro = min(options, key=lambda each: each.cycles(STRIP // each.run, each.words(STRIP), STRIP, each.strip, cpu))
+        self._work = _Work(q, k, v, padded, terms, micro)
+
+    def forward(self) -> Expr:
+        p, sizes = self.p, self.sizes
+        wanted = ceil_div(8 * p.machine.threads, sizes.batch * sizes.heads)
+        kernel = AttentionKernel(self._work, parts=min(wanted, ceil_div(sizes.queries, STRIP)))
+        return self._own_width(p.run(kernel, p.activation_type(kernel.dims)), sizes.value_size)
+
+    def gradients(self, dy: Expr) -> list[Expr]:
+        """Of q, k and v, and then of the scores, which takes a kernel of its own."""
+        p, sizes, dy = self.p, self.sizes, self._whole_blocks(dy, self.sizes.value_size)
+        kernel = AttentionGradient(self._work, dy)
+        joined, start, gradients = p.run(kernel, p.activation_type(kernel.dims)), 0, []
+        for heads, width, tokens in zip(
+            self._heads, self._widths, (sizes.queries, sizes.keys, sizes.keys), strict=True
+        ):
+            part = self._own_width(channels_of(p, joined, start, heads * round_up(width)), width)
+            picks = [Pick.run(sizes.batch), Pick.run(part.dims.pixels, 0, tokens)]
+            gradients.append(select(p, part, picks, part.dims._replace(h=tokens)))
+            start += heads * round_up(width)
+        return [*gradients, p.run(ScoreGradient(self._work, dy), FLOAT)]
+
+    def _whole_blocks(self, x: Expr, width: int) -> Expr:
+        return self.p.read_often(self._spaced(self.p.read_often(x), width, width, round_up(width)))
+
+    def _own_width(self, x: Expr, width: int) -> Expr:
+        return self._spaced(x, width, round_up(width), width)
+
+    def _spaced(self, x: Expr, width: int, old: int, new: int) -> Expr:
+        """Heads of `width` channels, from one pitch to another."""
+        runs = [ChannelRun(0, head * old, width, head * new) for head in range(x.dims.c // old)]
+        return x if old == new else copy_channels(self.p, [x], runs, len(runs) * new)
+
+
+class _Work(NamedTuple):
+    """What all the kernels know. The sizes of heads are whole blocks."""
+
+    q: Expr
+    k: Expr
+    v: Expr
+    sizes: AttentionSizes
+    terms: ScoreTerms
+    micro: MicroKernel
+
+
+class _Queries(NamedTuple):
+    """A strip of one head's queries."""
+
+    image: Index
+    head: Index
+    first: Index
+    width: int
+    keys: Index
+    """How many the strip looks at, in whole lines."""
+
+
+class _Emitter:
+    """The steps that the kernels share."""
+
+    def __init__(self, k: Task, work: _Work) -> None:
+        self.k, self.work, self.sizes, self.panels = k, work, work.sizes, Panels(k, work.micro)
+        self.line = self.panels.line
+        self.keys = round_up(self.sizes.keys, self.line)
+        self.whole, self.tail = divmod(round_up(self.sizes.queries, self.line), STRIP)
+        if self.whole and self.tail == BLOCK:  # A tile one vector wide would be bound by its loads.
+            self.whole, self.tail = self.whole - 1, STRIP + BLOCK
+        self.widest = max(STRIP * bool(self.whole), self.tail)
+        self.scores = self.panels.floats(self.keys, self.widest)
+
+    def strips(self, image: Index, head: Index, part: Index = 0, parts: int = 1) -> Iterator[_Queries]:
+        """Loop over every `parts`-th strip, so that causal parts are equally long."""
+
+        def strip(first: Index, width: int) -> _Queries:
+            keys = least(first + width, self.keys) if self.work.terms.causal else self.keys
+            return _Queries(image, head, first, width, keys)
+
+        if self.whole:
+            for number in self.k.range(part, self.whole, parts):
+                yield strip(number * STRIP, STRIP)
+        if self.tail:
+            with self.k.when(self.k.integer(part).equals(self.whole % parts)):
+                yield strip(self.whole * STRIP, self.tail)
+
+    def staged(
+        self, x: Expr, image: Index, head: Index, size: int, tokens: tuple[Index, int], to: Operand, scale: float = 1
+    ) -> Operand:
+        """One head of a run of tokens, given as its first and its length. What lies beyond `x` is zero."""
+        k, (first, count), packing, blocks = self.k, tokens, self.work.micro.packing, size // BLOCK
+        for block in k.range(round_up(blocks, packing)):
+            read = reader(k, x, head * blocks + least(block, blocks - 1))
+            for row in k.range(0, count, packing):
+                places = (k.integer(first + row + i) for i in range(packing))
+                inside = ((place, (place < x.dims.pixels) & (k.integer(block) < blocks)) for place in places)
+                values = [ok.pick(read(image, least(place, x.dims.pixels - 1)) * scale, 0.0) for place, ok in inside]
+                self.panels.put(to, row, block, values)
+        return to
+
+    def all_keys(self, x: Expr, image: Index, head: Index, size: int, *, left: bool, right: bool) -> Operand:
+        to = self.panels.operand(self.keys, size, left=left, right=right)
+        return self.staged(x, image, head, size, (0, self.keys), to)
+
+    def transposed(self, x: Operand, size: int) -> Strip:
+        """Staged keys or values, for a sum over them."""
+        to = self.panels.left(size, self.keys)
+        self.panels.transpose(x.right, to, size // BLOCK, self.keys // self.work.micro.packing)
+        return to
+
+    def dot_products(self, keys: Operand, x: Expr, size: int, strip: _Queries, to: Strip, scale: float = 1) -> Operand:
+        """Of each key that the strip sees with each of the strip's tokens of `x`, which are given back as staged."""
+        own = self.panels.operand(strip.width, size, left=True, right=True)
+        self.staged(x, strip.image, strip.head, size, (strip.first, strip.width), own, scale)
+        columns, depth = self.panels.right(size, strip.width), round_up(size, self.line)
+        self.panels.transpose(own.left, columns, depth // self.line, strip.width)
+        self.panels.multiply(keys.left, columns, to, (strip.keys, depth, strip.width), self.keys)
+        return own
+
+    def pairs_of_keys(self, strip: _Queries) -> Iterator[list[Index]]:
+        return ([key, key + 1] for key in self.k.range(0, strip.keys, 2))
+
+    def term(self, formula: Expr, image: Index, strip: _Queries, block: Index) -> Callable[[Index], Vec]:
+        """A formula of the scores' extents, for a key."""
+        read = reader(self.k, formula, least(strip.first // BLOCK + block, formula.dims.blocks - 1))
+        return lambda key: read(image, least(key, self.sizes.keys - 1))
+
+    def dropout(self, strip: _Queries, block: Index) -> Callable[[Index, Vec], Vec]:
+        if (formula := self.work.terms.dropout) is None:
+            return lambda _, x: x
+        factor = self.term(formula, strip.image * self.sizes.heads + strip.head, strip, block)
+        return lambda key, x: x * factor(key)
+
+    def powers(self, strip: _Queries, block: Index, use: Callable[[list[Index], list[Vec]], None]) -> Vec:
+        """Hand a block's exp(score - highest) to `use`, two keys at a time. Gives what makes them probabilities."""
+        k, terms, highest = self.k, self.work.terms, Variable(self.k.constant(-math.inf))
+        if terms.mask is not None:
+            image = strip.image * terms.mask_steps[0] + strip.head * terms.mask_steps[1]
+            mask = self.term(terms.mask, image, strip, block)
+
+        def score(key: Index) -> Vec:
+            x = stored = at(self.scores, key, block).load()
+            if terms.mask is not None:
+                x += mask(key)
+            if terms.causal:
+                x = k.lanes_below(key - strip.first - block * BLOCK).pick(k.constant(-math.inf), x)
+            if self.keys > self.sizes.keys:
+                x = (k.integer(key) < self.sizes.keys).pick(x, -math.inf)
+            if x is not stored:
+                at(self.scores, key, block).store(x)
+            return x
+
+        for keys in self.pairs_of_keys(strip):
+            highest.value = _larger(highest.value, _larger(*map(score, keys)))
+        shift, total = (highest.value > -math.inf).pick(highest.value, 0.0), Variable(k.constant(0.0))
+        for keys in self.pairs_of_keys(strip):
+            values = [exp(at(self.scores, key, block).load() - shift) for key in keys]
+            total.value += values[0] + values[1]
+            use(keys, values)
+        return k.constant(1.0) / (total.value < 1.0).pick(k.constant(1.0), total.value)  # It is less only if it is 0.
+
+    def score_gradients(
+        self, strip: _Queries, block: Index, changes: Strip, use: Callable[[Index, list[Vec], list[Vec]], None]
+    ) -> None:
+        """From the gradient of the probabilities, `changes`, hand `use` two keys' probabilities and score gradients."""
+        dropped, mean = self.dropout(strip, block), Variable(self.k.constant(0.0))
+
+        def keep(keys: list[Index], powers: list[Vec]) -> None:
+            for key, power in zip(keys, powers, strict=True):
+                at(self.scores, key, block).store(power)
+            first, second = (
+                x * dropped(key, at(changes, key, block).load()) for key, x in zip(keys, powers, strict=True)
+            )
+            mean.value += first + second
+
+        share = self.powers(strip, block, keep)
+        centre = mean.value * share
+        for keys in self.pairs_of_keys(strip):
+            shares = [at(self.scores, key, block).load() * share for key in keys]
+            kept = list(map(dropped, keys, shares))
+            terms = zip(keys, shares, kept, strict=True)
+            use(keys[0], kept, [x * at(changes, key, block).load() - whole * centre for key, whole, x in terms])
+
+    def by_query(self, x: Strip, size: int, strip: _Queries, factor: Callable[[Index], Vec], to: Strip) -> None:
+        """Copy a product's result with queries as rows in place of lanes, times a factor for each block of queries."""
+        for block in self.k.range(strip.width // BLOCK):
+            by = factor(block)
+            for row in self.k.range(size):
+                at(x, row, block).store(at(x, row, block).load() * by)
+        self.panels.transpose(x, to, strip.width // BLOCK, size)
+
+
+def _larger(a: Vec, b: Vec) -> Vec:
+    return (b > a).pick(b, a)
+
+
+@dataclass(frozen=True)
+class _AttentionWork(Kernel):
+    work: _Work
+
+    @property
+    def on_vectors(self) -> bool:
+        return self.work.micro.on_vectors
+
+    def _operations(self, with_keys: int, with_values: int) -> int:
+        sizes = self.work.sizes
+        return 2 * sizes.pairs(self.work.terms.causal) * (with_keys * sizes.head_size + with_values * sizes.value_size)
+
+
+@dataclass(frozen=True)
+class AttentionKernel(_AttentionWork):
+    """A task takes one of so many `parts` of a head's strips."""
+
+    parts: int
+
+    @property
+    def dims(self) -> Dims:
+        sizes = self.work.sizes
+        return Dims(sizes.batch, sizes.heads * sizes.value_size, sizes.queries)
+
+    @property
+    def tasks(self) -> int:
+        return self.work.sizes.batch * self.work.sizes.heads * self.parts
+
+    @property
+    def operations(self) -> int:
+        return self._operations(1, 1)
+
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
+        work, e = self.work, _Emitter(k, self.work)
+        sizes, panels, group = work.sizes, e.panels, work.sizes.heads // work.sizes.kv_heads
+        image, head, part = unravel(task, sizes.heads, self.parts)
+        with k.unless_staged(task // (group * self.parts)):
+            keys = e.all_keys(work.k, image, head // group, sizes.head_size, left=True, right=False)
+            values = e.all_keys(work.v, image, head // group, sizes.value_size, left=False, right=True)
+            by_channel = e.transposed(values, sizes.value_size)
+        weights = panels.operand(e.keys, e.widest, left=False, right=True, over=e.scores)
+        sums, shares = panels.floats(sizes.value_size, e.widest), k.scratch(e.widest)
+        rows = panels.floats(e.widest, sizes.value_size)
+        for strip in e.strips(image, head, part, self.parts):
+            e.dot_products(keys, work.q, sizes.head_size, strip, e.scores, work.terms.scale)
+            for block in k.range(strip.width // BLOCK):
+                (shares + block * BLOCK).store(self._weigh(e, strip, block, weights))
+            extents = sizes.value_size, strip.keys, strip.width
+            panels.multiply(by_channel, weights.right, sums, extents, sizes.value_size)
+            e.by_query(sums, sizes.value_size, strip, lambda block: (shares + block * BLOCK).load(), rows)
+            for block in k.range(sizes.value_size // BLOCK):
+                with out.block(head * (sizes.value_size // BLOCK) + block, 0) as put:
+                    for row in k.range(least(sizes.queries - strip.first, strip.width)):
+                        put(image, strip.first + row, at(rows, row, block).load())
+
+    @staticmethod
+    def _weigh(e: _Emitter, strip: _Queries, block: Index, to: Operand) -> Vec:
+        dropped = e.dropout(strip, block)
+        return e.powers(strip, block, lambda keys, xs: e.panels.put(to, keys[0], block, list(map(dropped, keys, xs))))
+
+
+@dataclass(frozen=True)
+class AttentionGradient(_AttentionWork):
+    """The gradients of q, k and v side by side, as one projection makes them. A task takes a head of k and v."""
+
+    dy: Expr
+
+    @property
+    def title(self) -> str:
+        return "attention gradient"
+
+    @property
+    def dims(self) -> Dims:
+        s = self.work.sizes
+        return Dims(s.batch, s.heads * s.head_size + s.kv_heads * (s.head_size + s.value_size), max(s.queries, s.keys))
+
+    @property
+    def tasks(self) -> int:
+        return self.work.sizes.batch * self.work.sizes.kv_heads
+
+    @property
+    def pieces(self) -> int:
+        return self.work.sizes.batch
+
+    @property
+    def operations(self) -> int:
+        return self._operations(3, 2)
+
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
+        work, e = self.work, _Emitter(k, self.work)
+        sizes, panels, group = work.sizes, e.panels, work.sizes.heads // work.sizes.kv_heads
+        (image, kv_head), size, value_size = unravel(task, sizes.kv_heads), sizes.head_size, sizes.value_size
+        keys = e.all_keys(work.k, image, kv_head, size, left=True, right=True)
+        values = e.all_keys(work.v, image, kv_head, value_size, left=True, right=False)
+        by_channel, changes = e.transposed(keys, size), panels.floats(e.keys, e.widest)
+        weights = panels.operand(e.keys, e.widest, left=True, right=False, over=e.scores)
+        dscores = panels.operand(e.keys, e.widest, left=True, right=True, over=changes)
+        dq, sums = panels.floats(round_up(sizes.queries, e.line), size), panels.floats(size, e.widest)
+        dk, dv = (self._zeros(e, each) for each in (size, value_size))
+
+        def hand_over(x: Strip, start: int, head: Index, size: int, tokens: int) -> None:
+            for block in k.range(size // BLOCK):
+                with out.block((start + head * size) // BLOCK + block, image) as put:
+                    for row in k.range(self.dims.h):
+                        put(
+                            image, row, (k.integer(row) < tokens).pick(at(x, least(row, tokens - 1), block).load(), 0.0)
+                        )
+
+        for head in k.range(group):
+            for strip in e.strips(image, kv_head * group + head):
+                queries = e.dot_products(keys, work.q, size, strip, e.scores, work.terms.scale)
+                dy = e.dot_products(values, self.dy, value_size, strip, changes)
+                for block in k.range(strip.width // BLOCK):
+                    e.score_gradients(strip, block, changes, partial(self._keep, panels, weights, dscores, block))
+                panels.multiply(weights.left, dy.right, dv, (strip.keys, strip.width, value_size), e.keys, resume=True)
+                panels.multiply(dscores.left, queries.right, dk, (strip.keys, strip.width, size), e.keys, resume=True)
+                panels.multiply(by_channel, dscores.right, sums, (size, strip.keys, strip.width), size)
+                e.by_query(
+                    sums, size, strip, lambda _: k.constant(work.terms.scale), Strip(at(dq, strip.first, 0), dq.pitch)
+                )
+            hand_over(dq, 0, kv_head * group + head, size, sizes.queries)
+        hand_over(dk, sizes.heads * size, kv_head, size, sizes.keys)
+        hand_over(dv, (sizes.heads + sizes.kv_heads) * size, kv_head, value_size, sizes.keys)
+
+    @staticmethod
+    def _zeros(e: _Emitter, size: int) -> Strip:
+        sums = e.panels.floats(e.keys, size)
+        for place in e.k.range(0, sums.pitch * (size // BLOCK), BLOCK):
+            (sums.start + place).store(e.k.constant(0.0))
+        return sums
+
+    @staticmethod
+    def _keep(panels: Panels, a: Operand, b: Operand, block: Index, key: Index, xs: list[Vec], ys: list[Vec]) -> None:
+        panels.put(a, key, block, xs)
+        panels.put(b, key, block, ys)
+
+
+@dataclass(frozen=True)
+class ScoreGradient(_AttentionWork):
+    """The gradient of the scores, which a mask that learns needs. It alone is as large as all the scores."""
+
+    dy: Expr
+
+    @property
+    def title(self) -> str:
+        return "score gradient"
+
+    @property
+    def dims(self) -> Dims:
+        return Dims(self.tasks, self.work.sizes.queries, self.work.sizes.keys)
+
+    @property
+    def tasks(self) -> int:
+        return self.work.sizes.batch * self.work.sizes.heads
+
+    @property
+    def operations(self) -> int:
+        return self._operations(1, 1)
+
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
+        work, e = self.work, _Emitter(k, self.work)
+        sizes, (image, head) = work.sizes, unravel(task, work.sizes.heads)
+        kv_head, changes = head // (sizes.heads // sizes.kv_heads), e.panels.floats(e.keys, e.widest)
+        keys = e.all_keys(work.k, image, kv_head, sizes.head_size, left=True, right=False)
+        values = e.all_keys(work.v, image, kv_head, sizes.value_size, left=True, right=False)
+
+        def hand_over(put: Callable[..., None], first: Index, _: list[Vec], gradients: list[Vec]) -> None:
+            for i, gradient in enumerate(gradients):
+                with k.when(first + i < sizes.keys):
+                    put(task, first + i, gradient)
+
+        for seen in e.strips(image, head):
+            strip = seen._replace(keys=e.keys)
+            e.dot_products(keys, work.q, sizes.head_size, strip, e.scores, work.terms.scale)
+            e.dot_products(values, self.dy, sizes.value_size, strip, changes)
+            for block in k.range(least(self.dims.blocks - strip.first // BLOCK, strip.width // BLOCK)):
+                with out.block(strip.first // BLOCK + block, 0) as put:
+                    e.score_gradients(strip, block, changes, partial(hand_over, put))
