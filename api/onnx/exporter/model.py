@@ -12,7 +12,7 @@ from ....nets.graph.rewrites.ops import Names
 from ....nets.graph.rewrites.rewriter import rewrite
 from ....nets.graph.steps import Step, Value, needed_for
 from ....nets.net import Net
-from . import recurrent, structure, vision  # noqa: F401  Each registers its translations.
+from . import recurrent, structure, transformer, vision  # noqa: F401  Each registers its translations.
 from .elementwise import by_formula
 from .writer import TRANSLATIONS, Extents, GraphWriter
 

@@ -18,6 +18,7 @@ TRANSLATIONS.update(
     dict.fromkeys(["Flatten", "Reshape", "Squeeze", "SqueezeGrad"], lambda w, _: w.reshape(w.x, w.before, w.after)),
     BatchReindex=lambda w, _: w.op("Gather", w.x, _indices(w, w.bottoms[1])),
     Concat=lambda w, node: w.op("Concat", *w.bottoms, axis=node.resolved_axis(w.step.bottoms[0].shape)),
+    LogSoftmax=lambda w, node: w.op("LogSoftmax", w.x, axis=node.axis),
     Parameter=lambda w, _: w.constant(w.parameters[0]),
     Permute=lambda w, node: w.op("Transpose", w.x, perm=node.axes(len(w.before))),
     SelectOutput=lambda w, node: [w.x] * len(node.top_ports),

@@ -38,6 +38,10 @@ def _convolution(w: GraphWriter, node: Convolution) -> list[str]:
 @translates("InnerProduct")
 def _inner_product(w: GraphWriter, node: InnerProduct) -> str:
     axis = len(w.after) - 1
+    if len(w.before) == len(w.after) > 2:
+        weights, *bias = w.parameters
+        y = w.op("MatMul", w.x, weights if node.transpose else weights.T)
+        return w.op("Add", y, *bias) if bias else y
     rows = w.x if (axis, len(w.before)) == (1, 2) else w.op("Flatten", w.x, axis=axis)
     y = w.op("Gemm", rows, *w.parameters, transB=int(not node.transpose))
     return w.reshape(y, (merged(w.after[:-1]), node.num_output), w.after)

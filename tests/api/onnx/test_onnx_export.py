@@ -51,6 +51,20 @@ CASES = [
     *(case(kind, "convolution", "kernel_size: 3") for kind in ("ConvolutionDepthwise", "DepthwiseConvolution")),
     case("InnerProduct", "inner_product", "num_output: 3"),
     case("InnerProduct", "inner_product", "num_output: 3 axis: 2 transpose: true bias_term: false"),
+    case("InnerProduct", "inner_product", "num_output: 3 axis: -1"),
+    case("InnerProduct", "inner_product", "num_output: 3 axis: -1 transpose: true bias_term: false", [(2, 3, 4)]),
+    case("MatMul", bottoms=[IMAGE, (4, 6, 3)]),
+    case("MatMul", bottoms=[IMAGE, (6,)]),
+    case("Attention", "attention", "num_heads: 4 kv_heads: 2 causal: true", [(2, 3, 8), (2, 5, 4), (2, 5, 6)]),
+    case("Attention", "attention", "scale: 0.3 dropout_ratio: 0.5", [IMAGE, *[(2, 1, 5, 6)] * 2, (2, 1, 1, 5)]),
+    case("Rotary", "rotary", "num_heads: 2 rotary_dim: 4 base: 10", [(2, 3, 10)]),
+    case("Rotary", "rotary", "interleaved: true", [IMAGE, (2, 7, 3), (7, 3)]),
+    *map(case, ["LayerNorm", "RMSNorm", "InstanceNorm", "LogSoftmax"]),
+    case("LayerNorm", "layer_norm", "axis: 2 scale_term: false eps: 0.5"),
+    case("RMSNorm", "rms_norm", "axis: 1 bias_term: true eps: 0.5"),
+    case("GroupNorm", "group_norm", "group: 2 eps: 0.5"),
+    case("GroupNorm", "group_norm", "group: 2 scale_term: false", [(2, 6)]),
+    case("InstanceNorm", "instance_norm", "bias_term: false", [(2, 3, 4)]),
     case("Pooling", "pooling", "kernel_size: 3 stride: 2"),
     case("Pooling", "pooling", "kernel_size: 2 stride: 2 pad: 1", tops="y mask"),
     case("Pooling", "pooling", "global_pooling: true"),
@@ -123,6 +137,14 @@ def test_layers_at_another_batch_size(kind, settings, bottoms, tops, caplog):
 
 def test_every_translation_has_a_case():
     assert set(TRANSLATIONS) - {each.values[0] for each in CASES} == {"SqueezeGrad"}  # which is Squeeze's
+
+
+def test_a_boolean_mask_may_hide_every_key():
+    mask = source("mask", 3, 3)[:-1] + 'dtype: "bool" }'
+    net = build(source("x", 2, 3, 4), mask, layer("Attention", "y", "x x x mask"), phase=TEST, engine="reference")
+    inputs = {"x": np.random.default_rng(0).normal(size=(2, 3, 4)), "mask": np.tri(3, k=-1, dtype=bool)}
+    assert_runs_alike(to_onnx(net), net, inputs)
+    assert not net.blobs["y"].data[:, 0].any()
 
 
 def test_a_scale_joins_the_batch_norm_before_it_unless_that_is_shown():
