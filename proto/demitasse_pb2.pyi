@@ -39,7 +39,7 @@ class NetParameter(_message.Message):
     def __init__(self, name: _Optional[str] = ..., input: _Optional[_Iterable[str]] = ..., input_shape: _Optional[_Iterable[_Union[BlobShape, _Mapping]]] = ..., input_dim: _Optional[_Iterable[int]] = ..., force_backward: _Optional[bool] = ..., state: _Optional[_Union[NetState, _Mapping]] = ..., debug_info: _Optional[bool] = ..., layer: _Optional[_Iterable[_Union[NodeParameter, _Mapping]]] = ..., layers: _Optional[_Iterable[_Union[V1LayerParameter, _Mapping]]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
 
 class NodeParameter(_message.Message):
-    __slots__ = ("name", "type", "bottom", "top", "phase", "loss_weight", "param", "blobs", "propagate_down", "include", "exclude", "transform_param", "loss_param", "accuracy_param", "argmax_param", "batch_norm_param", "bias_param", "clip_param", "concat_param", "contrastive_loss_param", "convolution_param", "crop_param", "data_param", "dropout_param", "dummy_data_param", "eltwise_param", "elu_param", "embed_param", "exp_param", "flatten_param", "hdf5_data_param", "hdf5_output_param", "hinge_loss_param", "image_data_param", "infogain_loss_param", "inner_product_param", "input_param", "log_param", "lrn_param", "memory_data_param", "mvn_param", "parameter_param", "pooling_param", "power_param", "prelu_param", "python_param", "recurrent_param", "reduction_param", "relu_param", "reshape_param", "scale_param", "sigmoid_param", "softmax_param", "spp_param", "slice_param", "swish_param", "tanh_param", "threshold_param", "tile_param", "window_data_param", "origin", "idx_data_param", "bn_param", "detection_output_param", "interp_param", "norm_param", "permute_param", "prior_box_param", "roi_pooling_param", "shuffle_channel_param", "smooth_l1_loss_param", "upsample_param", "attention_param", "rotary_param", "layer_norm_param", "rms_norm_param", "group_norm_param", "instance_norm_param", "dtype", "cast_param", "const_param", "exp_mean_param", "gk_dropout_param", "pnorm_param", "reduce_mean_param", "reduce_sum_param", "simple_mean_grad_param", "squeeze_param", "squeeze_grad_param", "uniform_param", "feed_param", "numpy_data_param", "setting")
+    __slots__ = ("name", "type", "bottom", "top", "phase", "loss_weight", "param", "blobs", "propagate_down", "include", "exclude", "transform_param", "loss_param", "accuracy_param", "argmax_param", "batch_norm_param", "bias_param", "clip_param", "concat_param", "contrastive_loss_param", "convolution_param", "crop_param", "data_param", "dropout_param", "dummy_data_param", "eltwise_param", "elu_param", "embed_param", "exp_param", "flatten_param", "hdf5_data_param", "hdf5_output_param", "hinge_loss_param", "image_data_param", "infogain_loss_param", "inner_product_param", "input_param", "log_param", "lrn_param", "memory_data_param", "mvn_param", "parameter_param", "pooling_param", "power_param", "prelu_param", "python_param", "recurrent_param", "reduction_param", "relu_param", "reshape_param", "scale_param", "sigmoid_param", "softmax_param", "spp_param", "slice_param", "swish_param", "tanh_param", "threshold_param", "tile_param", "window_data_param", "origin", "idx_data_param", "bn_param", "detection_output_param", "interp_param", "norm_param", "permute_param", "prior_box_param", "roi_pooling_param", "shuffle_channel_param", "smooth_l1_loss_param", "upsample_param", "attention_param", "rotary_param", "layer_norm_param", "rms_norm_param", "group_norm_param", "instance_norm_param", "dtype", "cast_param", "const_param", "exp_mean_param", "gk_dropout_param", "pnorm_param", "reduce_mean_param", "reduce_sum_param", "simple_mean_grad_param", "squeeze_param", "squeeze_grad_param", "uniform_param", "gelu_param", "reduce_max_param", "reduce_min_param", "cum_sum_param", "gather_param", "gather_elements_param", "strided_slice_param", "pad_param", "resize_param", "pixel_shuffle_param", "pixel_unshuffle_param", "feed_param", "numpy_data_param", "setting")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     BOTTOM_FIELD_NUMBER: _ClassVar[int]
@@ -130,6 +130,17 @@ class NodeParameter(_message.Message):
     SQUEEZE_PARAM_FIELD_NUMBER: _ClassVar[int]
     SQUEEZE_GRAD_PARAM_FIELD_NUMBER: _ClassVar[int]
     UNIFORM_PARAM_FIELD_NUMBER: _ClassVar[int]
+    GELU_PARAM_FIELD_NUMBER: _ClassVar[int]
+    REDUCE_MAX_PARAM_FIELD_NUMBER: _ClassVar[int]
+    REDUCE_MIN_PARAM_FIELD_NUMBER: _ClassVar[int]
+    CUM_SUM_PARAM_FIELD_NUMBER: _ClassVar[int]
+    GATHER_PARAM_FIELD_NUMBER: _ClassVar[int]
+    GATHER_ELEMENTS_PARAM_FIELD_NUMBER: _ClassVar[int]
+    STRIDED_SLICE_PARAM_FIELD_NUMBER: _ClassVar[int]
+    PAD_PARAM_FIELD_NUMBER: _ClassVar[int]
+    RESIZE_PARAM_FIELD_NUMBER: _ClassVar[int]
+    PIXEL_SHUFFLE_PARAM_FIELD_NUMBER: _ClassVar[int]
+    PIXEL_UNSHUFFLE_PARAM_FIELD_NUMBER: _ClassVar[int]
     FEED_PARAM_FIELD_NUMBER: _ClassVar[int]
     NUMPY_DATA_PARAM_FIELD_NUMBER: _ClassVar[int]
     SETTING_FIELD_NUMBER: _ClassVar[int]
@@ -223,10 +234,21 @@ class NodeParameter(_message.Message):
     squeeze_param: SqueezeParameter
     squeeze_grad_param: SqueezeGradParameter
     uniform_param: UniformParameter
+    gelu_param: GELUParameter
+    reduce_max_param: ReduceMaxParameter
+    reduce_min_param: ReduceMinParameter
+    cum_sum_param: CumSumParameter
+    gather_param: GatherParameter
+    gather_elements_param: GatherElementsParameter
+    strided_slice_param: StridedSliceParameter
+    pad_param: PadParameter
+    resize_param: ResizeLayerParameter
+    pixel_shuffle_param: PixelShuffleParameter
+    pixel_unshuffle_param: PixelUnshuffleParameter
     feed_param: FeedParameter
     numpy_data_param: NumpyDataParameter
     setting: _containers.RepeatedCompositeFieldContainer[Setting]
-    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., bottom: _Optional[_Iterable[str]] = ..., top: _Optional[_Iterable[str]] = ..., phase: _Optional[_Union[Phase, str]] = ..., loss_weight: _Optional[_Iterable[float]] = ..., param: _Optional[_Iterable[_Union[ParamSpec, _Mapping]]] = ..., blobs: _Optional[_Iterable[_Union[BlobProto, _Mapping]]] = ..., propagate_down: _Optional[_Iterable[bool]] = ..., include: _Optional[_Iterable[_Union[NetStateRule, _Mapping]]] = ..., exclude: _Optional[_Iterable[_Union[NetStateRule, _Mapping]]] = ..., transform_param: _Optional[_Union[TransformationParameter, _Mapping]] = ..., loss_param: _Optional[_Union[LossParameter, _Mapping]] = ..., accuracy_param: _Optional[_Union[AccuracyParameter, _Mapping]] = ..., argmax_param: _Optional[_Union[ArgMaxParameter, _Mapping]] = ..., batch_norm_param: _Optional[_Union[BatchNormParameter, _Mapping]] = ..., bias_param: _Optional[_Union[BiasParameter, _Mapping]] = ..., clip_param: _Optional[_Union[ClipParameter, _Mapping]] = ..., concat_param: _Optional[_Union[ConcatParameter, _Mapping]] = ..., contrastive_loss_param: _Optional[_Union[ContrastiveLossParameter, _Mapping]] = ..., convolution_param: _Optional[_Union[ConvolutionParameter, _Mapping]] = ..., crop_param: _Optional[_Union[CropParameter, _Mapping]] = ..., data_param: _Optional[_Union[DataParameter, _Mapping]] = ..., dropout_param: _Optional[_Union[DropoutParameter, _Mapping]] = ..., dummy_data_param: _Optional[_Union[DummyDataParameter, _Mapping]] = ..., eltwise_param: _Optional[_Union[EltwiseParameter, _Mapping]] = ..., elu_param: _Optional[_Union[ELUParameter, _Mapping]] = ..., embed_param: _Optional[_Union[EmbedParameter, _Mapping]] = ..., exp_param: _Optional[_Union[ExpParameter, _Mapping]] = ..., flatten_param: _Optional[_Union[FlattenParameter, _Mapping]] = ..., hdf5_data_param: _Optional[_Union[HDF5DataParameter, _Mapping]] = ..., hdf5_output_param: _Optional[_Union[HDF5OutputParameter, _Mapping]] = ..., hinge_loss_param: _Optional[_Union[HingeLossParameter, _Mapping]] = ..., image_data_param: _Optional[_Union[ImageDataParameter, _Mapping]] = ..., infogain_loss_param: _Optional[_Union[InfogainLossParameter, _Mapping]] = ..., inner_product_param: _Optional[_Union[InnerProductParameter, _Mapping]] = ..., input_param: _Optional[_Union[InputParameter, _Mapping]] = ..., log_param: _Optional[_Union[LogParameter, _Mapping]] = ..., lrn_param: _Optional[_Union[LRNParameter, _Mapping]] = ..., memory_data_param: _Optional[_Union[MemoryDataParameter, _Mapping]] = ..., mvn_param: _Optional[_Union[MVNParameter, _Mapping]] = ..., parameter_param: _Optional[_Union[ParameterParameter, _Mapping]] = ..., pooling_param: _Optional[_Union[PoolingParameter, _Mapping]] = ..., power_param: _Optional[_Union[PowerParameter, _Mapping]] = ..., prelu_param: _Optional[_Union[PReLUParameter, _Mapping]] = ..., python_param: _Optional[_Union[PythonParameter, _Mapping]] = ..., recurrent_param: _Optional[_Union[RecurrentParameter, _Mapping]] = ..., reduction_param: _Optional[_Union[ReductionParameter, _Mapping]] = ..., relu_param: _Optional[_Union[ReLUParameter, _Mapping]] = ..., reshape_param: _Optional[_Union[ReshapeParameter, _Mapping]] = ..., scale_param: _Optional[_Union[ScaleParameter, _Mapping]] = ..., sigmoid_param: _Optional[_Union[SigmoidParameter, _Mapping]] = ..., softmax_param: _Optional[_Union[SoftmaxParameter, _Mapping]] = ..., spp_param: _Optional[_Union[SPPParameter, _Mapping]] = ..., slice_param: _Optional[_Union[SliceParameter, _Mapping]] = ..., swish_param: _Optional[_Union[SwishParameter, _Mapping]] = ..., tanh_param: _Optional[_Union[TanHParameter, _Mapping]] = ..., threshold_param: _Optional[_Union[ThresholdParameter, _Mapping]] = ..., tile_param: _Optional[_Union[TileParameter, _Mapping]] = ..., window_data_param: _Optional[_Union[WindowDataParameter, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., idx_data_param: _Optional[_Union[IdxDataParameter, _Mapping]] = ..., bn_param: _Optional[_Union[BNParameter, _Mapping]] = ..., detection_output_param: _Optional[_Union[DetectionOutputParameter, _Mapping]] = ..., interp_param: _Optional[_Union[InterpParameter, _Mapping]] = ..., norm_param: _Optional[_Union[NormalizeParameter, _Mapping]] = ..., permute_param: _Optional[_Union[PermuteParameter, _Mapping]] = ..., prior_box_param: _Optional[_Union[PriorBoxParameter, _Mapping]] = ..., roi_pooling_param: _Optional[_Union[ROIPoolingParameter, _Mapping]] = ..., shuffle_channel_param: _Optional[_Union[ShuffleChannelParameter, _Mapping]] = ..., smooth_l1_loss_param: _Optional[_Union[SmoothL1LossParameter, _Mapping]] = ..., upsample_param: _Optional[_Union[UpsampleParameter, _Mapping]] = ..., attention_param: _Optional[_Union[AttentionParameter, _Mapping]] = ..., rotary_param: _Optional[_Union[RotaryParameter, _Mapping]] = ..., layer_norm_param: _Optional[_Union[LayerNormParameter, _Mapping]] = ..., rms_norm_param: _Optional[_Union[RMSNormParameter, _Mapping]] = ..., group_norm_param: _Optional[_Union[GroupNormParameter, _Mapping]] = ..., instance_norm_param: _Optional[_Union[InstanceNormParameter, _Mapping]] = ..., dtype: _Optional[str] = ..., cast_param: _Optional[_Union[CastParameter, _Mapping]] = ..., const_param: _Optional[_Union[ConstParameter, _Mapping]] = ..., exp_mean_param: _Optional[_Union[ExpMeanParameter, _Mapping]] = ..., gk_dropout_param: _Optional[_Union[GkDropOutParameter, _Mapping]] = ..., pnorm_param: _Optional[_Union[PNormParameter, _Mapping]] = ..., reduce_mean_param: _Optional[_Union[ReduceMeanParameter, _Mapping]] = ..., reduce_sum_param: _Optional[_Union[ReduceSumParameter, _Mapping]] = ..., simple_mean_grad_param: _Optional[_Union[SimpleMeanGradParameter, _Mapping]] = ..., squeeze_param: _Optional[_Union[SqueezeParameter, _Mapping]] = ..., squeeze_grad_param: _Optional[_Union[SqueezeGradParameter, _Mapping]] = ..., uniform_param: _Optional[_Union[UniformParameter, _Mapping]] = ..., feed_param: _Optional[_Union[FeedParameter, _Mapping]] = ..., numpy_data_param: _Optional[_Union[NumpyDataParameter, _Mapping]] = ..., setting: _Optional[_Iterable[_Union[Setting, _Mapping]]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., bottom: _Optional[_Iterable[str]] = ..., top: _Optional[_Iterable[str]] = ..., phase: _Optional[_Union[Phase, str]] = ..., loss_weight: _Optional[_Iterable[float]] = ..., param: _Optional[_Iterable[_Union[ParamSpec, _Mapping]]] = ..., blobs: _Optional[_Iterable[_Union[BlobProto, _Mapping]]] = ..., propagate_down: _Optional[_Iterable[bool]] = ..., include: _Optional[_Iterable[_Union[NetStateRule, _Mapping]]] = ..., exclude: _Optional[_Iterable[_Union[NetStateRule, _Mapping]]] = ..., transform_param: _Optional[_Union[TransformationParameter, _Mapping]] = ..., loss_param: _Optional[_Union[LossParameter, _Mapping]] = ..., accuracy_param: _Optional[_Union[AccuracyParameter, _Mapping]] = ..., argmax_param: _Optional[_Union[ArgMaxParameter, _Mapping]] = ..., batch_norm_param: _Optional[_Union[BatchNormParameter, _Mapping]] = ..., bias_param: _Optional[_Union[BiasParameter, _Mapping]] = ..., clip_param: _Optional[_Union[ClipParameter, _Mapping]] = ..., concat_param: _Optional[_Union[ConcatParameter, _Mapping]] = ..., contrastive_loss_param: _Optional[_Union[ContrastiveLossParameter, _Mapping]] = ..., convolution_param: _Optional[_Union[ConvolutionParameter, _Mapping]] = ..., crop_param: _Optional[_Union[CropParameter, _Mapping]] = ..., data_param: _Optional[_Union[DataParameter, _Mapping]] = ..., dropout_param: _Optional[_Union[DropoutParameter, _Mapping]] = ..., dummy_data_param: _Optional[_Union[DummyDataParameter, _Mapping]] = ..., eltwise_param: _Optional[_Union[EltwiseParameter, _Mapping]] = ..., elu_param: _Optional[_Union[ELUParameter, _Mapping]] = ..., embed_param: _Optional[_Union[EmbedParameter, _Mapping]] = ..., exp_param: _Optional[_Union[ExpParameter, _Mapping]] = ..., flatten_param: _Optional[_Union[FlattenParameter, _Mapping]] = ..., hdf5_data_param: _Optional[_Union[HDF5DataParameter, _Mapping]] = ..., hdf5_output_param: _Optional[_Union[HDF5OutputParameter, _Mapping]] = ..., hinge_loss_param: _Optional[_Union[HingeLossParameter, _Mapping]] = ..., image_data_param: _Optional[_Union[ImageDataParameter, _Mapping]] = ..., infogain_loss_param: _Optional[_Union[InfogainLossParameter, _Mapping]] = ..., inner_product_param: _Optional[_Union[InnerProductParameter, _Mapping]] = ..., input_param: _Optional[_Union[InputParameter, _Mapping]] = ..., log_param: _Optional[_Union[LogParameter, _Mapping]] = ..., lrn_param: _Optional[_Union[LRNParameter, _Mapping]] = ..., memory_data_param: _Optional[_Union[MemoryDataParameter, _Mapping]] = ..., mvn_param: _Optional[_Union[MVNParameter, _Mapping]] = ..., parameter_param: _Optional[_Union[ParameterParameter, _Mapping]] = ..., pooling_param: _Optional[_Union[PoolingParameter, _Mapping]] = ..., power_param: _Optional[_Union[PowerParameter, _Mapping]] = ..., prelu_param: _Optional[_Union[PReLUParameter, _Mapping]] = ..., python_param: _Optional[_Union[PythonParameter, _Mapping]] = ..., recurrent_param: _Optional[_Union[RecurrentParameter, _Mapping]] = ..., reduction_param: _Optional[_Union[ReductionParameter, _Mapping]] = ..., relu_param: _Optional[_Union[ReLUParameter, _Mapping]] = ..., reshape_param: _Optional[_Union[ReshapeParameter, _Mapping]] = ..., scale_param: _Optional[_Union[ScaleParameter, _Mapping]] = ..., sigmoid_param: _Optional[_Union[SigmoidParameter, _Mapping]] = ..., softmax_param: _Optional[_Union[SoftmaxParameter, _Mapping]] = ..., spp_param: _Optional[_Union[SPPParameter, _Mapping]] = ..., slice_param: _Optional[_Union[SliceParameter, _Mapping]] = ..., swish_param: _Optional[_Union[SwishParameter, _Mapping]] = ..., tanh_param: _Optional[_Union[TanHParameter, _Mapping]] = ..., threshold_param: _Optional[_Union[ThresholdParameter, _Mapping]] = ..., tile_param: _Optional[_Union[TileParameter, _Mapping]] = ..., window_data_param: _Optional[_Union[WindowDataParameter, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., idx_data_param: _Optional[_Union[IdxDataParameter, _Mapping]] = ..., bn_param: _Optional[_Union[BNParameter, _Mapping]] = ..., detection_output_param: _Optional[_Union[DetectionOutputParameter, _Mapping]] = ..., interp_param: _Optional[_Union[InterpParameter, _Mapping]] = ..., norm_param: _Optional[_Union[NormalizeParameter, _Mapping]] = ..., permute_param: _Optional[_Union[PermuteParameter, _Mapping]] = ..., prior_box_param: _Optional[_Union[PriorBoxParameter, _Mapping]] = ..., roi_pooling_param: _Optional[_Union[ROIPoolingParameter, _Mapping]] = ..., shuffle_channel_param: _Optional[_Union[ShuffleChannelParameter, _Mapping]] = ..., smooth_l1_loss_param: _Optional[_Union[SmoothL1LossParameter, _Mapping]] = ..., upsample_param: _Optional[_Union[UpsampleParameter, _Mapping]] = ..., attention_param: _Optional[_Union[AttentionParameter, _Mapping]] = ..., rotary_param: _Optional[_Union[RotaryParameter, _Mapping]] = ..., layer_norm_param: _Optional[_Union[LayerNormParameter, _Mapping]] = ..., rms_norm_param: _Optional[_Union[RMSNormParameter, _Mapping]] = ..., group_norm_param: _Optional[_Union[GroupNormParameter, _Mapping]] = ..., instance_norm_param: _Optional[_Union[InstanceNormParameter, _Mapping]] = ..., dtype: _Optional[str] = ..., cast_param: _Optional[_Union[CastParameter, _Mapping]] = ..., const_param: _Optional[_Union[ConstParameter, _Mapping]] = ..., exp_mean_param: _Optional[_Union[ExpMeanParameter, _Mapping]] = ..., gk_dropout_param: _Optional[_Union[GkDropOutParameter, _Mapping]] = ..., pnorm_param: _Optional[_Union[PNormParameter, _Mapping]] = ..., reduce_mean_param: _Optional[_Union[ReduceMeanParameter, _Mapping]] = ..., reduce_sum_param: _Optional[_Union[ReduceSumParameter, _Mapping]] = ..., simple_mean_grad_param: _Optional[_Union[SimpleMeanGradParameter, _Mapping]] = ..., squeeze_param: _Optional[_Union[SqueezeParameter, _Mapping]] = ..., squeeze_grad_param: _Optional[_Union[SqueezeGradParameter, _Mapping]] = ..., uniform_param: _Optional[_Union[UniformParameter, _Mapping]] = ..., gelu_param: _Optional[_Union[GELUParameter, _Mapping]] = ..., reduce_max_param: _Optional[_Union[ReduceMaxParameter, _Mapping]] = ..., reduce_min_param: _Optional[_Union[ReduceMinParameter, _Mapping]] = ..., cum_sum_param: _Optional[_Union[CumSumParameter, _Mapping]] = ..., gather_param: _Optional[_Union[GatherParameter, _Mapping]] = ..., gather_elements_param: _Optional[_Union[GatherElementsParameter, _Mapping]] = ..., strided_slice_param: _Optional[_Union[StridedSliceParameter, _Mapping]] = ..., pad_param: _Optional[_Union[PadParameter, _Mapping]] = ..., resize_param: _Optional[_Union[ResizeLayerParameter, _Mapping]] = ..., pixel_shuffle_param: _Optional[_Union[PixelShuffleParameter, _Mapping]] = ..., pixel_unshuffle_param: _Optional[_Union[PixelUnshuffleParameter, _Mapping]] = ..., feed_param: _Optional[_Union[FeedParameter, _Mapping]] = ..., numpy_data_param: _Optional[_Union[NumpyDataParameter, _Mapping]] = ..., setting: _Optional[_Iterable[_Union[Setting, _Mapping]]] = ...) -> None: ...
 
 class Origin(_message.Message):
     __slots__ = ("file", "line", "field_lines")
@@ -1017,7 +1039,7 @@ class ContrastiveLossParameter(_message.Message):
     def __init__(self, margin: _Optional[float] = ..., legacy_version: _Optional[bool] = ...) -> None: ...
 
 class ConvolutionParameter(_message.Message):
-    __slots__ = ("num_output", "bias_term", "pad", "kernel_size", "stride", "dilation", "pad_h", "pad_w", "kernel_h", "kernel_w", "stride_h", "stride_w", "group", "weight_filler", "bias_filler", "engine", "axis", "force_nd_im2col", "algotype", "kernel_shape", "stride_shape", "pad_shape")
+    __slots__ = ("num_output", "bias_term", "pad", "kernel_size", "stride", "dilation", "pad_h", "pad_w", "kernel_h", "kernel_w", "stride_h", "stride_w", "group", "weight_filler", "bias_filler", "engine", "axis", "force_nd_im2col", "algotype", "kernel_shape", "stride_shape", "pad_shape", "pad_end", "output_padding")
     class Engine(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         DEFAULT: _ClassVar[ConvolutionParameter.Engine]
@@ -1056,6 +1078,8 @@ class ConvolutionParameter(_message.Message):
     KERNEL_SHAPE_FIELD_NUMBER: _ClassVar[int]
     STRIDE_SHAPE_FIELD_NUMBER: _ClassVar[int]
     PAD_SHAPE_FIELD_NUMBER: _ClassVar[int]
+    PAD_END_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_PADDING_FIELD_NUMBER: _ClassVar[int]
     num_output: int
     bias_term: bool
     pad: _containers.RepeatedScalarFieldContainer[int]
@@ -1078,7 +1102,9 @@ class ConvolutionParameter(_message.Message):
     kernel_shape: BlobShape
     stride_shape: BlobShape
     pad_shape: BlobShape
-    def __init__(self, num_output: _Optional[int] = ..., bias_term: _Optional[bool] = ..., pad: _Optional[_Iterable[int]] = ..., kernel_size: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., dilation: _Optional[_Iterable[int]] = ..., pad_h: _Optional[int] = ..., pad_w: _Optional[int] = ..., kernel_h: _Optional[int] = ..., kernel_w: _Optional[int] = ..., stride_h: _Optional[int] = ..., stride_w: _Optional[int] = ..., group: _Optional[int] = ..., weight_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., bias_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., engine: _Optional[_Union[ConvolutionParameter.Engine, str]] = ..., axis: _Optional[int] = ..., force_nd_im2col: _Optional[bool] = ..., algotype: _Optional[_Union[ConvolutionParameter.AlgoType, str]] = ..., kernel_shape: _Optional[_Union[BlobShape, _Mapping]] = ..., stride_shape: _Optional[_Union[BlobShape, _Mapping]] = ..., pad_shape: _Optional[_Union[BlobShape, _Mapping]] = ...) -> None: ...
+    pad_end: _containers.RepeatedScalarFieldContainer[int]
+    output_padding: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, num_output: _Optional[int] = ..., bias_term: _Optional[bool] = ..., pad: _Optional[_Iterable[int]] = ..., kernel_size: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., dilation: _Optional[_Iterable[int]] = ..., pad_h: _Optional[int] = ..., pad_w: _Optional[int] = ..., kernel_h: _Optional[int] = ..., kernel_w: _Optional[int] = ..., stride_h: _Optional[int] = ..., stride_w: _Optional[int] = ..., group: _Optional[int] = ..., weight_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., bias_filler: _Optional[_Union[FillerParameter, _Mapping]] = ..., engine: _Optional[_Union[ConvolutionParameter.Engine, str]] = ..., axis: _Optional[int] = ..., force_nd_im2col: _Optional[bool] = ..., algotype: _Optional[_Union[ConvolutionParameter.AlgoType, str]] = ..., kernel_shape: _Optional[_Union[BlobShape, _Mapping]] = ..., stride_shape: _Optional[_Union[BlobShape, _Mapping]] = ..., pad_shape: _Optional[_Union[BlobShape, _Mapping]] = ..., pad_end: _Optional[_Iterable[int]] = ..., output_padding: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class CropParameter(_message.Message):
     __slots__ = ("axis", "offset")
@@ -1269,13 +1295,15 @@ class MVNParameter(_message.Message):
     def __init__(self, normalize_variance: _Optional[bool] = ..., across_channels: _Optional[bool] = ..., eps: _Optional[float] = ...) -> None: ...
 
 class ParameterParameter(_message.Message):
-    __slots__ = ("shape",)
+    __slots__ = ("shape", "filler")
     SHAPE_FIELD_NUMBER: _ClassVar[int]
+    FILLER_FIELD_NUMBER: _ClassVar[int]
     shape: BlobShape
-    def __init__(self, shape: _Optional[_Union[BlobShape, _Mapping]] = ...) -> None: ...
+    filler: FillerParameter
+    def __init__(self, shape: _Optional[_Union[BlobShape, _Mapping]] = ..., filler: _Optional[_Union[FillerParameter, _Mapping]] = ...) -> None: ...
 
 class PoolingParameter(_message.Message):
-    __slots__ = ("pool", "pad", "pad_h", "pad_w", "kernel_size", "kernel_h", "kernel_w", "stride", "stride_h", "stride_w", "engine", "global_pooling", "round_mode", "ceil_mode", "kernel_shape", "stride_shape", "pad_shape", "avg_include_pad")
+    __slots__ = ("pool", "pad", "pad_h", "pad_w", "kernel_size", "kernel_h", "kernel_w", "stride", "stride_h", "stride_w", "engine", "global_pooling", "round_mode", "ceil_mode", "kernel_shape", "stride_shape", "pad_shape", "avg_include_pad", "pad_end", "dilation")
     class PoolMethod(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         MAX: _ClassVar[PoolingParameter.PoolMethod]
@@ -1297,9 +1325,11 @@ class PoolingParameter(_message.Message):
         CEIL: _ClassVar[PoolingParameter.RoundMode]
         FLOOR: _ClassVar[PoolingParameter.RoundMode]
         CEIL_UNPADDED: _ClassVar[PoolingParameter.RoundMode]
+        CEIL_INSIDE: _ClassVar[PoolingParameter.RoundMode]
     CEIL: PoolingParameter.RoundMode
     FLOOR: PoolingParameter.RoundMode
     CEIL_UNPADDED: PoolingParameter.RoundMode
+    CEIL_INSIDE: PoolingParameter.RoundMode
     POOL_FIELD_NUMBER: _ClassVar[int]
     PAD_FIELD_NUMBER: _ClassVar[int]
     PAD_H_FIELD_NUMBER: _ClassVar[int]
@@ -1318,6 +1348,8 @@ class PoolingParameter(_message.Message):
     STRIDE_SHAPE_FIELD_NUMBER: _ClassVar[int]
     PAD_SHAPE_FIELD_NUMBER: _ClassVar[int]
     AVG_INCLUDE_PAD_FIELD_NUMBER: _ClassVar[int]
+    PAD_END_FIELD_NUMBER: _ClassVar[int]
+    DILATION_FIELD_NUMBER: _ClassVar[int]
     pool: PoolingParameter.PoolMethod
     pad: int
     pad_h: int
@@ -1336,7 +1368,9 @@ class PoolingParameter(_message.Message):
     stride_shape: BlobShape
     pad_shape: BlobShape
     avg_include_pad: bool
-    def __init__(self, pool: _Optional[_Union[PoolingParameter.PoolMethod, str]] = ..., pad: _Optional[int] = ..., pad_h: _Optional[int] = ..., pad_w: _Optional[int] = ..., kernel_size: _Optional[int] = ..., kernel_h: _Optional[int] = ..., kernel_w: _Optional[int] = ..., stride: _Optional[int] = ..., stride_h: _Optional[int] = ..., stride_w: _Optional[int] = ..., engine: _Optional[_Union[PoolingParameter.Engine, str]] = ..., global_pooling: _Optional[bool] = ..., round_mode: _Optional[_Union[PoolingParameter.RoundMode, str]] = ..., ceil_mode: _Optional[bool] = ..., kernel_shape: _Optional[_Union[BlobShape, _Mapping]] = ..., stride_shape: _Optional[_Union[BlobShape, _Mapping]] = ..., pad_shape: _Optional[_Union[BlobShape, _Mapping]] = ..., avg_include_pad: _Optional[bool] = ...) -> None: ...
+    pad_end: _containers.RepeatedScalarFieldContainer[int]
+    dilation: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, pool: _Optional[_Union[PoolingParameter.PoolMethod, str]] = ..., pad: _Optional[int] = ..., pad_h: _Optional[int] = ..., pad_w: _Optional[int] = ..., kernel_size: _Optional[int] = ..., kernel_h: _Optional[int] = ..., kernel_w: _Optional[int] = ..., stride: _Optional[int] = ..., stride_h: _Optional[int] = ..., stride_w: _Optional[int] = ..., engine: _Optional[_Union[PoolingParameter.Engine, str]] = ..., global_pooling: _Optional[bool] = ..., round_mode: _Optional[_Union[PoolingParameter.RoundMode, str]] = ..., ceil_mode: _Optional[bool] = ..., kernel_shape: _Optional[_Union[BlobShape, _Mapping]] = ..., stride_shape: _Optional[_Union[BlobShape, _Mapping]] = ..., pad_shape: _Optional[_Union[BlobShape, _Mapping]] = ..., avg_include_pad: _Optional[bool] = ..., pad_end: _Optional[_Iterable[int]] = ..., dilation: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class PowerParameter(_message.Message):
     __slots__ = ("power", "scale", "shift")
@@ -1850,6 +1884,16 @@ class ConstParameter(_message.Message):
     value: _containers.RepeatedScalarFieldContainer[float]
     def __init__(self, shape: _Optional[_Union[BlobShape, _Mapping]] = ..., value: _Optional[_Iterable[float]] = ...) -> None: ...
 
+class CumSumParameter(_message.Message):
+    __slots__ = ("axis", "exclusive", "reverse")
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    EXCLUSIVE_FIELD_NUMBER: _ClassVar[int]
+    REVERSE_FIELD_NUMBER: _ClassVar[int]
+    axis: int
+    exclusive: bool
+    reverse: bool
+    def __init__(self, axis: _Optional[int] = ..., exclusive: _Optional[bool] = ..., reverse: _Optional[bool] = ...) -> None: ...
+
 class ExpMeanParameter(_message.Message):
     __slots__ = ("p", "first", "last", "decay")
     P_FIELD_NUMBER: _ClassVar[int]
@@ -1862,11 +1906,75 @@ class ExpMeanParameter(_message.Message):
     decay: float
     def __init__(self, p: _Optional[float] = ..., first: _Optional[int] = ..., last: _Optional[int] = ..., decay: _Optional[float] = ...) -> None: ...
 
+class GatherParameter(_message.Message):
+    __slots__ = ("axis",)
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    axis: int
+    def __init__(self, axis: _Optional[int] = ...) -> None: ...
+
+class GatherElementsParameter(_message.Message):
+    __slots__ = ("axis",)
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    axis: int
+    def __init__(self, axis: _Optional[int] = ...) -> None: ...
+
+class GELUParameter(_message.Message):
+    __slots__ = ("approximate",)
+    class Approximation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        NONE: _ClassVar[GELUParameter.Approximation]
+        TANH: _ClassVar[GELUParameter.Approximation]
+    NONE: GELUParameter.Approximation
+    TANH: GELUParameter.Approximation
+    APPROXIMATE_FIELD_NUMBER: _ClassVar[int]
+    approximate: GELUParameter.Approximation
+    def __init__(self, approximate: _Optional[_Union[GELUParameter.Approximation, str]] = ...) -> None: ...
+
 class GkDropOutParameter(_message.Message):
     __slots__ = ("keep_prob",)
     KEEP_PROB_FIELD_NUMBER: _ClassVar[int]
     keep_prob: float
     def __init__(self, keep_prob: _Optional[float] = ...) -> None: ...
+
+class PadParameter(_message.Message):
+    __slots__ = ("axis", "pad", "pad_end", "mode", "value")
+    class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        CONSTANT: _ClassVar[PadParameter.Mode]
+        REFLECT: _ClassVar[PadParameter.Mode]
+        EDGE: _ClassVar[PadParameter.Mode]
+        WRAP: _ClassVar[PadParameter.Mode]
+    CONSTANT: PadParameter.Mode
+    REFLECT: PadParameter.Mode
+    EDGE: PadParameter.Mode
+    WRAP: PadParameter.Mode
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    PAD_FIELD_NUMBER: _ClassVar[int]
+    PAD_END_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    axis: _containers.RepeatedScalarFieldContainer[int]
+    pad: _containers.RepeatedScalarFieldContainer[int]
+    pad_end: _containers.RepeatedScalarFieldContainer[int]
+    mode: PadParameter.Mode
+    value: float
+    def __init__(self, axis: _Optional[_Iterable[int]] = ..., pad: _Optional[_Iterable[int]] = ..., pad_end: _Optional[_Iterable[int]] = ..., mode: _Optional[_Union[PadParameter.Mode, str]] = ..., value: _Optional[float] = ...) -> None: ...
+
+class PixelShuffleParameter(_message.Message):
+    __slots__ = ("factor", "channels_first")
+    FACTOR_FIELD_NUMBER: _ClassVar[int]
+    CHANNELS_FIRST_FIELD_NUMBER: _ClassVar[int]
+    factor: int
+    channels_first: bool
+    def __init__(self, factor: _Optional[int] = ..., channels_first: _Optional[bool] = ...) -> None: ...
+
+class PixelUnshuffleParameter(_message.Message):
+    __slots__ = ("factor", "channels_first")
+    FACTOR_FIELD_NUMBER: _ClassVar[int]
+    CHANNELS_FIRST_FIELD_NUMBER: _ClassVar[int]
+    factor: int
+    channels_first: bool
+    def __init__(self, factor: _Optional[int] = ..., channels_first: _Optional[bool] = ...) -> None: ...
 
 class PNormParameter(_message.Message):
     __slots__ = ("p", "group")
@@ -1875,6 +1983,22 @@ class PNormParameter(_message.Message):
     p: float
     group: int
     def __init__(self, p: _Optional[float] = ..., group: _Optional[int] = ...) -> None: ...
+
+class ReduceMaxParameter(_message.Message):
+    __slots__ = ("axis", "keep_dims")
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    KEEP_DIMS_FIELD_NUMBER: _ClassVar[int]
+    axis: _containers.RepeatedScalarFieldContainer[int]
+    keep_dims: bool
+    def __init__(self, axis: _Optional[_Iterable[int]] = ..., keep_dims: _Optional[bool] = ...) -> None: ...
+
+class ReduceMinParameter(_message.Message):
+    __slots__ = ("axis", "keep_dims")
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    KEEP_DIMS_FIELD_NUMBER: _ClassVar[int]
+    axis: _containers.RepeatedScalarFieldContainer[int]
+    keep_dims: bool
+    def __init__(self, axis: _Optional[_Iterable[int]] = ..., keep_dims: _Optional[bool] = ...) -> None: ...
 
 class ReduceMeanParameter(_message.Message):
     __slots__ = ("axis", "keep_dims")
@@ -1891,6 +2015,60 @@ class ReduceSumParameter(_message.Message):
     axis: _containers.RepeatedScalarFieldContainer[int]
     keep_dims: bool
     def __init__(self, axis: _Optional[_Iterable[int]] = ..., keep_dims: _Optional[bool] = ...) -> None: ...
+
+class ResizeLayerParameter(_message.Message):
+    __slots__ = ("axis", "size", "scale", "mode", "coordinates", "rounding", "cubic_coeff", "antialias", "exclude_outside")
+    class Mode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        LINEAR: _ClassVar[ResizeLayerParameter.Mode]
+        AREA: _ClassVar[ResizeLayerParameter.Mode]
+        NEAREST: _ClassVar[ResizeLayerParameter.Mode]
+        CUBIC: _ClassVar[ResizeLayerParameter.Mode]
+    LINEAR: ResizeLayerParameter.Mode
+    AREA: ResizeLayerParameter.Mode
+    NEAREST: ResizeLayerParameter.Mode
+    CUBIC: ResizeLayerParameter.Mode
+    class Coordinates(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        HALF_PIXEL: _ClassVar[ResizeLayerParameter.Coordinates]
+        ALIGN_CORNERS: _ClassVar[ResizeLayerParameter.Coordinates]
+        ASYMMETRIC: _ClassVar[ResizeLayerParameter.Coordinates]
+        PYTORCH_HALF_PIXEL: _ClassVar[ResizeLayerParameter.Coordinates]
+        HALF_PIXEL_SYMMETRIC: _ClassVar[ResizeLayerParameter.Coordinates]
+    HALF_PIXEL: ResizeLayerParameter.Coordinates
+    ALIGN_CORNERS: ResizeLayerParameter.Coordinates
+    ASYMMETRIC: ResizeLayerParameter.Coordinates
+    PYTORCH_HALF_PIXEL: ResizeLayerParameter.Coordinates
+    HALF_PIXEL_SYMMETRIC: ResizeLayerParameter.Coordinates
+    class Rounding(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        ROUND_PREFER_FLOOR: _ClassVar[ResizeLayerParameter.Rounding]
+        ROUND_PREFER_CEIL: _ClassVar[ResizeLayerParameter.Rounding]
+        FLOOR: _ClassVar[ResizeLayerParameter.Rounding]
+        CEIL: _ClassVar[ResizeLayerParameter.Rounding]
+    ROUND_PREFER_FLOOR: ResizeLayerParameter.Rounding
+    ROUND_PREFER_CEIL: ResizeLayerParameter.Rounding
+    FLOOR: ResizeLayerParameter.Rounding
+    CEIL: ResizeLayerParameter.Rounding
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    COORDINATES_FIELD_NUMBER: _ClassVar[int]
+    ROUNDING_FIELD_NUMBER: _ClassVar[int]
+    CUBIC_COEFF_FIELD_NUMBER: _ClassVar[int]
+    ANTIALIAS_FIELD_NUMBER: _ClassVar[int]
+    EXCLUDE_OUTSIDE_FIELD_NUMBER: _ClassVar[int]
+    axis: _containers.RepeatedScalarFieldContainer[int]
+    size: _containers.RepeatedScalarFieldContainer[int]
+    scale: _containers.RepeatedScalarFieldContainer[float]
+    mode: ResizeLayerParameter.Mode
+    coordinates: ResizeLayerParameter.Coordinates
+    rounding: ResizeLayerParameter.Rounding
+    cubic_coeff: float
+    antialias: bool
+    exclude_outside: bool
+    def __init__(self, axis: _Optional[_Iterable[int]] = ..., size: _Optional[_Iterable[int]] = ..., scale: _Optional[_Iterable[float]] = ..., mode: _Optional[_Union[ResizeLayerParameter.Mode, str]] = ..., coordinates: _Optional[_Union[ResizeLayerParameter.Coordinates, str]] = ..., rounding: _Optional[_Union[ResizeLayerParameter.Rounding, str]] = ..., cubic_coeff: _Optional[float] = ..., antialias: _Optional[bool] = ..., exclude_outside: _Optional[bool] = ...) -> None: ...
 
 class SimpleMeanGradParameter(_message.Message):
     __slots__ = ("input_shape",)
@@ -1911,6 +2089,18 @@ class SqueezeGradParameter(_message.Message):
     x_shape: _containers.RepeatedScalarFieldContainer[int]
     axis: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, x_shape: _Optional[_Iterable[int]] = ..., axis: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class StridedSliceParameter(_message.Message):
+    __slots__ = ("axis", "start", "stop", "step")
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    STOP_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    axis: _containers.RepeatedScalarFieldContainer[int]
+    start: _containers.RepeatedScalarFieldContainer[int]
+    stop: _containers.RepeatedScalarFieldContainer[int]
+    step: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, axis: _Optional[_Iterable[int]] = ..., start: _Optional[_Iterable[int]] = ..., stop: _Optional[_Iterable[int]] = ..., step: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class UniformParameter(_message.Message):
     __slots__ = ("shape",)

@@ -42,6 +42,11 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "exp": lambda x: functions.exp(x.resized(F32)),
     "log": lambda x: functions.log(x.resized(F32)),
     "tanh": lambda x: functions.tanh(x.resized(F32)),
+    "sin": functions.sin,
+    "cos": lambda x: functions.sin(x, half_turns=0.5),
+    "erf": lambda x: functions.erf(x.resized(F32)),
+    "gelu": lambda x: functions.gelu(x.resized(F32)),
+    "gelu_slope": lambda x: functions.gelu_slope(x.resized(F32)),
 }
 
 

@@ -44,6 +44,11 @@ class Axis:
         return self.inputs if self.backward else self.outputs
 
     @property
+    def reach(self) -> int:
+        """The extent from the first tap to the last."""
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
     def period(self) -> int:
         return self.stride if self.backward else 1
 
@@ -140,7 +145,7 @@ class PlaneWindow(NamedTuple):
     @property
     def is_pointwise(self) -> bool:
         """Whether each result comes from the pixel in its own place."""
-        return all(axis.kernel == axis.stride == 1 and not axis.pad for axis in self)
+        return all(axis.kernel == axis.stride == 1 and not axis.pad and axis.inputs == axis.outputs for axis in self)
 
     @property
     def is_linear(self) -> bool:

@@ -200,6 +200,28 @@ def tanh(x: Expr) -> Expr:
     return Expr("tanh", x)
 
 
+def sin(x: Expr) -> Expr:
+    return Expr("sin", x)
+
+
+def cos(x: Expr) -> Expr:
+    return Expr("cos", x)
+
+
+def erf(x: Expr) -> Expr:
+    return Expr("erf", x)
+
+
+def gelu(x: Expr) -> Expr:
+    """x times the normal distribution function of x."""
+    return Expr("gelu", x)
+
+
+def gelu_slope(x: Expr) -> Expr:
+    """The derivative of `gelu`."""
+    return Expr("gelu_slope", x)
+
+
 def double(x: Expr) -> Expr:
     """`x` in float64, and with it everything computed from it until that is stored."""
     return Expr("float64", x)
@@ -262,6 +284,21 @@ def given(array: Array) -> Expr:
     return Expr("given", data=_Given(array))
 
 
+def _special() -> Any:
+    """SciPy's special functions, loaded on first use: they are slow to import."""
+    from scipy import special
+
+    return special
+
+
+_BEYOND_NUMPY: dict[str, Callable[[Any], Any]] = {
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "erf": lambda x: _special().erf(x),
+    "gelu": lambda x: np.maximum(x, -40) * _special().ndtr(x),  # The limits keep infinity from meeting zero.
+    "gelu_slope": lambda x: _special().ndtr(x) + np.clip(x, -40, 40) * np.exp(x * x / -2) / (2 * np.pi) ** 0.5,
+}
+
+
 def evaluate(formula: Expr) -> Array:
     """Compute a formula of `given` arrays with NumPy."""
     values: dict[Expr, Any] = {}
@@ -269,10 +306,8 @@ def evaluate(formula: Expr) -> Array:
         for node in formula.nodes():
             if node.op == "cast":
                 values[node] = rounded(values[node.args[0]], node.data)
-            elif node.op == "rsqrt":
-                values[node] = 1 / np.sqrt(values[node.args[0]])
             elif node.args:
-                function: Callable[..., Any] = getattr(np, node.op)
+                function: Callable[..., Any] = _BEYOND_NUMPY.get(node.op) or getattr(np, node.op)
                 values[node] = function(*(values[arg] for arg in node.args))
             else:
                 values[node] = node.data.array if node.op == "given" else node.data

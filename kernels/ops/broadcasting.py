@@ -8,8 +8,9 @@ from itertools import groupby
 from math import prod
 
 from ..ir.axis_map import AxisMap
-from ..ir.expr import Expr, broadcast
+from ..ir.expr import Expr, broadcast, cast
 from ..ir.layout import Dims, Shape
+from ..ir.tensor import INT
 from ..plan.builder import Builder
 from .moves import reshape
 from .pooling import sum_to
@@ -24,6 +25,7 @@ def repeat(p: Builder, x: View, large: AxisMap) -> Expr:
         values = x.to_standard(p)
         for before, after in _stages(x.shape, covering):
             values = broadcast(p.read_often(reshape(p, values, before)), after)
+            values = cast(values, INT) if x.values.dtype == INT else values
         x = View.standard(reshape(p, values, Dims.of(covering)), covering)
     return p.read_often(x.to(p, large.resized(covering)).values)
 

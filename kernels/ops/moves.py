@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import accumulate
 from math import prod
 
+import numpy as np
+
 from ..ir.expr import Expr, load
 from ..ir.layout import BLOCK, Dims, Shape, round_up
 from ..ir.tensor import FLOAT, Tensor
@@ -129,15 +131,17 @@ def images_of(p: Builder, x: Expr, start: int, count: int) -> Expr:
 
 def crop(p: Builder, x: Expr, shape: Shape, corner: Shape, size: Shape) -> Expr:
     """The part of a blob of `shape` that has this `size` and starts at `corner`. What lies outside the blob is zero."""
-    if len(shape) > 1:
-        start, count, channels = corner[1], size[1], shape[1]
-        if start >= 0 and start + count <= channels:
-            x = channels_of(p, x, start, count)
-        else:
-            first, stop = max(start, 0), min(start + count, channels)
-            x = copy_channels(p, [x], [ChannelRun(0, first, stop - first, first - start)], count)
-    picks = [Pick.run(*extents) for axis, extents in enumerate(zip(shape, corner, size, strict=True)) if axis != 1]
-    return select(p, x, picks, Dims.of(size))
+    picks = [Pick.run(*extents) for extents in zip(shape, corner, size, strict=True)]
+    return take(p, x, picks[:1], Pick.joined(picks[1:2]), picks[2:], Dims.of(size))
+
+
+def take(p: Builder, x: Expr, images: list[Pick], channels: Pick, pixels: list[Pick], dims: Dims) -> Expr:
+    """What these picks choose of `x`. Its images and its pixels may each stand for several axes."""
+    to = np.flatnonzero(channels.inside)
+    cuts = 1 + np.flatnonzero((np.diff(to) != 1) | (np.diff(channels.indices[to]) != 1))
+    runs = [ChannelRun(0, int(channels.indices[run[0]]), len(run), int(run[0])) for run in np.split(to, cuts)]
+    x = channels_of(p, x, runs[0].start, dims.c) if runs[0].length == dims.c else copy_channels(p, [x], runs, dims.c)
+    return select(p, x, images + pixels, dims)
 
 
 def join(p: Builder, parts: Sequence[Expr], shapes: Sequence[Shape], axis: int) -> Expr:

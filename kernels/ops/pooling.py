@@ -35,6 +35,11 @@ def _taps(k: Task, window: PlaneWindow) -> Iterator[tuple[Index, Index]]:
             yield r, s
 
 
+def _offset(sheet: StagingBuffer, window: PlaneWindow, r: Index, s: Index) -> Index:
+    """From a window's corner to one of its taps."""
+    return sheet.offset(0, r * window.down.dilation, s * window.across.dilation)
+
+
 @dataclass(frozen=True)
 class Pool(Tiled):
     """The sum of each window; or its maximum and, as a second result, the first tap that holds it."""
@@ -73,13 +78,13 @@ class Pool(Tiled):
     def _sum(self, k: Task, corner: Pointer, sheet: StagingBuffer) -> Vec:
         total = RunningSum(k, self.window.taps)
         for r, s in _taps(k, self.window):
-            total.add((corner + sheet.offset(0, r, s)).load())
+            total.add((corner + _offset(sheet, self.window, r, s)).load())
         return total.value
 
     def _maximum(self, k: Task, corner: Pointer, sheet: StagingBuffer) -> list[Vec]:
         value, choice = Variable(corner.load()), Variable(k.constant(0.0))
         for r, s in _taps(k, self.window):
-            x = (corner + sheet.offset(0, r, s)).load()
+            x = (corner + _offset(sheet, self.window, r, s)).load()
             tap = k.integer(r * self.window.across.kernel + s).to_float().spread()
             better = replaces_maximum(x, value.value)
             value.value, choice.value = better.pick(x, value.value), better.pick(tap, choice.value)
@@ -103,7 +108,7 @@ class Unpool(Tiled):
         piece, block = self.locate(task)
         band, (down, across) = self.bands[piece], self.window
         # Windows that straddle the band's edges spill into margins, which are never read.
-        margin, columns = down.kernel - 1, (across.outputs - 1) * across.stride + across.kernel
+        margin, columns = down.reach - 1, (across.outputs - 1) * across.stride + across.reach
         sheet = StagingBuffer(self.bands.images, self.bands.rows + 2 * margin, max(columns, across.pad + across.inputs))
         sums, top = k.scratch(sheet.size), band.row + down.pad - margin
         first = (most(top, 0) + (down.stride - 1)) // down.stride
@@ -122,7 +127,8 @@ class Unpool(Tiled):
                     value, choice = read(*where), read_choice and read_choice(*where)
                     corner = sums + sheet.offset(image, row * down.stride - top, column * across.stride)
                     for r, s in _taps(k, self.window):
-                        tap, to = k.integer(r * across.kernel + s).to_float().spread(), corner + sheet.offset(0, r, s)
+                        tap = k.integer(r * across.kernel + s).to_float().spread()
+                        to = corner + _offset(sheet, self.window, r, s)
                         to.store(to.load() + (choice.equals(tap).pick(value, 0.0) if choice else value))
         sheet.drain(k, sums + sheet.offset(0, margin, across.pad), out, block, band, piece)
 

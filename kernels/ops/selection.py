@@ -34,6 +34,13 @@ class Pick(NamedTuple):
     def run(size: int, first: int = 0, count: int | None = None, step: int = 1) -> Pick:
         return Pick(size, first + step * np.arange(size if count is None else count))
 
+    @staticmethod
+    def joined(picks: list[Pick]) -> Pick:
+        """Those of several axes, as that of one."""
+        return Pick(
+            prod(pick.size for pick in picks), reduce(np.add.outer, _terms(picks), np.zeros(1, np.int64)).ravel()
+        )
+
     @property
     def inside(self) -> Array:
         return (self.indices >= 0) & (self.indices < self.size)
@@ -45,12 +52,17 @@ class Pick(NamedTuple):
         return Pick(len(self.indices), back)
 
 
+def _terms(picks: list[Pick]) -> list[Array]:
+    """What each axis adds to the position of a result's source."""
+    strides = [prod(pick.size for pick in picks[axis + 1 :]) for axis in range(len(picks))]
+    return [np.where(pick.inside, pick.indices * step, _NOWHERE) for pick, step in zip(picks, strides, strict=True)]
+
+
 def select(p: Builder, x: Expr, picks: list[Pick], dims: Dims) -> Expr:
     """`picks` has an entry for each axis but the channels. The first of them make up the images of `dims`."""
     if dims == x.dims and all(np.array_equal(pick.indices, range(pick.size)) for pick in picks):
         return x
-    strides = [prod(pick.size for pick in picks[axis + 1 :]) for axis in range(len(picks))]
-    terms = [np.where(pick.inside, pick.indices * step, _NOWHERE) for pick, step in zip(picks, strides, strict=True)]
+    terms = _terms(picks)
     batch = list(accumulate(map(len, terms), mul, initial=1)).index(dims.n)
     zero = np.zeros(1, np.int64)
     starts, places = (Tensor.table(reduce(np.add.outer, part, zero)) for part in (terms[:batch], terms[batch:]))

@@ -26,7 +26,7 @@ MOST_NODES = 48
 """In a formula left pending; a call takes on three times as many. This bounds compile time and register spills."""
 CHEAP_NODES = 16
 """Operations per element that cost less than a trip to memory."""
-_DEAR = {"exp", "log", "tanh", "sqrt", "rsqrt", "divide", "draw", "total"}
+_DEAR = {"exp", "log", "tanh", "sqrt", "rsqrt", "divide", "draw", "total", "sin", "cos", "erf", "gelu", "gelu_slope"}
 
 
 @dataclass(eq=False)

@@ -1,20 +1,24 @@
-"""Embed, BatchReindex and Filter, which pick rows, and the base of all layers that read indices."""
+"""Layers that pick rows or elements by index, and the base of all layers that read indices."""
 
 from collections.abc import Callable
 from functools import cache
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from ...kernels.ir.axis_map import AxisMap
-from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, floor, where
+from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, floor, load, where
 from ...kernels.ir.layout import Array, Dims, Matrix, Shape
 from ...kernels.ir.tensor import FLOAT
+from ...kernels.ops.along import as_rows, exactly
 from ...kernels.ops.indexed import MOST_PLACES, gather, scatter
+from ...kernels.ops.moves import crop
 from ...kernels.ops.views import View
 from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..declarations import Attribute, Port
+from ..dtypes import ANY, NUMBERS, Signature
 from ..mirror import Storage
 from ..node import Arrays, Clock, Exprs, Gradients, LoweredViews, Node, Parameter, Shapes, Views, register
 
@@ -26,14 +30,16 @@ class IndexReader(Node):
         """For each bottom that holds only indices, by position: a count below which all are valid."""
         return {}
 
-    def indices(self, values: Array, count: int, bottom: int, noun: str, of: str, fix: str | None = None) -> Array:
-        """`values` as integers from 0 to `count` - 1. A refusal reads "`noun` 3 is not one of the 3 `of`"."""
-        good = (values >= 0) & (values < count) & (values == np.floor(values))
+    def indices(
+        self, values: Array, count: int, bottom: int, noun: str, of: str, fix: str | None = None, least: int = 0
+    ) -> Array:
+        """`values` as integers from `least` to `count` - 1. A refusal reads "`noun` 3 is not one of the 3 `of`"."""
+        good = (values >= least) & (values < count) & (values == np.floor(values))
         if not good.all():
             raise self.error(
                 f"{noun} {values[~good].flat[0]:g} is not one of the {count} {of}",
                 f"bottom[{bottom}]",
-                expected=f"a whole number from 0 to {count - 1}",
+                expected=f"a whole number from {least} to {count - 1}",
                 fix=fix,
             )
         return values.astype(np.intp)
@@ -114,6 +120,104 @@ class Embed(IndexReader):
 
     def _rows(self, words: Array) -> Array:
         return self.indices(words, self.input_dim, 0, "index", "rows", "number the words from 0, or raise input_dim")
+
+
+@register("GatherElements")
+class GatherElements(IndexReader):
+    """Each index picks one element along `axis`: for axis 1, y[i, j, k] = x[i, indices[i, j, k], k].
+
+    The top has the shape of the indices, which on the other axes are no larger than x. A negative index counts from
+    the end. This is PyTorch's `gather`.
+    """
+
+    bottoms = (Port("x"), Port("indices", differentiable=False))
+    signatures = tuple(Signature(((dtype,), NUMBERS), (dtype,)) for dtype in ANY)
+    pure = True
+    axis = Attribute[int]("gather_elements_param.axis")
+
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
+        (x, indices), axis = bottoms, self.resolved_axis(bottoms[0])
+        if len(indices) != len(x) or np.delete(np.greater(indices, x), axis).any():
+            expected = f'{len(x)} axes, and except along axis {axis} no more than "{self.spec.bottom[0]}", {x}'
+            raise self.shape_error("the indices do not fit", 1, indices, expected)
+        return [indices]
+
+    def resolved_axis(self, x: Shape) -> int:
+        return self.resolve_axis(self.axis, x, type(self).axis.path)
+
+    def index_limits(self, bottoms: Shapes) -> dict[int, int]:
+        return {1: bottoms[0][self.axis]}
+
+    def forward(self, inputs: Arrays) -> list[Array]:
+        return [np.asarray(inputs[0][self._chosen(inputs)])]
+
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
+        dx = np.zeros_like(inputs[0])
+        np.add.at(dx, self._chosen(inputs), top_diffs[0])
+        return [dx, None]
+
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews | None:
+        """With the axis as the pixels of an image, the indices are places."""
+        (x, indices), axis = inputs, self.resolved_axis(inputs[0].shape)
+        if (count := x.shape[axis]) > MOST_PLACES // 2:
+            return None
+        part, index_axes, top = self._layouts(x.shape, indices.shape, axis)
+        index, corner, rows = indices.to(p, index_axes).values, (0,) * len(part), as_rows(part, [axis])
+        check_indices(p, index + count, 2 * count, lambda values: self._checked(values - count, count))
+        places = broadcast(
+            load(p.store(where(index < 0, index + count, index), FLOAT)), index.dims._replace(n=rows.dims.n)
+        )
+
+        def fitted(view: View, shape: Shape) -> View:
+            return (
+                view
+                if view.shape == shape
+                else View.standard(crop(p, view.to_standard(p), view.shape, corner, shape), shape)
+            )
+
+        def pick(values: Expr) -> Expr:
+            return gather(p, fitted(x.holding(values), part).to(p, rows).values, places, rows.dims.c)
+
+        def backward(dys: Exprs) -> list[View | None]:
+            return [fitted(View(scatter(p, dys[0], places, rows.dims, adding=True), rows), x.shape), None]
+
+        return LoweredViews([View(exactly(p, x.values, pick), top)], backward)
+
+    def _layouts(self, x: Shape, indices: Shape, axis: int) -> tuple[Shape, AxisMap, AxisMap]:
+        """The part of x that the indices reach, and how kernels see the indices and the top."""
+        return (*indices[:axis], x[axis], *indices[axis + 1 :]), as_rows(indices, [axis]), as_rows(indices, [axis])
+
+    def _chosen(self, inputs: Arrays) -> tuple[Any, ...]:
+        x, indices = inputs
+        places: list[Array] = list(np.indices(indices.shape, sparse=True))
+        places[self.axis] = self._checked(indices, x.shape[self.axis])
+        return tuple(places)
+
+    def _checked(self, values: Array, count: int) -> Array:
+        return self.indices(values, count, 1, "index", f"places along axis {self.axis}", least=-count)
+
+
+@register("Gather")
+class Take(GatherElements):
+    """Each index picks a slice along `axis`: for axis 1, y[i, ..., k] = x[i, indices[...], k].
+
+    The axes of the indices take the place of `axis`. A negative index counts from the end. This is NumPy's `take`
+    and PyTorch's `index_select`. For the rows of a learned table, Embed is faster.
+    """
+
+    axis = Attribute[int]("gather_param.axis")
+
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
+        (x, indices), axis = bottoms, self.resolved_axis(bottoms[0])
+        return [(*x[:axis], *indices, *x[axis + 1 :])]
+
+    def _layouts(self, x: Shape, indices: Shape, axis: int) -> tuple[Shape, AxisMap, AxisMap]:
+        top = as_rows(self.reshape([x, indices])[0], range(axis, axis + len(indices)))
+        return x, AxisMap.of(indices, [], [], range(len(indices))), top
+
+    def _chosen(self, inputs: Arrays) -> tuple[Any, ...]:
+        x, indices = inputs
+        return *[slice(None)] * (self.axis % x.ndim), self._checked(indices, x.shape[self.axis])
 
 
 @register("BatchReindex")

@@ -1,27 +1,23 @@
-"""Operators that sum along axes, repeat along them, or drop and add axes of one."""
+"""Operators that reduce along axes, repeat along them, or drop and add axes of one."""
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
 from ...kernels.ir.axis_map import AxisMap
-from ...kernels.ir.expr import broadcast
+from ...kernels.ir.expr import Expr, broadcast, cast, equal, load, where
 from ...kernels.ir.layout import Array, Shape
+from ...kernels.ir.tensor import INT
 from ...kernels.ops import broadcasting
+from ...kernels.ops.along import as_rows, largest, running_sum
+from ...kernels.ops.pooling import sum_to
 from ...kernels.ops.views import View
 from ...kernels.plan.builder import Builder
-from ..dtypes import FLOATS, alike
+from ..axis_settings import distinct_axes
+from ..dtypes import ANY, FLOATS, NUMBERS, alike
 from ..elementwise import padded, summed_to
-from ..node import Arrays, Attribute, Fusion, Gradients, LoweredViews, Node, Port, Shapes, Views, register
+from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, LoweredViews, Node, Port, Shapes, Views, register
 from ..structure.reshape import Reshaping
-
-
-def distinct_axes(node: Node, axes: Sequence[int], x: Shape, field: str) -> set[int]:
-    resolved = {node.resolve_axis(axis, x, field) for axis in axes}
-    if len(resolved) < len(axes):
-        raise node.error("an axis is given twice", field, found=f'{list(axes)}, and "{node.spec.bottom[0]}" is {x}')
-    return resolved
 
 
 class _Linear(Node):
@@ -71,25 +67,33 @@ class _Linear(Node):
         return 1 / max(count, 1) if self.averages else 1
 
 
-@register("ReduceSum")
-class ReduceSum(_Linear):
-    """The sum along each `axis`, or along all if none is given. With `keep_dims`, they remain as axes of 1."""
+class _Reducing(Node):
+    """A layer that makes one value of all those along some axes."""
 
     fusion = Fusion.REDUCE
-    sums = True
-    axis = Attribute[tuple[int, ...]]("reduce_sum_param.axis")
-    keep_dims = Attribute[bool]("reduce_sum_param.keep_dims")
+    pure = True
+    axis: Attribute[tuple[int, ...]]
+    keep_dims: Attribute[bool]
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
-        (x,), axes = bottoms, self._axes(bottoms[0])
+        (x,), axes = bottoms, self.axes(bottoms[0])
         return [self.as_broadcast(x)[0] if self.keep_dims else tuple(n for axis, n in enumerate(x) if axis not in axes)]
 
-    def _axes(self, x: Shape) -> set[int]:
+    def axes(self, x: Shape) -> list[int]:
         return distinct_axes(self, self.axis or range(len(x)), x, type(self).axis.path)
 
     def as_broadcast(self, x: Shape) -> tuple[Shape, Shape]:
-        axes = self._axes(x)
+        axes = self.axes(x)
         return tuple(1 if axis in axes else extent for axis, extent in enumerate(x)), x
+
+
+@register("ReduceSum")
+class ReduceSum(_Reducing, _Linear):
+    """The sum along each `axis`, or along all if none is given. With `keep_dims`, they remain as axes of 1."""
+
+    sums = True
+    axis = Attribute[tuple[int, ...]]("reduce_sum_param.axis")
+    keep_dims = Attribute[bool]("reduce_sum_param.keep_dims")
 
 
 @register("ReduceMean")
@@ -99,6 +103,88 @@ class ReduceMean(ReduceSum):
     averages = True
     axis = Attribute[tuple[int, ...]]("reduce_mean_param.axis")
     keep_dims = Attribute[bool]("reduce_mean_param.keep_dims")
+
+
+@register("ReduceMax")
+class ReduceMax(_Reducing):
+    """The largest value along each `axis`, or along all if none is given. With `keep_dims`, they remain as axes of 1.
+
+    A NaN counts as the largest. Equal values share the gradient.
+    """
+
+    signatures = alike(ANY)
+    sign = 1
+    axis = Attribute[tuple[int, ...]]("reduce_max_param.axis")
+    keep_dims = Attribute[bool]("reduce_max_param.keep_dims")
+
+    def forward(self, inputs: Arrays) -> list[Array]:
+        (x,) = inputs
+        return [np.reshape((x * self.sign).max(tuple(self.axes(x.shape))) * self.sign, self.reshape([x.shape])[0])]
+
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
+        (x,), (small, _) = inputs, self.as_broadcast(inputs[0].shape)
+        hits = np.asarray(x == tops[0].reshape(small), x.dtype)
+        return [np.where(hits, top_diffs[0].reshape(small) / summed_to(hits, small).clip(1), 0)]
+
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        shape = inputs[0].shape
+        values, axes = inputs[0].to(p, as_rows(shape, sorted(self.axes(shape))))
+        x = load(p.store(values))  # Both passes must see it rounded alike.
+        y = largest(p, cast(x * self.sign, INT) if x.dtype == INT else x * self.sign) * self.sign
+
+        def backward(dys: Exprs) -> list[View]:
+            hits = where(equal(x, y), 1, 0)
+            share = p.read_often(dys[0] / sum_to(p, hits, y.dims))
+            return [View(where(hits, share, 0), axes)]
+
+        top = View(y, axes.resized(self.as_broadcast(shape)[0]))
+        return LoweredViews([top.reshaped(self.reshape([shape])[0])], backward)
+
+
+@register("ReduceMin")
+class ReduceMin(ReduceMax):
+    """The smallest value along each `axis`, or along all if none is given. With `keep_dims`, they remain as axes of 1.
+
+    A NaN counts as the smallest. Equal values share the gradient.
+    """
+
+    sign = -1
+    axis = Attribute[tuple[int, ...]]("reduce_min_param.axis")
+    keep_dims = Attribute[bool]("reduce_min_param.keep_dims")
+
+
+@register("CumSum")
+class CumSum(Node):
+    """y[i] = x[0] + ... + x[i] along `axis`. `exclusive` leaves out x[i], and `reverse` sums from the other end."""
+
+    signatures = alike(NUMBERS)
+    pure = True
+    axis = Attribute[int]("cum_sum_param.axis", required=True)
+    exclusive = Attribute[bool]("cum_sum_param.exclusive")
+    reverse = Attribute[bool]("cum_sum_param.reverse")
+
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
+        self.resolve_axis(self.axis, bottoms[0], "cum_sum_param.axis")
+        return [bottoms[0]]
+
+    def forward(self, inputs: Arrays) -> list[Array]:
+        return [self._sums(inputs[0], -1 if self.reverse else 1)]
+
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
+        return [self._sums(top_diffs[0], 1 if self.reverse else -1)]
+
+    def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
+        x = inputs[0].to(p, as_rows(inputs[0].shape, [self.axis % len(inputs[0].shape)]))
+
+        def sums(values: Expr, reverse: bool) -> View:
+            return x.holding(running_sum(p, values, exclusive=self.exclusive, reverse=reverse))
+
+        return LoweredViews([sums(x.values, self.reverse)], lambda dys: [sums(dys[0], not self.reverse)])
+
+    def _sums(self, x: Array, step: int) -> Array:
+        lines = np.moveaxis(x, self.axis, 0)[::step]
+        sums = np.insert(lines.cumsum(0, np.float64), 0, 0, axis=0).astype(x.dtype)
+        return np.moveaxis((sums[:-1] if self.exclusive else sums[1:])[::step], 0, self.axis)
 
 
 @register("SimpleMean")
@@ -147,6 +233,7 @@ class Tile(_Linear):
     As in NumPy, `multiples` lines up with the last axes, and any more than x has become new axes in front.
     """
 
+    signatures = alike(ANY)
     multiples = Attribute[tuple[int, ...]]("tile_param.multiples", at_least=1)
     axis = Attribute[int]("tile_param.axis")
     tiles = Attribute[int | None]("tile_param.tiles", optional=True, at_least=1)

@@ -115,6 +115,62 @@ class PNorm(Composite):
         return [op.Power(op.ReduceSum(groups, axis=[2]), power=1 / self.p)]
 
 
+@register("PixelShuffle")
+class PixelShuffle(Composite):
+    """Channels become pixels: with r = `factor`, (N, C * r * r, H, W) becomes (N, C, H * r, W * r).
+
+    Row i and column j of each square come from channel (c * r + i) * r + j, as in PyTorch, or without `channels_first`
+    from channel (i * r + j) * C + c. It expands into Reshape and Permute.
+    """
+
+    signatures = alike(FLOATS)
+    factor = Attribute[int]("pixel_shuffle_param.factor", required=True, at_least=1)
+    channels_first = Attribute[bool]("pixel_shuffle_param.channels_first")
+
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
+        self.check_four_axes(bottoms)
+        (n, c, h, w), r = bottoms[0], self.factor
+        if c % (r * r):
+            expected = f"a multiple of {r * r} channels"
+            raise self.shape_error("the channels do not fill squares of factor", 0, bottoms[0], expected)
+        return [(n, c // (r * r), h * r, w * r)]
+
+    def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
+        (x,), r = bottoms, self.factor
+        (_, c, h, w), (top,) = x.shape, self.reshape([x.shape])
+        if self.channels_first:
+            return [_rearranged(op, x, (c // (r * r), r, r, h, w), (1, 4, 2, 5, 3), top)]
+        return [_rearranged(op, x, (r, r, c // (r * r), h, w), (3, 4, 1, 5, 2), top)]
+
+
+@register("PixelUnshuffle")
+class PixelUnshuffle(Composite):
+    """The reverse of PixelShuffle: with r = `factor`, (N, C, H * r, W * r) becomes (N, C * r * r, H, W)."""
+
+    signatures = alike(FLOATS)
+    factor = Attribute[int]("pixel_unshuffle_param.factor", required=True, at_least=1)
+    channels_first = Attribute[bool]("pixel_unshuffle_param.channels_first")
+
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
+        self.check_four_axes(bottoms)
+        (n, c, h, w), r = bottoms[0], self.factor
+        if h % r or w % r:
+            expected = f"a height and width that are multiples of {r}"
+            raise self.shape_error("the image does not divide by factor", 0, bottoms[0], expected)
+        return [(n, c * r * r, h // r, w // r)]
+
+    def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
+        (x,), r = bottoms, self.factor
+        (top,), order = self.reshape([x.shape]), (1, 3, 5, 2, 4) if self.channels_first else (3, 5, 1, 2, 4)
+        return [_rearranged(op, x, (x.shape[1], top[2], r, top[3], r), order, top)]
+
+
+def _rearranged(op: Any, x: Typed, axes: Shape, order: Shape, top: Shape) -> Any:
+    """x with each sample split into these axes, which are put in another order and joined again."""
+    moved = op.Permute(op.Reshape(x, shape={"dim": [0, *axes]}), order=[0, *order])
+    return op.Reshape(moved, shape={"dim": [0, *top[1:]]})
+
+
 @register("ExpMean")
 class ExpMean(Composite):
     """y = the mean over i = first ... last of c^-i * exp(c^i * x^p), where c is `decay`.

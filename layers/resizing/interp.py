@@ -1,21 +1,16 @@
 """Bilinear resizing, from the DeepLab and PSPNet forks."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from ...kernels.ir.layout import Array, Shape
-from ...kernels.ops.resampling import SparseMatrix, resample
-from ...kernels.plan.builder import Builder
+from ...kernels.ir.layout import Shape
+from ...kernels.ops.resampling import SparseMatrix
 from ..declarations import Attribute, Port
-from ..node import Arrays, Exprs, Gradients, Lowered, Node, Parameter, Shapes, register
-
-_BLOCK = 512
-"""Pixels along a side of one matrix product. A matrix for a whole axis would grow with its square."""
+from ..node import Parameter, Shapes, register
+from .resize import Resampling, interpolation
 
 
 @register("Interp")
-class Interp(Node):
+class Interp(Resampling):
     """Resizes an (N, C, H, W) blob bilinearly, with the corner pixels of bottom and top aligned.
 
     The new size is `height` and `width`, or that of a second bottom, or (size - 1) // shrink_factor * zoom_factor + 1.
@@ -48,62 +43,8 @@ class Interp(Node):
         scaled = ((size - 1) // (self.shrink_factor or 1) * (self.zoom_factor or 1) + 1 for size in kept)
         return [(*x[:2], *(bottoms[1][2:] if bottoms[1:] else scaled))]
 
-    def forward(self, inputs: Arrays) -> list[Array]:
-        x, (top,) = inputs[0], self.reshape([each.shape for each in inputs])
-        for axis in _order(x.shape, top):
-            y = np.empty((*x.shape[:axis], top[axis], *x.shape[axis + 1 :]), x.dtype)
-            for new, old, shares in self._blocks(x.shape[axis], top[axis], x):
-                y[_along(axis, new)] = _times(shares, x[_along(axis, old)], axis)
-            x = y
-        return [x]
+    def matrix(self, x: Shape, axis: int, new: int) -> SparseMatrix:
+        return interpolation(np.linspace(-self.pad_beg, x[axis] - 1 + self.pad_end, new), x[axis])
 
-    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        dy, bottom = top_diffs[0], inputs[0].shape
-        for axis in _order(dy.shape, bottom):
-            dx = np.zeros((*dy.shape[:axis], bottom[axis], *dy.shape[axis + 1 :]), dy.dtype)
-            for new, old, shares in self._blocks(bottom[axis], dy.shape[axis], dy):
-                dx[_along(axis, old)] += _times(shares.T, dy[_along(axis, new)], axis)
-            dy = dx
-        return [dy, *[None] * len(inputs[1:])]
-
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        down, across = map(self._matrix, bottoms[0][2:], self.reshape(bottoms)[0][2:])
-        return Lowered(
-            [resample(p, inputs[0], down, across)],
-            lambda dys: [resample(p, dys[0], down.transposed(), across.transposed()), *[None] * len(inputs[1:])],
-        )
-
-    def _places(self, old: int, new: int) -> Array:
-        """Along one axis: where each new pixel lies among the old ones."""
-        return np.linspace(-self.pad_beg, old - 1 + self.pad_end, new)
-
-    def _matrix(self, old: int, new: int) -> SparseMatrix:
-        """Along one axis: the shares of the two old pixels around each new one, unless they are zero."""
-        fractions, before = np.modf(self._places(old, new))
-        shares = np.stack([1 - fractions, fractions], 1)
-        rows, sides = shares.nonzero()
-        return SparseMatrix((new, old), rows, before.astype(int)[rows] + sides, shares[rows, sides])
-
-    def _blocks(self, old: int, new: int, like: Array) -> Iterator[tuple[slice, slice, Array]]:
-        """Along one axis: some new pixels, the old ones that they read, and the share of each in each."""
-        places = self._places(old, new)
-        count = max(min(_BLOCK * new // old, _BLOCK), 1)
-        for first in range(0, new, count):
-            own = places[first : first + count]
-            start, stop = int(own[0]), min(int(own[-1]) + 2, old)
-            shares = np.maximum(1 - np.abs(own[:, None] - np.arange(start, stop)), 0).astype(like.dtype)
-            yield slice(first, first + count), slice(start, stop), shares
-
-
-def _order(before: Shape, after: Shape) -> tuple[int, int]:
-    """The axes, in the order that keeps the array between them small."""
-    return (2, 3) if after[2] * before[3] <= before[2] * after[3] else (3, 2)
-
-
-def _along(axis: int, part: slice) -> tuple[slice, ...]:
-    return *[slice(None)] * axis, part
-
-
-def _times(matrix: Array, x: Array, axis: int) -> Array:
-    product: Array = matrix @ x if axis == 2 else x @ matrix.T
-    return product
+    def axes(self, bottoms: Shapes) -> list[int]:
+        return [2, 3]

@@ -46,17 +46,18 @@ class Split(Node):
 
 @register("Parameter")
 class LearnedBlob(Reshaping):
-    """The top is a parameter of this `shape`, which starts as zeros."""
+    """The top is a parameter of this `shape`, which starts as `filler` says, or as zeros."""
 
     bottoms = signatures = ()
     pure = False
     shape = Attribute[pb.BlobShape]("parameter_param.shape")
+    filler = Attribute[pb.FillerParameter]("parameter_param.filler")
 
     def setup(self, bottoms: Shapes) -> list[Parameter]:
         if min(self.shape.dim, default=1) < 1:
             found, expected = f"{list(self.shape.dim)}", "at least 1 on each axis"
             raise self.error("the shape is empty", "parameter_param.shape", found=found, expected=expected)
-        return [Parameter("values", tuple(self.shape.dim))]
+        return [Parameter("values", tuple(self.shape.dim), self.filler)]
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         return [tuple(self.shape.dim)]

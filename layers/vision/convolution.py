@@ -2,7 +2,7 @@
 
 from functools import reduce
 from math import prod
-from operator import add
+from operator import add, sub
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Parameter, Port, Shapes, register
 from .convolution_passes import MOST_PLANES, KernelConvolution, NumpyConvolution
-from .window import SlidingWindowLayer, check_reach
+from .window import SlidingWindowLayer, check_reach, described, per_axis
 
 
 @register("NdConvolution")
@@ -27,7 +27,7 @@ class Convolution(SlidingWindowLayer):
     `axis` holds the channels; those before it are the batch, and those after it space. Channels fall into `group`
     independent groups, so W is (num_output, channels / group, *kernel). Several bottoms, of one shape, go through
     the same filters to a top each. NdConvolution, with its `kernel_shape`, `stride_shape` and `pad_shape`, is
-    video-caffe's spelling.
+    video-caffe's spelling. `pad_end` is the padding after each axis, if that differs from `pad`.
     """
 
     bottoms = (Port("x", repeated=True),)
@@ -131,24 +131,34 @@ class Deconvolution(Convolution):
     at i * stride - pad + t * dilation.
 
     W is (channels, num_output / group, *kernel). An axis of size n gives (n - 1) * stride + (kernel - 1) * dilation
-    + 1 - 2 * pad.
+    + 1 - pad - pad_end + output_padding.
     """
 
     fusion = Fusion.REDUCE
     weights_by_output = False  # A lane of these weights is a channel of the bottom.
     transposed = True
+    output_padding = Attribute[Shape]("convolution_param.output_padding")
+
+    def read_window(self, x: Shape) -> None:
+        super().read_window(x)
+        extra = per_axis(self, field := "convolution_param.output_padding", len(self.end_pad), 0)
+        if np.greater_equal(extra, np.maximum(self.window.stride, self.window.dilation)).any():
+            found = f"output_padding {extra}, stride {self.window.stride}, dilation {self.window.dilation}"
+            raise self.error("output_padding must be smaller than the stride or the dilation", field, found=found)
+        self.end_pad = tuple(map(sub, self.end_pad, extra))
 
     def top_size(self, x: Shape) -> Shape:
-        axes = zip(x[self.channel_axis + 1 :], self.window.stride, self.window.reach, self.window.pad, strict=True)
-        size = tuple((extent - 1) * stride + reach - 2 * pad for extent, stride, reach, pad in axes)
+        window = self.window
+        axes = zip(x[self.channel_axis + 1 :], window.stride, window.reach, window.pad, self.end_pad, strict=True)
+        size = tuple((extent - 1) * stride + reach - pad - end for extent, stride, reach, pad, end in axes)
         if min(size, default=1) < 1:
-            found = f"pad {self.window.pad} leaves {size}"
+            found = f"pad {described(window.pad, self.end_pad)} leaves {size}"
             raise self.error("pad removes all of the top", "convolution_param.pad", found=found, fix="use less pad")
-        check_reach(self, "convolution_param", self.window, size)
+        check_reach(self, "convolution_param", window, size, self.end_pad)
         return size
 
     def operations(self, top: Shape) -> int:
-        axes = top[: self.channel_axis + 1] + self.window.outputs(top[self.channel_axis + 1 :])
+        axes = top[: self.channel_axis + 1] + self.window.outputs(top[self.channel_axis + 1 :], self.end_pad)
         return super().operations(axes)
 
 

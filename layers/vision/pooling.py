@@ -17,10 +17,11 @@ from ...kernels.ops.selection import Pick, select
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
 from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Port, Shapes, register
-from .window import Window, check_reach, check_room, per_axis
+from .window import Window, check_reach, check_room, described, per_axis, read_pad_end
 
 MAX, AVE, STOCHASTIC = pb.PoolingParameter.MAX, pb.PoolingParameter.AVE, pb.PoolingParameter.STOCHASTIC
 CEIL, FLOOR, CEIL_UNPADDED = pb.PoolingParameter.CEIL, pb.PoolingParameter.FLOOR, pb.PoolingParameter.CEIL_UNPADDED
+CEIL_INSIDE = pb.PoolingParameter.CEIL_INSIDE
 
 _MOST_IDLE_TAPS = 1 << 28
 """In a plane, of windows that are nearly all padding. Both engines read the padding too."""
@@ -34,7 +35,9 @@ class Pooling(Node):
     """One value for each window of an (N, C, H, W) blob, or of one with one or three spatial axes.
 
     Sizes round up, so the last window may overhang; `round_mode: FLOOR` or `ceil_mode: false` rounds down, and GxM's
-    CEIL_UNPADDED does so along padded axes. `kernel_shape`, `stride_shape` and `pad_shape` give a size for each axis.
+    CEIL_UNPADDED does so along padded axes. CEIL_INSIDE is the ceil mode of ONNX and PyTorch, in which no window
+    starts past the input. `kernel_shape`, `stride_shape` and `pad_shape` give a size for each axis. `pad_end` is the
+    padding after each axis, if that differs from `pad`, and `dilation` the distance between taps.
 
     MAX takes the first of equal values, or the first NaN, and a second top receives its index, h * W + w. AVE counts
     padding as zeros unless `avg_include_pad` is false, and never the overhang. STOCHASTIC, for inputs of 0 or more,
@@ -57,6 +60,8 @@ class Pooling(Node):
     kernel_shape = Attribute[pb.BlobShape]("pooling_param.kernel_shape")
     stride_shape = Attribute[pb.BlobShape]("pooling_param.stride_shape")
     pad_shape = Attribute[pb.BlobShape]("pooling_param.pad_shape")
+    pad_end = Attribute[Shape]("pooling_param.pad_end")
+    dilation = Attribute[Shape]("pooling_param.dilation", at_least=1)
     global_pooling = Attribute[bool]("pooling_param.global_pooling")
     round_mode = Attribute[int]("pooling_param.round_mode")
     ceil_mode = Attribute[bool | None]("pooling_param.ceil_mode", optional=True)
@@ -67,22 +72,26 @@ class Pooling(Node):
             raise self.shape_error("pooling needs one to three spatial axes", 0, bottoms[0], "(N, C, H, W) or the like")
         stride = per_axis(self, "pooling_param.stride", axes, default=1)
         pad = per_axis(self, "pooling_param.pad", axes, default=0)
-        if self.global_pooling and (self.kernel_size or self.kernel_h or self.kernel_w or any(pad) or max(stride) > 1):
-            raise self.error("global pooling takes no kernel size, stride or pad", "pooling_param.global_pooling")
+        dilation = per_axis(self, "pooling_param.dilation", axes, default=1)
+        self.end_pad = read_pad_end(self, "pooling_param", pad)
+        padded, spaced = any(pad + self.end_pad), max(stride + dilation) > 1
+        if self.global_pooling and (self.kernel_size or self.kernel_h or self.kernel_w or padded or spaced):
+            cause = "global pooling takes no kernel size, stride or pad, and no dilation"
+            raise self.error(cause, "pooling_param.global_pooling")
         if self.global_pooling and self.kernel_shape.dim:  # video-caffe demands one
             self.warn("kernel_shape has no effect on global pooling", "pooling_param.kernel_shape")
         kernel = (1,) * axes if self.global_pooling else per_axis(self, "pooling_param.kernel_size", axes)
-        if np.greater_equal(pad, kernel).any():
-            found = f"pad {pad}, kernel {kernel}"
+        self._window = Window(kernel, stride, pad, dilation)
+        if np.greater_equal([pad, self.end_pad], self._window.reach).any():
+            found = f"pad {described(pad, self.end_pad)}, kernel {self._window.reach}"
             raise self.error("pad must be smaller than the kernel", "pooling_param.pad", found=found)
-        if any(pad) and self.pool == STOCHASTIC:
+        if padded and self.pool == STOCHASTIC:
             raise self.error("stochastic pooling takes no pad", "pooling_param.pad")
         if len(self.spec.top) > 1 and self.pool != MAX:
             raise self.error("only MAX pooling has a mask to give as a second top", "top[1]")
         self.rounding = self.round_mode if self.ceil_mode is None else CEIL if self.ceil_mode else FLOOR
         if self.spec.pooling_param.HasField("round_mode") and self.rounding != self.round_mode:
             raise self.error("ceil_mode and round_mode disagree", "pooling_param.ceil_mode", fix="keep only round_mode")
-        self._window = Window(kernel, stride, pad, (1,) * axes)
 
     def window(self, x: Shape) -> Window:
         """The window for a bottom of this shape."""
@@ -92,9 +101,9 @@ class Pooling(Node):
         """The spatial extents of the top."""
         window, counts = self.window(x), []
         # Caffe drops a last window that starts beyond the image only if some axis is padded.
-        drops = any(window.pad) or self.rounding == CEIL_UNPADDED
-        for size, kernel, stride, pad in zip(x[2:], *window[:3], strict=True):
-            slack, down = size + 2 * pad - kernel, self.rounding == FLOOR or (self.rounding == CEIL_UNPADDED and pad)
+        drops = any(window.pad + self.end_pad) or self.rounding in (CEIL_UNPADDED, CEIL_INSIDE)
+        for size, reach, stride, pad, end in zip(x[2:], window.reach, *window[1:3], self.end_pad, strict=True):
+            slack, down = pad + size + end - reach, self.rounding == FLOOR or (self.rounding == CEIL_UNPADDED and pad)
             steps = slack // stride if down else ceil_div(slack, stride)
             counts.append(steps if drops and steps * stride >= size + pad else steps + 1)
         return tuple(counts)
@@ -102,9 +111,11 @@ class Pooling(Node):
     def areas(self, x: Shape) -> Array:
         """What AVE divides each window's sum by."""
         lengths = []
-        for size, count, kernel, stride, pad in zip(x[2:], self.outputs(x), *self.window(x)[:3], strict=True):
-            starts, margin = np.arange(count) * stride - pad, pad * self.avg_include_pad
-            lengths.append((np.minimum(starts + kernel, size + margin) - np.maximum(starts, -margin)).clip(1))
+        axes = zip(x[2:], self.outputs(x), *self.window(x), self.end_pad, strict=True)
+        for size, count, kernel, stride, pad, gap, end in axes:
+            starts, counted = np.arange(count) * stride - pad, (-pad, size + end) if self.avg_include_pad else (0, size)
+            before, through = (np.ceil((edge - starts) / gap).clip(0, kernel) for edge in counted)  # taps before each
+            lengths.append((through - before).clip(1))
         areas: Array = reduce(np.multiply.outer, lengths)
         return areas
 
@@ -112,9 +123,9 @@ class Pooling(Node):
         (x,), axes = bottoms, 2 + len(self._window.kernel)
         if len(x) != axes:
             raise self.shape_error("the number of axes has changed", 0, x, f"{axes} axes")
-        check_reach(self, "pooling_param", self._window, x[2:])
+        check_reach(self, "pooling_param", self._window, x[2:], self.end_pad)
         fix = "use a larger input, a smaller kernel or global_pooling: true"
-        check_room(self, x, self._window, self.outputs(x), fix)
+        check_room(self, x, self._window, self.end_pad, self.outputs(x), fix)
         taps = prod(self._window.kernel)
         if taps > 64 * prod(x[2:]) and taps * prod(self.outputs(x)) > _MOST_IDLE_TAPS:
             raise self.error(
@@ -230,9 +241,9 @@ def _first(candidates: Array) -> Array:
 def _index(p: Builder, tap: Expr, window: sliding.PlaneWindow) -> Expr:
     """The place of each window's tap in the bottom's plane."""
     rows, columns = (np.arange(axis.outputs) * axis.stride - axis.pad for axis in window)
-    width, kernel = window.across.inputs, window.across.kernel
+    width, kernel, gap = window.across.inputs, window.across.kernel, window.across.dilation
     corner = p.constant(np.add.outer(rows * width, columns)[None, None])
-    return corner + tap + floor((tap + 0.5) / kernel) * (width - kernel)
+    return corner + tap * gap + floor((tap + 0.5) / kernel) * (width * window.down.dilation - kernel * gap)
 
 
 def _shares(values: Array, taps: Array) -> Array:

@@ -34,10 +34,10 @@ class Window(NamedTuple):
         """The extent from the first tap to the last, along each axis."""
         return tuple((kernel - 1) * dilation + 1 for kernel, dilation in zip(self.kernel, self.dilation, strict=True))
 
-    def outputs(self, size: Shape) -> Shape:
-        """How many windows lie wholly within the padded input."""
-        axes = zip(size, self.reach, self.stride, self.pad, strict=True)
-        return tuple((extent + 2 * pad - reach) // stride + 1 for extent, reach, stride, pad in axes)
+    def outputs(self, size: Shape, pad_end: Shape = ()) -> Shape:
+        """How many windows lie wholly within the padded input. By default, both ends have `pad`."""
+        axes = zip(size, self.reach, self.stride, self.pad, pad_end or self.pad, strict=True)
+        return tuple((pad + extent + end - reach) // stride + 1 for extent, reach, stride, pad, end in axes)
 
     def for_kernels(self, size: Shape, outputs: Shape) -> window.PlaneWindow:
         """This window over at most two axes, as kernels take it."""
@@ -83,23 +83,32 @@ class Window(NamedTuple):
         return *shape[:2], *(max(pad + size, (count - 1) * step + reach) for size, pad, count, step, reach in axes)
 
 
-def check_reach(node: Node, block: str, window: Window, size: Shape) -> None:
+def check_reach(node: Node, block: str, window: Window, size: Shape, pad_end: Shape) -> None:
     """Refuse a pad or stride that makes the padded plane, which both engines lay out, far larger than the input."""
-    plane = prod(extent + 2 * pad + stride for extent, pad, stride in zip(size, window.pad, window.stride, strict=True))
+    plane = prod(map(sum, zip(size, window.pad, pad_end, window.stride, strict=True)))
     if plane > max(MOST_PADDED, 64 * prod(size)):
         raise node.error(
             "the window reaches far beyond the input",
             block,
-            found=f"pad {window.pad} and stride {window.stride} make {plane:,} places of {size}",
+            found=f"pad {described(window.pad, pad_end)} and stride {window.stride} make {plane:,} places of {size}",
             expected=f"at most {MOST_PADDED:,}, or 64 times the input",
             fix="use a smaller pad or stride",
         )
 
 
-def check_room(node: Node, x: Shape, window: Window, outputs: Shape, fix: str) -> None:
+def check_room(node: Node, x: Shape, window: Window, pad_end: Shape, outputs: Shape, fix: str) -> None:
     if min(outputs, default=1) < 1:
-        expected = f"room for {window.reach} after padding by {window.pad}"
+        expected = f"room for {window.reach} after padding by {described(window.pad, pad_end)}"
         raise node.shape_error("the kernel is larger than the padded input", 0, x, expected, fix)
+
+
+def described(pad: Shape, pad_end: Shape) -> str:
+    return f"{pad}" if pad == pad_end else f"{pad} before and {pad_end} after"
+
+
+def read_pad_end(node: Node, block: str, pad: Shape) -> Shape:
+    """The padding after each spatial axis, which by default is that before it."""
+    return per_axis(node, f"{block}.pad_end", len(pad), 0) if getattr(node.spec, block).pad_end else pad
 
 
 def per_axis(node: Node, field: str, axes: int, default: int | None = None) -> Shape:
@@ -143,22 +152,24 @@ class SlidingWindowLayer(Node):
     kernel_shape = Attribute[pb.BlobShape]("convolution_param.kernel_shape")
     stride_shape = Attribute[pb.BlobShape]("convolution_param.stride_shape")
     pad_shape = Attribute[pb.BlobShape]("convolution_param.pad_shape")
+    pad_end = Attribute[Shape]("convolution_param.pad_end")
     dilation = Attribute[Shape]("convolution_param.dilation", at_least=1)
     axis = Attribute[int]("convolution_param.axis")
     without_effect = ("convolution_param.force_nd_im2col",)
 
     def read_window(self, x: Shape) -> None:
-        """Set `channel_axis` and `window` from the settings, for bottoms with the axes of x."""
+        """Set `channel_axis`, `window` and `end_pad` from the settings, for bottoms with the axes of x."""
         self.channel_axis = self.resolve_axis(self.axis, x, "convolution_param.axis")
         axes, defaults = len(x) - self.channel_axis - 1, {"kernel_size": None, "stride": 1, "pad": 0, "dilation": 1}
         self.window = Window(*(per_axis(self, f"convolution_param.{name}", axes, defaults[name]) for name in defaults))
+        self.end_pad = read_pad_end(self, "convolution_param", self.window.pad)
         if (stride := max(self.window.stride, default=1)) > MOST_STRIDE:
             field, expected = "convolution_param.stride", f"at most {MOST_STRIDE}"
             raise self.error(f"{field} is out of range", field, found=f"{stride}", expected=expected)
 
     def top_size(self, x: Shape) -> Shape:
         """The spatial extents of a top."""
-        outputs = self.window.outputs(size := x[self.channel_axis + 1 :])
-        check_reach(self, "convolution_param", self.window, size)
-        check_room(self, x, self.window, outputs, "use a larger input, more pad or a smaller kernel")
+        outputs = self.window.outputs(size := x[self.channel_axis + 1 :], self.end_pad)
+        check_reach(self, "convolution_param", self.window, size, self.end_pad)
+        check_room(self, x, self.window, self.end_pad, outputs, "use a larger input, more pad or a smaller kernel")
         return outputs

@@ -57,6 +57,7 @@ _MOVERS: dict[str, int | None] = {
     **dict.fromkeys(("Concat", "Filter", "SelectInput")),
     **dict.fromkeys(("BatchReindex", "Cast", "Crop", "Flatten", "Interp", "Permute", "Reshape", "SelectOutput"), 1),
     **dict.fromkeys(("Slice", "Split", "Squeeze", "Tile"), 1),
+    **dict.fromkeys(("Gather", "GatherElements", "Pad", "StridedSlice"), 1),
 }
 
 
@@ -74,6 +75,7 @@ _DEMANDS: dict[str, Callable[[Step], dict[int, Domain]]] = {
     "Log": lambda _: {0: Positive()},
     "LSTMUnit": lambda _: {2: _FLAGS},
     "MultinomialLogisticLoss": lambda _: {0: Positive()},
+    "Pow": lambda _: {0: Positive()},
     "Power": lambda step: {0: Positive()} if step.node.spec.power_param.power not in range(100) else {},
     "ROIPooling": lambda step: {1: _boxes(step)},
     "SelectInput": lambda step: {-1: Below(len(step.bottoms) - 1)},

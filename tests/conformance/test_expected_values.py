@@ -37,12 +37,15 @@ ELSEWHERE = {
     "test_arrays.py": "NumpyData",
     "test_branches.py": "SelectInput SelectOutput",
     "test_elementwise.py": "Clip Swish",
+    "test_general_operators.py": "Add Ceil Cos CumSum Equal Erf Floor Gather GatherElements GELU Less LogicalNot "
+    "LogicalOr Maximum Minimum Mish Pad PixelShuffle PixelUnshuffle Pow ReduceMax ReduceMin Sin StridedSlice Sub Where",
     "test_indexing.py": "DetectionOutput Interp Permute PriorBox ROIPooling Upsample",
     "test_losses.py": "SmoothL1Loss",
     "test_normalization.py": "BN Normalize",
     "test_operators.py": "Cast HSigmoid LessEqual LogicalAnd Mul ReLU6 ReLU6Grad ReduceMean ReduceSum SimpleMean "
     "SimpleMeanGrad Squeeze SqueezeGrad Uniform",
     "test_recurrent.py": "GRU",
+    "test_resize.py": "Resize",
     "test_sources.py": "IdxData",
     "test_update.py": "AdamW",
 }

@@ -6,7 +6,6 @@ from net_texts import ENGINES, build, layer, source
 
 from demitasse import DemitasseError
 from demitasse.layers.recurrent import summed_gates
-from demitasse.layers.resizing import interp
 
 
 def passes(*lines, engine="kernels", **inputs):
@@ -36,16 +35,6 @@ def test_interp_of_a_long_line():
     y, dx = passes(source("x", 1, 1, 1, len(x)), layer("Interp", "y", "x", "interp_param { zoom_factor: 2 }"), x=x)
     np.testing.assert_allclose(y.ravel(), np.arange(2 * len(x) - 1) / 2, rtol=1e-6)
     np.testing.assert_allclose(dx.ravel()[1:-1], 2 * (2 * x[1:-1] + 1), rtol=1e-6)
-
-
-@pytest.mark.parametrize("size", ["height: 29 width: 3", "height: 2 width: 31 pad_beg: -2 pad_end: -1"])
-def test_interp_is_the_same_in_blocks(size, monkeypatch):
-    lines = source("x", 2, 2, 11, 13), layer("Interp", "y", "x", f"interp_param {{ {size} }}")
-    x = np.random.default_rng(0).random((2, 2, 11, 13))
-    whole = passes(*lines, x=x)
-    monkeypatch.setattr(interp, "_BLOCK", 4)
-    for found, expected in zip(passes(*lines, x=x), whole, strict=True):
-        np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["LSTM", "RNN"])

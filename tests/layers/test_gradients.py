@@ -44,6 +44,8 @@ CASES = [
     case("Sigmoid"),
     case("Swish", "swish", "beta: 1.5"),
     case("Threshold"),
+    case("GELU"),
+    case("Mish"),
     case("PReLU"),
     case("PReLU", "prelu", "channel_shared: true"),
     case("Bias", "bias", "num_axes: 2"),

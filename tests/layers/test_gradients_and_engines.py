@@ -53,6 +53,11 @@ ON_KERNELS = [
     ("Embed", "embed_param { input_dim: 4 num_output: 3 }", [[[1, 3], [1, 0]]]),
     ("Permute", "permute_param { order: [0, 2, 3] }", [IMAGE]),
     ("Interp", "interp_param { height: 7 width: 3 pad_end: -1 }", [IMAGE]),
+    ("Resize", "resize_param { mode: LINEAR }", [IMAGE, WIDE]),
+    ("Pad", "pad_param { pad: 1 }", [IMAGE]),
+    ("StridedSlice", "strided_slice_param { axis: 1 start: 16 }", [WIDE]),
+    ("Gather", "", [IMAGE, [1, 0, 1]]),
+    ("GatherElements", "", [(2, 3), [[1, 0, -1]]]),
     ("Upsample", "", [(1, 1, 1, 2), [[[[5, 2]]]]]),
     ("ROIPooling", "roi_pooling_param { pooled_h: 2 pooled_w: 3 }", [IMAGE, [[1, 0, 0, 4, 3], [1, 3, 1, 9, 2]]]),
 ]

@@ -5,26 +5,44 @@ from onnx import TensorProto, helper
 
 from ....kernels.ir.expr import Expr
 from ....kernels.ir.tensor import BOOL
+from ....layers.activations.smooth import GELU
 from ....layers.arithmetic.scale import Scale
 from ....layers.elementwise import Broadcasting, Elementwise
+from ....proto import caffe_pb2 as pb
 from .writer import TRANSLATIONS, GraphWriter, Operand, translates
 
 _ARITHMETIC = {"subtract": "Sub", "multiply": "Mul", "divide": "Div", "positive": "Identity", "float64": "Identity"}
-_ARITHMETIC |= {name: name.title() for name in ("add", "sqrt", "floor", "exp", "log", "tanh")}
+_ARITHMETIC |= {name: name.title() for name in ("add", "sqrt", "floor", "exp", "log", "tanh", "sin", "cos", "erf")}
 _COMPARISONS = {"greater": "Greater", "greater_equal": "GreaterOrEqual", "equal": "Equal"}
 
 TRANSLATIONS.update(
     AbsVal=lambda w, _: w.op("Abs", w.x),
     BNLL=lambda w, _: w.op("Softplus", w.x),
+    Ceil=lambda w, _: w.op("Ceil", w.x),
     Clip=lambda w, node: w.op("Clip", w.x, node.low, node.high),
     ELU=lambda w, node: w.op("Elu", w.x, alpha=node.alpha),
     HSigmoid=lambda w, _: w.op("HardSigmoid", w.x, alpha=1 / 6, beta=0.5),
+    Maximum=lambda w, _: w.op("Max", *w.bottoms),
+    Minimum=lambda w, _: w.op("Min", *w.bottoms),
+    Mish=lambda w, _: w.op("Mul", w.x, w.op("Tanh", w.op("Softplus", w.x))),
+    Pow=lambda w, _: w.op("Pow", *w.bottoms),
     PReLU=lambda w, node: w.op("PRelu", *_aligned(w, node)),
     ReLU=lambda w, node: w.op("LeakyRelu", w.x, alpha=slope) if (slope := node.negative_slope) else w.op("Relu", w.x),
     ReLU6=lambda w, _: w.op("Clip", w.x, 0, 6),
     Sigmoid=lambda w, _: w.op("Sigmoid", w.x),
     Swish=lambda w, node: w.op("Mul", w.x, w.op("Sigmoid", w.x if node.beta == 1 else w.op("Mul", w.x, node.beta))),
 )
+
+
+@translates("GELU")
+def _gelu(w: GraphWriter, node: GELU) -> str:
+    """Export a GELU in the parts that runtimes recognise. ONNX has an operator for it only since opset 20."""
+    if node.approximate == pb.GELUParameter.TANH:
+        cubic = w.op("Add", w.x, w.op("Mul", w.op("Pow", w.x, 3), 0.044715))
+        odd = w.op("Tanh", w.op("Mul", cubic, np.sqrt(2 / np.pi)))
+    else:
+        odd = w.op("Erf", w.op("Div", w.x, np.sqrt(2)))
+    return w.op("Mul", w.op("Mul", w.x, w.op("Add", odd, 1)), 0.5)
 
 
 @translates("Scale")

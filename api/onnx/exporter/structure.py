@@ -7,8 +7,9 @@ from ....layers.activations.dropout import Dropout
 from ....layers.indexing.argmax import ArgMax
 from ....layers.indexing.gather import Embed
 from ....layers.indexing.reduction import Reduction
+from ....layers.indexing.slices import Pad, StridedSlice
 from ....layers.node import Node
-from ....layers.operators.axes import ReduceSum
+from ....layers.operators.axes import CumSum, ReduceMax, ReduceSum
 from ....layers.structure.concat import Slice
 from ....layers.structure.crop import Crop
 from ....proto import caffe_pb2 as pb
@@ -19,6 +20,8 @@ TRANSLATIONS.update(
     BatchReindex=lambda w, _: w.op("Gather", w.x, _indices(w, w.bottoms[1])),
     Concat=lambda w, node: w.op("Concat", *w.bottoms, axis=node.resolved_axis(w.step.bottoms[0].shape)),
     LogSoftmax=lambda w, node: w.op("LogSoftmax", w.x, axis=node.axis),
+    Gather=lambda w, node: w.op("Gather", w.x, _indices(w, w.bottoms[1]), axis=node.axis),
+    GatherElements=lambda w, node: w.op("GatherElements", w.x, _indices(w, w.bottoms[1]), axis=node.axis),
     Parameter=lambda w, _: w.constant(w.parameters[0]),
     Permute=lambda w, node: w.op("Transpose", w.x, perm=node.axes(len(w.before))),
     SelectOutput=lambda w, node: [w.x] * len(node.top_ports),
@@ -55,6 +58,38 @@ def _crop(w: GraphWriter, node: Crop) -> str:
     starts = [node.corner(w.step.bottoms[0].shape)[axis] for axis in axes]
     ends = np.add(starts, w.fixed(tuple(w.after[axis] for axis in axes))).tolist()
     return w.op("Slice", w.x, *map(w.integers, (starts, ends, axes))) if axes else w.x
+
+
+@translates("StridedSlice")
+def _strided_slice(w: GraphWriter, node: StridedSlice) -> str:
+    parts, far = [node.slices(w.step.bottoms[0].shape)[axis] for axis in node.axis], 2**62
+    steps = [part.step or 1 for part in parts]
+    starts = [
+        (0 if step > 0 else -1) if part.start is None else part.start for part, step in zip(parts, steps, strict=True)
+    ]
+    stops = [
+        (far if step > 0 else -far) if part.stop is None else part.stop for part, step in zip(parts, steps, strict=True)
+    ]
+    return w.op("Slice", w.x, *map(w.integers, (starts, stops, node.axis, steps)))
+
+
+@translates("Pad")
+def _pad(w: GraphWriter, node: Pad) -> str:
+    """Export a Pad. What opset 17 or the runtimes lack, such as wrapping, becomes a Gather along each axis."""
+    x, mode = w.step.bottoms[0].shape, pb.PadParameter.Mode.Name(node.mode).lower()
+    pads = np.transpose(node.margins(x))
+    if mode == "constant" or (mode != "wrap" and ((pads >= 0) & (pads < x)).all()):
+        return w.op("Pad", w.x, w.integers(pads.ravel().tolist()), node.value, mode=mode)
+    y = w.x
+    for axis in np.flatnonzero(pads.any(0)).tolist():
+        w.fixed((w.before[axis],))
+        y = w.op("Gather", y, w.constant(node.picks(x)[axis].indices, np.int64), axis=axis)
+    return y
+
+
+@translates("CumSum")
+def _cum_sum(w: GraphWriter, node: CumSum) -> str:
+    return w.op("CumSum", w.x, w.integers(node.axis), exclusive=int(node.exclusive), reverse=int(node.reverse))
 
 
 @translates("Tile")
@@ -108,8 +143,8 @@ def _reduction(w: GraphWriter, node: Reduction) -> str:
     return y if node.coeff == 1 else w.op("Mul", y, node.coeff)
 
 
-@translates("ReduceSum", "ReduceMean")
-def _reduce_axes(w: GraphWriter, node: ReduceSum) -> str:
+@translates("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
+def _reduce_axes(w: GraphWriter, node: ReduceSum | ReduceMax) -> str:
     return _reduce(w, node.type, list(node.axis or range(len(w.before))), keep=node.keep_dims)
 
 

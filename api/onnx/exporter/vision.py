@@ -16,10 +16,12 @@ from ....layers.normalization.bn import BN
 from ....layers.normalization.lrn import LRN
 from ....layers.normalization.sample_norms import MVN, Normalize
 from ....layers.resizing.interp import Interp
+from ....layers.resizing.resize import Resize
 from ....layers.resizing.spp import SPP
 from ....layers.resizing.upsample import Upsample
 from ....layers.vision.convolution import Convolution
 from ....layers.vision.pooling import AVE, MAX, Pooling
+from ....proto import caffe_pb2 as pb
 from .writer import GraphWriter, merged, translates
 
 
@@ -29,7 +31,10 @@ def _convolution(w: GraphWriter, node: Convolution) -> list[str]:
     (kernel, stride, pad, dilation), parameters = node.window, [w.constant(each) for each in w.parameters]
     if not kernel:
         raise w.refuse("a convolution without spatial axes")
-    settings = {"kernel_shape": kernel, "strides": stride, "pads": pad * 2, "dilations": dilation, "group": node.group}
+    settings = {"kernel_shape": kernel, "strides": stride, "dilations": dilation, "group": node.group}
+    settings["pads"] = pad + tuple(max(end, 0) for end in node.end_pad)
+    if min(node.end_pad) < 0:
+        settings["output_padding"] = tuple(max(-end, 0) for end in node.end_pad)
     before, after = ((merged(extents[:axis]), *extents[axis:]) for extents in (w.before, w.after))
     ys = [w.op(kind, w.reshape(x, w.before, before), *parameters, **settings) for x in w.bottoms]
     return [w.reshape(y, after, w.after) for y in ys]
@@ -55,18 +60,25 @@ def _pooling(w: GraphWriter, node: Pooling) -> list[str]:
         raise w.refuse("stochastic pooling")
     if node.global_pooling and not mask:
         return [w.op("GlobalMaxPool" if node.pool == MAX else "GlobalAveragePool", w.x)]
-    window = kernel, stride, pad, _ = node.window(x)
-    ends = np.maximum((np.subtract(node.outputs(x), 1) * stride + kernel) - x[2:] - pad, 0)
-    ends = np.where(window.outputs(x[2:]) == np.array(node.outputs(x)), pad, ends)
+    window = kernel, stride, pad, dilation = node.window(x)
+    ends = np.maximum((np.subtract(node.outputs(x), 1) * stride + window.reach) - x[2:] - pad, 0)
+    ends = np.where(window.outputs(x[2:], node.end_pad) == np.array(node.outputs(x)), node.end_pad, ends)
     settings: dict[str, Any] = {"kernel_shape": kernel, "strides": stride}
-    pads, inside = [*pad, *ends.tolist()], bool((ends < kernel).all())
+    settings |= {"dilations": dilation} if max(dilation) > 1 else {}
+    pads, inside = [*pad, *ends.tolist()], bool(np.less(np.maximum(pad, ends), kernel).all())
 
     def padded(fill: float) -> str:
         return w.op("Pad", w.x, w.integers([0, 0, *pad, 0, 0, *ends]), fill)
 
     if node.pool == AVE:
         areas = node.areas(x)
-        if inside and tuple(ends) == pad and (areas == prod(kernel)).all():
+        if "dilations" in settings:  # which AveragePool has only since opset 19
+            return [
+                w.op(
+                    "Mul", w.op("Conv", w.x, np.ones((x[1], 1, *kernel)), pads=pads, group=x[1], **settings), 1 / areas
+                )
+            ]
+        if inside and tuple(ends) == node.end_pad and (areas == prod(kernel)).all():
             return [w.op("AveragePool", w.x, pads=pads, count_include_pad=1, **settings)]
         if inside and (areas == window.gather(np.ones((1, 1, *x[2:])), node.outputs(x)).sum(2)).all():
             return [w.op("AveragePool", w.x, pads=pads, **settings)]
@@ -159,6 +171,37 @@ def _interp(w: GraphWriter, node: Interp) -> str:
         x = w.op("Pad", x, w.integers([0, 0, node.pad_beg, node.pad_beg, 0, 0, node.pad_end, node.pad_end]))
     sizes = w.op("Concat", w.op("Shape", x, end=2), w.integers(w.fixed(w.after[2:])), axis=0)
     return w.op("Resize", x, "", "", sizes, mode="linear", coordinate_transformation_mode="align_corners")
+
+
+@translates("Resize")
+def _resize(w: GraphWriter, node: Resize) -> str:
+    """Export a Resize as ONNX's where opset 17 and the runtimes have it, and else as weighted sums of Gathers."""
+    bottoms, y = [bottom.shape for bottom in w.step.bottoms], w.x
+    x, top, matrices = bottoms[0], w.step.tops[0].shape, node.matrices(bottoms)
+    w.fixed(tuple(extents[axis] for axis in matrices for extents in (w.before, w.after)))
+    mode, coordinates, rounding = (
+        names.Name(value).lower()
+        for names, value in (
+            (pb.ResizeLayerParameter.Mode, node.mode),
+            (pb.ResizeLayerParameter.Coordinates, node.coordinates),
+            (pb.ResizeLayerParameter.Rounding, node.rounding),
+        )
+    )
+    # Runtimes find the nearest place in float32, which may miss unless the scale is whole.
+    known = {"nearest": not np.mod(top, x).any(), "linear": len(x) <= 5, "cubic": len(x) == 4, "area": False}[mode]
+    exact = all(x[axis] * scale == top[axis] for axis, scale in node.scales(x).items())
+    if known and exact and min(matrices) > 1 and not node.antialias:
+        sizes = w.op("Concat", w.op("Shape", y, end=2), w.integers(w.fixed(w.after[2:])), axis=0)
+        settings: dict[str, Any] = {"coordinate_transformation_mode": coordinates.removesuffix("_symmetric")}
+        if mode == "cubic":
+            settings |= {"cubic_coeff_a": node.cubic_coeff, "exclude_outside": int(node.exclude_outside)}
+        return w.op("Resize", y, "", "", sizes, mode=mode, nearest_mode=rounding, **settings)
+    for axis, matrix in matrices.items():
+        columns, shares = matrix.equal_rows()
+        taps = w.op("Gather", y, w.constant(columns, np.int64), axis=axis)
+        terms = w.op("Mul", taps, shares.reshape(*shares.shape, *[1] * len(x[axis + 1 :])))
+        y = w.op("ReduceSum", terms, w.integers([axis + 1]), keepdims=0)
+    return y
 
 
 @translates("Upsample")

@@ -82,6 +82,34 @@ CASES = [
     case("Normalize", "norm", "across_spatial: false channel_shared: false"),
     case("Interp", "interp", "zoom_factor: 3 pad_beg: -1"),
     case("Interp", "interp", "height: 1 width: 4"),
+    *map(case, ["GELU", "Mish", "Erf", "Sin", "Cos", "Floor", "Ceil", "ReduceMax"]),
+    case("GELU", "gelu", "approximate: TANH"),
+    *(case(kind, bottoms=[IMAGE, (4, 1, 6)]) for kind in ("Add", "Sub", "Maximum", "Minimum", "Less", "Equal")),
+    case("Pow", bottoms=[IMAGE, np.array([0, 1, 2, 3, -1, 4])]),
+    case("ReduceMin", "reduce_min", "axis: [1, -1] keep_dims: true"),
+    case("CumSum", "cum_sum", "axis: -2 exclusive: true reverse: true"),
+    case("Gather", "gather", "axis: 2", [IMAGE, np.array([[6, -7, 1]])]),
+    case("GatherElements", "gather_elements", "axis: -1", [(2, 5), np.array([[4, -1, 0], [1, 1, -5]])]),
+    case("StridedSlice", "strided_slice", "axis: [1, -1] step: [2, -1]"),
+    case("StridedSlice", "strided_slice", "axis: [2, 0] start: [-2, 1] stop: [0, 9] step: [-2, 1]"),
+    case("Pad", "pad", "axis: [1, 3] pad: [1, -2] pad_end: 3 value: 1.5"),
+    *(case("Pad", "pad", f"pad: {pad} mode: {mode}") for pad in (2, [-1, 9]) for mode in ("REFLECT", "EDGE", "WRAP")),
+    *(case("Resize", "resize", f"scale: 2 mode: {mode}") for mode in ("NEAREST", "LINEAR", "CUBIC", "AREA")),
+    case("Resize", "resize", "scale: 3 coordinates: ASYMMETRIC rounding: FLOOR"),
+    case("Resize", "resize", "size: [3, 11] mode: CUBIC exclude_outside: true cubic_coeff: -0.5"),
+    case("Resize", "resize", "size: [3, 11] mode: LINEAR coordinates: ALIGN_CORNERS"),
+    case("Resize", "resize", "size: 1 mode: LINEAR coordinates: PYTORCH_HALF_PIXEL"),
+    case("Resize", "resize", "scale: 0.6 mode: LINEAR antialias: true"),
+    case("Resize", "resize", "axis: 1 size: 7"),
+    *(case("Resize", "resize", "scale: 2 mode: LINEAR", [shape]) for shape in (VOLUME, (2, 3, 5))),
+    case("PixelShuffle", "pixel_shuffle", "factor: 2"),
+    case("PixelUnshuffle", "pixel_unshuffle", "factor: 2", [(2, 3, 4, 6)]),
+    case("Convolution", "convolution", "num_output: 3 kernel_size: 3 stride: 2 pad: [0, 2] pad_end: [2, 0]"),
+    case("Deconvolution", "convolution", "num_output: 3 kernel_size: 3 stride: 2 pad_end: [2, 0] output_padding: 1"),
+    case("Pooling", "pooling", "kernel_size: 2 dilation: [3, 2] stride: 2 pad: 1 pad_end: 0", tops="y mask"),
+    case("Pooling", "pooling", "kernel_size: 2 dilation: 3 pad: 2"),
+    case("Pooling", "pooling", "pool: AVE kernel_size: 3 dilation: 2 stride: 2 pad: 1 round_mode: CEIL_INSIDE"),
+    case("Pooling", "pooling", "pool: AVE kernel_size: 3 pad_end: [1, 2]"),
     case("Reshape", "reshape", "shape { dim: [0, 2, -1] }"),
     case("Squeeze", bottoms=[(2, 1, 3)]),
     case("Permute", "permute", "order: [2, 0]"),
@@ -133,6 +161,13 @@ def test_layers_at_another_batch_size(kind, settings, bottoms, tops, caplog):
         arrays[name] = random.normal(0, 2, larger) if given is shape else np.resize(given, larger)
     assert_runs_alike(model, net, arrays)
     assert not caplog.messages
+
+
+def test_masks():
+    lines = [source("x", 2, 5), source("z", 5), layer("Less", "a", "x z"), layer("LogicalNot", "b", "a")]
+    lines += [layer("Equal", "c", "x x"), layer("LogicalOr", "d", "b a"), layer("Where", "y", "b x z")]
+    net, random = build(*lines, phase=TEST, engine="reference"), np.random.default_rng(0)
+    assert_runs_alike(to_onnx(net), net, {"x": random.normal(size=(3, 5)), "z": random.normal(size=5)})
 
 
 def test_every_translation_has_a_case():
