@@ -1,6 +1,6 @@
 """The zoo's larger nets, written with NetSpec. `python -m demitasse.nets.zoo.models` writes their files again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,16 +11,17 @@ from ... import layers as L
 from ...common.errors import DemitasseError
 from ...proto import caffe_pb2 as pb
 from ...proto.net_spec import NetSpec, Top
+from .sketch import NO_DECAY, ModernSketch, Sketch
 
 _STAGES = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
-_MAX, _AVE = pb.PoolingParameter.MAX, pb.PoolingParameter.AVE
+_MAX = pb.PoolingParameter.MAX
 
 
 def resnet(depth: int = 50, classes: int = 1000, batch_size: int = 32, data: str | None = None) -> pb.NetParameter:
     """ResNet (He et al., 2016) for 224x224 images, with a bottleneck's stride on its 3x3 convolution."""
     if depth not in _STAGES:
         raise DemitasseError(f"there is no ResNet of depth {depth}", expected=f"one of {', '.join(map(str, _STAGES))}")
-    n = _Sketch(batch_size, 3, 224, 224)
+    n = Sketch(batch_size, 3, 224, 224)
     x, channels = n.unit("conv1", n.data, 64, kernel=7, stride=2), 64
     x = n.add("pool1", L.Pooling(x, pool=_MAX, kernel_size=3, stride=2, pad=1, round_mode=pb.PoolingParameter.FLOOR))
     for stage, blocks in enumerate(_STAGES[depth]):
@@ -40,7 +41,7 @@ def resnet(depth: int = 50, classes: int = 1000, batch_size: int = 32, data: str
 
 def mobilenet(classes: int = 1000, batch_size: int = 32, data: str | None = None) -> pb.NetParameter:
     """The first MobileNet (Howard et al., 2017), for 224x224 images."""
-    n = _Sketch(batch_size, 3, 224, 224)
+    n = Sketch(batch_size, 3, 224, 224)
     x, channels = n.unit("conv1", n.data, 32, stride=2), 32
     for block, outputs in enumerate([64, 128, 128, 256, 256, *[512] * 6, 1024, 1024], 2):
         stride = 2 if outputs > channels > 32 else 1
@@ -54,7 +55,7 @@ def stochastic_depth(skip: float = 0.3, blocks: int = 3, batch_size: int = 64) -
 
     Each of its two stages has so many `blocks`. One that is skipped costs no time.
     """
-    n = _Sketch(batch_size, 1, 28, 28)
+    n = Sketch(batch_size, 1, 28, 28)
     x, one = n.data, n.add("one", L.Const(value=1))
     for stage, width in enumerate((32, 64), 1):
         x = n.unit(f"conv{stage}", x, width, stride=2)
@@ -74,7 +75,7 @@ def stochastic_depth(skip: float = 0.3, blocks: int = 3, batch_size: int = 64) -
 
 def fashion(folder: str = "/usr/share/datasets/fashion-mnist", batch_size: int = 128) -> pb.NetParameter:
     """A small net for all of Fashion-MNIST, which it reads from where Debian's dataset-fashion-mnist puts it."""
-    n = _Sketch(batch_size, 1, 28, 28)
+    n = Sketch(batch_size, 1, 28, 28)
     x = n.data
     for number, (width, pool) in enumerate([(32, True), (64, False), (64, True), (128, True)], 1):
         x = n.convolved(name := f"conv{number}", x, width)
@@ -88,45 +89,106 @@ def fashion(folder: str = "/usr/share/datasets/fashion-mnist", batch_size: int =
     return n.finish("fashion", scores, _fashion(train, test, batch_size, mirror=True), label_smoothing=0.1)
 
 
-class _Sketch(NetSpec):
-    """A classifier in the making, with an Input layer for `data` and `label`."""
+def vit(
+    classes: int = 1000,
+    batch_size: int = 16,
+    data: str | None = None,
+    width: int = 192,
+    heads: int = 3,
+    depth: int = 12,
+) -> pb.NetParameter:
+    """A vision transformer (Dosovitskiy et al., 2021) for 224x224 images, in patches of 16x16. By default, ViT-Tiny."""
+    n = ModernSketch(batch_size, 3, 224, 224)
+    x = n.add("patches/flat", L.Flatten(n.convolution("patches", n.data, width, 16, stride=16), axis=2))
+    x = n.add("patches/tokens", L.Permute(x, order=[0, 2, 1]))
+    # Adding the class token to zeros repeats it for a batch of any size.
+    mean = n.add("class/shape", L.ReduceMean(x, axis=1, keep_dims=True, propagate_down=False))
+    token = n.add("class/token", L.Add(n.add("class/zeros", L.ZerosLike(mean)), n.learned("class", width)))
+    x = n.transformer(n.add("tokens", L.Concat(token, x, axis=1)), 197, width, heads, depth, dropout=0)
+    n.first, n.others = L.Slice(x, axis=1, slice_point=1, ntop=2, name="split")
+    n.unused = L.Silence(n.others, ntop=0)
+    return n.finish("vit", n.scores(n.first, classes), _photos(data, batch_size))
 
-    def __init__(self, *shape: int) -> None:
-        super().__init__()
-        self.data, self.label = L.Input(shape=[{"dim": shape}, {"dim": shape[:1]}], ntop=2)
 
-    def add(self, name: str, top: Top) -> Top:
-        self[name] = top
-        return top
+def convnext(
+    classes: int = 1000,
+    batch_size: int = 16,
+    data: str | None = None,
+    widths: Sequence[int] = (48, 96, 192, 384),
+    depths: Sequence[int] = (2, 2, 6, 2),
+) -> pb.NetParameter:
+    """ConvNeXt (Liu et al., 2022) for 224x224 images, with a width and a number of blocks for each stage."""
+    if len(widths) != len(depths):
+        raise DemitasseError(f"there are {len(widths)} widths for {len(depths)} depths", expected="one for each stage")
+    n = ModernSketch(batch_size, 3, 224, 224)
+    x = n.channel_norm("stem/norm", n.convolution("stem", n.data, widths[0], 4, stride=4))
+    for stage, (width, depth) in enumerate(zip(widths, depths, strict=True), 1):
+        if stage > 1:
+            x = n.convolution(f"down{stage}", n.channel_norm(f"down{stage}/norm", x), width, 2, stride=2)
+        for name in (f"block{stage}_{block + 1}" for block in range(depth)):
+            y = n.channels_last(name, n.convolution(f"{name}/depthwise", x, width, 7, pad=3, group=width))
+            y = L.Mul(n.mlp(name, y, width), n.learned(f"{name}/gain", width, filler={"value": 0.1}))
+            x = n.add(name, L.Add(x, n.channels_first(name, n.add(f"{name}/scaled", y))))
+    return n.finish("convnext", n.scores(n.mean(x), classes), _photos(data, batch_size))
 
-    def unit(self, name: str, x: Top, outputs: int, kernel: int = 3, *, relu: bool = True, **settings: int) -> Top:
-        """Convolution, batch norm and ReLU."""
-        return self.normalised(name, self.convolved(name, x, outputs, kernel, **settings), relu=relu)
 
-    def convolved(self, name: str, x: Top, outputs: int, kernel: int = 3, **settings: int) -> Top:
-        settings |= {"num_output": outputs, "kernel_size": kernel, "pad": kernel // 2}
-        return self.add(name, L.Convolution(x, bias_term=False, weight_filler={"type": "msra"}, **settings))
+def unet(
+    classes: int = 5,
+    batch_size: int = 4,
+    data: str | None = None,
+    size: int = 128,
+    widths: Sequence[int] = (32, 64, 128, 256),
+) -> pb.NetParameter:
+    """A U-Net (Ronneberger et al., 2015) with group norm and SiLU, which labels each pixel of square colour images."""
+    n = ModernSketch(batch_size, 3, size, size, label_shape=(size, size))
 
-    def normalised(self, name: str, x: Top, *, relu: bool = True) -> Top:
-        x = self.add(f"{name}/norm", L.BatchNorm(x, moving_average_fraction=0.95, in_place=True))
-        x = self.add(f"{name}/scale", L.Scale(x, bias_term=True, param=[{"decay_mult": 0}] * 2, in_place=True))
-        return self.add(f"{name}/relu", L.ReLU(x, in_place=True)) if relu else x
+    def pair(level: str, x: Top, width: int) -> Top:
+        for name in (f"{level}/a", f"{level}/b"):
+            x = L.GroupNorm(n.convolution(name, x, width, 3, pad=1), group=8, param=[NO_DECAY] * 2)
+            x = n.add(f"{name}/silu", L.Swish(n.add(f"{name}/norm", x)))
+        return x
 
-    def residual(self, name: str, x: Top, y: Top) -> Top:
-        return self.add(f"{name}/relu", L.ReLU(self.add(name, L.Eltwise(x, y)), in_place=True))
+    skips = [x := pair("down1", n.data, widths[0])]
+    for level, width in enumerate(widths[1:], 2):
+        x = n.add(f"down{level}/pool", L.Pooling(x, pool=_MAX, kernel_size=2, stride=2))
+        skips.append(x := pair(f"down{level}", x, width))
+    for level in range(len(widths) - 1, 0, -1):
+        x = n.add(f"up{level}/resize", L.Resize(x, mode=pb.ResizeLayerParameter.LINEAR, scale=2))
+        x = pair(f"up{level}", n.add(f"up{level}/concat", L.Concat(x, skips[level - 1])), widths[level - 1])
+    return n.finish("unet", n.convolution("scores", x, classes, 1), _arrays(data, batch_size))
 
-    def mean(self, x: Top) -> Top:
-        return self.add("mean", L.Pooling(x, pool=_AVE, global_pooling=True))
 
-    def scores(self, x: Top, classes: int) -> Top:
-        return self.add("scores", L.InnerProduct(x, num_output=classes, weight_filler={"type": "xavier"}))
+def encoder(
+    classes: int = 4,
+    batch_size: int = 16,
+    data: str | None = None,
+    words: int = 30522,
+    length: int = 128,
+    width: int = 384,
+    heads: int = 12,
+    depth: int = 6,
+    dropout: float = 0,
+) -> pb.NetParameter:
+    """A transformer that classifies texts of `length` tokens by its mean output. By default, of MiniLM's size."""
+    n = ModernSketch(batch_size, length)
+    x = n.transformer(n.embedded(words, width), length, width, heads, depth, dropout)
+    return n.finish("encoder", n.scores(n.add("mean", L.ReduceMean(x, axis=1)), classes), _arrays(data, batch_size))
 
-    def finish(self, name: str, scores: Top, data: list[pb.NodeParameter], **loss: float) -> pb.NetParameter:
-        """The net, with any `data` layers in place of its Input layer."""
-        self.loss = L.SoftmaxWithLoss(scores, self.label, **({"loss_param": loss} if loss else {}))
-        self.accuracy = L.Accuracy(scores, self.label, include={"phase": pb.TEST})
-        first, *others = self.to_proto().layer
-        return pb.NetParameter(name=name, layer=[*(data or [first]), *others])
+
+def gpt(
+    batch_size: int = 4,
+    data: str | None = None,
+    words: int = 96,
+    length: int = 512,
+    width: int = 384,
+    heads: int = 6,
+    depth: int = 6,
+    dropout: float = 0,
+) -> pb.NetParameter:
+    """A causal transformer (Radford et al., 2019). The label of each token is the token that follows it."""
+    n = ModernSketch(batch_size, length, label_shape=(length,))
+    x = n.transformer(n.embedded(words, width), length, width, heads, depth, dropout, causal=True)
+    return n.finish("gpt", n.linear("scores", x, words), _arrays(data, batch_size), axis=2)
 
 
 def _data_layer(kind: Callable[..., Any], phase: int, **settings: Any) -> pb.NodeParameter:
@@ -162,11 +224,21 @@ def _photos(folder: str | None, batch_size: int) -> list[pb.NodeParameter]:
     ]
 
 
+def _arrays(folder: str | None, batch_size: int) -> list[pb.NodeParameter]:
+    """Layers for train.npz and test.npz in `folder`, each with the arrays `data` and `label`."""
+    if folder is None:
+        return []
+    read = partial(_data_layer, L.NumpyData, batch_size=batch_size)
+    return [read(pb.TRAIN, source=f"{folder}/train.npz", shuffle=True), read(pb.TEST, source=f"{folder}/test.npz")]
+
+
 def files() -> dict[Path, str]:
     """The text of each file that is written from here, with a layer to a line."""
     texts = {}
-    for net in (resnet(18), resnet(50), mobilenet(), stochastic_depth(), fashion()):
+    modern = vit(), convnext(), unet(), encoder(), gpt()
+    for net in (resnet(18), resnet(50), mobilenet(), stochastic_depth(), fashion(), *modern):
         lines = ["# Written by models.py. Make changes there.", f'name: "{net.name}"']
+        lines += [f'default_solver: "{net.default_solver}"'] * net.HasField("default_solver")
         lines += [f"layer {{ {text_format.MessageToString(layer, as_one_line=True)} }}" for layer in net.layer]
         texts[Path(__file__).with_name(f"{net.name}.prototxt")] = "\n".join(lines) + "\n"
     return texts

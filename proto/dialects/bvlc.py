@@ -73,6 +73,9 @@ def for_caffe(net: pb.NetParameter, shapes: Shapes) -> Conversion:
             result.foreign.setdefault(name, []).append(layer.name)
         if not needed:
             _simplify(layer, result)
+    if result.net.HasField("default_solver"):
+        result.net.ClearField("default_solver")
+        result.drop("default_solver", "only the solver file chooses the update rule")
     result.net.ClearField("layer")
     result.net.layer.extend(layers)
     return result

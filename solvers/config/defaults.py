@@ -7,12 +7,12 @@ from ...nets.graph.phases import in_state
 from ...nets.inspect.inputs import data_layers, epoch_batches
 from ...proto import caffe_pb2 as pb
 from .net_specs import read_train_net, train_spec
-from .validation import check_numbers, check_type
+from .validation import check_numbers, check_type, default_type
 
 EPOCHS = 20
 LEAST_ITERATIONS = 500  # A small data set still needs this many updates.
 MOST_TESTS, MOST_SNAPSHOTS = 100, 5
-_FOR_TYPE = {
+FOR_TYPE = {
     "SGD": pb.SolverParameter(base_lr=0.01, momentum=0.9, weight_decay=0.0005),
     "Nesterov": pb.SolverParameter(base_lr=0.01, momentum=0.9, weight_decay=0.0005),
     "AdaGrad": pb.SolverParameter(base_lr=0.01, weight_decay=0.0005),
@@ -48,8 +48,10 @@ def add_defaults(param: pb.SolverParameter, ranks: int = 1) -> None:
         defaults.power = 1
     if param.test_iter or param.test_net or param.test_state or _has_test_data(param):
         defaults.test_interval, defaults.test_initialization = interval, False
+    if not param.HasField("type") and (spec := train_spec(param)).HasField("default_solver"):
+        param.type = default_type(spec)
     check_type(param)
-    defaults.MergeFrom(_FOR_TYPE[param.type])
+    defaults.MergeFrom(FOR_TYPE[param.type])
     defaults.MergeFrom(param)
     param.CopyFrom(defaults)
 

@@ -41,6 +41,13 @@ def check_type(param: pb.SolverParameter) -> None:
         raise _unknown_choice(param, "type", RULES, what="solver type")
 
 
+def default_type(spec: pb.NetParameter) -> str:
+    """The update rule that a net asks for, where there is no solver file."""
+    if spec.default_solver not in RULES:
+        raise _unknown_choice(spec, "default_solver", RULES, what="solver type")
+    return spec.default_solver
+
+
 def only_scores(param: pb.SolverParameter) -> bool:
     """Whether the solver is to make no update: Caffe's way to test some weights, or to save the initial ones."""
     return param.HasField("max_iter") and not param.max_iter
@@ -167,7 +174,9 @@ def check_schedule(param: pb.SolverParameter) -> None:
             raise DemitasseError(f'lr_policy "{name}" needs a {field} of 0 or more', at=param, field=field)
 
 
-def _unknown_choice(param: pb.SolverParameter, field: str, choices: Collection[str], what: str = "") -> DemitasseError:
+def _unknown_choice(
+    param: pb.SolverParameter | pb.NetParameter, field: str, choices: Collection[str], what: str = ""
+) -> DemitasseError:
     value = getattr(param, field)
     expected = "one of " + ", ".join(choices) if len(choices) > 3 else " or ".join(f'"{each}"' for each in choices)
     cause = f'unknown {what or field} "{value}"' if value else f"{field} is missing"

@@ -16,7 +16,8 @@ from ...nets.inspect.inputs import label_classes, with_inputs_for_data
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
 from ...proto import to_text
-from .torch_model import TorchModel
+from ...solvers.config.validation import default_type
+from .torch_model import OPTIMIZERS, TorchModel
 
 # With these, glibc keeps freed tensors rather than faulting their pages in again each step, which PyTorch needs to be
 # at its fastest.
@@ -44,9 +45,14 @@ class BenchmarkNet:
         if not any(step.learning for step in net.graph.steps):
             fix = "add a loss layer, or time its forward pass with: demitasse time --phase test"
             raise DemitasseError("the net has nothing to train: no loss depends on a weight", at=spec, fix=fix)
+        if default_type(spec) not in OPTIMIZERS:
+            cause, expected = "the PyTorch side has no match for this solver", ", ".join(OPTIMIZERS)
+            raise DemitasseError(cause, at=spec, field="default_solver", expected=f"one of {expected}")
         batch = next((blob.shape[0] for blob in net.blobs.values() if blob.shape), 1)
         with closing(Net(spec := with_inputs_for_data(spec, net), pb.TRAIN, level=spec.state.level, keep=[])) as net:
-            return BenchmarkNet(name, batch, to_text(spec), TorchModel(net.graph, label_classes(net)))
+            return BenchmarkNet(
+                name, batch, to_text(spec), TorchModel(net.graph, label_classes(net), spec.default_solver)
+            )
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 "tensors" are the inputs and parameters; "learned" names those that are updated. Each of "steps" applies an "op", with
 "options", to named "inputs", and names its "output". "losses" gives the weight of each value that counts as a loss.
+"optimizer" is a class of torch.optim, with its options.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,8 +13,11 @@ from typing import Any
 from ...common.errors import DemitasseError
 from ...kernels.ir.layout import Shape, ceil_div
 from ...layers.activations.relu import ReLU
+from ...layers.attention.attention import Attention
 from ...layers.node import Node
+from ...layers.normalization.layer_norms import GroupNorm, InstanceNorm, LayerNorm
 from ...layers.normalization.lrn import LRN
+from ...layers.resizing.resize import Resize
 from ...layers.vision.convolution import Convolution
 from ...layers.vision.pooling import Pooling
 from ...nets.graph.parameter_blob import ParameterBlob
@@ -25,9 +29,12 @@ Translation = tuple[str, dict[str, Any]]
 """The name of an operation in torch_worker.py or in PyTorch, and its keyword arguments."""
 
 # A ReLU must not overwrite the output of these: their gradient needs it, or it is a view of their input.
-_KEEP_OUTPUT = {"crop", "detach", "leaky_relu", "relu", "reshape", "sigmoid", "softmax", "tanh"}
+_KEEP_OUTPUT = {"attention", "leaky_relu", "log_softmax", "relu", "sigmoid", "softmax", "tanh"}
+_KEEP_OUTPUT |= {"crop", "detach", "item", "permute", "reshape"}
 # Settings beyond Caffe's that the translations honour, or that do not change the work.
 _MATCHED = {"algotype", "ceil_mode", "stats_batch_size", "ties_lose"}
+OPTIMIZERS: dict[str, dict[str, float]] = {"SGD": {"momentum": 0.9}, "Adam": {}, "AdamW": {}}
+"""The update rules that PyTorch has in a fused form, with the options that make them those of `timing_solver`."""
 
 
 @dataclass
@@ -41,7 +48,8 @@ class TorchOp:
 class TorchModel:
     """A net's graph as PyTorch operations. `labels` gives the class count of each input of labels."""
 
-    def __init__(self, graph: Graph, labels: Mapping[str, int]) -> None:
+    def __init__(self, graph: Graph, labels: Mapping[str, int], rule: str) -> None:
+        self.optimizer = rule, OPTIMIZERS[rule]
         self.tensors: dict[str, dict[str, Any]] = {}
         self.steps: list[TorchOp] = []
         self.losses: dict[str, float] = {}
@@ -59,7 +67,13 @@ class TorchModel:
     def to_json(self) -> dict[str, Any]:
         learned = [name for name, tensor in self.tensors.items() if tensor["gradient"]]
         steps = [vars(step) for step in self.steps]
-        return {"tensors": self.tensors, "learned": learned, "steps": steps, "losses": self.losses}
+        return {
+            "tensors": self.tensors,
+            "learned": learned,
+            "steps": steps,
+            "losses": self.losses,
+            "optimizer": self.optimizer,
+        }
 
     def _add(self, step: Step) -> list[str]:
         """Translate a layer, and give the names of its outputs."""
@@ -70,6 +84,15 @@ class TorchModel:
             return [self._input(top) for top in step.tops]
         if spec.type == "Split":
             return inputs * len(step.tops)
+        if spec.type == "Silence":
+            return []
+        if spec.type == "Slice":
+            axis = step.node.resolved_axis(step.bottoms[0].shape)
+            options = {"split_size_or_sections": [top.shape[axis] for top in step.tops], "dim": axis}
+            parts = self._append("split", options, inputs)
+            return [self._append("item", {"index": index}, [parts]) for index in range(len(step.tops))]
+        if spec.type == "Parameter":
+            return [self._parameter(step, 0, step.parameters[0])]
         if spec.type not in _TRANSLATIONS:
             raise _no_match(step, "this type of layer", "type")
         if len(step.tops) > 1:
@@ -92,8 +115,9 @@ class TorchModel:
         if step.declared[index].shape != blob.shape:
             raise _no_match(step, "a shared blob with two shapes", "param")
         name = self._names.setdefault(blob, f"{step.node.name}:{index}")
-        fill = "ones" if (step.node.type, len(step.bottoms) + index) in (("Scale", 1), ("BatchNorm", 2)) else "normal"
-        std = prod(blob.shape[1:]) ** -0.5 if operations(step) and not index else 0
+        filler, place = step.declared[index].filler, (step.node.type, len(step.bottoms) + index)
+        fill = "ones" if filler.value or place in (("Scale", 1), ("BatchNorm", 2)) else "normal"
+        std = prod(blob.shape[1:]) ** -0.5 if not index and (operations(step) or filler.type != "constant") else 0
         self.tensors.setdefault(name, {"shape": blob.shape, "fill": fill, "std": std, "gradient": blob.lr_mult != 0})
         return name
 
@@ -189,6 +213,43 @@ def _lrn(step: Step, node: LRN) -> Translation:
     return "lrn_within_channel", options
 
 
+def _attention(step: Step, node: Attention) -> Translation:
+    if step.bottoms[3:]:
+        raise _no_match(step, "a mask", "bottom[3]")
+    sizes = node.sizes([bottom.shape for bottom in step.bottoms])
+    options = {"is_causal": node.causal, "scale": node.scale, "dropout_p": node.dropout_ratio}
+    return "attention", {"heads": sizes.heads, "kv_heads": sizes.kv_heads, **options}
+
+
+def _layer_norm(step: Step, node: LayerNorm) -> Translation:
+    shape = step.bottoms[0].shape
+    options = {"normalized_shape": shape[node.affine_axes(shape)]}
+    return _norm(step, node, "layer_norm" if node.centres else "rms_norm", options)
+
+
+def _group_norm(step: Step, node: GroupNorm | InstanceNorm) -> Translation:
+    return _norm(step, node, "group_norm", {"num_groups": node.groups(step.bottoms[0].shape)})
+
+
+def _norm(step: Step, node: LayerNorm | GroupNorm | InstanceNorm, name: str, options: dict[str, Any]) -> Translation:
+    if node.bias_term and not (node.centres and node.scale_term):
+        raise _no_match(step, "a bias in RMSNorm, or without a scale", "type")
+    terms = ["weight"] * node.scale_term + ["bias"] * node.bias_term
+    return "norm", {"name": name, "terms": terms, "eps": node.eps, **options}
+
+
+def _resize(step: Step, node: Resize) -> Translation:
+    settings, before, after = node.spec.resize_param, step.bottoms[0].shape, step.tops[0].shape
+    whole = all(before[axis] * scale == after[axis] for axis, scale in node.scales(before).items())
+    if len(before) != 4 or before[:2] != after[:2] or step.bottoms[1:] or not whole:
+        raise _no_match(step, "a resizing that is not of images to a given size", "resize_param")
+    if node.mode == settings.LINEAR and node.coordinates <= settings.ALIGN_CORNERS and not node.antialias:
+        return "interpolate", {"size": after[2:], "mode": "bilinear", "align_corners": bool(node.coordinates)}
+    if (node.mode, node.coordinates, node.rounding) == (settings.NEAREST, settings.ASYMMETRIC, settings.FLOOR):
+        return "interpolate", {"size": after[2:], "mode": "nearest"}
+    raise _no_match(step, "this mode of resizing", "resize_param.mode")
+
+
 def _classes_second(shape: Shape, axis: int) -> list[int]:
     axis %= len(shape)
     inner = prod(shape[axis + 1 :])
@@ -212,6 +273,8 @@ def _accuracy(step: Step, node: Node) -> Translation:
 
 _TRANSLATIONS: dict[str, Callable[[Step, Any], Translation]] = {
     "Accuracy": _accuracy,
+    "Add": lambda step, node: ("add", {}),
+    "Attention": _attention,
     "BatchNorm": _batch_norm,
     "Concat": lambda step, node: ("concat", {"axis": node.resolved_axis(step.bottoms[0].shape)}),
     "Convolution": _convolution,
@@ -219,15 +282,29 @@ _TRANSLATIONS: dict[str, Callable[[Step, Any], Translation]] = {
     "Deconvolution": _convolution,
     "Dropout": lambda step, node: ("dropout", {"p": node.spec.dropout_param.dropout_ratio}),
     "Eltwise": _eltwise,
+    "Embed": lambda step, node: ("embed", {}),
     "Flatten": lambda step, node: ("reshape", {"shape": step.tops[0].shape}),
+    "GELU": lambda step, node: ("gelu", {"approximate": "tanh" if node.spec.gelu_param.approximate else "none"}),
+    "GroupNorm": _group_norm,
     "InnerProduct": lambda step, node: ("linear", {"axis": len(step.tops[0].shape) - 1, "transpose": node.transpose}),
+    "InstanceNorm": _group_norm,
+    "LayerNorm": _layer_norm,
+    "LogSoftmax": lambda step, node: ("log_softmax", {"dim": node.axis}),
     "LRN": _lrn,
+    "MatMul": lambda step, node: ("matmul", {}),
+    "Mul": lambda step, node: ("mul", {}),
+    "Permute": lambda step, node: ("permute", {"dims": node.axes(len(step.bottoms[0].shape))}),
     "Pooling": _pooling,
+    "ReduceMean": lambda step, node: ("mean", {"dim": list(node.axis) or None, "keepdim": node.keep_dims}),
     "ReLU": _relu,
     "Reshape": lambda step, node: ("reshape", {"shape": step.tops[0].shape}),
+    "Resize": _resize,
+    "RMSNorm": _layer_norm,
     "Scale": _scale,
     "Sigmoid": lambda step, node: ("sigmoid", {}),
     "Softmax": lambda step, node: ("softmax", {"dim": node.spec.softmax_param.axis}),
     "SoftmaxWithLoss": _softmax_loss,
+    "Swish": lambda step, node: ("silu", {}) if node.beta == 1 else ("swish", {"beta": node.beta}),
     "TanH": lambda step, node: ("tanh", {}),
+    "ZerosLike": lambda step, node: ("zeros_like", {}),
 }

@@ -36,6 +36,22 @@ def batch_norm(
     return torch.cat(ys) if ys[1:] else ys[0]
 
 
+def norm(x: Tensor, *affine: Tensor, name: str, terms: list[str], **options: Any) -> Tensor:
+    return getattr(functional, name)(x, **dict(zip(terms, affine, strict=True)), **options)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, *, heads: int, kv_heads: int, **options: Any) -> Tensor:
+    """Attention on (B, H, T, d), or on views of (B, T, H * d) in that order."""
+    if q.ndim == 4:
+        return functional.scaled_dot_product_attention(q, k, v, enable_gqa=kv_heads < heads, **options)
+    views = (x.unflatten(2, (count, -1)).transpose(1, 2) for x, count in ((q, heads), (k, kv_heads), (v, kv_heads)))
+    return attention(*views, heads=heads, kv_heads=kv_heads, **options).transpose(1, 2).flatten(2)
+
+
+def embed(indices: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
+    return reduce(torch.add, bias, functional.embedding(indices.long(), weight))
+
+
 def scale(x: Tensor, factor: Tensor, bias: Tensor | None = None, *, shape: list[int]) -> Tensor:
     return x * factor.reshape(shape) if bias is None else torch.addcmul(bias.reshape(shape), x, factor.reshape(shape))
 
@@ -66,11 +82,14 @@ def accuracy(scores: Tensor, labels: Tensor, *, shape: list[int], top_k: int) ->
 OPERATIONS: dict[str, Callable[..., Tensor]] = {
     **vars(torch),
     **vars(functional),
-    **{f.__name__: f for f in (accuracy, batch_norm, linear, lrn_within_channel, scale, softmax_loss, weighted_sum)},
+    **{f.__name__: f for f in (accuracy, attention, batch_norm, embed, linear, lrn_within_channel, norm, scale)},
+    **{f.__name__: f for f in (softmax_loss, weighted_sum)},
     "concat": lambda *xs, axis: torch.cat(xs, axis),
     "crop": lambda x, _, corner, size: x[tuple(slice(a, a + n) for a, n in zip(corner, size, strict=True))],
+    "item": lambda xs, index: xs[index],
     "maximum": lambda *xs: reduce(torch.maximum, xs),
     "product": lambda *xs: reduce(torch.mul, xs),
+    "swish": lambda x, beta: x * torch.sigmoid(beta * x),
 }
 
 
@@ -132,7 +151,8 @@ def main() -> None:
     learned = [tensors[name] for name in model["learned"]]
     if "group" in job:
         forward = data_parallel(forward, learned, job["group"])
-    optimizer = torch.optim.SGD(learned, lr=1e-6, momentum=0.9, weight_decay=1e-4, fused=True)
+    rule, options = model["optimizer"]
+    optimizer = getattr(torch.optim, rule)(learned, lr=1e-6, weight_decay=1e-4, fused=True, **options)
 
     def step() -> float:
         start = time.perf_counter()

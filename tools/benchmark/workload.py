@@ -9,7 +9,9 @@ from ...nets.graph.phases import included_layers
 from ...nets.inspect.check import check_net
 from ...nets.inspect.inputs import fill_inputs
 from ...proto import caffe_pb2 as pb
-from ...solvers.classes import SGDSolver
+from ...solvers.classes import SGDSolver, get_solver
+from ...solvers.config.defaults import FOR_TYPE
+from ...solvers.config.validation import default_type
 
 
 def for_training(spec: pb.NetParameter) -> pb.NetParameter:
@@ -48,17 +50,19 @@ def timing_solver(
     spec: pb.NetParameter, engine: str | None, settings: pb.SolverParameter | None = None, *, alone: bool = True
 ) -> SGDSolver:
     """A solver as `train` would build it, with random values in any inputs. Its rate is too small to diverge."""
+    rule = settings.type if settings and settings.HasField("type") else default_type(spec)
     param = pb.SolverParameter(
         train_net_param=spec,
+        type=rule,
         base_lr=1e-6,
-        momentum=0.9,
+        momentum=FOR_TYPE.get(rule, FOR_TYPE["SGD"]).momentum,
         weight_decay=1e-4,
         lr_policy="fixed",
         random_seed=1,
         solver_mode=pb.SolverParameter.CPU,
     )
     param.MergeFrom(settings or pb.SolverParameter())
-    solver = SGDSolver(param, keep=[], engine=engine, alone=alone)
+    solver = get_solver(param, keep=[], engine=engine, alone=alone)
     fill_inputs(solver.net)
     discard_rows(step.node for step in solver.net.graph.steps)
     return solver

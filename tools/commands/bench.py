@@ -37,13 +37,14 @@ _COLUMNS = {
 
 def define(parser: Parser) -> None:
     parser.description = (
-        "Time an SGD step on random data, here and in PyTorch at its best, in alternating runs.\n"
+        "Time a training step on random data, here and in PyTorch at its best, in alternating runs.\n"
         "A net without a loss gets one. With --inference, time the forward pass here and in ONNX Runtime,\n"
         "and in OpenVINO if that is installed."
     )
     parser.examples(
         "demitasse bench",
         "demitasse bench resnet50 net.prototxt --torch-python ~/torch-env/bin/python",
+        "demitasse bench vit convnext unet encoder gpt",
         "demitasse bench resnet50 --inference --batch-size 1",
     )
     add = parser.add_argument

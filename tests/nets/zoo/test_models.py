@@ -1,15 +1,21 @@
 """The zoo's nets that are written with NetSpec."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+from onnx_checks import assert_runs_alike
 from PIL import Image
+from small_nets import SMALL_NETS, small_gpt
 
 from demitasse import TEST, TRAIN, DemitasseError, Net, SGDSolver
+from demitasse.api.onnx import to_onnx
+from demitasse.nets.deploy.deploy_form import deploy
 from demitasse.nets.inspect.check import check_net
 from demitasse.nets.lookup import find_net
 from demitasse.nets.zoo import models
 from demitasse.proto import caffe_pb2 as pb
-from demitasse.proto import read_net
+from demitasse.proto import read_net, read_solver
 from demitasse.tools.main import main
 
 
@@ -29,6 +35,31 @@ def test_the_files_are_up_to_date():
 def test_the_nets_have_their_published_sizes(name, parameters, features):
     report = check_net(read_net(find_net(name)))
     assert (report.parameters, report.blobs[features][2:], report.blobs["scores"]) == (parameters, (7, 7), (32, 1000))
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("vit", 5_717_416), ("convnext", 5_217_016), ("unet", 1_949_829), ("encoder", 22_418_692), ("gpt", 10_917_984)],
+)
+def test_the_modern_nets_have_the_sizes_of_their_pytorch_forms(name, parameters):
+    assert check_net(read_net(find_net(name))).parameters == parameters
+
+
+@pytest.mark.parametrize("name", SMALL_NETS)
+def test_the_modern_nets_export_with_a_free_batch(name, caplog):
+    net = Net(deploy(SMALL_NETS[name](), batch_size=2).spec, TEST, engine="reference", seed=1)
+    model, data = to_onnx(net), np.random.default_rng(0).integers(11, size=(3, *net.blobs["data"].shape[1:]))
+    assert_runs_alike(model, net, {"data": data})
+    assert not caplog.messages
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+def test_a_gpt_learns_a_cycle_of_words_with_its_own_solver():
+    Path("net.prototxt").write_text(small_gpt(batch_size=8, dropout=0))
+    line = "train --net net.prototxt --out run --max-iter 100 --lr 0.02 --seed 1 --engine reference"
+    assert main(line.split()) == 0
+    assert read_solver("run/solver.prototxt").type == "AdamW"
+    assert Net("net.prototxt", TEST, "run/final.caffemodel", engine="reference").forward()["accuracy"] == 1
 
 
 def test_an_unknown_depth_is_refused():

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mpi_jobs import unavailable
+from small_nets import SMALL_NETS
 
 from demitasse.common.errors import DemitasseError
 from demitasse.nets.inspect.inputs import fill_inputs
@@ -12,7 +13,7 @@ from demitasse.nets.lookup import find_net
 from demitasse.nets.net import Net
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.tools.benchmark.comparison import BenchmarkNet
-from demitasse.tools.benchmark.workload import for_training
+from demitasse.tools.benchmark.workload import for_training, timing_solver
 from demitasse.tools.main import main
 from demitasse.tools.named_nets import read_spec
 
@@ -70,6 +71,17 @@ CASES = [
     [("Flatten", ONE), ("Sigmoid", IN_PLACE)],
     [("LRN", f"{ONE} lrn_param {{ local_size: 3 alpha: 0.5 k: 2 }}")],
     [("LRN", f"{ONE} lrn_param {{ local_size: 3 norm_region: WITHIN_CHANNEL }}")],
+    [("Attention", f'{TWO} bottom: "a" attention_param {{ scale: 0.2 }}'), ("ReLU", IN_PLACE), ("RMSNorm", IN_PLACE)],
+    [("InstanceNorm", f"{ONE} instance_norm_param {{ bias_term: false }}"), ("LogSoftmax", IN_PLACE)],
+    [
+        ("Permute", 'bottom: "b" top: "t" permute_param { order: [0, 1, 3] }'),
+        ("MatMul", 'bottom: "a" bottom: "t" top: "y"'),
+    ],
+    [
+        ("Resize", f"{ONE} resize_param {{ size: 12 coordinates: ASYMMETRIC rounding: FLOOR }}"),
+        ("GELU", f"{IN_PLACE} gelu_param {{ approximate: TANH }}"),
+        ("Swish", f"{IN_PLACE} swish_param {{ beta: 2 }}"),
+    ],
     [
         ("InnerProduct", f"{ONE} inner_product_param {{ num_output: 7 transpose: true {FILL} }}"),
         ("Accuracy", 'bottom: "y" bottom: "label" top: "right"'),
@@ -80,7 +92,15 @@ CASES = [
 
 @pytest.mark.parametrize("layers", CASES, ids=lambda layers: "-".join(kind for kind, _ in layers))
 def test_pytorch_computes_the_same_loss_and_gradients(layers):
-    spec = net_around(*layers)
+    check_twin(net_around(*layers))
+
+
+@pytest.mark.parametrize("name", SMALL_NETS)
+def test_pytorch_computes_the_zoos_nets(name):
+    check_twin(SMALL_NETS[name]())
+
+
+def check_twin(spec):
     model = json.loads(json.dumps(BenchmarkNet.of("around", spec).model.to_json()))
     torch = pytorch()
     from demitasse.tools.benchmark import torch_worker
@@ -104,6 +124,17 @@ def test_pytorch_gets_its_fused_and_in_place_forms():
     steps = BenchmarkNet.of("around", net_around(*CASES[8])).model.steps
     assert [step.op for step in steps] == ["conv2d", "tanh", "batch_norm", "relu", "linear", "softmax_loss"]
     assert steps[3].options == {"inplace": True}
+
+
+def test_both_sides_use_the_nets_default_solver():
+    spec = net_around(("TanH", ONE))
+    for rule in ("SGD", "AdamW"):
+        spec.default_solver = rule
+        assert BenchmarkNet.of("around", spec).model.optimizer[0] == timing_solver(spec, "reference").param.type == rule
+    for rule, message in (("RMSProp", "no match for this solver"), ("adamw", '(?s)unknown solver type.*"AdamW"')):
+        spec.default_solver = rule
+        with pytest.raises(DemitasseError, match=message):
+            BenchmarkNet.of("around", spec)
 
 
 def test_an_option_without_a_match_is_named():
