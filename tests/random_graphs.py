@@ -2,6 +2,7 @@
 
 import random
 import re
+from contextlib import contextmanager
 
 import numpy as np
 from net_texts import build, layer, source
@@ -17,6 +18,7 @@ BLOCKS = ["convolution"] * 6 + ["normalisation", "activation", "eltwise"] * 2
 BLOCKS += ["pooling", "concat", "lrn", "excitation", "softmax", "curve", "curve", "broadcast", "slice", "crop"]
 BLOCKS += ["reshape", "operator", "deconvolution", "volume", "recurrent", "separable", "line"]
 BLOCKS += ["interp", "permute", "unpooling", "regions", "embed"]
+BLOCKS += ["channels_last", "channels_last", "attention", "group_norm", "matmul"]
 """The methods of `RandomGraph` that add layers, each as often as it is to be drawn."""
 
 
@@ -254,11 +256,128 @@ class RandomGraph:
     def recurrent(self, x):
         """The images are the steps, and the channels the streams."""
         (n, c, *_), size = self.shapes[x], self.pick(1, 5, 16)
-        self.lines.append(source(zeros := f"zeros{len(self.lines)}", n, c))
-        cont = self.add("Power", zeros, "power_param { shift: 1 }", (n, c))
-        y = self.add(self.pick("LSTM", "RNN"), f"{x} {cont}", f"recurrent_param {{ num_output: {size} {FILLERS} }}")
-        self.reshaped(y, n, c, size, 1)
-        del self.shapes[cont], self.shapes[y]
+        kinds = ("LSTM", ""), ("LSTM", "peephole: true"), ("RNN", ""), ("GRU", ""), ("GRU", "reset_after: false")
+        (kind, settings), direction = self.pick(*kinds), self.pick("FORWARD", "REVERSE", "BIDIRECTIONAL")
+        settings = f"recurrent_param {{ num_output: {size} direction: {direction} {settings} {FILLERS} }}"
+        markers = [
+            self.constant(np.reshape(self.random.choices((0, 1, 1), k=n * c), (n, c))) for _ in range(self.pick(0, 1))
+        ]
+        y = self.add(kind, " ".join([x, *markers]), settings)
+        self.reshaped(y, n, c, size, 1 + (direction == "BIDIRECTIONAL"))
+        del self.shapes[y]
+
+    @contextmanager
+    def private(self):
+        """Later blocks read only the last of the blobs that are made inside."""
+        before = dict(self.shapes)
+        yield
+        self.shapes = before | dict([self.shapes.popitem()])
+
+    def permuted(self, x, *order):
+        shape = tuple(self.shapes[x][axis] for axis in order)
+        return self.add("Permute", x, f"permute_param {{ order: {list(order)} }}", shape)
+
+    def tokens(self, x):
+        """The pixels of images as (batch, tokens, channels)."""
+        n, c, h, w = self.shapes[x]
+        if self.pick(True, False):
+            return self.permuted(self.reshaped(x, n, c, h * w), 0, 2, 1)
+        return self.reshaped(self.permuted(x, 0, 2, 3, 1), n, h * w, c)
+
+    def linear(self, x, outputs):
+        settings = f"inner_product_param {{ num_output: {outputs} axis: -1 {FILLERS} }}"
+        return self.add("InnerProduct", x, settings, (*self.shapes[x][:-1], outputs))
+
+    def learned(self, *shape):
+        name = f"parameter{len(self.lines)}"
+        settings = f'parameter_param {{ shape {{ dim: {list(shape)} }} filler {{ type: "gaussian" }} }}'
+        self.lines.append(layer("Parameter", name, "", settings))
+        return name
+
+    def parts(self, x, axis, *sizes):
+        shape, name = self.shapes[x], f"slice{len(self.lines)}"
+        settings = f"slice_param {{ axis: {axis} slice_point: {np.cumsum(sizes[:-1]).tolist()} }}"
+        tops = {f"{name}_{i}": (*shape[:axis], size, *shape[axis + 1 :]) for i, size in enumerate(sizes)}
+        self.lines.append(layer("Slice", name, x, settings, " ".join(tops)))
+        self.shapes, self.unread = self.shapes | tops, self.unread - {x} | set(tops)
+        return list(tops)
+
+    def channels_last(self, x):
+        n, _, h, w = self.shapes[x]
+        with self.private():
+            x = self.tokens(x) if self.pick(True, False) else self.permuted(x, 0, 2, 3, 1)
+            for _ in range(self.pick(1, 2, 3)):
+                x = self.on_last_axis(x)
+            self.permuted(self.reshaped(x, n, h, w, self.shapes[x][-1]), 0, 3, 1, 2)
+
+    def on_last_axis(self, x):
+        shape = self.shapes[x]
+        kind = self.pick("linear", "linear", "norm", "norm", "broadcast", "residual", "swap", "widen", "curve")
+        if kind == "linear":
+            return self.linear(x, self.pick(*CHANNELS))
+        if kind == "norm":
+            kind, block = self.pick(("LayerNorm", "layer_norm"), ("RMSNorm", "rms_norm"))
+            terms = f"scale_term: {self.pick(1, 1, 0)} bias_term: {self.pick(1, 0)}"
+            return self.add(kind, x, f"{block}_param {{ axis: {self.pick(-1, -1, -1, -2, 1)} eps: 0.3 {terms} }}")
+        if kind == "broadcast":
+            small = [self.pick(1, size, size) for size in shape[self.random.randrange(len(shape)) :]]
+            return self.add(self.pick("Add", "Mul"), f"{x} {self.learned(*small)}")
+        if kind == "residual":
+            return self.add("Add", f"{x} {self.linear(self.add('GELU', x), shape[-1])}")
+        if kind == "widen":
+            other = self.linear(x, width := self.pick(*CHANNELS))
+            return self.add("Concat", f"{x} {other}", "concat_param { axis: -1 }", (*shape[:-1], shape[-1] + width))
+        axis = self.random.randrange(1, len(shape))
+        if kind == "swap" and (size := shape[axis]) > 1:
+            point = self.pick(1, size // 2, min(16, size - 1))
+            a, b = self.parts(x, axis, point, size - point)
+            return self.add("Concat", f"{b} {self.add('TanH', a)}", f"concat_param {{ axis: {axis} }}", shape)
+        softmax = f"softmax_param {{ axis: {self.pick(-1, axis)} }}"
+        return self.add(self.pick("Softmax", "LogSoftmax"), x, softmax) if self.pick(0, 1) else self.add("Dropout", x)
+
+    def attention(self, x):
+        (n, _, h, w), (heads, shared) = self.shapes[x], self.pick((1, 1), (2, 2), (3, 3), (2, 1), (4, 2))
+        size, value_size = self.pick((2, 5), (6, 6), (16, 16), (16, 32), (24, 1))
+        widths, split = (heads * size, shared * size, shared * value_size), self.pick(True, False)
+        with self.private():
+            x = self.add("TanH", self.tokens(x))  # Large scores would magnify rounding.
+            qkv = self.parts(self.linear(x, sum(widths)), 2, *widths)
+            if keys := self.pick(0, 0, 3):  # cross-attention to fewer tokens
+                qkv[1:] = [self.permuted(self.linear(self.permuted(each, 0, 2, 1), keys), 0, 2, 1) for each in qkv[1:]]
+            for index, count in enumerate((heads, shared, shared)):
+                if split:
+                    tokens, width = self.shapes[qkv[index]][1:]
+                    qkv[index] = self.permuted(self.reshaped(qkv[index], n, tokens, count, width // count), 0, 2, 1, 3)
+                if index < 2 and self.pick(0, 0, 1):
+                    settings = f"num_heads: {count} rotary_dim: {self.pick(2, size)} interleaved: {self.pick(0, 1)}"
+                    qkv[index] = self.add("Rotary", qkv[index], f"rotary_param {{ {settings} }}")
+            if self.pick(0, 1):
+                qkv.append(self.learned(*(self.pick(1, each) for each in (n, heads, h * w)), keys or h * w))
+                if self.pick(0, 1):
+                    self.shapes[qkv[3]] = ()
+                    qkv[3] = self.add("LessEqual", f"{qkv[3]} {self.constant([0.5])}")
+            settings = f"num_heads: {heads} kv_heads: {shared} causal: {self.pick(0, 1)}"
+            settings += f" dropout_ratio: {self.pick(0, 0, 0.3)}"
+            y = self.add("Attention", " ".join(qkv), f"attention_param {{ {settings} }}")
+            y = self.reshaped(self.permuted(y, 0, 2, 1, 3) if split else y, n, h, w, heads * value_size)
+            self.permuted(y, 0, 3, 1, 2)
+
+    def group_norm(self, x):
+        c, terms = self.shapes[x][1], f"eps: 0.3 scale_term: {self.pick(1, 1, 0)} bias_term: {self.pick(1, 0)}"
+        if group := self.pick(0, 1, *(g for g in (2, 3, 8) if c % g == 0)):
+            self.add("GroupNorm", x, f"group_norm_param {{ group: {group} {terms} }}")
+        else:
+            self.add("InstanceNorm", x, f"instance_norm_param {{ {terms} }}")
+
+    def matmul(self, x):
+        (n, c, h, w), columns = self.shapes[x], self.pick(1, 5, 16)
+        with self.private():
+            if self.pick(True, False):
+                other, columns = self.permuted(self.add("TanH", x), 0, 1, 3, 2), h
+            else:
+                other = self.learned(*self.pick((), (c,), (n, 1)), w, columns)
+            y = self.add("MatMul", f"{x} {other}", "", (n, c, h, columns))
+            self.add("Power", y, f"power_param {{ scale: {w**-0.5} }}")
 
     def operator(self, x):
         kind = self.pick("HSigmoid", "ReLU6", "Mul", "MVN", "Normalize", "BN")
@@ -276,12 +395,14 @@ def results(graph, draw, nudge=0.0, **options):
     """All that a new net shows after a forward and a backward pass on the inputs of this `draw`, moved by `nudge`."""
     net, values = build(*graph.lines, phase=graph.phase, **options), np.random.default_rng(draw)
     for layer_name, blobs in net.params.items():
-        for blob in blobs * layer_name.startswith(("batchnorm", "bn")):
+        for blob in blobs * layer_name.startswith(
+            ("batchnorm", "bn", "layernorm", "rmsnorm", "groupnorm", "instancenorm")
+        ):
             blob.data[...] = values.uniform(0.5, 2, blob.shape)
     x, direction = values.standard_normal((2, *net.blobs["x"].shape))
     net.forward(x=x + nudge * direction, label=values.integers(5, size=net.blobs["label"].shape))
     readable = {name: blob for name, blob in net.blobs.items() if not blob.data_mirror.refusal}
-    seen = {f"data {name}": blob.data.copy() for name, blob in readable.items()}
+    seen = {f"data {name}": np.array(blob.data, np.float32) for name, blob in readable.items()}
     net.clear_param_diffs()
     net.backward()
     seen |= {f"diff {name}": blob.diff.copy() for name, blob in readable.items()}

@@ -6,11 +6,13 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
 from mpi_jobs import TRAIN, mpich, run, script, succeed
+from small_nets import small_gpt
 from training_files import NET, write_choices, write_solver
 
-from demitasse import get_solver
+from demitasse import TEST, Net, get_solver
 from demitasse.kernels.runtime.team import available_cores
 from demitasse.proto import read_weights
 from demitasse.tools.main import main
@@ -42,6 +44,19 @@ def test_a_shared_test_equals_one_process(batches, capsys):
     flags = ["test", "--net", "net.prototxt", "--weights", "weights", "--json", "--iterations", str(batches)]
     assert main(flags) == 0
     assert succeed([*mpich(), "-n", 3, *COMMAND, *flags]).out == capsys.readouterr().out
+
+
+def test_two_ranks_train_a_gpt_with_dropout_as_one_process_does():
+    Path("net.prototxt").write_text(small_gpt(batch_size=4))
+    # Adam would blow up the rounding in the gradient of the keys' bias, which is zero.
+    flags = ["--net", "net.prototxt", "--max-iter", "5", "--seed", "1", "--global-batch", "4", "--set", "delta=1e-3"]
+    assert main(["train", *flags, "--out", "one"]) == 0
+    succeed([*mpich(), "-n", 2, *TRAIN, *flags, "--out", "two"])
+    start = Net("net.prototxt", TEST, seed=1, engine="reference")
+    one, two = (Net("net.prototxt", TEST, f"{run}/final.caffemodel", engine="reference") for run in ("one", "two"))
+    for first, wanted, got in zip(*(net.parameters.blobs for net in (start, one, two)), strict=True):
+        moved = np.abs(wanted.data - first.data).max()  # Weights near 1 round by 1e-7 in each update.
+        assert np.abs(got.data - wanted.data).max() < 1e-3 * moved + 5e-7 < moved / 10, wanted.name
 
 
 def test_a_script_starts_from_rank_0s_weights_and_saves_mean_statistics():

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from fuzzing import LONG
 from mpi_jobs import TRAIN, mpich, started, succeed
+from small_nets import small_gpt
 from training_files import NET, write_solver
 
 from demitasse.tools.runs.folder import read_run
@@ -68,12 +69,22 @@ def kill_at_random(command, rng, *, while_writing):
 def test_kills_change_nothing(ranks):
     Path("net.prototxt").write_text(AUGMENTED)
     write_solver(SOLVER, base_lr=0.01, lr_policy='"step"')
+    check_kills(ranks, KILLS)
+
+
+def test_kills_change_nothing_in_a_gpt():
+    Path("net.prototxt").write_text(small_gpt(batch_size=2))
+    write_solver(SOLVER.replace("Adam", "AdamW"), base_lr=0.01, lr_policy='"step"')
+    check_kills(1, KILLS if LONG else 1)
+
+
+def check_kills(ranks, kills):
     train = [*([*mpich(), "-n", ranks] if ranks > 1 else []), *TRAIN, "--solver", "solver.prototxt", "--resume"]
     rng = random.Random(ranks)
     endless = [*train, "--out", "killed", "--max-iter", 10**6]  # So that no job ends before its kill.
-    torn = sum(kill_at_random(endless, rng, while_writing=turn % 2) for turn in range(KILLS))
+    torn = sum(kill_at_random(endless, rng, while_writing=turn % 2) for turn in range(kills))
     last = read_run("killed").metrics()[-1]["iter"] + 9
-    print(f"{KILLS} kills, {torn} of them as a file was written, in {last} iterations")
+    print(f"{kills} kills, {torn} of them as a file was written, in {last} iterations")
     assert torn or not LONG
     assert "Resuming at" in succeed([*train, "--out", "killed", "--max-iter", last]).out
     succeed([*train, "--out", "whole", "--max-iter", last])
