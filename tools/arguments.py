@@ -160,8 +160,10 @@ def add_net(parser: Parser) -> None:
     add_state(parser)
 
 
-def add_shapes(parser: Parser) -> None:
-    text = "the shape of an input, or of a top of a data layer or Python layer; BLOB= is a scalar; may be repeated"
+def add_shapes(parser: Parser, text: str = "") -> None:
+    text = (
+        text or "the shape of an input, or of a top of a data layer or Python layer; BLOB= is a scalar; may be repeated"
+    )
     parser.add_argument("--shape", type=_SHAPE, action="append", default=[], metavar="BLOB=N,C,H,W", help=text)
 
 

@@ -1,4 +1,4 @@
-"""Models to and from other frameworks: `to_onnx` writes a net as ONNX, and `read_model` reads a pretrained one."""
+"""Models to and from other frameworks: `to_onnx` writes a net as ONNX, and `from_onnx` does the reverse."""
 
 from importlib.util import find_spec
 
@@ -8,6 +8,7 @@ if missing := [name for name in ("onnx", "safetensors", "huggingface_hub") if no
     raise DemitasseError(f"import and export need {', '.join(missing)}", fix='pip install "demitasse[onnx]"')
 
 from .exporter.model import to_onnx
+from .importer.graph import from_onnx
 from .importer.model_files import read_model
 
-__all__ = ["read_model", "to_onnx"]
+__all__ = ["from_onnx", "read_model", "to_onnx"]

@@ -1,4 +1,4 @@
-"""Turn a pretrained ONNX or timm model into a net that trains."""
+"""Turn an ONNX model or a timm ResNet into a net that trains."""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING
 
 from ...common.errors import DemitasseError, notice, os_errors, printable, suggestion
 from ...common.files import path_text, write_atomically
-from ..arguments import COUNT, SIZE, Parser, checked, fractions
+from ..arguments import COUNT, SIZE, Parser, add_shapes, checked, fractions
 from ..output_names import check_folder_name
 
 if TYPE_CHECKING:
     from ...api.onnx.importer.classifier import ImportedNet
     from ...api.onnx.importer.fine_tuning import TrainingData
+    from ...nets.importing.description import Description
 
 _FILES = "net.prototxt", "deploy.prototxt", "solver.prototxt", "weights.caffemodel"
+_FOR_CLASSIFIERS = "data", "classes", "keep_head", "freeze", "size", "mean", "std", "channels", "answers"
 _MEAN_FILE = "mean.binaryproto"
 _ANSWERS = {
     "CLASSES": "the chances of classes, from a softmax",
@@ -30,16 +32,21 @@ _DEVIATIONS = checked(fractions, lambda xs: all(0 < x < math.inf for x in xs), "
 
 
 def define(parser: Parser) -> None:
-    parser.description = "Write a pretrained image classifier as a training net, a deploy net, weights and a solver."
+    parser.description = (
+        "Write a model as a deploy net and its weights. An image classifier also gets a training net and a solver."
+    )
     parser.examples(
+        "demitasse import encoder.onnx --shape input_ids=8,128 --out model",
         "demitasse import timm/resnet18.a1_in1k --data data --freeze --out model",
         "demitasse import mobilenet.onnx --classes 5 --mean 0.5 --std 0.5 --out model",
     )
     add = parser.add_argument
-    add("source", metavar="MODEL", help="an ONNX classifier; or a ResNet in safetensors: a file, folder or hub name")
+    add("source", metavar="MODEL", help="an ONNX file; or a ResNet in safetensors: a file, folder or hub name")
     add("--out", required=True, metavar="FOLDER", help="where to write")
     add("--overwrite", action="store_true", help="replace the files of an earlier import there")
-    add = parser.section("fine-tuning")
+    add_shapes(parser, "the shape of an ONNX model's input, where it leaves more than the batch open; may be repeated")
+    add("--as-is", action="store_true", help="keep an ONNX classifier's own inputs and outputs, as for any other model")
+    add = parser.section("fine-tuning a classifier")
     add("--data", metavar="PATH", help="what `convert images` wrote, or class folders, or a list; gives --classes")
     add("--classes", type=COUNT, metavar="N", help="replace the last layer with a fresh one for N classes")
     add("--keep-head", action="store_true", help="keep the last layer, for data with the model's own classes")
@@ -56,7 +63,59 @@ def define(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ...api.onnx import read_model
+    from ...api.onnx.importer.classifier import NoClassifierError
+    from ...api.onnx.importer.model_files import Pretrained
+
+    check_folder_name(args.out, "a net and its weights")
+    _check_free([Path(args.out, name) for name in _FILES], args)
+    if args.classes and args.keep_head:
+        raise DemitasseError("--classes replaces the last layer, which --keep-head keeps", fix="leave one of them out")
+    flags = [f"--{name.replace('_', '-')}" for name in _FOR_CLASSIFIERS if getattr(args, name)]
+    if args.as_is and flags:
+        raise DemitasseError(f"{flags[0]} changes the model, which --as-is keeps", fix="leave one of them out")
+    found = Pretrained(args.source)
+    if not found.graph and (args.as_is or args.shape):
+        raise DemitasseError("--as-is and --shape are for ONNX models", fix="give the size of the images with --size")
+    try:
+        classifier = None if args.as_is else found.classifier(args.size, dict(args.shape))
+    except NoClassifierError as error:
+        if flags:
+            fix = f"leave out {', '.join(flags)}, to import the model as it is"
+            raise DemitasseError(
+                error.cause, at=args.source, found=error.found, expected=error.expected, fix=fix
+            ) from None
+        print(f"note:    {error.cause} ({printable(error.found or '')}), so it gets no training net")
+        classifier = None
+    if classifier:
+        _write_classifier(classifier, args)
+    elif found.graph:
+        _write_as_it_is(found.graph.describe(dict(args.shape)), args)
+
+
+def _write_as_it_is(model: Description, args: argparse.Namespace) -> None:
+    from ...nets.importing.description import weights_message
+    from ...nets.inspect.check import check_net
+    from ...proto import to_text, write_binary
+
+    _, deploy_file, _, weights_file = (Path(args.out, name) for name in _FILES)
+    summary = check_net(model.spec)
+    with os_errors("cannot make the folder", at=args.out):
+        os.makedirs(args.out, exist_ok=True)
+    write_binary(weights_file, weights_message(model.spec.name, model.spec.layer, model.arrays))
+    write_atomically(deploy_file, to_text(model.spec).encode(errors="replace"))
+
+    print(f"model:   {printable(model.spec.name)}, {summary.parameters:,} parameters")
+    inputs = [layer.top[0] for layer in model.spec.layer if layer.type == "Input"]
+    for title, names in ("input: ", inputs), ("output:", model.outputs):
+        for name in names:
+            print(f"{title}  {printable(name)}, {summary.graph.values[name][-1].summary}")
+    if model.along_batch:
+        print(f'batch:   layer "{printable(model.along_batch)}" works along the first axis, whose size may be fixed')
+    print(f"wrote:   {deploy_file.name}, {weights_file.name} in {args.out}")
+    print("to train, copy the net, put data layers in place of its Input layers, and add a loss")
+
+
+def _write_classifier(model: ImportedNet, args: argparse.Namespace) -> None:
     from ...api.onnx.importer import fine_tuning
     from ...api.onnx.importer.preprocessing import describe
     from ...data.convert.mean import write_mean
@@ -67,11 +126,7 @@ def run(args: argparse.Namespace) -> None:
 
     files = [Path(args.out, name) for name in (*_FILES, NAMES_FILE)]
     net_file, deploy_file, solver_file, weights_file, names_file = files
-    check_folder_name(args.out, "a net and its weights")
-    _check_free(files, args)
-    if args.classes and args.keep_head:
-        raise DemitasseError("--classes replaces the last layer, which --keep-head keeps", fix="leave one of them out")
-    model = read_model(args.source, args.size)
+    _check_free([names_file], args)
     _apply_preprocessing(model, args)
     data = fine_tuning.find_data(Path(args.data), model) if args.data else fine_tuning.NO_DATA
     if classes := _new_classes(model, data, args):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
@@ -19,6 +20,8 @@ from .writer import TRANSLATIONS, Extents, GraphWriter
 OPSET, IR_VERSION = 17, 8
 """Of 2022: new enough for all that we write, and old enough for every runtime in use."""
 _MOST_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the graph.
+_FLOAT = onnx.TensorProto.FLOAT
+_TYPES = "float32", "bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 
 
 def to_onnx(
@@ -40,23 +43,36 @@ def to_onnx(
 
     names = Names([""])
     w, tensors = GraphWriter(extents, names), [names.fresh(value.name) for value in (*inputs, *ends)]
-    w.tensors = dict(zip(inputs, tensors, strict=False))
+    types = {top: _exported_type(step.node) for step in graph.steps for top in step.tops}
+    for value, name in zip(inputs, tensors, strict=False):
+        w.tensors[value] = name if types[value] == _FLOAT else names.fresh(f"{name}/float")
+        w.nodes += [helper.make_node("Cast", [name], [w.tensors[value]], to=_FLOAT)] * (types[value] != _FLOAT)
     for step in steps:
         w.write(step, TRANSLATIONS.get(step.node.type, by_formula))
         for top in set(step.tops).intersection(ends):
             w.affines.pop(top, None)
     for end, name in zip(ends, tensors[len(inputs) :], strict=True):
-        w.nodes.append(helper.make_node("Identity", [w.tensors[end]], [name]))
+        if types[end] == _FLOAT:
+            w.nodes.append(helper.make_node("Identity", [w.tensors[end]], [name]))
+        else:
+            w.nodes.append(helper.make_node("Cast", [w.tensors[end]], [name], to=types[end]))
     if sum(array.nbytes for array in w.constants.values()) > _MOST_BYTES:
         raise DemitasseError("the weights are over 2 GB, which one ONNX file cannot hold")
 
-    ports = [_port(name, value, extents, inputs) for name, value in zip(tensors, (*inputs, *ends), strict=True)]
+    ports = [_port(name, x, types[x], extents, inputs) for name, x in zip(tensors, (*inputs, *ends), strict=True)]
     body = helper.make_graph(w.nodes, net.name or "net", ports[: len(inputs)], ports[len(inputs) :])
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="demitasse")
     model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in w.constants.items())
     helper.set_model_props(model, dict(metadata or {}))
     return model
+
+
+def _exported_type(node: Node) -> int:
+    name = node.spec.exported_type or "float32"
+    if name not in _TYPES:
+        raise node.error(f'exported_type cannot be "{name}"', "exported_type", expected=f"one of {', '.join(_TYPES)}")
+    return helper.np_dtype_to_tensor_dtype(np.dtype(name))
 
 
 def _check_types(nodes: Sequence[Node]) -> None:
@@ -88,7 +104,9 @@ def _extents(steps: Sequence[Step], inputs: Sequence[Value], *, free_batch: bool
     return {x: tuple(a if a == b else None for a, b in zip(x.shape, doubled[x], strict=False)) for x in own}
 
 
-def _port(name: str, value: Value, extents: Mapping[Value, Extents], inputs: Sequence[Value]) -> onnx.ValueInfoProto:
+def _port(
+    name: str, value: Value, dtype: int, extents: Mapping[Value, Extents], inputs: Sequence[Value]
+) -> onnx.ValueInfoProto:
     pairs = zip(extents[value], value.shape, strict=True)
     shape = [size if free is not None else "batch" if size == inputs[0].shape[0] else None for free, size in pairs]
-    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+    return helper.make_tensor_value_info(name, dtype, shape)

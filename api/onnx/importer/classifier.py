@@ -1,97 +1,75 @@
 """An imported image classifier as our layers and weights, and what its output means."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import prod
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from .... import layers
 from ....common.errors import DemitasseError
 from ....kernels.ir.layout import Array, Shape
-from ....layers.node import Clock
-from ....layers.registry import layer_types
+from ....layers.dtypes import DType
+from ....layers.registry import make_spec
 from ....nets.graph.rewrites.ops import Names
+from ....nets.importing import moves
+from ....nets.importing.description import describe
+from ....nets.importing.symbols import Operand, Symbol, name_layers
 from ....proto import caffe_pb2 as pb
 from ....proto.record_pb2 import ImagePreparation, ModelOutput
+from .graph import OnnxGraph
 from .preprocessing import for_photos
 
 IMAGES = "data"
-_DEFAULTS = {"group": 1, "stride": 1, "pad": 0, "dilation": 1}
-_MEMORY = 10
-"""Batches over which batch norm's statistics fade, as in PyTorch."""
+_RESERVED = "label", "loss", "accuracy", "prob"
+_PRODUCTS = "Convolution", "InnerProduct"
 _SHAPING = {"Flatten", "Reshape", "Dropout"}
 _MEANINGS = {"Softmax": ModelOutput.CLASSES, "Sigmoid": ModelOutput.LABELS}
-_BOUNDED = {*_MEANINGS, "TanH", "HSigmoid", "Exp", "Log", "Div"}
+_BOUNDED = {*_MEANINGS, "TanH", "HSigmoid", "Exp", "Log", "LogSoftmax", "Div"}
 _RECTIFIED = {"ReLU", "ReLU6", "Clip", "BNLL", "AbsVal"}
 
 
-class ImportedNet:
-    """A net under construction. Each layer is checked as it is added, so the shapes of all blobs are known."""
+class NoClassifierError(DemitasseError):
+    """The model may be sound, but does not give a row of scores for each image."""
 
-    def __init__(self, name: str, images: Shape) -> None:
-        self.name = name
-        self.layers: list[pb.NodeParameter] = []
-        self.weights: dict[str, list[Array]] = {}
-        self.shapes, self.image_shape = {IMAGES: images}, images[1:]
-        self.scores = IMAGES
+
+class ImportedNet:
+    """The layers between a batch of images and their scores, with the weights and the shapes of all blobs."""
+
+    def __init__(self, name: str, images: Symbol, scores: Operand) -> None:
+        description = describe(name, [images], [scores], reserved=_RESERVED)
+        self.name, self.along_batch = name, description.along_batch
+        self.layers = list(description.spec.layer[1:])
+        self.weights, self.shapes, self.image_shape = description.arrays, description.shapes, images.shape[1:]
+        (self.scores,) = description.outputs
         """The blob of shape (N, classes), before any softmax or sigmoid."""
         self.meaning = ModelOutput.CLASSES
         """The scores go through a softmax for CLASSES, a sigmoid for LABELS, and nothing for VALUES."""
         self.meaning_is_known = True
-        self.transform = for_photos(images[1:])
+        self.transform = for_photos(self.image_shape)
         """How a data layer must treat images, in TEST."""
         self.mean: Array | None = None
         """The mean image, in BGR, if the transform subtracts one."""
-        self.assumed = {ImagePreparation.NORMALIZATION} | ({ImagePreparation.ORDER} if images[1] == 3 else set())
+        self.assumed = {ImagePreparation.NORMALIZATION} | ({ImagePreparation.ORDER} if images.shape[1] == 3 else set())
         """What the model does not state of its images."""
         self.classes: list[str] | None = None
-        self._names = Names(["", IMAGES, "label", "loss", "accuracy", "prob"])
+        for layer in self.layers:
+            if layer.type in _PRODUCTS:
+                _product_settings(layer).weight_filler.type = "msra"
 
-    def add(self, kind: str, name: str, *bottoms: str, weights: Sequence[Array] = (), **settings: Any) -> str:
-        """Add a layer with one top, and return the name that both have. Settings are given as to NetSpec."""
-        return self.add_many(1, kind, name, *bottoms, weights=weights, **settings)[0]
-
-    def add_many(
-        self, tops: int, kind: str, name: str, *bottoms: str, weights: Sequence[Array] = (), **settings: Any
-    ) -> list[str]:
-        names = [self._names.fresh(name) for _ in range(max(tops, 1))]
-        spec = pb.NodeParameter(name=names[0], type=kind, bottom=bottoms, top=names[:tops])
-        getattr(layers, kind)(ntop=0, **settings).configure(spec)
-        node, shapes = layer_types()[kind](spec, pb.TEST, Clock()), [self.shapes[bottom] for bottom in bottoms]
-        if (declared := [each.shape for each in node.setup(shapes) or ()]) != (
-            found := [each.shape for each in weights]
-        ):
-            raise node.error("the weights do not fit the layer", found=f"shapes {found}", expected=f"{declared}")
-        self.shapes.update(zip(spec.top, node.reshape(shapes), strict=True))
-        self.layers.append(spec)
-        if weights:
-            self.weights[spec.name] = list(weights)
-        return names
-
-    def convolution(self, name: str, x: str, weights: Sequence[Array], **window: Sequence[int]) -> str:
-        """Add a Convolution. `window` has the stride, pad and dilation for each axis."""
-        _, planes, *kernel = weights[0].shape
-        settings: dict[str, Any] = {"group": self.shapes[x][1] // planes}
-        for field, sizes in {"kernel_size": kernel, **window}.items():
-            settings[field] = sizes[0] if len(set(sizes)) == 1 else sizes
-        given = {field: value for field, value in settings.items() if value != _DEFAULTS.get(field)}
-        return self.product("Convolution", name, x, weights, **given)
-
-    def batch_norm(self, name: str, x: str, arrays: Sequence[Array], eps: float) -> str:
-        """Add a BatchNorm and a Scale from the scale, shift, mean and variance, as a long run would leave them."""
-        sums = [each * _MEMORY for each in (*arrays[2:], np.ones(1, np.float32))]
-        x = self.add("BatchNorm", name, x, weights=sums, moving_average_fraction=1 - 1 / _MEMORY, eps=eps)
-        undecayed = [{"decay_mult": 0}] * 2
-        return self.add("Scale", f"{name}.scale", x, weights=arrays[:2], bias_term=True, param=undecayed)
+    def take_scores(self, blob: str) -> None:
+        """Make the scores of a blob with a value for each class of each image, whatever its other axes."""
+        shape = self.shapes[blob]
+        if len(shape) != 2 or blob == IMAGES:
+            name = Names([*self.shapes, *(layer.name for layer in self.layers)]).fresh("scores")
+            kind, settings = ("Flatten", {}) if shape[1:] else ("Reshape", {"shape": {"dim": [0, -1]}})
+            self.layers.append(make_spec(kind, name, [blob], [name], settings))
+            self.shapes[blob := name] = (shape[0], prod(shape[1:]))
+        self.scores = blob
 
     @cached_property
     def head(self) -> pb.NodeParameter:
         """The last layer with weights, which must have an output for each class."""
         head, classes = next((each for each in self.layers[::-1] if each.name in self.weights), None), self.class_count
-        if head is None or head.type not in ("Convolution", "InnerProduct") or self.shapes[head.name][1] != classes:
+        if head is None or head.type not in _PRODUCTS or self.shapes[head.name][1] != classes:
             raise DemitasseError(
                 "cannot tell which layer makes the classes",
                 at=head,
@@ -105,48 +83,87 @@ class ImportedNet:
 
     def replace_head(self, classes: int) -> None:
         """Leave the last layer without weights, to be learned for so many classes."""
-        head = self.head
-        settings = head.convolution_param if head.type == "Convolution" else head.inner_product_param
+        head = self._untied_head()
+        settings = _product_settings(head)
         settings.num_output = classes
         settings.weight_filler.CopyFrom(pb.FillerParameter(type="gaussian", std=0.01))
         if self.meaning == ModelOutput.VALUES and prod(self.shapes[head.name][1:]) == self.class_count:
             # What followed it made the old answer out of the scores.
             del self.layers[self.layers.index(head) + 1 :]
-            self.scores = head.name if len(self.shapes[head.name]) == 2 else self.add("Flatten", "scores", head.name)
+            self.take_scores(head.name)
         del self.weights[head.name]
         self.shapes[self.scores], self.classes = (self.shapes[self.scores][0], classes), None
 
     def reorder_classes(self, order: Sequence[int]) -> None:
         """Make class `order[i]` the i-th. One score for two classes changes its sign."""
-        head = self.head
+        head = self._untied_head()
         if head.convolution_param.group > 1 or (self.class_count == 1 and self.meaning != ModelOutput.LABELS):
             raise DemitasseError("cannot put the model's classes into the order of the data's", at=head)
         arrays = self.weights[head.name]
         arrays[:] = [-array if self.class_count == 1 else array[list(order)] for array in arrays]
         self.classes = self.classes and [self.classes[number] for number in order]
 
-    def product(self, kind: str, name: str, x: str, weights: Sequence[Array], **settings: Any) -> str:
-        """Add a Convolution or an InnerProduct, with as many outputs as its weights have, and perhaps a bias."""
-        settings |= {"num_output": len(weights[0]), "weight_filler": {"type": "msra"}}
-        return self.add(kind, name, x, weights=weights, **settings | ({} if weights[1:] else {"bias_term": False}))
+    def _untied_head(self) -> pb.NodeParameter:
+        """The last layer, with weights of its own that have a row for each class."""
+        head = self.head
+        del head.param[:]
+        if head.inner_product_param.transpose:
+            head.inner_product_param.ClearField("transpose")
+            self.weights[head.name][0] = self.weights[head.name][0].T
+        return head
 
 
-def find_scores(net: ImportedNet, output: str | Array | None, path: Path) -> None:
+def _product_settings(layer: pb.NodeParameter) -> pb.ConvolutionParameter | pb.InnerProductParameter:
+    return layer.convolution_param if layer.type == "Convolution" else layer.inner_product_param
+
+
+def read_classifier(
+    graph: OnnxGraph, shapes: Mapping[str, Shape], size: Shape | None, usual_size: Shape | None
+) -> ImportedNet:
+    """Import a model's first output. `size` replaces its image size, and `usual_size` stands in if that is open."""
+    declared = [[n if isinstance(n, int) else 0 for n in shapes.get(x, graph.declared_shape(x))] for x in graph.inputs]
+    if len(declared) != 1 or len(declared[0]) != 4 or {declared[0][1], declared[0][3]}.isdisjoint((1, 3)):
+        found = f"inputs of shapes {[[extent or '?' for extent in shape] for shape in declared]}"
+        expected = "one input of (N, 3 or 1, H, W) or (N, H, W, 3 or 1)"
+        raise NoClassifierError("this is not an image classifier", at=graph.path, found=found, expected=expected)
+    (name,), channels_last = graph.inputs, declared[0][1] not in (1, 3)
+    batch, channels, *own = (declared[0][axis] for axis in ((0, 3, 1, 2) if channels_last else range(4)))
+    if not size and 0 in own and not (size := usual_size):
+        fix = f"give it, as in --size 224, or the whole shape with --shape {name}=..."
+        raise DemitasseError("the model leaves the size of its images open", at=graph.path, fix=fix)
+    # An open batch counts as 2, which no axis of 1 can be taken for.
+    images = graph.source(name, IMAGES, (batch or 2, channels, *(size or own)), DType.FLOAT32)
+    x = moves.transpose(images, [0, 2, 3, 1]) if channels_last else images
+    name_layers([x], "channels_last")
+    (scores,) = graph.translate({name: x}, graph.outputs[:1], by_module=False)
+    if (
+        not isinstance(scores, Symbol)
+        or scores.shape[:1] != images.shape[:1]
+        or sum(n > 1 for n in scores.shape[1:]) > 1
+    ):
+        found = f"an output of shape {scores.shape}"
+        raise NoClassifierError("this is not an image classifier", at=graph.path, found=found, expected="(N, classes)")
+    net = ImportedNet(graph.name, images, scores)
+    if net.along_batch:
+        found = f'layer "{net.along_batch}" works along the batch'
+        raise NoClassifierError("the model does not score each image by itself", at=graph.path, found=found)
+    _find_scores(net, graph.path)
+    return net
+
+
+def _find_scores(net: ImportedNet, path: Path | None) -> None:
     """Find the blob of raw scores and their meaning, and remove any final softmax or sigmoid."""
-    shape = net.shapes[output] if isinstance(output, str) else ()
-    if not isinstance(output, str) or shape[:1] != net.shapes[IMAGES][:1] or sum(n > 1 for n in shape[1:]) > 1:
-        found, expected = f"an output of shape {shape}", "(N, classes)"
-        raise DemitasseError("this is not an image classifier", at=path, found=found, expected=expected)
+    output, shape = net.scores, net.shapes[net.scores]
     count, makers = prod(shape[1:]), {top: layer for layer in net.layers for top in layer.top}
     chain = []  # From the output back, while each layer has just these values.
     while (layer := makers.get(output)) and len(layer.bottom) == 1 and prod(net.shapes[layer.bottom[0]][1:]) == count:
-        if layer.type not in {*_SHAPING, *_MEANINGS, "Log"}:
+        if layer.type not in {*_SHAPING, *_MEANINGS, "Log", "LogSoftmax"}:
             break
         chain.append(layer)
         output = layer.bottom[0]
     acting = [layer for layer in chain if layer.type not in _SHAPING]
-    kinds = [layer.type for layer in acting]
-    over_classes = all(net.shapes[x.name][x.softmax_param.axis] == count > 1 for x in acting if x.type == "Softmax")
+    kinds = [kind for layer in acting for kind in {"LogSoftmax": ["Log", "Softmax"]}.get(layer.type, [layer.type])]
+    over_classes = all(net.shapes[x.name][x.softmax_param.axis] == count > 1 for x in acting if "Softmax" in x.type)
     if kinds in (["Softmax"], ["Log", "Softmax"], ["Sigmoid"], ["Log", "Sigmoid"]) and over_classes:
         net.meaning = _MEANINGS[kinds[-1]]
     elif kinds == ["Softmax"] and count == 1:
@@ -158,10 +175,7 @@ def find_scores(net: ImportedNet, output: str | Array | None, path: Path) -> Non
     else:
         net.meaning, net.meaning_is_known = ModelOutput.CLASSES if count > 1 else ModelOutput.LABELS, False
     net.layers = [layer for layer in net.layers if layer not in chain]
-    if len(net.shapes[output]) != 2 or output == IMAGES:
-        kind, settings = ("Flatten", {}) if net.shapes[output][1:] else ("Reshape", {"shape": {"dim": [0, -1]}})
-        output = net.add(kind, "scores", output, weights=(), **settings)
-    net.scores = output
+    net.take_scores(output)
 
 
 def _is_finished(blob: str, makers: dict[str, pb.NodeParameter]) -> bool:
@@ -171,7 +185,7 @@ def _is_finished(blob: str, makers: dict[str, pb.NodeParameter]) -> bool:
     waiting, seen = [blob], set()
     while waiting:
         layer = makers.get(waiting.pop())
-        if layer and layer.name not in seen and layer.type not in ("Convolution", "InnerProduct"):
+        if layer and layer.name not in seen and layer.type not in _PRODUCTS:
             if layer.type in _BOUNDED:
                 return True
             seen.add(layer.name)

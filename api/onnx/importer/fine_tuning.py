@@ -12,6 +12,7 @@ from ....data import class_names, open_feed
 from ....data.preparation import conversion_note
 from ....data.sources.records import holds_database
 from ....nets.graph.rewrites.ops import Names
+from ....nets.importing.description import weights_message
 from ....nets.inspect.check import check_net
 from ....proto import array_to_blob
 from ....proto import caffe_pb2 as pb
@@ -118,10 +119,7 @@ def deploy_net(net: ImportedNet) -> pb.NetParameter:
 
 def weights_of(net: ImportedNet) -> pb.NetParameter:
     """Build the content of the .caffemodel, with the record that spares the deploy net any preprocessing flags."""
-    message = pb.NetParameter(name=net.name)
-    for layer in net.layers:
-        blobs = map(array_to_blob, net.weights.get(layer.name, ()))
-        message.layer.add(name=layer.name, type=layer.type).blobs.extend(blobs)
+    message = weights_message(net.name, net.layers, net.weights)
     image = ImagePreparation(channels=net.image_shape[0], transform=net.transform, assumed=sorted(net.assumed))
     if net.mean is not None:
         image.mean.CopyFrom(array_to_blob(net.mean))

@@ -2,13 +2,15 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from ....common.errors import DemitasseError, locate, notice
 from ....common.files import StrPath
-from .classifier import ImportedNet
-from .metadata import apply_config, read_config, recipe_of
-from .onnx_graph import read_onnx
+from ....kernels.ir.layout import Shape
+from .classifier import ImportedNet, read_classifier
+from .graph import OnnxGraph
+from .metadata import apply_config, read_config, read_metadata, recipe_of
 from .resnet import check_config, read_resnet
 
 _WEIGHTS, _CONFIG = "model.safetensors", "config.json"
@@ -16,35 +18,48 @@ _PICKLES = (".bin", ".ckpt", ".pkl", ".pt", ".pth")
 
 
 def read_model(source: StrPath, size: tuple[int, int] | None = None) -> ImportedNet:
-    """Import an ONNX file, a safetensors file, a folder with one of those, or a model on the hub.
+    """Import an image classifier: an ONNX file, a safetensors file, a folder with one of those, or a model on the hub.
 
     `size` is the height and width of the images, if not the model's own.
     """
-    path = Path(source)
-    if path.suffix.lower() in _PICKLES:
-        raise DemitasseError(
-            "PyTorch's own files are pickles, which can run any code, so they are not read",
-            at=path,
-            fix="in PyTorch, write the model with safetensors.torch.save_file or torch.onnx.export",
-        )
-    on_hub = not os.path.exists(path) and _may_be_on_hub(path)
-    if on_hub:
-        config_file: Path | None = _download(path.as_posix(), _CONFIG)
-    else:
-        path = _model_in(path) if os.path.isdir(path) else path
-        config_file = _config_for(path)
-    config, place = read_config(config_file) if config_file else {}, config_file or path
-    stated = recipe_of(config, place).get("input_size")
-    own_size = (int(stated[1]), int(stated[2])) if stated else None
-    if on_hub or path.suffix.lower() == ".safetensors":
-        if "architecture" in config or "architectures" in config or on_hub:
-            check_config(config, place)
-        weights = _download(path.as_posix(), _WEIGHTS) if on_hub else path
-        net = read_resnet(weights, config.get("architecture", path.stem), size or own_size or (224, 224))
-    else:
-        net = read_onnx(path, size, own_size)
-    apply_config(net, config, place)
-    return net
+    return Pretrained(source).classifier(size)
+
+
+class Pretrained:
+    """A model that has been found. `graph` is None unless it is ONNX."""
+
+    def __init__(self, source: StrPath) -> None:
+        self._path = path = Path(source)
+        if path.suffix.lower() in _PICKLES:
+            raise DemitasseError(
+                "PyTorch's own files are pickles, which can run any code, so they are not read",
+                at=path,
+                fix="in PyTorch, write the model with safetensors.torch.save_file or torch.onnx.export",
+            )
+        self._on_hub = not os.path.exists(path) and _may_be_on_hub(path)
+        if os.path.isdir(path):
+            self._path = _model_in(path)
+        self.graph = None if self._on_hub or self._path.suffix.lower() == ".safetensors" else OnnxGraph(self._path)
+
+    def classifier(self, size: tuple[int, int] | None, shapes: Mapping[str, Shape] | None = None) -> ImportedNet:
+        path, graph = self._path, self.graph
+        config_file = _download(path.as_posix(), _CONFIG) if self._on_hub else _config_for(path)
+        config, place = read_config(config_file) if config_file else {}, config_file or path
+        stated = recipe_of(config, place).get("input_size")
+        own_size = (int(stated[1]), int(stated[2])) if stated else None
+        if graph:
+            net = read_classifier(graph, graph.input_shapes(shapes) if shapes else {}, size, own_size)
+            if graph.outputs[1:]:
+                kept = f'of which only the first, "{graph.outputs[0]}", is kept without --as-is'
+                notice(f"the model has {len(graph.outputs)} outputs, {kept}")
+            read_metadata(net, {each.key: each.value for each in graph.model.metadata_props}, path)
+        else:
+            if "architecture" in config or "architectures" in config or self._on_hub:
+                check_config(config, place)
+            weights = _download(path.as_posix(), _WEIGHTS) if self._on_hub else path
+            net = read_resnet(weights, config.get("architecture", path.stem), size or own_size or (224, 224))
+        apply_config(net, config, place)
+        return net
 
 
 def _config_for(model: Path) -> Path | None:

@@ -12,6 +12,10 @@ import safetensors
 from ....common.errors import DemitasseError
 from ....common.files import read_bytes
 from ....kernels.ir.layout import Array
+from ....nets.importing import operations
+from ....nets.importing.operations import Sliding
+from ....nets.importing.symbols import Operand, apply, name_layers, source
+from ....nets.importing.weight import Weight
 from ....proto.record_pb2 import ModelOutput
 from .classifier import IMAGES, ImportedNet
 
@@ -33,8 +37,8 @@ def check_config(config: dict[str, Any], path: Path) -> None:
 
 def read_resnet(path: Path, name: str, size: tuple[int, int]) -> ImportedNet:
     weights = _Weights(path)
-    net = ImportedNet(name, (1, weights.channels(), *size))
-    _build(net, weights)
+    images = source(IMAGES, (1, weights.channels(), *size))
+    net = ImportedNet(name, images, _scores(images, weights))
     if weights.arrays:
         raise weights.error(f'{len(weights.arrays)} more tensors, such as "{min(weights.arrays)}"')
     if net.class_count == 1:
@@ -72,40 +76,48 @@ class _Weights:
     def has(self, layer: str) -> bool:
         return f"{layer}.weight" in self.arrays
 
-    def take(self, layer: str, field: str, axes: int) -> Array:
+    def take(self, layer: str, field: str, axes: int) -> Weight:
         array = self.arrays.pop(f"{layer}.{field}", None)
         if array is None or array.ndim != axes or not array.size:
             raise self.error(f'no "{layer}.{field}" of {axes} axes')
-        return array
+        return Weight.of(f"{layer}.{field}", array)
 
     def error(self, found: str) -> DemitasseError:
         cause = "these are not the weights of a timm or torchvision ResNet"
         return DemitasseError(cause, at=self.path, found=found, fix=_OTHERWISE)
 
 
-def _build(net: ImportedNet, weights: _Weights) -> None:
-    def unit(x: str, convolution: str, norm: str, stride: int = 1) -> str:
-        filters = weights.take(convolution, "weight", 4)
-        x = net.convolution(convolution, x, [filters], stride=[stride], pad=[filters.shape[2] // 2])
-        arrays = [weights.take(norm, field, 1) for field in ("weight", "bias", "running_mean", "running_var")]
-        return net.batch_norm(norm, x, arrays, eps=1e-5)
+def _scores(images: Operand, weights: _Weights) -> Operand:
+    def named(name: str, x: Operand) -> Operand:
+        name_layers([x], name)
+        return x
 
-    def block(x: str, name: str, stride: int) -> str:
+    def unit(x: Operand, convolution: str, norm: str, stride: int = 1) -> Operand:
+        filters = weights.take(convolution, "weight", 4)
+        pad, group = [filters.shape[2] // 2] * 2, x.shape[1] // filters.shape[1]
+        x = named(convolution, operations.convolution(x, filters, None, Sliding([stride] * 2, pad, pad, [1, 1]), group))
+        scale, bias, *moments = (
+            weights.take(norm, field, 1) for field in ("weight", "bias", "running_mean", "running_var")
+        )
+        return named(norm, operations.batch_norm(x, scale, bias, moments[0], moments[1], eps=1e-5))
+
+    def block(x: Operand, name: str, stride: int) -> Operand:
         """The first 3x3 convolution has the stride."""
         y, count = x, 3 if weights.has(f"{name}.conv3") else 2
         for i in range(1, count + 1):
             y = unit(y, f"{name}.conv{i}", f"{name}.bn{i}", stride if i == count - 1 else 1)
-            y = net.add("ReLU", f"{name}.relu{i}", y) if i < count else y
+            y = named(f"{name}.relu{i}", apply("ReLU", y)) if i < count else y
         if weights.has(f"{name}.downsample.0"):
             x = unit(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
-        return net.add("ReLU", name, net.add("Eltwise", f"{name}.sum", y, x))
+        return named(name, apply("ReLU", named(f"{name}.sum", apply("Eltwise", y, x))))
 
-    x = net.add("ReLU", "relu", unit(IMAGES, "conv1", "bn1", 2))
-    x = net.add("Pooling", "maxpool", x, pool="MAX", kernel_size=3, stride=2, pad=1, round_mode="FLOOR")
+    x = named("relu", apply("ReLU", unit(images, "conv1", "bn1", 2)))
+    x = named("maxpool", apply("Pooling", x, pool="MAX", kernel_size=3, stride=2, pad=1, round_mode="FLOOR"))
     for stage in range(1, 5):
         for index in itertools.count():
             if index and not weights.has(f"layer{stage}.{index}.conv1"):
                 break
             x = block(x, f"layer{stage}.{index}", 2 if stage > 1 and not index else 1)
-    x = net.add("Pooling", "pool", x, pool="AVE", global_pooling=True)
-    net.scores = net.product("InnerProduct", "fc", x, [weights.take("fc", "weight", 2), weights.take("fc", "bias", 1)])
+    x = named("pool", apply("Pooling", x, pool="AVE", global_pooling=True))
+    head = [weights.take("fc", "weight", 2), weights.take("fc", "bias", 1)]
+    return named("fc", apply("InnerProduct", x, weights=head, num_output=head[0].shape[0]))
