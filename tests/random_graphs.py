@@ -11,14 +11,15 @@ from demitasse import TEST, TRAIN
 
 CHANNELS = (1, 3, 8, 16, 17, 24, 32, 40)
 FILLERS = 'weight_filler { type: "msra" } bias_filler { type: "gaussian" std: 0.3 }'
-JUMPS = "unpooling"
-CORNERS = f"{JUMPS}|regions|ReLU|MAX|AbsVal|Clip|HSigmoid"
+JUMPS = "unpooling|Floor|Ceil|Where"
+CORNERS = f"{JUMPS}|regions|ReLU|MAX|AbsVal|Clip|HSigmoid|imum|ReduceM[ai]"
 """The choices whose values, and whose gradients, are not continuous."""
 BLOCKS = ["convolution"] * 6 + ["normalisation", "activation", "eltwise"] * 2
 BLOCKS += ["pooling", "concat", "lrn", "excitation", "softmax", "curve", "curve", "broadcast", "slice", "crop"]
 BLOCKS += ["reshape", "operator", "deconvolution", "volume", "recurrent", "separable", "line"]
 BLOCKS += ["interp", "permute", "unpooling", "regions", "embed"]
 BLOCKS += ["channels_last", "channels_last", "attention", "group_norm", "matmul"]
+BLOCKS += ["function", "arithmetic", "resize", "places", "gather", "uneven"]
 """The methods of `RandomGraph` that add layers, each as often as it is to be drawn."""
 
 
@@ -378,6 +379,66 @@ class RandomGraph:
                 other = self.learned(*self.pick((), (c,), (n, 1)), w, columns)
             y = self.add("MatMul", f"{x} {other}", "", (n, c, h, columns))
             self.add("Power", y, f"power_param {{ scale: {w**-0.5} }}")
+
+    def function(self, x):
+        kinds = [(kind, "") for kind in ("GELU", "GELU", "Mish", "Erf", "Sin", "Cos", "Floor", "Ceil")]
+        kinds.append(("GELU", "gelu_param { approximate: TANH }"))
+        kinds.append(("CumSum", f"cum_sum_param {{ axis: {self.pick(0, 1, 2, 3)} reverse: {self.pick(True, False)} }}"))
+        kind, settings = self.pick(*kinds)
+        self.add(kind, x, settings, in_place=self.pick(True, False))
+
+    def arithmetic(self, x):
+        """x with a reduction of itself."""
+        reduction, axes = self.pick("ReduceSum", "ReduceMax", "ReduceMin"), self.pick([1], [2, 3], [0, 3], [2])
+        inner = [self.add(reduction, x, f"reduce_{reduction[6:].lower()}_param {{ axis: {axes} keep_dims: true }}")]
+        inner.append(small := self.add("Sin", inner[0]))
+        kind = self.pick("Add", "Sub", "Maximum", "Minimum", "Pow", "Where")
+        if kind == "Where":
+            inner.append(self.add("Less", f"{x} {small}"))
+            inner.append(self.add("LogicalNot", inner[-1]))
+            inner.append(self.add("Equal", f"{inner[-1]} {inner[-2]}"))
+            inner.append(self.add("LogicalOr", f"{inner[-1]} {inner[-2]}"))
+            x = f"{inner[-1]} {x}"
+        elif kind == "Pow":
+            inner.append(x := self.add("BNLL", self.add("TanH", x)))
+        self.add(kind, f"{x} {small}")
+        self.shapes = {name: shape for name, shape in self.shapes.items() if name not in inner}
+
+    def resize(self, x):
+        (n, c, *_), h, w = self.shapes[x], self.pick(2, 6, 9), self.pick(2, 4, 13)
+        settings = f"size: {[h, w]} mode: {self.pick('NEAREST', 'LINEAR', 'LINEAR', 'CUBIC', 'AREA')}"
+        x = self.add("Resize", x, f"resize_param {{ {settings} }}", (n, c, h, w))
+        if c % 4 == 0 and self.pick(True, False):
+            self.add("PixelShuffle", x, "pixel_shuffle_param { factor: 2 }", (n, c // 4, 2 * h, 2 * w))
+        elif h % 2 == w % 2 == 0:
+            self.add("PixelUnshuffle", x, "pixel_unshuffle_param { factor: 2 }", (n, 4 * c, h // 2, w // 2))
+
+    def places(self, x):
+        axes, step = self.pick([1], [2, 3], [3], [1, 2]), self.pick(1, 2, -1, -3)
+        shape = [extent + 3 * (axis in axes) for axis, extent in enumerate(self.shapes[x])]
+        fill = self.pick("value: 0", "value: 0.5", "mode: REFLECT", "mode: EDGE", "mode: WRAP")
+        x = self.add("Pad", x, f"pad_param {{ axis: {axes} pad: 1 pad_end: 2 {fill} }}", tuple(shape))
+        shape[axes[0]] = len(range(shape[axes[0]] - 1)[::step])
+        settings = f"axis: {axes[0]} step: {step} {'stop: -1' if step > 0 else 'start: -2'}"
+        self.add("StridedSlice", x, f"strided_slice_param {{ {settings} }}", tuple(shape))
+
+    def gather(self, x):
+        shape, axis, elements = list(self.shapes[x]), self.pick(1, 2, 3), self.pick(True, False)
+        count, shape[axis] = shape[axis], self.pick(1, 3, 5)
+        extents = shape if elements else [shape[axis]]
+        indices = self.constant(np.reshape(self.random.choices(range(-count, count), k=np.prod(extents)), extents))
+        kind, block = ("GatherElements", "gather_elements") if elements else ("Gather", "gather")
+        self.add(kind, f"{x} {indices}", f"{block}_param {{ axis: {axis} }}", tuple(shape))
+
+    def uneven(self, x):
+        (n, c, *size), stride, outputs = self.shapes[x], self.pick(1, 2), self.pick(*CHANNELS)
+        size, window = [(extent - 1) // stride + 1 for extent in size], f"stride: {stride} pad_end: 2"
+        if self.pick(True, False):
+            settings = f"pool: {self.pick('MAX', 'AVE')} kernel_size: 2 dilation: 2 round_mode: FLOOR {window}"
+            self.add("Pooling", x, f"pooling_param {{ {settings} }}", (n, c, *size))
+        else:
+            settings = f"num_output: {outputs} kernel_size: 3 {window} {FILLERS}"
+            self.add("Convolution", x, f"convolution_param {{ {settings} }}", (n, outputs, *size))
 
     def operator(self, x):
         kind = self.pick("HSigmoid", "ReLU6", "Mul", "MVN", "Normalize", "BN")

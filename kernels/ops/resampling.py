@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ def multiplied(x: Array, matrices: Mapping[int, SparseMatrix], *, transposed: bo
     """`x` times a matrix, or its transpose, along each of some axes."""
     for axis, matrix in _in_turn(matrices, transposed).items():
         lines = np.moveaxis(x, axis, 0)
-        product = matrix.compressed().astype(x.dtype) @ lines.reshape(len(lines), -1)
+        product = matrix.compressed().astype(x.dtype) @ lines.reshape(len(lines), prod(lines.shape[1:]))
         x = np.moveaxis(product.reshape(len(product), *lines.shape[1:]), 0, axis)
     return x
 

@@ -119,7 +119,11 @@ class ReduceMax(_Reducing):
 
     def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
-        return [np.reshape((x * self.sign).max(tuple(self.axes(x.shape))) * self.sign, self.reshape([x.shape])[0])]
+        return [
+            np.reshape(
+                (x * self.sign).max(tuple(self.axes(x.shape)), initial=-np.inf) * self.sign, self.reshape([x.shape])[0]
+            )
+        ]
 
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (x,), (small, _) = inputs, self.as_broadcast(inputs[0].shape)
