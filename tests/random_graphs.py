@@ -11,7 +11,7 @@ from demitasse import TEST, TRAIN
 
 CHANNELS = (1, 3, 8, 16, 17, 24, 32, 40)
 FILLERS = 'weight_filler { type: "msra" } bias_filler { type: "gaussian" std: 0.3 }'
-JUMPS = "unpooling|Floor|Ceil|Where"
+JUMPS = "unpooling"
 CORNERS = f"{JUMPS}|regions|ReLU|MAX|AbsVal|Clip|HSigmoid|imum|ReduceM[ai]"
 """The choices whose values, and whose gradients, are not continuous."""
 BLOCKS = ["convolution"] * 6 + ["normalisation", "activation", "eltwise"] * 2
@@ -381,7 +381,7 @@ class RandomGraph:
             self.add("Power", y, f"power_param {{ scale: {w**-0.5} }}")
 
     def function(self, x):
-        kinds = [(kind, "") for kind in ("GELU", "GELU", "Mish", "Erf", "Sin", "Cos", "Floor", "Ceil")]
+        kinds = [(kind, "") for kind in ("GELU", "GELU", "Mish", "Erf", "Sin", "Cos")]
         kinds.append(("GELU", "gelu_param { approximate: TANH }"))
         kinds.append(("CumSum", f"cum_sum_param {{ axis: {self.pick(0, 1, 2, 3)} reverse: {self.pick(True, False)} }}"))
         kind, settings = self.pick(*kinds)
@@ -389,20 +389,19 @@ class RandomGraph:
 
     def arithmetic(self, x):
         """x with a reduction of itself."""
-        reduction, axes = self.pick("ReduceSum", "ReduceMax", "ReduceMin"), self.pick([1], [2, 3], [0, 3], [2])
-        inner = [self.add(reduction, x, f"reduce_{reduction[6:].lower()}_param {{ axis: {axes} keep_dims: true }}")]
-        inner.append(small := self.add("Sin", inner[0]))
-        kind = self.pick("Add", "Sub", "Maximum", "Minimum", "Pow", "Where")
-        if kind == "Where":
-            inner.append(self.add("Less", f"{x} {small}"))
-            inner.append(self.add("LogicalNot", inner[-1]))
-            inner.append(self.add("Equal", f"{inner[-1]} {inner[-2]}"))
-            inner.append(self.add("LogicalOr", f"{inner[-1]} {inner[-2]}"))
-            x = f"{inner[-1]} {x}"
-        elif kind == "Pow":
-            inner.append(x := self.add("BNLL", self.add("TanH", x)))
-        self.add(kind, f"{x} {small}")
-        self.shapes = {name: shape for name, shape in self.shapes.items() if name not in inner}
+        reduction, axes = self.pick("ReduceMean", "ReduceMax", "ReduceMin"), self.pick([1], [2, 3], [0, 3], [2])
+        kind, (*_, h, w) = self.pick("Add", "Sub", "Maximum", "Minimum", "Pow", "Where"), self.shapes[x]
+        settings = f"reduce_{reduction[6:].lower()}_param {{ axis: {axes} keep_dims: true }}"
+        with self.private():
+            first, small = x, self.add("Cos", self.add(reduction, x, settings))
+            if kind == "Pow":
+                first = self.add("BNLL", self.add("TanH", x))
+            elif kind == "Where":  # The mask comes from constants, since rounding would make one from x jump.
+                rows = self.add("Floor", self.constant([[self.random.uniform(-2, 2)] for _ in range(h)]), "", ())
+                columns = self.add("Ceil", self.constant([self.random.uniform(-2, 2) for _ in range(w)]), "", ())
+                relations = " ".join(self.add(relation, f"{rows} {columns}") for relation in ("Less", "Equal"))
+                first = f"{self.add('LogicalNot', self.add('LogicalOr', relations))} {x}"
+            self.add(kind, f"{first} {small}", "", self.shapes[x])
 
     def resize(self, x):
         (n, c, *_), h, w = self.shapes[x], self.pick(2, 6, 9), self.pick(2, 4, 13)

@@ -164,16 +164,13 @@ class GatherElements(IndexReader):
         part, index_axes, top = self._layouts(x.shape, indices.shape, axis)
         index, corner, rows = indices.to(p, index_axes).values, (0,) * len(part), as_rows(part, [axis])
         check_indices(p, index + count, 2 * count, lambda values: self._checked(values - count, count))
-        places = broadcast(
-            load(p.store(where(index < 0, index + count, index), FLOAT)), index.dims._replace(n=rows.dims.n)
-        )
+        wrapped = load(p.store(where(index < 0, index + count, index), FLOAT))
+        places = broadcast(wrapped, index.dims._replace(n=rows.dims.n))
 
         def fitted(view: View, shape: Shape) -> View:
-            return (
-                view
-                if view.shape == shape
-                else View.standard(crop(p, view.to_standard(p), view.shape, corner, shape), shape)
-            )
+            if view.shape == shape:
+                return view
+            return View.standard(crop(p, view.to_standard(p), view.shape, corner, shape), shape)
 
         def pick(values: Expr) -> Expr:
             return gather(p, fitted(x.holding(values), part).to(p, rows).values, places, rows.dims.c)

@@ -50,7 +50,7 @@ class Resampling(Node):
         dx = multiplied(top_diffs[0], self.matrices([x.shape for x in inputs]), transposed=True)
         return [dx, *[None] * len(inputs[1:])]
 
-    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
         matrices, (top,) = self.matrices(bottoms), self.reshape(bottoms)
         return Lowered(
             [resample(p, inputs[0], bottoms[0], matrices)],
@@ -152,7 +152,8 @@ def _tent(distance: Array) -> Array:
 
 def _cubic(d: Array, a: float) -> Array:
     """The kernel of Keys (1981), at distances up to 2."""
-    return np.where(d <= 1, (d - 1) * (((a + 2) * d - 1) * d - 1), a * (d - 1) * (d - 2) ** 2)
+    weights: Array = (d - 1) * np.where(d <= 1, ((a + 2) * d - 1) * d - 1, a * (d - 2) ** 2)
+    return weights
 
 
 def interpolation(

@@ -4,19 +4,19 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.ir.expr import Expr
 from ...kernels.ir.layout import Array, Dims, Shape
 from ...kernels.ops.indexed import MOST_PLACES, gather, scatter
-from ...kernels.ops.pooling import Pool, Unpool
+from ...kernels.ops.resampling import SparseMatrix
 from ...kernels.plan.builder import Builder
 from ..declarations import Attribute, Port
 from ..indexing.gather import IndexReader, check_indices
 from ..node import Arrays, Exprs, Gradients, Lowered, Parameter, Shapes, register
-from ..vision.window import Window, per_axis
+from ..vision.window import per_axis
+from .resize import Resampling, interpolation
 
 
 @register("Upsample")
-class Upsample(IndexReader):
+class Upsample(IndexReader, Resampling):
     """Enlarges an (N, C, H, W) blob `scale` times. With one bottom, each pixel is repeated.
 
     With the mask of a MAX pooling as second bottom, each value returns to the place it was taken from, and the rest
@@ -39,7 +39,6 @@ class Upsample(IndexReader):
             fix = "add the pooling layer's mask as a second bottom, or give only the scale"
             raise self.error("only unpooling can give a size that is no multiple", "upsample_param", fix=fix)
         self.factors = per_axis(self, "upsample_param.scale", 2, default=self.scale)
-        self._window = Window(self.factors, self.factors, (0, 0), (1, 1))
         return []
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
@@ -53,31 +52,29 @@ class Upsample(IndexReader):
     def index_limits(self, bottoms: Shapes) -> dict[int, int]:
         return {1: prod(self.reshape(bottoms)[0][2:])} if bottoms[1:] else {}
 
+    def axes(self, bottoms: Shapes) -> list[int]:
+        return [2, 3]
+
+    def matrix(self, x: Shape, axis: int, new: int) -> SparseMatrix:
+        return interpolation(np.arange(new) // self.factors[axis - 2], x[axis])
+
     def forward(self, inputs: Arrays) -> list[Array]:
-        x = inputs[0]
         if len(inputs) == 1:
-            return [x.repeat(self.factors[0], 2).repeat(self.factors[1], 3)]
-        y = np.zeros(self.reshape([x.shape])[0], x.dtype)
-        np.put_along_axis(_planes(y), self._places(inputs[1], y.shape), _planes(x), 2)
+            return super().forward(inputs)
+        (x, mask), y = inputs, np.zeros(self.reshape([inputs[0].shape])[0], inputs[0].dtype)
+        np.put_along_axis(_planes(y), self._places(mask, y.shape), _planes(x), 2)
         return [y]
 
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        x, dy = inputs[0], top_diffs[0]
         if len(inputs) == 1:
-            return [self._window.gather(dy, x.shape[2:]).sum(2)]
-        return [np.take_along_axis(_planes(dy), self._places(inputs[1], dy.shape), 2).reshape(x.shape), None]
+            return super().backward(inputs, tops, top_diffs)
+        (x, mask), dy = inputs, top_diffs[0]
+        return [np.take_along_axis(_planes(dy), self._places(mask, dy.shape), 2).reshape(x.shape), None]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:
-        """Lower the repetition of pixels as the transpose of summing windows."""
-        if inputs[1:]:
-            return self._lower_unpooling(p, inputs[0], inputs[1], Dims.of(self.reshape(bottoms)[0]))
-        if self.factors[0] > 64:  # Each band of rows would fill whole windows again.
-            return None
-        window = self._window.for_kernels(self.reshape(bottoms)[0][2:], bottoms[0][2:])
-        y = p.run(Unpool.over(inputs[0], window, p.machine))
-        return Lowered([y], lambda dys: [p.run(Pool.over(dys[0], window, p.machine, maximum=False))])
-
-    def _lower_unpooling(self, p: Builder, x: Expr, mask: Expr, top: Dims) -> Lowered | None:
+        if len(inputs) == 1:
+            return super().lower(p, inputs, bottoms)
+        (x, mask), top = inputs, Dims.of(self.reshape(bottoms)[0])
         if top.pixels > MOST_PLACES:
             return None
         check_indices(p, mask, top.pixels, lambda values: self._places(values, top))

@@ -78,7 +78,9 @@ def test_known_values(settings, expected):
 def test_kernels_and_gradients(settings, shape, monkeypatch):
     monkeypatch.setenv("DEMITASSE_CHECKED", "1")
     check_gradients("Resize", text := f"resize_param {{ {settings} }}", [shape])
-    assert_engines_give(None, "Resize", text, [np.random.default_rng(0).normal(size=shape)])
+    x = np.random.default_rng(0).normal(size=shape)
+    assert_engines_give(None, "Resize", text, [x])
+    assert_engines_give(None, "Resize", text, [x], 2**-6, floats="bfloat16", precision="bf16")  # Stores round by 2^-8.
 
 
 @pytest.mark.parametrize(

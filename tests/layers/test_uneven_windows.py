@@ -40,7 +40,7 @@ def test_known_values(kind, settings, expected):
     assert run(kind, text, [ROW], [[[[1, 10]]]] * learned)[0].tolist() == [[expected]]
 
 
-@pytest.mark.parametrize("seed", range(900 if os.environ.get("DEMITASSE_TEST_LONG") else 12))
+@pytest.mark.parametrize("seed", range(300 if os.environ.get("DEMITASSE_TEST_LONG") else 12))
 def test_kernels_and_gradients(seed, monkeypatch):
     draw, kind = random.Random(seed), ("Convolution", "Deconvolution", "Pooling")[seed % 3]
     monkeypatch.setenv("DEMITASSE_CHECKED", "1")

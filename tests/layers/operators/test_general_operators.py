@@ -128,6 +128,12 @@ def test_values(kind, settings, expected, arrays):
 
 
 @pytest.mark.parametrize(("kind", "settings", "expected", "arrays"), DIFFERENTIABLE)
+def test_bfloat16(kind, settings, expected, arrays):
+    """Each store rounds by up to 2^-8."""
+    assert_engines_give(None, kind, settings, arrays, 2**-6, floats="bfloat16", precision="bf16")
+
+
+@pytest.mark.parametrize(("kind", "settings", "expected", "arrays"), DIFFERENTIABLE)
 def test_gradients(kind, settings, expected, arrays):
     check_gradients(kind, settings.replace("-inf", "-3"), arrays)
 
