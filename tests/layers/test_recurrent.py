@@ -10,6 +10,9 @@ from net_texts import ENGINES, build, layer, source
 from demitasse import TEST, DemitasseError
 from demitasse.kernels.runtime.loop import Loop
 from demitasse.nets.inspect.profile import profile
+from demitasse.proto import caffe_pb2 as pb
+from demitasse.proto.dialects.bvlc import for_caffe
+from demitasse.proto.parser import parse
 
 X = np.random.default_rng(0).normal(size=(4, 2, 3))
 
@@ -111,3 +114,12 @@ def test_a_profile_counts_every_step_of_a_loop():
 def test_a_unit_needs_four_gates():
     with pytest.raises(DemitasseError, match=r"expected: \(1, 2, 12\)"):
         make("LSTMUnit", "", [(1, 2, 3), (1, 2, 3), (1, 2)], tops=2)
+
+
+@pytest.mark.parametrize(
+    ("bottoms", "tops", "fits"), [("x cont", "y", True), ("x", "y", False), ("x cont", "y h", False)]
+)
+def test_caffe_takes_only_its_own_ports(bottoms, tops, fits):
+    spec = parse(f'default_solver: "AdamW" {layer("LSTM", "it", bottoms, tops=tops)}', pb.NetParameter(), "")
+    converted = for_caffe(spec, [])
+    assert (not converted.foreign, converted.net.HasField("default_solver")) == (fits, False)

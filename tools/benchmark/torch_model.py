@@ -18,6 +18,7 @@ from ...layers.node import Node
 from ...layers.normalization.layer_norms import GroupNorm, InstanceNorm, LayerNorm
 from ...layers.normalization.lrn import LRN
 from ...layers.resizing.resize import Resize
+from ...layers.structure.concat import Slice
 from ...layers.vision.convolution import Convolution
 from ...layers.vision.pooling import Pooling
 from ...nets.graph.parameter_blob import ParameterBlob
@@ -86,7 +87,7 @@ class TorchModel:
             return inputs * len(step.tops)
         if spec.type == "Silence":
             return []
-        if spec.type == "Slice":
+        if isinstance(step.node, Slice):
             axis = step.node.resolved_axis(step.bottoms[0].shape)
             options = {"split_size_or_sections": [top.shape[axis] for top in step.tops], "dim": axis}
             parts = self._append("split", options, inputs)

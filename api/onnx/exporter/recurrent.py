@@ -47,7 +47,7 @@ def _operator(
 
     zeros = np.zeros(node.gates * node.num_output)
     bias = np.hstack([reordered(sum(each, zeros)) for each in (weights.bias, weights.hidden_bias)])
-    inputs = [x, reordered(np.hstack([*weights.w_x, *weights.w_static])), reordered(weights.w_h[0]), bias, ""]
+    inputs = x, reordered(np.hstack([*weights.w_x, *weights.w_static])), reordered(weights.w_h[0]), bias, ""
     peepholes = [np.hstack([weights.peepholes[gate] for gate in (0, 2, 1)])[None]] if weights.peepholes else []
     options: dict[str, object] = {"hidden_size": node.num_output, "direction": direction}
     if isinstance(node, GRU):
