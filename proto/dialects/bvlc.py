@@ -68,11 +68,11 @@ def for_caffe(net: pb.NetParameter, shapes: Shapes) -> Conversion:
             _make_input(layer)
             result.drop("image_data_param.raw", "the data layers are Input layers, to be fed or replaced")
         foreign = _foreign_fields(layer, "") if layer.type in _CAFFE_TYPES else [f'type "{layer.type}"']
+        needed = [name for name in foreign if name not in _DISPENSABLE]
         if layer.type in ("LSTM", "RNN"):
             states = layer.recurrent_param.expose_hidden * (2 if layer.type == "LSTM" else 1)
             if len(layer.bottom) < 2 + states or len(layer.top) != 1 + states:
-                foreign.append(f"{layer.type} without markers, or with other states as tops than as bottoms")
-        needed = [name for name in foreign if name not in _DISPENSABLE]
+                needed.append(f"{layer.type} without markers, or with other states as tops than as bottoms")
         for name in needed:
             result.foreign.setdefault(name, []).append(layer.name)
         if not needed:
