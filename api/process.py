@@ -6,14 +6,14 @@ from time import perf_counter
 
 from ..cluster import join
 from ..common.errors import DemitasseError, notice
-from ..layers.python import BlobList
 from ..layers.registry import layer_types
+from ..nets.blobs import ParameterList
 from ..proto import caffe_pb2 as pb
 
 _LOG = logging.getLogger("demitasse")
 _LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)
 # The classes that only pycaffe's module `_caffe` has. Its vectors are lists here.
-BlobVec = BlobList
+BlobVec = ParameterList
 BoolVec = DtypeVec = IntVec = LayerVec = NetVec = RawBlobVec = StringVec = list
 LayerParameter, SolverParameter = pb.NodeParameter, pb.SolverParameter
 

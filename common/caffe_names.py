@@ -3,7 +3,7 @@
 import importlib
 import importlib.util
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
 _PACKAGE = __name__.partition(".")[0]
@@ -31,6 +31,11 @@ class _Aliases:
         root, _dot, rest = name.partition(".")
         if root not in _roots:
             return None
+        if rest == "model_libs":  # SSD's helpers for NetSpec are the project's own: in its Caffe, or among its scripts.
+            folders = [
+                f"{folder or '.'}/{part}" for part in ("caffe", "python/caffe", "") for folder in (*sys.path, "")
+            ]
+            return PathFinder.find_spec(name, folders)
         real = importlib.util.resolve_name(PUBLIC_MODULES.get(rest, f".{rest}"), _PACKAGE)
         if real == name or not importlib.util.find_spec(real):
             return None

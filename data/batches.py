@@ -33,6 +33,10 @@ class BatchMaker:
     def make(self, order: Order, positions: Indices) -> Batch:
         raise NotImplementedError
 
+    def describe(self, index: int) -> str:
+        """Name a sample so that the user can find it."""
+        return f"sample {index}"
+
 
 class SampleBatches(BatchMaker):
     """Makes batches from the samples of a source, resized and transformed."""
@@ -62,6 +66,9 @@ class SampleBatches(BatchMaker):
         with np.errstate(over="ignore"):
             labels = self._masks.apply(labels, order, positions)
             return [data, *(top.astype(np.float32, order="C") for top in labels)]
+
+    def describe(self, index: int) -> str:
+        return self._source.describe(index)
 
     def _read(self, order: Order, indices: Indices, positions: Indices) -> tuple[Samples, Indices]:
         """The samples and their numbers, which change where damaged ones are skipped."""

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
+import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -88,9 +89,15 @@ class Feed:
         A bad sample raises here when its batch is due, and leaves `position` at that batch.
         """
         batch = self.peek()
-        del self._made[self._start(self._made_on)]
+        self._taken = self._made_on, self._start(self._made_on)
+        del self._made[self._taken[1]]
         self.position += self.ranks * self.batch_size
         return batch
+
+    def last_samples(self) -> Indices:
+        """The numbers, in the source, of the samples that `next` gave last. `describe` names them."""
+        walk, start = self._taken
+        return walk.order.indices(walk.positions(start))
 
     def peek(self) -> Batch:
         """The arrays that `next` will return, or its error."""
@@ -123,6 +130,11 @@ class Feed:
         finally:
             self.position, self.rank, self.ranks, self._sweeping = *before, False
 
+    def describe(self, index: int) -> str:
+        """Name a sample so that the user can find it."""
+        describe = self._describe()  # Closing the feed releases the source.
+        return describe(index) if describe else f"sample {index}"
+
     def close(self) -> None:
         """End the background threads and release the source. Dropping the feed does so too, without waiting."""
         if self._prefetcher is not None:
@@ -148,6 +160,7 @@ class Feed:
         )
         self._divisible = batches.divisible
         self._made, self._made_on = {}, self._walk()
+        self._taken, self._describe = (self._made_on, 0), weakref.WeakMethod(batches.describe)
         threads = max(min(self._threads, self._ahead), 1)
         self._prefetcher = Prefetcher(functools.partial(_make, batches), threads)
 

@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 from ..common.errors import DemitasseError
 from ..proto import caffe_pb2 as pb
+from .annotated import AnnotatedBatches
 from .batches import BatchMaker, SampleBatches
 from .feed import Feed
 from .source import SampleSource
 from .sources.arrays import open_idx, open_numpy
 from .sources.image_list import ImageList
-from .sources.records import Records
+from .sources.records import AnnotatedRecords, Records
 from .windows import Windows
 
 
@@ -22,6 +23,7 @@ def _open_hdf5(node: pb.NodeParameter) -> SampleSource:
 
 # For each layer type: its block of settings, and its source.
 _SOURCES: dict[str, tuple[str, Callable[[pb.NodeParameter], SampleSource | BatchMaker]]] = {
+    "AnnotatedData": ("data_param", AnnotatedRecords),
     "Data": ("data_param", Records),
     "HDF5Data": ("hdf5_data_param", _open_hdf5),
     "IdxData": ("idx_data_param", open_idx),
@@ -40,7 +42,8 @@ def open_feed(node: pb.NodeParameter, *, train: bool, seed: int, rank: int = 0, 
         raise DemitasseError(f"{block} needs a batch_size of 1 or more", at=node, field=f"{block}.batch_size")
     batches = open_source(node)
     if isinstance(batches, SampleSource):
-        batches = SampleBatches(node, batches, settings, train=train)
+        maker = AnnotatedBatches if isinstance(batches, AnnotatedRecords) else SampleBatches
+        batches = maker(node, batches, settings, train=train)
     return Feed(batches, seed=seed, rank=rank, ranks=ranks)
 
 

@@ -17,7 +17,7 @@ from .images.colors import Normalizer
 from .images.decoding import decode, sixteen_bits
 from .images.resizing import RESIZING, Resizer
 from .images.settings import crop_of, size_from
-from .images.transform import Transform
+from .images.transform import FOR_BOXES, Transform
 from .opening import open_source
 from .order import Order
 from .source import Array, SampleSource, Shape
@@ -118,7 +118,7 @@ def preparation_of(node: pb.NodeParameter) -> ImagePreparation:
 def testing_transform(node: pb.NodeParameter) -> pb.TransformationParameter:
     """The layer's settings, without those that give random or several results."""
     transform = copy.deepcopy(node.transform_param)
-    for field in ("mirror", "test_views", "color_jitter", "rotation"):
+    for field in ("mirror", "test_views", "color_jitter", "rotation", *FOR_BOXES):
         transform.ClearField(field)
     return transform
 
@@ -172,8 +172,9 @@ def warn_of_differences(a: ImagePreparation, b: ImagePreparation, at: pb.NodePar
 
 def declared_shape(node: pb.NodeParameter) -> Shape | None:
     """The CHW shape of a layer's transformed images, if its settings tell the size. Channels are 3 unless they tell."""
-    size: Shape | None = crop_of(node) or size_from(node, "transform_param", "resize_h", "resize_w")
-    if not size and not Resizer(node, train=False).resizes:
+    resizer = Resizer(node, train=False)
+    size: Shape | None = crop_of(node) or (resizer.size if resizer.is_exact else None)
+    if not size and not resizer.resizes:
         size = size_from(node, "image_data_param", "new_height", "new_width") or tuple(node.feed_param.shape.dim[1:])
     return (_declared_channels(node), *size) if size else None
 
@@ -201,7 +202,7 @@ def _stored(node: pb.NodeParameter) -> tuple[list[Array], bool]:
             count = min(source.size, _FEW if source.decodes else min(_MANY, _MANY_BYTES // first.nbytes + 1))
             # Files come class by class. But to reach the end of a database takes a pass over it.
             images = list(source.read(np.arange(count) * (source.size // count if files else 1))[0])
-            return images, files or (node.type == "Data" and source.decodes)
+            return images, files or (node.type in ("Data", "AnnotatedData") and source.decodes)
     return [], files
 
 

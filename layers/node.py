@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from ..common.errors import DemitasseError, locate, notice, suggestion
+from ..data import Feed
 from ..kernels.codegen.random import Key
 from ..kernels.ir.expr import Expr, Operand
 from ..kernels.ir.layout import Array, Dims, Layout, Shape
@@ -104,7 +105,7 @@ class Node:
     """Settings that only choose among Caffe's ways to reach the same result."""
     signatures: ClassVar[tuple[Signature, ...]] = ()
     """The legal types; the first that fits counts. With none, any floats give float32, and labels may be int32."""
-    dynamic: ClassVar[bool] = False
+    dynamic = False
     """The shapes of the tops depend on the data: `reshape` gives those before the first pass, `forward` any others."""
     pure: ClassVar[bool] = False
     """The tops depend on the bottoms and the settings alone, so constant bottoms give constant tops."""
@@ -167,6 +168,9 @@ class Node:
     def setup(self, bottoms: Shapes) -> list[Parameter] | None:
         """Declare the parameters, if any, and fix whatever depends on the first shapes. Called once."""
         return []
+
+    def use_feed(self, feed: Feed) -> None:
+        """Called once a net has opened its first data layer, for a layer that must know which samples a batch has."""
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         """Check the shapes of the bottoms, and return those of the tops. By default, all have the first bottom's."""

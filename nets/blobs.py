@@ -70,7 +70,17 @@ class FixedDict(dict[str, T]):
         raise DemitasseError(f'cannot assign to {self._what}["{name}"]', fix=fix or self._fix)
 
 
-class ParameterList(FixedList[Blob], BlobList):
+class _AnyBlobList(type):
+    """Lets ParameterList be pycaffe's BlobVec: scripts test `type(net.params[name]) is BlobVec`, and make their own."""
+
+    def __call__(cls, *arguments: Any) -> Any:
+        return super().__call__(*arguments) if arguments[1:] else BlobList(*arguments)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, BlobList)
+
+
+class ParameterList(FixedList[Blob], BlobList, metaclass=_AnyBlobList):
     """A layer's parameters. Assigning a blob to an item makes the layer use that blob, as in pycaffe.
 
     `on_assign` hears the new blobs by their indices, and may refuse them.

@@ -115,6 +115,9 @@ class Net:
             node.feed_name = f"{node.name}#{index}" if node.name in self.feeds else node.name
             self.feeds[node.feed_name] = feed = node.open()
             node.shapes = feed.shapes[: len(node.spec.top)]
+        for feed in list(self.feeds.values())[:1]:
+            for each in graph.nodes:
+                each.use_feed(feed)
         self.blobs = FixedDict(make_blobs(graph), "net.blobs", COPY_VALUES)
         self.branches = find_branches(graph)
         choose_gradients(graph, force=spec.force_backward)

@@ -87,9 +87,16 @@ class NetSpec:
         self.tops[name] = top
 
     def __getattr__(self, name: str) -> Any:
-        if name not in vars(self).get("tops", ()):
+        if name in (tops := vars(self).get("tops", {})):
+            return tops[name]
+        methods: dict[str, Callable[..., object]] = {  # SSD's, which must not hide tops of these names.
+            "keys": lambda: list(tops),
+            "vals": lambda: list(tops.values()),
+            "update": lambda top, settings: tops[top].fn.params.update(settings),
+        }
+        if name not in methods:
             raise AttributeError(f'the NetSpec has no top named "{name}"')
-        return self.tops[name]
+        return methods[name]
 
     __setitem__ = __setattr__
 

@@ -21,6 +21,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         self.flags: list[str] = []
         self.commands: Any = None
+        self._switches: set[str] = set()
         self._passes_on = False  # Whether the last arguments belong to another program.
         super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **options)
         version = f"demitasse {__version__}"
@@ -31,6 +32,11 @@ class Parser(argparse.ArgumentParser):
         self.flags += [name for name in names if name.startswith("-")]
         self._passes_on |= options.get("nargs") == argparse.REMAINDER
         return group.add_argument(*names, **options) if group else super().add_argument(*names, **options)
+
+    def add_switch(self, name: str, meaning: str) -> None:
+        """Add a flag that is on or off. As in Caffe, it may also be given as `--name=true` or `--name=false`."""
+        self._switches.add(name)
+        self.add_argument(name, type=_switch, nargs="?", default=False, metavar="BOOL", help=meaning)
 
     def examples(self, *lines: str) -> None:
         """End the help with these command lines."""
@@ -69,13 +75,19 @@ class Parser(argparse.ArgumentParser):
         name = match[2].replace("_", "-")
         if not (flag := next((flag for flag in self.flags if flag.lstrip("-") == name), None)):
             self.error(f"unknown flag {match[1]}{_guess('--' + name, self.flags)}")
-        return flag + (match[3] or "")
+        return flag + (match[3] or "=true" * (flag in self._switches))
 
     def error(self, message: str) -> NoReturn:
         from ..cluster.joining import leave_to_first_rank
 
         leave_to_first_rank(2)
         self.exit(2, f"error: {message}\nsee: {self.prog} --help\n")
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("true", "t", "yes", "y", "1", "false", "f", "no", "n", "0"):
+        raise argparse.ArgumentTypeError(f'"{text}" is not true or false')
+    return text[0] in "tTyY1"
 
 
 def _guess(word: str, known: Iterable[str]) -> str:

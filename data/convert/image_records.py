@@ -66,7 +66,7 @@ def image_set(source: Path, options: Namespace) -> DataSet:
         return name, pb.Datum(data=content, label=labels[index], encoded=True)
 
     parts = _split(np.array(labels), options).items()
-    databases = [NewDatabase(name, len(x), _in_parallel(record, x.tolist(), options.threads)) for name, x in parts]
+    databases = [NewDatabase(name, len(x), in_parallel(record, x.tolist(), options.threads)) for name, x in parts]
     return DataSet(databases, classes, prepared)
 
 
@@ -106,7 +106,7 @@ def _split(labels: Array, options: Namespace) -> dict[str, Indices]:
     return {"train": sequence[~tested[sequence]], "test": sequence[tested[sequence]]}
 
 
-def _in_parallel(make: Callable[[int], Record | None], indices: Sequence[int], threads: int) -> Iterator[Record | None]:
+def in_parallel(make: Callable[[int], Record | None], indices: Sequence[int], threads: int) -> Iterator[Record | None]:
     """Make records on several threads, and yield them in order."""
     with closing(Prefetcher(make, threads)) as prefetcher:
         for following, index in enumerate(indices, 1):

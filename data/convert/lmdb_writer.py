@@ -25,7 +25,7 @@ _OUR_FILES = {"data.mdb", "lock.mdb", NAMES_FILE, PREPARED_FILE}
 _TRANSACTION_BYTES = 2**25
 _NAME_BYTES = 200  # Of a key, which may have 511.
 
-Record = tuple[str, pb.Datum]  # With a name for its key.
+Record = tuple[str, pb.Datum | pb.AnnotatedDatum]  # With a name for its key.
 
 
 class NewDatabase(NamedTuple):
@@ -74,7 +74,7 @@ def _write_lmdb(
     folder: Path, records: Iterable[Record | None], classes: Sequence[str] | None, advance: Callable[[], object]
 ) -> int:
     """Write one database, and warn of a label without a class name, as when labels count from 1."""
-    count, size, labels = 0, 0, set()
+    count, size, labels = 0, 0, set[int]()
     waiting: list[tuple[bytes, bytes]] = []
     with lmdb.open(os.fsencode(folder), map_size=2**20, lock=False, sync=False) as environment:
         for record in records:
@@ -82,7 +82,7 @@ def _write_lmdb(
                 key = b"%010d_" % count + record[0].encode(errors="surrogateescape")[-_NAME_BYTES:]
                 waiting.append((key.rstrip(b"_"), record[1].SerializeToString()))
                 count, size = count + 1, size + len(waiting[-1][1])
-                labels.add(record[1].label)
+                labels.update([record[1].label] if isinstance(record[1], pb.Datum) else ())
             if size > _TRANSACTION_BYTES:
                 _commit(environment, waiting)
                 waiting, size = [], 0

@@ -10,7 +10,7 @@ from ...proto import caffe_pb2 as pb
 from ..numpy_files import read_npy
 from ..order import Order
 from ..source import Array, Indices, Shape
-from .settings import refusal
+from .settings import refusal, within
 
 # From blue, green and red to NTSC's brightness and its two axes of colour.
 _TO_YIQ = np.array([[0.114, 0.587, 0.299], [-0.3213, -0.2746, 0.5959], [0.3112, -0.5227, 0.2115]])
@@ -35,6 +35,60 @@ def jitter(images: Array, settings: pb.ColorJitter, order: Order, positions: Ind
     result *= np.float32(brightness * contrast).reshape(-1, 1, 1, 1)
     result += np.float32(brightness * (1 - contrast) * gray.mean(axis=1)).reshape(-1, 1, 1, 1)
     return np.clip(result, 0, 255, out=result) if images.dtype == np.uint8 else result
+
+
+def check_distortion(node: pb.NodeParameter) -> None:
+    settings = node.transform_param.distort_param
+    for field, value in settings.ListFields():
+        within(node, f"distort_param.{field.name}", value, 0, 1 if field.name.endswith("prob") else 255)
+    for name in ("contrast", "saturation"):
+        lower, upper = getattr(settings, f"{name}_lower"), getattr(settings, f"{name}_upper")
+        within(node, f"distort_param.{name}_lower", lower, 0, upper)
+
+
+def distort(image: Array, settings: pb.DistortionParameter, draws: Array) -> Array:
+    """Change the colours of one image of values from 0 to 255, as SSD does. `draws` are 13 numbers from 0 to 1."""
+    numbers = iter(draws.tolist())
+
+    def draw(probability: float, low: float, high: float, otherwise: float) -> float:
+        chance, share = next(numbers), next(numbers)
+        return low + share * (high - low) if chance < probability else otherwise
+
+    brightness = draw(settings.brightness_prob, -settings.brightness_delta, settings.brightness_delta, 0)
+    contrast = draw(settings.contrast_prob, settings.contrast_lower, settings.contrast_upper, 1)
+    saturation = draw(settings.saturation_prob, settings.saturation_lower, settings.saturation_upper, 1)
+    hue = draw(settings.hue_prob, -settings.hue_delta, settings.hue_delta, 0)
+    before, after = (contrast, 1) if next(numbers) < 0.5 else (1, contrast)
+    x = image.astype(np.float32, order="C")
+    if brightness:
+        np.clip(np.add(x, brightness, out=x), 0, 255, out=x)
+    if before != 1:
+        np.minimum(np.multiply(x, before, out=x), 255, out=x)
+    if len(x) == 3 and (hue or saturation != 1):
+        _change_hsv(x, saturation, hue / 180)
+    if after != 1:
+        np.minimum(np.multiply(x, after, out=x), 255, out=x)
+    if len(x) == 3 and next(numbers) < settings.random_order_prob:
+        x = x[np.argsort(list(numbers))]
+    return np.rint(x, out=x).astype(image.dtype)
+
+
+def _change_hsv(x: Array, saturation: float, turn: float) -> None:
+    """Multiply the saturation of a BGR image and turn its hue by a share of the circle, in place."""
+    value = x.max(0)
+    chroma = np.maximum(value - x.min(0), 1e-6)
+    np.subtract(value, x, out=x)
+    x /= chroma  # Each channel now goes from 0, for the largest, to 1.
+    if turn:
+        blue, green, red = x
+        # The hue, in sixths of the circle from cyan. On the way to red, one channel after another changes by 1.
+        hue = np.copysign(1 + blue + green - red, green - blue)
+        for plane, peak in zip(x, (1, -1, 3), strict=True):
+            away = hue + (6 * turn - peak)
+            np.abs(away - 6 * np.rint(away / 6), out=away)
+            np.clip(away - 1, 0, 1, out=plane)
+    x *= np.minimum(chroma * saturation, value)
+    np.subtract(value, x, out=x)
 
 
 class Normalizer:

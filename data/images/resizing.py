@@ -2,11 +2,13 @@
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 import numpy as np
 from PIL import Image
 
+from ...common.errors import DemitasseError
 from ...common.limits import IMAGE_PIXELS
 from ...proto import caffe_pb2 as pb
 from ..order import Order
@@ -16,11 +18,12 @@ from .settings import MAX_SIDE, crop_of, refusal, size_from, within
 _MOST_ATTEMPTS = 1000
 RESIZING = (
     *("resize_h", "resize_w", "shorter_side", "max_shorter_side", "antialias", "interpolation"),
-    *("random_resized_crop", "random_resize_param", "random_aspect_ratio_param"),
+    *("random_resized_crop", "random_resize_param", "random_aspect_ratio_param", "resize_param"),
 )
 """The fields that say to what size an image goes, and how."""
 
 _Mode = pb.ResizeParameter
+_PADDING: dict[int, Literal["reflect", "edge"]] = {_Mode.MIRRORED: "reflect", _Mode.REPEAT_NEAREST: "edge"}
 
 
 class Resizer:
@@ -30,8 +33,14 @@ class Resizer:
         self._node, settings = node, _from_intel(node.transform_param)
         self._crop, self.size = crop_of(node), size_from(node, "transform_param", "resize_h", "resize_w")
         self._settings, self._box = settings, None
-        intel = settings.random_resize_param.resize_param, settings.random_aspect_ratio_param.resize_param
-        self._modes = [mode for block in intel for mode in block.interp_mode] or [settings.interpolation]
+        forks = settings.random_resize_param, settings.random_aspect_ratio_param, settings
+        self._modes = [mode for block in forks for mode in block.resize_param.interp_mode] or [settings.interpolation]
+        if settings.HasField("resize_param"):
+            if self.size or settings.shorter_side:
+                raise refusal(node, "resize_param", "the size is given twice", fix="keep only resize_param")
+            self.size = size_of(node, "transform_param.resize_param")
+        self.is_exact = settings.resize_param.resize_mode != _Mode.FIT_SMALL_SIZE
+        """Whether every image gets `size`, if there is one, and none a larger."""
         least = int(within(node, "shorter_side", settings.shorter_side, 0, MAX_SIDE))
         most = int(within(node, "max_shorter_side", settings.max_shorter_side or least, least, MAX_SIDE))
         if most and (self.size or not least):
@@ -52,15 +61,43 @@ class Resizer:
         if not self.active:
             return images
         if self.resizes:
-            modes = [self._modes[choice] for choice in order.choose("interpolation", positions, len(self._modes))]
+            modes = self.modes(order, positions)
             images = [
-                self._resized(image, order, positions[i : i + 1], modes[i], mask=masks)
+                self.padded(self._resized(image, order, positions[i : i + 1], modes[i], mask=masks), mask=masks)
                 for i, image in enumerate(images)
             ]
         if self._rotation:
             angles = order.uniform("rotation", positions, -self._rotation, self._rotation)
             images = [rotate(image, angle, mask=masks) for image, angle in zip(images, angles, strict=True)]
         return images
+
+    def modes(self, order: Order, positions: Indices) -> list[int]:
+        """The interpolation of each image."""
+        return [self._modes[choice] for choice in order.choose("interpolation", positions, len(self._modes))]
+
+    def size_for(self, size: Shape, order: Order, position: Indices) -> tuple[int, int]:
+        """The height and width to which a whole image of this size goes, before any padding."""
+        if self.size:
+            size = fitted(size, self.size, self._settings.resize_param.resize_mode)
+        elif self._sides:
+            size = _with_shorter_side(size, self._sides[order.choose("side", position, len(self._sides)).item()])
+        IMAGE_PIXELS.check(size[0] * size[1], f"an image resized to {size[0]}x{size[1]}", at=self._node)
+        return size[0], size[1]
+
+    def padded(self, image: Array, *, mask: bool = False) -> Array:
+        """A resized image, in the centre of the whole size if `resize_param` asks for that."""
+        settings = self._settings.resize_param
+        if not self.size or settings.resize_mode != _Mode.FIT_LARGE_SIZE_AND_PAD:
+            return image
+        (top, left), (rows, columns) = (room := np.subtract(self.size, image.shape[1:])) // 2, image.shape[1:]
+        if settings.pad_mode in _PADDING:
+            return np.pad(image, [(0, 0), (top, room[0] - top), (left, room[1] - left)], _PADDING[settings.pad_mode])
+        if len(values := [0] if mask else settings.pad_value or [0]) not in (1, len(image)):
+            cause, fix = f"{len(values)} values do not suit {len(image)} channels", "give one, or one for each channel"
+            raise refusal(self._node, "resize_param.pad_value", cause, fix=fix)
+        whole = canvas(image, self.size, values)
+        whole[:, top : top + rows, left : left + columns] = image
+        return whole
 
     def state_in(self, settings: pb.TransformationParameter) -> None:
         """Change `settings` to do, in one resizing, what they did followed by what this resizer does in TEST."""
@@ -71,26 +108,25 @@ class Resizer:
             size = _with_shorter_side((settings.resize_h, settings.resize_w), self._sides[0])
         for field in RESIZING:
             settings.ClearField(field)
-        if size:
+        if self._settings.resize_param.resize_mode != _Mode.WARP:
+            settings.resize_param.CopyFrom(self._settings.resize_param)
+        elif size:
             settings.resize_h, settings.resize_w = size
         elif self._sides:
             settings.shorter_side = self._sides[0]
         for field in ("antialias", "interpolation"):
             if self._settings.HasField(field):
                 setattr(settings, field, getattr(self._settings, field))
+        for mode in self._settings.resize_param.interp_mode[:1]:
+            settings.interpolation = mode
 
     def _resized(self, image: Array, order: Order, position: Indices, mode: int, *, mask: bool) -> Array:
         if self._settings.keep_crop_sized and image.shape[1:] == self._crop:
             return image
         if self._box and self._crop and (part := _random_box(image, self._box, order, position)) is not None:
             image, size = part, self._crop
-        elif self.size:
-            size = self.size
         else:
-            assert self._sides
-            side = self._sides[order.choose("side", position, len(self._sides)).item()]
-            size = _with_shorter_side(image.shape[1:], side)
-            IMAGE_PIXELS.check(size[0] * size[1], f"an image resized to {size[0]}x{size[1]}", at=self._node)
+            size = self.size_for(image.shape[1:], order, position)
         if mask and mode != pb.ResizeParameter.NEAREST:
             return resize_mask(image, *size)
         return resize(image, *size, mode, antialias=self._settings.antialias)
@@ -103,6 +139,28 @@ class Resizer:
         most = within(node, f"{block}.max_aspect", box.max_aspect, 0.001, 1000)
         within(node, f"{block}.min_aspect", box.min_aspect, 0.001, most)
         within(node, f"{block}.attempts", box.attempts, 1, _MOST_ATTEMPTS)
+
+
+def size_of(node: pb.NodeParameter, block: str) -> tuple[int, int]:
+    """The height and width in a resize_param, which must be there."""
+    if size := size_from(node, block, "height", "width"):
+        return size
+    raise DemitasseError("resize_param needs a height and a width", at=node, field=block)
+
+
+def fitted(size: Shape, frame: tuple[int, int], resize_mode: int) -> tuple[int, int]:
+    """The size that an image gets for a frame: the frame's own, or in proportion so as to cover it or to fit in it."""
+    if resize_mode == _Mode.WARP:
+        return frame
+    if (size[1] * frame[0] > size[0] * frame[1]) == (resize_mode == _Mode.FIT_SMALL_SIZE):
+        return frame[0], size[1] * frame[0] // size[0] or 1
+    return size[0] * frame[1] // size[1] or 1, frame[1]
+
+
+def canvas(like: Array, size: Shape, colour: Sequence[float]) -> Array:
+    """An image of one colour, with the channels and the type of another."""
+    values = np.clip(np.rint(colour), 0, 255) if like.dtype == np.uint8 else np.array(colour)
+    return np.full((len(like), *size), values.astype(like.dtype)[:, None, None])
 
 
 def _with_shorter_side(size: Shape, side: int) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Checks and errors for the fields of transform_param."""
 
 import math
+from operator import attrgetter
 
 from ...common.errors import DemitasseError, locate, notice
 from ...common.limits import IMAGE_PIXELS
@@ -25,7 +26,7 @@ def within(node: pb.NodeParameter, field: str, value: float, low: float, high: f
 
 def size_from(node: pb.NodeParameter, block: str, height: str, width: str) -> tuple[int, int] | None:
     """Two fields of a block that give an image's size together."""
-    size = tuple(getattr(getattr(node, block), name) for name in (height, width))
+    size = attrgetter(f"{block}.{height}", f"{block}.{width}")(node)
     field = f"{block}.{height if size[0] else width}"
     if any(size) and not all(size):
         raise DemitasseError(f"{height} and {width} go together", at=node, field=field, fix="give both")

@@ -16,6 +16,7 @@ from .settings import MAX_SIDE, crop_of, refusal, warn, within
 
 # The test views, in halves of the room that the crop has: the centre, then the corners. Each is followed by its mirror.
 _VIEWS = np.repeat([(1, 1), (0, 0), (0, 2), (2, 0), (2, 2)], 2, axis=0)
+FOR_BOXES = "distort_param", "expand_param", "emit_constraint"
 
 
 class Transform:
@@ -37,6 +38,8 @@ class Transform:
         for name, most in {"brightness": 1, "contrast": 1, "saturation": 1, "hue": 0.5}.items():
             within(node, f"color_jitter.{name}", getattr(settings.color_jitter, name), 0, most)
         self.normalizer = Normalizer(node, mean)
+        for name in filter(settings.HasField, FOR_BOXES if node.type != "AnnotatedData" else ()):
+            warn(node, name, f"{name} has no effect: only AnnotatedData reads it")
 
     def fits(self, size: Shape) -> bool:
         """Whether the crop can be cut from an image of this height and width."""
@@ -80,10 +83,22 @@ class Transform:
         corners = self._corners(np.add(masks.shape[2:], 2 * self._pad) - size, order, positions)
         return self._mirrored(self._cut(masks, size, corners).astype(np.float32, order="C"), order, positions)
 
+    def crop_box(self, size: Shape, order: Order, position: Indices) -> Array:
+        """The left, top, right and bottom of the crop, in the pixels of one image of this height and width."""
+        crop = np.array(self._crop or size)
+        room = np.add(size, 2 * self._pad) - crop
+        corner = np.ravel(self._corners(room, order, position) or room // 2) - self._pad
+        return np.concatenate([corner[::-1], (corner + crop)[::-1]])
+
+    def mirrors(self, order: Order, positions: Indices) -> Indices:
+        """1 for each sample that is flipped, and 0 for the others."""
+        if self.views > 1:
+            return order.view_numbers(positions) % 2
+        return order.choose("mirror", positions, 1 + self._settings.mirror)
+
     def _mirrored(self, result: Array, order: Order, positions: Indices) -> Array:
         if self.views > 1 or self._settings.mirror:
-            odd = order.view_numbers(positions) % 2 if self.views > 1 else order.choose("mirror", positions, 2)
-            flipped = np.flatnonzero(odd)
+            flipped = np.flatnonzero(self.mirrors(order, positions))
             result[flipped] = result[flipped, :, :, ::-1]
         return result
 

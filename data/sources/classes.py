@@ -7,17 +7,23 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import DemitasseError, locate, notice, os_errors
-from ...common.files import search_path
+from ...common.files import read_text, search_path
+from ...common.limits import TEXT_BYTES
 from ...proto import caffe_pb2 as pb
+from ...proto.parser import parse
 from ..images.decoding import EXTENSIONS
 from .lists import Listing, normal_form, read_lines
 
 NAMES_FILE = "labels.txt"
+_MOST_CLASSES = 2**20
 _PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def class_names(node: pb.NodeParameter) -> list[str] | None:
     """The names of a data layer's classes, if its source is at hand and keeps them."""
+    if label_map := node.annotated_data_param.label_map_file:
+        for file in filter(os.path.isfile, search_path(label_map, node)):
+            return names_in(read_label_map(file))
     source = node.data_param.source or node.image_data_param.source or node.idx_data_param.labels
     path = next(filter(os.path.exists, search_path(source, node)), None) if source else None
     return names_at(path, class_folders=node.type == "ImageData") if path else None
@@ -34,6 +40,22 @@ def names_at(source: Path, *, class_folders: bool) -> list[str] | None:
 def read_names(file: Path) -> list[str]:
     """Read class names, one from each line that is not blank."""
     return [normal_form(name) for _, name in read_lines(file, "class names")]
+
+
+def read_label_map(file: Path) -> pb.LabelMap:
+    """Read SSD's list of classes."""
+    classes = parse(read_text(file, "label map", TEXT_BYTES), pb.LabelMap(), str(file))
+    for item in classes.item:
+        if not item.name or not item.HasField("label") or not 0 <= item.label < _MOST_CLASSES:
+            found, expected = " ".join(str(item).split()), f"a name, and a label from 0 to {_MOST_CLASSES - 1:,}"
+            raise DemitasseError("an item of the label map is not valid", at=file, found=found, expected=expected)
+    return classes
+
+
+def names_in(classes: pb.LabelMap) -> list[str]:
+    """The name to show for each label up to the largest. One without an item is named by its number."""
+    names = {item.label: item.display_name or item.name for item in reversed(classes.item)}
+    return [names.get(label, f"{label}") for label in range(max(names, default=-1) + 1)]
 
 
 def class_numbers(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:

@@ -1,7 +1,9 @@
-"""The source of a Data layer: a database of Datum messages, in the order of their keys."""
+"""The sources of Data and AnnotatedData layers: a database of messages, in the order of their keys."""
 
 import math
 import os
+from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +12,13 @@ from google.protobuf.message import DecodeError
 from ...common.errors import DemitasseError, locate, notice
 from ...common.files import resolve_path
 from ...proto import caffe_pb2 as pb
+from ..boxes.geometry import areas
 from ..images.decoding import decode
 from ..source import Array, Indices, Samples, SampleSource
 from .leveldb import LevelDb
 from .lmdb import Lmdb
+
+_BOX_FIELDS = attrgetter("xmin", "ymin", "xmax", "ymax", "difficult")
 
 
 class Records(SampleSource):
@@ -50,7 +55,8 @@ class Records(SampleSource):
 
     def _foreign(self, index: int) -> DemitasseError:
         expected = "Caffe's Datum message in every record, as `demitasse convert` and io.array_to_datum make it"
-        return DemitasseError(f"{self.describe(index)} is not a Datum", at=self._node, expected=expected)
+        fix = "for a detector's database, use an AnnotatedData layer" if self._node.type == "Data" else None
+        return DemitasseError(f"{self.describe(index)} is not a Datum", at=self._node, expected=expected, fix=fix)
 
     def _image(self, index: int, datum: pb.Datum) -> Array:
         if datum.encoded:
@@ -67,6 +73,52 @@ class Records(SampleSource):
                 expected="a byte in data, or a number in float_data, for each element; or encoded: true",
             )
         return values.reshape(shape)
+
+
+class AnnotatedRecords(Records):
+    """SSD's records. Each one's label is a table with a row for each object: class, instance, corners, difficult.
+
+    If neither the first record nor the layer states a type of annotation, the labels are those of the images.
+    """
+
+    decodes = True
+
+    def __init__(self, node: pb.NodeParameter) -> None:
+        super().__init__(node)
+        first = self._record(0, self._database.values([0])[0]) if self.size else pb.AnnotatedDatum()
+        self.has_boxes = first.HasField("type") or node.annotated_data_param.HasField("anno_type")
+        self._has_warned = False
+
+    def read(self, indices: Indices) -> Samples:
+        numbers, images, labels = indices.tolist(), [], np.empty(len(indices), object if self.has_boxes else int)
+        for place, (index, value) in enumerate(zip(numbers, self._database.values(numbers), strict=True)):
+            record = self._record(index, value)
+            images.append(self._image(index, record.datum))
+            labels[place] = self._objects(index, record) if self.has_boxes else record.datum.label
+        return images, [labels]
+
+    def _record(self, index: int, value: bytes) -> pb.AnnotatedDatum:
+        with suppress(DecodeError):
+            if (record := pb.AnnotatedDatum.FromString(value)).HasField("datum"):
+                return record
+        fix = "write the database with `demitasse convert annoset`, or read plain records with a Data layer"
+        raise DemitasseError(f"{self.describe(index)} is not an AnnotatedDatum", at=self._node, fix=fix)
+
+    def _objects(self, index: int, record: pb.AnnotatedDatum) -> Array:
+        rows = [
+            (group.group_label, each.instance_id, *_BOX_FIELDS(each.bbox))
+            for group in record.annotation_group
+            for each in group.annotation
+        ]
+        table = np.array(rows, float).reshape(-1, 7)
+        if not np.isfinite(table).all():
+            raise DemitasseError(f"{self.describe(index)} has a box whose corners are not finite", at=self._node)
+        seen = areas(table[:, 2:6].clip(0, 1)) > 0
+        if not seen.all() and not self._has_warned:
+            self._has_warned, corners = True, ", ".join(f"{each:g}" for each in table[~seen][0, 2:6])
+            text = f"{self.describe(index)} has a box ({corners}) that is empty or outside its image, which is 0 to 1"
+            notice(locate(f"{text}; all such boxes are left out", at=self._node))
+        return table[seen]
 
 
 def holds_database(folder: Path) -> bool:

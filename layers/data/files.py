@@ -29,6 +29,22 @@ class Data(Images):
     settings = Attribute[pb.DataParameter]("data_param", required=True)
 
 
+@register("AnnotatedData")
+class AnnotatedData(Images):
+    """Batches of images and their objects, from a database of SSD's records: (N, C, H, W) and (1, 1, objects, 8).
+
+    A row is (image, class, instance, xmin, ymin, xmax, ymax, difficult), with corners in fractions of the image. A
+    batch without objects has one row of -1. Boxes follow their image through expansion, sampling, resizing, cropping
+    and mirroring.
+    """
+
+    settings = Attribute[pb.DataParameter]("data_param", required=True)
+    annotated = Attribute[pb.AnnotatedDataParameter]("annotated_data_param")
+
+    def known_shapes(self) -> list[Shape | None]:
+        return [super().known_shapes()[0], (1, 1, 1, 8)]
+
+
 @register("IdxData")
 class IdxData(Images):
     """Batches from a pair of files in MNIST's format: (N, C, H, W) and labels (N). Caffe has no such layer."""

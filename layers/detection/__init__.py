@@ -1,1 +1,1 @@
-"""The layers of object detectors: SSD and Faster R-CNN."""
+"""The layers of object detectors: SSD, RefineDet, Faster R-CNN and R-FCN."""

@@ -2,6 +2,7 @@
 
 from itertools import starmap
 from math import prod
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,28 +15,44 @@ from ..indexing.gather import IndexReader
 from ..node import Arrays, Exprs, Gradients, Lowered, Shapes, register
 
 
+class RegionReader(IndexReader):
+    """The base of layers that take a grid of values from each region (image, x1, y1, x2, y2) of a feature map."""
+
+    bottoms = (Port("x"), Port("regions", differentiable=False))
+    spatial_scale: ClassVar[Attribute[float]]
+
+    def index_limits(self, bottoms: Shapes) -> dict[int, int]:
+        return {1: bottoms[0][0]}
+
+    def check_shapes(self, bottoms: Shapes) -> None:
+        self.check_four_axes(bottoms[:1])
+        if prod(bottoms[1][1:]) != 5:
+            raise self.shape_error("a region has five values", 1, bottoms[1], "(regions, 5): image, x1, y1, x2, y2")
+
+    def read_regions(self, regions: Array, x: Shape) -> tuple[Array, Array]:
+        """Each region's image, and its corners in float32."""
+        regions = regions.reshape(-1, 5)
+        images = self.indices(regions[:, 0], x[0], 1, "image", "in the batch")
+        if not np.isfinite(regions).all():
+            raise self.error("a region has a corner that is not finite", "bottom[1]")
+        return images, regions[:, 1:].astype(np.float32)
+
+
 @register("ROIPooling")
-class ROIPooling(IndexReader):
+class ROIPooling(RegionReader):
     """Max-pools each region of an (N, C, H, W) blob to a grid, giving (regions, C, pooled_h, pooled_w).
 
     A region is (image, x1, y1, x2, y2). Its corners, both inside it, are multiplied by `spatial_scale` and rounded.
     A cell that lies outside the image gives 0.
     """
 
-    bottoms = (Port("x"), Port("regions", differentiable=False))
     pooled_h = Attribute[int]("roi_pooling_param.pooled_h", required=True, at_least=1)
     pooled_w = Attribute[int]("roi_pooling_param.pooled_w", required=True, at_least=1)
     spatial_scale = Attribute[float]("roi_pooling_param.spatial_scale", at_least=0)
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
-        x, regions = bottoms
-        self.check_four_axes(bottoms[:1])
-        if prod(regions[1:]) != 5:
-            raise self.shape_error("a region has five values", 1, regions, "(regions, 5): image, x1, y1, x2, y2")
-        return [(regions[0], x[1], self.pooled_h, self.pooled_w)]
-
-    def index_limits(self, bottoms: Shapes) -> dict[int, int]:
-        return {1: bottoms[0][0]}
+        self.check_shapes(bottoms)
+        return [(bottoms[1][0], bottoms[0][1], self.pooled_h, self.pooled_w)]
 
     def forward(self, inputs: Arrays) -> list[Array]:
         return [np.pad(inputs[0].ravel(), (0, 1))[self._choices(inputs)]]
@@ -63,13 +80,9 @@ class ROIPooling(IndexReader):
 
     def _cells(self, regions: Array, x: Shape) -> tuple[Array, Array, Array]:
         """For each region: its image, the start and stop of each row of cells, and those of each column."""
-        regions = regions.reshape(-1, 5)
-        images = self.indices(regions[:, 0], x[0], 1, "image", "in the batch")
-        if not np.isfinite(regions).all():
-            raise self.error("a region has a corner that is not finite", "bottom[1]")
+        images, corners = self.read_regions(regions, x)
         with np.errstate(all="ignore"):
-            scaled = regions[:, 1:].astype(np.float32) * np.float32(self.spatial_scale)
-            left, top, right, bottom = np.trunc(scaled + np.copysign(0.5, scaled, dtype=np.float64)).T[..., None]
+            left, top, right, bottom = nearest(corners * np.float32(self.spatial_scale)).T[..., None]
             return images, _spans(top, bottom, self.pooled_h, x[2]), _spans(left, right, self.pooled_w, x[3])
 
     def _choices(self, inputs: Arrays) -> Array:
@@ -85,6 +98,11 @@ class ROIPooling(IndexReader):
                         best = x[image, :, down, across].reshape(channels, -1).argmax(1)
                         choice[:, i, j] = image * x[0].size + planes + cell[best]
         return choices
+
+
+def nearest(x: Array) -> Array:
+    """Whole numbers, with halves rounded away from zero as in C."""
+    return np.asarray(np.trunc(x + np.copysign(0.5, x, dtype=np.float64)))
 
 
 def _spans(first: Array, last: Array, count: int, size: int) -> Array:

@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from math import prod
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from ...data.boxes.geometry import decode, survivors
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.plan.builder import Builder
 from ...proto import caffe_pb2 as pb
+from ..indexing.gather import IndexReader
 from ..node import Arrays, Attribute, Exprs, Lowered, Node, Parameter, Port, Shapes, register
 
 Sizes = tuple[float, ...]
+REFINING = tuple(Port(name, optional=True, differentiable=False) for name in ("objectness", "refinement"))
 
 
 @register("PriorBox")
@@ -87,18 +92,92 @@ class PriorBox(Node):
         return (across, down) if across and down else (both, both) if both else None
 
 
+class Predictions(NamedTuple):
+    """What a net says of one image. Each array has a row for each prior box."""
+
+    offsets: Array
+    """(priors, 1 or classes, 4)."""
+    scores: Array
+    priors: Array
+    variances: Array
+    units: Array
+    """What offsets are multiplied by: the variances, or 1."""
+    likely: Array
+    """Whether the prior may hold an object at all."""
+    coding: str
+
+    def boxes(self, slot: int, rows: Array | slice = np.s_[:]) -> Array:
+        """The predicted corners, by one set of offsets."""
+        return decode(self.offsets[rows, slot] * self.units[rows], self.priors[rows], self.coding)
+
+
+class PriorReader(IndexReader):
+    """The base of layers whose first bottoms are offsets and class scores for each prior box, and the priors.
+
+    RefineDet adds two: each prior's probabilities of background and object, and offsets that first move the prior.
+    """
+
+    dynamic = True
+    num_classes: ClassVar[Attribute[int]]
+    share_location: ClassVar[Attribute[bool]]
+    code_type: ClassVar[Attribute[int]]
+    variance_encoded_in_target: ClassVar[Attribute[bool]]
+    nms_param: ClassVar[Attribute[pb.NonMaximumSuppressionParameter]]
+
+    @property
+    def coding(self) -> str:
+        return pb.PriorBoxParameter.CodeType.Name(self.code_type)
+
+    @property
+    def top_k(self) -> int | None:
+        """The most candidates that suppression takes."""
+        return self.nms_param.top_k if self.nms_param.HasField("top_k") and self.nms_param.top_k >= 0 else None
+
+    def setup(self, bottoms: Shapes) -> list[Parameter]:
+        if not (self.nms_param.nms_threshold >= 0 and 0 < self.nms_param.eta <= 1):
+            expected = "nms_threshold of at least 0, and eta above 0 and at most 1"
+            raise self.error("nms_param is out of range", type(self).nms_param.path, expected=expected)
+        return []
+
+    def check_predictions(self, bottoms: Shapes) -> None:
+        images, priors = bottoms[0][:1], bottoms[2]
+        if len(priors) < 3 or priors[1] != 2 or prod(priors[2:]) % 4:
+            raise self.shape_error("these are not prior boxes", 2, priors, "(1, 2, 4 * boxes), as PriorBox gives")
+        count, slots = prod(priors[2:]) // 4, 1 if self.share_location else self.num_classes
+        widths = {"offsets": 4 * slots, "scores": self.num_classes, "objectness": 2, "refinement": 4}
+        for index, (port, shape) in enumerate(zip(self.bottom_ports, bottoms, strict=True)):
+            if (each := widths.get(port.name)) and (shape[:1] != images or prod(shape[1:]) != count * each):
+                expected = f"{each} values for each of the {count} prior boxes, in each of {prod(images)} images"
+                raise self.shape_error("the predictions do not match the priors", index, shape, expected)
+
+    def predictions(self, inputs: Arrays, image: int, least_objectness: float) -> Predictions:
+        given = {port.name: array for port, array in zip(self.bottom_ports, inputs, strict=True)}
+        priors, variances = given["priors"][0].reshape(2, -1, 4)
+        units, likely = (
+            np.ones_like(variances) if self.variance_encoded_in_target else variances,
+            np.ones(len(priors), bool),
+        )
+        if "objectness" in given:
+            likely = given["objectness"][image].ravel()[1::2] >= least_objectness
+        if "refinement" in given:
+            priors = decode(given["refinement"][image].reshape(-1, 4) * units, priors, self.coding)
+        offsets, scores = inputs[0][image].reshape(len(priors), -1, 4), inputs[1][image].reshape(len(priors), -1)
+        return Predictions(offsets, scores, priors, variances, units, likely, self.coding)
+
+
 @register("DetectionOutput")
-class DetectionOutput(Node):
+class DetectionOutput(PriorReader):
     """Moves each prior box by its offsets, and suppresses boxes that overlap a better one of their class.
 
     The top is (1, 1, detections, 7), with rows (image, class, score, xmin, ymin, xmax, ymax), ordered by image, class
     and falling score. If nothing is found at all, each image has one row of its number and six times -1.
     `save_output_param` and `visualize` have no effect.
+
+    As in RefineDet, priors whose `objectness` is below `objectness_score` detect nothing, and `refinement` moves them.
     """
 
-    bottoms = tuple(Port(name, differentiable=False) for name in ("offsets", "scores", "priors"))
+    bottoms = (*(Port(name, differentiable=False) for name in ("offsets", "scores", "priors")), *REFINING)
     tops = (Port("detections", differentiable=False),)
-    dynamic = True
     num_classes = Attribute[int]("detection_output_param.num_classes", required=True, at_least=1)
     share_location = Attribute[bool]("detection_output_param.share_location")
     background_label_id = Attribute[int]("detection_output_param.background_label_id")
@@ -107,76 +186,30 @@ class DetectionOutput(Node):
     variance_encoded_in_target = Attribute[bool]("detection_output_param.variance_encoded_in_target")
     keep_top_k = Attribute[int]("detection_output_param.keep_top_k", at_least=-1)
     confidence_threshold = Attribute[float | None]("detection_output_param.confidence_threshold", optional=True)
-
-    def setup(self, bottoms: Shapes) -> list[Parameter]:
-        if not (self.nms_param.nms_threshold >= 0 and 0 < self.nms_param.eta <= 1):
-            expected = "nms_threshold of at least 0, and eta above 0 and at most 1"
-            raise self.error("nms_param is out of range", "detection_output_param.nms_param", expected=expected)
-        return []
+    objectness_score = Attribute[float]("detection_output_param.objectness_score")
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
-        offsets, _, priors = bottoms
-        if len(priors) < 3 or priors[1] != 2 or prod(priors[2:]) % 4:
-            raise self.shape_error("these are not prior boxes", 2, priors, "(1, 2, 4 * boxes), as PriorBox gives")
-        count = prod(priors[2:]) // 4
-        for index, each in enumerate([4 if self.share_location else 4 * self.num_classes, self.num_classes]):
-            if bottoms[index][:1] != offsets[:1] or prod(bottoms[index][1:]) != count * each:
-                expected = f"{each} values for each of the {count} prior boxes, in each of {prod(offsets[:1])} images"
-                raise self.shape_error("the predictions do not match the priors", index, bottoms[index], expected)
+        self.check_predictions(bottoms)
         return [(1, 1, 1, 7)]
 
     def forward(self, inputs: Arrays) -> list[Array]:
-        offsets, scores, priors = inputs
-        rows = [
-            (image, *detection)
-            for image in range(len(offsets))
-            for detection in self._best(list(self._detect(self._decode(offsets[image], priors[0]), scores[image])))
-        ]
-        rows = rows or [(image, *[-1] * 6) for image in range(len(offsets))]
-        return [np.array(rows, offsets.dtype).reshape(1, 1, -1, 7)]
+        images = range(len(inputs[0]))
+        found = (self._detect(self.predictions(inputs, image, self.objectness_score)) for image in images)
+        rows = [(image, *detection) for image, each in enumerate(found) for detection in self._best(list(each))]
+        return [np.array(rows or [(image, *[-1] * 6) for image in images], inputs[0].dtype).reshape(1, 1, -1, 7)]
 
-    def _decode(self, offsets: Array, priors: Array) -> Array:
-        """The corners of the predicted boxes, as (priors, 1 or classes, 4)."""
-        corners, variances = priors.reshape(2, -1, 1, 4)
-        offsets = offsets.reshape(len(corners), -1, 4) * (1 if self.variance_encoded_in_target else variances)
-        low, high = corners[..., :2], corners[..., 2:]
-        if self.code_type == pb.PriorBoxParameter.CENTER_SIZE:
-            centres = (low + high) / 2 + offsets[..., :2] * (high - low)
-            halves = np.exp(offsets[..., 2:]) * (high - low) / 2
-            return np.concatenate([centres - halves, centres + halves], -1)
-        unit = np.tile(high - low, 2) if self.code_type == pb.PriorBoxParameter.CORNER_SIZE else 1
-        moved: Array = corners + offsets * unit
-        return moved
-
-    def _detect(self, boxes: Array, scores: Array) -> Iterator[tuple[float, ...]]:
+    def _detect(self, given: Predictions) -> Iterator[tuple[float, ...]]:
         """The class, score and corners of what survives suppression in one image."""
         least = -np.inf if self.confidence_threshold is None else self.confidence_threshold
-        limit = self.nms_param.top_k if self.nms_param.HasField("top_k") and self.nms_param.top_k >= 0 else None
-        for label, column in enumerate(scores.reshape(len(boxes), self.num_classes).T):
-            if label != self.background_label_id:
-                likely = np.flatnonzero(column > least)
-                ranked = likely[np.argsort(-column[likely], kind="stable")][:limit]
-                own = boxes[ranked, 0 if self.share_location else label]
-                for index in _survivors(own, self.nms_param.nms_threshold, self.nms_param.eta):
-                    yield label, column[ranked[index]], *own[index]
+        for label, column in enumerate(given.scores.T):
+            if label != self.background_label_id and (likely := np.flatnonzero((column > least) & given.likely)).size:
+                ranked = likely[np.argsort(-column[likely], kind="stable")][: self.top_k]
+                boxes = given.boxes(0 if self.share_location else label, ranked)
+                kept = survivors(boxes, self.nms_param.nms_threshold, self.nms_param.eta)
+                best = list(islice(kept, None if self.keep_top_k < 0 else self.keep_top_k))
+                yield from ((label, *row) for row in np.column_stack([column[ranked], boxes])[best].tolist())
 
     def _best(self, found: list[tuple[float, ...]]) -> list[tuple[float, ...]]:
         if self.keep_top_k < 0:
             return found
         return sorted(sorted(found, key=lambda row: -row[1])[: self.keep_top_k], key=lambda row: row[0])
-
-
-def _survivors(boxes: Array, threshold: float, eta: float) -> Iterator[int]:
-    """Non-maximum suppression: the boxes, given best first, that overlap no earlier survivor by too much."""
-    areas, overlaps = _area(boxes[:, :2], boxes[:, 2:]), np.zeros(len(boxes))
-    for index, box in enumerate(boxes):
-        if overlaps[index] <= threshold:
-            yield index
-            common = _area(np.maximum(boxes[:, :2], box[:2]), np.minimum(boxes[:, 2:], box[2:]))
-            overlaps = np.maximum(overlaps, common / np.where(common > 0, areas + areas[index] - common, 1))
-            threshold *= eta if threshold > 0.5 else 1
-
-
-def _area(low: Array, high: Array) -> Array:
-    area: Array = np.maximum(high - low, 0).prod(-1)
-    return area

@@ -56,7 +56,8 @@ def deploy(
             body.append(_bare(layer))
             known.update(layer.top)
     silenced = {bottom for layer in layers if layer.type == "Silence" for bottom in layer.bottom}
-    answers = _add_answers(body, scorers, known) or [end for end in _ends(body) if end not in silenced]
+    detections = [layer.top[0] for layer in body if layer.type == "DetectionOutput" and scorers]
+    answers = detections or _add_answers(body, scorers, known) or [end for end in _ends(body) if end not in silenced]
     outputs = list(blobs) or answers or [name]
     for output in outputs:
         if output not in known:
@@ -79,7 +80,7 @@ def source_of(spec: pb.NetParameter) -> pb.NodeParameter:
 
 def shape_of(source: pb.NodeParameter) -> Shape:
     """The shape of a source's batches. Its data is opened only if the settings do not tell."""
-    if source.type in ("Data", "IdxData"):  # Only the data tells the channels for certain.
+    if source.type in ("AnnotatedData", "Data", "IdxData"):  # Only the data tells the channels for certain.
         with suppress(DemitasseError), closing(open_feed(source, train=False, seed=0)) as feed:
             return feed.shapes[0]
     alone = pb.NetParameter(layer=[_bare(source)], state=pb.NetState(phase="TEST"))

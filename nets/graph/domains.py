@@ -8,6 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from ...kernels.ir.layout import Array, Shape
+from ...layers.detection.objects import ObjectReader
+from ...layers.detection.roi_pooling import RegionReader
 from ...layers.indexing.gather import IndexReader
 from ...layers.recurrent.recurrent import Recurrent
 from .steps import Graph, Step, Value
@@ -49,7 +51,20 @@ class Boxes(NamedTuple):
         )
 
 
-Domain: TypeAlias = Below | Positive | Boxes
+class Objects(NamedTuple):
+    """Rows as AnnotatedData gives them, all of one class."""
+
+    images: int
+    label: int
+
+    def draw(self, shape: Shape, random: Generator) -> Array:
+        rows = np.zeros((prod(shape) // 8, 8))
+        rows[:, 0], rows[:, 1] = np.arange(len(rows)) % self.images, self.label
+        rows[:, 3:7] = np.sort(random.random((len(rows), 2, 2)), axis=1).reshape(-1, 4)
+        return rows.reshape(shape)
+
+
+Domain: TypeAlias = Below | Positive | Boxes | Objects
 _FLAGS = Below(2, strict=False)
 
 # These hand on the values of their bottoms, or of the first so many, unchanged.
@@ -62,22 +77,30 @@ _MOVERS: dict[str, int | None] = {
 
 
 def _boxes(step: Step) -> Boxes:
-    (images, _, height, width), scale = step.bottoms[0].shape, step.node.spec.roi_pooling_param.spatial_scale or 1
+    assert isinstance(step.node, RegionReader)
+    (images, _, height, width), scale = step.bottoms[0].shape, step.node.spatial_scale or 1
     return Boxes(images, height / scale, width / scale)
+
+
+def _objects(step: Step, images: int) -> Objects:
+    assert isinstance(step.node, ObjectReader)
+    return Objects(images, int(not step.node.background_label_id))
 
 
 # What layers ask of their bottoms, by position, beyond their `index_limits`.
 _DEMANDS: dict[str, Callable[[Step], dict[int, Domain]]] = {
+    "DetectionEvaluate": lambda step: {1: _objects(step, 1)},
     "Div": lambda _: {1: Positive()},
     "Filter": lambda _: {-1: _FLAGS},
     "GkDropOut": lambda _: {1: Positive(0)},
     "InfogainLoss": lambda _: {2: Positive()},
     "Log": lambda _: {0: Positive()},
     "LSTMUnit": lambda _: {2: _FLAGS},
+    "MultiBoxLoss": lambda step: {3: _objects(step, step.bottoms[0].shape[0])},
     "MultinomialLogisticLoss": lambda _: {0: Positive()},
     "Pow": lambda _: {0: Positive()},
     "Power": lambda step: {0: Positive()} if step.node.spec.power_param.power not in range(100) else {},
-    "ROIPooling": lambda step: {1: _boxes(step)},
+    **dict.fromkeys(("PSROIPooling", "ROIAlign", "ROIPooling"), lambda step: {1: _boxes(step)}),
     "SelectInput": lambda step: {-1: Below(len(step.bottoms) - 1)},
     "SelectOutput": lambda step: {1: Below(len(step.tops))},
     "SigmoidCrossEntropyLoss": lambda _: {1: _FLAGS},

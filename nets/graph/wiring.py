@@ -94,6 +94,8 @@ def _with_splits(steps: list[Step]) -> Iterator[Step]:
             taken.update(names)
             fan = split(top, name, names, readers[top], step.node)
             fan.tops[0].loss_weight, top.loss_weight = top.loss_weight, 0.0
+            # Lists of objects change their length with each batch, which must not make the whole net compile again.
+            fan.node.dynamic = not step.bottoms and all(reader.node.dynamic for reader, _ in readers[top])
             yield fan
 
 

@@ -16,9 +16,6 @@ def translate_solver(solver: pb.SolverParameter, additions: intel_pb2.SolverPara
     if additions.disabled_update:
         cause = "disabled_update is not supported"
         raise DemitasseError(cause, at=solver, field="disabled_update", fix="set base_lr to 0 instead")
-    if additions.eval_type != "classification":
-        cause, found = "this eval_type is not supported", f'"{additions.eval_type}"'
-        raise DemitasseError(cause, at=solver, field="eval_type", found=found, expected='"classification"')
     for net, added in zip(nets_in(solver), nets_in(additions), strict=True):
         translate_net(net, added)
 

@@ -38,24 +38,18 @@ class NetParameter(_message.Message):
     def __init__(self, layer: _Optional[_Iterable[_Union[NodeParameter, _Mapping]]] = ..., layers: _Optional[_Iterable[_Union[NodeParameter, _Mapping]]] = ..., bn_stats_batch_size: _Optional[int] = ..., engine: _Optional[str] = ..., multinode: _Optional[_Union[MultinodeParameter, _Mapping]] = ..., compile_net_state: _Optional[_Union[CompileNetState, _Mapping]] = ...) -> None: ...
 
 class SolverParameter(_message.Message):
-    __slots__ = ("net_param", "train_net_param", "test_net_param", "engine", "disabled_update", "eval_type", "ap_version", "show_per_class_result")
+    __slots__ = ("net_param", "train_net_param", "test_net_param", "engine", "disabled_update")
     NET_PARAM_FIELD_NUMBER: _ClassVar[int]
     TRAIN_NET_PARAM_FIELD_NUMBER: _ClassVar[int]
     TEST_NET_PARAM_FIELD_NUMBER: _ClassVar[int]
     ENGINE_FIELD_NUMBER: _ClassVar[int]
     DISABLED_UPDATE_FIELD_NUMBER: _ClassVar[int]
-    EVAL_TYPE_FIELD_NUMBER: _ClassVar[int]
-    AP_VERSION_FIELD_NUMBER: _ClassVar[int]
-    SHOW_PER_CLASS_RESULT_FIELD_NUMBER: _ClassVar[int]
     net_param: NetParameter
     train_net_param: NetParameter
     test_net_param: _containers.RepeatedCompositeFieldContainer[NetParameter]
     engine: str
     disabled_update: bool
-    eval_type: str
-    ap_version: str
-    show_per_class_result: bool
-    def __init__(self, net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., train_net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., test_net_param: _Optional[_Iterable[_Union[NetParameter, _Mapping]]] = ..., engine: _Optional[str] = ..., disabled_update: _Optional[bool] = ..., eval_type: _Optional[str] = ..., ap_version: _Optional[str] = ..., show_per_class_result: _Optional[bool] = ...) -> None: ...
+    def __init__(self, net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., train_net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., test_net_param: _Optional[_Iterable[_Union[NetParameter, _Mapping]]] = ..., engine: _Optional[str] = ..., disabled_update: _Optional[bool] = ...) -> None: ...
 
 class NodeParameter(_message.Message):
     __slots__ = ("batch_norm_param", "concat_param", "convolution_param", "eltwise_param", "inner_product_param", "lrn_param", "pooling_param", "relu_param", "split_param", "engine", "multinode", "mn_grad_compress_param")

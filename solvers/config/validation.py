@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Collection
 
 from ...common.errors import DemitasseError, locate, notice, suggestion
+from ...data.boxes.precision import AP_VERSIONS
 from ...proto import caffe_pb2 as pb
 from ..rules import RULES
 from ..schedule import POLICIES
@@ -21,7 +22,9 @@ _RANGES: dict[str, _Range] = {
 }
 _LEAST_DELTA = 2e-38  # Kernels take anything much smaller for zero, and would then divide by it.
 _CHOICES = {
+    "ap_version": AP_VERSIONS,
     "compress": ("none", "bf16"),
+    "eval_type": ("classification", "detection"),
     "monitor_goal": ("auto", "min", "max"),
     "precision": ("fp32", "bf16"),
     "regularization_type": ("L2", "L1"),

@@ -15,6 +15,7 @@ from ...layers.sources import DataLayer
 from ...nets.inspect.check import UnknownShapeError, check_net
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
+from .detection import MeanPrecision, judged_outputs
 
 
 def read_outputs(net: Net) -> dict[str, Array]:
@@ -25,11 +26,16 @@ def read_outputs(net: Net) -> dict[str, Array]:
 class Scorer:
     """Tests a net on its next `batches` batches or, by default, on each of its samples once.
 
-    The ranks take the batches in turn, so a test reads the same samples however many ranks there are.
+    The ranks take the batches in turn, so a test reads the same samples however many ranks there are. The top of a
+    DetectionEvaluate is scored by its mean average precision, as the solver's `settings` ask.
     """
 
-    def __init__(self, world: World, net: Net, batches: int | None = None) -> None:
+    def __init__(
+        self, world: World, net: Net, batches: int | None = None, settings: pb.SolverParameter | None = None
+    ) -> None:
         self._world, self._net, self._from_start = world, net, batches is None
+        self._settings = settings or pb.SolverParameter()
+        self._judged = judged_outputs(net, self._settings)
         feeds = list(net.feeds.values())
         self.batches = batches or max((ceil_div(feed.size, feed.batch_size) for feed in feeds), default=1)
         self._exact = batches is None and self._can_sweep()
@@ -51,6 +57,7 @@ class Scorer:
         """
         net, world, passes = self._net, self._world, self._net.clock.passes
         samples, loss, outputs = 0, _Mean(), {name: _Mean() for name in net.outputs}
+        precisions = {name: MeanPrecision(name, self._settings) for name in self._judged}
         try:
             with self._sweep() if self._exact else self._whole_batches() as weights:
                 for turn, weight in enumerate(weights):
@@ -63,11 +70,16 @@ class Scorer:
                             samples += weight if self._exact else _batch_size(net)
                             for name, output in read_outputs(net).items():
                                 outputs[name].add(output, weight)
+                                if name in precisions:
+                                    precisions[name].add(output, turn * world.ranks + world.rank)
                             each_batch()
         finally:  # The net is left as one process leaves it.
             net.clock.passes = passes + self.batches
         self.samples = int(world.sum(samples))
-        return {name: mean.over(world) for name, mean in outputs.items()}, float(loss.over(world))
+        scores = {name: mean.over(world) for name, mean in outputs.items()}
+        for precision in precisions.values():
+            scores |= precision.over(world)
+        return scores, float(loss.over(world))
 
     @contextmanager
     def _sweep(self) -> Iterator[list[int]]:

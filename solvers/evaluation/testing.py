@@ -25,7 +25,7 @@ class Tests:
         self._net, *self._test_nets = nets
         lengths = param.test_iter or [None] * len(self._test_nets)
         self._scorers = {
-            index: Scorer(world, net, batches)
+            index: Scorer(world, net, batches, param)
             for index, (net, batches) in enumerate(zip(self._test_nets, lengths, strict=True))
             if batches != 0  # As in Caffe, such a net is there for a script to run.
         }
@@ -162,7 +162,7 @@ def _goal(param: pb.SolverParameter, test_nets: list[Net]) -> str:
     if not name or net.blob_loss_weights[name] > 0:
         return "min"
     maker = [step.node for step in net.graph.steps if name in step.node.spec.top][-1]
-    if maker.type != "Accuracy" and not maker.is_loss:
+    if maker.type not in ("Accuracy", "DetectionEvaluate") and not maker.is_loss:
         fix = 'set monitor_goal to "min" or "max"'
         raise DemitasseError(f'is more of "{name}" better, or less?', at=param, field="monitor", fix=fix)
     return "min" if maker.is_loss else "max"

@@ -34,6 +34,7 @@ FORMULAS = {
 }
 """For types that Caffe lacks: the settings, the bottoms and the top."""
 ELSEWHERE = {
+    "test_annotated.py": "AnnotatedData",
     "test_arrays.py": "NumpyData",
     "test_branches.py": "SelectInput SelectOutput",
     "test_elementwise.py": "Clip Swish",
@@ -41,11 +42,13 @@ ELSEWHERE = {
     "LogicalOr Maximum Minimum Mish Pad PixelShuffle PixelUnshuffle Pow ReduceMax ReduceMin Sin StridedSlice Sub Where",
     "test_indexing.py": "DetectionOutput Interp Permute PriorBox ROIPooling Upsample",
     "test_losses.py": "SmoothL1Loss",
+    "test_multibox_loss.py": "MultiBoxLoss",
     "test_normalization.py": "BN Normalize",
     "test_operators.py": "Cast HSigmoid LessEqual LogicalAnd Mul ReLU6 ReLU6Grad ReduceMean ReduceSum SimpleMean "
     "SimpleMeanGrad Squeeze SqueezeGrad Uniform",
     "test_recurrent.py": "GRU",
     "test_resize.py": "Resize",
+    "test_regions.py": "BoxAnnotatorOHEM DetectionEvaluate PSROIPooling ROIAlign SmoothL1LossOHEM SoftmaxWithLossOHEM",
     "test_sources.py": "IdxData",
     "test_update.py": "AdamW",
 }

@@ -13,6 +13,7 @@ from demitasse.layers.registry import layer_types
 IMAGE, WIDE = (2, 3, 4, 5), (3, 19, 2, 3)
 LABELS = np.arange(18).reshape(3, 2, 3)
 TARGETS = np.resize([0, 0.25, 1, -1], WIDE)
+REGIONS, OBJECT = [[1, 0, 0, 4, 3], [1, 3, 1, 9, 2]], [[0, 1, 0, 0.1, 0.2, 0.8, 0.9, 0]]
 ONE = 'filler { type: "uniform" min: 1 max: 2 }'
 CLASS_WEIGHTS = f"class_weighting: {list(range(19))}"
 
@@ -59,7 +60,9 @@ ON_KERNELS = [
     ("Gather", "", [IMAGE, [1, 0, 1]]),
     ("GatherElements", "", [(2, 3), [[1, 0, -1]]]),
     ("Upsample", "", [(1, 1, 1, 2), [[[[5, 2]]]]]),
-    ("ROIPooling", "roi_pooling_param { pooled_h: 2 pooled_w: 3 }", [IMAGE, [[1, 0, 0, 4, 3], [1, 3, 1, 9, 2]]]),
+    ("ROIPooling", "roi_pooling_param { pooled_h: 2 pooled_w: 3 }", [IMAGE, REGIONS]),
+    ("SmoothL1LossOHEM", "", [WIDE] * 3),
+    ("SoftmaxWithLossOHEM", "", [WIDE, LABELS]),
 ]
 ON_NUMPY = [
     ("LayerNorm", "", [(2, 3, 19)]),
@@ -75,12 +78,17 @@ ON_NUMPY = [
     ("SPP", "spp_param { pyramid_height: 2 }", [IMAGE]),
     ("SPP", "spp_param { pyramid_height: 1 pool: AVE }", [IMAGE]),
     ("DetectionOutput", "detection_output_param { num_classes: 2 }", [(1, 4), (1, 2), (1, 2, 4)]),
+    ("DetectionEvaluate", "detection_evaluate_param { num_classes: 2 }", [(1, 1, 2, 7), OBJECT]),
+    ("MultiBoxLoss", "multibox_loss_param { num_classes: 2 }", [(1, 4), (1, 2), [[[0, 0, 1, 1], [1] * 4]], OBJECT]),
+    ("ROIAlign", "roi_align_param { pooled_h: 2 pooled_w: 3 }", [IMAGE, REGIONS]),
+    ("PSROIPooling", "psroi_pooling_param { spatial_scale: 1 output_dim: 2 group_size: 2 }", [(2, 8, 4, 5), REGIONS]),
+    ("BoxAnnotatorOHEM", "box_annotator_ohem_param { roi_per_img: 1 }", [REGIONS, (2,), (2,), (2, 4)]),
 ]
 
 
 @pytest.mark.parametrize(("kind", "settings", "bottoms"), ON_KERNELS + ON_NUMPY)
 def test_gradients(kind, settings, bottoms):
-    check_gradients(kind, settings, bottoms)
+    check_gradients(kind, settings, bottoms, tops=1 + (kind == "BoxAnnotatorOHEM"))
 
 
 def test_every_layer_has_a_case():

@@ -21,7 +21,8 @@ def test_the_names_of_pycaffes_native_module():
     net, blobs = build(*CLASSIFIER), BlobVec()
     blobs.add_blob(2, 3)
     assert blobs[0].data.shape == (2, 3)
-    assert isinstance(net.params["fc"], BlobVec)
+    assert type(net.params["fc"]) is BlobVec
+    assert isinstance(blobs, BlobVec)
     assert isinstance(net.layers, LayerVec)
     assert not any(kind() for kind in (BoolVec, DtypeVec, IntVec, NetVec, RawBlobVec, StringVec))
     assert demitasse._caffe.SolverParameter(base_lr=1).base_lr == 1

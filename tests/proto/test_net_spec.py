@@ -86,3 +86,11 @@ def test_several_tops_are_not_taken_for_one():
         L.ReLU(n.both)
     with pytest.raises(DemitasseError, match='"both" in the NetSpec is not a top'):
         n.to_proto()
+
+
+def test_the_methods_of_ssd_give_way_to_tops():
+    n = NetSpec()
+    n.x = L.Input()
+    n.vals = L.ReLU(n.x)
+    n.update("vals", {"negative_slope": 2})
+    assert (n.keys(), n.vals, n.to_proto().layer[1].relu_param.negative_slope) == (["x", "vals"], n["vals"], 2)

@@ -23,12 +23,71 @@ if TYPE_CHECKING:
 
 def define(parser: Parser) -> None:
     parser.examples("demitasse convert images photos data")
-    for define_kind in _define_cifar, _define_idx, _define_images, _define_mean, _define_net:
+    kinds = _define_annoset, _define_cifar, _define_idx, _define_images, _define_mean, _define_net, _define_sizes
+    for define_kind in kinds:
         define_kind(parser.add_command(define_kind.__name__.removeprefix("_define_"), define_kind.__doc__))
 
 
 def run(args: argparse.Namespace) -> None:
     args.convert(args)
+
+
+def _define_annoset(parser: Parser) -> None:
+    """Put images and their boxes into an LMDB database, for a detector."""
+    parser.set_defaults(convert=_convert_annoset)
+    parser.description = "Write images and their objects as SSD's records. The flags are those of its convert_annoset."
+    parser.examples(
+        "demitasse convert annoset VOCdevkit train.txt train_lmdb --label-map-file labels.prototxt --encoded"
+    )
+    add, side = parser.add_argument, checked(int, lambda x: 0 <= x <= 10_000, "a whole number from 0 to 10,000")
+    _add_pairs(parser)
+    _add_database(parser, "the database's folder")
+    add("--label-map-file", metavar="FILE", help="the classes, each as: item { name: 'cat' label: 1 }")
+    add("--label-type", choices=("xml", "json", "txt"), help="the format of the annotations (default: xml)")
+    kind = "with classification, the list has class numbers (default: detection, if either flag above is given)"
+    add("--anno-type", choices=("detection", "classification"), help=kind)
+    add("--min-dim", type=side, default=0, metavar="N", help="enlarge images whose shorter side is less")
+    add("--max-dim", type=side, default=0, metavar="N", help="shrink images whose longer side is more")
+    add("--resize-height", type=side, default=0, metavar="N", help="with the next: give every image this size")
+    add("--resize-width", type=side, default=0, metavar="N", help="see --resize-height")
+    parser.add_switch("--gray", "one channel, in place of blue, green and red")
+    parser.add_switch("--encoded", "store JPEG and PNG files, not raw pixels")
+    add("--encode-type", type=str.lower, choices=("jpg", "jpeg", "png", ""), metavar="jpg|png", help="store such files")
+    parser.add_switch("--shuffle", "write the records in random order")
+    add("--seed", type=SEED, default=0, metavar="N", help="for the shuffle (default: 0)")
+    parser.add_switch("--check-size", "refuse images that differ in size")
+    parser.add_switch("--check-label", "refuse a name that is in the label map twice")
+    parser.add_switch("--skip-damaged", "leave out, with a warning, unreadable images and impossible boxes")
+    add("--backend", choices=("lmdb", "leveldb"), help="no effect: data layers read the LMDB whatever they say")
+    add("--threads", type=COUNT, metavar="N", help="threads that decode (default: the cores that we may use)")
+
+
+def _convert_annoset(args: argparse.Namespace) -> None:
+    from ...data.convert.annotated_records import PairList, annotated_set
+    from ...kernels.runtime.team import available_cores
+
+    if bool(args.resize_height) != bool(args.resize_width) or (args.resize_height and (args.min_dim or args.max_dim)):
+        raise DemitasseError("give both --resize-height and --resize-width, or else --min-dim or --max-dim")
+    args.threads = args.threads or available_cores()
+    _write(annotated_set(PairList(Path(args.list), args.root), args), args)
+
+
+def _define_sizes(parser: Parser) -> None:
+    """List the sizes of a detector's test images."""
+    parser.set_defaults(convert=_convert_sizes)
+    parser.description = "Write each image's name, height and width for name_size_file, as SSD's get_image_size does."
+    parser.examples("demitasse convert sizes VOCdevkit test.txt test_name_size.txt")
+    _add_pairs(parser)
+    parser.add_argument("out", help="the text file to write")
+    parser.add_argument("--name-id-file", metavar="FILE", help="lines of a name and the number to write in its place")
+
+
+def _convert_sizes(args: argparse.Namespace) -> None:
+    from ...data.convert.annotated_records import PairList, size_list
+
+    if os.path.exists(args.out) and os.path.exists(args.list) and os.path.samefile(args.list, args.out):
+        raise DemitasseError("converting would overwrite the list", at=args.out, fix="name another file")
+    write_atomically(args.out, size_list(PairList(Path(args.list), args.root), args.name_id_file).encode())
 
 
 def _define_cifar(parser: Parser) -> None:
@@ -232,6 +291,11 @@ def _add_database(parser: Parser, meaning: str) -> None:
     add = parser.add_argument
     add("out", help=meaning)
     add("--overwrite", action="store_true", help="replace an earlier database, once the new one is whole")
+
+
+def _add_pairs(parser: Parser) -> None:
+    parser.add_argument("root", help="the folder that the list's paths start from")
+    parser.add_argument("list", help="a line for each image: its path, and that of its annotations")
 
 
 def _add_reading(parser: Parser) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from collections import Counter
 
 from ...common.errors import DemitasseError
@@ -23,6 +24,8 @@ def define(parser: Parser) -> None:
     add("--json", action="store_true", help="print the outputs as one JSON object")
     add("--per-class", action="store_true", help="print JSON with each class's accuracy and the confusion matrix too")
     add("--confusion", metavar="FILE", help="write the confusion matrix as .csv, .tsv, .json or .npy")
+    versions = "a detector's kind of average precision (default: that of the run's solver, or Integral)"
+    add("--ap-version", choices=("Integral", "MaxIntegral", "11point"), help=versions)
     add_machine(parser)
 
 
@@ -32,15 +35,18 @@ def run(args: argparse.Namespace) -> None:
     from ...nets.inspect.inputs import data_layers
     from ...nets.net import Net
     from ...proto import caffe_pb2 as pb
+    from ...proto import read_solver
     from ...solvers.distributed.agreement import check_agreement, job_fingerprint
     from ...solvers.evaluation.scoring import Scorer
     from ..class_scores import MATRIX_CLASSES, MATRIX_FORMATS, classes_as_json, classes_as_text, write_matrix
     from ..image_preparation import check_against_training
     from ..named_nets import read_trained
+    from ..runs.folder import SOLVER
 
     trained = read_trained(args, args.batch_size)
     spec, scoring = trained.spec, scoring_layer(trained.spec)
-    if not scoring and (args.per_class or args.confusion):
+    detects = any(layer.type == "DetectionEvaluate" for layer in spec.layer)
+    if not scoring and ((args.per_class and not detects) or args.confusion):
         raise DemitasseError("the net has no classes to score", at=spec, expected="an Accuracy or a softmax loss layer")
     if args.confusion:
         output_format(args.confusion, MATRIX_FORMATS)
@@ -64,7 +70,11 @@ def run(args: argparse.Namespace) -> None:
     confusion = Confusion(net, scoring) if scoring else None
     if confusion and args.confusion:
         MATRIX_CLASSES.check(confusion.classes, "the confusion matrix", at=args.confusion)
-    scorer = Scorer(world, net, args.iterations)
+    solver = os.path.join(args.net, SOLVER)
+    settings = read_solver(solver) if detects and os.path.isfile(solver) else pb.SolverParameter()
+    settings.ap_version = args.ap_version or settings.ap_version
+    settings.show_per_class_result = args.per_class or not args.json
+    scorer = Scorer(world, net, args.iterations, settings)
     scores = scorer.score(each_batch=confusion.add if confusion else lambda: None)
     assert scores is not None
     record, lines = outputs_as_json(scores[0]), [f"Tested on {scorer.samples:,} samples"]

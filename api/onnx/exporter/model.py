@@ -13,7 +13,7 @@ from ....nets.graph.rewrites.ops import Names
 from ....nets.graph.rewrites.rewriter import rewrite
 from ....nets.graph.steps import Step, Value, needed_for
 from ....nets.net import Net
-from . import recurrent, structure, transformer, vision  # noqa: F401  Each registers its translations.
+from . import detection, recurrent, structure, transformer, vision  # noqa: F401  Each registers its translations.
 from .elementwise import by_formula
 from .writer import TRANSLATIONS, Extents, GraphWriter
 
@@ -60,6 +60,9 @@ def to_onnx(
         raise DemitasseError("the weights are over 2 GB, which one ONNX file cannot hold")
 
     ports = [_port(name, x, types[x], extents, inputs) for name, x in zip(tensors, (*inputs, *ends), strict=True)]
+    listed = {step.tops[0] for step in steps if step.node.type == "DetectionOutput"}
+    for port in (port for port, end in zip(ports[len(inputs) :], ends, strict=True) if end in listed):
+        port.type.tensor_type.shape.dim[2].dim_param = "detections"
     body = helper.make_graph(w.nodes, net.name or "net", ports[: len(inputs)], ports[len(inputs) :])
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="demitasse")

@@ -10,7 +10,6 @@ from onnx import TensorProto
 from ....kernels.ir.layout import Array
 from ....kernels.ops.pooling import LOWEST
 from ....layers.arithmetic.inner_product import InnerProduct
-from ....layers.detection.roi_pooling import ROIPooling
 from ....layers.normalization.batch_norm import BatchNorm, BatchStatistics
 from ....layers.normalization.bn import BN
 from ....layers.normalization.lrn import LRN
@@ -95,12 +94,6 @@ def _pooling(w: GraphWriter, node: Pooling) -> list[str]:
 def _spp(w: GraphWriter, node: SPP) -> str:
     grids = [_pooling(w, level)[0] for level in node.levels(w.step.bottoms[0].shape)]
     return w.op("Concat", *(w.op("Flatten", grid) for grid in grids), axis=1) if grids[1:] else grids[0]
-
-
-@translates("ROIPooling")
-def _roi_pooling(w: GraphWriter, node: ROIPooling) -> str:
-    regions = w.op("Flatten", w.bottoms[1])
-    return w.op("MaxRoiPool", w.x, regions, pooled_shape=w.fixed(w.after[2:]), spatial_scale=node.spatial_scale)
 
 
 @translates("BatchNorm")

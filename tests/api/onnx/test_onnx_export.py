@@ -14,6 +14,7 @@ from demitasse.nets.deploy.deploy_form import deploy
 from demitasse.proto import read_net
 
 IMAGE, VOLUME = (2, 4, 7, 6), (2, 2, 4, 5, 3)
+REGIONS = np.array([[1, 0.5, 1.2, 11, 13], [0, -7, 3, 4.5, 30], [0, 3, 3, 2, 3.1]])
 STATES = np.arange(18).reshape(2, 3, 3) / 9
 
 
@@ -129,6 +130,8 @@ CASES = [
     case("Embed", "embed", "input_dim: 5 num_output: 3", [np.array([[4, 0], [1, 1]])]),
     case("BatchReindex", bottoms=[IMAGE, np.array([1, 1, 0])]),
     case("Upsample", bottoms=[(2, 1, 1, 2), np.array([[[[5, 2]]], [[[0, 7]]]])]),
+    case("ROIAlign", "roi_align", "pooled_h: 2 pooled_w: 3 spatial_scale: 0.5", [IMAGE, REGIONS]),
+    case("ROIAlign", "roi_align", "pooled_h: 3 pooled_w: 1 sampling_ratio: 2", [IMAGE, REGIONS]),
     case("ROIPooling", "roi_pooling", "pooled_h: 2 pooled_w: 3", [IMAGE, np.array([[1, 0, 1, 4, 5]])]),
     case("LSTM", "recurrent", "num_output: 3", [(2, 3, 2, 2), np.array([[0, 0, 0], [1, 0, 1]]), (3, 5)]),
     case("RNN", "recurrent", "num_output: 4 expose_hidden: true", [(2, 3, 2), np.ones((2, 3)), (1, 3, 4)], "y h"),
@@ -171,7 +174,33 @@ def test_masks():
 
 
 def test_every_translation_has_a_case():
-    assert set(TRANSLATIONS) - {each.values[0] for each in CASES} == {"SqueezeGrad"}  # which is Squeeze's
+    assert set(TRANSLATIONS) - {each.values[0] for each in CASES} == {"DetectionOutput", "SqueezeGrad"}  # as Squeeze
+
+
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ("code_type: CENTER_SIZE keep_top_k: 9 confidence_threshold: 0.2 nms_param { top_k: 12 }", 3),
+        ("share_location: false background_label_id: -1 variance_encoded_in_target: true", 3),
+        ("code_type: CORNER_SIZE background_label_id: 1 keep_top_k: 500", 3),
+        ("code_type: CENTER_SIZE objectness_score: 0.5", 5),
+        ("confidence_threshold: 2", 3),
+    ],
+)
+def test_detections(settings, count):
+    widths = {"offsets": 12 if "share" in settings else 4, "scores": 3, "objectness": 2, "moves": 4}
+    names, random = list(widths)[: count - 1], np.random.default_rng(0)
+    bottoms = " ".join([*names[:2], "priors", *names[2:]])
+    net = build(
+        source("image", 1, 1, 4, 5),
+        *(source(name, 1, 20 * widths[name]) for name in names),
+        layer("PriorBox", "priors", "image image", "prior_box_param { min_size: 3 variance: [0.1, 0.2, 0.3, 0.4] }"),
+        layer("DetectionOutput", "y", bottoms, f"detection_output_param {{ num_classes: 3 {settings} }}"),
+        phase=TEST,
+        engine="reference",
+    )
+    inputs = {name: random.random((3, 20 * widths[name])) / (1 + 4 * (name == "offsets")) for name in names}
+    assert_runs_alike(to_onnx(net), net, inputs | {"image": np.zeros((3, 1, 4, 5))})
 
 
 def test_a_boolean_mask_may_hide_every_key():

@@ -82,7 +82,7 @@ def test_intel_nets(theirs, ours):
 
 def test_intel_solvers_and_the_nets_inside_them():
     same(
-        'engine: "MKLDNN" eval_type: "classification" net_param { bn_stats_batch_size: 2 layer { type: "BatchNorm" } }',
+        'engine: "MKLDNN" net_param { bn_stats_batch_size: 2 layer { type: "BatchNorm" } }',
         'net_param { layer { type: "BatchNorm" batch_norm_param { stats_batch_size: 2 } } }',
         read_solver,
     )
@@ -97,7 +97,6 @@ def test_intel_solvers_and_the_nets_inside_them():
         (read_net, "layer { batch_norm_param { relu: true } }", "add a ReLU layer"),
         (read_net, "layer { relu_param { fuse: true } quantization_param {} }", '"fuse" in .*"quantization_param" in'),
         (read_solver, "base_lr: 1\ndisabled_update: true", ":2: disabled_update is not supported"),
-        (read_solver, 'eval_type: "detection"', "eval_type is not supported"),
     ],
 )
 def test_what_would_change_results_is_refused(read, text, message):

@@ -59,6 +59,15 @@ def test_a_script_gets_us_under_caffes_names():
     assert (done.stdout, done.stderr, done.returncode) == ("1 ['--gpu', '-m', 'a b']\n", "", 3)
 
 
+@pytest.mark.parametrize("folder", ["code", "python/caffe"])
+def test_model_libs_is_the_projects_own(folder):
+    for each in ("code", folder):
+        Path(each).mkdir(parents=True, exist_ok=True)
+    Path(folder, "model_libs.py").write_text("from caffe import layers as L")
+    Path("code/script.py").write_text("from caffe.model_libs import *\nprint(L.Input().fn.type_name)")
+    assert run("code/script.py").stdout == "Input\n"
+
+
 def test_bad_input_names_the_line_of_the_script():
     Path("mine.py").write_text("import caffe\ncaffe.set_mode_gpu()\ncaffe.set_device(1)\ncaffe.Net('none', caffe.TEST)")
     done = run("-m", "mine")

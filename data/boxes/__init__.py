@@ -1,0 +1,1 @@
+"""Boxes around objects: their geometry, matching, random crops and average precision."""

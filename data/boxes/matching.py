@@ -1,0 +1,39 @@
+"""Pairing boxes with the objects of an image, given a table of their overlaps with a row for each object."""
+
+import numpy as np
+
+from ..source import Array, Indices
+
+_LEAST_OVERLAP = 1e-6
+
+
+def match_priors(overlaps: Array, threshold: float) -> Indices:
+    """The object that each box is to learn, or -1.
+
+    First each object takes a box of its own, the best pairs first. Every other box then takes the object that it
+    overlaps most, if by `threshold` or more.
+    """
+    matches = np.where(overlaps.max(0) >= max(threshold, _LEAST_OVERLAP), overlaps.argmax(0), -1)
+    left, best = overlaps.copy(), overlaps.max(1)
+    while best[row := best.argmax()] > _LEAST_OVERLAP:
+        column = left[row].argmax()
+        rivals = np.flatnonzero((left[:, column] == best) & (best > 0))
+        matches[column], left[row], left[:, column] = row, 0, 0
+        best[rivals] = left[rivals].max(1)
+    return matches
+
+
+def judge_detections(overlaps: Array, threshold: float, ignored: Array) -> tuple[Array, Array]:
+    """Which detections, given best first, are true and which false, by the rule of PASCAL VOC.
+
+    A detection finds the object that it overlaps most, if by `threshold` or more. The first to find an object is true.
+    One that finds an `ignored` object is neither.
+    """
+    true = np.zeros(overlaps.shape[1], bool)
+    if not len(overlaps):
+        return true, ~true
+    objects, finds = overlaps.argmax(0), overlaps.max(0) >= threshold
+    counted = ~(finds & ignored[objects])
+    finders = np.flatnonzero(finds & counted)
+    true[finders[np.unique(objects[finders], return_index=True)[1]]] = True
+    return true, counted & ~true
