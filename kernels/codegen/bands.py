@@ -136,18 +136,24 @@ class StagingBuffer:
         columns: Span,
         *,
         padding: float = 0.0,
-        arrange: Callable[[Vec], Vec] | None = None,
+        blocks: int = 1,
+        store: Callable[[Pointer, list[Vec]], None] | None = None,
     ) -> None:
-        """Evaluate `source` into the sheet. `arrange` makes the words of a pixel, if they are not just its lanes."""
-        read, dims = reader(k, source, block), source.dims
+        """Evaluate a block of `source` into the sheet or, with a function to `store` a pixel of them, several."""
+        dims = source.dims
+        readers = [reader(k, source, least(block + i, dims.blocks - 1) if i else block) for i in range(blocks)]
 
-        def put(to: Pointer, value: Vec) -> None:
-            words = arrange(value) if arrange else value
-            to.store(words.shuffle(range(self.pitch)) if self.pitch < words.width else words)
+        def read(image: Index, pixel: Index) -> list[Vec]:
+            return [each(image, pixel) for each in readers]
+
+        def put(to: Pointer, values: list[Vec]) -> None:
+            if store:
+                return store(to, values)
+            return to.store(values[0].shuffle(range(self.pitch)) if self.pitch < BLOCK else values[0])
 
         def pad(line: Pointer, start: Index, stop: Index) -> None:
             for column in k.range(start, stop):
-                put(line + column * self.pitch, k.constant(padding))
+                put(line + column * self.pitch, [k.constant(padding)] * blocks)
 
         if (
             rows.inside

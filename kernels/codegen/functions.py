@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from .dsl import F32, F64, I16, Int, Vec
+from .dsl import F32, F64, I16, I32, Int, Vec
 
 # ln 2 in two parts: the first has few bits, so that its product with an exponent is exact.
 LN2_HIGH = 355 / 512
@@ -45,12 +45,18 @@ def rsqrt(x: Vec) -> Vec:
 
 def exp(x: Vec) -> Vec:
     """exp(x) = 2^n exp(r), with |r| <= ln 2 / 2, where eight terms of the series suffice."""
-    x = (x < -104.0).pick(x.like(-104.0), (x > 89.0).pick(x.like(89.0), x))
+    x = (x > 89.0).pick(x.like(89.0), x)
+    x = (x < -104.0).pick(x.like(-104.0), x)
     shifted = x * (1 / math.log(2)) + 1.5 * 2**23  # the addition rounds n into the low bits
     n, biased = shifted - 1.5 * 2**23, (shifted.bits() + 254) & 0x1FF
     r = x - n * LN2_HIGH - n * LN2_LOW
+    series, k = _polynomial(r, [1 / math.factorial(i) for i in range(8)]), x.k
+    if k.target.has("avx512f"):
+        everywhere, current_rounding = Int(k, I16(-1)), Int(k, I32(4))
+        return Vec(
+            k, k.call("llvm.x86.avx512.mask.scalef.ps.512", x.ir.type, series, n, x, everywhere, current_rounding)
+        )
     half = biased >> 1  # 2^n as two factors, each a normal number
-    series = _polynomial(r, [1 / math.factorial(i) for i in range(8)])
     return series * (half << 23).float_bits() * ((biased - half) << 23).float_bits()
 
 

@@ -83,9 +83,9 @@ class Kernel(ABC):
         return 0
 
     @property
-    def on_vectors(self) -> bool:
-        """Whether its products run on the vector units, and so are slow enough to hide memory traffic behind."""
-        return True
+    def speed(self) -> float:
+        """The greatest rate of its products, over that of float32's multiply-add."""
+        return 1.0
 
     @abstractmethod
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
@@ -165,8 +165,8 @@ class Call:
     def _bound_by_memory(self, target: Target) -> bool:
         """Whether its arithmetic is clearly too brief to hide its memory traffic."""
         lines = sum(tensor.nbytes for tensor in self.reads + self.writes) / LINE
-        arithmetic = self.kernel.operations / (2 * BLOCK) * target.block_cycles
-        return not self.kernel.on_vectors or arithmetic < 0.35 * lines * target.processor.memory_cycles
+        arithmetic = self.kernel.operations / (2 * BLOCK) * target.block_cycles / self.kernel.speed
+        return arithmetic < 0.35 * lines * target.processor.memory_cycles
 
 
 def _name(part: object, slots: dict[Tensor, int], numbers: dict[Expr, int], lines: list[str]) -> object:

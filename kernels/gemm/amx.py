@@ -9,15 +9,17 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Self
+from itertools import product
+from typing import ClassVar, Self
 
 from ..codegen.access import Task
-from ..codegen.dsl import I8, VOID, Index, Int, Pointer, Variable, vector
+from ..codegen.dsl import I8, VOID, Index, Int, Pointer, Variable, Vec, vector
 from ..codegen.prefetch import MemoryRange, SpreadPrefetch
 from ..codegen.processors import Processor
 from ..ir.layout import BLOCK, ceil_div
 from .bfloat16_pairs import plus_pairs
 from .microkernel import MicroKernel, RegisterTile, Strip, WalkLoop
+from .packing import UPPER_HALF
 
 FIRST_OF_A, FIRST_OF_B, REGISTERS = 4, 6, 8
 LATENCY = 52
@@ -41,7 +43,11 @@ class Amx(MicroKernel):
     step: int = BLOCK
 
     packing = 2
-    on_vectors = False
+    speed = 16.0
+    products: ClassVar[tuple[tuple[int, int], ...]] = ((0, 0),)
+    """The planes of a and of b that are multiplied."""
+    stalls: ClassVar[float] = 1.0
+    """The factor by which it is slower than its count of cycles, beside the vector units' kernels."""
 
     def fitted(self, rows: int, words: int) -> Self:
         step = next(size for size in range(BLOCK, 0, -1) if words % size == 0)
@@ -53,8 +59,9 @@ class Amx(MicroKernel):
     def tile_cycles(self, runs: int, words: int, channels: int, processor: Processor) -> float:
         """One operand is taken to come from the first-level cache, and the other from the second."""
         blocks = ceil_div(channels, BLOCK)
-        loads = runs * self.run * processor.l2_cycles + blocks * self.step
-        return ceil_div(words, self.step) * max(runs * blocks * self.run, loads, LATENCY) + 4 * START_AND_STORE
+        loads = (runs * self.run * processor.l2_cycles + blocks * self.step) * self.planes
+        step = max(max(runs * blocks * self.run, LATENCY) * len(self.products), loads)
+        return ceil_div(words, self.step) * step * self.stalls + 4 * START_AND_STORE
 
     def begin(self, k: Task) -> None:
         """Configure the registers: palette 1, then the bytes of each one's rows, then the rows of each."""
@@ -78,7 +85,28 @@ class Amx(MicroKernel):
         return _AmxTile(k, self, places, channels, pitch)
 
     def prefetch(self, k: Task, ranges: Sequence[MemoryRange], words: int) -> SpreadPrefetch:
-        return SpreadPrefetch(k, ranges, ceil_div(words, self.step))
+        return SpreadPrefetch(k, ranges, ceil_div(words, self.step) * len(self.products))
+
+
+@dataclass(frozen=True)
+class AmxFloat32(Amx):
+    """Products of float32, each as six of bfloat16. That is over twice as fast as the vector units, and as exact.
+
+    A float32 is exactly the sum of three bfloat16, of which each is about 2^-8 of the one before. Of the nine products,
+    the three that are left out are about as large as the rounding of one float32 product.
+    """
+
+    planes = 3
+    speed = Amx.speed / 6
+    stalls = 1.5  # Fitted to the layers of ten nets on Emerald Rapids.
+    products = ((2, 0), (1, 0), (1, 1), (0, 1), (0, 0), (0, 2))  # Each keeps one operand of the last in its registers.
+
+    def split(self, block: Vec) -> list[Vec]:
+        """Rounding the first part leaves the others, and so the products that are left out, without a bias."""
+        first = ((block.bits() + 0x8000) & UPPER_HALF).float_bits()
+        rest = block - first
+        second = (rest.bits() & UPPER_HALF).float_bits()
+        return [first, second, rest - second]
 
 
 class _Instructions:
@@ -161,10 +189,14 @@ class _AmxTile(RegisterTile):
         amx, step = self._amx, self.micro.step
         assert step == 1 or loop.a == 1
         for first in self.k.range(0, loop.turns, step):
-            for i, run in enumerate(a):
-                amx.load(FIRST_OF_A + i, run + first * loop.a, pitch)
-                for j, column in enumerate(self.columns):
-                    if i == 0:
-                        amx.load(FIRST_OF_B + j, b.at(column) + first * loop.b, loop.b)
+            held: dict[int, int] = {}
+            for of_a, of_b in self.micro.products:
+                for i, j in product(range(len(a)), range(len(self.columns))):
+                    if held.get(FIRST_OF_A + i) != of_a:
+                        amx.load(FIRST_OF_A + i, a[i] + first * loop.a + of_a * self.plane_pitches[0], pitch)
+                    if held.get(FIRST_OF_B + j) != of_b:
+                        start = b.at(self.columns[j]) + first * loop.b
+                        amx.load(FIRST_OF_B + j, start + of_b * self.plane_pitches[1], loop.b)
+                    held |= {FIRST_OF_A + i: of_a, FIRST_OF_B + j: of_b}
                     amx.multiply(2 * i + j, FIRST_OF_A + i, FIRST_OF_B + j)
-            prefetch.advance(1)
+                prefetch.advance(1)

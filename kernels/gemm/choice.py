@@ -31,12 +31,10 @@ def float32(target: Target) -> MultiplyAdd:
 def available(machine: Machine) -> list[MicroKernel]:
     """All that its precision allows. The cost model chooses among them."""
     target = machine.target
-    if machine.precision is Precision.FP32 or "avx512bf16" not in target.needs:
-        return [float32(target)]
-    return [
-        amx.Amx() if "amx-bf16" in target.needs and _amx_works(target) else Bfloat16Pairs.on(target),
-        float32(target),
-    ]
+    narrow, vectors = machine.precision is Precision.BF16, float32(target)
+    if "amx-bf16" in target.needs and _amx_works(target):
+        return [amx.Amx() if narrow else amx.AmxFloat32(), vectors]
+    return [Bfloat16Pairs.on(target), vectors] if narrow and "avx512bf16" in target.needs else [vectors]
 
 
 @cache

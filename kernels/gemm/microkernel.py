@@ -2,6 +2,7 @@
 
 Operands are counted in 32-bit *words*, each of which is one float32 or a pair of bfloat16 that are neighbours along
 the sum. A word of `a` meets sixteen words of `b`, one for each channel of a block. Sums are always float32.
+An operand may be the sum of several *planes*, which are laid out alike.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 from ..codegen.access import Task
-from ..codegen.dsl import Index, Int, Pointer, least
+from ..codegen.dsl import Index, Int, Pointer, Vec, least
 from ..codegen.prefetch import MemoryRange, SpreadPrefetch
 from ..codegen.processors import Processor
 from ..ir.layout import BLOCK, ceil_div
@@ -63,8 +64,9 @@ class MicroKernel(ABC):
 
     packing: ClassVar[int] = 1
     """Numbers in a word."""
-    on_vectors: ClassVar[bool] = True
-    """Whether it runs on the vector units."""
+    planes: ClassVar[int] = 1
+    speed: ClassVar[float] = 1.0
+    """Its greatest rate, over that of float32's multiply-add."""
 
     @property
     def widest(self) -> int:
@@ -86,6 +88,10 @@ class MicroKernel(ABC):
     @abstractmethod
     def tile(self, k: Task, places: Sequence[Strip], channels: int, *, pitch: int = BLOCK) -> RegisterTile:
         """Start sums, one run for each of `places`, whose rows lie `pitch` apart."""
+
+    def split(self, block: Vec) -> list[Vec]:
+        """What each plane holds of a block. If there are several, the operands' type holds each exactly."""
+        return [block]
 
     @abstractmethod
     def prefetch(self, k: Task, ranges: Sequence[MemoryRange], words: int) -> SpreadPrefetch:
@@ -129,6 +135,12 @@ class RegisterTile(ABC):
     def __init__(self, k: Task, micro: MicroKernel, places: Sequence[Strip], channels: int, pitch: int) -> None:
         self.k, self.micro, self.places, self.pitch = k, micro, places, pitch
         self.columns = range(0, channels, micro.lanes)
+        self.plane_pitches = 0, 0
+
+    def with_planes(self, a: int, b: int) -> Self:
+        """Say how many words lie between the planes of each operand."""
+        self.plane_pitches = a, b
+        return self
 
     @abstractmethod
     def start(self, resume: Int | bool = False) -> Self:

@@ -1,25 +1,47 @@
 """Bringing operands into the words that a micro-kernel takes: pairing bfloat16 numbers, and transposing."""
 
+from collections.abc import Sequence
+
 from ..codegen.access import Task
 from ..codegen.dsl import Index, Int, Pointer, Vec, least
 from ..codegen.formats import FORMATS
 from ..ir.layout import BLOCK
+from .microkernel import MicroKernel
+
+UPPER_HALF = 0xFFFF0000
 
 
-def pair_lanes(block: Vec) -> Vec:
-    """Eight words, each with two neighbouring lanes."""
-    halves: Int = FORMATS["bfloat16"].encode(block)
+def row_words(micro: MicroKernel, blocks: Sequence[Vec]) -> list[Vec]:
+    """For each plane, a line of `a` from as many blocks as that holds. A word has neighbouring lanes."""
+    if micro.packing == 1:
+        return [*blocks]
+    if micro.planes == 1:
+        return [_rounded(blocks, range(2 * BLOCK))]
+    planes = zip(*map(micro.split, blocks), strict=True)
+    return [low.half_bits().shuffle(range(1, 4 * BLOCK, 2), high.half_bits()).paired_bits() for low, high in planes]
+
+
+def column_words(micro: MicroKernel, blocks: Sequence[Vec]) -> list[Vec]:
+    """For each plane, a line of `b` from as many blocks as that holds. A word has the same lane of each."""
+    if micro.packing == 1:
+        return [*blocks]
+    if micro.planes == 1:
+        return [_rounded(blocks, [lane + BLOCK * side for lane in range(BLOCK) for side in (0, 1)])]
+    planes = zip(*map(micro.split, blocks), strict=True)
+    return [((low.bits() >> 16) | high.bits()).float_bits() for low, high in planes]
+
+
+def store_planes(to: Pointer, pitch: int, lines: Sequence[Vec], words: int = BLOCK) -> None:
+    """Store a line, or its first words, in each of the planes that lie `pitch` apart."""
+    for plane, line in enumerate(lines):
+        (to + plane * pitch).store(line.shuffle(range(words)) if words < BLOCK else line)
+
+
+def _rounded(blocks: Sequence[Vec], order: Sequence[int]) -> Vec:
+    """The lanes of two blocks as bfloat16, in this order."""
+    low, high = map(FORMATS["bfloat16"].encode, blocks)
+    halves: Int = low.shuffle(order, high)
     return halves.paired_bits()
-
-
-def interleave(words: Vec) -> Vec:
-    """From two blocks of bfloat16 in a row to sixteen words, each with the same lane of both."""
-    return words.half_bits().shuffle([lane + BLOCK * side for lane in range(BLOCK) for side in (0, 1)]).paired_bits()
-
-
-def pair_blocks(first: Vec, second: Vec) -> Vec:
-    """Sixteen words, each with the same lane of both."""
-    return interleave(pair_lanes(first).shuffle(range(BLOCK), pair_lanes(second)))
 
 
 def exchange(rows: list[Vec]) -> list[Vec]:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..codegen.access import Task
-from ..codegen.dsl import Index, Pointer, Vec, least, unravel
+from ..codegen.dsl import Index, Pointer, Vec, least
 from ..ir.layout import BLOCK, LINE, ceil_div, round_up
 from .microkernel import Depth, MicroKernel, Strip
-from .packing import pair_blocks, pair_lanes, transpose_square
+from .packing import column_words, row_words, store_planes, transpose_square
 
 
 class Operand(NamedTuple):
@@ -26,17 +26,25 @@ class Panels:
         self.k, self.micro, self.line = k, micro, BLOCK * micro.packing
         micro.begin(k)
 
+    def _plane(self, panel: Strip | None) -> int:
+        assert panel
+        return panel.pitch // (BLOCK * self.micro.planes) * BLOCK
+
     def floats(self, rows: int, columns: int) -> Strip:
         """As [block of columns][row][16]. Blocks lie an odd number of lines apart, on different sets of the cache."""
-        pitch = (round_up(rows) | 1) * BLOCK
+        pitch = (rows | 1) * BLOCK
         with self.k.builder.goto_entry_block():  # It may be filled under a condition, and used after that.
             return Strip(self.k.scratch(ceil_div(columns, BLOCK) * pitch), pitch)
 
     def left(self, rows: int, columns: int) -> Strip:
-        return self.floats(rows, ceil_div(columns, self.micro.packing))
+        return self._planes(rows, ceil_div(columns, self.micro.packing))
 
     def right(self, rows: int, columns: int) -> Strip:
-        return self.floats(ceil_div(rows, self.micro.packing), round_up(columns, self.line))
+        return self._planes(ceil_div(rows, self.micro.packing), round_up(columns, self.line))
+
+    def _planes(self, rows: int, words: int) -> Strip:
+        """Each group of sixteen words has its planes one after another."""
+        return self.floats((round_up(rows) + 1) * self.micro.planes, words)
 
     def operand(self, rows: int, columns: int, *, left: bool, right: bool, over: Strip | None = None) -> Operand:
         """With the forms that are asked for. If it is made from the floats `over`, it may take their place."""
@@ -44,25 +52,24 @@ class Panels:
             return Operand(*[over or self.floats(rows, columns)] * 2)
         return Operand(self.left(rows, columns) if left else None, self.right(rows, columns) if right else None)
 
-    def put(self, operand: Operand, row: Index, block: Index, values: Sequence[Vec]) -> None:
-        """Set one block of some consecutive rows, which begin and end with a word."""
-        left, right = operand
-        if self.micro.packing == 1:
-            for i, value in enumerate(values if left else ()):
-                at(left, row + i, block).store(value)
-            return
-        for i, value in enumerate(values if left else ()):
-            line, half = unravel(block, 2)
-            (at(left, row + i, line) + half * (BLOCK // 2)).store(pair_lanes(value))
-        for i in range(0, len(values) if right else 0, 2):
-            at(right, (row + i) // 2, block).store(pair_blocks(values[i], values[i + 1]))
+    def put(self, operand: Operand, row: Index, line: Index, values: Sequence[Sequence[Vec]]) -> None:
+        """Set some consecutive rows, which begin and end with a word, in the blocks of one line."""
+        (left, right), packing = operand, self.micro.packing
+        for i, blocks in enumerate(values if left else ()):
+            store_planes(at(left, row + i, line), self._plane(left), row_words(self.micro, blocks))
+        for i in range(0, len(values) if right and right is not left else 0, packing):
+            for block, rows in enumerate(zip(*values[i : i + packing], strict=True)):
+                to = at(right, (row + i) // packing, line * packing + block)
+                store_planes(to, self._plane(right), column_words(self.micro, rows))
 
-    def transpose(self, source: Strip | None, to: Strip, groups: Index, rows: Index) -> None:
+    def transpose(self, source: Strip | None, to: Strip, groups: Index, rows: Index, planes: int = 1) -> None:
         """Exchange the rows of 32-bit words with their columns. Either form becomes the other of the transpose."""
         assert source
         for group in self.k.range(groups):
             for square in self.k.range(rows // BLOCK):
-                transpose_square(self.k, at(source, square * BLOCK, group), BLOCK, at(to, group * BLOCK, square))
+                for plane in self.k.range(planes):
+                    old, new = at(source, square * BLOCK, group), at(to, group * BLOCK, square)
+                    transpose_square(self.k, old + plane * self._plane(source), BLOCK, new + plane * self._plane(to))
 
     def multiply(
         self,
@@ -90,7 +97,7 @@ class Panels:
                     for _, runs in micro.tiles(k, rows // micro.run, most_rows // micro.run, width, overrun=False):
                         places = [Strip(at(sums, run * micro.run, block), sums.pitch) for run in runs]
                         tile = micro.tile(k, places, width).start(resume or line > 0)
-                        tile.add_lines(
+                        tile.with_planes(self._plane(a), self._plane(b)).add_lines(
                             [at(a, run * micro.run, line) for run in runs],
                             Strip(at(b, line * BLOCK, block), b.pitch),
                             [],

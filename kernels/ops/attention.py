@@ -9,11 +9,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from ..codegen.access import Epilogue, Task, reader
-from ..codegen.dsl import Index, Variable, Vec, least, unravel
+from ..codegen.dsl import Index, Int, Variable, Vec, least, unravel
 from ..codegen.functions import exp
 from ..codegen.kernel import Kernel
 from ..gemm import choice
@@ -163,15 +162,21 @@ class _Emitter:
         self, x: Expr, image: Index, head: Index, size: int, tokens: tuple[Index, int], to: Operand, scale: float = 1
     ) -> Operand:
         """One head of a run of tokens, given as its first and its length. What lies beyond `x` is zero."""
-        k, (first, count), packing, blocks = self.k, tokens, self.work.micro.packing, size // BLOCK
-        for block in k.range(round_up(blocks, packing)):
-            read = reader(k, x, head * blocks + least(block, blocks - 1))
-            for row in k.range(0, count, packing):
-                places = (k.integer(first + row + i) for i in range(packing))
-                inside = ((place, (place < x.dims.pixels) & (k.integer(block) < blocks)) for place in places)
-                values = [ok.pick(read(image, least(place, x.dims.pixels - 1)) * scale, 0.0) for place, ok in inside]
-                self.panels.put(to, row, block, values)
+        k, (first, count), blocks = self.k, tokens, size // BLOCK
+        for line in k.range(ceil_div(size, self.line)):
+            own = [k.integer(block) for block in self.blocks_of(line)]
+            readers = [(reader(k, x, head * blocks + least(block, blocks - 1)), block < blocks) for block in own]
+
+            def token(place: Index, readers: list[tuple[Callable[..., Vec], Int]] = readers) -> list[Vec]:
+                inside, pixel = k.integer(place) < x.dims.pixels, least(place, x.dims.pixels - 1)
+                return [(inside & used).pick(read(image, pixel) * scale, 0.0) for read, used in readers]
+
+            for row in k.range(0, count, 2):
+                self.panels.put(to, row, line, [token(first + row), token(first + row + 1)])
         return to
+
+    def blocks_of(self, line: Index) -> list[Index]:
+        return [line * self.work.micro.packing + i for i in range(self.work.micro.packing)]
 
     def all_keys(self, x: Expr, image: Index, head: Index, size: int, *, left: bool, right: bool) -> Operand:
         to = self.panels.operand(self.keys, size, left=left, right=right)
@@ -180,7 +185,7 @@ class _Emitter:
     def transposed(self, x: Operand, size: int) -> Strip:
         """Staged keys or values, for a sum over them."""
         to = self.panels.left(size, self.keys)
-        self.panels.transpose(x.right, to, size // BLOCK, self.keys // self.work.micro.packing)
+        self.panels.transpose(x.right, to, size // BLOCK, self.keys // self.work.micro.packing, self.work.micro.planes)
         return to
 
     def dot_products(self, keys: Operand, x: Expr, size: int, strip: _Queries, to: Strip, scale: float = 1) -> Operand:
@@ -188,73 +193,9 @@ class _Emitter:
         own = self.panels.operand(strip.width, size, left=True, right=True)
         self.staged(x, strip.image, strip.head, size, (strip.first, strip.width), own, scale)
         columns, depth = self.panels.right(size, strip.width), round_up(size, self.line)
-        self.panels.transpose(own.left, columns, depth // self.line, strip.width)
+        self.panels.transpose(own.left, columns, depth // self.line, strip.width, self.work.micro.planes)
         self.panels.multiply(keys.left, columns, to, (strip.keys, depth, strip.width), self.keys)
         return own
-
-    def pairs_of_keys(self, strip: _Queries) -> Iterator[list[Index]]:
-        return ([key, key + 1] for key in self.k.range(0, strip.keys, 2))
-
-    def term(self, formula: Expr, image: Index, strip: _Queries, block: Index) -> Callable[[Index], Vec]:
-        """A formula of the scores' extents, for a key."""
-        read = reader(self.k, formula, least(strip.first // BLOCK + block, formula.dims.blocks - 1))
-        return lambda key: read(image, least(key, self.sizes.keys - 1))
-
-    def dropout(self, strip: _Queries, block: Index) -> Callable[[Index, Vec], Vec]:
-        if (formula := self.work.terms.dropout) is None:
-            return lambda _, x: x
-        factor = self.term(formula, strip.image * self.sizes.heads + strip.head, strip, block)
-        return lambda key, x: x * factor(key)
-
-    def powers(self, strip: _Queries, block: Index, use: Callable[[list[Index], list[Vec]], None]) -> Vec:
-        """Hand a block's exp(score - highest) to `use`, two keys at a time. Gives what makes them probabilities."""
-        k, terms, highest = self.k, self.work.terms, Variable(self.k.constant(-math.inf))
-        if terms.mask is not None:
-            image = strip.image * terms.mask_steps[0] + strip.head * terms.mask_steps[1]
-            mask = self.term(terms.mask, image, strip, block)
-
-        def score(key: Index) -> Vec:
-            x = stored = at(self.scores, key, block).load()
-            if terms.mask is not None:
-                x += mask(key)
-            if terms.causal:
-                x = k.lanes_below(key - strip.first - block * BLOCK).pick(k.constant(-math.inf), x)
-            if self.keys > self.sizes.keys:
-                x = (k.integer(key) < self.sizes.keys).pick(x, -math.inf)
-            if x is not stored:
-                at(self.scores, key, block).store(x)
-            return x
-
-        for keys in self.pairs_of_keys(strip):
-            highest.value = _larger(highest.value, _larger(*map(score, keys)))
-        shift, total = (highest.value > -math.inf).pick(highest.value, 0.0), Variable(k.constant(0.0))
-        for keys in self.pairs_of_keys(strip):
-            values = [exp(at(self.scores, key, block).load() - shift) for key in keys]
-            total.value += values[0] + values[1]
-            use(keys, values)
-        return k.constant(1.0) / (total.value < 1.0).pick(k.constant(1.0), total.value)  # It is less only if it is 0.
-
-    def score_gradients(
-        self, strip: _Queries, block: Index, changes: Strip, use: Callable[[Index, list[Vec], list[Vec]], None]
-    ) -> None:
-        """From the gradient of the probabilities, `changes`, hand `use` two keys' probabilities and score gradients."""
-        dropped, mean = self.dropout(strip, block), Variable(self.k.constant(0.0))
-
-        def keep(keys: list[Index], powers: list[Vec]) -> None:
-            for key, power in zip(keys, powers, strict=True):
-                at(self.scores, key, block).store(power)
-            first, second = (
-                x * dropped(key, at(changes, key, block).load()) for key, x in zip(keys, powers, strict=True)
-            )
-            mean.value += first + second
-
-        share = self.powers(strip, block, keep)
-        centre = mean.value * share
-        for keys in self.pairs_of_keys(strip):
-            shares = [at(self.scores, key, block).load() * share for key in keys]
-            kept = list(map(dropped, keys, shares))
-            terms = zip(keys, shares, kept, strict=True)
-            use(keys[0], kept, [x * at(changes, key, block).load() - whole * centre for key, whole, x in terms])
 
     def by_query(self, x: Strip, size: int, strip: _Queries, factor: Callable[[Index], Vec], to: Strip) -> None:
         """Copy a product's result with queries as rows in place of lanes, times a factor for each block of queries."""
@@ -263,6 +204,71 @@ class _Emitter:
             for row in self.k.range(size):
                 at(x, row, block).store(at(x, row, block).load() * by)
         self.panels.transpose(x, to, strip.width // BLOCK, size)
+
+
+class _Softmax:
+    """The softmax of one block of a strip's queries. Making it masks their scores, and finds the highest."""
+
+    def __init__(self, e: _Emitter, strip: _Queries, block: Index) -> None:
+        k, terms, highest = e.k, e.work.terms, Variable(e.k.constant(-math.inf))
+        self._e, self._strip, self._block = e, strip, block
+        self._mask = self._term(terms.mask, *terms.mask_steps)
+        self._dropout = self._term(terms.dropout, e.sizes.heads, 1)
+        unchanged = 0 if self._mask else least(strip.first, strip.keys) if terms.causal else e.sizes.keys
+        unchanged = least(unchanged, e.sizes.keys) // 4 * 4
+        for start, stop, score in (0, unchanged, self._stored), (unchanged, strip.keys, self._masked):
+            for key in k.range(start, stop, 4):
+                a, b, c, d = (score(key + i) for i in range(4))
+                highest.value = _larger(highest.value, _larger(_larger(a, b), _larger(c, d)))
+        self._shift = (highest.value > -math.inf).pick(highest.value, 0.0)
+        self._total = Variable(k.constant(0.0))
+
+    def _term(self, formula: Expr | None, per_image: int, per_head: int) -> Callable[[Index], Vec] | None:
+        if formula is None:
+            return None
+        e, strip = self._e, self._strip
+        read = reader(e.k, formula, least(strip.first // BLOCK + self._block, formula.dims.blocks - 1))
+        return lambda key: read(strip.image * per_image + strip.head * per_head, least(key, e.sizes.keys - 1))
+
+    def _stored(self, key: Index) -> Vec:
+        return at(self._e.scores, key, self._block).load()
+
+    def _masked(self, key: Index) -> Vec:
+        k, x = self._e.k, self._stored(key) + self._mask(key) if self._mask else self._stored(key)
+        if self._e.work.terms.causal:
+            x = k.lanes_below(key - self._strip.first - self._block * BLOCK).pick(k.constant(-math.inf), x)
+        x = (k.integer(key) < self._e.sizes.keys).pick(x, -math.inf)
+        at(self._e.scores, key, self._block).store(x)
+        return x
+
+    def dropped(self, key: Index, x: Vec) -> Vec:
+        return x * self._dropout(key) if self._dropout else x
+
+    def power(self, key: Index) -> Vec:
+        """exp(score - highest), which is added to the total."""
+        x = exp(self._stored(key) - self._shift)
+        self._total.value += x
+        return x
+
+    def share(self) -> Vec:
+        """What makes probabilities of all the powers. Their total is below 1 only if it is 0."""
+        one = self._e.k.constant(1.0)
+        return one / (self._total.value < 1.0).pick(one, self._total.value)
+
+    def backward(self, changes: Strip) -> Callable[[Index], tuple[Vec, Vec]]:
+        """From the gradient of the probabilities: for a key, its probability after dropout and its score's gradient."""
+        mean = Variable(self._e.k.constant(0.0))
+        for key in self._e.k.range(self._strip.keys):
+            at(self._e.scores, key, self._block).store(x := self.power(key))
+            mean.value += x * self.dropped(key, at(changes, key, self._block).load())
+        share = self.share()
+        centre = mean.value * share
+
+        def gradient(key: Index) -> tuple[Vec, Vec]:
+            kept = self.dropped(key, probability := self._stored(key) * share)
+            return kept, kept * at(changes, key, self._block).load() - probability * centre
+
+        return gradient
 
 
 def _larger(a: Vec, b: Vec) -> Vec:
@@ -274,8 +280,8 @@ class _AttentionWork(Kernel):
     work: _Work
 
     @property
-    def on_vectors(self) -> bool:
-        return self.work.micro.on_vectors
+    def speed(self) -> float:
+        return self.work.micro.speed
 
     def _operations(self, with_keys: int, with_values: int) -> int:
         sizes = self.work.sizes
@@ -314,8 +320,13 @@ class AttentionKernel(_AttentionWork):
         rows = panels.floats(e.widest, sizes.value_size)
         for strip in e.strips(image, head, part, self.parts):
             e.dot_products(keys, work.q, sizes.head_size, strip, e.scores, work.terms.scale)
-            for block in k.range(strip.width // BLOCK):
-                (shares + block * BLOCK).store(self._weigh(e, strip, block, weights))
+            for line in k.range(strip.width // e.line):
+                parts = [_Softmax(e, strip, block) for block in e.blocks_of(line)]
+                for first in k.range(0, strip.keys, 2):
+                    powers = [[part.dropped(key, part.power(key)) for part in parts] for key in (first, first + 1)]
+                    panels.put(weights, first, line, powers)
+                for block, softmax in zip(e.blocks_of(line), parts, strict=True):
+                    (shares + block * BLOCK).store(softmax.share())
             extents = sizes.value_size, strip.keys, strip.width
             panels.multiply(by_channel, weights.right, sums, extents, sizes.value_size)
             e.by_query(sums, sizes.value_size, strip, lambda block: (shares + block * BLOCK).load(), rows)
@@ -323,11 +334,6 @@ class AttentionKernel(_AttentionWork):
                 with out.block(head * (sizes.value_size // BLOCK) + block, 0) as put:
                     for row in k.range(least(sizes.queries - strip.first, strip.width)):
                         put(image, strip.first + row, at(rows, row, block).load())
-
-    @staticmethod
-    def _weigh(e: _Emitter, strip: _Queries, block: Index, to: Operand) -> Vec:
-        dropped = e.dropout(strip, block)
-        return e.powers(strip, block, lambda keys, xs: e.panels.put(to, keys[0], block, list(map(dropped, keys, xs))))
 
 
 @dataclass(frozen=True)
@@ -381,8 +387,12 @@ class AttentionGradient(_AttentionWork):
             for strip in e.strips(image, kv_head * group + head):
                 queries = e.dot_products(keys, work.q, size, strip, e.scores, work.terms.scale)
                 dy = e.dot_products(values, self.dy, value_size, strip, changes)
-                for block in k.range(strip.width // BLOCK):
-                    e.score_gradients(strip, block, changes, partial(self._keep, panels, weights, dscores, block))
+                for line in k.range(strip.width // e.line):
+                    parts = [_Softmax(e, strip, block).backward(changes) for block in e.blocks_of(line)]
+                    for first in k.range(0, strip.keys, 2):
+                        both = [[part(key) for part in parts] for key in (first, first + 1)]
+                        for which, to in enumerate((weights, dscores)):
+                            panels.put(to, first, line, [[pair[which] for pair in row] for row in both])
                 panels.multiply(weights.left, dy.right, dv, (strip.keys, strip.width, value_size), e.keys, resume=True)
                 panels.multiply(dscores.left, queries.right, dk, (strip.keys, strip.width, size), e.keys, resume=True)
                 panels.multiply(by_channel, dscores.right, sums, (size, strip.keys, strip.width), size)
@@ -399,11 +409,6 @@ class AttentionGradient(_AttentionWork):
         for place in e.k.range(0, sums.pitch * (size // BLOCK), BLOCK):
             (sums.start + place).store(e.k.constant(0.0))
         return sums
-
-    @staticmethod
-    def _keep(panels: Panels, a: Operand, b: Operand, block: Index, key: Index, xs: list[Vec], ys: list[Vec]) -> None:
-        panels.put(a, key, block, xs)
-        panels.put(b, key, block, ys)
 
 
 @dataclass(frozen=True)
@@ -434,16 +439,12 @@ class ScoreGradient(_AttentionWork):
         kv_head, changes = head // (sizes.heads // sizes.kv_heads), e.panels.floats(e.keys, e.widest)
         keys = e.all_keys(work.k, image, kv_head, sizes.head_size, left=True, right=False)
         values = e.all_keys(work.v, image, kv_head, sizes.value_size, left=True, right=False)
-
-        def hand_over(put: Callable[..., None], first: Index, _: list[Vec], gradients: list[Vec]) -> None:
-            for i, gradient in enumerate(gradients):
-                with k.when(first + i < sizes.keys):
-                    put(task, first + i, gradient)
-
         for seen in e.strips(image, head):
             strip = seen._replace(keys=e.keys)
             e.dot_products(keys, work.q, sizes.head_size, strip, e.scores, work.terms.scale)
             e.dot_products(values, self.dy, sizes.value_size, strip, changes)
             for block in k.range(least(self.dims.blocks - strip.first // BLOCK, strip.width // BLOCK)):
+                gradient = _Softmax(e, strip, block).backward(changes)
                 with out.block(strip.first // BLOCK + block, 0) as put:
-                    e.score_gradients(strip, block, changes, partial(hand_over, put))
+                    for key in k.range(sizes.keys):
+                        put(task, key, gradient(key)[1])

@@ -29,6 +29,8 @@ class CallTime:
     ms: float
     operations: int
     nbytes: int
+    speed: float
+    """The greatest rate of the units that multiply for it, over that of float32's multiply-add."""
 
 
 @dataclass
@@ -96,7 +98,8 @@ def profile(net: Net, repeats: int) -> list[LayerTime]:
         if call and net.branches.runs(first):
             touched = sum(tensor.nbytes for tensor in call.reads + call.writes)
             operations = call.kernel.operations if isinstance(call, Call) else call.operations
-            times[first].calls.append(CallTime(title, backward, ms, operations, touched))
+            speed = max(each.kernel.speed for each in ([call] if isinstance(call, Call) else call.calls))
+            times[first].calls.append(CallTime(title, backward, ms, operations, touched, speed))
         times[first].forward_ms += 0 if backward else ms
         times[first].backward_ms += ms if backward else 0
         times[first].mention(" + ".join([title, *(step.node.name for step in fused)]), backward)

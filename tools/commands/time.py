@@ -97,7 +97,7 @@ def _layer_record(layer: LayerTime, training: bool) -> dict[str, Any]:
 
 def _kernel_record(layer: LayerTime, call: CallTime, gflops: float, gigabytes: float) -> dict[str, Any]:
     """Compare a kernel's time with its limit: the peak of arithmetic or, for tensors not in a cache, of memory."""
-    limits = {"arithmetic": call.operations / gflops / 1e6, "memory": call.nbytes / gigabytes / 1e6}
+    limits = {"arithmetic": call.operations / (gflops * call.speed) / 1e6, "memory": call.nbytes / gigabytes / 1e6}
     bound = max(limits, key=limits.__getitem__)
     record = {"layer": layer.name, "pass": _PASSES[call.backward], "kernel": call.title, "ms": call.ms}
     return record | {"bound": bound, "limit_ms": limits[bound], "share": limits[bound] / call.ms}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 from ...codegen.access import Epilogue, Task
@@ -15,7 +15,7 @@ from ...codegen.prefetch import RegionPrefetch, prefetch_results, prefetch_sourc
 from ...codegen.window import PlaneWindow
 from ...gemm import choice
 from ...gemm.microkernel import SLACK, Depth, Strip, WalkLoop
-from ...gemm.packing import pair_lanes
+from ...gemm.packing import row_words, store_planes
 from ...ir.expr import Expr
 from ...ir.layout import BLOCK, LINE, ceil_div, round_up
 from ...ir.tensor import FLOAT
@@ -38,7 +38,8 @@ class DirectTiling(Tiling):
             words = micro.words(g.inputs)
             lines, pitch = ceil_div(words, BLOCK), words if g.in_blocks == 1 else BLOCK
             # The rest of the cache is for weights and what is prefetched.
-            fitting = machine.processor.l2 * 2 // 5 // (4 * g.window.sheet(bands.images, bands.rows, pitch).size)
+            line = 4 * micro.planes * g.window.sheet(bands.images, bands.rows, pitch).size
+            fitting = machine.processor.l2 * 2 // 5 // line
             if fitting or bands.images * bands.rows == 1:
                 chunk = ceil_div(lines, ceil_div(lines, max(fitting, 1)))
                 in_row = across.steps * (bands.images * bands.rows if g.window.is_linear else 1)
@@ -80,6 +81,11 @@ class DirectTiling(Tiling):
         steps = across.steps if window.is_linear else round_up(across.steps, self.micro.run)
         return StagingBuffer(self.bands.images, self.bands.rows * down.period, steps * across.period)
 
+    @cached_property
+    def plane(self) -> int:
+        """Words from one plane of the staged source to the next. The last tile may read on into the slack."""
+        return self.chunk * self.source.spacing + SLACK * self.geometry.window.across.pace * BLOCK
+
     @property
     def reads_in_place(self) -> bool:
         """Whether a blocked float32 tensor already lies as the tiles want it, which spares the copy."""
@@ -89,22 +95,27 @@ class DirectTiling(Tiling):
     def cycles(self, machine: Machine) -> float:
         g, strips, cpu = self.geometry, self.strips, machine.processor
         depth, runs = g.window.taps * self.words, known(self.runs(self.bands))
-        weights, panel = 4 * depth * strips.channels, 4 * self.results.size * strips.widest
+        weights, panel = 4 * depth * strips.channels * self.micro.planes, 4 * self.results.size * strips.widest
         each = self.chunks * self.micro.cycles(runs, depth // self.chunks, strips.channels, strips.typical, cpu)
         staging = (
             self.source.size / self.source.pitch * g.in_blocks * cpu.stage_cycles * (0.6 if self.reads_in_place else 1)
         )
-        each += staging * (cost.restaged(self.tasks, strips.splits, machine) if self.chunks == 1 else 1)
+        each += (
+            staging
+            * self.micro.planes**0.5
+            * (cost.restaged(self.tasks, strips.splits, machine) if self.chunks == 1 else 1)
+        )
         each += cost.streaming(weights * strips.splits * g.groups, machine) / (strips.splits * g.groups)
         each += (self.chunks - 1) * cost.streaming(2 * panel * strips.each, machine)
         each += cost.beyond_l1(panel, 1.5 * strips.each, machine)  # The results may leave it before they drain.
-        staged = 4 * self.source.size * self.chunk
+        staged = 4 * self.source.size * self.chunk * self.micro.planes
         moved = (staged * self.chunks + panel * strips.each) / LINE
-        if self.micro.on_vectors:  # The more of the cache a band takes, the less of the next one's prefetching stays.
+        if self.micro.speed < 4:  # The more of the cache a band takes, the less of the next one's prefetching stays.
             each += moved * min(1, (staged + panel) / cpu.l2) * cpu.l3_cycles
-        else:  # Nothing hides the weights' way to the first-level cache, nor the start of each run in memory.
-            starts = g.in_blocks + strips.blocks if self.bands.rows < self.bands.h else 0
-            each += weights / LINE * cpu.l2_cycles + starts * cost.LATENCY
+        else:  # The arithmetic is too brief to hide the weights' way to the first-level cache.
+            each += weights / LINE * cpu.l2_cycles
+        if self.micro.speed > 1 and self.bands.rows < self.bands.h:  # Nor does it hide the start of each run in memory.
+            each += (g.in_blocks + strips.blocks) * cost.LATENCY
         each += cost.spilling(1.5 * (staged + panel) / LINE, moved, machine)
         packed = weights * strips.splits * g.groups * (self.needs_packing and not self.packs_in_tasks(machine))
         return cost.elapsed(self.tasks, each, machine) + cost.preparing(packed * g.weight_dims.n, machine)
@@ -160,27 +171,36 @@ class Direct(TiledConvolution[DirectTiling]):
         if self._as_stored:
             start = k.address(self.source.data, band.image, group * g.in_blocks + lines.first, band.row * self.dims.w)
             return Strip(start, self.dims.pixels * BLOCK)
-        slack = SLACK * g.window.across.pace * BLOCK
-        staged = Strip(k.scratch(t.chunk * t.source.spacing + slack), t.source.spacing)
+        staged = Strip(k.scratch(t.plane * t.micro.planes), t.source.spacing)
         with k.unless_staged(turn):
-            first, blocks = lines.first * packing, lines.length * packing
-            if g.in_blocks % packing:  # The last line has only one block.
-                blocks = least(blocks, g.in_blocks - first)
-            if t.words * packing > g.in_blocks * BLOCK:  # But all of that line is read.
-                for word in k.range(BLOCK // 2, t.source.size, BLOCK):
-                    (staged.start + (lines.length - 1) * staged.pitch + word).store(k.constant(0.0, BLOCK // 2))
-            for block in k.range(blocks):
-                line, part = unravel(block, packing)
-                at = staged.start + (line * staged.pitch + part * (BLOCK // packing))
-                self._fill(k, at, band, group * g.in_blocks + first + block)
+            for line in k.range(lines.length):
+                first = (lines.first + line) * packing
+                self._fill(
+                    k,
+                    staged.start + line * staged.pitch,
+                    band,
+                    group * g.in_blocks + first,
+                    partial(self._store, first),
+                )
         return staged
 
-    def _fill(self, k: Task, at: Pointer, band: Band, block: Index) -> None:
-        t = self.tiling
-        t.source.fill(k, at, self.source, block, *t.geometry.window.spans(band), arrange=self._as_words)
+    @property
+    def _blocks_in_line(self) -> int:
+        return min(self.tiling.micro.packing, self.tiling.geometry.in_blocks)
 
-    def _as_words(self, block: Vec) -> Vec:
-        return pair_lanes(block) if self.tiling.micro.packing == 2 else block
+    def _fill(
+        self, k: Task, at: Pointer, band: Band, block: Index, store: Callable[[Pointer, list[Vec]], None]
+    ) -> None:
+        """Stage one line of each pixel, which begins with this block."""
+        spans = self.tiling.geometry.window.spans(band)
+        self.tiling.source.fill(k, at, self.source, block, *spans, blocks=self._blocks_in_line, store=store)
+
+    def _store(self, first: Index, to: Pointer, blocks: list[Vec]) -> None:
+        """Store a line, of a group's blocks from `first` on. If it has no second block, it is filled up with zeros."""
+        t, count = self.tiling, self.tiling.geometry.in_blocks
+        if count % t.micro.packing:
+            blocks = [blocks[0], (to.k.integer(first + 1) < count).pick(blocks[-1], 0.0)]
+        store_planes(to, t.plane, row_words(t.micro, blocks), t.source.pitch)
 
     def _weights(self, k: Task, image: Index, strip: Span, lines: Span) -> Strip:
         if not self.packing:
@@ -188,13 +208,13 @@ class Direct(TiledConvolution[DirectTiling]):
                 k.address(self.weights, image, strip.first, lines.first * BLOCK), self.weights.dims.pixels * BLOCK
             )
         t = self.tiling
-        pitch, packer = t.chunk * BLOCK * BLOCK, PackedWeights(self.weights, t.geometry, t.micro)
+        plane, packer = t.chunk * BLOCK * BLOCK, PackedWeights(self.weights, t.geometry, t.micro)
+        pitch = plane * t.micro.planes
         squares = k.scratch(known(strip.length) * pitch)
         for line in k.range(lines.length):
             for i in k.range(strip.length):
-                packer.pack_square(
-                    k, image, strip.first + i, 0, lines.first + line, squares + i * pitch + line * BLOCK * BLOCK
-                )
+                to = Strip(squares + i * pitch + line * BLOCK * BLOCK, plane)
+                packer.pack_square(k, image, strip.first + i, 0, lines.first + line, to)
         return Strip(squares, pitch)
 
     def _multiply(
@@ -218,7 +238,7 @@ class Direct(TiledConvolution[DirectTiling]):
         phases, blocks = down.period * across.period, ceil_div(channels, BLOCK)
         streamed = self.weights.nbytes // self.weights.dims.n > k.target.processor.l2 // 2 and not self.packing
         next_strip = filters.start + blocks * filters.pitch
-        used = filters.pitch if g.window.taps > 1 else min(t.chunk * BLOCK * BLOCK, filters.pitch)
+        used = filters.pitch if g.window.taps * micro.planes > 1 else min(t.chunk * BLOCK * BLOCK, filters.pitch)
         runs = t.runs(band), known(t.runs(t.bands))
         tiles = micro.tile_count(runs[1], channels)
 
@@ -243,6 +263,7 @@ class Direct(TiledConvolution[DirectTiling]):
                     place = t.results.offset(image, row * down.period + i, column * across.period + j)
                     places.append(Strip(panel.start + place, panel.pitch))
                 tile = micro.tile(k, places, channels, pitch=across.period * BLOCK).start(resume=chunk > 0)
+                tile.with_planes(t.plane, filters.pitch // micro.planes)
                 if r.turns * s.turns:
                     tile.add_lines(a, weights, taps, depth, prefetch, pitch=across.pace * source.pitch)
                 tile.store()

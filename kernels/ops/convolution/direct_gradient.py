@@ -1,17 +1,17 @@
 """The direct weight gradient: dw[tap, c][k] is the sum over pixels of x[pixel + tap][c] * dy[pixel][k]."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ...codegen.access import Epilogue, Task
 from ...codegen.bands import Band, Bands, Span, StagingBuffer, portion
-from ...codegen.dsl import F32, I16, Index, Pointer, known, unravel
+from ...codegen.dsl import F32, I16, Index, Pointer, Vec, known, unravel
 from ...codegen.kernel import Machine
 from ...codegen.prefetch import RegionPrefetch, prefetch_source
 from ...codegen.window import PlaneWindow
 from ...gemm import choice
 from ...gemm.microkernel import Strip, WalkLoop
-from ...gemm.packing import interleave, pair_lanes, transpose_square
+from ...gemm.packing import column_words, store_planes, transpose_square
 from ...ir.expr import Expr
 from ...ir.layout import BLOCK, LINE, ceil_div, round_up
 from . import cost
@@ -32,6 +32,8 @@ class _BlockedOperands:
         self.dy = StagingBuffer(bands.images, bands.rows, g.window.across.steps)
         self.x_pitch, self.dy_pitch = self.x.spacing, self.dy.spacing
         """From block to block."""
+        self.plane = 0
+        """From plane to plane, in both."""
         self.row_pitch = 1
         """From one channel of x to the next."""
         self.words, self.x_pixels = self.dy.size // BLOCK, self.x.size // self.channels
@@ -67,48 +69,58 @@ class _PairedOperands(_BlockedOperands):
         self.phases = [min(axis.pace, axis.extent) for axis in self.window]
         self.reach = [(axis.extent - 1) // axis.pace for axis in self.window]
         shape = bands.images, bands.rows + self.reach[0], self.window.across.steps + self.reach[1]
-        self.x = self.dy = StagingBuffer(*shape, BLOCK // 2)
+        self.x = self.dy = StagingBuffer(*shape)
         self.words = known(self._words(Band(0, bands.images, 0, bands.rows)))
         self.tail = self.reach[1] + 4 * BLOCK
         """Pixels of zeros after a band, for what shifts and whole steps read beyond it."""
         pixels = self.x.size // self.x.pitch
         self.x_pixels = pixels * self.phases[0] * self.phases[1]
         self.row_pitch = round_up(ceil_div(pixels + self.tail, 2)) | BLOCK
-        self.x_pitch, self.dy_pitch = self.phases[0] * self.phases[1] * BLOCK * self.row_pitch, BLOCK * self.row_pitch
+        self.micro, self.plane = tiling.micro, BLOCK * self.row_pitch
+        self.dy_pitch = self.plane * self.micro.planes
+        self.x_pitch = self.phases[0] * self.phases[1] * self.dy_pitch
 
     def _words(self, band: Band) -> Index:
         pixels = ((band.images - 1) * self.x.rows + band.rows) * self.x.columns
         return (pixels + (2 * self.step - 1)) // (2 * self.step) * self.step
 
-    def _fill(self, k: Task, at: Pointer, source: Expr, block: Index, images: Span, rows: Span, columns: Span) -> None:
-        """In bfloat16, with the tail."""
-        self.x.fill(k, at, source, block, images, rows, columns, arrange=pair_lanes)
-        end = at + self.x.offset(images.length - 1, rows.length)
-        for word in k.range(0, self.tail * self.x.pitch, BLOCK):
-            (end + word).store(k.constant(0.0))
+    def _paired(self, k: Task, source: Expr, block: Index, *spans: Span) -> Callable[[Index], list[Vec]]:
+        """Stage a block in float32, with the tail. Gives what makes a word of it in each plane."""
+        sheet, (images, rows, _) = k.scratch(2 * self.plane + 2 * BLOCK), spans
+        self.x.fill(k, sheet, source, block, *spans)
+        end = sheet + self.x.offset(images.length - 1, rows.length)
+        for pixel in k.range(self.tail):
+            (end + pixel * BLOCK).store(k.constant(0.0))
+        return lambda word: column_words(self.micro, [(sheet + (2 * word + i) * BLOCK).load() for i in (0, 1)])
 
     def stage_x(self, k: Task, at: Pointer, x: Expr, block: Index, band: Band) -> None:
-        sheet, square = k.scratch(self.dy_pitch + BLOCK), k.scratch(BLOCK * BLOCK)
+        squares, square = k.scratch(self.micro.planes * BLOCK * BLOCK), BLOCK * BLOCK
         (images, *spans), sizes = self.window.spans(band), (band.rows + self.reach[0], self.x.columns)
         for phase in k.range(self.phases[0] * self.phases[1]):
             axes = zip(self.window, spans, unravel(phase, self.phases[1]), sizes, strict=True)
-            own = [Span(span.first + i * span.step, size, span.step * axis.pace) for axis, span, i, size in axes]
-            self._fill(k, sheet, x, block, images, *own)
+            own = [
+                Span(span.first + i * span.step, size, span.step * axis.pace, span.inside and not any(self.reach))
+                for axis, span, i, size in axes
+            ]
+            words = self._paired(k, x, block, images, *own)
             shifts = ceil_div(self.reach[0] * self.x.columns + self.reach[1], 2)
             for word in k.range(0, self._words(band) + shifts, BLOCK):
-                for i in range(BLOCK):
-                    (square + i * BLOCK).store(interleave((sheet + (word + i) * BLOCK).load()))
-                transpose_square(k, square, BLOCK, at + (phase * self.dy_pitch + word), self.row_pitch)
+                for i in k.range(BLOCK):
+                    store_planes(squares + i * BLOCK, square, words(word + i))
+                for plane in k.range(self.micro.planes):
+                    to = at + (phase * self.dy_pitch + plane * self.plane + word)
+                    transpose_square(k, squares + plane * square, BLOCK, to, self.row_pitch)
 
     def stage_dy(self, k: Task, at: Pointer, dy: Expr, block: Index, band: Band) -> None:
-        rows = Span(band.row, self.dy.rows if self.dy.images > 1 else band.rows)
-        self._fill(k, at, dy, block, Span(band.image, band.images), rows, Span(0, self.dy.columns))
+        inside = not any(self.reach)
+        rows = Span(band.row, self.dy.rows if self.dy.images > 1 else band.rows, inside=inside)
+        words = self._paired(k, dy, block, Span(band.image, band.images), rows, Span(0, self.dy.columns, inside=inside))
         for word in k.range(self._words(band)):
-            (at + word * BLOCK).store(interleave((at + word * BLOCK).load()))
+            store_planes(at + word * BLOCK, self.plane, words(word))
 
     def row(self, at: Pointer, r: Index, s: Index, lane: Index) -> Pointer:
         (down, i), (across, j) = (unravel(tap * a.dilation, a.pace) for tap, a in zip((r, s), self.window, strict=True))
-        start = at + ((i * self.phases[1] + j) * BLOCK + lane) * self.row_pitch
+        start = at + ((i * self.phases[1] + j) * self.dy_pitch + lane * self.row_pitch)
         return replace(replace(start, element=I16) + (down * self.x.columns + across), element=F32)
 
     def walk(self, band: Band) -> list[WalkLoop]:
@@ -139,8 +151,9 @@ class DirectGradient(WeightGradient):
         g, bands, strips, micro, cpu = tiling.geometry, tiling.bands, tiling.strips, tiling.micro, machine.processor
         operands, rows = _operands(tiling), g.window.taps * tiling.rows
         each = micro.cycles(rows // micro.run, operands.words, strips.channels, strips.typical, cpu)
-        each += operands.x_pixels * tiling.chunk * (cpu.stage_cycles + (micro.packing - 1) * TRANSPOSE_CYCLES)
-        each += 2 * operands.words * micro.packing * strips.blocks * cpu.stage_cycles
+        stage, transpose = cpu.stage_cycles * micro.planes**0.5, (micro.packing - 1) * micro.planes * TRANSPOSE_CYCLES
+        each += operands.x_pixels * tiling.chunk * (stage + transpose)
+        each += 2 * operands.words * micro.packing * strips.blocks * stage
         each += cost.streaming(4 * rows * strips.channels, machine) if bands.count > tiling.parts else 0
         staged = 4 * operands.x_pitch * tiling.chunk
         each += strips.each * cost.streaming(staged, machine) + cost.spilling(2 * staged / LINE, staged / LINE, machine)
@@ -204,6 +217,7 @@ class DirectGradient(WeightGradient):
                     places = [Strip(sums + row * BLOCK, rows * BLOCK) for row in members]
                     (places[0].start + len(places) * BLOCK).prefetch()
                     tile = micro.tile(k, places, channels).start(resume=piece > first)
+                    tile.with_planes(operands.plane, operands.plane)
                     tile.add(
                         list(map(source, members)), staged_dy, operands.walk(band), prefetch, pitch=operands.row_pitch
                     )

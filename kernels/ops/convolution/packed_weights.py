@@ -6,8 +6,8 @@ from ...codegen.access import Epilogue, Task
 from ...codegen.bands import portion
 from ...codegen.dsl import Index, Pointer, Vec, least, unravel
 from ...codegen.kernel import Kernel
-from ...gemm.microkernel import MicroKernel
-from ...gemm.packing import pair_blocks, pair_lanes, transpose_square
+from ...gemm.microkernel import MicroKernel, Strip
+from ...gemm.packing import column_words, row_words, store_planes, transpose_square
 from ...ir.layout import BLOCK, Dims, ceil_div
 from ...ir.tensor import Tensor
 from .geometry import Geometry
@@ -15,7 +15,7 @@ from .geometry import Geometry
 
 @dataclass(frozen=True)
 class PackedWeights(Kernel):
-    """From the forward pass's [K/16][tap][C][16] to [outputs/16][tap][words of inputs][16] of `geometry`.
+    """From the forward pass's [K/16][tap][C][16] to [outputs/16][plane][tap][words of inputs][16] of `geometry`.
 
     That geometry may be the reversed one. Words past the last input are zero.
     """
@@ -34,27 +34,30 @@ class PackedWeights(Kernel):
 
     @property
     def dims(self) -> Dims:
-        return self.geometry.weight_dims._replace(h=self.geometry.window.taps * self.words)
+        return self.geometry.weight_dims._replace(h=self.micro.planes * self.geometry.window.taps * self.words)
 
     @property
     def tasks(self) -> int:
         return self.dims.n * self.dims.blocks
 
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
-        (image, block), square = unravel(task, self.dims.blocks), k.scratch(BLOCK * BLOCK)
+        (image, block), planes = unravel(task, self.dims.blocks), self.micro.planes
+        squares = Strip(k.scratch(planes * BLOCK * BLOCK), BLOCK * BLOCK)
         with out.block(block, 0) as put:
             for tap in k.range(self.geometry.window.taps):
                 for line in k.range(ceil_div(self.words, BLOCK)):
-                    self.pack_square(k, image, block, tap, line, square)
+                    self.pack_square(k, image, block, tap, line, squares)
                     first, count = portion(line, BLOCK, self.words)
-                    for i in k.range(count):
-                        put(image, tap * self.words + first + i, (square + i * BLOCK).load())
+                    for plane in k.range(planes):
+                        for i in k.range(count):
+                            place = (plane * self.geometry.window.taps + tap) * self.words + first + i
+                            put(image, place, (squares.start + (plane * BLOCK + i) * BLOCK).load())
 
-    def pack_square(self, k: Task, image: Index, block: Index, tap: Index, line: Index, to: Pointer) -> None:
-        """Sixteen words of one tap, for one block of outputs."""
+    def pack_square(self, k: Task, image: Index, block: Index, tap: Index, line: Index, to: Strip) -> None:
+        """Sixteen words of one tap, for one block of outputs, in planes that lie `to.pitch` apart."""
         (self._transposed if self.geometry.backward else self._paired)(k, image, block, tap, line, to)
 
-    def _paired(self, k: Task, image: Index, block: Index, tap: Index, line: Index, to: Pointer) -> None:
+    def _paired(self, k: Task, image: Index, block: Index, tap: Index, line: Index, to: Strip) -> None:
         inputs = self.geometry.inputs
         rows = k.address(self.weights, image, block, tap * inputs)
 
@@ -66,9 +69,9 @@ class PackedWeights(Kernel):
 
         for word in k.range(BLOCK):
             channel = 2 * (line * BLOCK + word)
-            (to + word * BLOCK).store(pair_blocks(row(channel), row(channel + 1)))
+            store_planes(to.start + word * BLOCK, to.pitch, column_words(self.micro, [row(channel), row(channel + 1)]))
 
-    def _transposed(self, k: Task, image: Index, block: Index, tap: Index, line: Index, to: Pointer) -> None:
+    def _transposed(self, k: Task, image: Index, block: Index, tap: Index, line: Index, to: Strip) -> None:
         g, packing = self.geometry, self.micro.packing
         first, rows = portion(block % g.out_blocks, BLOCK, g.outputs)
 
@@ -81,10 +84,12 @@ class PackedWeights(Kernel):
             return start
 
         if packing == 1:
-            return transpose_square(k, source(line), rows, to)
-        pairs, has_second = k.scratch(BLOCK * BLOCK), k.integer(2 * line + 1) < g.in_blocks
+            return transpose_square(k, source(line), rows, to.start)
+        pairs, has_second = k.scratch(self.micro.planes * BLOCK * BLOCK), k.integer(2 * line + 1) < g.in_blocks
         low, high = source(2 * line), source(least(2 * line + 1, g.in_blocks - 1))
         for row in k.range(rows):
-            (pairs + row * BLOCK).store(pair_lanes((low + row * BLOCK).load()))
-            (pairs + row * BLOCK + BLOCK // 2).store(pair_lanes(has_second.pick((high + row * BLOCK).load(), 0.0)))
-        return transpose_square(k, pairs, rows, to)
+            halves = (low + row * BLOCK).load(), has_second.pick((high + row * BLOCK).load(), 0.0)
+            store_planes(pairs + row * BLOCK, BLOCK * BLOCK, row_words(self.micro, halves))
+        for plane in k.range(self.micro.planes):
+            transpose_square(k, pairs + plane * BLOCK * BLOCK, rows, to.start + plane * to.pitch)
+        return None

@@ -96,8 +96,8 @@ class WeightGradient(Kernel):
         return (self.tiling.winograd or self.tiling.geometry).operations
 
     @property
-    def on_vectors(self) -> bool:
-        return self.tiling.micro.on_vectors
+    def speed(self) -> float:
+        return self.tiling.micro.speed or "X_V" in __import__("os").environ
 
     def locate(self, task: Index) -> list[Index]:
         """Part, group, chunk and split."""

@@ -45,7 +45,7 @@ def passes(case, **options):
     [
         *((case, "", "fp32") for case in CASES),
         *((case, "amx", "bf16") for case in ("causal", "grouped, fewer keys", "padded keys, dropout")),
-        *(("causal", target, "fp32") for target in ("avx512", "avx2", "neon")),
+        *(("causal", target, "fp32") for target in ("amx", "avx512", "avx2", "neon")),
         ("learned bias", "avx512bf16", "bf16"),
     ],
 )

@@ -81,10 +81,27 @@ def any_tiling(monkeypatch, request):
 
 
 @pytest.mark.usefixtures("any_tiling")
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS, "amx"])
 @pytest.mark.parametrize("name", DIRECT)
-def test_direct(name, target):
+def test_direct(name, target, monkeypatch):
+    monkeypatch.setenv("DEMITASSE_CHECKED", str(int(target == "amx")))
     DIRECT[name].check(builder(target), Algorithm.DIRECT)
+
+
+@pytest.mark.usefixtures("any_tiling")
+@pytest.mark.parametrize("one_sign", [False, True])
+def test_float32_on_amx_is_as_exact_as_on_the_vector_units(one_sign):
+    """With operands of one sign, a bias in the products that are left out would add up."""
+    case = Case((2, 96, 6, 8), 96, (1, 1))
+    if one_sign:
+        case.x, case.w, case.dy = map(abs, (case.x, case.w, case.dy))
+
+    def error(target):
+        y = computed(p := builder(target), case.lowered(p, Algorithm.DIRECT)[0])[0]
+        assert max(op.kernel.speed for op in p.ops) > 1 or target != "amx"
+        return np.linalg.norm(y.read() - case.expected()[0])
+
+    assert error("amx") < 1.5 * error("avx2")
 
 
 @pytest.mark.usefixtures("any_tiling")

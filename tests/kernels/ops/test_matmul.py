@@ -16,7 +16,7 @@ def as_maps(matrices):
 
 @pytest.mark.parametrize("shape", [(1, 1, 1, 1), (3, 7, 5, 1), (2, 1, 40, 17), (5, 37, 70, 88), (1, 130, 64, 64)])
 @pytest.mark.parametrize(
-    ("target", "precision"), [*((name, "fp32") for name in TARGETS), ("amx", "bf16"), ("avx512bf16", "bf16")]
+    ("target", "precision"), [*((name, "fp32") for name in (*TARGETS, "amx")), ("amx", "bf16"), ("avx512bf16", "bf16")]
 )
 def test_all_three_passes(shape, target, precision, monkeypatch):
     """In bfloat16 the operands are exact, so only storing a result rounds."""

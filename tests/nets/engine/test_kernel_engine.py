@@ -108,7 +108,9 @@ def test_a_second_backward_pass_gives_the_same_and_counts_the_batch_once():
     assert net.params["a_norm"][2].data == 1
 
 
-def test_forward_only_memory_does_not_grow_with_depth():
+def test_forward_only_memory_does_not_grow_with_depth(monkeypatch):
+    monkeypatch.setenv("DEMITASSE_TARGET", "avx2")  # AMX would keep a packed copy of each layer's weights.
+
     def arena(depth):
         lines = [convolution(f"c{i + 1}", f"c{i}" if i else "x", settings="algotype: DIRECT") for i in range(depth)]
         return classifier(*lines, top=f"c{depth}", phase=TEST).engine.program.arena.nbytes
@@ -152,7 +154,7 @@ def test_a_layer_without_kernels_runs_on_numpy_among_them(phase):
 @pytest.mark.parametrize(("algotype", "title"), [("DIRECT", "direct"), ("WINOGRAD", "winograd")])
 def test_algotype_decides(algotype, title):
     (first, *_) = profile(classifier(convolution("a", "x", settings=f"algotype: {algotype}"), top="a"), 1)
-    assert first.forward_kernels[0].startswith(title)
+    assert any(kernel.startswith(title) for kernel in first.forward_kernels)
 
 
 def test_winograd_is_refused_where_it_cannot_work():

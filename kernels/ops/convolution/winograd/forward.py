@@ -74,7 +74,7 @@ class WinogradWeights(Kernel):
         for tap in k.range(g.window.taps):
             for line in k.range((count + (BLOCK - 1)) // BLOCK):
                 to = squares + tap * pitch + line * BLOCK * BLOCK
-                packer.pack_square(k, 0, block, tap, first // BLOCK + line, to)
+                packer.pack_square(k, 0, block, tap, first // BLOCK + line, Strip(to, 0))
         return squares, pitch
 
 
