@@ -14,6 +14,7 @@ from ..kernels.codegen.random import Key
 from ..kernels.ir.expr import Expr, Operand
 from ..kernels.ir.layout import Array, Dims, Layout, Shape
 from ..kernels.ir.tensor import WORD, Tensor
+from ..kernels.ops.indexed import SparseRows
 from ..kernels.ops.views import View
 from ..kernels.plan.builder import Builder, HostCall
 from ..proto import caffe_pb2 as pb
@@ -82,11 +83,11 @@ class Lowered(NamedTuple):
 class LoweredViews(NamedTuple):
     """The same for a layer that chooses its layouts. A top's gradient arrives under the map of that top.
 
-    An input's gradient is a view, or a formula under the map with which that input came.
+    An input's gradient is a view, or a formula under the map with which that input came. A parameter's may be sparse.
     """
 
     tops: Views
-    backward: Callable[[Exprs], Sequence[View | Expr | None]] = lambda _: ()
+    backward: Callable[[Exprs], Sequence[View | Expr | SparseRows | None]] = lambda _: ()
 
 
 class Node:

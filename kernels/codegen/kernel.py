@@ -155,7 +155,7 @@ class Call:
             cpu = target.processor
             large = [t for t in self.stores if t.nbytes > 4 * cpu.l3 and t.dtype.itemsize in (2, 4)]
             k.read_ahead = cpu.read_ahead
-            k.uncached = [t for t in large if cpu.streams_stores and t not in self.overwrites]
+            k.uncached = [t for t in large if cpu.streams_stores and t not in self.overwrites + self.operands]
         self.kernel.emit(k, k.index, Epilogue(k, self.kernel.dims, self.stores, self.sums))
         k.builder.ret_void()
         done = k.module, k.scratch_size

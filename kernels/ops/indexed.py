@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..codegen.access import Epilogue, Task, reader
 from ..codegen.bands import Bands, pixels, streaming_bands
 from ..codegen.dsl import I64, Index, Int, Variable, Vec
-from ..ir.expr import Expr, load
+from ..codegen.kernel import Kernel
+from ..ir.expr import Expr, as_expr, broadcast, load
 from ..ir.layout import BLOCK, Dims, ceil_div
 from ..ir.tensor import FLOAT, Tensor
 from ..plan.builder import Builder
@@ -54,6 +55,21 @@ def scatter(
     most_rows = min(max(8 * x.dims.pixels * ceil_div(x.dims.n, dims.n), 2048), 2**18) // dims.w
     rows = Bands.of(1, dims.h, most_rows=most_rows, fewest=ceil_div(p.machine.threads, dims.n * dims.blocks)).rows
     return p.run(Scatter(dims, Bands(dims.n, dims.h, 1, rows), p.read_once(x), places, images, adding), dtype)
+
+
+class SparseRows(NamedTuple):
+    """An image that is zero but for some pixels: each pixel of `values` is added at its place, of one channel."""
+
+    values: Expr
+    places: Expr
+
+    def dense(self, p: Builder, dims: Dims) -> Expr:
+        first = broadcast(as_expr(0), Dims(self.values.dims.n))
+        return scatter(p, self.values, self.places, dims, adding=True, images=first, dtype=FLOAT)
+
+    def add_to(self, p: Builder, tensor: Tensor, keeping: Expr) -> None:
+        """Touch only those pixels of `tensor`, once it has been cleared unless `keeping`."""
+        p.add_into(tensor, AddRows(tensor, self.values, self.places, keeping))
 
 
 def pool_regions(p: Builder, x: Expr, cells: Tensor, height: int, width: int) -> tuple[Expr, Expr]:
@@ -139,6 +155,41 @@ class Scatter(Tiled):
         for n in k.range(self.source.dims.n):
             with k.when(read(n, 0).lane(0).equals(k.integer(image).to_float())):
                 yield n
+
+
+@dataclass(frozen=True)
+class AddRows(Kernel):
+    """Hands over each pixel of the source as the result at its place, in order. A task takes one block."""
+
+    table: Tensor
+    source: Expr
+    places: Expr
+    keeping: Expr
+    """Unless this is true, the task first clears its part of the table, to which the results are to be added."""
+
+    @property
+    def title(self) -> str:
+        return "add rows"
+
+    @property
+    def dims(self) -> Dims:
+        return self.table.dims
+
+    @property
+    def tasks(self) -> int:
+        return self.dims.blocks
+
+    def emit(self, k: Task, task: Index, out: Epilogue) -> None:
+        read, read_places = reader(k, self.source, task), reader(k, self.places, 0)
+        with k.when(reader(k, self.keeping, 0)(0, 0).lane(0).equals(0.0)):
+            for pixel in k.range(self.dims.pixels):
+                k.address(self.table, 0, task, pixel).store(k.constant(0.0))
+        with out.block(task, 0) as put:
+            for n in k.range(self.source.dims.n):
+                for pixel in k.range(self.source.dims.pixels):
+                    inside, offsets = _within(read_places(n, pixel), 0, self.dims.pixels, otherwise=0)
+                    with k.when(inside.lane(0)):
+                        put(0, offsets.lane(0).resized(I64), read(n, pixel))
 
 
 @dataclass(frozen=True)

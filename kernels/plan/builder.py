@@ -93,13 +93,18 @@ class Builder:
 
     def run(self, kernel: Kernel, dtype: np.dtype[Any] | None = None) -> Expr:
         """Add a kernel, and give its result, which by default is as narrow as its operands."""
-        contributors: dict[Hashable, None] = {}
-        changes = {name: self._resolve_field(value, contributors) for name, value in vars(kernel).items()}
-        call = Call(replace(kernel, **changes))  # type: ignore[type-var]
+        call, contributors = self._call(kernel)
         tensor = self.tensor(kernel.dims, self._like(call.operands, kernel.dims) if dtype is None else dtype)
         call.stores[tensor] = result(kernel.dims)
         self.add(call, contributors)
         return load(tensor)
+
+    def add_into(self, tensor: Tensor, kernel: Kernel) -> None:
+        """Add a kernel whose results, which need not cover `tensor`, are added to that."""
+        call, contributors = self._call(kernel)
+        call.stores[tensor] = load(tensor) + result(kernel.dims)
+        self.add(call, contributors)
+        self._fence = len(self.ops)
 
     def second_result(self, first: Expr, dtype: np.dtype[Any]) -> Expr:
         """The other result of the kernel that gave `first`."""
@@ -242,6 +247,12 @@ class Builder:
             else:
                 done.append(op)
         return done
+
+    def _call(self, kernel: Kernel) -> tuple[Call, dict[Hashable, None]]:
+        """With the kernel's formulas resolved, and those whose work they contain."""
+        contributors: dict[Hashable, None] = {}
+        changes = {name: self._resolve_field(value, contributors) for name, value in vars(kernel).items()}
+        return Call(replace(kernel, **changes)), contributors  # type: ignore[type-var]
 
     def _nested(self, first: Op, second: Op) -> Call | None:
         if not (isinstance(first, Call) and isinstance(second, Call) and len(first.stores) == 1 and not first.sums):

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...kernels.ir.axis_map import AxisMap
-from ...kernels.ir.expr import Expr, as_expr, broadcast, equal, floor, load, where
-from ...kernels.ir.layout import Array, Dims, Matrix, Shape
+from ...kernels.ir.expr import Expr, broadcast, equal, floor, load, where
+from ...kernels.ir.layout import Array, Matrix, Shape
 from ...kernels.ir.tensor import FLOAT
 from ...kernels.ops.along import as_rows, exactly
-from ...kernels.ops.indexed import MOST_PLACES, gather, scatter
+from ...kernels.ops.indexed import MOST_PLACES, SparseRows, gather, scatter
 from ...kernels.ops.moves import crop
 from ...kernels.ops.views import View
 from ...kernels.plan.builder import Builder, HostCall
@@ -111,10 +111,9 @@ class Embed(IndexReader):
         check_values(p, places, self._rows)
         y = sum(bias, gather(p, weights, places, self.num_output))
 
-        def backward(dys: Exprs) -> list[Expr | None]:
-            dy, first = p.read_often(dys[0]), broadcast(as_expr(0), Dims(y.dims.n))
-            dw = scatter(p, dy, places, weights.dims, adding=True, images=first, dtype=FLOAT)
-            return [None, dw, *(p.sum(dy) for _ in bias)]
+        def backward(dys: Exprs) -> list[SparseRows | Expr | None]:
+            dy = p.read_often(dys[0])
+            return [None, SparseRows(dy, places), *(p.sum(dy) for _ in bias)]
 
         return LoweredViews([View(y, axes)], backward)
 

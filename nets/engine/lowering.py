@@ -11,8 +11,10 @@ import numpy as np
 from ...kernels.codegen.kernel import Machine
 from ...kernels.ir.axis_map import AxisMap
 from ...kernels.ir.expr import Expr, as_expr, cast, load, rounded, where
-from ...kernels.ir.layout import Array, Dims, Layout, Shape
+from ...kernels.ir.layout import Array, Dims, Layout, Matrix, Shape
 from ...kernels.ir.tensor import DOUBLE, FLOAT, INT, Tensor
+from ...kernels.ops.convolution.packed_weights import transposed
+from ...kernels.ops.indexed import SparseRows
 from ...kernels.ops.views import View
 from ...kernels.plan.builder import Builder, HostCall, Op
 from ...kernels.plan.program import Condition
@@ -96,9 +98,9 @@ class Lowering:
                         continue
                     assert dx is not None, step.node
                     if not isinstance(target, Value):
-                        flat = dx.to(p, _flat(dx.shape)).values if isinstance(dx, View) else dx
-                        self._learn(target, flat, accumulating)
+                        self._learn(target, dx, accumulating)
                         continue
+                    assert not isinstance(dx, SparseRows)
                     gradient, axes = dx if isinstance(dx, View) else (dx, values[target].axes)
                     gradient = p.add_result(gradient)
                     if left := Branch(branch - self._made_on[target]):
@@ -117,11 +119,14 @@ class Lowering:
         if branch:
             self.conditions |= dict.fromkeys(self.p.ops[start:], branch)
 
-    def _learn(self, blob: ParameterBlob, gradient: Expr, accumulating: Expr) -> None:
+    def _learn(self, blob: ParameterBlob, gradient: View | Expr | SparseRows, accumulating: Expr) -> None:
         """Write a parameter's gradient to the arena. A shared parameter's later gradients add to its first."""
         first = blob not in self._gradients
         tensor = self._gradients.setdefault(blob, Tensor(blob.layout.dims, memory=blob.gradients))
-        self.p.write({tensor: gradient + (where(accumulating, load(tensor), 0) if first else load(tensor))})
+        if isinstance(gradient, SparseRows):
+            return gradient.add_to(self.p, tensor, accumulating if first else as_expr(1))
+        flat = gradient.to(self.p, _flat(gradient.shape)).values if isinstance(gradient, View) else gradient
+        return self.p.write({tensor: flat + (where(accumulating, load(tensor), 0) if first else load(tensor))})
 
     def _lower(self, step: Step, parameters: Sequence[Expr]) -> LoweredViews:
         inputs = [self._values[bottom] for bottom in step.bottoms]
@@ -129,9 +134,11 @@ class Lowering:
             return LoweredViews(inputs)
         shapes = chain((own.shape for own in step.declared), [step.tops[0].shape[1:2]] if step.tops else [])
         inputs += [View(x, _flat(shape)) for x, shape in zip(parameters, shapes, strict=False)]  # A fold adds a bias.
-        as_declared = all(blob.layout == own.layout for blob, own in zip(step.parameters, step.declared, strict=True))
+        layouts = [(blob.layout, own.layout) for blob, own in zip(step.parameters, step.declared, strict=True)]
+        tied = [len(step.bottoms) + index for index, pair in enumerate(layouts) if _are_transposes(*pair)]
+        as_declared = len(tied) == sum(stored != own for stored, own in layouts)
         too_wide = step.node.most_ports and len(step.bottoms) + len(step.tops) > step.node.most_ports
-        if as_declared and not too_wide and (lowered := step.node.lower_views(self.p, inputs)):
+        if as_declared and not too_wide and (lowered := _lower_tied(self.p, step, inputs, tied)):
             return lowered
         self.fallbacks.add(step)
         tops = [top.shape for top in step.tops]
@@ -151,6 +158,30 @@ class Lowering:
             tensor = self.p.tensor(x.dims, tensor.dtype)
             self.p.write({tensor: x})
         return tensor
+
+
+def _are_transposes(a: Layout, b: Layout) -> bool:
+    """Whether they hold one matrix, each with another axis in blocks, like an embedding and a head tied to it."""
+    if not (isinstance(a, Matrix) and isinstance(b, Matrix)):
+        return False
+    return a.shape == b.shape and a.transposed != b.transposed and a.stored[2] == b.stored[2] == 1
+
+
+def _lower_tied(p: Builder, step: Step, inputs: Sequence[View], tied: Sequence[int]) -> LoweredViews | None:
+    """Lower a step, with the inputs at the `tied` places transposed on their way in, and their gradients back."""
+    own = [x._replace(values=transposed(p, x.values)) if index in tied else x for index, x in enumerate(inputs)]
+    if not (lowered := step.node.lower_views(p, own)):
+        return None
+
+    def backward(dys: Sequence[Expr]) -> list[View | Expr | SparseRows | None]:
+        gradients = list(lowered.backward(dys))
+        for index in tied:
+            dw = gradients[index]
+            assert isinstance(dw, Expr | SparseRows)
+            gradients[index] = transposed(p, dw if isinstance(dw, Expr) else dw.dense(p, own[index].values.dims))
+        return gradients
+
+    return LoweredViews(lowered.tops, backward)
 
 
 def _flat(shape: Shape) -> AxisMap:

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from kernel_checks import TARGETS
+from kernel_checks import TARGETS, assert_close
 from net_texts import build, layer, source
 
 from demitasse.common.errors import DemitasseError
@@ -170,3 +170,27 @@ def test_an_embedding_may_be_shared(tied):
         net.backward()
         gradients.append(net.params["e"][0].diff)
     np.testing.assert_allclose(*gradients, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("head_first", [False, True])
+def test_an_embedding_tied_to_a_head(head_first, monkeypatch):
+    """The second pass adds to the gradients, and the third replaces them."""
+    monkeypatch.setenv("DEMITASSE_CHECKED", "1")
+    tie, words = 'param { name: "table" }', whole(37, 3, 2, 9)
+    head = f"{tie} inner_product_param {{ num_output: 37 axis: -1 {FILLERS} }}"
+    lines = [source("words", 2, 9), layer("Embed", "x", "words", f"{tie} {embed(37, 20)}")]
+    lines += [layer("InnerProduct", "scores", "x", head), layer("TanH", "loss", "scores", "loss_weight: 1")]
+    if head_first:
+        ones = layer("Const", "ones", "", "const_param { shape { dim: [1, 20] } value: 1 }")
+        lines = [ones, layer("InnerProduct", "first", "ones", head), *lines]
+
+    def gradients(engine):
+        net, seen = build(*lines, engine=engine), []
+        for batch, accumulate in zip(words, (False, True, False), strict=True):
+            net.forward(words=batch)
+            net.run_backward(accumulate=accumulate)
+            seen.append(net.params["x"][0].diff.copy())
+        assert engine == "reference" or not net.engine.lowering.fallbacks
+        return np.array(seen)
+
+    assert_close(gradients("kernels"), gradients("reference"), 1e-4)

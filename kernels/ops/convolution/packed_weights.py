@@ -6,11 +6,21 @@ from ...codegen.access import Epilogue, Task
 from ...codegen.bands import portion
 from ...codegen.dsl import Index, Pointer, Vec, least, unravel
 from ...codegen.kernel import Kernel
+from ...codegen.window import PlaneWindow
+from ...gemm import choice
 from ...gemm.microkernel import MicroKernel, Strip
 from ...gemm.packing import column_words, row_words, store_planes, transpose_square
+from ...ir.expr import Expr
 from ...ir.layout import BLOCK, Dims, ceil_div
-from ...ir.tensor import Tensor
+from ...ir.tensor import FLOAT, Tensor
+from ...plan.builder import Builder
 from .geometry import Geometry
+
+
+def transposed(p: Builder, matrix: Expr) -> Expr:
+    """A matrix of whole blocks both ways, with its pixels as channels and its channels as pixels."""
+    geometry = Geometry(1, 1, matrix.dims.h, matrix.dims.c, PlaneWindow.pointwise(Dims())).reversed()
+    return p.run(PackedWeights(p.store(matrix, FLOAT), geometry, choice.float32(p.machine.target)), FLOAT)
 
 
 @dataclass(frozen=True)
