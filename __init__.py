@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from .api.image_nets import Classifier as Classifier
     from .api.image_nets import Detector as Detector
     from .api.process import *  # noqa: F403
+    from .api.torch.module import from_torch as from_torch
     from .common.errors import DemitasseError as DemitasseError
     from .layers.blob import Blob as Blob
     from .layers.python import Layer as Layer
@@ -63,6 +64,8 @@ else:
             return getattr(importlib.import_module(".api.process", __name__), name)
         if name in PUBLIC_MODULES:
             return importlib.import_module(PUBLIC_MODULES[name], __name__)
+        if name == "from_torch":  # Not in `__all__`, since it needs PyTorch.
+            return importlib.import_module(".api.torch.module", __name__).from_torch
         if name == "__version__":
             installed = importlib.import_module("importlib.metadata").distributions(name="demitasse")
             return next((distribution.version for distribution in installed), "0+uninstalled")
