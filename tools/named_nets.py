@@ -93,7 +93,7 @@ class TrainedModel(NamedTuple):
 def read_trained(args: argparse.Namespace, batch_size: int | None = None) -> TrainedModel:
     """Read the model that the flags of `add_trained` name."""
     run = read_run(args.net) if os.path.isdir(args.net) and is_run(args.net) else None
-    spec = read_spec(run.net if run else find_net(args.net), pb.TEST, batch_size, args.stage, args.level)
+    spec = read_spec(run.test_net if run else find_net(args.net), pb.TEST, batch_size, args.stage, args.level)
     files = [args.weights] if args.weights and os.path.exists(args.weights) else (args.weights or "").split(",")
     weights = [str(read_run(file).weights) if is_run(file) else file for file in files if file]
     weights = weights or ([str(run.weights)] if run else [])

@@ -52,15 +52,13 @@ class PairList:
 
 def annotated_set(listed: PairList, options: Namespace) -> DataSet:
     """The records, made as they are taken. `options` are the command's flags."""
-    detects = options.anno_type == "detection" or (
-        not options.anno_type and (options.label_map_file or options.label_type)
-    )
+    detects = options.anno_type == "detection" if options.anno_type else options.label_map_file or options.label_type
     classes = read_label_map(Path(options.label_map_file)) if options.label_map_file else None
     label_of = _labeller(classes, options) if detects else None
     sizes: dict[Shape, str] = {}
 
     def record(index: int) -> Record | None:
-        (name, second), result = listed.pair(index), pb.AnnotatedDatum()
+        (name, second), line, result = listed.pair(index), listed.lines[index][0], pb.AnnotatedDatum()
         try:
             content, image = listed.image(index, color=not options.gray)
         except DemitasseError as error:
@@ -76,18 +74,12 @@ def annotated_set(listed: PairList, options: Namespace) -> DataSet:
             if file := listed.finder.find(second):
                 _add_objects(result, Path(file), image.shape[1:], label_of, options)
             else:
-                notice(
-                    locate(
-                        f'there is no "{second}", so "{name}" has no objects',
-                        at=listed.path,
-                        line=listed.lines[index][0],
-                    )
-                )
+                notice(locate(f'there is no "{second}", so "{name}" has no objects', at=listed.path, line=line))
         elif re.fullmatch(r"-?\d{1,9}", second):
             result.datum.label = int(second)
         else:
             cause, fix = f'the label "{second}" is not a whole number', "for boxes, give --anno-type detection"
-            raise DemitasseError(cause, at=listed.path, line=listed.lines[index][0], fix=fix)
+            raise DemitasseError(cause, at=listed.path, line=line, fix=fix)
         return name, result
 
     order = Order(len(listed.lines), options.seed, shuffle=options.shuffle).indices(np.arange(len(listed.lines)))

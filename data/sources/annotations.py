@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from ...common.errors import DemitasseError
-from ...common.files import read_bytes
-from ...common.limits import TEXT_BYTES
 from .lists import read_lines
 
 
@@ -45,7 +43,7 @@ def _xml(path: Path) -> Annotations:
             raise KeyError(tag)
         return value
 
-    root, objects = ElementTree.fromstring(read_bytes(path, "annotations", TEXT_BYTES).strip(b" \t\r\n")), []
+    root, objects = ElementTree.fromstring(_text(path)), []
     if root.tag != "annotation":
         raise KeyError("annotation")
     for each in root.iterfind("object"):
@@ -55,7 +53,7 @@ def _xml(path: Path) -> Annotations:
 
 
 def _json(path: Path) -> Annotations:
-    root, objects = json.loads(read_bytes(path, "annotations", TEXT_BYTES)), []
+    root, objects = json.loads(_text(path)), []
     for each in root["annotation"] or ():
         x, y, width, height = _numbers(each["bbox"])
         objects.append(MarkedObject(f"{each['category_id']}", (x, y, x + width, y + height), bool(each.get("iscrowd"))))
@@ -69,6 +67,12 @@ def _txt(path: Path) -> Annotations:
             raise ValueError(f"{len(words)} values on line {number}")
         objects.append(MarkedObject(f"{int(words[0])}", _numbers(words[1:])))
     return Annotations(objects)
+
+
+def _text(path: Path) -> str:
+    """The text of a file, whatever encoding it declares: labelling tools often write paths in another."""
+    lines = dict(read_lines(path, "annotations"))
+    return "\n".join(lines.get(number, "") for number in range(min(lines, default=1), max(lines, default=0) + 1))
 
 
 def _numbers(values: Iterator[Any] | list[Any]) -> tuple[float, ...]:

@@ -76,8 +76,16 @@ def specs_to_test(param: pb.SolverParameter) -> list[pb.NetParameter]:
     return [in_state(spec, pb.TEST, state, own_phase_wins=True) for spec, state in zip(specs, states, strict=True)]
 
 
+def separate_test_spec(param: pb.SolverParameter) -> pb.NetParameter | None:
+    """A copy of the first test net, if the training net is described apart from it."""
+    separate = train_net_field(param).startswith("train_") and (param.test_net or param.test_net_param)
+    return specs_to_test(param)[0] if separate else None
+
+
 _LAYER_PATHS = {
+    "annotated_data_param": ("label_map_file",),
     "data_param": ("source",),
+    "detection_evaluate_param": ("name_size_file",),
     "hdf5_data_param": ("source",),
     "idx_data_param": ("images", "labels"),
     "image_data_param": ("source",),

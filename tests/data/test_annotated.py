@@ -12,6 +12,7 @@ from detection_files import voc, write_detection_set
 from demitasse import DemitasseError
 from demitasse.data import class_names
 from demitasse.data.images.colors import distort
+from demitasse.data.sources.annotations import read_annotations
 from demitasse.proto import caffe_pb2 as pb
 from demitasse.proto import read_net
 from demitasse.tools.main import main
@@ -186,6 +187,13 @@ def test_bad_annotations_name_their_file(content, flags, status, message, capsys
     assert "set/one: " in said
     assert message in said
     assert Path("one").exists() != status
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_annotations_as_editors_save_them(encoding):
+    text = '\r\n<?xml version="1.0" encoding="utf-8"?>\r\n' + voc([(" grün\r\n", 1, 2, 3, 4)]) + "\r\n"
+    Path("saved.xml").write_bytes(text.encode(encoding))
+    assert read_annotations(Path("saved.xml"), "xml").objects == [("grün", (1, 2, 3, 4), False)]
 
 
 def test_records_with_one_label():

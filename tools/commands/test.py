@@ -5,7 +5,7 @@ import json
 import os
 from collections import Counter
 
-from ...common.errors import DemitasseError
+from ...common.errors import DemitasseError, printable
 from ..arguments import COUNT, Parser, add_machine, add_trained
 from ..output_names import output_format
 from ..printing import outputs_as_json, outputs_as_text
@@ -78,7 +78,8 @@ def run(args: argparse.Namespace) -> None:
     scores = scorer.score(each_batch=confusion.add if confusion else lambda: None)
     assert scores is not None
     record, lines = outputs_as_json(scores[0]), [f"Tested on {scorer.samples:,} samples"]
-    lines += [outputs_as_text({name: output}) for name, output in scores[0].items()]
+    known = {f"class{label}": f"  {printable(name)}" for label, name in enumerate(trained.classes or ()) if detects}
+    lines += [outputs_as_text({name: x}) + known.get(name.rpartition("/")[2], "") for name, x in scores[0].items()]
     if confusion:
         confusion.counts = sum(map(Counter, world.gather(dict(confusion.counts))), Counter())
         names = trained.names(confusion.classes)

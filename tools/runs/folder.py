@@ -24,6 +24,8 @@ class Run:
     folder: Path
     name: str = ""
     net_file: str = NET
+    test_net_file: str = ""
+    """The first test net, if it is described apart."""
     classes: list[str] | None = None
     epoch: float | None = None
     """The updates in an epoch."""
@@ -39,6 +41,11 @@ class Run:
     @property
     def net(self) -> Path:
         return self.folder / self.net_file
+
+    @property
+    def test_net(self) -> Path:
+        """The description whose TEST phase scores and predicts."""
+        return self.folder / (self.test_net_file or self.net_file)
 
     @property
     def prefix(self) -> str:
@@ -72,7 +79,7 @@ class Run:
 
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
-    **dict.fromkeys(("name", "net_file", "snapshot_prefix"), str),
+    **dict.fromkeys(("name", "net_file", "test_net_file", "snapshot_prefix"), str),
     **dict.fromkeys(("seed", "finished_at", "out_of_patience"), int),
     **dict.fromkeys(("classes", "superseded"), list),
     "epoch": (int, float),

@@ -31,8 +31,8 @@ def curves_of(path: str, epochs: bool) -> dict[Curve, list[tuple[float, float]]]
     run = read_run(path)
     if epochs and not run.epoch:
         raise DemitasseError("the run's data has no epochs", at=path, fix="leave out --epochs")
-    layers = read_net(run.net).layer if run.net.is_file() else ()
-    accuracies = {top for layer in layers if layer.type == "Accuracy" for top in layer.top}
+    layers = [layer for file in {run.net, run.test_net} if file.is_file() for layer in read_net(file).layer]
+    accuracies = {top for layer in layers if layer.type in ("Accuracy", "DetectionEvaluate") for top in layer.top}
     curves = defaultdict(list)
     for record in run.metrics():
         phase = str(record["phase"]) + (f" {record['test_net']}" if "test_net" in record else "")

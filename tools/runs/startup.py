@@ -12,7 +12,7 @@ from ...nets.inspect.inputs import classes_of
 from ...proto import caffe_pb2 as pb
 from ...proto import to_text
 from ...solvers import Solver
-from ...solvers.config.net_specs import make_portable, read_train_net, train_spec
+from ...solvers.config.net_specs import make_portable, read_train_net, separate_test_spec, train_spec
 from ...solvers.config.validation import only_scores
 from ...solvers.snapshots import store
 from ...solvers.snapshots.state_files import Snapshot, read_snapshot
@@ -90,6 +90,9 @@ class RunSetup:
             snapshot_prefix=os.path.relpath(self.prefix, folder) if inside else os.path.abspath(self.prefix),
             superseded=[path.name for path, at in states.items() if at > solver.iter and path.exists()],
         )
+        if tested := separate_test_spec(solver.param):
+            make_portable(tested)
+            run.test_net_file = _describe(folder, f"test-{NET}", "# The test net of this run.\n", tested)
         run.save()
         return run
 

@@ -20,7 +20,7 @@ from ...proto import caffe_pb2 as pb
 from ...proto import to_text
 from ...solvers import Solver, get_solver
 from ...solvers.building import load_initial_weights
-from ...solvers.config.net_specs import portable, train_spec
+from ...solvers.config.net_specs import portable, separate_test_spec, train_spec
 from ...solvers.snapshots.store import check_room, rescue, weight_bytes, weights_name
 from ..printing import placement
 from ..process import flush_or_drop, handling_signals
@@ -57,7 +57,9 @@ def train_in_folder(args: argparse.Namespace, param: pb.SolverParameter, world: 
         reporter = None
         with world.together():
             if setup:
-                record_training(spec, settings.weights, [solver.net, *solver.test_nets])
+                tested = separate_test_spec(param)  # A detector's answer is only in that.
+                described = tested if tested and any(x.type == "DetectionOutput" for x in tested.layer) else spec
+                record_training(described, settings.weights, [solver.net, *solver.test_nets])
                 reporter = ProgressReporter(setup.begin(solver, settings), solver, tensorboard=args.tensorboard)
                 solver.listener = stack.enter_context(closing(reporter))
         _introduce(solver, world, name, folder, defaults=None if args.solver else settings)

@@ -77,6 +77,9 @@ def describe(
     steps = [{1: "gray", 3: "RGB" if transform.bgr2rgb else "BGR"}.get(shape[0], f"{shape[0]} channels")]
     steps = ["gray in three channels"] if gray else steps
     steps += [f"shorter side {transform.shorter_side}"] * bool(transform.shorter_side)
+    if (fit := transform.resize_param).height:
+        how = "cover" if fit.resize_mode == fit.FIT_SMALL_SIZE else "fit, centred and padded, in"
+        steps += [f"resized in proportion to {how} {fit.height}x{fit.width}"]
     cropped = bool(transform.crop_size or transform.crop_h)
     steps += [f"resized to {transform.resize_h}x{transform.resize_w}"] * bool(cropped and transform.resize_h)
     steps += [f"{transform.pad} black pixels added on each side"] * bool(transform.pad and cropped)

@@ -29,6 +29,10 @@ def _project(in_tmp_path, monkeypatch):
 
 
 def test_it_learns_and_every_command_serves_it(capsys):
+    training = NET[: NET.index('layer { name: "prob"')]
+    Path("train.prototxt").write_text(training)
+    Path("solver.prototxt").write_text(SOLVER.replace("net:", 'train_net: "train.prototxt" test_net:'))
+
     def printed(line):
         capsys.readouterr()
         assert main(line.split()) == 0
