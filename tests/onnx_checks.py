@@ -9,7 +9,9 @@ def run_onnx(model, inputs):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    results = session.run(None, {name: np.asarray(array, np.float32) for name, array in inputs.items()})
+    types = {each.name: each.type.tensor_type.elem_type for each in model.graph.input}
+    feeds = {name: np.asarray(x, onnx.helper.tensor_dtype_to_np_dtype(types[name])) for name, x in inputs.items()}
+    results = session.run(None, feeds)
     return {output.name: result for output, result in zip(model.graph.output, results, strict=True)}
 
 

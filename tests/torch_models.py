@@ -69,13 +69,24 @@ class ViT(nn.Module):
         return self.head(self.block(x)[:, 0])
 
 
+class RMSNorm(nn.Module):
+    """PyTorch's older exporter lacks the built-in one."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(width))
+
+    def forward(self, x):
+        return self.gain * (x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-5))
+
+
 class GPT(nn.Module):
     """Causal, with RMSNorm, and one table for the words that go in and the scores that come out."""
 
     def __init__(self, width=8):
         super().__init__()
         self.words, self.places = nn.Embedding(11, width), nn.Embedding(9, width)
-        self.norm, self.qkv = nn.RMSNorm(width, 1e-5), nn.Linear(width, 3 * width)
+        self.norm, self.qkv = RMSNorm(width), nn.Linear(width, 3 * width)
         self.mlp = Residual(nn.Linear(width, 12), nn.GELU("tanh"), nn.Linear(12, width))
 
     def forward(self, tokens):
@@ -111,6 +122,21 @@ class LSTM(nn.Module):
         return self.head(self.lstm(self.words(tokens))[0][:, -1])
 
 
+class WithBuffers(nn.Module):
+    """Untrained, so that the parameters of its norms are equal, and with tensors that do not learn."""
+
+    def __init__(self):
+        super().__init__()
+        angles = torch.arange(6)[:, None] / torch.tensor([1, 7])
+        self.register_buffer("places", torch.cat([angles.sin(), angles.cos()], 1))
+        self.register_buffer("past", torch.ones(6, 6).tril())
+        self.first, self.second, self.gain = nn.LayerNorm(4), nn.LayerNorm(4), nn.Parameter(torch.ones(4))
+
+    def forward(self, x):
+        x = self.first(x * torch.tensor([0.3, 0.5, 0.7, 0.9]) + self.places)
+        return self.second(((x @ x.transpose(1, 2)) * self.past) @ x) * self.gain
+
+
 def one_axis():
     first = nn.Conv1d(3, 8, 5, 2, 2), nn.ReLU(), nn.BatchNorm1d(8), nn.MaxPool1d(2)
     second = nn.Conv1d(8, 6, 3, padding=2, dilation=2), nn.GELU(), nn.AvgPool1d(2), nn.AdaptiveAvgPool1d(1)
@@ -144,7 +170,7 @@ def make(kind):
     model = build().eval()
     for tensor in model.state_dict().values():
         if tensor.is_floating_point():
-            tensor += torch.rand_like(tensor) / 5
+            tensor += torch.randn_like(tensor) / 10
     words = hasattr(model, "words")
     return model, lambda count: torch.randint(11, (count, *shape)) if words else torch.randn(count, *shape)
 

@@ -39,6 +39,8 @@ def elementwise(kind: str, /, *operands: Operand, **settings: Any) -> Operand:
 
 def convert(x: Operand, dtype: DType) -> Operand:
     """x in another type. Floats round towards zero."""
+    if (earlier := made_by(x, "Cast")) and dtype_of(x).is_float and dtype_of(earlier.x) is dtype:
+        return earlier.x
     return x if dtype_of(x) is dtype else elementwise("Cast", x, dst_type=dtype)
 
 

@@ -98,7 +98,7 @@ def _follow_reshape(layer: Layer, batch: BatchAxis, size: int) -> bool:
         layer.kind, layer.settings = "Flatten", {}
         return True
     dims[axis] = 0 if stays else -1
-    if stays and len(dims) > 1:  # In a classifier's head, the longest axis holds the classes, whose number may change.
+    if stays and sum(extent > 1 for extent in dims) == 1:  # In a classifier's head, the number of classes may change.
         dims[dims.index(max(dims))] = -1
     layer.settings = {"shape": {"dim": dims}}
     return True

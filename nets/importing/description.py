@@ -1,6 +1,6 @@
 """From an importer's graph to a net: its layers in their final forms and with their names, and their weights."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -113,13 +113,12 @@ def describe(
 
 def _ends(inputs: Sequence[Symbol], outputs: Sequence[Symbol]) -> list[Symbol]:
     """A top for each output that is nothing else, since a net's outputs are the blobs that no layer reads."""
-    busy = {id(x) for x in (*inputs, *(x for layer in layers_for(outputs) for x in layer.bottoms))}
+    uses = Counter([*inputs, *outputs, *(x for layer in layers_for(outputs) for x in layer.bottoms)])
     ends = []
     for x in outputs:
-        end = apply("Split", x) if id(x) in busy else x
+        end = apply("Split", x) if uses[x] > 1 else x
         assert isinstance(end, Symbol)
         name_layers([end], f"{x.layer.name}/output")
-        busy.add(id(x))
         ends.append(end)
     return ends
 

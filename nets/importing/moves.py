@@ -151,6 +151,8 @@ def gather(x: Operand, indices: Operand, axis: int) -> Operand:
         if isinstance(x, np.ndarray):
             check_constant(shape)
             return np.asarray(x.take(indices, axis))
+        if (small := unexpanded(indices)).shape != indices.shape:  # As for each sample of a batch.
+            return expand(gather(x, small, axis), shape)
         first = int(indices.flat[0])
         is_run = np.array_equal(indices.ravel(), np.arange(first, first + indices.size))
         if is_run and (isinstance(x, Symbol) or not indices.shape):

@@ -213,7 +213,7 @@ def attention(
     mask = None if mask is None else moves.unexpanded(mask)
     if isinstance(mask, np.ndarray):
         shown = np.atleast_1d(mask if mask.dtype == bool else mask == 0)
-        if mask.dtype == bool or (shown.any(-1).all() and (shown | (mask <= _HIDDEN)).all()):
+        if mask.dtype == bool or (not causal and shown.any(-1).all() and (shown | (mask <= _HIDDEN)).all()):
             past = np.tri(q.shape[-2], k.shape[-2], dtype=bool)
             is_causal = not shown.all() and bool((shown == past).all())
             mask, causal = None if is_causal or shown.all() else shown, causal or is_causal

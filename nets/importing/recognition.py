@@ -8,7 +8,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import pairwise, permutations
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -25,28 +24,30 @@ _TANH_GELU = math.sqrt(2 / math.pi) * Polynomial([0, 1, 0, 0.044715])
 
 def recognize(outputs: Sequence[Operand]) -> list[Operand]:
     """The same outputs, from whole layers, none of which repeats another."""
-    seen: dict[Any, Layer] = {}
+    seen: dict[object, Sequence[Operand]] = {}
 
     def improve(layer: Layer) -> Sequence[Operand]:
-        if not (layer.weights or layer.kind == "Input" or "dropout_ratio" in layer.settings):
-            key = layer.kind, repr(layer.settings), len(layer.tops), *map(_identity, layer.bottoms)
-            if (earlier := seen.setdefault(key, layer)) is not layer:
-                layer = earlier
-        top: Operand = layer.tops[0]
-        while isinstance(top, Symbol) and (better := _recognized(top.layer)) is not None:
-            name_layers([better], _name_for(better, layer.name), layer.number)
-            top = better
-        return [top, *layer.tops[1:]]
+        is_unique = layer.weights or layer.kind == "Input" or "dropout_ratio" in layer.settings
+        key = (
+            layer if is_unique else (layer.kind, repr(layer.settings), len(layer.tops), *map(_identity, layer.bottoms))
+        )
+        if key not in seen:
+            top: Operand = layer.tops[0]
+            while isinstance(top, Symbol) and (better := _recognized(top.layer)) is not None:
+                _name_like(better, layer)
+                top = better
+            seen[key] = [top, *layer.tops[1:]]
+        return seen[key]
 
     return _with_slices_joined(rewritten(outputs, improve))
 
 
-def _name_for(x: Operand, last: str) -> str:
-    """The name of the last of a layer's parts, in which "norm/Div" becomes "norm/LayerNorm"."""
-    scope, whole = last.rpartition("/")[0], made_by(x, *_NAMED_BY_TYPE)
-    if not (scope and whole):
-        return last
-    return scope if scope.endswith(whole.kind) else f"{scope}/{whole.kind}"
+def _name_like(x: Operand, last: Layer) -> None:
+    """Name new layers after the last of their parts, as "norm/LayerNorm" after "norm/Div"."""
+    scope, slash, end = last.name.rpartition("/")
+    if (whole := made_by(_unscaled(x)[0], *_NAMED_BY_TYPE)) and (slash or end == last.kind):
+        name_layers(whole.tops, scope if scope.endswith(whole.kind) else f"{scope}{slash}{whole.kind}", last.number)
+    name_layers([x], last.name, last.number)
 
 
 def _identity(x: Operand) -> object:
@@ -214,27 +215,16 @@ def _own_weights(layer: Layer) -> Operand | None:
 
 
 def _unflattened(layer: Layer) -> Operand | None:
-    """A product or a transposition of matrices that were stacked along one axis only for its sake."""
-    inner, shape = made_by(layer.x, "InnerProduct", "MatMul", "Permute"), layer.tops[0].shape
-    if not inner or not (stacking := made_by(inner.x, "Reshape")):
+    """A product of rows or matrices that were stacked along one axis only for its sake."""
+    product, shape = made_by(layer.x, "InnerProduct", "MatMul"), layer.tops[0].shape
+    if not product or not made_by(product.x, "Reshape"):
         return None
-    kept = 1 if inner.kind == "InnerProduct" else 2
-    stack = shape[:-kept]
-    if len(inner.x.shape) != kept + 1 or shape[-kept:] != layer.x.shape[1:] or not stack:
+    kept = 1 if product.kind == "InnerProduct" else 2
+    stack, stacked = shape[:-kept], layer.x.shape[:1]
+    if not stack or shape[-kept:] != layer.x.shape[1:] or any(x.shape[:-kept] != stacked for x in product.bottoms):
         return None
-    if stacking.x.shape[:-kept] != stack or any(x.shape[:-kept] != inner.x.shape[:1] for x in inner.bottoms):
-        return None
-    bottoms = [moves.reshape(x, stack + x.shape[1:]) for x in inner.bottoms]
-    if inner.kind == "Permute":
-        return moves.swap_axes(bottoms[0]) if inner.node.order == (0, 2, 1) else None
-    if inner.kind == "MatMul":
-        return inner.changed(inner.name, *map(_transposed_unflattened, bottoms))
-    return inner.changed(inner.name, *bottoms, axis=-1)
-
-
-def _transposed_unflattened(x: Operand) -> Operand:
-    better = _unflattened(layer) if (layer := made_by(x, "Reshape")) else None
-    return x if better is None else better
+    bottoms = [moves.reshape(x, stack + x.shape[1:]) for x in product.bottoms]
+    return product.changed(product.name, *bottoms, **{"axis": -1} if kept == 1 else {})
 
 
 def _attention(layer: Layer) -> Operand | None:
@@ -242,8 +232,8 @@ def _attention(layer: Layer) -> Operand | None:
     (chances, v), ratio = layer.bottoms, 0.0
     if dropout := made_by(chances, "Dropout"):
         chances, ratio = dropout.x, dropout.node.dropout_ratio
-    softmax = made_by(_without_nan_guard(chances), "Softmax")
-    if not softmax or len(chances.shape) not in (3, 4) or moves.axis_of(chances, softmax.node.axis) != len(v.shape) - 1:
+    softmax = made_by(_unguarded(chances), "Softmax")
+    if not softmax or len(chances.shape) not in (3, 4) or softmax.node.axis not in (-1, len(chances.shape) - 1):
         return None
     scores, scale, masks = softmax.x, 1.0, list[Operand]()
     while not (product := made_by(scores, "MatMul")):
@@ -257,7 +247,9 @@ def _attention(layer: Layer) -> Operand | None:
     (q, q_scale), (keys, k_scale) = map(_unscaled, product.bottoms)
     if scores.shape != chances.shape or not q.shape[:-2] == keys.shape[:-2] == v.shape[:-2] == scores.shape[:-2]:
         return None
-    k, late_scale = _unscaled(moves.swap_axes(keys))
+    restacked = made_by(keys, "Reshape")
+    matrices = restacked.x if restacked and restacked.x.shape[-2:] == keys.shape[-2:] else keys
+    k, late_scale = _unscaled(moves.reshape(moves.swap_axes(matrices), (*v.shape[:-1], q.shape[-1])))
     mask: Operand | None = None
     for each in masks:
         mask = each if mask is None else arithmetic.add(mask, each)
@@ -266,15 +258,24 @@ def _attention(layer: Layer) -> Operand | None:
     return operations.attention(q, k, v, mask, scale=scale * q_scale * k_scale * late_scale, dropout=ratio)
 
 
-def _without_nan_guard(x: Operand) -> Operand:
-    """y, if x is y with zeros for its NaNs. Attention gives a query without keys zeros by itself."""
-    if choice := made_by(x, "Where"):
-        condition, zero, y = choice.bottoms
-        differs = made_by(condition, "LogicalNot")
-        equal = differs and made_by(differs.x, "Equal")
-        if equal and equal.x is equal.bottoms[1] is y and arithmetic.number(zero) == 0:
-            return y
-    return x
+def _unguarded(x: Operand) -> Operand:
+    """The softmax, if x is one with zeros for the queries that see no key. Attention gives those by itself."""
+    choice = made_by(x, "Where")
+    if (
+        not choice
+        or arithmetic.number(choice.bottoms[1]) != 0
+        or not (softmax := made_by(choice.bottoms[2], "Softmax"))
+    ):
+        return x
+    (y,), negation = softmax.tops, made_by(choice.x, "LogicalNot")
+    if not (equal := made_by(negation.x if negation else choice.x, "Equal")):
+        return x
+    a, b = equal.bottoms
+    if negation:  # It tests for NaN.
+        return y if a is b is y else x
+    highest = made_by(a, "ReduceMax")
+    of_rows = highest and highest.x is softmax.x and a.shape == (*y.shape[:-1], 1)
+    return y if of_rows and isinstance(b, np.ndarray) and np.isneginf(b).all() else x
 
 
 def _unmasked(x: Operand, depth: int = 4) -> tuple[Operand, Operand] | None:

@@ -84,7 +84,6 @@ def run(args: argparse.Namespace) -> None:
             raise DemitasseError(
                 error.cause, at=args.source, found=error.found, expected=error.expected, fix=fix
             ) from None
-        print(f"note:    {error.cause} ({printable(error.found or '')}), so it gets no training net")
         classifier = None
     if classifier:
         _write_classifier(classifier, args)
@@ -112,7 +111,7 @@ def _write_as_it_is(model: Description, args: argparse.Namespace) -> None:
     if model.along_batch:
         print(f'batch:   layer "{printable(model.along_batch)}" works along the first axis, whose size may be fixed')
     print(f"wrote:   {deploy_file.name}, {weights_file.name} in {args.out}")
-    print("to train, copy the net, put data layers in place of its Input layers, and add a loss")
+    print("only image classifiers get a training net: for one, replace the Input layers by data layers and add a loss")
 
 
 def _write_classifier(model: ImportedNet, args: argparse.Namespace) -> None:

@@ -3,34 +3,29 @@
 import math
 import operator
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx import helper
 
 from ....common.errors import DemitasseError
 from ....common.files import StrPath, as_path
 from ....common.limits import AXES, BLOB_VALUES
-from ....kernels.ir.layout import Array, Shape
+from ....kernels.ir.layout import Shape
 from ....layers.dtypes import DType
 from ....nets.arguments import check_names
 from ....nets.graph.steps import needed_for
 from ....nets.importing.description import Description, describe
-from ....nets.importing.symbols import Operand, Symbol, cast, check_constant, dtype_of, name_layers, source
-from ....nets.importing.weight import Weight
+from ....nets.importing.symbols import Operand, Symbol, name_layers, source
 from ....nets.net import Net
 from ....proto import caffe_pb2 as pb
-from .initializers import is_uniform, looks_learned, stated_to_learn
 from .loading import FAILURES, array_of, invalid, load, without_functions
 from .node import OnnxNode, blob_type, type_name
 from .operators import OPERATORS
+from .tensors import ON_CONSTANTS, ON_SEQUENCES, Tensors
 
-ON_CONSTANTS = {"Mod", "NonZero", "Range", "ReduceProd", "Round", "ScatterElements", "ScatterND"}
-"""Operators that ONNX's own evaluator computes here, if all their inputs are constants."""
 _STANDARD = "", "ai.onnx"
 
 
@@ -53,8 +48,11 @@ class OnnxGraph:
     """A model, checked as far as can be without shapes."""
 
     def __init__(self, model: StrPath | onnx.ModelProto) -> None:
-        self.path = None if isinstance(model, onnx.ModelProto) else Path(as_path(model, "the model"))
-        self.model = without_functions(model if isinstance(model, onnx.ModelProto) else load(Path(as_path(model, ""))))
+        self.path: Path | None = None
+        if not isinstance(model, onnx.ModelProto):
+            self.path = Path(as_path(model, "the model"))
+            model = load(self.path)
+        self.model = without_functions(model)
         graph = self.model.graph
         if not graph.output:
             raise DemitasseError("the model has no outputs")
@@ -108,33 +106,34 @@ class OnnxGraph:
             shapes[name] = tuple(dim for dim in dims if isinstance(dim, int))
             open_inputs += [name] * (len(shapes[name]) < len(dims) or not self.inputs[name].HasField("shape"))
         if open_inputs:
-            example = [
-                dim if isinstance(dim, int) else 1 if not axis else 128
-                for axis, dim in enumerate(self.declared_shape(open_inputs[0]))
-            ] or [1, 128]
+            name, dims = open_inputs[0], self.declared_shape(open_inputs[0]) or ["?", "?"]
+            example = tuple(dim if isinstance(dim, int) else 128 if axis else 1 for axis, dim in enumerate(dims))
             raise DemitasseError(
                 "the model leaves the shapes of its inputs open",
                 at=self.path,
                 found=", ".join(f'"{name}" is {_listed(self.declared_shape(name))}' for name in open_inputs),
-                fix=f"give them, as in --shape {open_inputs[0]}={','.join(map(str, example))}, "
-                f'or in Python shapes={{"{open_inputs[0]}": {tuple(example)}}}',
+                fix=f"give them, as in --shape {name}={','.join(map(str, example))} or shapes={ ({name: example}) }",
             )
         return {name: shapes[name] for name in self.inputs}
 
     def translate(self, inputs: Mapping[str, Operand], outputs: Sequence[str], *, by_module: bool) -> list[Operand]:
         """These outputs, from these inputs. Layers are named after the nodes or, `by_module`, PyTorch's modules."""
-        nodes = needed_for(outputs, self.model.graph.node, lambda node: (node.input, filter(None, node.output)))
+        nodes = needed_for(outputs, self.model.graph.node, lambda node: (_reads(node), filter(None, node.output)))
         self._check_operators(nodes)
-        tensors = _Tensors(self, inputs)
-        read = {*outputs, *(name for node in nodes for name in node.input if name)}
-        for node in nodes:
-            place = f'"{node.name or node.output[0]}" ({node.op_type})'
-            if missing := [name for name in node.input if name and name not in tensors.operands]:
+        tensors = Tensors(self.model, self.opset, self.initializers, inputs)
+        read, waiting = {*outputs, *(name for node in nodes for name in _reads(node))}, nodes[::-1]
+        while waiting:
+            node = waiting.pop()
+            place = f'"{node.name or "".join(node.output[:1])}" ({node.op_type})'
+            if missing := [name for name in node.input if name and not tensors.has(name, node)]:
                 cause = f'cannot import {place}: its input "{missing[0]}" is not supported'
                 raise invalid(self.model, self.path) or DemitasseError(cause, at=self.path)
             call = tensors.call(node, [name in read for name in node.output])
             try:
-                name_layers(tensors.add_results(call), _layer_name(node, by_module=by_module))
+                if node.op_type == "If":
+                    waiting += reversed(_chosen_branch(call))
+                else:
+                    name_layers(tensors.add_results(call), _layer_name(node, by_module=by_module))
             except DemitasseError as error:
                 raise self._placed(place, error) from None
             except (*FAILURES, MemoryError):
@@ -149,19 +148,19 @@ class OnnxGraph:
 
     def _check_operators(self, nodes: Sequence[onnx.NodeProto]) -> None:
         """Refuse, in one error, all the operators that cannot be imported."""
-        lacking, constants = dict[str, str](), set(self.initializers)
-        for node in nodes:
+        lacking, constants, supported = dict[str, str](), set(self.initializers), {*OPERATORS, *ON_SEQUENCES}
+        for node in _with_branches(nodes):
             kind = node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
             on_constants = kind in ("Shape", "Size") or constants.issuperset(filter(None, node.input))
             constants.update(node.output if on_constants else ())
-            if kind not in OPERATORS and not (kind in ON_CONSTANTS and on_constants):
-                lacking.setdefault(kind, node.name or node.output[0])
+            if kind not in supported and not (kind in (*ON_CONSTANTS, "If") and on_constants):
+                lacking.setdefault(kind, node.name or "".join(node.output[:1]))
         if lacking:
             raise DemitasseError(
                 "the model has operators that cannot be imported",
                 at=self.path,
                 found=", ".join(f'{kind} ("{name}")' for kind, name in lacking.items()),
-                expected=f"only {', '.join(sorted(OPERATORS))}",
+                expected=f"only {', '.join(sorted(supported))}",
             )
 
     def _placed(self, place: str, error: DemitasseError) -> DemitasseError:
@@ -169,65 +168,27 @@ class OnnxGraph:
         return DemitasseError(cause, at=self.path, found=error.found, expected=error.expected, fix=error.fix)
 
 
-class _Tensors:
-    """The tensors of a model so far, by name."""
+def _with_branches(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """The nodes, with those of both branches before each If."""
+    for node in nodes:
+        for attribute in node.attribute if node.op_type == "If" else ():
+            yield from _with_branches(_inlined(attribute.g, node))
+        yield node
 
-    def __init__(self, graph: OnnxGraph, inputs: Mapping[str, Operand]) -> None:
-        self._graph, self._stated = graph, stated_to_learn(graph.model.graph)
-        self.operands: dict[str, Operand] = dict(inputs)
-        self._values: dict[str, Array] = {}
-        """Of those that depend on no input, even if layers compute them from weights."""
-        self._stored: dict[str, Operand] = {}
-        """What a place that holds weights has made of each."""
-        self._first_readers: dict[str, str] = {}
-        self._has_weights = any(dtype_of(array).is_float for array in graph.initializers.values())
-        for name, array in graph.initializers.items():
-            if array.dtype.kind not in "OSUc":
-                self._add_stored(name, np.asarray(cast(array, dtype_of(array))))
 
-    def call(self, node: onnx.NodeProto, used: list[bool]) -> OnnxNode:
-        inputs = [self._untied(self.operands[name], node) if name else None for name in node.input]
-        values, graph = [self._values.get(name) for name in node.input], self._graph
+def _reads(node: onnx.NodeProto) -> list[str]:
+    return [name for each in _with_branches([node]) for name in each.input if name]
 
-        def as_weight(name: str) -> Operand:
-            return self._untied(self._as_weight(name), node)
 
-        return OnnxNode(node, graph.opset, graph.model.producer_name, inputs, values, used, as_weight)
+def _chosen_branch(call: OnnxNode) -> list[onnx.NodeProto]:
+    return _inlined(call.get("then_branch" if call.constant(0).item() else "else_branch", None), call.node)
 
-    def add_results(self, call: OnnxNode) -> list[Operand]:
-        names, results = call.node.output, _results(call)
-        # Exporters put an Identity in place of a parameter that happens to equal another. Some write no initializers.
-        is_copy = call.kind == "Identity" and call.node.input[0] in self._graph.initializers
-        if is_copy or (call.kind == "Constant" and not self._has_weights):
-            self._add_stored(names[0], call.constant(0) if is_copy else np.asarray(results[0]))
-            return []
-        values = results
-        known = all(name in self._values for name in call.node.input if name)
-        if known and any(isinstance(x, Symbol) for x in results):
-            values = _results(replace(call, inputs=[*call.values], as_weight=self._values.__getitem__))
-        for name, x, value in zip(names, results, values, strict=False):
-            self.operands[name] = x
-            if not isinstance(value, Symbol):
-                self._values[name] = value.values if isinstance(value, Weight) else value
-        return results
 
-    def _add_stored(self, name: str, array: Array) -> None:
-        may_learn = array.dtype.kind == "f" and self._stated.get(name, True) and array.size
-        learns = may_learn and (name in self._stated or looks_learned(name, array))
-        self._values[name], self.operands[name] = array, Weight.of(name, array) if learns else array
-
-    def _as_weight(self, name: str) -> Operand:
-        x, values = self.operands[name], self._values.get(name)
-        if isinstance(x, Weight) or values is None or values.dtype.kind != "f" or not self._stated.get(name, True):
-            return x
-        return self._stored.setdefault(name, Weight.of(name, values))
-
-    def _untied(self, x: Operand, reader: onnx.NodeProto) -> Operand:
-        """The reader's own copy of a vector of equal weights, since exporters merge those of an untrained model."""
-        if isinstance(x, Weight) and x.values.ndim == 1 and is_uniform(x.values):
-            first = self._first_readers.setdefault(x.name, reader.output[0])
-            return x if first == reader.output[0] else Weight.of(f"{x.name}@{reader.output[0]}", x.values)
-        return x
+def _inlined(branch: onnx.GraphProto, node: onnx.NodeProto) -> list[onnx.NodeProto]:
+    """The nodes that make the outputs of an If by one of its branches."""
+    constants = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in branch.initializer]
+    ends = zip(branch.output, node.output, strict=False)
+    return [*constants, *branch.node, *(helper.make_node("Identity", [end.name], [name]) for end, name in ends)]
 
 
 def _checked_shape(name: str, shape: Sequence[int]) -> Shape:
@@ -250,25 +211,3 @@ def _layer_name(node: onnx.NodeProto, *, by_module: bool) -> str:
         if note.key == "pkg.torch.onnx.name_scopes" and (scopes := re.findall("'(.*?)'", str(note.value))[:-1]):
             return f"{scopes[-1]}/{node.op_type}".strip("/")
     return re.sub(r"([^/]+)/(?=\1\.)", "", node.name or node.output[0]).strip("/") or node.op_type
-
-
-@np.errstate(all="ignore")
-def _results(call: OnnxNode) -> list[Operand]:
-    if call.kind in ON_CONSTANTS:
-        return _evaluated(call)
-    results = OPERATORS[call.kind](call)
-    return results if isinstance(results, list) else [results]
-
-
-def _evaluated(call: OnnxNode) -> list[Operand]:
-    from onnx.reference import ReferenceEvaluator
-
-    node, given = call.node, {name: call.constant(i) for i, name in enumerate(call.node.input) if name}
-    if call.kind == "Range":
-        start, stop, step = (call.constant(index).item() for index in range(3))
-        check_constant((int((stop - start) / step),))
-    elif call.kind == "Mod":
-        check_constant(np.broadcast_shapes(*(x.shape for x in given.values())))
-    inputs, outputs = ([helper.make_empty_tensor_value_info(name) for name in names] for names in (given, node.output))
-    graph = helper.make_graph([node], "constant", inputs, outputs)
-    return list(map(np.asarray, ReferenceEvaluator(graph, opsets={node.domain: call.opset}).run(None, given)))

@@ -11,19 +11,13 @@ from ....layers.dtypes import DType
 from ....nets.importing import arithmetic, moves, operations
 from ....nets.importing.arithmetic import add, affine, binary, elementwise, where
 from ....nets.importing.operations import Sliding
-from ....nets.importing.symbols import Operand, Symbol, apply, dtype_of, made_by
+from ....nets.importing.symbols import Operand, apply, dtype_of, made_by
 from ....nets.importing.weight import Weight
-from .initializers import is_uniform
-from .node import OnnxNode, Translation
+from .node import OnnxNode, Translation, is_uniform
 
 _GATES = {"LSTM": [0, 2, 1, 3], "GRU": [1, 0, 2], "RNN": [0]}
 """ONNX's, in our order."""
 _ACTIVATIONS = {"LSTM": [b"Sigmoid", b"Tanh", b"Tanh"], "GRU": [b"Sigmoid", b"Tanh"], "RNN": [b"Tanh"]}
-
-
-def _matmul(call: OnnxNode) -> Operand:
-    a, b = call.operands
-    return operations.matmul(a, call.weight(1) if isinstance(a, Symbol) and isinstance(b, np.ndarray) else b)
 
 
 def _gemm(call: OnnxNode) -> Operand:
@@ -158,7 +152,10 @@ def _attention_masks(call: OnnxNode, queries: int, keys: int, past: int) -> list
         lengths = moves.reshape(call.input(6), (-1, 1, 1, 1))
         masks.append(binary("Less", places, lengths))
         first = add(lengths, -queries)
-    left, right = call.get("left_window_size", -1), 0 if call.get("is_causal", 0) else call.get("right_window_size", -1)
+    left, right = (
+        call.get("left_window_size", -1),
+        0 if call.choice("is_causal", {0: False, 1: True}) else call.get("right_window_size", -1),
+    )
     own = add(first, np.arange(queries)[:, None])
     masks += [binary("LessEqual", own, places + left)] if left >= 0 else []
     return masks + ([binary("LessEqual", places - right, own)] if right >= 0 else [])
@@ -250,7 +247,7 @@ NETWORKS: dict[str, Translation] = {
     "Einsum": lambda call: operations.einsum(call.get("equation", None), call.operands),
     "Gemm": _gemm,
     "LRN": _lrn,
-    "MatMul": _matmul,
+    "MatMul": lambda call: operations.matmul(call.x, call.input(1)),
     "PRelu": _prelu,
     "RotaryEmbedding": _rotary,
 }

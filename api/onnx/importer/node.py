@@ -19,6 +19,11 @@ _TYPES = {
     **dict.fromkeys(_FLOATS, DType.FLOAT32),
     **dict.fromkeys([*_INTEGERS, *(f"U{name}" for name in _INTEGERS)], DType.INT32),
 }
+_NEED_WEIGHTS = "BatchNormalization", "Conv", "ConvTranspose", "GRU", "LSTM", "RNN"
+
+
+def is_uniform(values: Array) -> bool:
+    return values.size > 0 and values.flat[0] == values.flat[-1] and bool(np.all(values == values.flat[0]))
 
 
 def type_name(number: int) -> str:
@@ -45,8 +50,8 @@ class OnnxNode:
     """Of each input that depends on none of the model's. It may be a weight, or computed from some."""
     used: list[bool]
     """For each output, whether anything reads it."""
-    as_weight: Callable[[str], Operand]
-    """A tensor, by its name, as a place that holds weights takes it."""
+    as_weight: Callable[[str, bool], Operand]
+    """What `weight` gives for an input, by its name."""
 
     @property
     def kind(self) -> str:
@@ -78,8 +83,11 @@ class OnnxNode:
         return array
 
     def weight(self, index: int) -> Operand:
-        """An input in a place that holds weights, where any stored floats learn unless the model says otherwise."""
-        return self.as_weight(self.node.input[index])
+        """An input in a place that holds weights, where stored floats learn unless the model says otherwise.
+
+        One that is computed from weights is folded into a new weight, if the operator's layer needs one.
+        """
+        return self.as_weight(self.node.input[index], self.kind in _NEED_WEIGHTS)
 
     def optional_weight(self, index: int) -> Operand | None:
         return None if self.optional(index) is None else self.weight(index)
@@ -92,7 +100,10 @@ class OnnxNode:
         """An attribute, which later versions of the operator may take as the input at `index`."""
         if index and self.optional(index) is not None:
             return self.constant(index).tolist()
-        value = next((onnx.helper.get_attribute_value(a) for a in self.node.attribute if a.name == name), default)
+        given = (
+            onnx.helper.get_attribute_value(each) for each in self.node.attribute if each.name == name and each.type
+        )
+        value = next(given, default)
         return value.decode() if isinstance(value, bytes) else value
 
     def choice(self, name: str, choices: dict[Any, Any]) -> Any:

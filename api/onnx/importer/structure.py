@@ -5,6 +5,7 @@ from math import floor, prod
 import numpy as np
 
 from ....common.errors import DemitasseError
+from ....common.limits import LAYERS
 from ....kernels.ir.layout import Array, ceil_div
 from ....nets.importing import arithmetic, moves
 from ....nets.importing.symbols import Operand, Symbol, apply, cast, dtype_of
@@ -59,12 +60,43 @@ def _split(call: OnnxNode) -> list[Operand]:
     return moves.split(call.x, axis, sizes)
 
 
+def split_to_sequence(call: OnnxNode) -> list[Operand]:
+    axis, sizes = call.get("axis", 0), call.get("split", 1, 1)
+    if isinstance(sizes, int):
+        LAYERS.check(call.shape[axis] // sizes, "its result")
+        sizes = [min(sizes, call.shape[axis] - start) for start in range(0, call.shape[axis], sizes)]
+    parts = moves.split(call.x, axis, sizes)
+    return parts if call.operands[1:] or call.get("keepdims", 1) else [moves.squeeze(part, [axis]) for part in parts]
+
+
 def _slice(call: OnnxNode) -> Operand:
     x, starts, ends = call.x, call.get("starts", None, 1), call.get("ends", None, 2)
     axes, steps = call.get("axes", range(len(starts)), 3), call.get("steps", [1] * len(starts), 4)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         x = moves.cut(x, axis, slice(max(start, -x.shape[axis]), end, step))
     return x
+
+
+def _flat_places(call: OnnxNode) -> tuple[Operand, Operand]:
+    """The first input with the axes that the second's rows of indices address as one, and the places along that."""
+    if call.get("batch_dims", 0) or call.get("reduction", "none") != "none":
+        raise DemitasseError("batch_dims and reduction are not supported")
+    indices = call.input(1)
+    depth = indices.shape[-1]
+    extents, strides = np.array(call.shape[:depth]), np.array([prod(call.shape[k + 1 : depth]) for k in range(depth)])
+    indices = arithmetic.where(arithmetic.binary("Less", indices, 0), arithmetic.add(indices, extents), indices)
+    places = arithmetic.reduce("ReduceSum", arithmetic.mul(indices, strides), [-1], keep=False)
+    return moves.reshape(call.x, (-1, *call.shape[depth:])), places
+
+
+def _scatter(call: OnnxNode) -> Operand:
+    """Import a ScatterND at constant places, as a choice among the old rows and the new."""
+    rows, places = _flat_places(call)
+    if not isinstance(places, np.ndarray):
+        raise DemitasseError("its indices must be constants")
+    chosen, updates = np.arange(rows.shape[0]), moves.reshape(call.input(2), (-1, *rows.shape[1:]))
+    chosen[places.ravel()] = np.arange(updates.shape[0]) + rows.shape[0]
+    return moves.reshape(moves.gather(moves.concat([rows, updates], 0), chosen, 0), call.shape)
 
 
 def _trilu(call: OnnxNode) -> Operand:
@@ -144,9 +176,11 @@ STRUCTURE: dict[str, Translation] = {
     "Flatten": _flatten,
     "Gather": lambda call: moves.gather(call.x, call.input(1), call.get("axis", 0)),
     "GatherElements": lambda call: apply("GatherElements", *call.operands, axis=call.get("axis", 0)),
+    "GatherND": lambda call: moves.gather(*_flat_places(call), 0),
     "Identity": lambda call: call.x,
     "Pad": _pad,
     "Reshape": _reshape,
+    "ScatterND": _scatter,
     "Shape": lambda call: np.array(call.shape[call.get("start", 0) : call.get("end", None)], np.int64),
     "Size": lambda call: np.array(prod(call.shape)),
     "Slice": _slice,
