@@ -224,7 +224,7 @@ def _unflattened(layer: Layer) -> Operand | None:
     if not stack or shape[-kept:] != layer.x.shape[1:] or any(x.shape[:-kept] != stacked for x in product.bottoms):
         return None
     bottoms = [moves.reshape(x, stack + x.shape[1:]) for x in product.bottoms]
-    return product.changed(product.name, *bottoms, **{"axis": -1} if kept == 1 else {})
+    return product.changed(product.name, *bottoms, axis=-1 if kept == 1 else None)
 
 
 def _attention(layer: Layer) -> Operand | None:

@@ -148,11 +148,11 @@ def made_by(x: Operand, *kinds: str) -> Layer | None:
     return x.layer if isinstance(x, Symbol) and x.layer.kind in kinds else None
 
 
-def name_layers(results: Iterable[Operand], name: str, number: int | None = None) -> None:
+def name_layers(results: Iterable[Operand], name: str, number: int | None = None, *, alike: bool = False) -> None:
     """Name the nameless layers that lead to these results, and put them last in the model, or at `number`.
 
-    Those that make the results get the name itself, and the others their type after it. But a BatchNorm gets the name,
-    and its Scale that with ".scale".
+    Those that make the results get the name itself, and the others their type after it, unless all are named `alike`.
+    But a BatchNorm gets the name, and its Scale that with ".scale".
     """
     number = next(_numbers) if number is None else number
     waiting = [(x, True) for x in results]
@@ -161,7 +161,7 @@ def name_layers(results: Iterable[Operand], name: str, number: int | None = None
             scales = x.layer.kind == "Scale" and bool(made_by(x.layer.x, "BatchNorm"))
             x.layer.name = f"{name}.scale" if scales else name if is_result else f"{name}/{x.layer.kind}"
             x.layer.number = number
-            waiting += [(bottom, scales) for bottom in x.layer.bottoms]
+            waiting += [(bottom, scales or alike) for bottom in x.layer.bottoms]
 
 
 def layers_for(outputs: Iterable[Operand]) -> list[Layer]:

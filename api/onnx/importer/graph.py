@@ -117,7 +117,10 @@ class OnnxGraph:
         return {name: shapes[name] for name in self.inputs}
 
     def translate(self, inputs: Mapping[str, Operand], outputs: Sequence[str], *, by_module: bool) -> list[Operand]:
-        """These outputs, from these inputs. Layers are named after the nodes or, `by_module`, PyTorch's modules."""
+        """These outputs, from these inputs.
+
+        Layers are named after their nodes or, `by_module`, after PyTorch's modules and their own types.
+        """
         nodes = needed_for(outputs, self.model.graph.node, lambda node: (_reads(node), filter(None, node.output)))
         self._check_operators(nodes)
         tensors = Tensors(self.model, self.opset, self.initializers, inputs)
@@ -133,7 +136,7 @@ class OnnxGraph:
                 if node.op_type == "If":
                     waiting += reversed(_chosen_branch(call))
                 else:
-                    name_layers(tensors.add_results(call), _layer_name(node, by_module=by_module))
+                    name_layers(tensors.add_results(call), _layer_name(node, by_module=by_module), alike=not by_module)
             except DemitasseError as error:
                 raise self._placed(place, error) from None
             except (*FAILURES, MemoryError):

@@ -92,6 +92,16 @@ def test_operators(body):
     assert_close(answer(read_model("model.onnx"), X, "prob" if " Softmax" in body else None), wanted, 1e-5)
 
 
+def test_blobs_have_the_names_of_earlier_imports():
+    write_onnx(BODIES[0])
+    assert [top for layer in read_model("model.onnx").layers for top in layer.top] == [
+        *"adh",
+        "h_1",
+        *"sqetg",
+        "scores",
+    ]
+
+
 @pytest.mark.parametrize("body", BODIES[:7])
 def test_what_we_export_comes_back(body):
     wanted = run_onnx(write_onnx(body), {"x": X})["y"]
