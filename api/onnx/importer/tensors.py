@@ -40,7 +40,7 @@ class Tensors:
         for name, array in initializers.items():
             if array.dtype.kind not in "OSUc":
                 self._add_stored(name, np.asarray(cast(array, dtype_of(array))))
-        self._weights_are_nodes = not self._stored
+        self._weights_are_nodes = not self._stored and model.producer_name != "pytorch"
 
     def has(self, name: str, reader: onnx.NodeProto) -> bool:
         return name in (self._sequences if (reader.op_type, name) == ("SequenceAt", reader.input[0]) else self.operands)
@@ -53,14 +53,9 @@ class Tensors:
             if isinstance(x, Weight) or name not in self._values or (isinstance(x, Symbol) and not fold):
                 return x
             if isinstance(x, Symbol):
-                notice(
-                    f"the model computes the weights of a {node.op_type} from others; the results learn in their place"
-                )
-            return (
-                Weight.of(self._own_name(name, node), self._values[name])
-                if name in self._from_stored
-                else self._values[name]
-            )
+                notice(f"the model computes the weights of a {node.op_type}: the results learn, and not their sources")
+            values = self._values[name]
+            return Weight.of(self._own_name(name, node), values) if name in self._from_stored else values
 
         operands, values = list(map(inputs.get, node.input)), list(map(self._values.get, node.input))
         return OnnxNode(node, self._opset, self._model.producer_name, operands, values, used, as_weight)
@@ -77,15 +72,14 @@ class Tensors:
             self._add_stored(outputs[0], call.constant(0) if is_copy else np.asarray(results[0]))
             return []
         values = results
+        is_from_stored = not self._from_stored.isdisjoint(inputs[: 1 if call.kind == "CastLike" else None])
         if any(isinstance(x, Symbol) for x in results) and self._values.keys() >= set(inputs):
             values = _results(replace(call, inputs=[*call.values], as_weight=lambda name, _: self._values[name]))
         for name, x, value in zip(outputs, results, values, strict=False):
             self.operands[name] = x
             if not isinstance(value, Symbol):
                 self._values[name] = value.values if isinstance(value, Weight) else value
-                if dtype_of(x).is_float and not self._from_stored.isdisjoint(
-                    inputs[: 1 if call.kind == "CastLike" else None]
-                ):
+                if dtype_of(x).is_float and is_from_stored:
                     self._from_stored.add(name)
         return results
 

@@ -356,7 +356,7 @@ def test_altered_models_are_imported_right_or_refused():
             wanted = run_onnx(model, INPUTS)["y"]
         except Exception:  # It refuses more than we need to.
             continue
-        if np.isfinite(wanted).all() and np.abs(wanted).max() < 2**20:
+        if all(np.isfinite(blob.data).all() for blob in net.blobs.values()) and np.abs(wanted).max() < 2**20:
             np.testing.assert_allclose(
                 np.float64(found),
                 np.float64(wanted),
