@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..codegen.access import Task
 from ..codegen.dsl import Index, Pointer, Vec, least
+from ..codegen.prefetch import SpreadPrefetch
 from ..ir.layout import BLOCK, LINE, ceil_div, round_up
 from .microkernel import Depth, MicroKernel, Strip
 from .packing import column_words, row_words, store_planes, transpose_square
@@ -62,6 +63,20 @@ class Panels:
                 to = at(right, (row + i) // packing, line * packing + block)
                 store_planes(to, self._plane(right), column_words(self.micro, rows))
 
+    def pack(self, to: Operand, floats: Strip, rows: int, columns: int, padded: int) -> None:
+        """From so many rows of blocked floats. What lies beyond them, up to `padded` rows and whole lines, is zero."""
+        k, blocks, packing = self.k, ceil_div(columns, BLOCK), self.micro.packing
+
+        def value(row: Index, block: Index) -> Vec:
+            if rows == padded and blocks % packing == 0:
+                return at(floats, row, block).load()
+            inside = (k.integer(row) < rows) & (k.integer(block) < blocks)
+            return inside.pick(at(floats, least(row, rows - 1), least(block, blocks - 1)).load(), 0.0)
+
+        for line in k.range(ceil_div(blocks, packing)):
+            for row in k.range(0, padded, 2):
+                self.put(to, row, line, [[value(row + i, line * packing + j) for j in range(packing)] for i in (0, 1)])
+
     def transpose(self, source: Strip | None, to: Strip, groups: Index, rows: Index, planes: int = 1) -> None:
         """Exchange the rows of 32-bit words with their columns. Either form becomes the other of the transpose."""
         assert source
@@ -80,6 +95,7 @@ class Panels:
         most_rows: int,
         *,
         resume: bool = False,
+        prefetch: SpreadPrefetch | None = None,
     ) -> None:
         """sums = a b, for `extents` of rows, depth and columns. The depth goes in parts that keep b in the cache."""
         assert a
@@ -102,7 +118,7 @@ class Panels:
                             Strip(at(b, line * BLOCK, block), b.pitch),
                             [],
                             Depth(a.pitch, lines if short else least(lines - line, part), 0),
-                            micro.prefetch(k, [], BLOCK),
+                            prefetch or micro.prefetch(k, [], BLOCK),
                         )
                         tile.store()
 

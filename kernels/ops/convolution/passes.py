@@ -104,10 +104,12 @@ class ConvolutionPasses:
 
 def _prepared(p: Builder, weights: Tensor, tiling: DirectTiling | WinogradTiling, machine: Machine) -> Tensor:
     """What the kernel of that tiling takes, from the forward pass's `weights` in float32."""
-    if tiling.micro.packing == 1 and not tiling.geometry.batched:  # Pairing rounds them by itself.
+    if (
+        tiling.micro.packing == 1 or isinstance(tiling, WinogradTiling)
+    ) and not tiling.geometry.batched:  # Pairing rounds them by itself.
         weights = p.store(cast(load(weights), machine.precision.dtype))
     if isinstance(tiling, WinogradTiling):
-        weights = p.run(WinogradWeights(weights, tiling.winograd, tiling.micro), FLOAT).data
+        weights = p.run(WinogradWeights(weights, tiling.winograd), FLOAT).data
     elif tiling.needs_packing and not tiling.packs_in_tasks(machine):
         dtype = weights.dtype if tiling.micro.packing == 1 else FLOAT  # A pair is kept as the bits of a float.
         weights = p.run(PackedWeights(weights, tiling.geometry, tiling.micro), dtype).data

@@ -38,7 +38,7 @@ def tilings(g: Geometry, allowed: Algorithm, machine: Machine) -> dict[DirectTil
     return _shortlist(
         options,
         lambda t: t.cycles(machine),
-        lambda t: type(t.micro) if isinstance(t, DirectTiling) else (t.winograd, t.by_point),
+        lambda t: type(t.micro) if isinstance(t, DirectTiling) else (t.winograd, t.by_point, type(t.micro)),
     )
 
 

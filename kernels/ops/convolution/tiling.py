@@ -62,7 +62,7 @@ class TiledConvolution(Kernel, Generic[T]):
 
     @property
     def speed(self) -> float:
-        return self.tiling.micro.speed or "X_V" in __import__("os").environ
+        return self.tiling.micro.speed
 
     @property
     def pieces(self) -> int:

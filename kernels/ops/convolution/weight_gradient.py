@@ -97,7 +97,7 @@ class WeightGradient(Kernel):
 
     @property
     def speed(self) -> float:
-        return self.tiling.micro.speed or "X_V" in __import__("os").environ
+        return self.tiling.micro.speed
 
     def locate(self, task: Index) -> list[Index]:
         """Part, group, chunk and split."""

@@ -115,12 +115,14 @@ def test_winograd(name, target):
 
 
 @pytest.mark.usefixtures("any_tiling")
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS, "amx"])
 def test_winograd_point_by_point(target, monkeypatch):
     monkeypatch.setenv("DEMITASSE_CHECKED", "1")
     options = WinogradTiling.options
     monkeypatch.setattr(WinogradTiling, "options", lambda *problem: [t for t in options(*problem) if t.by_point])
-    Case((2, 288, 9, 7), 320, (3, 3), pad=(1, 1), groups=2).check(builder(target), Algorithm.WINOGRAD, tolerance=3e-5)
+    Case((2, 288 - 14 * (target == "amx"), 9, 7), 320, (3, 3), pad=(1, 1), groups=2).check(
+        builder(target), Algorithm.WINOGRAD, tolerance=3e-5
+    )
 
 
 @pytest.mark.usefixtures("any_tiling")

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from math import prod
 
 from ....codegen.access import Epilogue, Task
 from ....codegen.bands import Band, Span, StagingBuffer, portion
 from ....codegen.dsl import Index, Pointer, least, unravel
-from ....codegen.kernel import Kernel, Machine
-from ....codegen.prefetch import MemoryRange, prefetch_results, prefetch_source, share_of_blocks
+from ....codegen.kernel import Kernel, Machine, Precision
+from ....codegen.prefetch import MemoryRange, SpreadPrefetch, prefetch_results, prefetch_source, share_of_blocks
 from ....gemm import choice
-from ....gemm.microkernel import SLACK, Depth, MicroKernel, Strip
-from ....ir.layout import BLOCK, LINE, Dims, ceil_div
+from ....gemm.microkernel import SLACK, Depth, Strip
+from ....gemm.panels import Panels
+from ....ir.layout import BLOCK, LINE, Dims, ceil_div, round_up
 from ....ir.tensor import Tensor
 from .. import cost
 from ..geometry import Geometry, Strips
@@ -22,6 +24,8 @@ from ..tiling import TiledConvolution, Tiling
 from .tiles import Points, WinogradTiles, each_tile
 from .transforms import Grid, transform
 
+WORTH_PACKING = 128
+"""Channels from which AMX can repay the packing of each point. From 256 on, Emerald Rapids gains a fifth."""
 AT_ONCE = 64
 """Input channels whose filters are transformed together. Their points stay in the second-level cache."""
 
@@ -35,7 +39,6 @@ class WinogradWeights(Kernel):
 
     weights: Tensor
     winograd: WinogradTiles
-    micro: MicroKernel
 
     @property
     def title(self) -> str:
@@ -69,7 +72,7 @@ class WinogradWeights(Kernel):
         g = self.winograd.geometry
         if not g.backward:
             return k.address(self.weights, 0, block, first), g.inputs * BLOCK
-        packer, pitch = PackedWeights(self.weights, g, self.micro), (AT_ONCE + 1) * BLOCK
+        packer, pitch = PackedWeights(self.weights, g, choice.float32(k.target)), (AT_ONCE + 1) * BLOCK
         squares = k.scratch(g.window.taps * pitch)
         for tap in k.range(g.window.taps):
             for line in k.range((count + (BLOCK - 1)) // BLOCK):
@@ -86,12 +89,18 @@ class WinogradTiling(Tiling):
 
     @staticmethod
     def options(geometry: Geometry, machine: Machine) -> Iterator[WinogradTiling]:
-        micro = choice.float32(machine.target)  # The transforms would magnify the rounding of anything narrower.
-        for winograd in WinogradTiles.options(geometry):
+        # The transforms would magnify the rounding of anything narrower than float32.
+        exact = choice.available(machine._replace(precision=Precision.FP32))
+        wide = min(geometry.inputs, geometry.outputs) >= WORTH_PACKING
+        for winograd, micro in product(WinogradTiles.options(geometry), exact if wide else exact[-1:]):
             for bands in winograd.bands():
                 for strips in Strips.for_tasks(geometry.outputs, bands.count * geometry.groups, micro, machine):
-                    yield (tiling := WinogradTiling(geometry, bands, strips, micro, winograd))
-                    if strips.each > 1 and tiling._bytes(geometry.in_blocks) > 4 * machine.processor.l2:
+                    yield (tiling := WinogradTiling(geometry, bands, strips, micro, winograd, micro.packing > 1))
+                    if (
+                        not tiling.by_point
+                        and strips.each > 1
+                        and tiling._bytes(geometry.in_blocks) > 4 * machine.processor.l2
+                    ):
                         yield replace(tiling, by_point=True)
 
     @property
@@ -107,7 +116,11 @@ class WinogradTiling(Tiling):
         winograd, g, strips = self.winograd, self.geometry, self.strips
         count, shares = winograd.tiles(self.bands), strips.splits * g.groups
         weights = 4 * winograd.points * g.inputs * g.groups * g.out_blocks * BLOCK
-        each = winograd.points * self.micro.cycles(count, g.inputs, strips.channels, strips.typical, machine.processor)
+        micro, cpu = self.micro, machine.processor
+        runs, words = ceil_div(count, micro.run), micro.words(g.inputs)
+        each = winograd.points * micro.cycles(runs, words, strips.channels, strips.typical, cpu)
+        if micro.packing > 1:
+            each += winograd.points * (count * g.in_blocks + g.inputs * strips.blocks) * 1.25 * cpu.stage_cycles
         staged = g.in_blocks * cost.restaged(self.tasks, strips.splits, machine)
         each += winograd.transforming(self.bands, staged + strips.blocks, machine)
         each += cost.streaming(weights, machine) / shares
@@ -119,6 +132,43 @@ class WinogradTiling(Tiling):
         else:
             each += (strips.each / 4 + 1) * cost.streaming(self._bytes(g.in_blocks), machine)
         return cost.elapsed(self.tasks, each, machine) + cost.preparing(weights, machine)
+
+
+class _PointProduct:
+    """Multiplies a band's data at one point by a strip of weights, both as they lie."""
+
+    def __init__(self, k: Task, tiling: WinogradTiling, data: Points, band: Band) -> None:
+        self.k, self.micro, self.data, self.inputs = k, tiling.micro, data, tiling.geometry.inputs
+        self.count, self.here = tiling.winograd.tiles(tiling.bands), tiling.winograd.tiles(band)
+
+    def begin(self, point: Index) -> None:
+        """Called before a point's first strip, where the points are outermost."""
+
+    def multiply(self, point: Index, weights: Strip, channels: int, sums: Strip, prefetch: SpreadPrefetch) -> None:
+        depth = Depth(self.data.block_pitch, *divmod(self.inputs, BLOCK))
+        for _, members in self.micro.tiles(self.k, self.here, self.count, channels, overrun=True):
+            tile = self.micro.tile(self.k, [Strip(sums.start + i * BLOCK, sums.pitch) for i in members], channels)
+            tile.start().add_lines([self.data.at(point, 0, i) for i in members], weights, [], depth, prefetch)
+            tile.store()
+
+
+class _PackedProduct(_PointProduct):
+    """Packs both just before it multiplies them. Weights that were packed beforehand would be half as large again."""
+
+    def __init__(self, k: Task, tiling: WinogradTiling, data: Points, band: Band) -> None:
+        super().__init__(k, tiling, data, band)
+        self.panels = Panels(k, self.micro)
+        self.rows, self.depth = round_up(self.count), round_up(self.inputs, self.panels.line)
+        self.a = self.panels.operand(self.rows, self.depth, left=True, right=False)
+        self.b = self.panels.operand(self.depth, self.micro.widest, left=False, right=True)
+
+    def begin(self, point: Index) -> None:
+        self.panels.pack(self.a, Strip(self.data.at(point), self.data.block_pitch), self.count, self.inputs, self.rows)
+
+    def multiply(self, point: Index, weights: Strip, channels: int, sums: Strip, prefetch: SpreadPrefetch) -> None:
+        self.panels.pack(self.b, weights, self.inputs, channels, self.depth)
+        extents = self.rows, self.depth, channels
+        self.panels.multiply(self.a.left, self.b.right, sums, extents, self.rows, prefetch=prefetch)
 
 
 @dataclass(frozen=True)
@@ -148,20 +198,17 @@ class Winograd(TiledConvolution[WinogradTiling]):
             k, self.source, winograd.source, t.bands, *region, winograd.points * t.strips.each
         )
 
+        products = (_PackedProduct if t.micro.packing > 1 else _PointProduct)(k, t, data, band)
+
         def multiply(point: Index, block: Index, channels: int, place: Index, ranges: list[MemoryRange]) -> None:
             """The sums of one strip at one point, into the blocks of `sums` from `place` on."""
-            tiles, blocks = t.micro.tile_count(count, channels), ceil_div(channels, BLOCK)
+            tiles, blocks = t.micro.tile_count(ceil_div(count, t.micro.run), channels), ceil_div(channels, BLOCK)
             weights = Strip(k.address(self.weights, 0, group * g.out_blocks + block, point * g.inputs), filters)
             following = weights.start + (blocks * filters if t.by_point else g.inputs * BLOCK)
             if self.weights.nbytes > k.target.processor.l2 // 4:
                 ranges = ranges + share_of_blocks(following, filters, blocks, g.inputs * BLOCK, 0, 1)
-            prefetch = t.micro.prefetch(k, next_source.ranges() + ranges, g.inputs * tiles)
-            depth = Depth(data.block_pitch, *divmod(g.inputs, BLOCK))
-            here = band.images * band.rows * winograd.source.across.steps
-            for _, members in t.micro.tiles(k, here, count, channels, overrun=True):
-                tile = t.micro.tile(k, [Strip(sums.at(point, place, i), sums.block_pitch) for i in members], channels)
-                tile.start().add_lines([data.at(point, 0, i) for i in members], weights, [], depth, prefetch)
-                tile.store()
+            prefetch = t.micro.prefetch(k, next_source.ranges() + ranges, t.micro.words(g.inputs) * tiles)
+            products.multiply(point, weights, channels, Strip(sums.at(point, place), sums.block_pitch), prefetch)
 
         def drain(block: Index, place: Index) -> None:
             pixels = self._pixels(k, sums, place, band, sheet)
@@ -169,6 +216,7 @@ class Winograd(TiledConvolution[WinogradTiling]):
 
         if t.by_point:
             for point in k.range(winograd.points):
+                products.begin(point)
                 for block, channels in t.strips.of(k, split):
                     multiply(point, block, channels, block - t.strips.first_block(split), [])
             for block in t.strips.blocks_of(k, split, g.out_blocks):

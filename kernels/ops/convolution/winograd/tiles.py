@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 from ....codegen.access import Task
 from ....codegen.bands import Band, Bands, Span, StagingBuffer
@@ -111,7 +111,11 @@ class WinogradTiles:
         g, (down, across) = self.geometry, self.source
         return 2 * g.n * g.groups * g.inputs * g.outputs * self.points * down.steps * across.steps
 
-    def tiles(self, bands: Bands) -> int:
+    @overload
+    def tiles(self, bands: Bands) -> int: ...
+    @overload
+    def tiles(self, bands: Band) -> Index: ...
+    def tiles(self, bands: Bands | Band) -> Index:
         return bands.images * bands.rows * self.source.across.steps
 
     def bands(self) -> list[Bands]:

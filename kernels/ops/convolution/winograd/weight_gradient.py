@@ -70,7 +70,7 @@ class WinogradGradient(WeightGradient):
         for piece in k.range(first, stop):
             band = bands[piece]
             x.fill(k, self.x, Span(first_block, blocks), winograd.source, bands, band, matrices.source)
-            walk = [WalkLoop(band.images * band.rows * winograd.source.across.steps, BLOCK, BLOCK)]
+            walk = [WalkLoop(winograd.tiles(band), BLOCK, BLOCK)]
             own = Span(first_block, tiling.chunk)
             next_x = prefetch_source(k, self.x, winograd.source, bands, piece + 1, own, winograd.points * strips.each)
             for block, channels in strips.of(k, split):
