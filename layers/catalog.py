@@ -8,6 +8,7 @@ from google.protobuf.descriptor import FieldDescriptor
 
 from ..common.errors import DemitasseError, suggestion
 from ..proto import caffe_pb2 as pb
+from ..proto import plugins
 from .declarations import Attribute, Port, Setting
 from .dtypes import Signature
 from .registry import layer_types
@@ -75,13 +76,10 @@ def entry(name: str) -> LayerEntry:
 def _field(attribute: Attribute[Any]) -> SettingEntry:
     bounds = {name: getattr(attribute, name) for name in ("at_least", "above", "at_most", "below")}
     limits = {name: bound for name, bound in bounds.items() if bound is not None}
-    if isinstance(attribute, Setting):
+    if isinstance(attribute, Setting) and attribute.path.startswith("setting."):
         return SettingEntry(attribute.path, "number", attribute.required, False, attribute.default, limits)
-    message: Any = pb.NodeParameter.DESCRIPTOR
-    for name in attribute.path.split("."):
-        field = message.fields_by_name[name]
-        message = field.message_type
-    default = field.default_value
+    field = plugins.find_field(attribute.holder(pb.NodeParameter()), attribute.path)
+    message, default = field.message_type, field.default_value
     if field.enum_type:
         kind = "|".join(value.name for value in field.enum_type.values)
         default = None if field.is_repeated else field.enum_type.values_by_number[default].name
@@ -89,6 +87,8 @@ def _field(attribute: Attribute[Any]) -> SettingEntry:
         kind = message.name if message else _SCALARS.get(field.cpp_type, "integer")
     if message or field.is_repeated or attribute.required or attribute.optional:
         default = None
+    elif isinstance(attribute, Setting) and attribute.default is not None:
+        default = attribute.default
     elif field.cpp_type == FieldDescriptor.CPPTYPE_FLOAT:
         default = float(str(np.float32(default)))  # the digits that the schema has
     fields = tuple(message.fields_by_name) if message and "." not in attribute.path else ()

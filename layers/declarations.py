@@ -1,6 +1,8 @@
 """What a layer class states about itself as data, and the checks that follow from it."""
 
+import copy
 import enum
+import functools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +12,8 @@ from google.protobuf.message import Message
 
 from ..common.errors import DemitasseError, locate, notice, suggestion
 from ..proto import caffe_pb2 as pb
+from ..proto import plugins
+from ..proto.net_spec import assign_proto
 
 T = TypeVar("T")
 
@@ -76,10 +80,14 @@ class Attribute(Generic[T]):
         value = vars(node)[self._name] = self.read(node.spec)
         return value
 
+    def holder(self, spec: pb.NodeParameter) -> Any:
+        """The message that `path` starts from."""
+        return spec
+
     def read(self, spec: pb.NodeParameter) -> T:
         """The setting's value, checked."""
-        block, _, name = self.path.rpartition(".")
-        settings = getattr(spec, block) if block else spec
+        *blocks, name = self.path.split(".")
+        settings = functools.reduce(getattr, blocks, self.holder(spec))
         value: Any = getattr(settings, name)
         repeated = isinstance(value, Sequence) and not isinstance(value, str)
         if not (value if repeated else settings.HasField(name)):
@@ -118,19 +126,68 @@ class Attribute(Generic[T]):
 
 
 @dataclass
-class Setting(Attribute[float]):
-    """A number that the schema has no field for. Nets give it as `setting { name: "gain" value: 2 }`.
+class Setting(Attribute[Any]):
+    """A setting of a plugin's layer, at a `path` such as "focal_loss_param.gamma". Nets may then have that field.
 
-    Without a `default`, it is required.
+    `type` is by default that of `default`, or else float. It may be bool, int, float, str, a tuple of an enum's names,
+    or a message such as FillerParameter. A field that the schema has keeps its type. Without a `default`, any other is
+    required, unless it is `optional` or `repeated`.
+
+    Without a path, it is a number that nets give as `setting { name: "gain" value: 2 }`.
     """
 
     path: str = ""
-    default: float | None = None
+    default: Any = None
+    type: Any = None
+    repeated: bool = False
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name, self.path, self.required = name, f"setting.{name}", self.default is None
+    def __post_init__(self) -> None:
+        if not self.path or plugins.find_field(pb.NodeParameter, self.path):
+            return
+        self.repeated |= isinstance(self.default, list | tuple)
+        example = next(iter(self.default or ()), None) if self.repeated else self.default
+        kind = self.type or (float if example is None else type(example))
+        if not (isinstance(kind, tuple) or kind in plugins.SCALARS or hasattr(kind, "DESCRIPTOR")):
+            raise TypeError(f'"{self.path}" needs a type: bool, int, float, str, a tuple of names, or a message')
+        plugins.declare(self.path, plugins.PluginField(kind, self.repeated))
+        self.required |= self.default is None and not (self.optional or self.repeated)
 
-    def read(self, spec: pb.NodeParameter) -> float:
+    def __set_name__(self, owner: Any, name: str) -> None:
+        self._name = name
+        if not self.path:
+            self.path, self.required = f"setting.{name}", self.default is None
+
+    def holder(self, spec: pb.NodeParameter) -> Any:
+        """A copy of the message that has the field, with the default if the net gives no value."""
+        holder = plugins.settings_of(spec) if self.path in plugins.FIELDS else copy.deepcopy(spec)
+        *blocks, name = self.path.split(".")
+        block = functools.reduce(getattr, blocks, holder)
+        if self.default is not None and all(field.name != name for field, _ in block.ListFields()):
+            assign_proto(block, name, self.default)
+        return holder
+
+    def read(self, spec: pb.NodeParameter) -> Any:
+        """The value. That of an enum is its name."""
+        if self.path.startswith("setting."):
+            return self._read_number(spec)
+        value, enum = super().read(spec), plugins.find_field(self.holder(spec), self.path).enum_type
+        if enum is None or value is None:
+            return value
+        names = {each.number: each.name for each in enum.values}
+        return tuple(map(names.get, value)) if isinstance(value, tuple) else names[value]
+
+    def write(self, spec: pb.NodeParameter, value: Any) -> None:
+        if self.path.startswith("setting."):
+            spec.setting.add(name=self._name, value=[value])
+        elif self.path in plugins.FIELDS:
+            *blocks, name = self.path.split(".")
+            settings = plugins.settings_of(pb.NodeParameter())
+            assign_proto(functools.reduce(getattr, blocks, settings), name, value)
+            plugins.add_settings(spec, settings)
+        else:
+            super().write(spec, value)
+
+    def _read_number(self, spec: pb.NodeParameter) -> Any:
         values = [value for setting in spec.setting if setting.name == self._name for value in setting.value]
         if not values and self.default is not None:
             return self.default
@@ -142,21 +199,19 @@ class Setting(Attribute[float]):
         self._check_limits(spec, values)
         return values[0]
 
-    def write(self, spec: pb.NodeParameter, value: Any) -> None:
-        spec.setting.add(name=self._name, value=[value])
-
 
 def refuse_unknown_settings(spec: pb.NodeParameter, attributes: Mapping[str, Attribute[Any]]) -> None:
     for index, setting in enumerate(spec.setting):
-        if not isinstance(attributes.get(setting.name), Setting):
-            known = [name for name, each in attributes.items() if isinstance(each, Setting)]
+        known = [name for name, each in attributes.items() if each.path == f"setting.{name}"]
+        if setting.name not in known:
             fix = suggestion(setting.name, known) or f"see: demitasse layers {spec.type}"
             raise DemitasseError(f'there is no setting "{setting.name}"', at=spec, field=f"setting[{index}]", fix=fix)
 
 
 def notice_unused(spec: pb.NodeParameter, known: Collection[str]) -> None:
     """Point out settings that the layer's type does not read. Caffe skips them, so real nets have some."""
-    for block, settings in spec.ListFields():
+    added = plugins.settings_of(spec).ListFields() if spec.plugin_settings else ()
+    for block, settings in (*spec.ListFields(), *added):
         if not block.name.endswith("_param") or block.name in known:
             continue
         assert isinstance(settings, Message)
@@ -165,5 +220,5 @@ def notice_unused(spec: pb.NodeParameter, known: Collection[str]) -> None:
             if field.name == "engine":
                 if value == pb.ConvolutionParameter.CUDNN:
                     notice("engine: CUDNN has no effect: every layer runs on the CPU")
-            elif path not in known:
+            elif not any(f"{each}.".startswith(f"{path}.") for each in known):
                 notice(locate(f"{path} has no effect on this type of layer", at=spec, field=path))

@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 
 from ..common.errors import DemitasseError, suggestion
 from . import caffe_pb2 as pb
+from . import plugins
 
 _INTEGERS = range(FieldDescriptor.CPPTYPE_INT32, FieldDescriptor.CPPTYPE_UINT64 + 1)  # Signed or not, of either size.
 
@@ -51,25 +52,29 @@ class Function:
 
     def configure(self, layer: pb.NodeParameter) -> None:
         """Put each setting where it belongs."""
+        added = plugins.settings_of(layer)
         for name, value in self.params.items():
             try:
-                assign_proto(self._owner(layer, name), name, value)
+                assign_proto(self._owner(layer, added, name), name, value)
             except DemitasseError as error:
                 raise DemitasseError(error.cause, at=layer, found=error.found, fix=error.fix) from None
+        plugins.add_settings(layer, added)
 
-    def _owner(self, layer: pb.NodeParameter, name: str) -> Message:
+    def _owner(self, layer: pb.NodeParameter, added: Message, name: str) -> Message:
         known: list[str] = []
-        for owner in self._owners(layer):
+        for owner in self._owners(layer, added):
             if name in owner.DESCRIPTOR.fields_by_name:
                 return owner
             known += owner.DESCRIPTOR.fields_by_name
         raise _unknown(name, known)
 
-    def _owners(self, layer: pb.NodeParameter) -> Iterator[Message]:
+    def _owners(self, layer: pb.NodeParameter, added: Message) -> Iterator[Message]:
         if own := param_name_dict().get(self.type_name):
             yield getattr(layer, f"{own}_param")
         yield layer
-        yield from (getattr(layer, name) for name in self._blocks(self.type_name))
+        yield added
+        blocks = self._blocks(self.type_name)
+        yield from (getattr(each, name) for name in blocks for each in (layer, added) if hasattr(each, name))
 
 
 class NetSpec:

@@ -18,11 +18,11 @@ from google.protobuf.message import Message
 from ..common.errors import DemitasseError
 from ..common.files import path_text, split_lines
 from . import caffe_pb2 as pb
-from . import unknown
+from . import plugins, unknown
 from .binary import beyond_float32
 from .origins import M
 from .tokens import BACKSLASH_FIX, Token, outline, tokenize
-from .unknown import Descriptor, Unknown, field_hint, misspelling, unknown_names
+from .unknown import Descriptor, Unknown, field_hint, misspelling, type_hint, unknown_names
 
 _CLOSERS = {"{": "}", "<": ">"}
 # What protobuf's own writers produce: escaped quotes and backslashes, and UTF-8 bytes in octal.
@@ -76,6 +76,8 @@ class TextParser:
         """
         root = _OpenBlock(messages[0].DESCRIPTOR.name, messages, getattr(messages[0], "origin", pb.Origin()), "")
         root.origin.file = self._file
+        if unknown.layer_types and isinstance(messages[0], pb.NetParameter | pb.SolverParameter):
+            unknown.layer_types()  # It loads the plugins, which may declare fields.
         while not self.at_end:
             self._field(root)
         self._check_names(types)
@@ -150,7 +152,12 @@ class TextParser:
             raise self._error(name, f"{name} takes a value, not a block", _newer(spec) or f"write {name.text}: VALUE")
         else:
             inner = [_open(each, name) for each in holders]
+            layer = inner[0] if plugins.FIELDS and inner and isinstance(inner[0], pb.NodeParameter) else None
+            if layer is not None:
+                inner.insert(1, plugins.settings_of(layer))
             self._block(_OpenBlock(name.text, inner, block.origin, path + ".", block.messages), name)
+            if layer is not None:
+                plugins.add_settings(layer, inner[1])
 
     def _block(self, block: _OpenBlock, name: Token) -> None:
         if block.messages and hasattr(block.messages[0], "origin"):
@@ -195,8 +202,9 @@ class TextParser:
         if takers := [each for each in holders if value.text in _spec(each, name).enum_type.values_by_name]:
             return takers
         choices = list({choice: 0 for each in holders for choice in _spec(each, name).enum_type.values_by_name})
+        guess = type_hint if name.text == "type" else misspelling
         owner = f"{name.text}, which takes {', '.join(choices)}" if len(choices) < 8 else name.text
-        self._unknown[Unknown(value.text, owner, partial(misspelling, value.text, choices))].append(value.line)
+        self._unknown[Unknown(value.text, owner, partial(guess, value.text, choices))].append(value.line)
         return []
 
     def _convert(self, name: Token, pieces: list[Token], spec: Descriptor) -> object:
@@ -247,7 +255,7 @@ class TextParser:
         missing = [name for name in self._types if types is not None and name not in types]
         if self._unknown or missing[1:]:
             for name in missing:
-                self._unknown[Unknown(name, "type", partial(misspelling, name, types or ()))] = self._types[name]
+                self._unknown[Unknown(name, "type", partial(type_hint, name, types or ()))] = self._types[name]
         if self._unknown:
             raise unknown_names(self._unknown, self._file)
 

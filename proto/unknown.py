@@ -6,10 +6,12 @@ from typing import Any, TypeAlias
 
 from ..common.errors import DemitasseError, did_you_mean
 from .dialects.old_caffe import PARAM_SPEC_FIELDS
+from .fork_owners import forks_with
 
 Descriptor: TypeAlias = Any  # Each of protobuf's back ends has its own classes for these.
 
 _MAX_LISTED = 100
+PLUGIN_FIX = "a Python file can add a layer and its settings: give it as --plugin FILE (see docs/nets.md, Plugins)"
 
 layer_types: Callable[[], Collection[str]] | None = None
 """Gives the types of layer. The registry, which lies above this folder, sets it."""
@@ -35,12 +37,18 @@ def misspelling(name: str, candidates: Collection[str]) -> str | None:
     return guess and f'did you mean "{guess}"?'
 
 
+def type_hint(name: str, candidates: Collection[str]) -> str | None:
+    """Name the forks that have an unknown type, or else the type that it may be a slip for."""
+    forks = forks_with(name)
+    return f"a layer of the fork {' or '.join(forks)}" if forks else misspelling(name, candidates)
+
+
 def field_hint(name: str, here: Sequence[Descriptor], around: Sequence[Descriptor]) -> str | None:
     """Say where an unknown field belongs, or how it is spelt. `around` describes the enclosing block."""
     if name in PARAM_SPEC_FIELDS and here[0].name == "NodeParameter":
         newer = f"param {{ {PARAM_SPEC_FIELDS[name]}: ... }}"
         return f"that is the old spelling, for layers {{ }}: write {newer} for each blob"
-    if name == "origin":
+    if name == "origin" or (name.endswith("_param") and forks_with(name.removesuffix("_param"))):
         return None
     if inside := [each.name for each in _fields(here) if each.message_type and _takes(each, name)]:
         return f"it belongs inside {' or '.join(inside[:3])}" + (", or a similar block" if inside[3:] else "")
@@ -61,8 +69,9 @@ def unknown_names(lines_of: dict[Unknown, list[int]], file: str) -> DemitasseErr
         if len(groups) > _MAX_LISTED:
             cause += f"\n  and {len(groups) - _MAX_LISTED} others"
     explained = all((each.hint() or "").startswith(("that is", "it belongs")) for each, _ in groups[:_MAX_LISTED])
-    fix = None if explained else "correct the spelling; a type or field of a fork that is listed here is not supported"
-    return DemitasseError(cause, at=file, line=first_lines[0], fix=fix)
+    of_layers = any(each.owner == "type" or each.name.endswith("_param") for each, _ in groups)
+    fix = PLUGIN_FIX if of_layers else "if a fork of Caffe added it, it is not supported: try without it"
+    return DemitasseError(cause, at=file, line=first_lines[0], fix=None if explained else fix)
 
 
 def _fields(messages: Sequence[Descriptor]) -> list[Descriptor]:

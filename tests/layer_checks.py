@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from demitasse.api.gradient_check import compare_slopes
 from demitasse.layers.node import Clock
 from demitasse.layers.registry import layer_types
 from demitasse.proto import caffe_pb2 as pb
@@ -53,14 +54,5 @@ def check_gradients(kind, settings, bottoms, *, positive=False, **options):
     assert all(map(np.array_equal, inputs, before))
     assert [gradient is not None for gradient in gradients] == learned
 
-    def objective(index, change):
-        moved = [array + change if at == index else array.copy() for at, array in enumerate(inputs)]
-        return sum((top * weight).sum() for top, weight in zip(node.forward(moved), weights, strict=True))
-
-    # With this step, rounding errs by about 1e-9, and no seeded input is near enough to a kink to cross it.
-    step = 1e-6
-    for index in np.flatnonzero(learned):
-        assert gradients[index].shape == inputs[index].shape
-        direction = draw(inputs[index].shape)
-        slope = (objective(index, step * direction) - objective(index, -step * direction)) / (2 * step)
-        np.testing.assert_allclose((gradients[index] * direction).sum(), slope, rtol=1e-6, atol=1e-7)
+    checked = {index: (f"input {index}", gradients[index]) for index in np.flatnonzero(learned)}
+    compare_slopes(node, node.forward, inputs, weights, checked, tolerance=1e-6)

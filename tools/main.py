@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import io
+import os
 import pkgutil
 import signal
 import sys
@@ -78,6 +79,9 @@ def _run(args: argparse.Namespace) -> int:
             from ..kernels.runtime.team import set_threads
 
             set_threads(args.threads)
+        if args.plugin:
+            with world.together():
+                _load_plugins(args.plugin)
         if args.command == "run":  # Other commands speak with one voice, but a script decides for itself.
             status: int | None = args.run(args)
         else:
@@ -91,6 +95,16 @@ def _run(args: argparse.Namespace) -> int:
         world.abort(speaker + _describe(error), _status(error))
         return _fail(error)
     return status or 0
+
+
+def _load_plugins(files: Sequence[str]) -> None:
+    """Load plugins here, and in the processes that this one starts."""
+    from ..layers.registry import PLUGIN_FILES, load_plugin
+
+    for file in files:
+        load_plugin(file)
+    listed = [os.environ.get(PLUGIN_FILES), *map(os.path.abspath, files)]
+    os.environ[PLUGIN_FILES] = os.pathsep.join(filter(None, listed))
 
 
 def _fail(error: BaseException) -> int:

@@ -2,30 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from ...kernels.ir.layout import Shape
+from ..composite import Composite, Typed
 from ..dtypes import ANY, FLOATS, DType, alike
-from ..node import Attribute, Fusion, Node, Port, Shapes, register
+from ..node import Attribute, Fusion, Port, Shapes, register
 from .pointwise import broadcast_shape
 
 _MOST_TERMS = 1000
-
-
-class Typed(Protocol):
-    """A blob, as far as it is known while a net is built."""
-
-    name: str
-    shape: Shape
-    dtype: DType
-
-
-class Composite(Node):
-    """A layer without a definition of its own. `reshape` checks the bottoms, and `expand` says what to compute."""
-
-    def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
-        """The tops, from calls such as `op.Power(x, power=2)`. Each is then cast to the layer's declared type."""
-        raise NotImplementedError
 
 
 def _in_float32(op: Any, x: Typed) -> Typed:
@@ -79,7 +64,7 @@ class GkDropOut(Composite):
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_same_shapes(bottoms)
-        return super().reshape(bottoms)
+        return [bottoms[0] for _ in self.top_ports]
 
     def expand(self, op: Any, bottoms: Sequence[Typed]) -> Sequence[Typed]:
         x, u = bottoms

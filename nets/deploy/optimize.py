@@ -38,7 +38,7 @@ def _optimized(spec: pb.NetParameter, phase: pb.Phase, shapes: Mapping[str, Shap
     fixed = {name for layer in spec.layer if _has_rules(layer) for name in (*layer.bottom, *layer.top)}
     taken = [name for layer in spec.layer for name in (layer.name, *layer.top)]
     kept = [*graph.ends, *(value for name in fixed for value in graph.values.get(name, ()))]
-    writer = _Writer(graph, rewrite(graph.steps, kept, taken).steps, fixed)
+    writer = _Writer(graph, rewrite(graph.steps, kept, taken, for_file=True).steps, fixed)
 
     result, own = copy.deepcopy(spec), (step for step in graph.steps if not step.inserted)
     result.ClearField("layer")

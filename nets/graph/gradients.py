@@ -44,17 +44,17 @@ def withheld_gradients(graph: Graph) -> list[str]:
 
 
 def inherit_gradients(steps: list[Step]) -> None:
-    """Choose the gradients within a replacement, whose inputs and results already know whether they have one."""
+    """Choose the gradients within a replacement, whose inputs, parameters and results know whether they have one."""
     made = {top for step in steps for top in step.tops}
     learning = {bottom for step in steps for bottom in step.bottoms if bottom.has_gradient}
     for step in steps:
-        step.wanted = _bottoms_wanted(step, learning, force=False)
+        step.wanted = _bottoms_wanted(step, learning, force=False) + step.wanted[len(step.bottoms) :]
         if any(step.wanted):
             learning.update(_differentiable_tops(step))
     for step in reversed(steps):
         runs = any(top.has_gradient for top in _differentiable_tops(step))
         step.wanted = [runs and wanted for wanted in step.wanted]
-        for bottom, wanted in zip(step.bottoms, step.wanted, strict=True):
+        for bottom, wanted in zip(step.bottoms, step.wanted, strict=False):
             if bottom in made:
                 bottom.has_gradient = wanted
 

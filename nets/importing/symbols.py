@@ -13,9 +13,9 @@ import numpy as np
 from ...common.errors import DemitasseError
 from ...common.limits import Limit
 from ...kernels.ir.layout import Array, Shape
+from ...layers.composite import Composite
 from ...layers.dtypes import DType
 from ...layers.node import Clock
-from ...layers.operators.composites import Composite
 from ...layers.registry import layer_types, make_spec
 from ...proto import caffe_pb2 as pb
 from ..graph.steps import Step, Value

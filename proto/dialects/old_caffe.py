@@ -3,6 +3,7 @@
 from ...common.errors import DemitasseError, suggestion
 from .. import caffe_pb2 as pb
 from ..origins import move_lines, nets_in
+from ..plugins import replace_types
 
 # Other old type names only change their case: INNER_PRODUCT is InnerProduct.
 _SPELLINGS = "AbsVal", "ArgMax", "BNLL", "HDF5Data", "HDF5Output", "Im2col", "LRN", "MVN", "ReLU", "TanH"
@@ -49,6 +50,7 @@ _RENAMED = {
 def upgrade_net(net: pb.NetParameter) -> None:
     """Bring a net to the current format, in place. A current net is left as it is."""
     upgrade_layers(net)
+    replace_types(net)
     if net.input or net.input_shape or net.input_dim:
         net.layer.insert(0, _input_layer(net))
         for name in ("input", "input_shape", "input_dim"):

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ...cluster import World
 from ...common.errors import DemitasseError
+from ...common.files import read_bytes
 from ...kernels.plan.tuning import Tuning
+from ...layers.registry import plugin_files
 from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
 
@@ -37,6 +39,8 @@ def job_fingerprint(param: pb.SolverParameter, nets: Sequence[Net]) -> dict[str,
             name = f'layer "{step.node.name}" of {where}'  # Names may repeat, so each digest covers the earlier ones.
             facts[name] = _digest(step.node.spec, facts.get(name), place, step.wanted, [top.shape for top in step.tops])
         facts |= {f'the number of samples in "{name}" of {where}': feed.size for name, feed in net.feeds.items()}
+    for kind, file in plugin_files(node.type for net in nets for node in net.graph.nodes).items():
+        facts[f"the plugin for {kind}"] = hashlib.sha256(read_bytes(file, "plugin")).digest()
     for field in param.DESCRIPTOR.fields:
         if field.name not in _NOT_COMPARED:
             value = getattr(param, field.name)

@@ -10,7 +10,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from ...common.errors import DemitasseError
-from ..arguments import COUNT, POSITIVE, Parser, add_machine, add_precision, add_shapes
+from ..arguments import COUNT, POSITIVE, Parser, add_machine, add_plugin, add_precision, add_shapes
 from ..printing import machine
 
 # For each figure: its heading, and its format.
@@ -56,6 +56,7 @@ def define(parser: Parser) -> None:
     add("--rounds", type=COUNT, default=2, metavar="N", help="runs of each contender (default: 2)")
     add("--seconds", type=POSITIVE, default=2, metavar="S", help="the least length of a run (default: 2)")
     add("--json", action="store_true", help="print one JSON object")
+    add_plugin(parser)
     add_shapes(parser)
     add_precision(parser)
     add_machine(parser)

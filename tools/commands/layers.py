@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from ..arguments import Parser
+from ..arguments import Parser, add_plugin
 from ..printing import table
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def define(parser: Parser) -> None:
     parser.description = "List the types of layers, or give the bottoms, tops, settings and dtypes of one."
     parser.examples("demitasse layers", "demitasse layers Convolution", "demitasse layers Cast --json")
     parser.add_argument("type", nargs="?", metavar="TYPE", help="a layer's type, such as Pooling")
+    add_plugin(parser)
     add = parser.exclusive()
     add("--json", action="store_true", help="print the type's entry as JSON, or all entries by their type")
     add("--markdown", action="store_true", help="print the layer reference, or the type's part of it")

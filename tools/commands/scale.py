@@ -4,7 +4,7 @@ import argparse
 import json
 
 from ...common.errors import DemitasseError
-from ..arguments import COUNT, NET_HELP, Parser, add_exchange, add_machine
+from ..arguments import COUNT, NET_HELP, Parser, add_exchange, add_machine, add_plugin
 from ..printing import placement
 
 
@@ -18,6 +18,7 @@ def define(parser: Parser) -> None:
     add("--torch-python", metavar="PYTHON", help="also time DistributedDataParallel, in this Python with PyTorch")
     add("--set", action="append", default=[], metavar="FIELD=VALUE", help="set a solver field; may be repeated")
     add("--json", action="store_true", help="print one JSON object")
+    add_plugin(parser)
     add_machine(parser)
     add_exchange(parser)
 

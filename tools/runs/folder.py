@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 from ...common.errors import DemitasseError
 from ...common.files import StrPath, read_bytes, write_atomically
+from ...layers.registry import layer_types
 from ...solvers.snapshots.store import prepare_folder, snapshot_files
 
 SOLVER, NET, METRICS, INDEX = "solver.prototxt", "net.prototxt", "metrics.jsonl", "run.json"
@@ -37,9 +39,15 @@ class Run:
     """The iteration of the final weights."""
     out_of_patience: int = 0
     """The patience, if it has run out."""
+    plugins: dict[str, str] = field(default_factory=dict)
+    """The file of each type of layer that a plugin added."""
 
     @property
     def net(self) -> Path:
+        """The net's file. Its plugins must be loaded: a folder never makes us run code that it names."""
+        if missing := [kind for kind in self.plugins if kind not in layer_types()]:
+            fix = "add " + " ".join(dict.fromkeys(f"--plugin {shlex.quote(self.plugins[kind])}" for kind in missing))
+            raise DemitasseError(f"this run needs a plugin, for {', '.join(missing)}", at=self.folder, fix=fix)
         return self.folder / self.net_file
 
     @property
@@ -83,6 +91,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("seed", "finished_at", "out_of_patience"), int),
     **dict.fromkeys(("classes", "superseded"), list),
     "epoch": (int, float),
+    "plugins": dict,
 }
 
 
@@ -101,6 +110,7 @@ def read_run(path: StrPath) -> Run:
     if isinstance(content, dict):
         known = {name: value for name, value in content.items() if name in _TYPES and value is not None}
         names = [name for value in known.values() if isinstance(value, list) for name in value]
+        names += [name for value in known.values() if isinstance(value, dict) for name in value.values()]
         if all(isinstance(known[name], _TYPES[name]) for name in known) and all(isinstance(x, str) for x in names):
             return Run(folder, **known)
     raise DemitasseError("this file is damaged, or is not from train", at=folder / INDEX, fix="move it out of the way")

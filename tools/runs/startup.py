@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ...common.errors import DemitasseError, locate, notice
 from ...common.files import write_atomically
+from ...layers.registry import plugin_files
 from ...nets.inspect.inputs import classes_of
 from ...proto import caffe_pb2 as pb
 from ...proto import to_text
@@ -89,6 +90,7 @@ class RunSetup:
             seed=solver.net.clock.seed,
             snapshot_prefix=os.path.relpath(self.prefix, folder) if inside else os.path.abspath(self.prefix),
             superseded=[path.name for path, at in states.items() if at > solver.iter and path.exists()],
+            plugins=plugin_files(layer.type for layer in spec.layer),
         )
         if tested := separate_test_spec(solver.param):
             make_portable(tested)

@@ -1,7 +1,6 @@
 """From the graph that a user describes to the one that runs: expanded, simplified, and without dead steps."""
 
-from .ops import Ops
 from .rewriter import Event, Rewritten, rewrite
 from .rules import Refusal, Rewrite, register_rewrite
 
-__all__ = ["Event", "Ops", "Refusal", "Rewrite", "Rewritten", "register_rewrite", "rewrite"]
+__all__ = ["Event", "Refusal", "Rewrite", "Rewritten", "register_rewrite", "rewrite"]

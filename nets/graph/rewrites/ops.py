@@ -1,13 +1,11 @@
 """Building the steps of a replacement."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from ....common.errors import did_you_mean
-from ....layers.registry import layer_types, make_spec
+from ....layers.composite import Composite, Ops, make_part
 from ..gradients import inherit_gradients
 from ..steps import Step, Value
 from ..wiring import split
@@ -28,19 +26,6 @@ class Names:
         return name
 
 
-class Ops:
-    """The `op` that rewrites get: `op.Type(bottoms..., setting=value...)` adds a layer, and gives its top."""
-
-    def __getattr__(self, kind: str) -> Callable[..., Value]:
-        if kind not in layer_types():
-            guess = did_you_mean(kind, layer_types())
-            raise AttributeError(f'there is no layer type "{kind}"' + (f'; did you mean "{guess}"?' if guess else ""))
-        return partial(self.add, kind)
-
-    def add(self, kind: str, /, *bottoms: Any, **settings: Any) -> Any:
-        raise NotImplementedError
-
-
 class Replacement(Ops):
     """Collects the steps that are to make the tops of `old`."""
 
@@ -49,14 +34,11 @@ class Replacement(Ops):
         self._steps: list[Step] = []
 
     def add(self, kind: str, /, *bottoms: Value, **settings: Any) -> Value:
-        like = self._origin.node
-        top = Value(self._names.fresh(f"{like.name}/{kind}"))
-        spec = make_spec(kind, top.name, [bottom.name for bottom in bottoms], [top.name], settings)
-        spec.origin.file, spec.origin.line = like.spec.origin.file, like.spec.origin.line
-        step = Step(layer_types()[kind](spec, like.phase, like.clock), list(bottoms), [top])
+        top = Value(self._names.fresh(f"{self._origin.node.name}/{kind}"))
+        step = Step(make_part(self._origin.node, kind, top.name, bottoms, settings), list(bottoms), [top])
         step.infer()
         if step.declared:
-            raise like.error(f"a rewrite cannot add a {kind} layer, which has parameters")
+            self._lend_parameters(step)
         self._steps.append(step)
         return top
 
@@ -80,6 +62,19 @@ class Replacement(Ops):
         """A step that does nothing but give the value a gradient of zero."""
         self.add("Power", value, scale=0)
         return replace(self._steps[-1], wanted=[True], inserted=True, origin=self._origin)
+
+    def _lend_parameters(self, step: Step) -> None:
+        """Give a part of a composite the next of its parameters."""
+        old, start = self._old, sum(len(each.declared) for each in self._steps)
+        if not isinstance(old.node, Composite):
+            raise self._origin.node.error(f"a rewrite cannot add a {step.node.type} layer, which has parameters")
+        own = slice(start, start + len(step.declared))
+        if (needed := [each.shape for each in step.declared]) != (held := [each.shape for each in old.declared[own]]):
+            cause = f"the parameters of its {step.node.type} layer do not fit these bottoms"
+            raise self._origin.node.error(cause, found=f"shapes {held}", expected=f"{needed}")
+        step.parameters = old.parameters[own]
+        step.node.blobs = list(step.parameters)
+        step.wanted = [False] * len(step.bottoms) + old.wanted[len(old.bottoms) :][own]
 
     def _fitted(self, result: Value, top: Value) -> Value:
         """A value of the top's type that one of the new steps makes."""

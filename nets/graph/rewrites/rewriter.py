@@ -11,8 +11,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ....kernels.ir.expr import rounded
+from ....layers.composite import Composite
 from ....layers.dtypes import DType
-from ....layers.operators.composites import Composite
 from ....layers.sources import SourceLayer
 from ..steps import Step, Value
 from .ops import Names, Replacement
@@ -37,20 +37,23 @@ class Rewritten(NamedTuple):
     events: list[Event]
 
 
-def rewrite(steps: Sequence[Step], kept: Collection[Value], taken: Iterable[str] = ()) -> Rewritten:
+def rewrite(
+    steps: Sequence[Step], kept: Collection[Value], taken: Iterable[str] = (), *, for_file: bool = False
+) -> Rewritten:
     """The steps to run in place of these, which have their shapes and gradients.
 
     The `kept` values, which must include the results, survive with their data and gradients. A bottom that none of
     the steps makes is an input. New names differ from those of the steps and from the `taken` ones.
+    `for_file` leaves composites with parameters whole, since weights are stored under their names.
     """
-    rewriter = _Rewriter(steps, set(kept), taken)
+    rewriter = _Rewriter(steps, set(kept), taken, for_file)
     living = rewriter.living(rewriter.sweep(steps))
     return Rewritten(living + rewriter.lost_gradients(living), rewriter.events)
 
 
 class _Rewriter:
-    def __init__(self, steps: Sequence[Step], kept: set[Value], taken: Iterable[str]) -> None:
-        self.kept, self.links = kept, Links(steps)
+    def __init__(self, steps: Sequence[Step], kept: set[Value], taken: Iterable[str], for_file: bool) -> None:
+        self.kept, self.links, self.for_file = kept, Links(steps), for_file
         self.names = Names([*taken, *(step.node.name for step in steps), *(top.name for top in self.links.maker)])
         self.events: list[Event] = []
         self.done: dict[Step, None] = {}
@@ -96,7 +99,7 @@ class _Rewriter:
         return [Replacement(step, self.names).zero_gradient(value) for value, step in readers if value.has_gradient]
 
     def _expanded(self, step: Step) -> list[Step]:
-        if not isinstance(step.node, Composite):
+        if not isinstance(step.node, Composite) or (self.for_file and step.declared):
             return []
         op = Replacement(step, self.names)
         results = cast(Sequence[Value], step.node.expand(op, step.bottoms))

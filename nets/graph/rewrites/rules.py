@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from ....layers.composite import Ops
 from ....layers.node import Node
 from ....layers.registry import make_spec
 from ..steps import Step, Value
-from .ops import Ops
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def register_rewrite(cls: R) -> R:
 class MergePowers(Rewrite):
     """(scale * x + shift), then a pure power, is what one Power computes."""
 
-    def pattern(self, op: Ops, x: Value) -> Value:
+    def pattern(self, op: Ops, x: Value) -> Any:
         return op.Power(op.Power(x, name="inner"), name="outer")
 
     def guard(self, x: Value, inner: Any, outer: Any) -> Refusal | None:
@@ -57,7 +57,7 @@ class MergePowers(Rewrite):
             return Refusal(f'"{outer.name}" has a scale or a shift of its own')
         return None
 
-    def replacement(self, op: Ops, x: Value, inner: Any, outer: Any) -> Value:
+    def replacement(self, op: Ops, x: Value, inner: Any, outer: Any) -> Any:
         return op.Power(x, scale=inner.scale, shift=inner.shift, power=outer.power)
 
 

@@ -28,7 +28,7 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
 
 
-@pytest.mark.parametrize("text", blocks("protobuf")[:-1])
+@pytest.mark.parametrize("text", blocks("protobuf")[:-2])
 def test_the_nets_run(text):
     assert demitasse.Net(text, demitasse.TRAIN, engine="reference").forward()
 
