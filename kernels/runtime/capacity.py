@@ -1,11 +1,14 @@
-"""How much memory this process may use."""
+"""How much memory this process may use, and giving some back."""
 
+import ctypes
+import mmap
 import os
 import resource
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from ..ir.layout import Array
 from .team import cgroups
 
 _MEMBERSHIP, _ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -28,6 +31,13 @@ def memory_limits(membership: Path = _MEMBERSHIP, root: Path = _ROOT) -> dict[st
             with suppress(OSError, ValueError):  # no such file, or "max"
                 limits[f"cgroup {path.stat().st_ino}"] = int(path.read_text())
     return {name: limit for name, limit in limits.items() if limit > 0}
+
+
+def release(array: Array) -> None:
+    """Give the system the whole pages of a contiguous array. Each then holds what it did, or zeros."""
+    skip = -array.ctypes.data % mmap.PAGESIZE
+    if (size := (array.nbytes - skip) // mmap.PAGESIZE * mmap.PAGESIZE) > 0:
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(array.ctypes.data + skip), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 
 
 def gigabytes(size: int) -> str:

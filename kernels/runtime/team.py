@@ -4,9 +4,10 @@ import ctypes
 import math
 import os
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ MAX_THREADS = 1024
 
 _chosen: int | None = None
 _share: int | None = None
+_openmp = ContextVar[object | None]("openmp", default=None)
 
 
 def set_threads(count: int) -> None:
@@ -44,6 +46,19 @@ def thread_count() -> int:
     """What `set_threads` or DEMITASSE_THREADS says, or else the cores that this process may use."""
     asked = os.environ.get("DEMITASSE_THREADS")
     return _chosen or (_checked(asked, "DEMITASSE_THREADS") if asked else _share or available_cores())
+
+
+@contextmanager
+def openmp_threads(parallel: object | None) -> Iterator[None]:
+    """Inside, this thread's calls run on the pool of an OpenMP library, if its `GOMP_parallel` is given.
+
+    That pool spins for milliseconds after its own work, on the cores that the team would need.
+    """
+    token = _openmp.set(parallel)
+    try:
+        yield
+    finally:
+        _openmp.reset(token)
 
 
 def _checked(count: str, what: str) -> int:
@@ -144,17 +159,26 @@ class _Team:
     def run(self, header: list[int], floats: int, scratch: Array | None = None) -> None:
         """`header` is the first words of `Shared`. Each thread gets `floats` of the team's scratch, or of this."""
         with self.lock:
-            if header[Shared.THREADS] > self.size:
-                self._hire(header[Shared.THREADS])
+            threads, parallel = max(header[Shared.THREADS], self.size), _openmp.get()
+            if threads > self.size and not parallel:
+                self._hire(threads)
             if scratch is None:
                 floats = max(self.stride, round_up(floats, 1024))
-                if self.scratch.size < floats * self.size:
-                    self.scratch = aligned_zeros(floats * self.size)
+                if self.scratch.size < floats * threads:
+                    self.scratch = aligned_zeros(floats * threads)
                     self.scratch_address = self.scratch.ctypes.data
                 self.stride = floats
             address = self.scratch_address if scratch is None else scratch.ctypes.data
             self.shared[: Shared.OPEN] = [*header, address, floats]
-            self.lead(self.shared)
+            if parallel:
+                self._lead_openmp(self.shared, parallel)
+            else:
+                self.lead(self.shared)
+
+    @cached_property
+    def _lead_openmp(self) -> Callable[..., None]:
+        leader = jit.function("OpenMP leader", team_code.openmp_leader, for_host(""))
+        return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(leader.address)
 
     def _hire(self, threads: int) -> None:
         serve = ctypes.c_void_p(jit.function("worker", team_code.worker, for_host("")).address)

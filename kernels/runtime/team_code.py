@@ -37,6 +37,7 @@ class Shared(IntEnum):
     SCRATCH = 4
     SCRATCH_STRIDE = 5
     OPEN = 6
+    ARRIVED = 7  # threads of another pool
     GENERATION = APART
     INSIDE = 2 * APART
     HIRED = 3 * APART
@@ -166,13 +167,37 @@ def _work_on_call(
     _wait(k, lambda: _read(done) < tasks * (turn + 1), lambda: _nap(k))
 
 
+def _clear_counters(k: Code, shared: Pointer) -> None:
+    counters, lines = (shared + Shared.COUNTERS).pointer(I64), (shared + Shared.THREADS).integer() + 1
+    for line in k.range(lines * (shared + Shared.CALL_COUNT).integer()):
+        (counters + line * APART).store(k.integer(0))
+
+
+def openmp_leader(name: str, target: Target) -> tuple[ir.Module, int]:
+    """`lead(shared, GOMP_parallel)`: run the program on OpenMP's threads, in place of the team's."""
+    module = ir.Module()
+    k = Code(module, f"{name}_member", [POINTER], target)
+    member, shared = k.function, Pointer(k, k.function.args[0], I64)
+    with _denormals_flushed(k):
+        _work(k, shared, _change(shared + Shared.ARRIVED, "add", 1))
+    k.builder.ret_void()
+
+    parallel = ir.FunctionType(VOID, [member.type, POINTER, I32, I32])
+    k = Code(module, name, [POINTER, parallel.as_pointer()], target)
+    shared = Pointer(k, k.function.args[0], I64)
+    _clear_counters(k, shared)
+    (shared + Shared.ARRIVED).store(k.integer(0))
+    threads = (shared + Shared.THREADS).integer().resized(I32)
+    k.builder.call(k.function.args[1], [member, shared.ir, threads.ir, I32(0)])
+    k.builder.ret_void()
+    return module, 0
+
+
 def leader(name: str, target: Target) -> tuple[ir.Module, int]:
     """`lead(shared)`: open the program, work on it, and return once no worker is left inside."""
     k = Code(ir.Module(), name, [POINTER], target)
     shared = Pointer(k, k.function.args[0], I64)
-    counters, lines = (shared + Shared.COUNTERS).pointer(I64), (shared + Shared.THREADS).integer() + 1
-    for line in k.range(lines * (shared + Shared.CALL_COUNT).integer()):
-        (counters + line * APART).store(k.integer(0))
+    _clear_counters(k, shared)
     _change(shared + Shared.OPEN, "xchg", 1)
     with k.when((shared + Shared.THREADS).integer() > 1), _locked(k, shared):
         _change(shared + Shared.GENERATION, "add", 1)

@@ -1,5 +1,9 @@
 """Which gradients a backward pass computes, by Caffe's rules."""
 
+from collections.abc import Collection
+from itertools import compress
+
+from .parameter_blob import ParameterBlob
 from .steps import Graph, Step, Value
 
 
@@ -26,6 +30,32 @@ def choose_gradients(graph: Graph, *, force: bool) -> None:
             top.has_gradient = any(step.wanted)
         for bottom, wanted in zip(step.bottoms, step.wanted, strict=False):
             bottom.has_gradient = wanted
+
+
+def choose_gradients_between(
+    graph: Graph, starts: Collection[Value | ParameterBlob], ends: Collection[Value]
+) -> dict[Value, frozenset[Value | ParameterBlob]]:
+    """Choose just the gradients that lead from `ends` to the inputs and parameters in `starts`, as autograd would.
+
+    Returns which of those each end depends on.
+    """
+    reached = {start: frozenset([start]) for start in starts}
+    for step in graph.steps:
+        asked = step.node.spec.propagate_down or [True] * len(step.bottoms)
+        open_ports = [port.differentiable and flag for port, flag in zip(step.node.bottom_ports, asked, strict=True)]
+        open_ports += [not parameter.statistic for parameter in step.declared]
+        inputs: list[Value | ParameterBlob] = [*step.bottoms, *step.parameters]
+        step.wanted = [is_open and each in reached for each, is_open in zip(inputs, open_ports, strict=True)]
+        if found := frozenset().union(*(reached[each] for each in compress(inputs, step.wanted))):
+            reached |= dict.fromkeys(_differentiable_tops(step), found)
+    for end in ends:
+        end.has_gradient = end in reached
+    for step in reversed(graph.steps):
+        runs = any(top.has_gradient for top in step.tops)
+        step.wanted = [runs and wanted for wanted in step.wanted]
+        for bottom, wanted in zip(step.bottoms, step.wanted, strict=False):
+            bottom.has_gradient = wanted
+    return {end: reached[end] for end in ends if end in reached}
 
 
 def withheld_gradients(graph: Graph) -> list[str]:

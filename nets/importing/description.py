@@ -78,14 +78,16 @@ def describe(
     outputs: Sequence[Operand],
     output_names: Sequence[str] = (),
     reserved: Iterable[str] = (),
+    *,
+    as_traced: bool = False,
 ) -> Description:
     """The net that computes the outputs. It uses up the graph.
 
     Inputs keep their names, and outputs get `output_names`. Any other blob is named after its layer, but never as in
-    `reserved`.
+    `reserved`. A net `as_traced` keeps its batch size, and its caller adds up the gradients of weights that overlap.
     """
     outputs = recognize(outputs)
-    along_batch = free_batch(inputs, outputs)
+    along_batch = None if as_traced else free_batch(inputs, outputs)
     sources = _Sources()
     outputs = rewritten(outputs, lambda layer: _final_form(layer, sources))
     ends = _ends(inputs, [sources.symbol(x, "output", 0) for x in outputs])
@@ -100,7 +102,7 @@ def describe(
         for index, top in enumerate(layer.tops):
             if top not in blobs:
                 blobs[top] = names.fresh(stem) if index else layer.name
-    _tie_weights(layers)
+    _tie_weights(layers, warns=not as_traced)
     for layer in layers:
         bottoms, tops = [blobs[x] for x in layer.bottoms if isinstance(x, Symbol)], [blobs[top] for top in layer.tops]
         spec.layer.append(make_spec(layer.kind, layer.name, bottoms, tops, layer.settings))
@@ -179,7 +181,7 @@ def _scale_or_bias(layer: Layer) -> Iterator[Operand]:
                 yield apply(kind, x, weights=[operations.reshaped(stored, weight)], axis=run.start, num_axes=len(run))
 
 
-def _tie_weights(layers: Sequence[Layer]) -> None:
+def _tie_weights(layers: Sequence[Layer], *, warns: bool) -> None:
     """Give the layers their `param` blocks, which fix constants and share tied weights."""
     placed: dict[str, list[tuple[Weight, dict[str, Any]]]] = defaultdict(list)
     names = Names([""])
@@ -197,7 +199,7 @@ def _tie_weights(layers: Sequence[Layer]) -> None:
             earlier = [use for source in weight.sources for use in placed[source]]
             tied = next(((form, *use) for form in forms for use in earlier if form.is_tied_to(use[0])), None)
             if not tied:
-                if any(weight.overlaps(other) for other, _ in earlier):
+                if warns and any(weight.overlaps(other) for other, _ in earlier):
                     notice(f'"{weight.name}" is used in different arrangements, which will learn apart')
                 placed[weight.name].append((weight, block))
                 continue

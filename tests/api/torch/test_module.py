@@ -7,7 +7,7 @@ import demitasse
 from demitasse import DemitasseError
 
 torch = pytest.importorskip("torch")
-from torch_models import KINDS, make  # noqa: E402
+from torch_models import KINDS, Doing, make  # noqa: E402
 
 from demitasse.api.torch.module import describe_module  # noqa: E402
 from demitasse.nets.importing.weight import Weight  # noqa: E402
@@ -55,15 +55,6 @@ def test_names_modes_and_frozen_weights_carry_over():
     assert net.layer_dict["body.2"].type == "Dropout"
     assert not hasattr(model, "kept")
     assert model.body[1].num_batches_tracked == 0
-
-
-class Doing(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 @pytest.mark.parametrize(
