@@ -54,7 +54,17 @@ class Processor:
 ZEN_2 = Processor("Zen 2", l3_cycles=3.5, memory_cycles=14.0)
 ZEN_3 = Processor("Zen 3")
 ZEN_4 = Processor("Zen 4", vector_units=1, load_ports=1, l2=MIB, stage_cycles=6.0, memory_cycles=10.0)
-ZEN_5 = replace(ZEN_4, name="Zen 5", vector_units=2, load_ports=2, pair_rate=2.0, l1=48 * KIB, l2_cycles=1.0)
+ZEN_5 = replace(
+    ZEN_4,
+    name="Zen 5",
+    vector_units=2,
+    load_ports=2,
+    pair_rate=2.0,
+    l1=48 * KIB,
+    l2_cycles=1.0,
+    read_ahead=2 * KIB,  # Measured: this and the next each take up to a quarter off depthwise convolutions.
+    streams_stores=True,
+)
 SKYLAKE = Processor(
     "Skylake", pair_rate=0.5, l2=MIB, l3=MIB, stage_cycles=6.0, l3_cycles=8.0, memory_cycles=16.0, read_ahead=2 * KIB
 )
