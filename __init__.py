@@ -34,7 +34,6 @@ if "PMI_SIZE" in os.environ or "PMI_PORT" in os.environ:  # A rank may fail befo
 if TYPE_CHECKING:
     from . import layers as layers
     from . import proto as proto
-    from .api import coord_map as coord_map
     from .api import draw as draw
     from .api import extend as extend
     from .api import io as io
@@ -47,6 +46,7 @@ if TYPE_CHECKING:
     from .layers.python import Layer as Layer
     from .nets.arguments import set_random_seed as set_random_seed
     from .nets.net import Net as Net
+    from .proto import coord_map as coord_map
     from .proto.caffe_pb2 import TEST as TEST
     from .proto.caffe_pb2 import TRAIN as TRAIN
     from .proto.net_spec import NetSpec as NetSpec

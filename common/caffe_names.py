@@ -10,7 +10,7 @@ _PACKAGE = __name__.partition(".")[0]
 PUBLIC_MODULES = {
     "_caffe": ".",
     "classifier": ".api.image_nets",
-    "coord_map": ".api.coord_map",
+    "coord_map": ".proto.coord_map",
     "detector": ".api.image_nets",
     "draw": ".api.draw",
     "extend": ".api.extend",

@@ -9,9 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .. import layers
 from ..common.errors import DemitasseError
-from ..proto.net_spec import Function, Top
+from .net_spec import Function, Top
 
 Map: TypeAlias = tuple[int | None, Any, Any]
 
@@ -103,7 +102,7 @@ def crop(top_from: Top, top_to: Top) -> Any:
         fix = "change the pad of a layer before them"
         raise _Misaligned("cannot crop", found=f"offsets {offsets}", expected="whole numbers, 0 or more", fix=fix)
     settings = {"axis": 2 if axis is None else axis + 1, "offset": offsets.round().astype(int).tolist()}
-    return layers.Crop(top_from, top_to, crop_param=settings)
+    return Function("Crop", (top_from, top_to), {"crop_param": settings}).tops[0]
 
 
 def _settings(fn: Function, *blocks: str) -> Mapping[str, Any]:
