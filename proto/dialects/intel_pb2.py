@@ -25,41 +25,43 @@ _sym_db = _symbol_database.Default()
 from demitasse.proto import demitasse_pb2 as demitasse_dot_proto_dot_demitasse__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$demitasse/proto/dialects/intel.proto\x12\x0f\x64\x65mitasse.intel\x1a\x1f\x64\x65mitasse/proto/demitasse.proto\"\x8f\x02\n\x0cNetParameter\x12-\n\x05layer\x18\x01 \x03(\x0b\x32\x1e.demitasse.intel.NodeParameter\x12.\n\x06layers\x18\x02 \x03(\x0b\x32\x1e.demitasse.intel.NodeParameter\x12\x1b\n\x13\x62n_stats_batch_size\x18\x03 \x01(\r\x12\x0e\n\x06\x65ngine\x18\x04 \x01(\t\x12\x36\n\tmultinode\x18\x05 \x01(\x0b\x32#.demitasse.intel.MultinodeParameter\x12;\n\x11\x63ompile_net_state\x18\x06 \x01(\x0b\x32 .demitasse.intel.CompileNetState\"\xdb\x01\n\x0fSolverParameter\x12\x30\n\tnet_param\x18\x01 \x01(\x0b\x32\x1d.demitasse.intel.NetParameter\x12\x36\n\x0ftrain_net_param\x18\x02 \x01(\x0b\x32\x1d.demitasse.intel.NetParameter\x12\x35\n\x0etest_net_param\x18\x03 \x03(\x0b\x32\x1d.demitasse.intel.NetParameter\x12\x0e\n\x06\x65ngine\x18\x04 \x01(\t\x12\x17\n\x0f\x64isabled_update\x18\x05 \x01(\x08\"\xb5\x05\n\rNodeParameter\x12=\n\x10\x62\x61tch_norm_param\x18\x01 \x01(\x0b\x32#.demitasse.intel.BatchNormParameter\x12\x36\n\x0c\x63oncat_param\x18\x02 \x01(\x0b\x32 .demitasse.intel.EngineParameter\x12@\n\x11\x63onvolution_param\x18\x03 \x01(\x0b\x32%.demitasse.intel.ConvolutionParameter\x12\x37\n\reltwise_param\x18\x04 \x01(\x0b\x32 .demitasse.intel.EngineParameter\x12\x43\n\x13inner_product_param\x18\x05 \x01(\x0b\x32&.demitasse.intel.InnerProductParameter\x12\x33\n\tlrn_param\x18\x06 \x01(\x0b\x32 .demitasse.intel.EngineParameter\x12\x38\n\rpooling_param\x18\x07 \x01(\x0b\x32!.demitasse.intel.PoolingParameter\x12\x34\n\nrelu_param\x18\x08 \x01(\x0b\x32 .demitasse.intel.EngineParameter\x12\x35\n\x0bsplit_param\x18\t \x01(\x0b\x32 .demitasse.intel.EngineParameter\x12\x0e\n\x06\x65ngine\x18\n \x01(\t\x12;\n\tmultinode\x18\x0b \x01(\x0b\x32(.demitasse.intel.MultinodeLayerParameter\x12\x44\n\x16mn_grad_compress_param\x18\x0c \x01(\x0b\x32$.demitasse.intel.GradientCompression\":\n\x0f\x45ngineParameter\x12\'\n\x06\x65ngine\x18\x01 \x01(\x0e\x32\x17.demitasse.intel.Engine\"\xe0\x01\n\x12\x42\x61tchNormParameter\x12\'\n\x06\x65ngine\x18\x01 \x01(\x0e\x32\x17.demitasse.intel.Engine\x12\x1d\n\x0fuse_weight_bias\x18\x02 \x01(\x08:\x04true\x12\x17\n\tbias_term\x18\x03 \x01(\x08:\x04true\x12*\n\x06\x66iller\x18\x04 \x01(\x0b\x32\x1a.demitasse.FillerParameter\x12/\n\x0b\x62ias_filler\x18\x05 \x01(\x0b\x32\x1a.demitasse.FillerParameter\x12\x0c\n\x04relu\x18\x06 \x01(\x08\"}\n\x14\x43onvolutionParameter\x12\'\n\x06\x65ngine\x18\x01 \x01(\x0e\x32\x17.demitasse.intel.Engine\x12\x16\n\x0e\x63onv_algorithm\x18\x02 \x01(\t\x12\x0c\n\x04relu\x18\x03 \x01(\x08\x12\x16\n\x0enegative_slope\x18\x04 \x01(\x02\"f\n\x15InnerProductParameter\x12\'\n\x06\x65ngine\x18\x01 \x01(\x0e\x32\x17.demitasse.intel.Engine\x12\x0c\n\x04relu\x18\x02 \x01(\x08\x12\x16\n\x0enegative_slope\x18\x03 \x01(\x02\"\xa8\x01\n\x10PoolingParameter\x12\'\n\x06\x65ngine\x18\x01 \x01(\x0e\x32\x17.demitasse.intel.Engine\x12\x16\n\x0ekernel_size_3d\x18\x02 \x03(\r\x12\x11\n\tstride_3d\x18\x03 \x03(\r\x12\x0e\n\x06pad_3d\x18\x04 \x03(\r\x12\x13\n\x0bkernel_size\x18\x05 \x03(\r\x12\x0e\n\x06stride\x18\x06 \x03(\r\x12\x0b\n\x03pad\x18\x07 \x03(\r\"\xa7\x01\n\x0f\x43ompileNetState\x12\x0f\n\x07is_init\x18\x01 \x01(\x08\x12\x17\n\x0f\x62n_scale_remove\x18\x02 \x01(\x08\x12\x16\n\x0e\x62n_scale_merge\x18\x03 \x01(\x08\x12\x16\n\x0ekept_bn_layers\x18\x04 \x03(\t\x12\x1b\n\x13negative_conv_names\x18\x05 \x03(\t\x12\x1d\n\x15negative_conv_indexes\x18\x06 \x03(\r\"\xb2\x02\n\x12MultinodeParameter\x12I\n\x0emodel_parallel\x18\x01 \x03(\x0b\x32\x31.demitasse.intel.MultinodeParameter.ModelParallel\x12P\n\x18\x63ompress_layer_type_list\x18\x02 \x01(\x0b\x32..demitasse.intel.MultinodeParameter.LayerTypes\x1a]\n\rModelParallel\x12\x12\n\nlayer_from\x18\x01 \x01(\t\x12\x10\n\x08layer_to\x18\x02 \x01(\t\x12\x11\n\tnum_nodes\x18\x03 \x01(\r\x12\x13\n\x0bmodel_parts\x18\x04 \x01(\r\x1a \n\nLayerTypes\x12\x12\n\nlayer_type\x18\x01 \x03(\t\"A\n\x17MultinodeLayerParameter\x12\x11\n\tnum_nodes\x18\x01 \x01(\r\x12\x13\n\x0bmodel_parts\x18\x02 \x01(\r\"9\n\x13GradientCompression\x12\"\n\x1aparam_grad_compress_enable\x18\x01 \x03(\x08*D\n\x06\x45ngine\x12\x0b\n\x07\x44\x45\x46\x41ULT\x10\x00\x12\t\n\x05\x43\x41\x46\x46\x45\x10\x01\x12\t\n\x05\x43UDNN\x10\x02\x12\x0b\n\x07MKL2017\x10\x03\x12\n\n\x06MKLDNN\x10\x04')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$demitasse/proto/dialects/intel.proto\x12\x0f\x64\x65mitasse.intel\x1a\x1f\x64\x65mitasse/proto/demitasse.proto\"\xc0\x02\n\x0cNetParameter\x12-\n\x05layer\x18\x01 \x03(\x0b\x32\x1e.demitasse.intel.NodeParameter\x12.\n\x06layers\x18\x02 \x03(\x0b\x32\x1e.demitasse.intel.NodeParameter\x12\x1b\n\x13\x62n_stats_batch_size\x18\x03 \x01(\r\x12\x0e\n\x06\x65ngine\x18\x04 \x01(\t\x12\x36\n\tmultinode\x18\x05 \x01(\x0b\x32#.demitasse.intel.MultinodeParameter\x12;\n\x11\x63ompile_net_state\x18\x06 \x01(\x0b\x32 .demitasse.intel.CompileNetState\x12/\n\tmem_param\x18\x07 \x01(\x0b\x32\x1c.demitasse.intel.MemoryHints\"\x92\x02\n\x0fSolverParameter\x12\x30\n\tnet_param\x18\x01 \x01(\x0b\x32\x1d.demitasse.intel.NetParameter\x12\x36\n\x0ftrain_net_param\x18\x02 \x01(\x0b\x32\x1d.demitasse.intel.NetParameter\x12\x35\n\x0etest_net_param\x18\x03 \x03(\x0b\x32\x1d.demitasse.intel.NetParameter\x12\x0e\n\x06\x65ngine\x18\x04 \x01(\t\x12\x17\n\x0f\x64isabled_update\x18\x05 \x01(\x08\x12\x11\n\tdevice_id\x18\x06 \x03(\x05\x12\x10\n\x08group_id\x18\x07 \x03(\x05\x12\x10\n\x08richness\x18\x08 \x01(\x05\"\xb5\x05\n\rNodeParameter\x12=\n\x10\x62\x61tch_norm_param\x18\x01 \x01(\x0b\x32#.demitasse.intel.BatchNormParameter\x12\x36\n\x0c\x63oncat_param\x18\x02 \x01(\x0b\x32 .demitasse.intel.EngineParameter\x12@\n\x11\x63onvolution_param\x18\x03 \x01(\x0b\x32%.demitasse.intel.ConvolutionParameter\x12\x37\n\reltwise_param\x18\x04 \x01(\x0b\x32 .demitasse.intel.EngineParameter\x12\x43\n\x13inner_product_param\x18\x05 \x01(\x0b\x32&.demitasse.intel.InnerProductParameter\x12\x33\n\tlrn_param\x18\x06 \x01(\x0b\x32 .demitasse.intel.EngineParameter\x12\x38\n\rpooling_param\x18\x07 \x01(\x0b\x32!.demitasse.intel.PoolingParameter\x12\x34\n\nrelu_param\x18\x08 \x01(\x0b\x32 .demitasse.intel.EngineParameter\x12\x35\n\x0bsplit_param\x18\t \x01(\x0b\x32 .demitasse.intel.EngineParameter\x12\x0e\n\x06\x65ngine\x18\n \x01(\t\x12;\n\tmultinode\x18\x0b \x01(\x0b\x32(.demitasse.intel.MultinodeLayerParameter\x12\x44\n\x16mn_grad_compress_param\x18\x0c \x01(\x0b\x32$.demitasse.intel.GradientCompression\":\n\x0f\x45ngineParameter\x12\'\n\x06\x65ngine\x18\x01 \x01(\x0e\x32\x17.demitasse.intel.Engine\"\xe0\x01\n\x12\x42\x61tchNormParameter\x12\'\n\x06\x65ngine\x18\x01 \x01(\x0e\x32\x17.demitasse.intel.Engine\x12\x1d\n\x0fuse_weight_bias\x18\x02 \x01(\x08:\x04true\x12\x17\n\tbias_term\x18\x03 \x01(\x08:\x04true\x12*\n\x06\x66iller\x18\x04 \x01(\x0b\x32\x1a.demitasse.FillerParameter\x12/\n\x0b\x62ias_filler\x18\x05 \x01(\x0b\x32\x1a.demitasse.FillerParameter\x12\x0c\n\x04relu\x18\x06 \x01(\x08\"}\n\x14\x43onvolutionParameter\x12\'\n\x06\x65ngine\x18\x01 \x01(\x0e\x32\x17.demitasse.intel.Engine\x12\x16\n\x0e\x63onv_algorithm\x18\x02 \x01(\t\x12\x0c\n\x04relu\x18\x03 \x01(\x08\x12\x16\n\x0enegative_slope\x18\x04 \x01(\x02\"f\n\x15InnerProductParameter\x12\'\n\x06\x65ngine\x18\x01 \x01(\x0e\x32\x17.demitasse.intel.Engine\x12\x0c\n\x04relu\x18\x02 \x01(\x08\x12\x16\n\x0enegative_slope\x18\x03 \x01(\x02\"\xa8\x01\n\x10PoolingParameter\x12\'\n\x06\x65ngine\x18\x01 \x01(\x0e\x32\x17.demitasse.intel.Engine\x12\x16\n\x0ekernel_size_3d\x18\x02 \x03(\r\x12\x11\n\tstride_3d\x18\x03 \x03(\r\x12\x0e\n\x06pad_3d\x18\x04 \x03(\r\x12\x13\n\x0bkernel_size\x18\x05 \x03(\r\x12\x0e\n\x06stride\x18\x06 \x03(\r\x12\x0b\n\x03pad\x18\x07 \x03(\r\"R\n\x0bMemoryHints\x12\x16\n\x0eoptimize_train\x18\x01 \x01(\x08\x12\x15\n\roptimize_test\x18\x02 \x01(\x08\x12\x14\n\x0c\x65xclude_blob\x18\x03 \x03(\t\"\xa7\x01\n\x0f\x43ompileNetState\x12\x0f\n\x07is_init\x18\x01 \x01(\x08\x12\x17\n\x0f\x62n_scale_remove\x18\x02 \x01(\x08\x12\x16\n\x0e\x62n_scale_merge\x18\x03 \x01(\x08\x12\x16\n\x0ekept_bn_layers\x18\x04 \x03(\t\x12\x1b\n\x13negative_conv_names\x18\x05 \x03(\t\x12\x1d\n\x15negative_conv_indexes\x18\x06 \x03(\r\"\xb2\x02\n\x12MultinodeParameter\x12I\n\x0emodel_parallel\x18\x01 \x03(\x0b\x32\x31.demitasse.intel.MultinodeParameter.ModelParallel\x12P\n\x18\x63ompress_layer_type_list\x18\x02 \x01(\x0b\x32..demitasse.intel.MultinodeParameter.LayerTypes\x1a]\n\rModelParallel\x12\x12\n\nlayer_from\x18\x01 \x01(\t\x12\x10\n\x08layer_to\x18\x02 \x01(\t\x12\x11\n\tnum_nodes\x18\x03 \x01(\r\x12\x13\n\x0bmodel_parts\x18\x04 \x01(\r\x1a \n\nLayerTypes\x12\x12\n\nlayer_type\x18\x01 \x03(\t\"A\n\x17MultinodeLayerParameter\x12\x11\n\tnum_nodes\x18\x01 \x01(\r\x12\x13\n\x0bmodel_parts\x18\x02 \x01(\r\"9\n\x13GradientCompression\x12\"\n\x1aparam_grad_compress_enable\x18\x01 \x03(\x08*D\n\x06\x45ngine\x12\x0b\n\x07\x44\x45\x46\x41ULT\x10\x00\x12\t\n\x05\x43\x41\x46\x46\x45\x10\x01\x12\t\n\x05\x43UDNN\x10\x02\x12\x0b\n\x07MKL2017\x10\x03\x12\n\n\x06MKLDNN\x10\x04')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'demitasse.proto.dialects.intel_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ENGINE']._serialized_start=2576
-  _globals['_ENGINE']._serialized_end=2644
+  _globals['_ENGINE']._serialized_start=2764
+  _globals['_ENGINE']._serialized_end=2832
   _globals['_NETPARAMETER']._serialized_start=91
-  _globals['_NETPARAMETER']._serialized_end=362
-  _globals['_SOLVERPARAMETER']._serialized_start=365
-  _globals['_SOLVERPARAMETER']._serialized_end=584
-  _globals['_NODEPARAMETER']._serialized_start=587
-  _globals['_NODEPARAMETER']._serialized_end=1280
-  _globals['_ENGINEPARAMETER']._serialized_start=1282
-  _globals['_ENGINEPARAMETER']._serialized_end=1340
-  _globals['_BATCHNORMPARAMETER']._serialized_start=1343
-  _globals['_BATCHNORMPARAMETER']._serialized_end=1567
-  _globals['_CONVOLUTIONPARAMETER']._serialized_start=1569
-  _globals['_CONVOLUTIONPARAMETER']._serialized_end=1694
-  _globals['_INNERPRODUCTPARAMETER']._serialized_start=1696
-  _globals['_INNERPRODUCTPARAMETER']._serialized_end=1798
-  _globals['_POOLINGPARAMETER']._serialized_start=1801
-  _globals['_POOLINGPARAMETER']._serialized_end=1969
-  _globals['_COMPILENETSTATE']._serialized_start=1972
-  _globals['_COMPILENETSTATE']._serialized_end=2139
-  _globals['_MULTINODEPARAMETER']._serialized_start=2142
-  _globals['_MULTINODEPARAMETER']._serialized_end=2448
-  _globals['_MULTINODEPARAMETER_MODELPARALLEL']._serialized_start=2321
-  _globals['_MULTINODEPARAMETER_MODELPARALLEL']._serialized_end=2414
-  _globals['_MULTINODEPARAMETER_LAYERTYPES']._serialized_start=2416
-  _globals['_MULTINODEPARAMETER_LAYERTYPES']._serialized_end=2448
-  _globals['_MULTINODELAYERPARAMETER']._serialized_start=2450
-  _globals['_MULTINODELAYERPARAMETER']._serialized_end=2515
-  _globals['_GRADIENTCOMPRESSION']._serialized_start=2517
-  _globals['_GRADIENTCOMPRESSION']._serialized_end=2574
+  _globals['_NETPARAMETER']._serialized_end=411
+  _globals['_SOLVERPARAMETER']._serialized_start=414
+  _globals['_SOLVERPARAMETER']._serialized_end=688
+  _globals['_NODEPARAMETER']._serialized_start=691
+  _globals['_NODEPARAMETER']._serialized_end=1384
+  _globals['_ENGINEPARAMETER']._serialized_start=1386
+  _globals['_ENGINEPARAMETER']._serialized_end=1444
+  _globals['_BATCHNORMPARAMETER']._serialized_start=1447
+  _globals['_BATCHNORMPARAMETER']._serialized_end=1671
+  _globals['_CONVOLUTIONPARAMETER']._serialized_start=1673
+  _globals['_CONVOLUTIONPARAMETER']._serialized_end=1798
+  _globals['_INNERPRODUCTPARAMETER']._serialized_start=1800
+  _globals['_INNERPRODUCTPARAMETER']._serialized_end=1902
+  _globals['_POOLINGPARAMETER']._serialized_start=1905
+  _globals['_POOLINGPARAMETER']._serialized_end=2073
+  _globals['_MEMORYHINTS']._serialized_start=2075
+  _globals['_MEMORYHINTS']._serialized_end=2157
+  _globals['_COMPILENETSTATE']._serialized_start=2160
+  _globals['_COMPILENETSTATE']._serialized_end=2327
+  _globals['_MULTINODEPARAMETER']._serialized_start=2330
+  _globals['_MULTINODEPARAMETER']._serialized_end=2636
+  _globals['_MULTINODEPARAMETER_MODELPARALLEL']._serialized_start=2509
+  _globals['_MULTINODEPARAMETER_MODELPARALLEL']._serialized_end=2602
+  _globals['_MULTINODEPARAMETER_LAYERTYPES']._serialized_start=2604
+  _globals['_MULTINODEPARAMETER_LAYERTYPES']._serialized_end=2636
+  _globals['_MULTINODELAYERPARAMETER']._serialized_start=2638
+  _globals['_MULTINODELAYERPARAMETER']._serialized_end=2703
+  _globals['_GRADIENTCOMPRESSION']._serialized_start=2705
+  _globals['_GRADIENTCOMPRESSION']._serialized_end=2762
 # @@protoc_insertion_point(module_scope)

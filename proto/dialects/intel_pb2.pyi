@@ -22,34 +22,42 @@ MKL2017: Engine
 MKLDNN: Engine
 
 class NetParameter(_message.Message):
-    __slots__ = ("layer", "layers", "bn_stats_batch_size", "engine", "multinode", "compile_net_state")
+    __slots__ = ("layer", "layers", "bn_stats_batch_size", "engine", "multinode", "compile_net_state", "mem_param")
     LAYER_FIELD_NUMBER: _ClassVar[int]
     LAYERS_FIELD_NUMBER: _ClassVar[int]
     BN_STATS_BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     ENGINE_FIELD_NUMBER: _ClassVar[int]
     MULTINODE_FIELD_NUMBER: _ClassVar[int]
     COMPILE_NET_STATE_FIELD_NUMBER: _ClassVar[int]
+    MEM_PARAM_FIELD_NUMBER: _ClassVar[int]
     layer: _containers.RepeatedCompositeFieldContainer[NodeParameter]
     layers: _containers.RepeatedCompositeFieldContainer[NodeParameter]
     bn_stats_batch_size: int
     engine: str
     multinode: MultinodeParameter
     compile_net_state: CompileNetState
-    def __init__(self, layer: _Optional[_Iterable[_Union[NodeParameter, _Mapping]]] = ..., layers: _Optional[_Iterable[_Union[NodeParameter, _Mapping]]] = ..., bn_stats_batch_size: _Optional[int] = ..., engine: _Optional[str] = ..., multinode: _Optional[_Union[MultinodeParameter, _Mapping]] = ..., compile_net_state: _Optional[_Union[CompileNetState, _Mapping]] = ...) -> None: ...
+    mem_param: MemoryHints
+    def __init__(self, layer: _Optional[_Iterable[_Union[NodeParameter, _Mapping]]] = ..., layers: _Optional[_Iterable[_Union[NodeParameter, _Mapping]]] = ..., bn_stats_batch_size: _Optional[int] = ..., engine: _Optional[str] = ..., multinode: _Optional[_Union[MultinodeParameter, _Mapping]] = ..., compile_net_state: _Optional[_Union[CompileNetState, _Mapping]] = ..., mem_param: _Optional[_Union[MemoryHints, _Mapping]] = ...) -> None: ...
 
 class SolverParameter(_message.Message):
-    __slots__ = ("net_param", "train_net_param", "test_net_param", "engine", "disabled_update")
+    __slots__ = ("net_param", "train_net_param", "test_net_param", "engine", "disabled_update", "device_id", "group_id", "richness")
     NET_PARAM_FIELD_NUMBER: _ClassVar[int]
     TRAIN_NET_PARAM_FIELD_NUMBER: _ClassVar[int]
     TEST_NET_PARAM_FIELD_NUMBER: _ClassVar[int]
     ENGINE_FIELD_NUMBER: _ClassVar[int]
     DISABLED_UPDATE_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_ID_FIELD_NUMBER: _ClassVar[int]
+    GROUP_ID_FIELD_NUMBER: _ClassVar[int]
+    RICHNESS_FIELD_NUMBER: _ClassVar[int]
     net_param: NetParameter
     train_net_param: NetParameter
     test_net_param: _containers.RepeatedCompositeFieldContainer[NetParameter]
     engine: str
     disabled_update: bool
-    def __init__(self, net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., train_net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., test_net_param: _Optional[_Iterable[_Union[NetParameter, _Mapping]]] = ..., engine: _Optional[str] = ..., disabled_update: _Optional[bool] = ...) -> None: ...
+    device_id: _containers.RepeatedScalarFieldContainer[int]
+    group_id: _containers.RepeatedScalarFieldContainer[int]
+    richness: int
+    def __init__(self, net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., train_net_param: _Optional[_Union[NetParameter, _Mapping]] = ..., test_net_param: _Optional[_Iterable[_Union[NetParameter, _Mapping]]] = ..., engine: _Optional[str] = ..., disabled_update: _Optional[bool] = ..., device_id: _Optional[_Iterable[int]] = ..., group_id: _Optional[_Iterable[int]] = ..., richness: _Optional[int] = ...) -> None: ...
 
 class NodeParameter(_message.Message):
     __slots__ = ("batch_norm_param", "concat_param", "convolution_param", "eltwise_param", "inner_product_param", "lrn_param", "pooling_param", "relu_param", "split_param", "engine", "multinode", "mn_grad_compress_param")
@@ -140,6 +148,16 @@ class PoolingParameter(_message.Message):
     stride: _containers.RepeatedScalarFieldContainer[int]
     pad: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, engine: _Optional[_Union[Engine, str]] = ..., kernel_size_3d: _Optional[_Iterable[int]] = ..., stride_3d: _Optional[_Iterable[int]] = ..., pad_3d: _Optional[_Iterable[int]] = ..., kernel_size: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., pad: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class MemoryHints(_message.Message):
+    __slots__ = ("optimize_train", "optimize_test", "exclude_blob")
+    OPTIMIZE_TRAIN_FIELD_NUMBER: _ClassVar[int]
+    OPTIMIZE_TEST_FIELD_NUMBER: _ClassVar[int]
+    EXCLUDE_BLOB_FIELD_NUMBER: _ClassVar[int]
+    optimize_train: bool
+    optimize_test: bool
+    exclude_blob: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, optimize_train: _Optional[bool] = ..., optimize_test: _Optional[bool] = ..., exclude_blob: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class CompileNetState(_message.Message):
     __slots__ = ("is_init", "bn_scale_remove", "bn_scale_merge", "kept_bn_layers", "negative_conv_names", "negative_conv_indexes")
