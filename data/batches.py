@@ -6,10 +6,12 @@ import numpy as np
 
 from ..common.errors import DemitasseError, notice
 from ..proto import caffe_pb2 as pb
+from .images.frames import ClipTransform
 from .images.resizing import Resizer
 from .images.transform import Masks, Transform, in_groups
 from .order import Order
 from .source import Array, Images, Indices, Samples, SampleSource, Shape
+from .sources.clips import Clips, clip_shape
 
 Batch: TypeAlias = list[Array | None]  # None leaves a top as it is.
 
@@ -44,7 +46,11 @@ class SampleBatches(BatchMaker):
     def __init__(self, node: pb.NodeParameter, source: SampleSource, settings: Any, *, train: bool) -> None:
         """`settings` is the block of the layer's type, such as data_param."""
         self.node, self.batch_size, self._source = node, settings.batch_size, source
-        self._resizer, self._transform = Resizer(node, train=train), Transform(node, train=train)
+        self._train, self._resizer = train, Resizer(node, train=train)
+        is_video = isinstance(source, Clips)
+        self._transform = (
+            ClipTransform(node, *clip_shape(node), train=train) if is_video else Transform(node, train=train)
+        )
         self._declared = tuple(node.feed_param.shape.dim)
         views, skip = self._transform.views, getattr(settings, "rand_skip", 0)
         self.order = Order(source.size, shuffle=settings.shuffle, rand_skip=skip, views=views, blocks=source.blocks)
@@ -73,18 +79,21 @@ class SampleBatches(BatchMaker):
     def _read(self, order: Order, indices: Indices, positions: Indices) -> tuple[Samples, Indices]:
         """The samples and their numbers, which change where damaged ones are skipped."""
         try:
-            return self._source.read(indices), indices
+            return self._draw(order, indices, positions), indices
         except DemitasseError:
             if not self.node.feed_param.skip_damaged:
                 raise
         indices = np.array([self._whole(order, *pair) for pair in zip(indices, positions, strict=True)])
-        return self._source.read(indices), indices
+        return self._draw(order, indices, positions), indices
+
+    def _draw(self, order: Order, indices: Indices, positions: Indices) -> Samples:
+        return self._source.draw(indices, order, positions) if self._train else self._source.read(indices)
 
     def _whole(self, order: Order, index: int, position: int) -> int:
         """Return this sample's number if it can be read, or else that of a random one that can."""
         for candidate in (index, *order.choose("spare", position * _SPARES + np.arange(_SPARES), order.size)):
             try:
-                self._source.read(np.array([candidate]))
+                self._draw(order, np.array([candidate]), np.array([position]))
             except DemitasseError as error:
                 notice(f"{str(error).splitlines()[0]}; another sample takes its place")
             else:

@@ -130,6 +130,11 @@ class Feed:
         finally:
             self.position, self.rank, self.ranks, self._sweeping = *before, False
 
+    def sample_in(self, top: str, row: int, rows: int) -> str | None:
+        """Name the sample in a row of a blob, if that is a top of this feed and has a row for each last sample."""
+        samples = self.last_samples() if top in self._node.top else ()
+        return self.describe(samples[row]) if len(samples) == rows else None
+
     def describe(self, index: int) -> str:
         """Name a sample so that the user can find it."""
         describe = self._describe()  # Closing the feed releases the source.

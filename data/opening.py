@@ -10,7 +10,9 @@ from .batches import BatchMaker, SampleBatches
 from .feed import Feed
 from .source import SampleSource
 from .sources.arrays import open_idx, open_numpy
+from .sources.clips import Clips
 from .sources.image_list import ImageList
+from .sources.mask_list import MaskList
 from .sources.records import AnnotatedRecords, Records
 from .windows import Windows
 
@@ -28,7 +30,9 @@ _SOURCES: dict[str, tuple[str, Callable[[pb.NodeParameter], SampleSource | Batch
     "HDF5Data": ("hdf5_data_param", _open_hdf5),
     "IdxData": ("idx_data_param", open_idx),
     "ImageData": ("image_data_param", ImageList),
+    "MaskData": ("image_data_param", MaskList),
     "NumpyData": ("numpy_data_param", open_numpy),
+    "VideoData": ("video_data_param", Clips),
     "WindowData": ("window_data_param", Windows),
 }
 

@@ -175,7 +175,8 @@ def declared_shape(node: pb.NodeParameter) -> Shape | None:
     resizer = Resizer(node, train=False)
     size: Shape | None = crop_of(node) or (resizer.size if resizer.is_exact else None)
     if not size and not resizer.resizes:
-        size = size_from(node, "image_data_param", "new_height", "new_width") or tuple(node.feed_param.shape.dim[1:])
+        block = "video_data_param" if node.type == "VideoData" else "image_data_param"
+        size = size_from(node, block, "new_height", "new_width") or tuple(node.feed_param.shape.dim[1:])
     return (_declared_channels(node), *size) if size else None
 
 
@@ -183,7 +184,7 @@ def _declared_channels(node: pb.NodeParameter) -> int:
     settings = node.transform_param
     if node.feed_param.shape.dim:
         return node.feed_param.shape.dim[0]
-    if node.type == "ImageData":
+    if node.type in ("ImageData", "MaskData"):
         return 3 if node.image_data_param.is_color else 1
     if settings.force_gray or settings.force_color or node.data_param.force_encoded_color:
         return 1 if settings.force_gray else 3
@@ -193,7 +194,7 @@ def _declared_channels(node: pb.NodeParameter) -> int:
 
 def _stored(node: pb.NodeParameter) -> tuple[list[Array], bool]:
     """Some images as they are stored, or none if the data is not at hand; and whether they come from image files."""
-    files = node.type in ("ImageData", "WindowData") and not node.image_data_param.raw
+    files = node.type in ("ImageData", "MaskData", "WindowData") and not node.image_data_param.raw
     if node.type != "WindowData":
         with contextlib.suppress(DemitasseError, KeyError):  # Some layer types read no files.
             source = open_source(node)

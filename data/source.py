@@ -28,6 +28,10 @@ class SampleSource:
         """Decode these samples, in their stored type."""
         raise NotImplementedError
 
+    def draw(self, indices: Indices, order: Any, positions: Indices) -> Samples:
+        """The same for training, where a source may choose among a sample's parts by the draws of an Order."""
+        return self.read(indices)
+
     def describe(self, index: int) -> str:
         """Name a sample so that the user can find it."""
         raise NotImplementedError

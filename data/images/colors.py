@@ -104,7 +104,7 @@ class Normalizer:
                 raise refusal(node, name, f"{name} is not a finite number")
         self._mean_values = np.array(settings.mean_value, np.float32).reshape(-1, 1, 1)
         self._scales = np.array(settings.scale_value or [1], np.float32).reshape(-1, 1, 1) * settings.scale
-        self.mean_image = self._read_mean() if settings.mean_file and mean is None else mean
+        self.mean_image = read_mean(node) if settings.mean_file and mean is None else mean
         """(1, C, H, W), with its channels in the stored order."""
 
     def check(self, shape: Shape, found: str) -> None:
@@ -134,16 +134,18 @@ class Normalizer:
             result *= self._scales
         return result
 
-    def _read_mean(self) -> Array:
-        path = resolve_path(self._settings.mean_file, self._node, "transform_param.mean_file")
-        if path.suffix.lower() == ".npy":
-            mean = read_npy(path)
-        else:
-            mean = blob_to_array(read_binary(path, pb.BlobProto, "mean"), at=path)
-        if mean.ndim not in (2, 3, 4) or (mean.ndim == 4 and len(mean) != 1):
-            raise refusal(self._node, "mean_file", "the mean is not one image", found=f"{path} has shape {mean.shape}")
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean = np.array(mean, np.float32, ndmin=4)
-        if not np.isfinite(mean).all():
-            raise refusal(self._node, "mean_file", f"{path} holds values that are not finite")
-        return mean
+
+def read_mean(node: pb.NodeParameter, most_axes: int = 4) -> Array:
+    """The content of mean_file, with a first axis of one and at least four in all."""
+    path = resolve_path(node.transform_param.mean_file, node, "transform_param.mean_file")
+    if path.suffix.lower() == ".npy":
+        mean = read_npy(path)
+    else:
+        mean = blob_to_array(read_binary(path, pb.BlobProto, "mean"), at=path)
+    if not 2 <= mean.ndim <= most_axes or (mean.ndim >= 4 and len(mean) != 1):
+        raise refusal(node, "mean_file", "the mean is not one image", found=f"{path} has shape {mean.shape}")
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = np.array(mean, np.float32, ndmin=4)
+    if not np.isfinite(mean).all():
+        raise refusal(node, "mean_file", f"{path} holds values that are not finite")
+    return mean

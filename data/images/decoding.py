@@ -64,6 +64,21 @@ def decode(content: bytes, *, color: bool | None, node: Place, sample: str) -> A
     raise DemitasseError(f"cannot decode {sample}", at=node, found=found, fix=fix)
 
 
+def decode_classes(content: bytes, *, node: Place, sample: str) -> Array:
+    """Decode a mask to (1, H, W) class numbers: its gray levels of 1, 8 or 16 bits, or its indices into a palette."""
+    pixels = decode(content, color=True, node=node, sample=sample)
+    with contextlib.suppress(OSError):  # A JPEG that is cut short has its gray levels too.
+        image = _open(_without_metadata(content)[0])
+        palette = np.reshape(image.getpalette() or [], (-1, 3))
+        # A palette of grays only packs a gray image.
+        if image.mode.startswith(("1", "I")) or (palette != palette[:, :1]).any():
+            return np.atleast_3d(np.asarray(_upright(image, like=image)))[None, :, :, 0]
+    if (pixels != pixels[:1]).any():
+        fix = "save it as a gray or palette PNG whose values are the class numbers"
+        raise DemitasseError(f"the mask {sample} has colours, and not class numbers", at=node, fix=fix)
+    return pixels[:1]
+
+
 def is_plain(content: bytes, *, color: bool) -> bool:
     """Whether an image that `decode` accepts is a whole JPEG or PNG that needs no converting or turning."""
     with contextlib.suppress(Exception):

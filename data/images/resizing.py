@@ -22,6 +22,9 @@ RESIZING = (
 )
 """The fields that say to what size an image goes, and how."""
 
+_SCALE_RATIOS = 1, 0.875, 0.75, 0.66
+_QUARTERS = (0, 0), (0, 4), (4, 0), (4, 4), (2, 2), (0, 2), (4, 2), (2, 0), (2, 4), (1, 1), (1, 3), (3, 1), (3, 3)
+"""The places of `fix_crop`, in quarters of the room that a box has: the corners, the centre, and then the others."""
 _Mode = pb.ResizeParameter
 _PADDING: dict[int, Literal["reflect", "edge"]] = {_Mode.MIRRORED: "reflect", _Mode.REPEAT_NEAREST: "edge"}
 
@@ -54,7 +57,13 @@ class Resizer:
         self._sides = range(least, (most if train else least) + 1) if least else None
         self._rotation = within(node, "rotation", settings.rotation, 0, 180) * train
         self.resizes = bool(self.size or self._sides)
-        self.active = self.resizes or bool(self._rotation)
+        self._cuts = (settings.multi_scale or settings.fix_crop) and train
+        if self._cuts and (self._box or not self._crop):
+            name = "multi_scale" if settings.multi_scale else "fix_crop"
+            raise refusal(node, name, f"{name} needs a crop_size, and no random_resized_crop")
+        for ratio in settings.scale_ratios:
+            within(node, "scale_ratios", ratio, 0.01, 1)
+        self.active = self.resizes or self._cuts or bool(self._rotation)
 
     def apply(self, images: Images, order: Order, positions: Indices, *, masks: bool = False) -> Images:
         """Resize and rotate the images at these positions. `masks` move alike, but their values are never mixed."""
@@ -66,6 +75,8 @@ class Resizer:
                 self.padded(self._resized(image, order, positions[i : i + 1], modes[i], mask=masks), mask=masks)
                 for i, image in enumerate(images)
             ]
+        if self._cuts:
+            images = [self._cut(image, order, positions[i : i + 1], mask=masks) for i, image in enumerate(images)]
         if self._rotation:
             angles = order.uniform("rotation", positions, -self._rotation, self._rotation)
             images = [rotate(image, angle, mask=masks) for image, angle in zip(images, angles, strict=True)]
@@ -130,6 +141,25 @@ class Resizer:
         if mask and mode != pb.ResizeParameter.NEAREST:
             return resize_mask(image, *size)
         return resize(image, *size, mode, antialias=self._settings.antialias)
+
+    def _cut(self, image: Array, order: Order, position: Indices, *, mask: bool) -> Array:
+        """TSN's crop: a box of one of a few sizes, perhaps at one of a few places, resized to the crop."""
+        settings, crop = self._settings, np.array(self._crop)
+        size = crop
+        if settings.multi_scale:
+            sides = (min(image.shape[1:]) * np.array(settings.scale_ratios or _SCALE_RATIOS, np.float32)).astype(int)
+            pairs = np.argwhere(np.abs(np.subtract(*np.indices([len(sides)] * 2))) <= settings.max_distort)
+            size = sides[pairs[order.choose("scales", position, len(pairs)).item()]].clip(1)
+            size = np.where((np.abs(size - crop) < 3) & (crop <= image.shape[1:]), crop, size)
+        if (room := image.shape[1:] - size).min() < 0:
+            return image  # The transform refuses it by name.
+        if settings.fix_crop:
+            places = _QUARTERS if settings.more_fix_crop else _QUARTERS[:5]
+            top, left = room // 4 * places[order.choose("place", position, len(places)).item()]
+        else:
+            top, left = (order.choose(side, position, room[k] + 1).item() for k, side in enumerate(("top", "left")))
+        part = image[:, top : top + size[0], left : left + size[1]]
+        return resize_mask(part, *crop) if mask else resize(part, *crop)
 
     def _check_box(self, box: pb.RandomResizedCrop) -> None:
         node, block = self._node, "random_resized_crop"

@@ -73,6 +73,10 @@ class Transform:
         if mean is not None:
             mean = self._cut(mean, size, corners) if mean.shape[2:] == images.shape[2:] else centre(mean, size)
         images = self._cut(images, size, corners)
+        if self._settings.is_flow:  # A mirror reverses the motion along the rows.
+            is_across = np.arange(images.shape[1]) % 2 == 0
+            turned = np.outer(self.mirrors(order, positions), is_across)[:, :, None, None]
+            images = np.where(turned, 255 - images, images)
         if self._train and self._settings.HasField("color_jitter"):
             images = jitter(images, self._settings.color_jitter, order, positions)
         return self._mirrored(self.normalizer.apply(images, mean), order, positions)
@@ -141,7 +145,8 @@ class Masks:
         """Find the masks among the first sample's later `tops`. `image` is its (C, H, W), or () if it is none."""
         self._node, self._resizer, self._transform = node, resizer, transform
         self._channel_axes: dict[int, int] = {}
-        if not image or not (resizer.active or transform.moves):
+        self._shrink = node.mask_param.shrink if node.type == "MaskData" else 1
+        if not image or not (resizer.active or transform.moves or self._shrink > 1):
             return
         for index, (name, top) in enumerate(zip(node.top[1:], tops, strict=False)):
             size, shape = image[1:], top.shape[1:]
@@ -155,11 +160,14 @@ class Masks:
                 )
 
     def apply(self, tops: list[Array], order: Order, positions: Indices) -> list[Array]:
-        """The later tops of the samples at these positions, with the masks among them moved."""
+        """The later tops of the samples at these positions, with the masks among them moved.
+
+        Masks of different sizes come as an array of objects, each (C, H, W).
+        """
         tops = list(tops)
         for index, axis in self._channel_axes.items():
             top = tops[index]
-            masks = top[:, None] if top.ndim == 3 else np.moveaxis(top, axis, 1)
+            masks = list(top) if top.ndim == 1 else top[:, None] if top.ndim == 3 else np.moveaxis(top, axis, 1)
             resized = self._resizer.apply(masks, order, positions, masks=True)
             moved = in_groups(resized, lambda group, where: self._move(group, order, positions[where]))
             tops[index] = moved[:, 0] if top.ndim == 3 else np.moveaxis(moved, 1, axis)
@@ -169,4 +177,5 @@ class Masks:
         if not self._transform.fits(masks.shape[2:]):
             raise DemitasseError("a mask is smaller than its image's crop", at=self._node, found=f"{masks.shape[2:]}")
         with np.errstate(over="ignore"):
-            return self._transform.move(masks, order, positions)
+            moved, step = self._transform.move(masks, order, positions), self._shrink
+        return moved[:, :, : moved.shape[2] - step + 1 : step, : moved.shape[3] - step + 1 : step]

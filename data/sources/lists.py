@@ -7,7 +7,7 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,15 +35,17 @@ class FileFinder:
     by backslashes, as it does in lists made on Windows or macOS.
     """
 
-    def __init__(self, node: pb.NodeParameter, listing: Path, prefix: str = "") -> None:
-        self._node, self._listing, self._prefix = node, listing, prefix
+    def __init__(
+        self, node: pb.NodeParameter, listing: Path, prefix: str = "", exists: Callable[[str], bool] = os.path.isfile
+    ) -> None:
+        self._node, self._listing, self._prefix, self._exists = node, listing, prefix, exists
         folders = [*search_path("", node), listing.parent]
         # Made absolute now, since the working directory may change while we read.
         self._folders = list(dict.fromkeys(map(os.path.abspath, folders)))
         self._likenesses = functools.cache(_by_likeness)
 
     def find(self, name: str) -> str | None:
-        if exact := next(filter(os.path.isfile, self._places(name)), None):
+        if exact := next(filter(self._exists, self._places(name)), None):
             return exact
         for folder in self._folders:
             if like := self._find_like(folder, (self._prefix + name).replace("\\", "/")):
@@ -90,7 +92,7 @@ class FileFinder:
                     return None
                 part = matches[0]
             place = os.path.join(place, part)
-        return place if os.path.isfile(place) else None
+        return place if self._exists(place) else None
 
 
 class Listing(NamedTuple):

@@ -28,14 +28,16 @@ class Records(SampleSource):
         self._node = node
         self._path = resolve_path(node.data_param.source, node, "data_param.source")
         self._database = _open_database(self._path, node)
-        self.size = self._database.size
+        self.size, self._label_count = self._database.size, 0
         color = node.transform_param.force_color or node.data_param.force_encoded_color
         self._color = False if node.transform_param.force_gray else color or None
 
     def read(self, indices: Indices) -> Samples:
         numbers = indices.tolist()
-        datums = list(map(self._parse, numbers, self._database.values(numbers)))
-        labels = [np.array([datum.label for datum in datums])]
+        values = self._database.values(numbers)
+        datums = list(map(self._parse, numbers, values))
+        is_sequence = self._node.data_param.label_sequence
+        labels = [np.array(list(map(self._labels, numbers, values)) if is_sequence else [d.label for d in datums])]
         # Raw bytes of one shape are the usual case, and a small net wants them every few microseconds.
         pixels = [datum.data for datum in datums]
         (shape, encoded), *others = {((d.channels, d.height, d.width), d.encoded) for d in datums}
@@ -52,6 +54,14 @@ class Records(SampleSource):
             return pb.Datum.FromString(value)
         except DecodeError:
             raise self._foreign(index) from None
+
+    def _labels(self, index: int, value: bytes) -> list[int]:
+        labels = list(pb.DatumLabels.FromString(value).label)
+        self._label_count = self._label_count or len(labels)  # That of the first record, which is read on opening.
+        if len(labels) != self._label_count:
+            cause = f"{self.describe(index)} has {len(labels)} labels, and the first record {self._label_count}"
+            raise DemitasseError(cause, at=self._node, fix="pad all records' labels to one length")
+        return labels
 
     def _foreign(self, index: int) -> DemitasseError:
         expected = "Caffe's Datum message in every record, as `demitasse convert` and io.array_to_datum make it"

@@ -1,6 +1,7 @@
 """Data layers that read files."""
 
 from ...data.preparation import declared_shape
+from ...data.sources.clips import clip_shape
 from ...kernels.ir.layout import Shape
 from ...proto import caffe_pb2 as pb
 from ..node import Attribute, Port, register
@@ -67,6 +68,38 @@ class ImageData(Images):
         if len(shapes) == 2 and self.settings.label_count > 1:
             shapes[1] = (self.batch_size, self.settings.label_count)
         return shapes
+
+
+@register("MaskData")
+class MaskData(Images):
+    """Batches of images and their masks, from a list of pairs of files: (N, C, H, W) in BGR order, and (N, 1, H, W).
+
+    A mask is resized, cropped and mirrored with its image. SegNet's DenseImageData and HED's ImageLabelmapData are
+    read as this.
+    """
+
+    settings = Attribute[pb.ImageDataParameter]("image_data_param", required=True)
+    values = Attribute[int]("mask_param.values")
+    shrink = Attribute[int]("mask_param.shrink", at_least=1)
+
+    def known_shapes(self) -> list[Shape | None]:
+        image = super().known_shapes()[0]
+        return [image, image and (image[0], 1, *(side // self.shrink for side in image[2:]))][: len(self.spec.top)]
+
+
+@register("VideoData")
+class VideoData(Images):
+    """Batches of clips from folders of frames: (N, C, frames, H, W) or (N, frames * C, H, W), and labels (N).
+
+    All frames of a clip get the same transform.
+    """
+
+    settings = Attribute[pb.VideoDataParameter]("video_data_param", required=True)
+
+    def known_shapes(self) -> list[Shape | None]:
+        (image, *labels), (frames, channels) = super().known_shapes(), clip_shape(self.spec)
+        middle = (frames * channels,) if self.settings.stack_frames else (channels, frames)
+        return [image and (image[0], *middle, *image[2:]), *labels]
 
 
 @register("HDF5Data")
