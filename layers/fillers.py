@@ -11,7 +11,7 @@ from ..kernels.ir.layout import Array, Shape
 from ..proto import caffe_pb2 as pb
 from .node import Node, Parameter
 
-_FILLERS = ("bilinear", "constant", "gabor", "gaussian", "msra", "positive_unitball", "uniform", "xavier")
+_FILLERS = "bilinear constant gabor gaussian gaussian_unitball msra positive_unitball uniform xavier".split()  # noqa: SIM905
 
 
 def check_filler(node: Node, parameter: Parameter) -> None:
@@ -54,6 +54,10 @@ def fill(filler: pb.FillerParameter, shape: Shape, seed: int, name: str, index: 
             if filler.sparse >= 0:
                 values *= random.random(shape, np.float32) < filler.sparse / _outputs(shape)
             return values
+        case "gaussian_unitball":  # NormFace's: each output's weights point in a random direction, with length 1.
+            rows = random.standard_normal(shape, np.float32).reshape(_outputs(shape), -1)
+            rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+            return rows.reshape(shape)
         case "positive_unitball":  # Positive weights that sum to 1 for each output.
             rows = _stretch(random.random(shape, np.float32), -1, 1).reshape(_outputs(shape), -1)
             rows /= rows.sum(axis=1, keepdims=True)

@@ -112,7 +112,7 @@ class Node:
     """The tops depend on the bottoms and the settings alone, so constant bottoms give constant tops."""
     has_effects: ClassVar[bool] = False
     """The layer must run even if nothing uses its tops."""
-    weights_by_output: ClassVar[bool] = False
+    weights_by_output = False
     """The layer is a product with weights and a bias, into which a scale for each channel of the top can fold."""
     most_ports: ClassVar[int | None] = None
     """With more bottoms and tops than this it runs on NumPy, since its kernels would take long to plan and compile."""

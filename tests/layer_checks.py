@@ -21,6 +21,14 @@ def make(kind, settings="", shapes=((2, 3),), *, tops=1, phase=pb.TRAIN, clock=N
     return node, parameters
 
 
+def value_and_gradients(kind, settings, inputs, *, parameters=0, dy=1.0, **options):
+    """The first top and all gradients, in float64. The last `parameters` of the inputs are the layer's own."""
+    inputs = [np.array(array, np.float64) for array in inputs]
+    node, _ = make(kind, settings, [array.shape for array in inputs[: len(inputs) - parameters]], **options)
+    tops = node.forward(inputs)
+    return tops[0], node.backward(inputs, tops, [np.asarray(dy)])
+
+
 def run(kind, settings, bottoms, parameters=(), **options):
     """The tops, which must have the promised shapes and stay float32."""
     inputs = [np.array(array, np.float32) for array in (*bottoms, *parameters)]

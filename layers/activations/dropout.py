@@ -17,25 +17,28 @@ class Dropout(Node):
     """Zero random elements in training; pass everything through in testing.
 
     Survivors grow by 1 / (1 - dropout_ratio), which preserves the expected value. With Faster R-CNN's
-    `scale_train: false` they stay as they are, and testing multiplies by 1 - dropout_ratio instead.
+    `scale_train: false` they stay as they are, and testing multiplies by 1 - dropout_ratio instead. With
+    Bayesian SegNet's `sample_weights_test`, testing drops as training does.
     """
 
     fusion = Fusion.ELEMENTWISE
     dropout_ratio = Attribute[float]("dropout_param.dropout_ratio", at_least=0, below=1)
     scale_train = Attribute[bool]("dropout_param.scale_train")
+    sample_weights_test = Attribute[bool]("dropout_param.sample_weights_test")
     mask: Array = np.zeros((), bool)
     """The survivors of the last forward pass on NumPy. Kernels keep theirs as bytes in the arena."""
 
     def setup(self, bottoms: Shapes) -> None:
+        self.drops = self.training or self.sample_weights_test
         self.threshold = self.dropout_ratio
         self.scale = 1 / (1 - self.threshold)
-        self.factor = (self.scale if self.training else 1) / (1 if self.scale_train else self.scale)
+        self.factor = (self.scale if self.drops else 1) / (1 if self.scale_train else self.scale)
         """What this phase multiplies by."""
         self.uint_threshold = int(self.threshold * 2**32)
 
     def forward(self, inputs: Arrays) -> list[Array]:
         (x,) = inputs
-        if not self.training:
+        if not self.drops:
             return [x * self.factor]
         # Draws are keyed by logical position, so layout, threads and ranks cannot change the mask.
         self.mask = draws(self.key(x.size), x.shape) >= self.uint_threshold
@@ -43,11 +46,11 @@ class Dropout(Node):
 
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
         (dy,) = top_diffs
-        return [np.where(self.mask, dy * self.factor, 0) if self.training else dy * self.factor]
+        return [np.where(self.mask, dy * self.factor, 0) if self.drops else dy * self.factor]
 
     def lower_views(self, p: Builder, inputs: Views) -> LoweredViews:
         (x,) = inputs
-        if not self.training:
+        if not self.drops:
             return LoweredViews([x.holding(x.values * self.factor)], lambda dys: [dys[0] * self.factor])
         drawn = survives(self.lower_key(p, prod(x.shape)), x.axes, self.uint_threshold)
         mask = load(p.store(where(drawn, 1, 0), BYTE)) > 0

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...data import Feed
 from ...kernels.ir.axis_map import AxisMap
 from ...kernels.ir.expr import Expr, broadcast, equal, floor, load, where
 from ...kernels.ir.layout import Array, Matrix, Shape
@@ -26,6 +27,16 @@ from ..node import Arrays, Clock, Exprs, Gradients, LoweredViews, Node, Paramete
 class IndexReader(Node):
     """The base of layers that read a bottom as labels or indices. They refuse bad ones, which Caffe does not."""
 
+    feed: Feed | None = None
+
+    def use_feed(self, feed: Feed) -> None:
+        self.feed = feed
+
+    def sample(self, bottom: int, row: int, rows: int) -> str | None:
+        """Say which sample a row of a bottom is from, if that comes straight from the net's data."""
+        name = self.feed and self.feed.sample_in(self.spec.bottom[bottom], row, rows)
+        return f"in {name}" if name else None
+
     def index_limits(self, bottoms: Shapes) -> dict[int, int]:
         """For each bottom that holds only indices, by position: a count below which all are valid."""
         return {}
@@ -39,6 +50,7 @@ class IndexReader(Node):
             raise self.error(
                 f"{noun} {values[~good].flat[0]:g} is not one of the {count} {of}",
                 f"bottom[{bottom}]",
+                found=self.sample(bottom, np.argwhere(~good)[0, 0], len(values)) if values.ndim else None,
                 expected=f"a whole number from {least} to {count - 1}",
                 fix=fix,
             )

@@ -29,6 +29,10 @@ class PointwiseLoss(Node):
         """Each element's loss, and its derivative by each of the leading bottoms that have one."""
         raise NotImplementedError
 
+    def sample_sums(self, xs: Exprs) -> list[Expr]:
+        """Formulas to be summed over each sample. `terms` gets those sums after the bottoms."""
+        return []
+
     def divisor(self, xs: Exprs, shape: Shape) -> float | Expr:
         """What the sum is divided by: a number, or a formula to be summed over the elements."""
         return prod(shape[:1]) or 1
@@ -52,6 +56,7 @@ class PointwiseLoss(Node):
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         xs = [p.read_often(reshape(p, x, inputs[0].dims)) for x in inputs]
+        xs += [sum_to(p, each, Dims(each.dims.n)) for each in self.sample_sums(xs)]
         (losses, slopes), count = self.terms(xs), self.divisor(xs, bottoms[0])
         divisor = or_one(sum_to(p, count, Dims())) if isinstance(count, Expr) else count
 
@@ -63,7 +68,8 @@ class PointwiseLoss(Node):
         return Lowered([sum_to(p, losses, Dims()) / divisor], backward)
 
     def _given(self, inputs: Arrays) -> tuple[Expr, list[Expr], float]:
-        xs = [given(x.ravel()) for x in inputs]
+        xs = [given(x.reshape(prod(x.shape[:1]), prod(x.shape[1:]))) for x in inputs]
+        xs += [given(evaluate(each).sum(1, inputs[0].dtype, keepdims=True)) for each in self.sample_sums(xs)]
         count = self.divisor(xs, inputs[0].shape)
         return *self.terms(xs), (float(evaluate(count).sum()) or 1) if isinstance(count, Expr) else count
 
@@ -77,6 +83,17 @@ class EuclideanLoss(PointwiseLoss):
     def terms(self, xs: Exprs) -> tuple[Expr, list[Expr]]:
         difference = xs[0] - xs[1]
         return difference * difference * 0.5, [difference, -difference]
+
+
+@register("L1Loss")
+class L1Loss(PointwiseLoss):
+    """loss = sum of |a - b| / N."""
+
+    bottoms = (Port("a"), Port("b"))
+
+    def terms(self, xs: Exprs) -> tuple[Expr, list[Expr]]:
+        difference = xs[0] - xs[1]
+        return absolute(difference), [sign(difference), -sign(difference)]
 
 
 @register("SmoothL1Loss")
@@ -150,3 +167,23 @@ class SigmoidCrossEntropyLoss(NormalizedLoss, PointwiseLoss):
         stray = targets[(targets < 0) | (targets > 1)]
         if np.any(np.trunc(stray) != self.ignore_label):
             self.warn("some targets are outside 0 to 1: scale them, or set ignore_label", "bottom[1]")
+
+
+@register("SigmoidCrossEntropyBalanceLoss")
+class SigmoidCrossEntropyBalanceLoss(SigmoidCrossEntropyLoss):
+    """SigmoidCrossEntropyLoss in which, within each sample, each class is weighted by the other one's share.
+
+    It is the loss of HED, RCF and OSVOS. Only targets of 0 and 1 count. `negative_weight` also multiplies the terms of
+    the zeros.
+    """
+
+    negative_weight = Attribute[float]("balance_param.negative_weight", at_least=0)
+
+    def sample_sums(self, xs: Exprs) -> list[Expr]:
+        return [self._counted(xs[1], where(equal(xs[1], target), 1, 0)) for target in (0, 1)]
+
+    def terms(self, xs: Exprs) -> tuple[Expr, list[Expr]]:
+        (losses, (slopes,)), (targets, zeros, ones) = super().terms(xs[:2]), xs[1:]
+        weights = where(equal(targets, 1), zeros, where(equal(targets, 0), ones * self.negative_weight, 0))
+        weights /= maximum(zeros + ones, 1)
+        return losses * weights, [slopes * weights]

@@ -71,18 +71,19 @@ class Normalize(Node):
     """y = scale * x / sqrt(sum of x² + eps), from the SSD fork.
 
     The sum is over the channels of each pixel, or with `across_spatial` over the whole sample. The scale is learned,
-    from 1: a single one if `channel_shared`, and otherwise one for each channel.
+    from 1: a single one if `channel_shared`, and otherwise one for each channel. Without `scale_term` there is none.
     """
 
     fusion = Fusion.REDUCE
     across_spatial = Attribute[bool]("norm_param.across_spatial")
     channel_shared = Attribute[bool]("norm_param.channel_shared")
     scale_filler = Attribute[pb.FillerParameter | None]("norm_param.scale_filler", optional=True)
+    scale_term = Attribute[bool]("norm_param.scale_term")
     eps = Attribute[float]("norm_param.eps", at_least=0)
 
     def setup(self, bottoms: Shapes) -> list[Parameter]:
         self.scale_shape = () if self.channel_shared else bottoms[0][1:2]
-        return [Parameter("scale", self.scale_shape, self.scale_filler or {"value": 1})]
+        return [Parameter("scale", self.scale_shape, self.scale_filler or {"value": 1})] * self.scale_term
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         (x,) = bottoms
@@ -93,33 +94,38 @@ class Normalize(Node):
         return [x]
 
     def forward(self, inputs: Arrays) -> list[Array]:
-        x, scale = inputs
-        return [(self._unit(_images(x), self._sum)[0] * scale.reshape(-1, 1)).reshape(x.shape)]
+        x, scale = inputs[0], self._scale(inputs)
+        return [(to_unit_length(_images(x), self._sum, self.eps)[0] * scale).reshape(x.shape)]
 
     def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
-        (x, scale), dy = inputs, _images(top_diffs[0])
-        unit, gradient = self._unit(_images(x), self._sum)
+        x, dy = inputs[0], _images(top_diffs[0])
+        unit, gradient = to_unit_length(_images(x), self._sum, self.eps)
         scale_gradient = np.asarray((dy * unit).sum(None if self.channel_shared else (0, 2)))
-        return [gradient(dy * scale.reshape(-1, 1)).reshape(x.shape), scale_gradient]
+        return [gradient(dy * self._scale(inputs)).reshape(x.shape), *[scale_gradient] * self.scale_term]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
-        x, scale = inputs
+        x, scale = inputs[0], inputs[1] if self.scale_term else 1
         norms = Dims(x.dims.n) if self.across_spatial else x.dims._replace(c=1)
-        unit, gradient = self._unit(p.read_often(x), lambda terms: sum_to(p, terms, norms))
+        unit, gradient = to_unit_length(p.read_often(x), lambda terms: sum_to(p, terms, norms), self.eps)
 
         def backward(dys: Exprs) -> list[Expr]:
             dy = p.read_often(dys[0])
-            return [gradient(dy * scale), sum_to(p, dy * unit, scale.dims)]
+            return [gradient(dy * scale), *(sum_to(p, dy * unit, each.dims) for each in inputs[1:])]
 
         return Lowered([unit * scale], backward)
 
-    def _unit(self, x: X, total: Callable[[X], X]) -> tuple[X, Callable[[X], X]]:
-        gain = 1 / (total(x * x) + self.eps) ** 0.5
-        unit = x * gain
-        return unit, lambda dy: (dy - unit * total(dy * unit)) * gain
+    def _scale(self, inputs: Arrays) -> Array | int:
+        return inputs[1].reshape(-1, 1) if self.scale_term else 1
 
     def _sum(self, x: Array) -> Array:
         return np.asarray(x.sum((1, 2) if self.across_spatial else 1, keepdims=True))
+
+
+def to_unit_length(x: X, total: Callable[[X], X], eps: float) -> tuple[X, Callable[[X], X]]:
+    """x / sqrt(total(x²) + eps), and the function from its gradient to that of x."""
+    gain = 1 / (total(x * x) + eps) ** 0.5
+    unit = x * gain
+    return unit, lambda dy: (dy - unit * total(dy * unit)) * gain
 
 
 def _images(x: Array) -> Array:

@@ -98,3 +98,22 @@ class Uniform(Generated):
     def _steps(self) -> int:
         """How many different draws there are. The type holds each exactly, so none rounds up to 1."""
         return {DType.FLOAT16: 2**11, DType.BFLOAT16: 2**8}.get(self.dtype, 2**24)
+
+
+@register("ContinuationIndicator")
+class ContinuationIndicator(Generated):
+    """Markers for recurrent layers whose sequences all start with the pass: (time_step, batch_size), 0 and then 1."""
+
+    bottoms = ()
+    signatures = (Signature((), (DType.FLOAT32,)),)
+    time_step = Attribute[int]("continuation_indicator_param.time_step", required=True, at_least=1)
+    batch_size = Attribute[int]("continuation_indicator_param.batch_size", required=True, at_least=1)
+
+    def reshape(self, bottoms: Shapes) -> list[Shape]:
+        return [(self.time_step, self.batch_size)]
+
+    def forward(self, inputs: Arrays) -> list[Array]:
+        return [(np.indices((self.time_step, self.batch_size))[0] > 0).astype(np.float32)]
+
+    def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
+        return Lowered([p.constant(self.forward([])[0])])

@@ -18,7 +18,10 @@ from ..graph.steps import needed_for
 from ..graph.wiring import build_graph
 from ..inspect.check import check_net
 
-_ACTIVATIONS = {"InfogainLoss": "Softmax", "SigmoidCrossEntropyLoss": "Sigmoid", "SoftmaxWithLoss": "Softmax"}
+_ACTIVATIONS = {
+    **dict.fromkeys(("InfogainLoss", "SoftmaxWithLoss"), "Softmax"),
+    **dict.fromkeys(("SigmoidCrossEntropyLoss", "SigmoidCrossEntropyBalanceLoss"), "Sigmoid"),
+}
 """What these losses apply to their scores first."""
 
 

@@ -103,7 +103,7 @@ _DEMANDS: dict[str, Callable[[Step], dict[int, Domain]]] = {
     **dict.fromkeys(("PSROIPooling", "ROIAlign", "ROIPooling"), lambda step: {1: _boxes(step)}),
     "SelectInput": lambda step: {-1: Below(len(step.bottoms) - 1)},
     "SelectOutput": lambda step: {1: Below(len(step.tops))},
-    "SigmoidCrossEntropyLoss": lambda _: {1: _FLAGS},
+    **dict.fromkeys(("SigmoidCrossEntropyLoss", "SigmoidCrossEntropyBalanceLoss"), lambda _: {1: _FLAGS}),
     "SmoothL1Loss": lambda _: {2: Positive(), 3: Positive()},
     "SoftmaxWithLoss": lambda _: {2: Positive()},
 }

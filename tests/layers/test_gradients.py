@@ -53,6 +53,7 @@ CASES = [
     case("Axpy", bottoms=[(2, 4, 1, 1), IMAGE, IMAGE]),
     case("Dropout", "dropout", "dropout_ratio: 0.3"),
     case("Dropout", phase=TEST),
+    case("Dropout", "dropout", "sample_weights_test: true", phase=TEST),
     case("Dropout", "dropout", "scale_train: false", phase=TEST),
     case("Eltwise", "eltwise", "coeff: [1, -2, 0.5]", [IMAGE] * 3),
     case("Eltwise", "eltwise", "operation: PROD", [IMAGE] * 3),

@@ -13,6 +13,8 @@ from demitasse.layers.registry import layer_types
 IMAGE, WIDE = (2, 3, 4, 5), (3, 19, 2, 3)
 LABELS = np.arange(18).reshape(3, 2, 3)
 TARGETS = np.resize([0, 0.25, 1, -1], WIDE)
+EDGES = np.random.default_rng(0).choice([0, 0, 0.25, 1], WIDE) * np.reshape([1, 0, 1], (3, 1, 1, 1))
+TEXTS = [[1, 1, 0], [2, -1, -1]]
 REGIONS, OBJECT = [[1, 0, 0, 4, 3], [1, 3, 1, 9, 2]], [[0, 1, 0, 0.1, 0.2, 0.8, 0.9, 0]]
 ONE = 'filler { type: "uniform" min: 1 max: 2 }'
 CLASS_WEIGHTS = f"class_weighting: {list(range(19))}"
@@ -20,6 +22,9 @@ CLASS_WEIGHTS = f"class_weighting: {list(range(19))}"
 ON_KERNELS = [
     ("EuclideanLoss", "", [WIDE, (3, 114)]),
     ("EuclideanLoss", "", [(1, 1), (1,)]),
+    ("L1Loss", "", [WIDE, (3, 114)]),
+    ("SigmoidCrossEntropyBalanceLoss", "", [WIDE, EDGES]),
+    ("SigmoidCrossEntropyBalanceLoss", "balance_param { negative_weight: 1.1 }", [(3, 1, 19, 6), EDGES.reshape(3, -1)]),
     ("SmoothL1Loss", "smooth_l1_loss_param { sigma: 1.5 }", [WIDE] * 4),
     ("SigmoidCrossEntropyLoss", "", [WIDE, np.abs(TARGETS)]),
     ("SigmoidCrossEntropyLoss", "loss_param { ignore_label: -1 normalization: VALID }", [WIDE, TARGETS]),
@@ -33,6 +38,7 @@ ON_KERNELS = [
     ("LogSoftmax", "softmax_param { axis: -1 }", [(2, 3, 19)]),
     ("Normalize", "", [WIDE]),
     ("Normalize", f"norm_param {{ across_spatial: false channel_shared: false scale_{ONE} }}", [WIDE]),
+    ("Normalize", "norm_param { across_spatial: false scale_term: false }", [(3, 19)]),
     ("BN", f"bn_param {{ slope_{ONE} bias_{ONE} }}", [WIDE]),
     ("BN", f"bn_param {{ slope_{ONE} frozen: true }}", [WIDE]),
     ("BN", f"bn_param {{ scale_{ONE} }}", [(5, 3)]),
@@ -52,6 +58,8 @@ ON_KERNELS = [
     # Points this far apart make Caffe's guard of 1e-4 negligible.
     ("ContrastiveLoss", "contrastive_loss_param { margin: 500 }", [[[300, 50], [600, 0]], (2, 2), [0, 0]]),
     ("Embed", "embed_param { input_dim: 4 num_output: 3 }", [[[1, 3], [1, 0]]]),
+    ("InnerProduct", f"inner_product_param {{ num_output: 19 normalize: true weight_{ONE} }}", [WIDE]),
+    ("InnerProduct", f"inner_product_param {{ num_output: 3 normalize: true transpose: true weight_{ONE} }}", [(2, 5)]),
     ("Permute", "permute_param { order: [0, 2, 3] }", [IMAGE]),
     ("Interp", "interp_param { height: 7 width: 3 pad_end: -1 }", [IMAGE]),
     ("Resize", "resize_param { mode: LINEAR }", [IMAGE, WIDE]),
@@ -70,6 +78,12 @@ ON_NUMPY = [
     ("RMSNorm", "rms_norm_param { axis: -2 eps: 0.1 }", [WIDE]),
     ("GroupNorm", "group_norm_param { group: 3 }", [(2, 21, 2, 3)]),
     ("InstanceNorm", "instance_norm_param { bias_term: false }", [(2, 19, 4)]),
+    ("CtcLoss", "", [(5, 2, 3), TEXTS]),
+    ("CtcLoss", "ctc_loss_param { blank_label: -1 time_step: 4 }", [(5, 2, 4, 1), TEXTS]),
+    ("CTCGreedyDecoder", "", [(5, 2, 3)]),
+    ("LabelsequenceAccuracy", "", [(2, 5, 3), TEXTS]),
+    ("LabelSpecificAdd", "label_specific_add_param { bias: -0.35 }", [(3, 4), [0, 3, 1]]),
+    ("AngularMargin", "margin_inner_product_param { type: TRIPLE }", [(3, 4), [0, 3, 1], (3, 9)]),
     ("ArgMax", "", [IMAGE]),
     ("BatchReindex", "", [IMAGE, [1, 0, 1]]),
     ("Filter", "", [IMAGE, [0, 1]]),
@@ -94,7 +108,8 @@ def test_gradients(kind, settings, bottoms):
 def test_every_layer_has_a_case():
     folders = "losses", "normalization", "indexing", "resizing", "detection"
     kinds = {name for name, kind in layer_types().items() if kind.__module__.split(".")[2] in folders}
-    assert kinds - {kind for kind, _, _ in ON_KERNELS + ON_NUMPY} == {"LRN", "Softmax"}  # in test_gradients.py
+    elsewhere = {"LRN", "Softmax", "CenterLoss"}  # In test_gradients.py and test_faces.py.
+    assert kinds - {kind for kind, _, _ in ON_KERNELS + ON_NUMPY} == elsewhere
 
 
 @pytest.mark.parametrize(("kind", "settings", "bottoms"), ON_KERNELS)
@@ -123,6 +138,12 @@ def test_engines_agree(kind, settings, bottoms):
         ("SoftmaxWithLoss", "", [(2, 3), (2,), (3,)], "2 weights"),
         ("BN", "bn_param { frozen: true bn_mode: LEARN }", [IMAGE], "two forks"),
         ("BatchNorm", "batch_norm_param { stats_batch_size: 2 }", [WIDE], "a multiple of 2"),
+        ("CtcLoss", "", [(5, 3), (3, 2)], "(steps, samples, classes)"),
+        ("CtcLoss", "", [(2, 5, 3), (2, 4)], "a row for each of the 5 samples"),
+        ("CtcLoss", "ctc_loss_param { blank_label: 3 }", [(5, 2, 3), (2, 2)], "not one of the 3 classes"),
+        ("CtcLoss", "ctc_loss_param { alphabet_size: 4 }", [(5, 2, 3), (2, 2)], "(5, 2, 4)"),
+        ("CenterLoss", "center_loss_param { num_output: 2 }", [(2, 3), (3,)], "one label for each 3 values"),
+        ("AngularMargin", "", [(2, 3), (2,), (3, 4)], "as many samples"),
         ("ArgMax", "argmax_param { top_k: 4 axis: 1 }", [IMAGE], "3 values to rank"),
         ("Filter", "", [IMAGE, (3,)], "3 samples"),
         ("Permute", "permute_param { order: [1, 1] }", [IMAGE], "no permutation"),

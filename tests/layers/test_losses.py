@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from layer_checks import make, run
+from layer_checks import make, run, value_and_gradients
 from net_texts import ENGINES, build, layer, source
 
 from demitasse.common.errors import DemitasseError
@@ -128,3 +128,28 @@ def test_nan_is_never_correct(engine, settings):
     net = net_of("Accuracy", f"accuracy_param {{ {settings} }}", [(4, 3), (4,)], engine)
     scores = [[math.nan, 0, 0], [9, math.nan, 0], [math.nan] * 3, [9, 0, 0]]
     assert net.forward(x0=scores, x1=[0, 0, 2, 0])["it"] == 0.25
+
+
+def test_l1_and_balanced_losses_by_hand():
+    assert run("L1Loss", "", [[[1, -2], [0, 4]], [[0, 1], [0, 0]]])[0] == 4
+    # The one edge weighs 3/4, and each of the three others 1/4. The faint pixel does not count.
+    (loss,) = run("SigmoidCrossEntropyBalanceLoss", "", [[[0, 0, 0, 0, 9]], [[1, 0, 0, 0, 0.25]]])
+    assert loss == pytest.approx(1.5 * np.log(2))
+
+
+@pytest.mark.parametrize("kind", ["L1Loss", "SigmoidCrossEntropyBalanceLoss"])
+def test_l1_and_balanced_losses_are_pytorchs(kind):
+    torch = pytest.importorskip("torch")
+    random = np.random.default_rng(0)
+    x, targets = torch.tensor(random.normal(size=(3, 50)), requires_grad=True), random.choice([0, 0, 0.3, 1], (3, 50))
+    if kind == "L1Loss":
+        settings, total = "", torch.nn.functional.l1_loss(x, torch.tensor(targets), reduction="sum")
+    else:
+        shares = np.c_[[np.mean(row[row != 0.3]) for row in targets]]
+        weights = torch.tensor((targets == 1) * (1 - shares) + (targets == 0) * 1.25 * shares)
+        total = torch.nn.functional.binary_cross_entropy_with_logits(x, torch.tensor(targets), weights, reduction="sum")
+        settings = "balance_param { negative_weight: 1.25 }"
+    (total / 3).backward()
+    loss, (gradient, *_) = value_and_gradients(kind, settings, [x.detach().numpy(), targets])
+    assert loss == pytest.approx(total.item() / 3)
+    np.testing.assert_allclose(gradient, x.grad.numpy(), atol=1e-9)

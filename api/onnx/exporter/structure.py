@@ -39,8 +39,8 @@ def _constant(w: GraphWriter, node: Node) -> str:
 
 @translates("Dropout")
 def _dropout(w: GraphWriter, node: Dropout) -> str:
-    if node.training:
-        raise w.refuse("dropout in the TRAIN phase")
+    if node.drops:
+        raise w.refuse("dropout in the TRAIN phase" if node.training else "sample_weights_test")
     return w.x if node.factor == 1 else w.op("Mul", w.x, node.factor)
 
 

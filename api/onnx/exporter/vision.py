@@ -41,13 +41,13 @@ def _convolution(w: GraphWriter, node: Convolution) -> list[str]:
 
 @translates("InnerProduct")
 def _inner_product(w: GraphWriter, node: InnerProduct) -> str:
-    axis = len(w.after) - 1
+    axis, (weights, *bias) = len(w.after) - 1, w.parameters
+    weights = node.normalized(weights)[0] if node.normalize else weights
     if len(w.before) == len(w.after) > 2:
-        weights, *bias = w.parameters
         y = w.op("MatMul", w.x, weights if node.transpose else weights.T)
         return w.op("Add", y, *bias) if bias else y
     rows = w.x if (axis, len(w.before)) == (1, 2) else w.op("Flatten", w.x, axis=axis)
-    y = w.op("Gemm", rows, *w.parameters, transB=int(not node.transpose))
+    y = w.op("Gemm", rows, weights, *bias, transB=int(not node.transpose))
     return w.reshape(y, (merged(w.after[:-1]), node.num_output), w.after)
 
 
@@ -154,7 +154,7 @@ def _mvn(w: GraphWriter, node: MVN) -> str:
 def _normalize(w: GraphWriter, node: Normalize) -> str:
     squares = w.op("ReduceSumSquare", w.x, axes=range(1, len(w.before) if node.across_spatial else 2))
     unit = w.op("Div", w.x, w.op("Sqrt", w.op("Add", squares, node.eps)))
-    return w.op("Mul", unit, w.parameters[0].reshape(-1, *[1] * len(w.before[2:])))
+    return w.op("Mul", unit, w.parameters[0].reshape(-1, *[1] * len(w.before[2:]))) if node.scale_term else unit
 
 
 @translates("Interp")
