@@ -18,6 +18,7 @@ from ..common.errors import DemitasseError, did_you_mean, notice
 from ..common.files import StrPath, as_path, read_bytes
 from ..proto import caffe_pb2 as pb
 from ..proto import plugins, unknown
+from ..proto.dialects.fork_types import TRANSLATIONS
 from ..proto.fork_owners import forks_with
 from . import node
 from .node import REGISTERED, N, Node
@@ -75,7 +76,7 @@ def make_spec(
 def register(name: str) -> Callable[[N], N]:
     """A class decorator that makes a plugin's layer available to nets. It takes the place of ours of that name."""
     _import_layers()
-    if name not in REGISTERED or is_plugin(REGISTERED[name]):
+    if name not in TRANSLATIONS and (name not in REGISTERED or is_plugin(REGISTERED[name])):
         return node.register(name)
     notice(f'a plugin takes the place of the layer type "{name}", as "{plugins.REPLACEMENT}{name}"')
     plugins.REPLACED.add(name)

@@ -46,7 +46,7 @@ def read_request(
     named |= by_position
     if not isinstance(level := named["level"] or 0, Integral) or abs(int(level)) >= 2**31:
         raise DemitasseError("cannot understand the level", found=repr(level), expected="a whole number of 32 bits")
-    spec = _read(source)
+    spec = _read(source, named["dialect"])
     spec.state.phase, spec.state.level = pb.TRAIN if phase == pb.TRAIN else pb.TEST, int(level)
     spec.state.stage.extend(as_list(named["stages"]))
     return spec, named["weights"]
@@ -62,11 +62,11 @@ def as_list(names: Iterable[str] | None) -> list[str]:
     return [os.fsdecode(name) if isinstance(name, bytes) else name for name in listed]
 
 
-def _read(source: StrPath | pb.NetParameter) -> pb.NetParameter:
+def _read(source: StrPath | pb.NetParameter, dialect: str | None) -> pb.NetParameter:
     if not isinstance(source, pb.NetParameter):
-        return read_net(source if is_text(source) else find_net(as_path(source, "the net")))
+        return read_net(source if is_text(source) else find_net(as_path(source, "the net")), dialect)
     spec = copy.deepcopy(source)
-    upgrade_net(spec)
+    upgrade_net(spec, dialect)
     return spec
 
 

@@ -78,7 +78,7 @@ class Net:
 
     `source` (in pycaffe, `network_file`) is a .prototxt file or its text, the name of a net in the zoo, or a
     NetParameter. `weights` may come third, and pycaffe's orders of arguments work too. `level` replaces the
-    description's own, and `stages` add to its.
+    description's own, and `stages` add to its. `dialect` names the fork of Caffe that it was written for.
 
     `keep` names the blobs that must be readable beside inputs, outputs and losses, which leaves the engine free to
     fuse the others away; by default all are. `engine` is "kernels" or "reference". `seed` fixes the initial weights,
@@ -101,10 +101,11 @@ class Net:
         share: Net | None = None,
         precision: str = "fp32",
         spare_arenas: int = 0,
+        dialect: str | None = None,
         network_file: StrPath | None = None,
     ) -> None:
         source = network_file if source is None else source
-        spec, weights = read_request(source, phase, more, weights=weights, level=level, stages=stages)
+        spec, weights = read_request(source, phase, more, weights=weights, level=level, stages=stages, dialect=dialect)
         self.name, self.phase, self.engine_name = spec.name, spec.state.phase, choose_engine(engine)
         self.debug_info = spec.debug_info
         self.clock = Clock(fresh_seed() if seed is None else seed)

@@ -2,7 +2,6 @@
 
 _TYPES = {
     "CMU-Perceptual-Computing-Lab/caffe_train": "CPMData",
-    "MhLiao/TextBoxes_plusplus": "CTCGreedyDecoder",
     "NVIDIA/caffe": "DetectNetTransformation TRT",
     "chuanqi305/FocalLoss": "FocalLoss MultiBoxFocalLoss",
     "daijifeng001/caffe-mnc": "MaskPooling MaskResize ROIWarping",
@@ -10,7 +9,7 @@ _TYPES = {
         YoloDetectionOutput YoloSeg Yolov3 Yolov3DetectionOutput""",
     "facebook/C3D": "BlackHole Deconvolution3D L2Normalize",
     "gy20073/compact_bilinear_pooling": "Bilinear CompactBilinear L2Normalize SignedSqrt",
-    "happynear/caffe-windows": """Arccos BatchContrastiveLoss ChannelScale ConfidencePenaltyLoss CorrelationLoss Cosine
+    "happynear/caffe-windows": """Arccos BatchContrastiveLoss ConfidencePenaltyLoss CorrelationLoss Cosine
         FCNAccuracy FocalLoss GeneralContrastiveLoss GeneralTripletLoss GlobalLSEMargin Gram Hotspot InnerDistance
         Insanity LargeMarginInnerProduct Local MovingNormalize MultiLabelImageData NCALoss Noise Pairwise PredictBox
         Proposal Slope SoftContrastiveLoss SoftTruncation SubRegion Transformer TripletLoss Truncation""",
@@ -21,12 +20,12 @@ _TYPES = {
         DataAugmentation DisparityData Downsample FLOWriter FloatReader FloatWriter FlowAugmentation FlowWarp
         GenerateAugmentationParameters ImgReader ImgWriter LpqLoss Mean NegReLU PFMWriter Resample""",
     "pmgysel/caffe": "ConvolutionRistretto DeconvolutionRistretto FcRistretto LRNRistretto",
-    "senlinuc/caffe_ocr": "CTCGreedyDecoder DenseBlock ReverseTime SoftmaxWithLossMultiLabel",
+    "senlinuc/caffe_ocr": "DenseBlock ReverseTime SoftmaxWithLossMultiLabel",
     "shihenw/caffe": "CPMData",
     "torrvision/caffe": "MultiStageMeanfield",
     "unsky/Deformable-ConvNets-caffe": "Conadd DeformableConvolution",
     "wy1iu/LargeMargin_Softmax_Loss": "LargeMarginInnerProduct",
-    "yjxiong/caffe": "BatchReduction Scatter SegData SyncBN",
+    "yjxiong/caffe": "BatchReduction SegData SyncBN",
     "zhaoweicai/cascade-rcnn": """BboxAccuracy BoxGroupOutput DecodeBBox DetectionData DetectionGroupAccuracy
         DetectionGroupLoss EvalData FrcnnOutput HardMining ProposalTarget ScaleRoute""",
 }

@@ -20,6 +20,7 @@ from ..common.files import path_text, split_lines
 from . import caffe_pb2 as pb
 from . import plugins, unknown
 from .binary import beyond_float32
+from .dialects.fork_types import TRANSLATIONS
 from .origins import M
 from .tokens import BACKSLASH_FIX, Token, outline, tokenize
 from .unknown import Descriptor, Unknown, field_hint, misspelling, type_hint, unknown_names
@@ -251,7 +252,7 @@ class TextParser:
     def _check_names(self, types: Collection[str] | None) -> None:
         """Refuse all unknown names in one error. A lone unknown type is left to the registry, which says more."""
         if types is None and self._unknown and unknown.layer_types:
-            types = unknown.layer_types()
+            types = [*unknown.layer_types(), *TRANSLATIONS]
         missing = [name for name in self._types if types is not None and name not in types]
         if self._unknown or missing[1:]:
             for name in missing:

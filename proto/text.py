@@ -33,12 +33,12 @@ def is_text(source: object) -> bool:
     return isinstance(source, str) and bool(_TEXT.search(source)) and not os.path.exists(source)
 
 
-def read_net(source: StrPath) -> pb.NetParameter:
+def read_net(source: StrPath, dialect: str | None = None) -> pb.NetParameter:
     """Read a net of any dialect from its .prototxt file, or from its text. Each node knows its file and line."""
     if is_text(source):
-        return parse_net(str(source))
+        return parse_net(str(source), dialect=dialect)
     path = as_path(source, "the net")
-    return parse_net(read_text(path, "net", TEXT_BYTES), path)
+    return parse_net(read_text(path, "net", TEXT_BYTES), path, dialect)
 
 
 def read_solver(source: StrPath) -> pb.SolverParameter:
@@ -49,7 +49,7 @@ def read_solver(source: StrPath) -> pb.SolverParameter:
     return parse_solver(read_text(path, "solver", TEXT_BYTES), path)
 
 
-def parse_net(text: str, file: str = "<net>") -> pb.NetParameter:
+def parse_net(text: str, file: str = "<net>", dialect: str | None = None) -> pb.NetParameter:
     """The net that a text describes. `file` is the name for errors."""
     parser = _open(text, file, "net")
     if "node" in parser.names:
@@ -57,7 +57,7 @@ def parse_net(text: str, file: str = "<net>") -> pb.NetParameter:
         return gxm_net.translate(gxm)
     parser.fill(net := pb.NetParameter(), additions := intel_pb2.NetParameter())
     intel.translate_net(net, additions)
-    upgrade_net(net)
+    upgrade_net(net, dialect)
     return net
 
 

@@ -26,7 +26,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **options)
         version = f"demitasse {__version__}"
         self.add_argument("--version", action="version", version=version, help="show the version and exit")
-        self.set_defaults(plugin=[], threads=None)
+        self.set_defaults(plugin=[], threads=None, dialect=None)
 
     def add_argument(self, *names: str, group: Any = None, **options: Any) -> Any:
         self.flags += [name for name in names if name.startswith("-")]
@@ -122,11 +122,17 @@ def add_state(parser: Parser) -> None:
     add("--stage", type=re.compile("[^,]+").findall, action="extend", default=[], metavar="A,B", help=stages)
     add("--level", type=LEVEL, metavar="N", help="the level for the net's include rules")
     add_plugin(parser)
+    add_dialect(parser)
 
 
 def add_plugin(parser: Parser) -> None:
     text = "a Python file that adds layers; may be repeated"
     parser.add_argument("--plugin", action="append", default=[], metavar="FILE", help=text)
+
+
+def add_dialect(parser: Parser) -> None:
+    text = "the fork of Caffe that the net was written for, such as hed; caffe for none (default: as its types reveal)"
+    parser.add_argument("--dialect", metavar="FORK", help=text)
 
 
 def add_exchange(parser: Parser) -> None:

@@ -82,6 +82,10 @@ def _run(args: argparse.Namespace) -> int:
         if args.plugin:
             with world.together():
                 _load_plugins(args.plugin)
+        if args.dialect:  # Through the environment, it reaches scripts and the processes that they start.
+            from ..proto.dialects.forks import set_dialect
+
+            set_dialect(args.dialect)
         if args.command == "run":  # Other commands speak with one voice, but a script decides for itself.
             status: int | None = args.run(args)
         else:

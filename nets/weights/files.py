@@ -163,6 +163,9 @@ def _arrays(layers: list[tuple[Step, Stored, Place]]) -> dict[ParameterBlob, Arr
         shapes = [parameter.shape for parameter in step.declared]
         if given.issuperset(step.parameters[len(stored) :]):  # HDF5 files lack the blobs that other layers have.
             stored = [*stored, *[None] * len(shapes[len(stored) :])]
+        ranks = [len(blob.shape.dim) for blob in stored if isinstance(blob, pb.BlobProto)]
+        if step.node.type == "LSTM" and ranks == [2, 2, 1] != [len(shape) for shape in shapes]:
+            stored = [stored[0], stored[2], stored[1]]  # From caffe_ocr's Lstm, which has its bias last.
         what = f'a stored blob of layer "{step.node.name}"'
         found = [_array(blob, shape, what, at) for blob, shape in zip_longest(stored, shapes)]
         if len(found) != len(shapes) or any(
@@ -184,8 +187,9 @@ def _array(blob: pb.BlobProto | Array | None, shape: Shape | None, what: str, at
     if not isinstance(blob, pb.BlobProto):
         return blob
     array = blob_to_array(blob, at=at, what=what)
-    # Old files give every blob four axes, with ones in front.
-    old = shape is not None and blob.HasField("num") and array.shape == (1,) * (4 - len(shape)) + shape
+    # Old files give every blob four axes, with ones in front. C3D gives a bias five.
+    axes = 4 if blob.HasField("num") else 5 if shape and len(shape) == 1 else 0
+    old = shape is not None and array.shape == (1,) * (axes - len(shape)) + shape
     return array.reshape(shape) if old else array
 
 

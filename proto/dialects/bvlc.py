@@ -31,7 +31,10 @@ _LOSSES = {
     "testing sees the centre crop only": ["transform_param.test_views"],
     "training only crops and mirrors": [
         f"transform_param.{name}"
-        for name in ("color_jitter", "rotation", "random_resized_crop", "random_aspect_ratio_param", "max_shorter_side")
+        for name in (
+            *("color_jitter", "rotation", "random_resized_crop", "random_aspect_ratio_param", "max_shorter_side"),
+            *("multi_scale", "scale_ratios", "max_distort", "fix_crop", "more_fix_crop"),
+        )
     ],
     "listed images are resized to squares, and those in a database not at all": [
         f"transform_param.{name}"
@@ -80,6 +83,7 @@ def for_caffe(net: pb.NetParameter, shapes: Shapes) -> Conversion:
     if result.net.HasField("default_solver"):
         result.net.ClearField("default_solver")
         result.drop("default_solver", "only the solver file chooses the update rule")
+    result.net.ClearField("dialect")  # The layers state its meaning.
     result.net.ClearField("layer")
     result.net.layer.extend(layers)
     return result

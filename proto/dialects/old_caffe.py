@@ -4,6 +4,7 @@ from ...common.errors import DemitasseError, suggestion
 from .. import caffe_pb2 as pb
 from ..origins import move_lines, nets_in
 from ..plugins import replace_types
+from . import forks
 
 # Other old type names only change their case: INNER_PRODUCT is InnerProduct.
 _SPELLINGS = "AbsVal", "ArgMax", "BNLL", "HDF5Data", "HDF5Output", "Im2col", "LRN", "MVN", "ReLU", "TanH"
@@ -47,8 +48,8 @@ _RENAMED = {
 }
 
 
-def upgrade_net(net: pb.NetParameter) -> None:
-    """Bring a net to the current format, in place. A current net is left as it is."""
+def upgrade_net(net: pb.NetParameter, dialect: str | None = None) -> None:
+    """Bring a net to the current format, and from its fork's `dialect` to ours, in place. A current net stays."""
     upgrade_layers(net)
     replace_types(net)
     if net.input or net.input_shape or net.input_dim:
@@ -57,6 +58,7 @@ def upgrade_net(net: pb.NetParameter) -> None:
             net.ClearField(name)
     for node in net.layer:
         _gather_transform(node)
+    forks.translate(net, dialect)
 
 
 def upgrade_layers(net: pb.NetParameter) -> None:
@@ -79,7 +81,7 @@ def upgrade_solver(solver: pb.SolverParameter) -> None:
         solver.ClearField("solver_type")
         move_lines(solver.origin, "solver_type", "type")
     for net in nets_in(solver):
-        upgrade_net(net)
+        upgrade_net(net, solver.dialect)
 
 
 def _from_v1(old: pb.V1LayerParameter) -> pb.NodeParameter:

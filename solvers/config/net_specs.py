@@ -12,6 +12,7 @@ from ...nets.inspect.inputs import data_layers
 from ...nets.lookup import find_net
 from ...proto import caffe_pb2 as pb
 from ...proto import read_net
+from ...proto.dialects.forks import DIALECT_VARIABLE
 from ...proto.origins import nets_in
 
 _TRAIN_NET_FIELDS = ("net", "net_param", "train_net", "train_net_param")
@@ -35,17 +36,19 @@ def read_train_net(param: pb.SolverParameter) -> pb.NetParameter:
     """A copy of the training net's description, as it is written."""
     field = train_net_field(param)
     source: str | pb.NetParameter = getattr(param, field)
-    return _read(find_net(source, param, field)) if isinstance(source, str) else copy.deepcopy(source)
+    return _read(find_net(source, param, field), param.dialect) if isinstance(source, str) else copy.deepcopy(source)
 
 
-def _read(path: Path) -> pb.NetParameter:
+def _read(path: Path, dialect: str) -> pb.NetParameter:
     """Read a net's file through a cache: a run asks for it many times."""
-    return copy.deepcopy(_parsed(path, read_bytes(path, "net"))) if path.is_file() else read_net(path)
+    if not path.is_file():
+        return read_net(path, dialect)
+    return copy.deepcopy(_parsed(path, dialect, read_bytes(path, "net"), os.environ.get(DIALECT_VARIABLE)))
 
 
 @lru_cache(maxsize=4)
-def _parsed(path: Path, content: bytes) -> pb.NetParameter:
-    return read_net(path)
+def _parsed(path: Path, dialect: str, *rest_of_key: object) -> pb.NetParameter:
+    return read_net(path, dialect)
 
 
 def train_spec(param: pb.SolverParameter) -> pb.NetParameter:
@@ -56,7 +59,7 @@ def train_spec(param: pb.SolverParameter) -> pb.NetParameter:
 def specs_to_test(param: pb.SolverParameter) -> list[pb.NetParameter]:
     """The test nets in their states, in Caffe's order: those inline, those in files, then those from `net`."""
     files = [find_net(path, param, f"test_net[{index}]") for index, path in enumerate(param.test_net)]
-    specs = [*param.test_net_param, *map(_read, files)]
+    specs = [*param.test_net_param, *(_read(file, param.dialect) for file in files)]
     if param.HasField("net") or param.HasField("net_param"):
         spec = read_train_net(param)
         count = len(param.test_iter) or len(param.test_state)
@@ -91,6 +94,7 @@ _LAYER_PATHS = {
     "image_data_param": ("source",),
     "infogain_loss_param": ("source",),
     "transform_param": ("mean_file",),
+    "video_data_param": ("source",),
     "window_data_param": ("source",),
 }
 
@@ -118,7 +122,7 @@ def make_portable(net: pb.NetParameter) -> None:
                 setattr(settings, field, _absolute(getattr(settings, field), layer))
         for index, path in enumerate(layer.numpy_data_param.source):
             layer.numpy_data_param.source[index] = _absolute(path, layer)
-        for settings in (layer.image_data_param, layer.window_data_param):
+        for settings in (layer.image_data_param, layer.video_data_param, layer.window_data_param):
             if settings.root_folder:
                 folder, prefix = os.path.split(settings.root_folder)  # A plain prefix, which may end in part of a name.
                 settings.root_folder = os.path.join(folder and _absolute(folder, layer), prefix)

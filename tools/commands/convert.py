@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ...common.errors import DemitasseError, notice, printable
 from ...common.files import write_atomically
-from ..arguments import COUNT, SEED, SIZE, Parser, add_plugin, add_shapes, checked
+from ..arguments import COUNT, SEED, SIZE, Parser, add_dialect, add_plugin, add_shapes, checked
 from ..output_names import check_folder_name, output_format
 from ..process import handling_signals
 
@@ -217,6 +217,7 @@ def _define_net(parser: Parser) -> None:
     add("--optimize", action="store_true", help="apply the rewrites that `demitasse check --explain` lists")
     add_plugin(parser)
     add_shapes(parser)
+    add_dialect(parser)
 
 
 def _convert_net(args: argparse.Namespace) -> None:

@@ -12,7 +12,7 @@ from types import FrameType
 
 from ... import install_as_caffe
 from ...common.errors import DemitasseError
-from ..arguments import Parser, add_machine, add_plugin
+from ..arguments import Parser, add_dialect, add_machine, add_plugin
 
 _STAND_IN = "import sys, demitasse\ndel sys.modules['caffe']\ndemitasse.install_as_caffe()\n"
 
@@ -24,6 +24,7 @@ def define(parser: Parser) -> None:
     add("-m", dest="module", action="store_true", help="SCRIPT is the name of a module, as for python -m")
     add_plugin(parser)
     add_machine(parser)
+    add_dialect(parser)
     add("script", metavar="SCRIPT", help="a Python file; flags of this command come before it")
     add("arguments", nargs=argparse.REMAINDER, metavar="...", help="the script's own arguments").required = False
 

@@ -14,7 +14,7 @@ from ...solvers.config.defaults import IN_EPOCHS, add_defaults, count_iterations
 from ...solvers.config.net_specs import read_train_net, train_net_field, train_spec
 
 _FIELDS_WITH_FLAGS = """base_lr random_seed snapshot_keep tune_seconds weights max_iter patience keep_best monitor
-    precision sync_bn compress shard_update stall_timeout"""
+    precision sync_bn compress shard_update stall_timeout dialect"""
 _FLAG_NAMES = {"base_lr": "lr", "random_seed": "seed", "snapshot_keep": "keep_snapshots", "tune_seconds": "tune"}
 
 
