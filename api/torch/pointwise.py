@@ -108,10 +108,11 @@ def _dropout(_: Any, x: Operand, ratio: float, training: bool | None) -> Operand
 
 
 def _bernoulli(out: Any, _: Operand, chance: float, generator: object) -> Operand:
-    """The mask of stochastic depth, as a dropout of ones."""
+    """The mask of stochastic depth, as a dropout of ones. In TEST it is its mean, so that its division undoes it."""
     if generator is not None:
         raise DemitasseError("a generator is not supported")
-    return _less(0, operations.dropout(np.ones(out.shape, np.float32), 1 - chance))
+    kept = operations.dropout(np.ones(out.shape, np.float32), 1 - chance)
+    return where(_less(1, kept), 1.0, affine(kept, chance))
 
 
 def _axes(x: Operand, dims: Sequence[int] | int | None) -> list[int]:

@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import pairwise, permutations
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -258,6 +259,33 @@ def _attention(layer: Layer) -> Operand | None:
     return operations.attention(q, k, v, mask, scale=scale * q_scale * k_scale * late_scale, dropout=ratio)
 
 
+def _of_tokens(layer: Layer) -> Operand | None:
+    """Attention splits projections into heads by itself, and then their gradients need no copies."""
+    q, k, v = map(_as_tokens, layer.bottoms[:3])
+    if q is None or k is None or v is None:
+        return None
+    name_layers([q, k, v], f"{layer.name}/tokens", layer.number)
+    (batch, heads, length, size), kv_heads = layer.tops[0].shape, layer.bottoms[1].shape[1]
+    settings: dict[str, Any] = {"num_heads": heads, "kv_heads": None if kv_heads == heads else kv_heads}
+    y = layer.changed(layer.name, q, k, v, *layer.bottoms[3:], **settings)
+    return moves.swap_axes(moves.reshape(y, (batch, length, heads, size)), 1, 2)
+
+
+def _as_tokens(x: Operand) -> Operand | None:
+    """The (B, T, H * d) of which x is the (B, H, T, d): a whole projection, or a part that an unbind took of one."""
+    if len(x.shape) != 4:
+        return None
+    (batch, heads, length, size), reshaping = x.shape, made_by(x, "Reshape")
+    if (swap := made_by(x, "Permute")) and tuple(swap.node.order) == (0, 2, 1, 3):
+        return moves.reshape(swap.x, (batch, length, heads * size))
+    if not (reshaping and reshaping.x.shape == (1, *x.shape) and (cut := made_by(reshaping.x, "Slice"))):
+        return None
+    if cut.node.axis or not (swap := made_by(cut.x, "Permute")) or tuple(swap.node.order) != (2, 0, 3, 1, 4):
+        return None
+    place = next(start for start, top in zip([0, *cut.node.slice_point], cut.tops, strict=True) if top is reshaping.x)
+    return moves.split(moves.reshape(swap.x, (batch, length, -1)), 2, [heads * size] * cut.x.shape[0])[place]
+
+
 def _unguarded(x: Operand) -> Operand:
     """The softmax, if x is one with zeros for the queries that see no key. Attention gives those by itself."""
     choice = made_by(x, "Where")
@@ -298,6 +326,7 @@ def _unmasked(x: Operand, depth: int = 4) -> tuple[Operand, Operand] | None:
 
 _RULES: dict[str, list[Callable[[Layer], Operand | None]]] = {
     "Add": [_own_weights],
+    "Attention": [_of_tokens],
     "Div": [_norm],
     "MatMul": [_attention],
     "Mul": [_own_weights, _activation, _norm],

@@ -35,6 +35,20 @@ def test_a_net_gives_the_outputs_and_gradients_of_its_module_at_any_batch(kind):
         np.testing.assert_allclose(gradients[name], parameter.grad, atol=1e-4 * max(1, parameter.grad.abs().max()))
 
 
+@pytest.mark.parametrize("kind", ["vit", "gpt"])
+def test_attention_splits_projections_into_heads_by_itself(kind):
+    model, batch = make(kind)
+    first = next(layer for layer in describe_module(model, [batch(2)], {}).spec.layer if layer.type == "Attention")
+    assert first.attention_param.num_heads == 2
+
+
+def test_stochastic_depth_does_nothing_in_a_test():
+    module, x = Doing(lambda x: x * x.new_empty(50, 1).bernoulli_(0.8).div_(0.8)), np.ones((50, 2), np.float32)
+    for phase, values in (demitasse.TRAIN, [0, 1.25]), (demitasse.TEST, [1]):
+        net = demitasse.from_torch(module, torch.ones(50, 2), phase=phase, engine="reference", seed=0)
+        np.testing.assert_allclose(np.unique(net.forward(x=x)["output"]), values, rtol=1e-6)
+
+
 class Named(nn.Module):
     def __init__(self):
         super().__init__()
