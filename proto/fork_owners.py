@@ -11,7 +11,8 @@ _TYPES = {
     "gy20073/compact_bilinear_pooling": "Bilinear CompactBilinear L2Normalize SignedSqrt",
     "happynear/caffe-windows": """Arccos BatchContrastiveLoss ConfidencePenaltyLoss CorrelationLoss Cosine
         FCNAccuracy FocalLoss GeneralContrastiveLoss GeneralTripletLoss GlobalLSEMargin Gram Hotspot InnerDistance
-        Insanity LargeMarginInnerProduct Local MovingNormalize MultiLabelImageData NCALoss Noise Pairwise PredictBox
+        Insanity LabelSpecificRescale
+        LargeMarginInnerProduct Local MovingNormalize MultiLabelImageData NCALoss Noise Pairwise PredictBox
         Proposal Slope SoftContrastiveLoss SoftTruncation SubRegion Transformer TripletLoss Truncation""",
     "hszhao/PSPNet": """AdaptiveBiasChannel BiasChannel DenseCRF DomainTransform DomainTransformForwardOnly ImageSegData
         MatRead MatWrite SegAccuracy SpatialProduct UniqueLabel""",
@@ -25,7 +26,9 @@ _TYPES = {
     "torrvision/caffe": "MultiStageMeanfield",
     "unsky/Deformable-ConvNets-caffe": "Conadd DeformableConvolution",
     "wy1iu/LargeMargin_Softmax_Loss": "LargeMarginInnerProduct",
-    "yjxiong/caffe": "BatchReduction SegData SyncBN",
+    "wy1iu/sphereface-plus": "InterClass",
+    "xialuxi/arcface-caffe": "AdaCosAddmScale CombinedMargin",
+    "yjxiong/caffe": "BatchReduction SegData SequenceData SyncBN",
     "zhaoweicai/cascade-rcnn": """BboxAccuracy BoxGroupOutput DecodeBBox DetectionData DetectionGroupAccuracy
         DetectionGroupLoss EvalData FrcnnOutput HardMining ProposalTarget ScaleRoute""",
 }

@@ -19,12 +19,13 @@ class ClipTransform(Transform):
     """
 
     def __init__(self, node: pb.NodeParameter, frames: int, channels: int, *, train: bool) -> None:
-        means = _means(node, frames, channels) if node.transform_param.mean_file else [None] * frames
+        self._places = places = _places(node.video_data_param, frames, channels)
+        means = _means(node, places) if node.transform_param.mean_file else [None] * frames
         super().__init__(node, train=train, mean=means[0])
         self._channels, self._stacked = channels, node.video_data_param.stack_frames
         self._frames = [
-            Transform(_for_frame(node, index, frames, channels), train=train, mean=mean)
-            for index, mean in enumerate(means)
+            Transform(_for_frame(node, own, places.size), train=train, mean=mean)
+            for own, mean in zip(places, means, strict=True)
         ]
 
     def shape_for(self, shape: Shape, sample: str) -> Shape:
@@ -34,26 +35,40 @@ class ClipTransform(Transform):
     def apply(self, images: Array, order: Order, positions: Indices) -> Array:
         pairs = zip(self._frames, np.split(images, len(self._frames), 1), strict=True)
         frames = [transform.apply(frame, order, positions) for transform, frame in pairs]
-        return np.concatenate(frames, 1) if self._stacked else np.stack(frames, 2)
+        if not self._stacked:
+            return np.stack(frames, 2)
+        clips = np.empty((len(images), self._places.size, *frames[0].shape[2:]), frames[0].dtype)
+        for own, frame in zip(self._places, frames, strict=True):
+            clips[:, own] = frame
+        return clips
 
 
-def _for_frame(node: pb.NodeParameter, index: int, frames: int, channels: int) -> pb.NodeParameter:
+def _places(settings: pb.VideoDataParameter, frames: int, channels: int) -> Array:
+    """For each frame and each of its channels, the channel that it becomes in a stack of frames."""
+    places: Array = np.arange(frames * channels)
+    if settings.length_first:
+        places = places.reshape(-1, channels, settings.new_length).swapaxes(1, 2)
+    return places.reshape(frames, channels)
+
+
+def _for_frame(node: pb.NodeParameter, places: Array, total: int) -> pb.NodeParameter:
     """The layer, with only this frame's part of any values that are given for several frames."""
     node = copy.deepcopy(node)
     for values in (node.transform_param.mean_value, node.transform_param.scale_value):
-        if values and not (len(values) % channels or frames * channels % len(values)):
-            values[:] = values[index * channels % len(values) :][:channels]
+        if len(values) > len(places) and not (len(values) % len(places) or total % len(values)):
+            values[:] = [values[place % len(values)] for place in places]
     return node
 
 
-def _means(node: pb.NodeParameter, frames: int, channels: int) -> list[Array | None]:
+def _means(node: pb.NodeParameter, places: Array) -> list[Array | None]:
     """Each frame's mean image, from a file of one frame, of stacked ones, or of (1, C, frames, H, W)."""
-    mean = read_mean(node, most_axes=5)
+    mean, (frames, channels) = read_mean(node, most_axes=5), places.shape
     if mean.shape[1:-2] not in ((channels,), (frames * channels,), (channels, frames)):
         cause, expected = (
             f"the mean, of shape {mean.shape}, does not suit the clips",
             f"(1, {channels}, {frames}, H, W)",
         )
         raise refusal(node, "mean_file", cause, expected=f"one frame, or {expected}")
-    parts = (np.moveaxis(mean, 2, 0) if mean.ndim == 5 else mean).reshape(-1, 1, channels, *mean.shape[-2:])
-    return [parts[index % len(parts)] for index in range(frames)]
+    if mean.ndim == 5:
+        return list(np.moveaxis(mean, 2, 0))
+    return [mean if mean.shape[1] == channels else mean[:, own] for own in places]

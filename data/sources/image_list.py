@@ -28,6 +28,8 @@ class ImageList(SampleSource):
             fix = "add feed_param { shape { dim: [C, H, W] } }"
             raise DemitasseError("raw files do not tell their shape", at=node, field="image_data_param.raw", fix=fix)
         self._path = path = resolve_path(settings.source, node, "image_data_param.source").absolute()
+        if settings.normalize:
+            notice(locate("normalize has no effect on images", at=node, field="image_data_param.normalize"))
         tops = len(node.top) - 1
         if path.is_dir():
             for name in filter(settings.HasField, ("root_folder", "label_count", "skip_columns")):

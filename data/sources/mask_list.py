@@ -27,7 +27,7 @@ class MaskList(SampleSource):
         self._size = size_from(node, "image_data_param", "new_height", "new_width")
         self._path = resolve_path(settings.source, node, "image_data_param.source").absolute()
         self._finder = FileFinder(node, self._path, settings.root_folder)
-        for name in filter(settings.HasField, ("label_count", "skip_columns", "raw")):
+        for name in filter(settings.HasField, ("label_count", "skip_columns", "raw", "normalize")):
             notice(locate(f"{name} has no effect on masks", at=node, field=f"image_data_param.{name}"))
         rows = read_rows(self._path, self._finder)
         self._lines, self._pairs = [row[0] for row in rows], [_pair(self._path, row, self._finder) for row in rows]

@@ -18,7 +18,8 @@ class Accuracy(Labelled):
     """The share of labels that are among the `top_k` highest scores. A second top receives it for each class.
 
     Of equal scores the later class ranks higher, as in Caffe 1.0; with `ties_lose` every other one does, as in GxM.
-    A prediction with a NaN in it is wrong, and the share of no labels is 0.
+    A prediction with a NaN in it is wrong, and the share of no labels is 0. With NormFace's `min_is_better`, the
+    lowest scores count as the highest.
     """
 
     bottoms = (Port("scores", differentiable=False), Port("labels", differentiable=False))
@@ -27,6 +28,7 @@ class Accuracy(Labelled):
     ignore_label = Attribute[int | None]("accuracy_param.ignore_label", optional=True)
     top_k = Attribute[int]("accuracy_param.top_k", at_least=1)
     ties_lose = Attribute[bool]("accuracy_param.ties_lose")
+    min_is_better = Attribute[bool]("accuracy_param.min_is_better")
 
     def reshape(self, bottoms: Shapes) -> list[Shape]:
         self.check_shapes(bottoms)
@@ -37,6 +39,7 @@ class Accuracy(Labelled):
 
     def forward(self, inputs: Arrays) -> list[Array]:
         scores, labels, counted = self._arranged(inputs)
+        scores = -scores if self.min_is_better else scores
         classes, own = scores.shape[1], np.take_along_axis(scores, labels, 1)
         distance = np.arange(classes)[:, None] - labels
         ahead = np.where(distance != 0 if self.ties_lose else distance > 0, scores >= own, scores > own)
@@ -47,6 +50,7 @@ class Accuracy(Labelled):
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered:
         x, labels, counted = self._lowered(p, inputs)
+        x = -x if self.min_is_better else x
         classes = channel_index(x.dims.c)
         own = p.run(ChannelReduction.over(where(equal(classes, labels), p.read_often(x), 0), p.machine))
         wins_ties = where(equal(classes, labels), 0, 1) > 0 if self.ties_lose else classes > labels

@@ -1,7 +1,6 @@
 """Layers that pull the features of one class together: the centre loss, and margins on the label's score."""
 
 from math import prod
-from typing import ClassVar
 
 import numpy as np
 
@@ -62,8 +61,6 @@ class CenterLoss(IndexReader):
 class Margin(Labelled):
     """A layer that changes only the score of each sample's label. A second top receives the margin's setting."""
 
-    iteration: ClassVar[Attribute[int]]
-
     def extents(self, scores: Shape) -> tuple[int, int, int]:
         return prod(scores[:1]), prod(scores[1:]), 1
 
@@ -119,6 +116,34 @@ class LabelSpecificAdd(Margin):
         with np.errstate(over="ignore", divide="ignore"):  # The limits take care of both.
             growth = np.power(line if float(self.bias_power).is_integer() else max(line, 0), self.bias_power)
         return min(max(self.bias_base + float(growth) - 1, self.bias_min), self.bias_max)
+
+
+@register("CosinAddm")
+class CosinAddm(Margin):
+    """Turn each label's score from cos θ into cos(θ + m): the margin of ArcFace (Deng et al., 2019), in both phases.
+
+    Where θ + m would pass π, the score becomes cos θ - m sin m instead, so that it still falls as θ grows.
+    """
+
+    bottoms = (Port("scores"), Port("labels", differentiable=False))
+    without_effect = ("cosin_add_m_param.transform_test",)
+    m = Attribute[float]("cosin_add_m_param.m", at_least=0, below=np.pi)
+
+    def forward(self, inputs: Arrays) -> list[Array]:
+        places, own = self.own_scores(inputs)
+        return self.results(inputs[0], places, self._turned(own)[0], self.m)
+
+    def backward(self, inputs: Arrays, tops: Arrays, top_diffs: Arrays) -> Gradients:
+        (places, own), dscores = self.own_scores(inputs), top_diffs[0].copy()
+        dscores.put(places, dscores.take(places) * self._turned(own)[1])
+        return [dscores, None]
+
+    def _turned(self, cosines: Array) -> tuple[Array, Array]:
+        """The new scores, and their derivatives. At θ = 0 that is infinite, and 1 takes its place."""
+        angles = np.arccos(cosines.clip(-1, 1), dtype=np.float64)
+        turns, slopes = angles + self.m < np.pi, np.ones_like(angles)
+        np.divide(np.sin(angles + self.m), np.sin(angles), out=slopes, where=turns & (angles > 0))
+        return np.where(turns, np.cos(angles + self.m), cosines - self.m * np.sin(self.m)), slopes
 
 
 @register("AngularMargin")

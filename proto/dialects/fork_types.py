@@ -127,7 +127,8 @@ def _dense_image_data(node: pb.NodeParameter) -> None:
 
 
 def _image_labelmap_data(node: pb.NodeParameter) -> None:
-    node.mask_param.values = node.mask_param.values or pb.MaskParameter.BINARY
+    if not node.mask_param.HasField("values"):
+        node.mask_param.values = pb.MaskParameter.BINARY
 
 
 def _volume(node: pb.NodeParameter, old: str, new: str, alike: Iterable[str]) -> None:

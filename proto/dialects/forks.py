@@ -76,7 +76,8 @@ def _reveal(net: pb.NetParameter) -> str | None:
 
 def _marks(node: pb.NodeParameter) -> Iterator[str]:
     yield node.type
-    for block in filter(node.HasField, ("crop_param", "inner_product_param", "normalize_param", "video_data_param")):
+    blocks = "crop_param", "image_data_param", "inner_product_param", "normalize_param", "video_data_param"
+    for block in filter(node.HasField, blocks):
         yield block
         yield from (f"{block}.{field.name}" for field, _ in getattr(node, block).ListFields())
 
@@ -130,8 +131,21 @@ def _rcf(net: pb.NetParameter) -> None:
             _fill_in(node.mask_param, values=pb.MaskParameter.FAINT)
 
 
-def _segnet(net: pb.NetParameter) -> None:
+def _dss(net: pb.NetParameter) -> None:
     for node in net.layer:
+        if node.type == "ImageLabelmapData":
+            is_binary = node.image_data_param.normalize
+            _fill_in(node.mask_param, values=pb.MaskParameter.BINARY if is_binary else pb.MaskParameter.CLASSES)
+            node.image_data_param.ClearField("normalize")
+
+
+def _segnet(net: pb.NetParameter) -> None:
+    """SegNet's nets tell only the loss which label is void. Its Accuracy checks no labels, where ours must."""
+    losses = (node for node in net.layer if node.loss_param.HasField("ignore_label"))
+    voids = {labels: node.loss_param.ignore_label for node in losses for labels in node.bottom[1:2]}
+    for node in net.layer:
+        if node.type == "Accuracy" and node.bottom and node.bottom[-1] in voids:
+            _fill_in(node.accuracy_param, ignore_label=voids[node.bottom[-1]])
         if node.loss_param.class_weighting:
             _fill_in(node.loss_param, weight_by_label_freqs=False)
         if node.type == "BN" and not node.bn_param.ListFields():
@@ -195,6 +209,9 @@ def _c3d(net: pb.NetParameter) -> None:
 DIALECTS = {
     "caffe": Dialect((), lambda _: None, ""),
     "fcn": Dialect((), partial(align_crops, chosen=_is_bare_crop), ""),
+    "dss": Dialect(
+        ("image_data_param.normalize",), _dss, "Crop and SigmoidCrossEntropyLoss are Caffe's, and not those of HED"
+    ),
     "rcf": Dialect(
         ("AutoCrop", "crop_param beside ImageLabelmapData"),
         _rcf,
@@ -204,10 +221,12 @@ DIALECTS = {
         ("ImageLabelmapData",), _hed, "Crop aligns its bottoms, and SigmoidCrossEntropyLoss balances its classes"
     ),
     "segnet": Dialect(
-        ("DenseImageData",), _segnet, "BN keeps no averages, and class_weighting needs weight_by_label_freqs: true"
+        ("DenseImageData",),
+        _segnet,
+        "BN keeps no averages, class weights need weight_by_label_freqs, and Accuracy takes the loss's ignore_label",
     ),
     "happynear": Dialect(
-        ("LabelSpecificAdd", "Flip", "inner_product_param.normalize", "normalize_param"),
+        ("LabelSpecificAdd", "CosinAddm", "Flip", "inner_product_param.normalize", "normalize_param"),
         partial(replace_layers, chosen=_is_bare_norm, change=_unit_norm),
         "Normalize learns no scale, and takes each pixel alone",
     ),
@@ -225,4 +244,4 @@ DIALECTS = {
         ("video_data_param.use_image", "Convolution3D", "Pooling3D"), _c3d, "frames have names like 000001.jpg"
     ),
 }
-"""In the order in which marks are sought: RCF has HED's too."""
+"""In the order in which marks are sought: DSS and RCF have HED's too."""

@@ -70,6 +70,13 @@ def test_angular_margin_of_a_right_angle():
     assert y.tolist() == [[-1.5, 3]]
 
 
+def test_arcfaces_margin_adds_to_the_angle_until_that_passes_pi():
+    scores = np.c_[np.cos([0, 1, 3]), [0.25] * 3]
+    y, (dscores, _) = value_and_gradients("CosinAddm", "", [scores, [0] * 3], dy=np.ones((3, 2)))
+    np.testing.assert_allclose(y, np.c_[[np.cos(0.5), np.cos(1.5), np.cos(3) - np.sin(0.5) / 2], [0.25] * 3])
+    np.testing.assert_allclose(dscores, [[1, 1], [np.sin(1.5) / np.sin(1), 1], [1, 1]])
+
+
 def test_the_additive_margin_spares_low_scores_and_testing():
     bottoms, settings = [[[0.75, 0.5], [0.5, 0.125]], [0, 1]], "label_specific_add_param { bias: -0.25 }"
     assert run("LabelSpecificAdd", settings, bottoms)[0].tolist() == [[0.5, 0.5], [0.5, 0.125]]

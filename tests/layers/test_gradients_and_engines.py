@@ -83,6 +83,7 @@ ON_NUMPY = [
     ("CTCGreedyDecoder", "", [(5, 2, 3)]),
     ("LabelsequenceAccuracy", "", [(2, 5, 3), TEXTS]),
     ("LabelSpecificAdd", "label_specific_add_param { bias: -0.35 }", [(3, 4), [0, 3, 1]]),
+    ("CosinAddm", "", [[[0.3, 0.1], [0.5, -0.95]], [0, 1]]),
     ("AngularMargin", "margin_inner_product_param { type: TRIPLE }", [(3, 4), [0, 3, 1], (3, 9)]),
     ("ArgMax", "", [IMAGE]),
     ("BatchReindex", "", [IMAGE, [1, 0, 1]]),

@@ -130,6 +130,12 @@ def test_nan_is_never_correct(engine, settings):
     assert net.forward(x0=scores, x1=[0, 0, 2, 0])["it"] == 0.25
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_lowest_distance_may_rank_first(engine):
+    net = net_of("Accuracy", "accuracy_param { min_is_better: true }", [(4, 3), (4,)], engine)
+    assert net.forward(x0=[[1, 2, 3]] * 4, x1=[0, 0, 0, 2])["it"] == 0.75
+
+
 def test_l1_and_balanced_losses_by_hand():
     assert run("L1Loss", "", [[[1, -2], [0, 4]], [[0, 1], [0, 0]]])[0] == 4
     # The one edge weighs 3/4, and each of the three others 1/4. The faint pixel does not count.

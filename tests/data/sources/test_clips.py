@@ -51,6 +51,12 @@ def test_tsn_takes_a_run_from_each_segment():
     np.testing.assert_array_equal(frames[:, 1::2], frames[:, ::2] + 1)
 
 
+def test_artnet_stacks_each_segment_with_its_channels_first():
+    settings, means = "modality: RGB num_segments: 2 new_length: 2 length_first: true", [0, 0, 10, 10, 20, 20]
+    clips = batch("v 12 0", settings, f"mean_value: {means}", train=False)[0]
+    assert clips[0, :, 0, 0].tolist() == [3, 4, -7, -6, -17, -16, 9, 10, -1, 0, -11, -10]
+
+
 def test_the_step_may_be_drawn():
     settings = "new_length: 4 use_temporal_jitter: true use_sampling_rate_jitter: true max_sampling_rate: 9"
     assert set(np.diff(batch("v 12 0", settings)[0][:, 0, :, 0, 0]).ravel()) == {1, 2, 3}

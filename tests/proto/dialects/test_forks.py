@@ -73,6 +73,22 @@ def test_the_flag_and_the_solver_choose_too(monkeypatch, capsys):
     assert 'there is no dialect "head"' in capsys.readouterr().err
 
 
+def test_dss_has_heds_data_layer_but_caffes_crop_and_loss(caplog):
+    net = read_net(edge_net().replace('top: "label"', 'top: "label" image_data_param { normalize: true }'))
+    assert (meaning(net), net.layer[0].mask_param.values) == (([], False), pb.MaskParameter.BINARY)
+    assert 'reveals the dialect "dss"' in caplog.text
+
+
+def test_segnets_accuracy_skips_the_void_label(caplog):
+    lines = [
+        layer("DenseImageData", "in", "", tops="x label"),
+        layer("SoftmaxWithLoss", "loss", "x label", "loss_param { ignore_label: 11 }"),
+        layer("Accuracy", "accuracy", "x label"),
+    ]
+    assert read_net("\n".join(lines)).layer[2].accuracy_param.ignore_label == 11
+    assert "Accuracy takes the loss's ignore_label" in caplog.text
+
+
 def test_a_crop_between_two_resolutions_is_refused():
     with pytest.raises(DemitasseError, match=r'(?s):5: layer "crop".*cannot align.*2 times the resolution'):
         read_net(edge_net(stride=4))
