@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,9 @@ from typing import Literal
 
 from ..common.errors import printable
 from ..kernels.ir.layout import Array
+from ..nets.net import Net
 from ..proto import caffe_pb2 as pb
+from .schedule import learning_rate
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Listener:
 
 
 _LOG = logging.getLogger("demitasse")
-_MOST_LISTED = 10
+_MOST_LISTED = 1000
 
 
 class LoggingListener(Listener):
@@ -53,31 +56,53 @@ class LoggingListener(Listener):
     `init_log(1)` silences it, as does GLOG_minloglevel.
     """
 
-    def __init__(self, param: pb.SolverParameter) -> None:
-        self._param = param
+    def __init__(self, param: pb.SolverParameter, nets: Sequence[Net]) -> None:
+        """`nets` are the training net and then the test nets."""
+        self._param, self._name, self._announced = param, nets[0].name, False
+        self._loss_weights = [dict(net.blob_loss_weights) for net in nets]
+
+    def announce(self) -> None:
+        """Log, once, the line from which Caffe's parsers count the time."""
+        if not self._announced:
+            self._announced = True
+            log(f"Solving {self._name}")
 
     def on_step(self, iteration: int, loss: float) -> None:
+        self.announce()
         if iteration == 1 and self._param.display > 1 and self._param.max_iter != 1:  # Caffe shows the first loss too.
-            _log(f"Iteration 1, loss = {loss:g}")
+            log(f"Iteration 1, loss = {loss:g}")
+            log(f"Iteration 1, lr = {learning_rate(self._param, 0):g}")
 
     def on_report(self, report: Report) -> None:
+        self.announce()
         if report.phase == "train":
-            _log(f"Iteration {report.iter}, loss = {report.loss:g}")
+            log(f"Iteration {report.iter}, loss = {report.loss:g}")
         else:
-            _log(f"Iteration {report.iter}, Testing net (#{report.test_net})")
-        for index, (name, output) in enumerate(report.outputs.items()):
-            text = " ".join(f"{value:g}" for value in output.flat[:_MOST_LISTED])
-            if output.size > _MOST_LISTED:
-                text = f"{output.mean():g} (mean of {output.size:,})"
-            _log(f"    {report.phase.capitalize()} net output #{index}: {name} = {text}")
+            log(f"Iteration {report.iter}, Testing net (#{report.test_net})")
+        weights = self._loss_weights[0 if report.phase == "train" else 1 + report.test_net]
+        for index, line in enumerate(output_lines(report.outputs, weights)):
+            log(f"    {report.phase.capitalize()} net output #{index}: {line}")
         if report.rate is not None:
-            _log(f"Iteration {report.iter}, lr = {report.rate:g}")
+            log(f"Iteration {report.iter}, lr = {report.rate:g}")
 
     def on_snapshot(self, state: Path) -> None:
-        _log(f"Snapshotting solver state to {state}")
+        kind = "HDF5" if state.suffix == ".h5" else "binary proto"
+        log(f"Snapshotting to {kind} file {'.caffemodel'.join(str(state).rsplit('.solverstate', 1))}")
+        log(f"Snapshotting solver state to {kind} file {state}")
 
 
-def _log(line: str) -> None:
+def output_lines(outputs: Mapping[str, Array], loss_weights: Mapping[str, float]) -> Iterator[str]:
+    """Give `name = value` for each value of each output, with its share of the loss. A large output gives its mean."""
+    for name, output in outputs.items():
+        if output.size > _MOST_LISTED:
+            yield f"{name} = {output.mean():g} (mean of {output.size:,})"
+            continue
+        for value in output.flat:
+            weight = loss_weights.get(name)
+            yield f"{name} = {value:g}" + (f" (* {weight:g} = {weight * value:g} loss)" if weight else "")
+
+
+def log(line: str) -> None:
     """Log a line. Unlike our other messages of the level INFO, it shows unless a level was chosen that hides it."""
     if _LOG.isEnabledFor(logging.INFO) and _LOG.hasHandlers():
         _LOG.info("%s", printable(line))

@@ -37,6 +37,9 @@ from .snapshots import positions, store
 from .snapshots.state_files import Snapshot, read_snapshot
 from .update import Update
 
+NEW_SOLVER_HOOKS: list[Callable[["Solver"], None]] = []
+"""Called with each new solver, so that a command can follow those that a script makes."""
+
 
 class Solver:
     """Trains a net as a solver's .prototxt, the text of one, or a SolverParameter describes.
@@ -81,7 +84,7 @@ class Solver:
         if world.ranks > 1:
             check_agreement(world, job_fingerprint(param, nets))
         self.iter = iterations(param, param.start_epochs, param.epoch_iter)
-        self.listener = Listener() if world.rank else LoggingListener(param)
+        self.listener = Listener() if world.rank else LoggingListener(param, nets)
         self._exchange = exchange_for(world, self.net, param, diffs_readable=keep is None)
         self._exchange.share_weights()
         self._accumulator = GradientAccumulator(self.net, param, self._exchange)
@@ -102,6 +105,8 @@ class Solver:
         elif rule.history == RULES["SGD"].history:
             load_initial_history(param, self.net, self._update.history[0])
         self._watch = SettingsWatch(param, self.type)
+        for hook in NEW_SOLVER_HOOKS:
+            hook(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Honour an assignment, refuse it, or give notice that it has no effect."""

@@ -105,7 +105,8 @@ def add_machine(parser: Parser) -> None:
 
 
 class _NoGpu(argparse.Action):
-    def __call__(self, *_: object) -> None:
+    def __call__(self, parser: object, namespace: argparse.Namespace, value: object, flag: object = None) -> None:
+        namespace.gpu = value
         print("note: --gpu has no effect: every layer runs on the CPU", file=sys.stderr)
 
 

@@ -21,19 +21,20 @@ _FOR_MANY_RANKS = ("run", "scale", "test", "train")
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `demitasse` with these arguments, or the process's, and return its exit status."""
-    return _main(main_parser(), argv)
+    return execute(main_parser(), argv)
 
 
 def train(argv: Sequence[str] | None = None) -> int:
     """Run `train` with these arguments, or the process's, and return its exit status."""
-    return _main(train_parser(), argv)
+    return execute(train_parser(), argv)
 
 
 def main_parser() -> Parser:
     parser = Parser(prog="demitasse", description="Train Caffe nets on CPUs.")
     parser.examples("demitasse train --net lenet", "demitasse train --help")
     for found in pkgutil.iter_modules(commands.__path__):
-        module, name = importlib.import_module(f".{found.name}", commands.__name__), found.name.removesuffix("_")
+        module = importlib.import_module(f".{found.name}", commands.__name__)
+        name = found.name.removesuffix("_").replace("_", "-")
         module.define(parser.add_command(name, module.__doc__, command=name, run=module.run))
     return parser
 
@@ -45,7 +46,8 @@ def train_parser() -> Parser:
     return parser
 
 
-def _main(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+def execute(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+    """Parse the arguments and run what they ask for. Bad input ends in a message and an exit status."""
     prepare_streams()
     try:
         with redirect_stdout(shown := io.StringIO()):  # argparse would ignore a failure to write the help.

@@ -17,7 +17,7 @@ from ..source import Array, Shape
 from ..sources.annotations import read_annotations
 from ..sources.classes import names_in, read_label_map
 from ..sources.lists import FileFinder, normal_form, read_lines, read_rows, unquoted
-from .image_records import in_parallel
+from .image_records import check_same_size, in_parallel
 from .lmdb_writer import DataSet, NewDatabase, Record
 
 _GAP = re.compile(r"\s*[,;]\s*|\s+")
@@ -65,10 +65,8 @@ def annotated_set(listed: PairList, options: Namespace) -> DataSet:
             _left_out(error, options)
             return None
         result.datum.CopyFrom(_datum(content, image, options))
-        sizes.setdefault((result.datum.height, result.datum.width), name)
-        if options.check_size and len(sizes) > 1:
-            found = " and ".join(f'"{file}" is {size}' for size, file in list(sizes.items())[:2])
-            raise DemitasseError("the images differ in size", at=listed.path, found=found)
+        if options.check_size:
+            check_same_size(sizes, (result.datum.height, result.datum.width), name, listed.path)
         if label_of:
             result.type = result.BBOX
             if file := listed.finder.find(second):

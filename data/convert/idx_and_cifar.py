@@ -3,6 +3,7 @@
 import math
 import tarfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -12,6 +13,7 @@ from ...common.files import path_text, read_bytes
 from ...common.limits import FILE_BYTES
 from ...proto import caffe_pb2 as pb
 from ...proto.binary import array_to_datum
+from ..source import Array
 from ..sources.arrays import open_idx
 from .lmdb_writer import DataSet, NewDatabase, whole_labels
 
@@ -67,8 +69,20 @@ def _read_files(source: Path) -> dict[str, bytes]:
 
 def idx_set(images: str, labels: str) -> DataSet:
     """Read a pair of IDX files as the records of one database."""
+    pixels, labels_read = _read_idx(images, labels)
+    return DataSet([NewDatabase("", len(pixels), (("", x) for x in map(array_to_datum, pixels, labels_read)))])
+
+
+def idx_pairs(images: str, labels: str, seed: int) -> DataSet:
+    """Draw as many pairs as there are images. A record has the channels of both, and label 1 if they are of a class."""
+    pixels, classes = _read_idx(images, labels)
+    pairs = np.random.default_rng(seed).integers(len(pixels), size=(len(pixels), 2)).tolist()
+    datums = (array_to_datum(np.concatenate([pixels[a], pixels[b]]), int(classes[a] == classes[b])) for a, b in pairs)
+    return DataSet([NewDatabase("", len(pairs), (("", datum) for datum in datums))])
+
+
+def _read_idx(images: str, labels: str) -> tuple[Array | Sequence[Array], list[int]]:
     settings = pb.IdxDataParameter(images=path_text(images), labels=path_text(labels))
     source = open_idx(pb.NodeParameter(top=["data", "label"], idx_data_param=settings))
     pixels, (numbers,) = source.read(np.arange(source.size))
-    datums = map(array_to_datum, pixels, whole_labels(numbers, source.describe))
-    return DataSet([NewDatabase("", source.size, (("", datum) for datum in datums))])
+    return pixels, whole_labels(numbers, source.describe)

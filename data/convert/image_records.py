@@ -15,7 +15,7 @@ from ..images.decoding import decode, encode, is_jpeg, is_plain
 from ..images.resizing import Resizer
 from ..order import Order
 from ..prefetch import Prefetcher
-from ..source import Array, Indices
+from ..source import Array, Indices, Shape
 from ..sources.classes import class_numbers, names_at, read_names
 from ..sources.image_list import ImageList
 from .lmdb_writer import DataSet, NewDatabase, Record, whole_labels
@@ -32,19 +32,20 @@ def image_node(source: Path, root: str | None, *, gray: bool) -> pb.NodeParamete
     return node
 
 
-def image_set(source: Path, options: Namespace) -> DataSet:
+def image_set(source: Path, options: Namespace, *, antialias: bool = True, same_size: bool = False) -> DataSet:
     """The images of a list or of class folders, read as the records are taken. `options` are the command's flags."""
     node = image_node(source, options.root, gray=options.gray)
     node.feed_param.skip_damaged = options.skip_damaged
     prepared = node.transform_param
     if options.resize:
-        (prepared.resize_h, prepared.resize_w), prepared.antialias = options.resize, True
+        (prepared.resize_h, prepared.resize_w), prepared.antialias = options.resize, antialias
     elif options.shorter_side:
-        prepared.shorter_side, prepared.antialias = options.shorter_side, True
+        prepared.shorter_side, prepared.antialias = options.shorter_side, antialias
     images, resizer = ImageList(node), Resizer(node, train=False)
     prepared.MergeFrom(pb.TransformationParameter(force_gray=True) if options.gray else _IN_BGR)
     labels, classes = _labels(images, source, options.classes)
     storage = options.store or ("raw" if options.resize else None)
+    sizes: dict[Shape, str] = {}
 
     def record(index: int) -> Record | None:
         try:
@@ -58,6 +59,8 @@ def image_set(source: Path, options: Namespace) -> DataSet:
             return None
         name = "/".join(images.listing.names[index].split("/")[-2:])
         (resized,) = resizer.apply([image], Order(1), np.array([0]))
+        if same_size:
+            check_same_size(sizes, resized.shape[1:], name, source)
         if storage == "raw":
             return name, array_to_datum(resized, labels[index])
         lossy = storage == "jpeg" if storage else is_jpeg(content)
@@ -68,6 +71,14 @@ def image_set(source: Path, options: Namespace) -> DataSet:
     parts = _split(np.array(labels), options).items()
     databases = [NewDatabase(name, len(x), in_parallel(record, x.tolist(), options.threads)) for name, x in parts]
     return DataSet(databases, classes, prepared)
+
+
+def check_same_size(sizes: dict[Shape, str], size: Shape, name: str, listing: Path) -> None:
+    """Enter an image in `sizes`, which names the first of each size, and refuse a second size."""
+    sizes.setdefault(size, name)
+    if len(sizes) > 1:
+        found = " and ".join(f'"{file}" is {each}' for each, file in list(sizes.items())[:2])
+        raise DemitasseError("the images differ in size", at=listing, found=found)
 
 
 def _labels(images: ImageList, source: Path, names_file: str | None) -> tuple[list[int], list[str] | None]:

@@ -42,6 +42,8 @@ class DataSet(NamedTuple):
     parts: Sequence[NewDatabase]
     classes: Sequence[str] | None = None
     prepared: pb.TransformationParameter | None = None
+    key_digits: int = 10
+    """The digits of the number that begins each key."""
 
 
 def whole_labels(labels: Array, describe: Callable[[int], str]) -> list[int]:
@@ -59,7 +61,7 @@ def write_data_set(data: DataSet, out: Path, *, overwrite: bool, advance: Callab
     with _new_folder(out, overwrite=overwrite) as temporary:
         for part in data.parts:
             folder = temporary / part.name
-            counts.append(_write_lmdb(folder, part.records, data.classes, advance))
+            counts.append(_write_lmdb(folder, part.records, data, advance))
             if not counts[-1]:
                 raise DemitasseError("this database would be empty", at=out / part.name)
             if data.classes:
@@ -70,16 +72,14 @@ def write_data_set(data: DataSet, out: Path, *, overwrite: bool, advance: Callab
     return counts
 
 
-def _write_lmdb(
-    folder: Path, records: Iterable[Record | None], classes: Sequence[str] | None, advance: Callable[[], object]
-) -> int:
+def _write_lmdb(folder: Path, records: Iterable[Record | None], data: DataSet, advance: Callable[[], object]) -> int:
     """Write one database, and warn of a label without a class name, as when labels count from 1."""
     count, size, labels = 0, 0, set[int]()
     waiting: list[tuple[bytes, bytes]] = []
     with lmdb.open(os.fsencode(folder), map_size=2**20, lock=False, sync=False) as environment:
         for record in records:
             if record:
-                key = b"%010d_" % count + record[0].encode(errors="surrogateescape")[-_NAME_BYTES:]
+                key = b"%0*d_" % (data.key_digits, count) + record[0].encode(errors="surrogateescape")[-_NAME_BYTES:]
                 waiting.append((key.rstrip(b"_"), record[1].SerializeToString()))
                 count, size = count + 1, size + len(waiting[-1][1])
                 labels.update([record[1].label] if isinstance(record[1], pb.Datum) else ())
@@ -89,7 +89,7 @@ def _write_lmdb(
             advance()
         _commit(environment, waiting)
         environment.sync(True)
-    if classes is not None and (unnamed := labels.difference(range(len(classes)))):
+    if (classes := data.classes) is not None and (unnamed := labels.difference(range(len(classes)))):
         notice(f"label {min(unnamed)} has no name: there are {len(classes)} class names, numbered from 0")
     return count
 

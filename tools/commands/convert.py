@@ -23,16 +23,16 @@ if TYPE_CHECKING:
 
 def define(parser: Parser) -> None:
     parser.examples("demitasse convert images photos data")
-    kinds = _define_annoset, _define_cifar, _define_idx, _define_images, _define_mean, _define_net, _define_sizes
+    kinds = define_annoset, define_cifar, define_idx, define_images, define_mean, define_net, define_sizes
     for define_kind in kinds:
-        define_kind(parser.add_command(define_kind.__name__.removeprefix("_define_"), define_kind.__doc__))
+        define_kind(parser.add_command(define_kind.__name__.removeprefix("define_"), define_kind.__doc__))
 
 
 def run(args: argparse.Namespace) -> None:
     args.convert(args)
 
 
-def _define_annoset(parser: Parser) -> None:
+def define_annoset(parser: Parser) -> None:
     """Put images and their boxes into an LMDB database, for a detector."""
     parser.set_defaults(convert=_convert_annoset)
     parser.description = "Write images and their objects as SSD's records. The flags are those of its convert_annoset."
@@ -41,7 +41,7 @@ def _define_annoset(parser: Parser) -> None:
     )
     add, side = parser.add_argument, checked(int, lambda x: 0 <= x <= 10_000, "a whole number from 0 to 10,000")
     _add_pairs(parser)
-    _add_database(parser, "the database's folder")
+    add_database(parser, "the database's folder")
     add("--label-map-file", metavar="FILE", help="the classes, each as: item { name: 'cat' label: 1 }")
     add("--label-type", choices=("xml", "json", "txt"), help="the format of the annotations (default: xml)")
     kind = "with classification, the list has class numbers (default: detection, if either flag above is given)"
@@ -72,7 +72,7 @@ def _convert_annoset(args: argparse.Namespace) -> None:
     _write(annotated_set(PairList(Path(args.list), args.root), args), args)
 
 
-def _define_sizes(parser: Parser) -> None:
+def define_sizes(parser: Parser) -> None:
     """List the sizes of a detector's test images."""
     parser.set_defaults(convert=_convert_sizes)
     parser.description = "Write each image's name, height and width for name_size_file, as SSD's get_image_size does."
@@ -90,7 +90,7 @@ def _convert_sizes(args: argparse.Namespace) -> None:
     write_atomically(args.out, size_list(PairList(Path(args.list), args.root), args.name_id_file).encode())
 
 
-def _define_cifar(parser: Parser) -> None:
+def define_cifar(parser: Parser) -> None:
     """Put CIFAR-10 or CIFAR-100 into LMDB databases."""
     parser.set_defaults(convert=_convert_cifar)
     parser.description = (
@@ -98,7 +98,7 @@ def _define_cifar(parser: Parser) -> None:
     )
     parser.examples("demitasse convert cifar cifar-10-binary.tar.gz cifar10")
     parser.add_argument("source", help="the downloaded .tar.gz, or the folder that holds its .bin files")
-    _add_database(parser, "the folder for the databases train and test")
+    add_database(parser, "the folder for the databases train and test")
     parser.add_argument("--coarse", action="store_true", help="use the 20 coarse classes of CIFAR-100")
 
 
@@ -108,14 +108,14 @@ def _convert_cifar(args: argparse.Namespace) -> None:
     _write(cifar_set(Path(args.source), coarse=args.coarse), args)
 
 
-def _define_idx(parser: Parser) -> None:
+def define_idx(parser: Parser) -> None:
     """Put files in MNIST's format into an LMDB database."""
     parser.set_defaults(convert=_convert_idx)
     parser.description = "Write a pair of IDX files, gzipped or not, to an LMDB database, in their own order."
     parser.examples("demitasse convert idx train-images-idx3-ubyte.gz train-labels-idx1-ubyte.gz train_lmdb")
     parser.add_argument("images", help="an IDX file of shape (N, H, W) or (N, C, H, W)")
     parser.add_argument("labels", help="an IDX file of shape (N)")
-    _add_database(parser, "the database's folder")
+    add_database(parser, "the database's folder")
     parser.add_argument("--classes", metavar="FILE", help="the names of the classes, one on each line")
 
 
@@ -127,7 +127,7 @@ def _convert_idx(args: argparse.Namespace) -> None:
     _write(idx_set(args.images, args.labels)._replace(classes=classes), args)
 
 
-def _define_images(parser: Parser) -> None:
+def define_images(parser: Parser) -> None:
     """Put class folders, or a list of images, into an LMDB database."""
     parser.set_defaults(convert=_convert_images)
     parser.description = "Write images to an LMDB database, in random order and with the names of their classes."
@@ -137,7 +137,7 @@ def _define_images(parser: Parser) -> None:
     )
     add = parser.add_argument
     add("source", help="a folder with a folder of images for each class, or a list of `path label` lines")
-    _add_database(parser, "the database's folder; with --test-share, the folder for two databases, train and test")
+    add_database(parser, "the database's folder; with --test-share, the folder for two databases, train and test")
     sizes = parser.exclusive()
     sizes("--resize", type=SIZE, metavar="HxW", help="give every image this height and width")
     sizes("--shorter-side", type=COUNT, metavar="N", help="resize, keeping the proportions")
@@ -163,7 +163,7 @@ def _convert_images(args: argparse.Namespace) -> None:
     _write(image_set(source, args), args)
 
 
-def _define_mean(parser: Parser) -> None:
+def define_mean(parser: Parser) -> None:
     """Compute the mean of a set of images."""
     parser.set_defaults(convert=_convert_mean)
     parser.description = "Print the mean and the scale of each channel, and perhaps write the mean image."
@@ -199,7 +199,7 @@ def _convert_mean(args: argparse.Namespace) -> None:
     print(f"transform_param {{ mean_value: [{means}] scale_value: [{scales}] }}")
 
 
-def _define_net(parser: Parser) -> None:
+def define_net(parser: Parser) -> None:
     """Write a net of any dialect as a current Caffe net."""
     parser.set_defaults(convert=_convert_net)
     parser.description = (
@@ -275,12 +275,16 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
 
 def _write(data: DataSet, args: argparse.Namespace) -> None:
     """Write the databases where the arguments say, and report them."""
+    check_folder_name(args.out, "an LMDB database")
+    write_databases(data, Path(args.out), overwrite=args.overwrite)
+
+
+def write_databases(data: DataSet, out: Path, *, overwrite: bool) -> None:
     from ...data.convert.lmdb_writer import write_data_set
 
-    check_folder_name(out := Path(args.out), "an LMDB database")
     unwinding = handling_signals([signal.SIGTERM], lambda number, _: sys.exit(128 + number))  # To remove partial files.
     with unwinding, _progress(sum(part.size for part in data.parts)) as advance:
-        counts = write_data_set(data, out, overwrite=args.overwrite, advance=lambda: advance(1))
+        counts = write_data_set(data, out, overwrite=overwrite, advance=lambda: advance(1))
     for part, count in zip(data.parts, counts, strict=True):
         left_out = f" ({part.size - count:,} left out)" if count < part.size else ""
         print(f"{printable(str(out / part.name))}: {count:,} record{'s' * (count != 1)}{left_out}")
@@ -289,7 +293,7 @@ def _write(data: DataSet, args: argparse.Namespace) -> None:
         print(f"{len(data.classes):,} classes, numbered from 0: {printable(names)}")
 
 
-def _add_database(parser: Parser, meaning: str) -> None:
+def add_database(parser: Parser, meaning: str) -> None:
     add = parser.add_argument
     add("out", help=meaning)
     add("--overwrite", action="store_true", help="replace an earlier database, once the new one is whole")

@@ -13,8 +13,9 @@ from types import FrameType
 from ... import install_as_caffe
 from ...common.errors import DemitasseError
 from ..arguments import Parser, add_dialect, add_machine, add_plugin
+from ..stand_in import record_if_asked
 
-_STAND_IN = "import sys, demitasse\ndel sys.modules['caffe']\ndemitasse.install_as_caffe()\n"
+_STAND_IN = "import demitasse.tools.stand_in\ndemitasse.tools.stand_in.take_over()\n"
 
 
 def define(parser: Parser) -> None:
@@ -22,6 +23,7 @@ def define(parser: Parser) -> None:
     parser.examples("demitasse run classify.py cat.jpg scores.npy", "demitasse run -m unittest discover")
     add = parser.add_argument
     add("-m", dest="module", action="store_true", help="SCRIPT is the name of a module, as for python -m")
+    add("--runs", metavar="DIR", help="give each solver that trains a run folder in DIR, for plot and the like")
     add_plugin(parser)
     add_machine(parser)
     add_dialect(parser)
@@ -33,6 +35,9 @@ def run(args: argparse.Namespace) -> int:
     install_as_caffe()
     if args.engine:
         os.environ["DEMITASSE_ENGINE"] = args.engine
+    if args.runs:
+        os.environ["DEMITASSE_RUNS"] = os.path.abspath(args.runs)
+    record_if_asked()
     sys.argv = [args.script, *args.arguments]
     sys.path.insert(0, os.getcwd() if args.module else os.path.dirname(os.path.realpath(args.script)))
     if not (_is_module(args.script) if args.module else os.path.exists(args.script)):

@@ -1,14 +1,30 @@
 """Score a trained net."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import os
 from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...common.errors import DemitasseError, printable
 from ..arguments import COUNT, Parser, add_machine, add_trained
 from ..output_names import output_format
 from ..printing import outputs_as_json, outputs_as_text
+
+if TYPE_CHECKING:
+    from ...kernels.ir.layout import Array
+    from ...nets.net import Net
+
+
+class TestResult(NamedTuple):
+    text: str
+    """What the command prints."""
+    outputs: dict[str, Array]
+    loss: float
+    loss_weights: Mapping[str, float]
 
 
 def define(parser: Parser) -> None:
@@ -30,6 +46,11 @@ def define(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    print(score(args).text)
+
+
+def score(args: argparse.Namespace, on_batch: Callable[[Net], object] = lambda net: None) -> TestResult:
+    """Test as the flags say, and write the confusion matrix if they ask for it."""
     from ...cluster import join
     from ...nets.deploy.confusion import Confusion, scoring_layer
     from ...nets.inspect.inputs import data_layers
@@ -75,7 +96,13 @@ def run(args: argparse.Namespace) -> None:
     settings.ap_version = args.ap_version or settings.ap_version
     settings.show_per_class_result = args.per_class or not args.json
     scorer = Scorer(world, net, args.iterations, settings)
-    scores = scorer.score(each_batch=confusion.add if confusion else lambda: None)
+
+    def each_batch() -> None:
+        if confusion:
+            confusion.add()
+        on_batch(net)
+
+    scores = scorer.score(each_batch=each_batch)
     assert scores is not None
     record, lines = outputs_as_json(scores[0]), [f"Tested on {scorer.samples:,} samples"]
     known = {f"class{label}": f"  {printable(name)}" for label, name in enumerate(trained.classes or ()) if detects}
@@ -86,6 +113,7 @@ def run(args: argparse.Namespace) -> None:
         lines += classes_as_text(confusion, names)
         if args.per_class:
             record = {"outputs": record, **classes_as_json(confusion, names)}
-    print(json.dumps(record) if args.json or args.per_class else "\n".join(lines))
     if confusion and args.confusion and not world.rank:
         write_matrix(args.confusion, confusion, names)
+    text = json.dumps(record) if args.json or args.per_class else "\n".join(lines)
+    return TestResult(text, *scores, net.blob_loss_weights)

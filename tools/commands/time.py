@@ -32,6 +32,12 @@ def define(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    result, runs = measure(args)
+    print(json.dumps(result, indent=2) if args.json else _as_text(result, runs))
+
+
+def measure(args: argparse.Namespace) -> tuple[dict[str, Any], int]:
+    """Give the figures, as --json prints them, and the number of runs that they are the best of."""
     from ...kernels.codegen.target import current
     from ...kernels.runtime.team import thread_count
     from ...layers.data.hdf5_output import discard_rows
@@ -82,7 +88,7 @@ def run(args: argparse.Namespace) -> None:
         "step_gflops": _gflops(totals["forward_flops"] + totals["backward_flops"], step_ms),
         "images_per_second": batch / step_ms * 1e3,
     }
-    print(json.dumps(result, indent=2) if args.json else _as_text(result, runs))
+    return result, runs
 
 
 def _layer_record(layer: LayerTime, training: bool) -> dict[str, Any]:

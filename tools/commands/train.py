@@ -17,6 +17,7 @@ def define(parser: Parser) -> None:
         f"{parser.prog} --net net.prototxt --patience 5 --keep-best --monitor accuracy",
         f"mpirun -n 4 {parser.prog} --net net.prototxt --global-batch 256",
     )
+    parser.set_defaults(as_caffe=False)
     add = parser.add_argument
     add("--net", "--model", metavar="FILE", help=f"{NET_HELP}; replaces the solver's net")
     add("--solver", metavar="FILE", help="a solver's .prototxt")

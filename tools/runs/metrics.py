@@ -5,16 +5,58 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ...common.errors import DemitasseError, locate, notice
 from ...common.files import write_atomically
+from ...solvers import Listener, Report, Solver
 from ...solvers.snapshots.store import remove
+from ..printing import outputs_as_json
 from .folder import METRICS, Run
 
 Record = dict[str, Any]
+
+
+class Recorder(Listener):
+    """Keeps a run's folder up to date with a solver that goes on from `iteration`, on rank 0.
+
+    `tested` tells whether the test of that iteration has been reported already.
+    """
+
+    def __init__(self, run: Run, solver: Solver, iteration: int, *, tested: bool, tensorboard: bool = False) -> None:
+        self._run, self._ranks, self._test_nets = run, solver.ranks, len(solver.test_nets)
+        self._log = MetricsLog(run, iteration, tested=tested, tensorboard=tensorboard)
+
+    def on_report(self, report: Report) -> None:
+        record: Record = {"iter": report.iter, "phase": report.phase}
+        if report.phase == "train":
+            extras: Record = {"lr": float(f"{report.rate:.7g}"), "average_loss": float(f"{report.loss:.7g}")}
+            if self._ranks > 1:
+                extras["wait_ms"] = round(report.waited * 1e3, 3)
+        else:
+            extras = {"test_net": report.test_net} if self._test_nets > 1 else {}
+        # A blob keeps its name unless a key of ours has it.
+        outputs = outputs_as_json(report.outputs)
+        outputs = {f"blob/{name}" if name in record | extras else name: value for name, value in outputs.items()}
+        self._log.append(record | outputs | extras)
+
+    def on_snapshot(self, state: Path) -> None:
+        self._log.flush(sync=True)  # A run that resumes from here will not make these reports again.
+        if state.name in self._run.superseded:
+            self._run.superseded.remove(state.name)
+            with suppress(DemitasseError):  # At worst, a run resumes from the snapshot before.
+                self._run.save()
+
+    def finish(self, iteration: int, *, out_of_patience: int) -> None:
+        """Mark the run as finished, once its final weights are saved."""
+        self._log.flush(sync=True)
+        self._run.finished_at, self._run.out_of_patience = iteration, out_of_patience
+        self._run.save()
+
+    def close(self) -> None:
+        self._log.close()
 
 
 class MetricsLog:

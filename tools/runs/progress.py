@@ -1,4 +1,4 @@
-"""Showing a run as it goes: a bar on a terminal, plain lines elsewhere, and metrics.jsonl in both cases."""
+"""Showing a run as it goes: a bar on a terminal, plain lines elsewhere, or else Caffe's log."""
 
 import errno
 import math
@@ -6,17 +6,20 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from ...common.errors import DemitasseError, notice
-from ...solvers import Listener, Report, Solver
-from ..printing import outputs_as_json, outputs_as_text
+from ...cluster import join
+from ...common.errors import notice
+from ...solvers import Report, Solver
+from ...solvers.listeners import LoggingListener
+from .. import glog
+from ..printing import outputs_as_text
 from ..process import STDOUT, silence
 from .folder import METRICS, Run
-from .metrics import MetricsLog
+from .metrics import Recorder
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -26,6 +29,11 @@ _QUIET_SECONDS = 30  # Without a terminal, slow runs still show a sign of life t
 
 
 def say(line: str, file: TextIO | None = None) -> None:
+    """Print a line or, under Caffe's program, log it."""
+    if glog.is_started():
+        if not join().rank:
+            glog.LOG.info("%s", line)
+        return
     with _showing_on(file or sys.stdout):
         print(line, file=file, flush=True)
 
@@ -42,13 +50,46 @@ def _showing_on(file: TextIO) -> Iterator[None]:
             notice(f"cannot write to {STDOUT}: {error.strerror}; training goes on, and {METRICS} has its reports")
 
 
-class ProgressReporter(Listener):
+class LogReporter(Recorder):
+    """Logs a solver's reports in Caffe's words and records them, on rank 0."""
+
+    def __init__(self, run: Run, solver: Solver, *, tensorboard: bool) -> None:
+        super().__init__(
+            run, solver, solver.iter, tested=solver.tests.tested_at == solver.iter, tensorboard=tensorboard
+        )
+        self._listener = LoggingListener(solver.param, [solver.net, *solver.test_nets])
+        self._policy = solver.param.lr_policy
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        self._listener.announce()
+        say(f"Learning Rate Policy: {self._policy}")
+        yield
+
+    def on_step(self, iteration: int, loss: float) -> None:
+        self._listener.on_step(iteration, loss)
+
+    def on_report(self, report: Report) -> None:
+        self._listener.on_report(report)
+        super().on_report(report)
+
+    def on_snapshot(self, state: Path) -> None:
+        super().on_snapshot(state)
+        self._listener.on_snapshot(state)
+
+    def finish(self, iteration: int, *, out_of_patience: int) -> None:
+        super().finish(iteration, out_of_patience=out_of_patience)
+        say("Optimization Done.")
+
+
+class ProgressReporter(Recorder):
     """Shows a solver's progress and logs its metrics, on rank 0."""
 
     def __init__(self, run: Run, solver: Solver, *, tensorboard: bool) -> None:
-        self._run, self._waiting = run, ""
-        self._log = MetricsLog(run, solver.iter, tested=solver.tests.tested_at == solver.iter, tensorboard=tensorboard)
-        self._ranks, self._test_nets = solver.ranks, len(solver.test_nets)
+        super().__init__(
+            run, solver, solver.iter, tested=solver.tests.tested_at == solver.iter, tensorboard=tensorboard
+        )
+        self._waiting = ""
         self._start, self._stop = solver.iter, solver.param.max_iter
         batch = next((blob.shape[0] for blob in solver.net.blobs.values() if blob.shape), 1)
         self._images_per_step = batch * solver.param.iter_size * solver.ranks
@@ -96,43 +137,23 @@ class ProgressReporter(Listener):
                 self._say(f"{self._heading(iteration)}  train  {status}")
 
     def on_report(self, report: Report) -> None:
-        record: dict[str, object] = {"iter": report.iter, "phase": report.phase}
-        outputs = outputs_as_json(report.outputs)
         if report.phase == "train":
-            extras: dict[str, object] = {"lr": float(f"{report.rate:.7g}"), "average_loss": float(f"{report.loss:.7g}")}
             others = {name: value for name, value in report.outputs.items() if name != "loss"}
             text = "  ".join(filter(None, [f"train  loss {report.loss:.4g}", outputs_as_text(others)]))
             if self._ranks > 1:
-                extras["wait_ms"] = round(report.waited * 1e3, 3)
                 self._waiting = f"  waiting {report.waited * 1e3:,.1f} ms/iter"
             if not self._bar:
                 self._say(f"{self._heading(report.iter)}  {text}  lr {report.rate:.3g}{self._pace()}")
         else:
-            extras = {"test_net": report.test_net} if self._test_nets > 1 else {}
-            label = f"test {report.test_net}" if extras else "test "
+            label = f"test {report.test_net}" if self._test_nets > 1 else "test "
             self._say(f"{self._heading(report.iter)}  {label}  {outputs_as_text(report.outputs)}")
-        # A blob keeps its name unless a key of ours has it.
-        outputs = {f"blob/{name}" if name in record | extras else name: value for name, value in outputs.items()}
-        self._log.append(record | outputs | extras)
+        super().on_report(report)
         self._last_step = time.perf_counter()
 
     def on_snapshot(self, state: Path) -> None:
-        self._log.flush(sync=True)  # A run that resumes from here will not make these reports again.
-        if state.name in self._run.superseded:
-            self._run.superseded.remove(state.name)
-            with suppress(DemitasseError):  # At worst, a run resumes from the snapshot before.
-                self._run.save()
+        super().on_snapshot(state)
         self._say(f"{self._heading(self._iteration)}  saved  {state}")
         self._last_step = time.perf_counter()
-
-    def finish(self, iteration: int, *, out_of_patience: int) -> None:
-        """Mark the run as finished, once its final weights are saved."""
-        self._log.flush(sync=True)
-        self._run.finished_at, self._run.out_of_patience = iteration, out_of_patience
-        self._run.save()
-
-    def close(self) -> None:
-        self._log.close()
 
     def _heading(self, iteration: int) -> str:
         return f"iter {iteration:>{len(str(self._stop))}}/{self._stop}"

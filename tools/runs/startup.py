@@ -17,7 +17,7 @@ from ...solvers.config.net_specs import make_portable, read_train_net, separate_
 from ...solvers.config.validation import only_scores
 from ...solvers.snapshots import store
 from ...solvers.snapshots.state_files import Snapshot, read_snapshot
-from .folder import BEST, FINAL, METRICS, NET, SOLVER, Run, is_run, new_run_folder, read_run
+from .folder import BEST, FINAL, METRICS, NET, SOLVER, Run, continued_run, is_run, new_run_folder, read_run, runs_folder
 from .lock import locked
 from .metrics import event_files
 
@@ -27,12 +27,19 @@ _ABANDONED_SECONDS = 3600
 def choose_folder(args: argparse.Namespace, param: pb.SolverParameter, name: str) -> Path:
     """Choose the run's folder. A solver that only scores gets one inside --out, if a run has trained there."""
     if not args.out:
-        return new_run_folder(name)
+        return (None if only_scores(param) else _run_of(args.snapshot)) or new_run_folder(name, runs_folder())
     folder = Path(args.out)
     if only_scores(param) and (is_run(folder) or any(folder.glob("*_iter_*.solverstate*"))):
         folder = new_run_folder("score", folder)
         notice(locate(f"this solver only scores, so it replaces nothing here; its results go to {folder}", at=args.out))
     return folder
+
+
+def _run_of(snapshot: str | None) -> Path | None:
+    if not snapshot:
+        return None
+    start = read_snapshot(snapshot)
+    return continued_run(runs_folder(), snapshot.rpartition("_iter_")[0], start.seed, start.state.iter)
 
 
 class RunSetup:
@@ -62,7 +69,12 @@ class RunSetup:
         self._continues = bool(newest or (start and self._is_continued_by(start)))
         """Whether what is in the folder belongs to the run that now goes on."""
         unfinished = resuming and earlier.snapshot_prefix and not earlier.weights_named(FINAL)
-        replaced = [*self._results(), *(() if resuming else store.snapshot_files(self.prefix))]
+        snapshots = [] if resuming else list(store.snapshot_files(self.prefix))
+        if args.as_caffe and snapshots and not (self._continues or args.overwrite):
+            notice(
+                locate("as in Caffe, this run's snapshots will replace earlier ones of the same name", at=self.prefix)
+            )
+        replaced = [*self._results(), *(() if args.as_caffe else snapshots)]
         if replaced and not (self.finished or self._continues or unfinished or args.overwrite):
             fix = "choose another --out, " + "go on with --resume, " * (not resuming) + "or add --overwrite"
             cause, found = "this run would overwrite an earlier one's results", "no snapshot to resume from"
@@ -72,31 +84,11 @@ class RunSetup:
 
     def begin(self, solver: Solver, settings: pb.SolverParameter) -> Run:
         """Clear away what the run replaces, and describe it."""
-        folder, states = self._earlier.folder, store.snapshot_files(self.prefix, "solverstate")
+        folder = self._earlier.folder
         if not self._continues:
             self._clear(sparing={os.path.realpath(path) for path in [*self._inputs, *settings.weights] if path})
         _remove_partial_files(folder, Path(self.prefix).parent)
-        spec = read_train_net(solver.param)
-        make_portable(spec)
-        _describe(folder, SOLVER, "# The settings of this run. To repeat it: train --solver {}\n", settings)
-        inside = Path(self.prefix).absolute().is_relative_to(folder.absolute())
-        epochs = [feed.epoch_batches / solver.param.iter_size for feed in solver.net.feeds.values()]
-        run = Run(
-            folder,
-            name=self._name,
-            net_file=_describe(folder, NET, "# The net of this run, as train read it.\n", spec),
-            classes=classes_of(train_spec(solver.param)),
-            epoch=solver.param.epoch_iter or max(epochs, default=None),
-            seed=solver.net.clock.seed,
-            snapshot_prefix=os.path.relpath(self.prefix, folder) if inside else os.path.abspath(self.prefix),
-            superseded=[path.name for path, at in states.items() if at > solver.iter and path.exists()],
-            plugins=plugin_files(layer.type for layer in spec.layer),
-        )
-        if tested := separate_test_spec(solver.param):
-            make_portable(tested)
-            run.test_net_file = _describe(folder, f"test-{NET}", "# The test net of this run.\n", tested)
-        run.save()
-        return run
+        return describe_run(folder, self._name, self.prefix, solver, settings, solver.iter)
 
     def _clear(self, sparing: set[str]) -> None:
         """Delete the earlier run. Its best weights, if spared, must not pass for the new run's."""
@@ -127,8 +119,35 @@ class RunSetup:
         return [path for path in paths if path.is_file() and path.stat().st_size]
 
 
+def describe_run(
+    folder: Path, name: str, prefix: str, solver: Solver, settings: pb.SolverParameter, iteration: int
+) -> Run:
+    """Write the settings, the nets and the index of a run that starts or goes on at `iteration`."""
+    spec = read_train_net(solver.param)
+    make_portable(spec)
+    _describe(folder, SOLVER, "# The settings of this run. To repeat it: train --solver {}\n", settings)
+    inside = Path(prefix).absolute().is_relative_to(folder.absolute())
+    epochs = [feed.epoch_batches / solver.param.iter_size for feed in solver.net.feeds.values()]
+    run = Run(
+        folder,
+        name=name,
+        net_file=_describe(folder, NET, "# The net of this run, as train read it.\n", spec),
+        classes=classes_of(train_spec(solver.param)),
+        epoch=solver.param.epoch_iter or max(epochs, default=None),
+        seed=solver.net.clock.seed,
+        snapshot_prefix=os.path.relpath(prefix, folder) if inside else os.path.abspath(prefix),
+        superseded=[path.name for path, at in store.snapshot_files(prefix, "solverstate").items() if at > iteration],
+        plugins=plugin_files(layer.type for layer in spec.layer),
+    )
+    if tested := separate_test_spec(solver.param):
+        make_portable(tested)
+        run.test_net_file = _describe(folder, f"test-{NET}", "# The test net of this run.\n", tested)
+    run.save()
+    return run
+
+
 def _prefix(args: argparse.Namespace, param: pb.SolverParameter, folder: Path, name: str) -> str:
-    if not param.snapshot_prefix:
+    if not param.snapshot_prefix and not (args.as_caffe and args.solver):  # Caffe's lie beside the solver's file.
         return str(folder / name)
     return str(folder / os.path.basename(store.snapshot_prefix(param))) if args.out else store.snapshot_prefix(param)
 

@@ -25,7 +25,7 @@ from ...solvers.snapshots.store import check_room, rescue, weight_bytes, weights
 from ..printing import placement
 from ..process import flush_or_drop, handling_signals
 from .folder import BEST, FINAL, run_name
-from .progress import ProgressReporter, say
+from .progress import LogReporter, ProgressReporter, say
 from .settings import choose_seed
 from .startup import RunSetup, choose_folder
 
@@ -60,7 +60,8 @@ def train_in_folder(args: argparse.Namespace, param: pb.SolverParameter, world: 
                 tested = separate_test_spec(param)  # A detector's answer is only in that.
                 described = tested if tested and any(x.type == "DetectionOutput" for x in tested.layer) else spec
                 record_training(described, settings.weights, [solver.net, *solver.test_nets])
-                reporter = ProgressReporter(setup.begin(solver, settings), solver, tensorboard=args.tensorboard)
+                kind = LogReporter if args.as_caffe else ProgressReporter
+                reporter = kind(setup.begin(solver, settings), solver, tensorboard=args.tensorboard)
                 solver.listener = stack.enter_context(closing(reporter))
         _introduce(solver, world, name, folder, defaults=None if args.solver else settings)
         _tune(solver)
@@ -125,7 +126,9 @@ def _tune(solver: Solver) -> None:
         say("The kernels are those of the snapshot, so none are timed")
 
 
-def _train(solver: Solver, world: World, folder: Path, reporter: ProgressReporter | None, received: list[int]) -> int:
+def _train(
+    solver: Solver, world: World, folder: Path, reporter: LogReporter | ProgressReporter | None, received: list[int]
+) -> int:
     start, waited = time.perf_counter(), world.waited
     with reporter.showing() if reporter else nullcontext():
         solver.solve()
