@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
+from math import gcd
 
 from ...codegen.access import Epilogue, Task
 from ...codegen.bands import Band, Bands, Span, StagingBuffer, portion
@@ -88,9 +89,13 @@ class DirectTiling(Tiling):
 
     @property
     def reads_in_place(self) -> bool:
-        """Whether a blocked float32 tensor already lies as the tiles want it, which spares the copy."""
-        words_are_lanes = self.micro.packing == 1 and self.source.pitch == BLOCK
-        return self.geometry.window.is_pointwise and words_are_lanes and self.bands.images == 1
+        """Whether a blocked float32 tensor already lies as the tiles want it, which spares the copy.
+
+        It does not if its blocks lie a power of two apart that exceeds the band: they would share few sets of the cache.
+        """
+        window, words_are_lanes = self.geometry.window, self.micro.packing == 1 and self.source.pitch == BLOCK
+        crowded = gcd(window.down.steps * window.across.steps, 1024) > self.bands.rows * window.across.steps
+        return window.is_pointwise and words_are_lanes and self.bands.images == 1 and not crowded
 
     def cycles(self, machine: Machine) -> float:
         g, strips, cpu = self.geometry, self.strips, machine.processor
