@@ -18,6 +18,8 @@ class Elementwise(Node):
 
     fusion = Fusion.ELEMENTWISE
     pure = True
+    recomputes_top = False
+    """Its gradient needs its inputs, so the backward pass computes the top from those again instead of keeping both."""
 
     def formula(self, xs: Exprs) -> Expr:
         raise NotImplementedError
@@ -50,6 +52,8 @@ class Elementwise(Node):
             axes = axes.aligned()
         xs = [broadcasting.repeat(p, x.reshaped(shape), axes) for x, shape in zip(inputs, shapes, strict=True)]
         y = View(broadcast(self.formula(xs), axes.dims), axes)
+        if self.recomputes_top:
+            p.forward_only(y.values)
 
         def backward(dys: Exprs) -> list[View]:
             dy = p.read_often(dys[0]) if inputs[1:] else dys[0]

@@ -60,6 +60,7 @@ class Builder:
         self._used: dict[Tensor, int] = {}
         self._read_often: set[Tensor] = set()
         self._recomputable: dict[Expr, list[Tensor]] = {}
+        self._transient: set[Expr] = set()
         self._scope: Hashable = None
         self._scopes: dict[Hashable, tuple[dict[Expr, Expr], KnownSums]] = {}
         self._fence = 0
@@ -173,6 +174,11 @@ class Builder:
             self.store(x)
         return x
 
+    def forward_only(self, x: Expr) -> None:
+        """Do not keep `x` for the backward pass, which can compute it again from operands that it needs anyway."""
+        if self._scope is None:
+            self._transient.add(x)
+
     def add_result(self, x: Expr) -> Expr:
         """Credit `x` to the present owner, and store it if it has grown too large."""
         if x.args:
@@ -230,6 +236,9 @@ class Builder:
             tensor = self._stored[x].data
             if operands and self._read_often.issuperset(operands) and tensor not in self.pinned and not tensor.parent:
                 self._read_often.discard(tensor)
+                del self._stored[x]
+        for x in self._transient & self._stored.keys():
+            if (tensor := self._stored[x].data) not in self.pinned and not tensor.parent:
                 del self._stored[x]
 
     def nest_producers(self, ops: Sequence[Op], passing: Set[Tensor], apart: Container[Op]) -> list[Op]:

@@ -19,6 +19,7 @@ class GELU(Elementwise):
     """
 
     approximate = Attribute[int]("gelu_param.approximate")
+    recomputes_top = True
 
     def formula(self, xs: Exprs) -> Expr:
         (x,) = xs

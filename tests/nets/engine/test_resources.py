@@ -47,6 +47,17 @@ def test_a_net_that_is_too_large_is_refused_with_a_batch_that_fits(engine, batch
         net.forward()
 
 
+def test_gelu_keeps_its_bottom_but_not_its_top_for_the_backward_pass():
+    def arena_bytes(depth):
+        lines = [source("g0", 256, 256)]
+        for i in range(depth):
+            lines += [linear(f"p{i}", f"g{i}", 256), layer("GELU", f"g{i + 1}", f"p{i}")]
+        net = build(*lines, linear("y", f"g{depth}", 1, "loss_weight: 1"), keep=[])
+        return net.partition.sections[-1].load(force_compile=True).program.arena.nbytes
+
+    assert arena_bytes(10) - arena_bytes(4) < 6 * 1.2 * (256 * 256 * 4)
+
+
 def test_history_counts_too(monkeypatch):
     monkeypatch.setattr(capacity, "memory_limit", lambda: 10**7)
     lines = source("x", 1, 1024), linear("wide", "x", 1024)
