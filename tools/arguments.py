@@ -34,7 +34,7 @@ class Parser(argparse.ArgumentParser):
         return group.add_argument(*names, **options) if group else super().add_argument(*names, **options)
 
     def add_switch(self, name: str, meaning: str) -> None:
-        """Add a flag that is on or off. As in Caffe, it may also be given as `--name=true` or `--name=false`."""
+        """Add a flag that is on or off. As in Caffe, it may also be `--name=true`, `--name=false` or `--noname`."""
         self._switches.add(name)
         self.add_argument(name, type=_switch, nargs="?", default=False, metavar="BOOL", help=meaning)
 
@@ -73,6 +73,8 @@ class Parser(argparse.ArgumentParser):
         if not (match := re.fullmatch(r"(--?([a-zA-Z][\w-]*))(=.*)?", word, re.DOTALL)):
             return word
         name = match[2].replace("_", "-")
+        if name.startswith("no") and f"--{name[2:]}" in self._switches and not match[3]:
+            return f"--{name[2:]}=false"
         if not (flag := next((flag for flag in self.flags if flag.lstrip("-") == name), None)):
             self.error(f"unknown flag {match[1]}{_guess('--' + name, self.flags)}")
         return flag + (match[3] or "=true" * (flag in self._switches))

@@ -18,10 +18,10 @@ PROGRAMS = {
 }
 _MARK = "# Written by demitasse caffe-root."
 _PYCAFFE = """{mark}
-import importlib.util
-
-if not importlib.util.find_spec("demitasse"):
-    raise ImportError({missing!r})
+try:
+    import demitasse
+except (ImportError, SyntaxError):  # Python 2 may read this file too.
+    raise ImportError({missing!a})
 
 import demitasse.tools.stand_in
 

@@ -1,7 +1,6 @@
 """`python -m demitasse.tools.programs NAME ARGUMENTS` runs the program of Caffe that has this name."""
 
 import argparse
-import re
 import sys
 from functools import partial
 
@@ -27,7 +26,7 @@ def main(name: str, *words: str) -> int:
     for command in parser.commands.choices.values() if parser.commands else [parser]:
         _add_log_flags(command)
         command.set_defaults(run=partial(_run_logged, name))
-    return execute(parser, [re.sub(r"^--?no(\w+)$", r"--\1=false", word) for word in words])
+    return execute(parser, list(words))
 
 
 def _add_log_flags(parser: Parser) -> None:

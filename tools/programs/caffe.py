@@ -18,6 +18,7 @@ def define(parser: Parser) -> None:
     command.epilog = None
     test.define(command := parser.add_command("test", test.__doc__, command="test", program=_test))
     command.set_defaults(iterations=_ITERATIONS)
+    command.description = f"Average the outputs of a net's TEST phase. Here --iterations is {_ITERATIONS} by default."
     time.define(command := parser.add_command("time", time.__doc__, command="time", program=_time))
     command.add_argument("--weights", metavar="FILE", help="has no effect, as in Caffe")
     doctor.define(command := parser.add_command("device_query", doctor.__doc__, command="doctor", program=_query))

@@ -90,6 +90,12 @@ def test_training_resuming_and_testing():
     assert sorted(os.listdir("runs")) == ["tiny-1", "tiny-2"]
 
 
+def test_another_python_is_told_which_to_use():
+    command = [sys.executable, "-I", "-S", "my root/python/caffe/__init__.py"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.stderr.endswith(f"run the script with {sys.executable}\n")
+
+
 def test_timing():
     log = shell(f"{CAFFE} time -model net.prototxt -iterations 1 -engine reference -log_dir logs -logtostderr")
     assert any(re.fullmatch(r" +conv\tbackward: [\d.e-]+ ms\.", line) for line in log)
