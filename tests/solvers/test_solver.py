@@ -181,7 +181,7 @@ def test_a_solver_may_be_text():
 
 def test_the_net_is_parsed_once_for_each_content(monkeypatch):
     reads = []
-    monkeypatch.setattr(net_specs, "read_net", lambda path: reads.append(path) or read_net(path))
+    monkeypatch.setattr(net_specs, "read_net", lambda *given: reads.append(given) or read_net(*given))
     for name in ("once", "anew"):
         Path("net.prototxt").write_text(NET.replace("tiny", name))
         assert solver_for("test_epochs: 1").net.name == name
