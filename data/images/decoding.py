@@ -74,7 +74,7 @@ def decode_classes(content: bytes, *, node: Place, sample: str) -> Array:
         if image.mode.startswith(("1", "I")) or (palette != palette[:, :1]).any():
             return np.atleast_3d(np.asarray(_upright(image, like=image)))[None, :, :, 0]
     if (pixels != pixels[:1]).any():
-        fix = "save it as a gray or palette PNG whose values are the class numbers"
+        fix = "save it as a gray or palette PNG of class numbers, and put the image before the mask in each line"
         raise DemitasseError(f"the mask {sample} has colours, and not class numbers", at=node, fix=fix)
     return pixels[:1]
 

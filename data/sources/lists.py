@@ -120,7 +120,7 @@ def read_rows(path: Path, finder: FileFinder, kind: str = "list") -> list[Line]:
     """Read a list's lines, without any headings: rows at the top in which nothing looks like a file or a label."""
 
     def is_heading(line: Line) -> bool:
-        words = re.split(r"[\s,;]+", text := line[1])
+        words = list(map(unquoted, re.split(r"[\s,;]+", text := line[1])))
         labelled = len(words) > 1 and _NUMBER.fullmatch(words[-1])
         return not (labelled or _EXTENSION.search(text) or finder.find(words[0]) or finder.find(text))
 
@@ -177,7 +177,7 @@ def _layout(lines: list[Line], finder: FileFinder, least: int, *, fixed: bool) -
     for separator, count, name in readings(lines[0][1]):
         if _EXTENSION.fullmatch(name, name.rfind(".")):
             return separator, count
-    return None, least
+    return next((each for each in _SEPARATORS if lines[0][1].split(each)[1:]), None), least
 
 
 def _split(text: str, separator: str | None, most: int) -> tuple[str, list[float]]:

@@ -16,6 +16,9 @@ from ..images.settings import size_from
 from ..source import Array, Indices, Samples, SampleSource
 from .lists import FileFinder, Line, read_rows, unquoted
 
+_COLOUR_NOISE = 64
+"""The levels by which the channels of a gray mask may differ after lossy compression."""
+
 
 class MaskList(SampleSource):
     """Images and their masks, which are (1, H, W). All must exist at the start, but each is opened only in its turn."""
@@ -57,7 +60,7 @@ class MaskList(SampleSource):
         if has_classes := self._values == pb.MaskParameter.CLASSES:
             mask = decode_classes(contents[1], node=node, sample=names[1])
         else:
-            mask = decode(contents[1], color=False, node=node, sample=names[1])
+            mask = self._gray(contents[1], names[1])
         if mask.shape[1:] != image.shape[1:]:
             found, expected = (f"{each.shape[2]}x{each.shape[1]}" for each in (mask, image))
             cause = f"the mask {names[1]} has another size than its image"
@@ -73,6 +76,16 @@ class MaskList(SampleSource):
         faint = mask / np.float32(255) if self._values == pb.MaskParameter.FAINT else np.float32(0)
         return image, np.where(mask >= 128, np.float32(1), faint)
 
+    def _gray(self, content: bytes, sample: str) -> Array:
+        """A mask's gray levels. In a colour such as dark red, an object would silently count as background."""
+        pixels = decode(content, color=None, node=self._node, sample=sample)
+        if len(pixels) == 1:
+            return pixels
+        if np.ptp(pixels[:3], axis=0).max() > _COLOUR_NOISE:
+            fix = "save it as white on black, and put the image before the mask in each line"
+            raise DemitasseError(f"the mask {sample} has colours", at=self._node, fix=fix)
+        return decode(content, color=False, node=self._node, sample=sample)
+
 
 def _pair(path: Path, line: Line, finder: FileFinder) -> tuple[str, str]:
     """Split a line into two paths. If it has several readings, the files that exist tell."""
@@ -80,9 +93,12 @@ def _pair(path: Path, line: Line, finder: FileFinder) -> tuple[str, str]:
     if not readings:
         expected = "two paths, such as: images/1.jpg masks/1.png"
         raise DemitasseError("this line has no mask", at=path, line=line[0], found=line[1][:200], expected=expected)
-    return (
-        max(readings, key=lambda pair: sum(bool(finder.find(name)) for name in pair)) if readings[1:] else readings[0]
-    )
+    if not readings[1:]:
+        return readings[0]
+    image, mask = max(readings, key=lambda pair: sum(bool(finder.find(name)) for name in pair))
+    if not finder.find(mask) and any(finder.find(first) for first, _ in _readings(mask)):
+        raise DemitasseError("this line goes on after its mask", at=path, line=line[0], found=line[1][:200])
+    return image, mask
 
 
 def _readings(text: str) -> Iterator[tuple[str, str]]:

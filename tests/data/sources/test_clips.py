@@ -57,6 +57,11 @@ def test_artnet_stacks_each_segment_with_its_channels_first():
     assert clips[0, :, 0, 0].tolist() == [3, 4, -7, -6, -17, -16, 9, 10, -1, 0, -11, -10]
 
 
+def test_a_list_with_a_heading_and_every_field_quoted():
+    clips, labels = batch('"folder","first","label"\n"v","3","7"', "")
+    assert (clips[0, 0, 0, 0, 0], set(labels)) == (3, {7})
+
+
 def test_the_step_may_be_drawn():
     settings = "new_length: 4 use_temporal_jitter: true use_sampling_rate_jitter: true max_sampling_rate: 9"
     assert set(np.diff(batch("v 12 0", settings)[0][:, 0, :, 0, 0]).ravel()) == {1, 2, 3}
@@ -91,6 +96,7 @@ def test_a_mean_of_one_frame_or_of_a_clip(shape, expected):
         ("v 12 0", "new_length: 2", r'the frame "13.png" of "v" \(.*list.txt:1\)'),
         ("v 1 0\nlost 1 0", "", r'"lost" \(.*list.txt:2\)'),
         ("v/1.png 1 0", "", "videos are not decoded"),
+        ("v,1,0,checked", "", 'the label "checked" is not a number'),
         ("v 1.5 0", "", "list.txt:1: 1.5 is no number of a frame"),
         ("v 1 0\nv 0", "", "list.txt:2: this line ends in 1 labels, where 2"),
         ("v 3 0", "use_temporal_jitter: true new_length: 4", "has 3 frames, and a clip takes 4"),

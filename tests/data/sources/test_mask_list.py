@@ -84,6 +84,13 @@ def test_edges(values, levels):
     np.testing.assert_allclose(masks[0, 0], np.float32(levels)[MASK])
 
 
+def test_edges_may_be_gray_in_three_channels_but_not_coloured():
+    edges = np.uint8(255) * (MASK > 2)
+    np.testing.assert_array_equal(batch(np.dstack([edges] * 3), kind="ImageLabelmapData")[1][0, 0], MASK > 2)
+    with pytest.raises(DemitasseError, match=r'mask "m.png" \(.*list.txt:1\) has colours'):
+        batch(with_palette(edges // 255, [(0, 0, 0), (128, 0, 0)]), kind="ImageLabelmapData")
+
+
 def test_edges_of_level_one_get_a_notice(caplog):
     batch(MASK > 2, kind="ImageLabelmapData")
     assert "edges must be 255" in caplog.text
@@ -97,6 +104,7 @@ def test_edges_of_level_one_get_a_notice(caplog):
         (MASK, "a.png m.png\na.png", "list.txt:2: this line has no mask"),
         (MASK, "a.png m.png\na.png lost.png", r'"lost.png" \(.*list.txt:2\)'),
         (MASK, "a.png list.txt", 'cannot decode "list.txt"'),
+        (MASK, "a.png,m.png,checked", "list.txt:1: this line goes on after its mask"),
         (MASK, "", "no samples"),
     ],
 )
