@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import weakref
+import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -66,6 +67,11 @@ def _mapped(path: Path) -> Any:
         raise DemitasseError("this is a .npz file, where a .npy file is expected", at=path)
     with _errors(path):
         return numbers(np.load(path, mmap_mode="r", allow_pickle=False), "the array", path)
+
+
+def npz_names(path: Path) -> list[str]:
+    with _errors(path), zipfile.ZipFile(path) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist()]
 
 
 def read_npz(path: Path, keys: Sequence[str]) -> list[Array]:

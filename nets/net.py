@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common.errors import DemitasseError, notice
-from ..common.files import StrPath
+from ..common.files import StrPath, as_path, write_atomically
 from ..data import Feed
 from ..data.feed import MemoryFeed
 from ..kernels.ir.layout import Array, aligned_zeros
@@ -30,6 +30,7 @@ from ..layers.normalization.batch_norm import warn_of_missing_statistics
 from ..layers.python import Python
 from ..layers.sources import DataLayer, Input, SourceLayer
 from ..proto import caffe_pb2 as pb
+from ..proto import to_text
 from .arguments import InputBatches, Weights, as_list, check_names, fresh_seed, read_request, set_arrays
 from .blobs import (
     COPY_VALUES,
@@ -107,7 +108,7 @@ class Net:
         source = network_file if source is None else source
         spec, weights = read_request(source, phase, more, weights=weights, level=level, stages=stages, dialect=dialect)
         self.name, self.phase, self.engine_name = spec.name, spec.state.phase, choose_engine(engine)
-        self.debug_info = spec.debug_info
+        self.debug_info, self._forces_backward = spec.debug_info, spec.force_backward
         self.clock = Clock(fresh_seed() if seed is None else seed)
         self.graph = graph = build_graph(spec, self.clock)
         self.feeds: dict[str, Feed] = {}
@@ -331,6 +332,14 @@ class Net:
     def save_hdf5(self, path: StrPath, *, diffs: bool = False) -> None:
         """Write the parameters in Caffe's HDF5 layout, whatever the file's name."""
         save_weights(self.graph, self.name, path, diffs=diffs, hdf5=True)
+
+    def save_prototxt(self, path: StrPath) -> None:
+        """Write the layers that this net has, without their weights."""
+        spec = pb.NetParameter(name=self.name, force_backward=self._forces_backward or None)
+        spec.layer.extend(step.node.spec for step in self.graph.steps if not step.inserted)
+        for layer in spec.layer:
+            layer.ClearField("blobs")
+        write_atomically(as_path(path, "the net"), to_text(spec).encode(errors="replace"))
 
     load_hdf5 = copy_from
 

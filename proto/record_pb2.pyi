@@ -84,8 +84,35 @@ class ModelOutput(_message.Message):
     class_name: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, name: _Optional[str] = ..., meaning: _Optional[_Union[ModelOutput.Meaning, str]] = ..., class_name: _Optional[_Iterable[str]] = ...) -> None: ...
 
+class SourceTensor(_message.Message):
+    __slots__ = ("name", "shape", "dtype", "part", "content")
+    class Part(_message.Message):
+        __slots__ = ("layer", "blob", "places", "is_sum")
+        LAYER_FIELD_NUMBER: _ClassVar[int]
+        BLOB_FIELD_NUMBER: _ClassVar[int]
+        PLACES_FIELD_NUMBER: _ClassVar[int]
+        IS_SUM_FIELD_NUMBER: _ClassVar[int]
+        layer: str
+        blob: int
+        places: bytes
+        is_sum: bool
+        def __init__(self, layer: _Optional[str] = ..., blob: _Optional[int] = ..., places: _Optional[bytes] = ..., is_sum: _Optional[bool] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    name: _containers.RepeatedScalarFieldContainer[str]
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    dtype: str
+    part: _containers.RepeatedCompositeFieldContainer[SourceTensor.Part]
+    content: bytes
+    def __init__(self, name: _Optional[_Iterable[str]] = ..., shape: _Optional[_Iterable[int]] = ..., dtype: _Optional[str] = ..., part: _Optional[_Iterable[_Union[SourceTensor.Part, _Mapping]]] = ..., content: _Optional[bytes] = ...) -> None: ...
+
 class RecordedWeights(_message.Message):
-    __slots__ = ("record",)
+    __slots__ = ("record", "tensor")
     RECORD_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_FIELD_NUMBER: _ClassVar[int]
     record: ModelRecord
-    def __init__(self, record: _Optional[_Union[ModelRecord, _Mapping]] = ...) -> None: ...
+    tensor: _containers.RepeatedCompositeFieldContainer[SourceTensor]
+    def __init__(self, record: _Optional[_Union[ModelRecord, _Mapping]] = ..., tensor: _Optional[_Iterable[_Union[SourceTensor, _Mapping]]] = ...) -> None: ...

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_flatten_with_path, tree_map_only
 
 from ...common.errors import DemitasseError
 from ...nets.importing.description import Description, describe
+from ...nets.importing.state_dict import source_tensors
 from ...nets.importing.symbols import Operand, Symbol, cast, dtype_of, source
 from ...nets.importing.weight import Weight
 from ...nets.net import Net
@@ -42,7 +43,8 @@ def describe_module(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any])
     if not isinstance(module, torch.nn.Module):
         raise DemitasseError("cannot import this", found=type(module).__name__, expected="a torch.nn.Module")
     inputs, calls, outputs = _trace(module, args, kwargs)
-    state = {id(tensor): (name, tensor) for name, tensor in reversed(module.state_dict(keep_vars=True).items())}
+    named = {name: x for name, x in module.state_dict(keep_vars=True).items() if isinstance(x, torch.Tensor)}
+    state = {id(tensor): (name, tensor) for name, tensor in reversed(named.items())}
     weights: dict[int, Weight] = {}
 
     def stored(tensor: Any, as_weight: bool) -> Operand:
@@ -66,6 +68,8 @@ def describe_module(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any])
         ) from None
     results = [translator.operand(tensor, differentiating=True) for tensor in outputs.values()]
     description = describe(type(module).__name__, symbols, results, list(outputs))
+    arrays = {key: to_array(tensor) for key, (_, tensor) in state.items()}
+    description.tensors = source_tensors(description.parameters, {name: arrays[id(x)] for name, x in named.items()})
     frozen = {name for name, tensor in state.values() if not tensor.requires_grad}
     for layer in description.spec.layer:
         _settle(layer, description.parameters.get(layer.name, []), frozen, module.training)

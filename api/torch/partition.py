@@ -117,6 +117,8 @@ class Partitioner:
         """Refuse what the translator would take, but a net would not compute as PyTorch does."""
         if each.opaque:
             raise DemitasseError(each.opaque)
+        if each.calls and any(id(x) in self._learning and not x.numel() for x in each.operands):
+            raise DemitasseError(f"{each.calls[-1].name} (an empty tensor takes a gradient)")
         for call in each.calls if self._variables(each) else ():
             given, results = tensors_in(call.arguments), tensors_in(call.result)
             if not (table_name(call.op) or call.name == "detach_") and any(map(self._is_variable, given)):

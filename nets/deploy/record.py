@@ -1,6 +1,5 @@
 """The record of a model's inputs and outputs: deriving it from a net, and finding it in a weights file."""
 
-import copy
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from ...kernels.ir.layout import Shape
 from ...layers.registry import layer_types
 from ...layers.sources import DataLayer
 from ...proto import caffe_pb2 as pb
-from ...proto.record_pb2 import ImagePreparation, ModelOutput, ModelRecord, RecordedWeights
+from ...proto.record_pb2 import ImagePreparation, ModelOutput, ModelRecord, RecordedWeights, SourceTensor
 from ..graph.phases import in_state
 from ..inspect.check import check_net
 from ..inspect.inputs import classes_of, data_layers
@@ -97,28 +96,41 @@ def meaning_of(spec: pb.NetParameter, blob: str, shape: Shape) -> ModelOutput.Me
 
 def record_training(spec: pb.NetParameter, initial_weights: Sequence[str], nets: Sequence[Net]) -> None:
     """Have the record of a training net go into every file of weights that these nets write."""
-    earlier = None
+    earlier = RecordedWeights()
     with suppress(DemitasseError):  # A resumed run needs its initial weights no longer.
-        earlier = read_record(initial_weights[-1]) if initial_weights else None
-    content = RecordedWeights(record=derive_record(spec, earlier)).SerializeToString(deterministic=True)
+        earlier = _read_recorded(initial_weights[-1]) if initial_weights else earlier
+    record = derive_record(spec, _whole(earlier.record))
+    content = RecordedWeights(record=record, tensor=earlier.tensor).SerializeToString(deterministic=True)
     for net in nets:
         net.graph.record = content
 
 
 def read_record(path: StrPath) -> ModelRecord | None:
     """The record in a weights file. Those from elsewhere have none, and what is no such file is left to the loader."""
+    return _whole(_read_recorded(path).record)
+
+
+def read_tensors(path: StrPath) -> list[SourceTensor]:
+    """The tensors of the PyTorch module that these weights came from, if they did."""
+    return list(_read_recorded(path).tensor)
+
+
+def _whole(record: ModelRecord) -> ModelRecord | None:
+    return record if record.input and record.output else None
+
+
+def _read_recorded(path: StrPath) -> RecordedWeights:
     if not os.path.isfile(path):
-        return None
+        return RecordedWeights()
     if hdf5.is_hdf5(path):
         with hdf5.reading(path, "weights") as file:
             content = hdf5.read_array(file, "record").astype("u1").tobytes() if "record" in file else b""
     else:
         content = read_bytes(path, "weights", MESSAGE_BYTES)
     with suppress(DecodeError):
-        record = RecordedWeights.FromString(content).record
-        if record.input and record.output:
-            return copy.deepcopy(record)  # Lets go of the weights.
-    return None
+        found = RecordedWeights.FromString(content)
+        return RecordedWeights(record=found.record, tensor=found.tensor)  # A copy, which lets go of the weights.
+    return RecordedWeights()
 
 
 def first_renumbered(names: Sequence[str], model: Sequence[str]) -> tuple[int, int] | None:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import permutations
 from typing import Any
 
@@ -15,6 +15,7 @@ from ...layers.elementwise import padded
 from ...layers.registry import make_spec
 from ...proto import array_to_blob
 from ...proto import caffe_pb2 as pb
+from ...proto.record_pb2 import ModelRecord, RecordedWeights, SourceTensor
 from ..graph.rewrites.ops import Names
 from ..net import Net
 from . import moves, operations
@@ -41,6 +42,12 @@ class Description:
     outputs: list[str]
     along_batch: str | None
     """The first layer that works along the batch, if any does. The net may then take no other batch size."""
+    tensors: list[SourceTensor] = field(default_factory=list)
+    """Of the PyTorch module that it was made from, if it was."""
+
+    @property
+    def inputs(self) -> list[str]:
+        return [top for layer in self.spec.layer if layer.type == "Input" for top in layer.top]
 
     @property
     def arrays(self) -> dict[str, list[Array]]:
@@ -59,16 +66,24 @@ class Description:
                 if blob in own and blob not in net.parameters.loaded:
                     blob.data_mirror.write(array.reshape(blob.shape))
                     net.parameters.loaded.add(blob)
+        net.graph.record = RecordedWeights(tensor=self.tensors).SerializeToString()
         if weights is not None:
             net.copy_from(weights)
         return net
 
 
-def weights_message(name: str, layers: Iterable[pb.NodeParameter], arrays: dict[str, list[Array]]) -> pb.NetParameter:
+def weights_message(
+    name: str,
+    layers: Iterable[pb.NodeParameter],
+    arrays: dict[str, list[Array]],
+    tensors: Sequence[SourceTensor],
+    record: ModelRecord | None = None,
+) -> pb.NetParameter:
     """The content of a .caffemodel."""
     message = pb.NetParameter(name=name)
     for layer in layers:
         message.layer.add(name=layer.name, type=layer.type).blobs.extend(map(array_to_blob, arrays.get(layer.name, ())))
+    message.MergeFromString(RecordedWeights(record=record, tensor=tensors).SerializeToString())
     return message
 
 

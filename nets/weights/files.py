@@ -48,6 +48,14 @@ def load_weights(
     return set(arrays)
 
 
+def read_arrays(path: StrPath) -> dict[str, list[Array | None]]:
+    """The blobs in a file by layer, with no net to check them against."""
+    return {
+        name: [blob_to_array(blob, at=path) if isinstance(blob, pb.BlobProto) else blob for blob in stored]
+        for name, stored in _read(path, {}).items()
+    }
+
+
 def load_inline_weights(parameters: ParameterStore, graph: Graph) -> set[ParameterBlob]:
     """Load the `blobs` that the net's own description holds, except into borrowed parameters."""
     own = set(parameters.blobs)

@@ -1,4 +1,4 @@
-"""Turn an ONNX model or a timm ResNet into a net that trains."""
+"""Turn a model of ONNX, timm or transformers, or a saved net, into a net that trains."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ..arguments import COUNT, SIZE, Parser, add_shapes, checked, fractions
 from ..output_names import check_folder_name
 
 if TYPE_CHECKING:
+    from ...api.onnx.importer.array_training import ArrayData
     from ...api.onnx.importer.classifier import ImportedNet
     from ...api.onnx.importer.fine_tuning import TrainingData
     from ...nets.importing.description import Description
@@ -33,21 +34,24 @@ _DEVIATIONS = checked(fractions, lambda xs: all(0 < x < math.inf for x in xs), "
 
 def define(parser: Parser) -> None:
     parser.description = (
-        "Write a model as a deploy net and its weights. An image classifier also gets a training net and a solver."
+        "Write a model as a deploy net and its weights. An image classifier, or any model with --data, also "
+        "gets a training net and a solver."
     )
     parser.examples(
         "demitasse import encoder.onnx --shape input_ids=8,128 --out model",
         "demitasse import timm/resnet18.a1_in1k --data data --freeze --out model",
+        "demitasse import sentence-transformers/all-MiniLM-L6-v2 --data tokens.npz --classes 4 --out model",
         "demitasse import mobilenet.onnx --classes 5 --mean 0.5 --std 0.5 --out model",
     )
     add = parser.add_argument
-    add("source", metavar="MODEL", help="an ONNX file; or a ResNet in safetensors: a file, folder or hub name")
+    add("source", metavar="MODEL", help="an ONNX file; safetensors, as a file, folder or hub name; or a .prototxt")
+    add("--weights", metavar="FILE", help="those of a .prototxt that Input layers feed, such as from_torch gives")
     add("--out", required=True, metavar="FOLDER", help="where to write")
     add("--overwrite", action="store_true", help="replace the files of an earlier import there")
-    add_shapes(parser, "the shape of an ONNX model's input, where it leaves more than the batch open; may be repeated")
-    add("--as-is", action="store_true", help="keep an ONNX classifier's own inputs and outputs, as for any other model")
-    add = parser.section("fine-tuning a classifier")
-    add("--data", metavar="PATH", help="what `convert images` wrote, or class folders, or a list; gives --classes")
+    add_shapes(parser, "the shape of an input, where the model leaves more than the batch open; may be repeated")
+    add("--as-is", action="store_true", help="keep a classifier's own inputs and outputs, as for any other model")
+    add = parser.section("fine-tuning")
+    add("--data", metavar="PATH", help="what `convert images` wrote, class folders, a list, or arrays in .npz files")
     add("--classes", type=COUNT, metavar="N", help="replace the last layer with a fresh one for N classes")
     add("--keep-head", action="store_true", help="keep the last layer, for data with the model's own classes")
     add("--freeze", action="store_true", help="train the last layer alone, and keep batch norm's statistics")
@@ -63,8 +67,9 @@ def define(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ...api.onnx.importer.array_training import find_arrays
     from ...api.onnx.importer.classifier import NoClassifierError
-    from ...api.onnx.importer.model_files import Pretrained
+    from ..imported_models import find_model
 
     check_folder_name(args.out, "a net and its weights")
     _check_free([Path(args.out, name) for name in _FILES], args)
@@ -73,45 +78,60 @@ def run(args: argparse.Namespace) -> None:
     flags = [f"--{name.replace('_', '-')}" for name in _FOR_CLASSIFIERS if getattr(args, name)]
     if args.as_is and flags:
         raise DemitasseError(f"{flags[0]} changes the model, which --as-is keeps", fix="leave one of them out")
-    found = Pretrained(args.source)
-    if not found.graph and (args.as_is or args.shape):
-        raise DemitasseError("--as-is and --shape are for ONNX models", fix="give the size of the images with --size")
+    arrays = find_arrays(Path(args.data)) if args.data else None
+    found = find_model(args, arrays)
+    flags = [flag for flag in flags if flag not in found.own_flags]
+    if arrays:
+        if extra := [flag for flag in flags if flag not in ("--data", "--answers")]:
+            raise DemitasseError(f"{extra[0]} is for a classifier of image files, not of arrays", fix="leave it out")
+        _write_as_it_is(found.describe(), args, arrays)
+        return
     try:
-        classifier = None if args.as_is else found.classifier(args.size, dict(args.shape))
+        classifier = None if args.as_is else found.classifier()
     except NoClassifierError as error:
         if flags:
-            fix = f"leave out {', '.join(flags)}, to import the model as it is"
+            fix = f"leave out {', '.join(flags)}, to import the model as it is; or give --data as a .npz file"
             raise DemitasseError(
                 error.cause, at=args.source, found=error.found, expected=error.expected, fix=fix
             ) from None
         classifier = None
     if classifier:
         _write_classifier(classifier, args)
-    elif found.graph:
-        _write_as_it_is(found.graph.describe(dict(args.shape)), args)
+    else:
+        _write_as_it_is(found.describe(), args)
 
 
-def _write_as_it_is(model: Description, args: argparse.Namespace) -> None:
+def _write_as_it_is(model: Description, args: argparse.Namespace, data: ArrayData | None = None) -> None:
+    from ...api.onnx.importer import array_training, fine_tuning
     from ...nets.importing.description import weights_message
     from ...nets.inspect.check import check_net
     from ...proto import to_text, write_binary
 
-    _, deploy_file, _, weights_file = (Path(args.out, name) for name in _FILES)
-    summary = check_net(model.spec)
+    net_file, deploy_file, solver_file, weights_file = (Path(args.out, name) for name in _FILES)
+    summary, texts = check_net(model.spec), {deploy_file: to_text(model.spec)}
+    if data:
+        training, loss = array_training.training_net(model, data, args.answers)
+        solver = fine_tuning.solver(net_file, weights_file if model.parameters else None, data.files, freeze=False)
+        texts |= {net_file: to_text(training), solver_file: to_text(solver)}
     with os_errors("cannot make the folder", at=args.out):
         os.makedirs(args.out, exist_ok=True)
-    write_binary(weights_file, weights_message(model.spec.name, model.spec.layer, model.arrays))
-    write_atomically(deploy_file, to_text(model.spec).encode(errors="replace"))
+    write_binary(weights_file, weights_message(model.spec.name, model.spec.layer, model.arrays, model.tensors))
+    for path, text in texts.items():
+        write_atomically(path, text.encode(errors="replace"))
 
     print(f"model:   {printable(model.spec.name)}, {summary.parameters:,} parameters")
-    inputs = [layer.top[0] for layer in model.spec.layer if layer.type == "Input"]
-    for title, names in ("input: ", inputs), ("output:", model.outputs):
+    for title, names in ("input: ", model.inputs), ("output:", model.outputs):
         for name in names:
             print(f"{title}  {printable(name)}, {summary.graph.values[name][-1].summary}")
     if model.along_batch:
         print(f'batch:   layer "{printable(model.along_batch)}" works along the first axis, whose size may be fixed')
-    print(f"wrote:   {deploy_file.name}, {weights_file.name} in {args.out}")
-    print("only image classifiers get a training net: for one, replace the Input layers by data layers and add a loss")
+    if data:
+        print(f"loss:    {loss} of {printable(model.outputs[0])} and {data.key}")
+    print(f"wrote:   {', '.join(path.name for path in (*texts, weights_file))} in {args.out}")
+    if data:
+        print(f"next:    demitasse train --solver {shlex.quote(str(solver_file))}")
+    else:
+        print('for a training net, add --data: a .npz file with an array for each input, and one named "label"')
 
 
 def _write_classifier(model: ImportedNet, args: argparse.Namespace) -> None:

@@ -1,6 +1,8 @@
 """An imported image classifier as our layers and weights, and what its output means."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -11,15 +13,15 @@ from ....layers.dtypes import DType
 from ....layers.registry import make_spec
 from ....nets.graph.rewrites.ops import Names
 from ....nets.importing import moves
-from ....nets.importing.description import describe
-from ....nets.importing.symbols import Operand, Symbol, name_layers
+from ....nets.importing.description import Description, describe
+from ....nets.importing.symbols import Symbol, name_layers
 from ....proto import caffe_pb2 as pb
 from ....proto.record_pb2 import ImagePreparation, ModelOutput
 from .graph import OnnxGraph
 from .preprocessing import for_photos
 
 IMAGES = "data"
-_RESERVED = "label", "loss", "accuracy", "prob"
+RESERVED = "label", "loss", "accuracy", "prob"
 _PRODUCTS = "Convolution", "InnerProduct"
 _SHAPING = {"Flatten", "Reshape", "Dropout"}
 _MEANINGS = {"Softmax": ModelOutput.CLASSES, "Sigmoid": ModelOutput.LABELS}
@@ -34,11 +36,11 @@ class NoClassifierError(DemitasseError):
 class ImportedNet:
     """The layers between a batch of images and their scores, with the weights and the shapes of all blobs."""
 
-    def __init__(self, name: str, images: Symbol, scores: Operand) -> None:
-        description = describe(name, [images], [scores], reserved=_RESERVED)
-        self.name, self.along_batch = name, description.along_batch
-        self.layers = list(description.spec.layer[1:])
-        self.weights, self.shapes, self.image_shape = description.arrays, description.shapes, images.shape[1:]
+    def __init__(self, description: Description) -> None:
+        self.name, self.along_batch, self.tensors = description.spec.name, description.along_batch, description.tensors
+        self.layers = [layer for layer in description.spec.layer if layer.type != "Input"]
+        self.weights, self.shapes = description.arrays, description.shapes
+        self.image_shape = self.shapes[IMAGES][1:]
         (self.scores,) = description.outputs
         """The blob of shape (N, classes), before any softmax or sigmoid."""
         self.meaning = ModelOutput.CLASSES
@@ -48,7 +50,7 @@ class ImportedNet:
         """How a data layer must treat images, in TEST."""
         self.mean: Array | None = None
         """The mean image, in BGR, if the transform subtracts one."""
-        self.assumed = {ImagePreparation.NORMALIZATION} | ({ImagePreparation.ORDER} if images.shape[1] == 3 else set())
+        self.assumed = {ImagePreparation.NORMALIZATION, *[ImagePreparation.ORDER] * (self.image_shape[0] == 3)}
         """What the model does not state of its images."""
         self.classes: list[str] | None = None
         for layer in self.layers:
@@ -69,7 +71,7 @@ class ImportedNet:
     def head(self) -> pb.NodeParameter:
         """The last layer with weights, which must have an output for each class."""
         head, classes = next((each for each in self.layers[::-1] if each.name in self.weights), None), self.class_count
-        if head is None or head.type not in _PRODUCTS or self.shapes[head.name][1] != classes:
+        if head is None or head.type not in _PRODUCTS or self.shapes[head.top[0]][1] != classes:
             raise DemitasseError(
                 "cannot tell which layer makes the classes",
                 at=head,
@@ -87,11 +89,14 @@ class ImportedNet:
         settings = _product_settings(head)
         settings.num_output = classes
         settings.weight_filler.CopyFrom(pb.FillerParameter(type="gaussian", std=0.01))
-        if self.meaning == ModelOutput.VALUES and prod(self.shapes[head.name][1:]) == self.class_count:
+        if self.meaning == ModelOutput.VALUES and prod(self.shapes[head.top[0]][1:]) == self.class_count:
             # What followed it made the old answer out of the scores.
             del self.layers[self.layers.index(head) + 1 :]
-            self.take_scores(head.name)
+            self.take_scores(head.top[0])
         del self.weights[head.name]
+        for tensor in self.tensors:
+            if any(part.layer == head.name for part in tensor.part):
+                tensor.shape[0] = classes
         self.shapes[self.scores], self.classes = (self.shapes[self.scores][0], classes), None
 
     def reorder_classes(self, order: Sequence[int]) -> None:
@@ -109,7 +114,7 @@ class ImportedNet:
         del head.param[:]
         if head.inner_product_param.transpose:
             head.inner_product_param.ClearField("transpose")
-            self.weights[head.name][0] = self.weights[head.name][0].T
+            self.weights[head.name][0], self.tensors = self.weights[head.name][0].T, []
         return head
 
 
@@ -143,11 +148,31 @@ def read_classifier(
     ):
         found = f"an output of shape {scores.shape}"
         raise NoClassifierError("this is not an image classifier", at=graph.path, found=found, expected="(N, classes)")
-    net = ImportedNet(graph.name, images, scores)
-    if net.along_batch:
-        found = f'layer "{net.along_batch}" works along the batch'
-        raise NoClassifierError("the model does not score each image by itself", at=graph.path, found=found)
-    _find_scores(net, graph.path)
+    return _scoring(describe(graph.name, [images], [scores], reserved=RESERVED), graph.path)
+
+
+def as_classifier(model: Description, path: Path | None) -> ImportedNet:
+    """A net from one batch of images to their scores, with its input renamed. The description is left as it is."""
+    images, scores = ([model.shapes[name] for name in names] for names in (model.inputs, model.outputs))
+    takes_images = len(images) == 1 and len(images[0]) == 4 and images[0][1] in (1, 3)
+    if not takes_images or len(scores) != 1 or scores[0][:1] != images[0][:1] or sum(n > 1 for n in scores[0][1:]) > 1:
+        found = f"inputs of shapes {images}, and outputs of {scores}"
+        expected = "one input of (N, 3 or 1, H, W), and one output of (N, classes)"
+        raise NoClassifierError("this is not an image classifier", at=path, found=found, expected=expected)
+    spec, names = copy.deepcopy(model.spec), Names(model.shapes)
+    renamed = {name: names.fresh(name) for name in (IMAGES, *RESERVED)} | {model.inputs[0]: IMAGES}
+    for blobs in (blobs for layer in spec.layer for blobs in (layer.bottom, layer.top)):
+        blobs[:] = [renamed.get(name, name) for name in blobs]
+    shapes = {renamed.get(name, name): shape for name, shape in model.shapes.items()}
+    outputs = [renamed.get(name, name) for name in model.outputs]
+    return _scoring(replace(model, spec=spec, shapes=shapes, outputs=outputs), path)
+
+
+def _scoring(model: Description, path: Path | None) -> ImportedNet:
+    if model.along_batch:
+        found = f'layer "{model.along_batch}" works along the batch'
+        raise NoClassifierError("the model does not score each image by itself", at=path, found=found)
+    _find_scores(net := ImportedNet(model), path)
     return net
 
 
@@ -157,19 +182,19 @@ def _find_scores(net: ImportedNet, path: Path | None) -> None:
     count, makers = prod(shape[1:]), {top: layer for layer in net.layers for top in layer.top}
     chain = []  # From the output back, while each layer has just these values.
     while (layer := makers.get(output)) and len(layer.bottom) == 1 and prod(net.shapes[layer.bottom[0]][1:]) == count:
-        if layer.type not in {*_SHAPING, *_MEANINGS, "Log", "LogSoftmax"}:
+        if layer in chain or layer.type not in {*_SHAPING, *_MEANINGS, "Log", "LogSoftmax"}:
             break
         chain.append(layer)
         output = layer.bottom[0]
     acting = [layer for layer in chain if layer.type not in _SHAPING]
     kinds = [kind for layer in acting for kind in {"LogSoftmax": ["Log", "Softmax"]}.get(layer.type, [layer.type])]
-    over_classes = all(net.shapes[x.name][x.softmax_param.axis] == count > 1 for x in acting if "Softmax" in x.type)
+    over_classes = all(net.shapes[x.top[0]][x.softmax_param.axis] == count > 1 for x in acting if "Softmax" in x.type)
     if kinds in (["Softmax"], ["Log", "Softmax"], ["Sigmoid"], ["Log", "Sigmoid"]) and over_classes:
         net.meaning = _MEANINGS[kinds[-1]]
     elif kinds == ["Softmax"] and count == 1:
         raise DemitasseError("the model ends in a softmax of one value, which is 1 for every image", at=path)
     elif kinds:
-        output, chain, net.meaning = chain[0].name, [], ModelOutput.VALUES
+        output, chain, net.meaning = chain[0].top[0], [], ModelOutput.VALUES
     elif _is_finished(output, makers):
         net.meaning = ModelOutput.VALUES
     else:

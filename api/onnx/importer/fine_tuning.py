@@ -16,13 +16,14 @@ from ....nets.importing.description import weights_message
 from ....nets.inspect.check import check_net
 from ....proto import array_to_blob
 from ....proto import caffe_pb2 as pb
-from ....proto.record_pb2 import ImagePreparation, ModelInput, ModelOutput, ModelRecord, RecordedWeights
+from ....proto.record_pb2 import ImagePreparation, ModelInput, ModelOutput, ModelRecord
 from .classifier import IMAGES, ImportedNet
 from .preprocessing import augmented
 
 EPOCHS, LEAST_UPDATES = 10, 100
 """A handful of photos still needs that many updates: it gets smaller batches, and then more epochs."""
 SMALLEST_BATCH, LARGEST_BATCH = 8, 32
+TEST_NAMES = "test", "val", "valid", "validation"
 _TESTS = 10
 _ACTIVATIONS = {ModelOutput.CLASSES: "Softmax", ModelOutput.LABELS: "Sigmoid"}
 _LOSSES = {
@@ -53,7 +54,7 @@ NO_DATA = TrainingData(Path("data/train"), Path("data/test"))
 def find_data(path: Path, net: ImportedNet) -> TrainingData:
     """Open and describe the data in a folder with train and test (or val), or the training data alone."""
     path = Path(os.path.abspath(path))
-    test = next(filter(os.path.exists, [path / name for name in ("test", "val", "valid", "validation")]), None)
+    test = next(filter(os.path.exists, [path / name for name in TEST_NAMES]), None)
     data = TrainingData(path / "train", test) if os.path.exists(path / "train") else TrainingData(path)
     layers, found = _data_layers(net, data), []
     for layer in layers:
@@ -119,20 +120,18 @@ def deploy_net(net: ImportedNet) -> pb.NetParameter:
 
 def weights_of(net: ImportedNet) -> pb.NetParameter:
     """Build the content of the .caffemodel, with the record that spares the deploy net any preprocessing flags."""
-    message = weights_message(net.name, net.layers, net.weights)
     image = ImagePreparation(channels=net.image_shape[0], transform=net.transform, assumed=sorted(net.assumed))
     if net.mean is not None:
         image.mean.CopyFrom(array_to_blob(net.mean))
     record = ModelRecord(input=[ModelInput(name=IMAGES, shape=net.image_shape, image=image)])
     name = "prob" if net.meaning in _ACTIVATIONS else net.scores
     record.output.add(name=name, meaning=net.meaning, class_name=net.classes)
-    message.MergeFromString(RecordedWeights(record=record).SerializeToString())
-    return message
+    return weights_message(net.name, net.layers, net.weights, net.tensors, record)
 
 
 def solver(net: Path, weights: Path | None, data: TrainingData, *, freeze: bool) -> pb.SolverParameter:
     """Build a solver with absolute paths. It uses AdamW, which needs no learning rate tuned for each model."""
-    epochs = max(EPOCHS, math.ceil(LEAST_UPDATES * _batch_size(data) / data.samples)) if data.samples else EPOCHS
+    epochs = max(EPOCHS, math.ceil(LEAST_UPDATES * batch_size(data) / data.samples)) if data.samples else EPOCHS
     param = pb.SolverParameter(
         net=path_text(os.path.abspath(net)),
         weights=[path_text(os.path.abspath(weights))] if weights else [],
@@ -153,7 +152,7 @@ def solver(net: Path, weights: Path | None, data: TrainingData, *, freeze: bool)
     return param
 
 
-def _batch_size(data: TrainingData) -> int:
+def batch_size(data: TrainingData) -> int:
     if not data.samples:
         return LARGEST_BATCH
     return min(max(data.samples * EPOCHS // LEAST_UPDATES, SMALLEST_BATCH), LARGEST_BATCH, data.samples)
@@ -174,6 +173,6 @@ def _data_layers(net: ImportedNet, data: TrainingData) -> list[pb.NodeParameter]
         else:
             layer.type, settings = "ImageData", layer.image_data_param
             settings.is_color = color
-        settings.source, settings.batch_size, settings.shuffle = path_text(source), _batch_size(data), phase == pb.TRAIN
+        settings.source, settings.batch_size, settings.shuffle = path_text(source), batch_size(data), phase == pb.TRAIN
         layers.append(layer)
     return layers

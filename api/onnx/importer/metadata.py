@@ -1,4 +1,4 @@
-"""What a model states of its images and its classes: in an ONNX file's metadata, or in timm's config.json."""
+"""What a model states of its images and its classes: in an ONNX file's metadata, or in the configs beside it."""
 
 import ast
 import json
@@ -77,6 +77,31 @@ def recipe_of(config: Mapping[str, Any], path: Path) -> dict[str, Any]:
         if not fits:
             raise DemitasseError(f"cannot use {key}", at=path, found=json.dumps(recipe[key])[:80], expected=expected)
     return recipe
+
+
+def processor_recipe(config: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """The settings of one of transformers' image processors, as timm would state them."""
+
+    def sides(size: Any) -> list[Any]:
+        size = size if isinstance(size, dict) else {"shortest_edge": size}
+        return [size.get(key, size.get("shortest_edge")) for key in ("height", "width")]
+
+    size, crops = config.get("size", 224), config.get("do_center_crop") and "crop_size" in config
+    resized, cropped = sides(size), sides(config["crop_size"] if crops else size)
+    if not all(isinstance(side, int) and side > 0 for side in (*resized, *cropped)):
+        raise DemitasseError("cannot use size or crop_size", at=path, expected="whole numbers above 0")
+    share = config.get("crop_pct") if resized[0] < 384 else None  # ConvNeXt's processor stretches larger images.
+    keeps_ratio = share or (crops and not (isinstance(size, dict) and "height" in size))
+    normalizes = config.get("do_normalize", True)
+    recipe = {
+        "input_size": [3, *cropped],
+        "crop_pct": share or cropped[0] / resized[0],
+        "crop_mode": "center" if keeps_ratio else "squash",
+        "mean": config.get("image_mean") if normalizes else [0],
+        "std": config.get("image_std") if normalizes else [1],
+        "interpolation": {"0": "nearest", "1": "lanczos", "3": "bicubic", "4": "box"}.get(str(config.get("resample"))),
+    }
+    return recipe_of({"pretrained_cfg": recipe}, path)
 
 
 def apply_config(net: ImportedNet, config: Mapping[str, Any], path: Path) -> None:

@@ -3,17 +3,20 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ....common.errors import DemitasseError, locate, notice
 from ....common.files import StrPath
 from ....kernels.ir.layout import Shape
 from .classifier import ImportedNet, read_classifier
 from .graph import OnnxGraph
-from .metadata import apply_config, read_config, read_metadata, recipe_of
+from .metadata import apply_config, processor_recipe, read_config, read_metadata, recipe_of
 from .resnet import check_config, read_resnet
 
-_WEIGHTS, _CONFIG = "model.safetensors", "config.json"
+_WEIGHTS, _CONFIG, _PROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
 _PICKLES = (".bin", ".ckpt", ".pkl", ".pt", ".pth")
 
 
@@ -41,10 +44,35 @@ class Pretrained:
             self._path = _model_in(path)
         self.graph = None if self._on_hub or self._path.suffix.lower() == ".safetensors" else OnnxGraph(self._path)
 
+    @cached_property
+    def config_file(self) -> Path | None:
+        return _download(self._path.as_posix(), _CONFIG) if self._on_hub else _config_for(self._path)
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return read_config(self.config_file) if self.config_file else {}
+
+    @cached_property
+    def weights(self) -> Path:
+        return _download(self._path.as_posix(), _WEIGHTS) if self._on_hub else self._path
+
+    @property
+    def library(self) -> str | None:
+        """The package whose model it is, if it is in safetensors and its config tells."""
+        keys = {"architecture": "timm", "model_type": "transformers"}
+        return None if self.graph else next((name for key, name in keys.items() if key in self.config), None)
+
+    def image_recipe(self) -> dict[str, Any]:
+        """What timm's config or transformers' image processor says of the images, in the terms of timm."""
+        if self.library == "timm":
+            return recipe_of(self.config, self.config_file or self._path)
+        path = self._path.with_name(_PROCESSOR)
+        with suppress(DemitasseError):  # A model need not have one.
+            path = _download(self._path.as_posix(), _PROCESSOR) if self._on_hub else path
+        return processor_recipe(read_config(path), path) if os.path.isfile(path) else {}
+
     def classifier(self, size: tuple[int, int] | None, shapes: Mapping[str, Shape] | None = None) -> ImportedNet:
-        path, graph = self._path, self.graph
-        config_file = _download(path.as_posix(), _CONFIG) if self._on_hub else _config_for(path)
-        config, place = read_config(config_file) if config_file else {}, config_file or path
+        path, graph, config, place = self._path, self.graph, self.config, self.config_file or self._path
         stated = recipe_of(config, place).get("input_size")
         own_size = (int(stated[1]), int(stated[2])) if stated else None
         if graph:
@@ -56,8 +84,7 @@ class Pretrained:
         else:
             if "architecture" in config or "architectures" in config or self._on_hub:
                 check_config(config, place)
-            weights = _download(path.as_posix(), _WEIGHTS) if self._on_hub else path
-            net = read_resnet(weights, config.get("architecture", path.stem), size or own_size or (224, 224))
+            net = read_resnet(self.weights, config.get("architecture", path.stem), size or own_size or (224, 224))
         apply_config(net, config, place)
         return net
 

@@ -13,11 +13,13 @@ from ....common.errors import DemitasseError
 from ....common.files import read_bytes
 from ....kernels.ir.layout import Array
 from ....nets.importing import operations
+from ....nets.importing.description import describe
 from ....nets.importing.operations import Sliding
+from ....nets.importing.state_dict import source_tensors
 from ....nets.importing.symbols import Operand, apply, name_layers, source
 from ....nets.importing.weight import Weight
 from ....proto.record_pb2 import ModelOutput
-from .classifier import IMAGES, ImportedNet
+from .classifier import IMAGES, RESERVED, ImportedNet
 
 _FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 _PLAIN = re.compile(r"(wide_|tv_)?resne(t|xt)\d+(_2|_\d+x\d+d)?")
@@ -25,11 +27,16 @@ _PLAIN = re.compile(r"(wide_|tv_)?resne(t|xt)\d+(_2|_\d+x\d+d)?")
 _OTHERWISE = "write any other model as ONNX, with torch.onnx.export, and import that"
 
 
-def check_config(config: dict[str, Any], path: Path) -> None:
-    """Refuse a config.json that describes anything but a plain ResNet."""
+def is_plain_resnet(config: dict[str, Any]) -> bool:
     arguments = config.get("model_args") or {}
     unusual = not isinstance(arguments, dict) or arguments.keys() - {"num_classes", "in_chans"}
-    if not _PLAIN.fullmatch(str(config.get("architecture"))) or unusual or config.get("global_pool", "avg") != "avg":
+    is_named = bool(_PLAIN.fullmatch(str(config.get("architecture"))))
+    return is_named and not unusual and config.get("global_pool", "avg") == "avg"
+
+
+def check_config(config: dict[str, Any], path: Path) -> None:
+    """Refuse a config.json that describes anything but a plain ResNet."""
+    if not is_plain_resnet(config):
         found = str(config.get("architecture") or config.get("architectures") or "no architecture")
         expected = "timm's resnet, resnext or wide_resnet, with average pooling and without model_args"
         raise DemitasseError("cannot build this model", at=path, found=found, expected=expected, fix=_OTHERWISE)
@@ -38,7 +45,9 @@ def check_config(config: dict[str, Any], path: Path) -> None:
 def read_resnet(path: Path, name: str, size: tuple[int, int]) -> ImportedNet:
     weights = _Weights(path)
     images = source(IMAGES, (1, weights.channels(), *size))
-    net = ImportedNet(name, images, _scores(images, weights))
+    description = describe(name, [images], [_scores(images, weights)], reserved=RESERVED)
+    description.tensors = source_tensors(description.parameters)
+    net = ImportedNet(description)
     if weights.arrays:
         raise weights.error(f'{len(weights.arrays)} more tensors, such as "{min(weights.arrays)}"')
     if net.class_count == 1:

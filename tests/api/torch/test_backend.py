@@ -2,13 +2,19 @@
 
 import copy
 import os
+import subprocess
+import sys
+from functools import cache
 from importlib.metadata import entry_points
+from pathlib import Path
 
 import pytest
 
 from demitasse import DemitasseError
+from demitasse.kernels.runtime import team
 
 torch = pytest.importorskip("torch")
+import torch_models  # noqa: E402
 from torch_models import KINDS, Doing, make  # noqa: E402
 
 from demitasse.api.torch import backend, function  # noqa: E402
@@ -224,6 +230,56 @@ def test_unusual_code_gives_what_pytorch_gives(code):
         return step(module, x := leaf * 1), x, leaf.grad
 
     check(Doing(code), script, strict=False)
+
+
+@pytest.mark.usefixtures("kernels")
+def test_changed_weights_are_seen_in_every_mode():
+    def script(module):
+        x, seen = torch.randn(4, 5), []
+        for mode in torch.no_grad, torch.inference_mode, torch.no_grad:
+            with mode():
+                seen.append(module.eval()(x))
+            module.load_state_dict({name: value * 2 for name, value in module.state_dict().items()})
+            next(module.parameters()).data = torch.randn(18, 5)
+        return seen
+
+    check(small(), script)
+
+
+@pytest.mark.usefixtures("kernels")
+def test_the_kernels_run_on_pytorchs_threads(monkeypatch):
+    monkeypatch.setattr(team, "_team", cache(team._Team))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    check(small(), lambda m: step(m, torch.randn(4, 5)))
+    assert team._team().size == 1
+
+
+def train_a_replica(rank, folder):
+    torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    results, parallel = [], nn.parallel.DistributedDataParallel
+    for wrap in parallel, lambda m: compiled(parallel(m, bucket_cap_mb=1)), lambda m: parallel(compiled(m)):
+        torch.manual_seed(rank)
+        wide = map(nn.Linear, (3, 600, 600, 600), (600, 600, 600, 2))  # Dynamo cuts the graph at each bucket.
+        module = wrap(model := nn.Sequential(small(), *wide))
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for _ in range(2):
+            optimizer.zero_grad()
+            step(module, torch.randn(4, 5))
+            optimizer.step()
+        results.append(model.state_dict())
+    torch.testing.assert_close(results[1:], results[:1] * 2, rtol=1e-4, atol=1e-4)
+
+
+def test_distributed_data_parallel(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    code = "import runpy, sys; runpy.run_path(sys.argv[1])['train_a_replica'](int(sys.argv[2]), sys.argv[3])"
+    start = f"import sys; sys.path.append({str(Path(torch_models.__file__).parent)!r}); "
+    ranks = [subprocess.Popen([sys.executable, "-P", "-c", start + code, __file__, rank, tmp_path]) for rank in "01"]
+    try:
+        assert [rank.wait(180) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
 
 
 def test_a_second_derivative_is_refused():

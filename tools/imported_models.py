@@ -1,0 +1,160 @@
+"""The kinds of model that `import` reads. Each gives itself as it is, or as an image classifier."""
+
+import argparse
+from abc import ABC, abstractmethod
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import text_format
+
+from ..api.onnx.importer.array_training import ArrayData
+from ..api.onnx.importer.classifier import ImportedNet, as_classifier
+from ..api.onnx.importer.metadata import apply_config, read_metadata
+from ..api.onnx.importer.model_files import Pretrained
+from ..api.onnx.importer.resnet import is_plain_resnet
+from ..common.errors import DemitasseError
+from ..kernels.ir.layout import Shape
+from ..nets.deploy.record import read_record
+from ..nets.importing.description import Description
+from ..nets.importing.saved import read_saved
+
+_BATCH = 2
+"""Of the images that a model is traced with: no axis of 1 can be taken for it."""
+
+
+class FoundModel(ABC):
+    own_flags: tuple[str, ...] = ()
+    """The flags of classifiers that it obeys as it is, too."""
+
+    @abstractmethod
+    def describe(self) -> Description:
+        """The model with its own inputs and outputs."""
+
+    @abstractmethod
+    def classifier(self) -> ImportedNet:
+        """The model as an image classifier, or else a NoClassifierError."""
+
+
+def find_model(args: argparse.Namespace, arrays: ArrayData | None) -> FoundModel:
+    if Path(args.source).suffix.lower() in (".prototxt", ".pbtxt"):
+        return _SavedNet(args)
+    if args.weights:
+        raise DemitasseError("--weights is for a .prototxt: other models hold their own", fix="leave it out")
+    found = Pretrained(args.source)
+    if not found.library or (is_plain_resnet(found.config) and not (arrays or args.as_is or args.shape)):
+        return _WithoutPyTorch(found, args, arrays)
+    if not find_spec(found.library):
+        fix = f"pip install {found.library}; or write the model as ONNX, and import that"
+        raise DemitasseError(f"cannot build this model without {found.library}", at=args.source, fix=fix)
+    return (_Timm if found.library == "timm" else _Transformer)(found, args, arrays)
+
+
+class _SavedNet(FoundModel):
+    def __init__(self, args: argparse.Namespace) -> None:
+        if not args.weights:
+            raise DemitasseError("the net needs weights", at=args.source, fix="add --weights FILE")
+        if args.shape or args.size:
+            raise DemitasseError("a saved net keeps the shapes of its Input layers", fix="leave out --shape and --size")
+        self._path, self._weights = Path(args.source), Path(args.weights)
+        self._description = read_saved(self._path, self._weights)
+
+    def describe(self) -> Description:
+        return self._description
+
+    def classifier(self) -> ImportedNet:
+        net = as_classifier(self._description, self._path)
+        if record := read_record(self._weights):
+            read_metadata(net, {"model_record": text_format.MessageToString(record)}, self._weights)
+            net.classes = list(record.output[0].class_name) or None
+        return net
+
+
+class _Pretrained(FoundModel):
+    def __init__(self, found: Pretrained, args: argparse.Namespace, arrays: ArrayData | None) -> None:
+        self._found, self._args, self._arrays = found, args, arrays
+        self._given, self._stored = dict(args.shape), arrays.shapes if arrays else {}
+
+
+class _WithoutPyTorch(_Pretrained):
+    """ONNX, and plain ResNets."""
+
+    def describe(self) -> Description:
+        if not (graph := self._found.graph):
+            raise self._needs_config("--as-is and arrays")
+        declared = {name: graph.declared_shape(name) for name in graph.inputs if name in self._stored}
+        stored = {
+            name: (shape[0] if isinstance(shape[0], int) else self._stored[name][0], *self._stored[name][1:])
+            for name, shape in declared.items()
+            if any(isinstance(extent, str) for extent in shape)
+        }
+        return graph.describe(stored | self._given)
+
+    def classifier(self) -> ImportedNet:
+        if self._given and not self._found.graph:
+            raise self._needs_config("--shape and --as-is")
+        return self._found.classifier(self._args.size, self._given)
+
+    def _needs_config(self, what: str) -> DemitasseError:
+        cause = f"{what} are for ONNX models, and for those with a config.json"
+        return DemitasseError(cause, at=self._args.source, fix="give the size of the images with --size")
+
+
+class _Built(_Pretrained):
+    """A model that its library builds in PyTorch."""
+
+    @cached_property
+    def _recipe(self) -> dict[str, Any]:
+        return self._found.image_recipe()
+
+    @property
+    def _images(self) -> Shape:
+        channels, *size = map(int, self._recipe.get("input_size", (3, 224, 224)))
+        return _BATCH, channels, *(self._args.size or size)
+
+    @cached_property
+    def _description(self) -> Description:
+        description = self._trace()
+        description.spec.force_backward = True
+        return description
+
+    @abstractmethod
+    def _trace(self) -> Description: ...
+
+    def describe(self) -> Description:
+        return self._description
+
+    def classifier(self) -> ImportedNet:
+        path, config = self._found.config_file or self._found.weights, self._found.config
+        net = as_classifier(self._description, Path(self._args.source))
+        names = {"id2label": None} if self._args.classes else {}
+        apply_config(net, config | names | {"pretrained_cfg": self._recipe}, path)
+        return net
+
+
+class _Timm(_Built):
+    def _trace(self) -> Description:
+        from ..api.torch.hub import describe_timm
+
+        if other := self._given.keys() - {"x"}:
+            raise DemitasseError(f'the model has no input "{min(other)}"', expected='"x"')
+        return describe_timm(
+            self._found.config, self._found.weights, (self._stored | self._given).get("x", self._images)
+        )
+
+
+class _Transformer(_Built):
+    own_flags = ("--classes",)
+
+    def _trace(self) -> Description:
+        from ..api.torch.hub import build_transformer, describe_transformer
+
+        args, config, arrays = self._args, self._found.config, self._arrays
+        classifies = "ForImageClassification" in str(config.get("architectures"))
+        # Image files tell their classes later. Until then, a backbone gets a last layer of any size.
+        classes = args.classes or (2 if args.data and not (arrays or classifies or args.keep_head) else None)
+        each_token = bool(arrays and arrays.labels.shape[1:] == arrays.shapes.get("input_ids", (0, 0))[1:])
+        model = build_transformer(config, self._found.weights, classes, each_token=each_token)
+        images = {"pixel_values": self._images} if model.main_input_name == "pixel_values" and not arrays else {}
+        return describe_transformer(model, images | self._given, self._stored)
