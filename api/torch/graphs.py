@@ -68,6 +68,8 @@ class _Interpreter(torch.fx.Interpreter):  # type: ignore[misc]
                     value = super().run_node(node)
         except Exception as error:  # Such as a shape that depends on values. Any true fault shows again in PyTorch.
             raise DemitasseError(name) from error
+        if any(x.layout != torch.strided or x.is_nested for call in tracer.calls for x in tensors_in(call.result)):
+            raise DemitasseError(name)
         if reshaping := [
             call for call in tracer.calls if _reshapes_operand(call, self.fetch_args_kwargs_from_env(node))
         ]:

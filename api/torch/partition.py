@@ -149,7 +149,12 @@ class Partitioner:
             if self._part.autocast not in (None, each.autocast):
                 self._close()
             self._part.autocast = each.autocast
+        before = dict(self._translator.contents)
         self._translator.add(each.calls)
+        learning = (x for x in (*each.operands, *tensors_in(each.value)) if id(x) in self._learning)
+        if each.calls and any(isinstance(self._values(x), np.ndarray) for x in learning):
+            self._translator.contents = before
+            raise DemitasseError(f"{each.calls[-1].name} (a constant takes a gradient)")
         self._members.append(node)
         for call in (call for call in each.calls if call.statistics):
             self._part.add_norm(call.statistics, call.result, self._translator.operand(call.result))

@@ -165,6 +165,12 @@ def _evaluated(call: TracedCall, arguments: dict[str, Any]) -> list[Operand]:
         return [to_array(x) for x in tensors_in(call.op(*real.values(), **named))]
 
 
+def _is_wide(x: object) -> bool:
+    if not isinstance(x, int | np.ndarray) or (values := np.asarray(x)).dtype.kind != "i":
+        return False
+    return bool((values != values.astype(np.int32)).any())
+
+
 @np.errstate(all="ignore")
 def _translated(call: TracedCall, arguments: dict[str, Any]) -> list[Operand]:
     if not (name := table_name(call.op)):
@@ -173,6 +179,8 @@ def _translated(call: TracedCall, arguments: dict[str, Any]) -> list[Operand]:
     dtypes = list(map(blob_type, results))
     if not all(x.numel() for x in results):
         raise DemitasseError("a result is empty")
+    if DType.INT32 in dtypes and not call.op.is_view and any(map(_is_wide, tree_leaves(arguments))):
+        raise DemitasseError("its integers need more than 32 bits")
     values = OPERATORS[name](call.result, *arguments.values())
     listed = zip(values if isinstance(values, list) else [values], results, dtypes, strict=True)
     return [convert(moves.reshape(x, tuple(result.shape)), dtype) for x, result, dtype in listed]

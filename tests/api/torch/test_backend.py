@@ -221,6 +221,10 @@ def stops_midway(x):
         lambda x: x.double().tanh().float().exp(),
         lambda x: x.tanh() + torch.randn_like(x),
         lambda x: torch.utils.checkpoint.checkpoint(torch.tanh, x.exp(), use_reentrant=False) * x,
+        lambda x: (x + 1).zero_(),
+        lambda x: x.tanh().to_sparse().to_dense().exp(),
+        lambda x: x.exp() + x[:0].sum(),
+        lambda x: x.exp() * (torch.where(x.exp() > 1, 2**40, 0) / 2**40),
         lambda x: torch.vmap(torch.tanh)(x.exp()),
     ],
 )
