@@ -2,13 +2,14 @@
 
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
 from ...common.errors import DemitasseError, suggestion
 from ...data import open_feed
 from ...kernels.ir.layout import Shape
+from ...layers.losses.faces import Margin
 from ...layers.node import Clock
 from ...layers.registry import check_types, layer_types
 from ...layers.sources import DataLayer
@@ -51,7 +52,7 @@ def deploy(
         entry.MergeFrom(pb.NodeParameter(dtype=source.dtype or None, exported_type=source.exported_type or None))
     entry.input_param.shape.add(dim=((batch_size,) if batch_size else own[:1]) + (shape or own[1:]))
     body, scorers, known = [], [], {name}
-    for layer in [*_other_inputs(source), *layers]:
+    for layer in [*_other_inputs(source), *_without_margins(layers)]:
         if layer_types()[layer.type].is_loss or layer.type == "Accuracy" or not known.issuperset(layer.bottom):
             scorers.append(layer)
             known.difference_update(layer.top)
@@ -116,6 +117,16 @@ def _other_inputs(source: pb.NodeParameter) -> list[pb.NodeParameter]:
         pb.NodeParameter(name=top, type="Input", top=[top], input_param={"shape": shapes[index:][:1] or shapes[:1]})
         for index, top in list(enumerate(source.top))[1:]
     ]
+
+
+def _without_margins(layers: list[pb.NodeParameter]) -> Iterator[pb.NodeParameter]:
+    """A margin needs the label, so its scores pass on unchanged: the scale and the softmax after it still apply."""
+    for layer in layers:
+        if not issubclass(layer_types()[layer.type], Margin):
+            yield layer
+        elif layer.top[0] != layer.bottom[0]:
+            scores, top = layer.bottom[:1], layer.top[:1]
+            yield pb.NodeParameter(name=layer.name, type="Split", bottom=scores, top=top, origin=layer.origin)
 
 
 def _bare(layer: pb.NodeParameter) -> pb.NodeParameter:

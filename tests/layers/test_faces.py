@@ -5,9 +5,11 @@ import pytest
 from layer_checks import make, run, value_and_gradients
 from net_texts import ENGINES, build, layer, source
 
-from demitasse import TEST
+from demitasse import TEST, Net
 from demitasse.common.errors import DemitasseError
 from demitasse.layers.node import Clock
+from demitasse.nets.deploy.deploy_form import deploy
+from demitasse.proto import read_net
 
 RANDOM = np.random.default_rng(0)
 X, WEIGHTS, LABELS = RANDOM.normal(size=(40, 2)), RANDOM.normal(size=(5, 2)), RANDOM.integers(4, size=40)
@@ -96,3 +98,17 @@ def test_a_label_beyond_the_classes_is_refused(kind, settings):
     node, parameters = make(kind, settings, [(1, 5), (1,)])
     with pytest.raises(DemitasseError, match="label 5 is not one of the 5 classes"):
         node.forward([np.zeros((1, 5)), np.array([5.0]), *(np.zeros(each.shape) for each in parameters)])
+
+
+@pytest.mark.parametrize("top", ["cosines", "lowered"])
+def test_a_deployed_net_has_the_scale_but_not_the_margin(top):
+    lines = [
+        layer("ImageData", "in", "", "image_data_param { new_height: 1 new_width: 1 }", tops="x label"),
+        layer("Flatten", "cosines", "x"),
+        layer("LabelSpecificAdd", "margin", "cosines label", "label_specific_add_param { bias: -0.35 }", tops=top),
+        layer("Power", "scaled", top, "power_param { scale: 30 }"),
+        layer("SoftmaxWithLoss", "loss", "scaled label"),
+    ]
+    net = Net(deploy(read_net("\n".join(lines))).spec, TEST, engine="reference")
+    prob = net.forward(x=np.log([1, 2, 5]).reshape(1, 3, 1, 1) / 30)["prob"]
+    np.testing.assert_allclose(prob, [[1 / 8, 2 / 8, 5 / 8]], rtol=1e-5)
