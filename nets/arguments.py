@@ -6,7 +6,7 @@ import os
 import random
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,7 @@ from ..layers.mirror import Mirror
 from ..proto import caffe_pb2 as pb
 from ..proto import is_text, read_net, upgrade_net
 from .lookup import find_net
+from .run_folder import is_run, read_run
 
 Weights = StrPath | Iterable[StrPath]
 
@@ -46,7 +47,10 @@ def read_request(
     named |= by_position
     if not isinstance(level := named["level"] or 0, Integral) or abs(int(level)) >= 2**31:
         raise DemitasseError("cannot understand the level", found=repr(level), expected="a whole number of 32 bits")
-    spec = _read(source, named["dialect"])
+    if _is_folder(source):
+        run = read_run(as_path(source, "the net"))
+        source, named["weights"] = run.net if phase == pb.TRAIN else run.test_net, named["weights"] or run.weights
+    spec = read_description(source, named["dialect"])
     spec.state.phase, spec.state.level = pb.TRAIN if phase == pb.TRAIN else pb.TEST, int(level)
     spec.state.stage.extend(as_list(named["stages"]))
     return spec, named["weights"]
@@ -62,7 +66,13 @@ def as_list(names: Iterable[str] | None) -> list[str]:
     return [os.fsdecode(name) if isinstance(name, bytes) else name for name in listed]
 
 
-def _read(source: StrPath | pb.NetParameter, dialect: str | None) -> pb.NetParameter:
+def _is_folder(source: StrPath | pb.NetParameter) -> TypeGuard[StrPath]:
+    """Whether it is a run's. Any other folder may share its name with a net of the zoo."""
+    return not isinstance(source, pb.NetParameter) and not is_text(source) and is_run(as_path(source, "the net"))
+
+
+def read_description(source: StrPath | pb.NetParameter, dialect: str | None = None) -> pb.NetParameter:
+    """A copy of the net from a message, a text, a file or the zoo."""
     if not isinstance(source, pb.NetParameter):
         return read_net(source if is_text(source) else find_net(as_path(source, "the net")), dialect)
     spec = copy.deepcopy(source)

@@ -77,9 +77,10 @@ _nets: weakref.WeakSet[Net] = weakref.WeakSet()
 class Net:
     """The layers of a description that belong to one phase, with their blobs and parameters.
 
-    `source` (in pycaffe, `network_file`) is a .prototxt file or its text, the name of a net in the zoo, or a
-    NetParameter. `weights` may come third, and pycaffe's orders of arguments work too. `level` replaces the
-    description's own, and `stages` add to its. `dialect` names the fork of Caffe that it was written for.
+    `source` (in pycaffe, `network_file`) is a .prototxt file or its text, the name of a net in the zoo, a
+    NetParameter, or a run folder, which brings its weights. `weights` may come third, and pycaffe's orders of arguments
+    work too. `level` replaces the description's own, and `stages` add to its. `dialect` names the fork of Caffe that it
+    was written for.
 
     `keep` names the blobs that must be readable beside inputs, outputs and losses, which leaves the engine free to
     fuse the others away; by default all are. `engine` is "kernels" or "reference". `seed` fixes the initial weights,
@@ -123,7 +124,8 @@ class Net:
         self.blobs = FixedDict(make_blobs(graph), "net.blobs", COPY_VALUES)
         self.branches = find_branches(graph)
         choose_gradients(graph, force=spec.force_backward)
-        kept = self.blobs if keep is None else keep_only(self.blobs, as_list(keep), graph, spec)
+        keep = None if keep is None else as_list(keep)
+        kept = self.blobs if keep is None else keep_only(self.blobs, keep, graph, spec)
 
         layers = [node.instance if isinstance(node, Python) else node for node in graph.nodes]
         self.layers: list[Any] = FixedList(layers, "net.layers")
@@ -160,6 +162,39 @@ class Net:
         self._fill_constants()
         self._initialise(weights)
         self._unchecked_statistics = share is None
+        self._spec, self._keep = spec, keep
+        self._members = {*vars(self), "_members"}
+        """Any others were added by a subclass or a script."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a pickle or a copy has: the description and options, the weights, the inputs, and added members."""
+        with self._lock:
+            return {
+                "source": self._spec,
+                "options": {"keep": self._keep, "engine": self.engine_name, "precision": self.precision},
+                "seed": self.clock.seed,
+                "weights": {
+                    name: [blob.data_mirror.read().copy() for blob in step.parameters]
+                    for name, step in self.parameters.steps.items()
+                },
+                "inputs": {name: self.blobs[name].data_mirror.read().copy() for name in self.inputs},
+                "record": self.graph.record,
+                "added": {name: value for name, value in vars(self).items() if name not in self._members},
+            }
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        spec = state["source"]
+        Net.__init__(self, spec, spec.state.phase, level=spec.state.level, seed=state["seed"], **state["options"])
+        for name, arrays in state["weights"].items():
+            for blob, array in zip(self.parameters.steps[name].parameters, arrays, strict=True):
+                blob.data_mirror.write(array)
+                self.parameters.loaded.add(blob)
+        for name, array in state["inputs"].items():
+            self.blobs[name].reshape(*array.shape)
+            self.blobs[name].data_mirror.write(array)
+        self.reshape()
+        self.graph.record = state["record"]
+        vars(self).update(state["added"])
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIXED and name in vars(self) and value is not vars(self)[name] and value != vars(self)[name]:

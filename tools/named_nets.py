@@ -14,11 +14,11 @@ from ..nets.inspect.check import natural_phase
 from ..nets.inspect.inputs import classes_of, set_batch_size
 from ..nets.lookup import find_net
 from ..nets.net import Net
+from ..nets.run_folder import is_run, read_run
 from ..nets.weights.files import load_weights
 from ..proto import caffe_pb2 as pb
 from ..proto import read_net
 from ..proto.record_pb2 import ImagePreparation, ModelRecord
-from .runs.folder import is_run, read_run
 
 
 def read_spec(

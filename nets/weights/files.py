@@ -17,6 +17,7 @@ from ...proto import array_to_blob, blob_to_array, read_weights, write_binary
 from ...proto import caffe_pb2 as pb
 from ..graph.parameter_blob import ParameterBlob
 from ..graph.steps import Graph, Step
+from ..run_folder import is_run, read_run
 from . import hdf5
 from .gxm_checkpoint import read_checkpoint
 from .parameters import ParameterStore
@@ -147,7 +148,7 @@ def _files(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
     path = as_path(paths, "the weights")
     if "," in path and not os.path.exists(path) and not isinstance(paths, os.PathLike):
         return [part.strip() for part in path.split(",")]
-    return [path]
+    return [read_run(path).weights if is_run(path) else path]
 
 
 def _read(path: StrPath, steps: Mapping[str, Step]) -> Mapping[str, Stored]:

@@ -15,6 +15,7 @@ from ...common.files import atomic_path, path_text
 from ...kernels.ir.layout import Array
 from ...layers.mirror import Storage
 from ...nets.net import Net
+from ...nets.run_folder import snapshot_files
 from ...nets.weights.files import save_weights
 from ...proto import caffe_pb2 as pb
 from ..rules import RULES
@@ -30,14 +31,6 @@ def snapshot_prefix(param: pb.SolverParameter) -> str:
     if not param.snapshot_prefix:
         return os.path.splitext(file)[0]
     return str(prefix / file.stem if param.snapshot_prefix.endswith("/") or os.path.isdir(prefix) else prefix)
-
-
-def snapshot_files(prefix: str, kind: str = r"best\.caffemodel|caffemodel|solverstate") -> dict[Path, int]:
-    """The files under a prefix, each with its iteration, oldest first."""
-    folder, stem = os.path.split(prefix)
-    pattern = re.compile(rf"{re.escape(stem)}_iter_([0-9]+)\.({kind})(\.h5)?")
-    found = ((pattern.fullmatch(path.name), path) for path in Path(folder).glob("*_iter_*"))
-    return {path: iteration for iteration, path in sorted((int(match[1]), path) for match, path in found if match)}
 
 
 def newest_snapshot(prefix: str, ignored: Collection[str] = ()) -> Snapshot | None:

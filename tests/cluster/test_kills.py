@@ -14,7 +14,7 @@ from mpi_jobs import TRAIN, mpich, started, succeed
 from small_nets import small_gpt
 from training_files import NET, write_solver
 
-from demitasse.tools.runs.folder import read_run
+from demitasse.nets.run_folder import read_run
 
 KILLS = 50 if LONG else 3
 SOLVER = """type: "Adam" weight_decay: 0.01 gamma: 0.99 stepsize: 7 iter_size: 2 display: 1 average_loss: 5

@@ -1,6 +1,8 @@
 """Passes, as pycaffe's users see them, on each engine."""
 
+import copy
 import gc
+import pickle
 import subprocess
 import sys
 import weakref
@@ -12,6 +14,7 @@ from net_texts import CLASSIFIER, build, layer, linear, source
 
 import demitasse
 from demitasse import TEST, TRAIN, DemitasseError, Net
+from demitasse.tools.main import main
 
 IMAGES = np.random.default_rng(0).normal(size=(2, 3, 4, 4)).astype(np.float32)
 BATCH = {"x": IMAGES, "label": [2, 0]}
@@ -234,3 +237,24 @@ def test_the_package_loads_its_names_on_first_use():
     subprocess.run([sys.executable, "-c", code], check=True)
     assert all(hasattr(demitasse, name) for name in demitasse.__all__)
     assert not hasattr(demitasse, "absent")
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])
+def test_a_copy_has_the_weights_and_inputs_and_is_independent(duplicate):
+    net = build(source("x", 2, 3), linear("y", "x", 4), engine="reference", keep=[])
+    net.params["y"][1].data, net.note = 5, "added by a script"
+    net.blobs["x"].reshape(5, 3)
+    expected = net.forward(x=np.ones((5, 3)))["y"].copy()
+    twin = duplicate(net)
+    net.params["y"][0].data = 0
+    np.testing.assert_array_equal(twin.forward()["y"], expected)
+    assert (twin.note, twin.engine_name, twin.phase) == (net.note, "reference", net.phase)
+
+
+def test_a_run_folder_gives_its_net_and_its_weights(tmp_path):
+    assert main(["train", "--net", "lenet", "--max-iter", "1", "--out", str(tmp_path / "run")]) == 0
+    expected = Net("lenet", TEST, tmp_path / "run/final.caffemodel")
+    for net in Net(tmp_path / "run", TEST), Net("lenet", TRAIN, weights=tmp_path / "run"):
+        assert net.params.keys() == expected.params.keys()
+        for name, blobs in net.params.items():
+            np.testing.assert_array_equal(blobs[0].data, expected.params[name][0].data)

@@ -55,6 +55,7 @@ def score(args: argparse.Namespace, on_batch: Callable[[Net], object] = lambda n
     from ...nets.deploy.confusion import Confusion, scoring_layer
     from ...nets.inspect.inputs import data_layers
     from ...nets.net import Net
+    from ...nets.run_folder import SOLVER
     from ...proto import caffe_pb2 as pb
     from ...proto import read_solver
     from ...solvers.distributed.agreement import check_agreement, job_fingerprint
@@ -62,7 +63,6 @@ def score(args: argparse.Namespace, on_batch: Callable[[Net], object] = lambda n
     from ..class_scores import MATRIX_CLASSES, MATRIX_FORMATS, classes_as_json, classes_as_text, write_matrix
     from ..image_preparation import check_against_training
     from ..named_nets import read_trained
-    from ..runs.folder import SOLVER
 
     trained = read_trained(args, args.batch_size)
     spec, scoring = trained.spec, scoring_layer(trained.spec)

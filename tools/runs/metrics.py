@@ -11,10 +11,10 @@ from typing import Any
 
 from ...common.errors import DemitasseError, locate, notice
 from ...common.files import write_atomically
+from ...nets.run_folder import METRICS, Run
 from ...solvers import Listener, Report, Solver
 from ...solvers.snapshots.store import remove
 from ..printing import outputs_as_json
-from .folder import METRICS, Run
 
 Record = dict[str, Any]
 

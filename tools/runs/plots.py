@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from ...common.errors import DemitasseError, printable
+from ...nets.run_folder import read_run
 from ...proto import read_net
-from .folder import read_run
 
 _PANELS = ("loss", "accuracy", "learning rate")
 _MARKERS = "os^Dv"

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, TextIO
 
 from ...cluster import join
 from ...common.errors import notice
+from ...nets.run_folder import METRICS, Run
 from ...solvers import Report, Solver
 from ...solvers.listeners import LoggingListener
 from .. import glog
 from ..printing import outputs_as_text
 from ..process import STDOUT, silence
-from .folder import METRICS, Run
 from .metrics import Recorder
 
 if TYPE_CHECKING:

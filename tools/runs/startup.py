@@ -10,6 +10,7 @@ from ...common.errors import DemitasseError, locate, notice
 from ...common.files import write_atomically
 from ...layers.registry import plugin_files
 from ...nets.inspect.inputs import classes_of
+from ...nets.run_folder import BEST, FINAL, METRICS, NET, SOLVER, Run, is_run, read_run, snapshot_files
 from ...proto import caffe_pb2 as pb
 from ...proto import to_text
 from ...solvers import Solver
@@ -17,7 +18,7 @@ from ...solvers.config.net_specs import make_portable, read_train_net, separate_
 from ...solvers.config.validation import only_scores
 from ...solvers.snapshots import store
 from ...solvers.snapshots.state_files import Snapshot, read_snapshot
-from .folder import BEST, FINAL, METRICS, NET, SOLVER, Run, continued_run, is_run, new_run_folder, read_run, runs_folder
+from .folder import continued_run, new_run_folder, runs_folder
 from .lock import locked
 from .metrics import event_files
 
@@ -69,7 +70,7 @@ class RunSetup:
         self._continues = bool(newest or (start and self._is_continued_by(start)))
         """Whether what is in the folder belongs to the run that now goes on."""
         unfinished = resuming and earlier.snapshot_prefix and not earlier.weights_named(FINAL)
-        snapshots = [] if resuming else list(store.snapshot_files(self.prefix))
+        snapshots = [] if resuming else list(snapshot_files(self.prefix))
         if args.as_caffe and snapshots and not (self._continues or args.overwrite):
             notice(
                 locate("as in Caffe, this run's snapshots will replace earlier ones of the same name", at=self.prefix)
@@ -98,7 +99,7 @@ class RunSetup:
                 store.duplicate(best, kept := best.with_name(f"earlier-{best.name}"))
                 notice(locate(f"this run starts from these weights, which are now in {kept}", at=best))
                 store.remove([best])
-        snapshots = store.snapshot_files(self.prefix) if self._overwrite else ()
+        snapshots = snapshot_files(self.prefix) if self._overwrite else ()
         old = [*self._results(), *event_files(earlier.folder), *snapshots]
         store.remove([path for path in old if os.path.realpath(path) not in sparing])
 
@@ -109,7 +110,7 @@ class RunSetup:
             return False
         if start.path.parent.resolve() in (earlier.folder.resolve(), Path(self.prefix).parent.resolve()):
             return True
-        reached = [*store.snapshot_files(self.prefix).values(), *(record["iter"] for record in earlier.metrics())]
+        reached = [*snapshot_files(self.prefix).values(), *(record["iter"] for record in earlier.metrics())]
         return not earlier.weights_named(FINAL) and max(reached, default=0) <= start.state.iter
 
     def _results(self) -> list[Path]:
@@ -136,7 +137,7 @@ def describe_run(
         epoch=solver.param.epoch_iter or max(epochs, default=None),
         seed=solver.net.clock.seed,
         snapshot_prefix=os.path.relpath(prefix, folder) if inside else os.path.abspath(prefix),
-        superseded=[path.name for path, at in store.snapshot_files(prefix, "solverstate").items() if at > iteration],
+        superseded=[path.name for path, at in snapshot_files(prefix, "solverstate").items() if at > iteration],
         plugins=plugin_files(layer.type for layer in spec.layer),
     )
     if tested := separate_test_spec(solver.param):
@@ -155,8 +156,8 @@ def _prefix(args: argparse.Namespace, param: pb.SolverParameter, folder: Path, n
 def _must_leave_prefix(args: argparse.Namespace, param: pb.SolverParameter, prefix: str) -> bool:
     """Whether the run must leave the prefix to another, whose snapshots it has no reason to refuse or to delete."""
     if only_scores(param):
-        return not param.snapshot_after_train or bool(store.snapshot_files(prefix))
-    return not (param.snapshot or param.snapshot_after_train or args.snapshot) and bool(store.snapshot_files(prefix))
+        return not param.snapshot_after_train or bool(snapshot_files(prefix))
+    return not (param.snapshot or param.snapshot_after_train or args.snapshot) and bool(snapshot_files(prefix))
 
 
 def _newest_to_score(args: argparse.Namespace, param: pb.SolverParameter, name: str) -> Snapshot | None:

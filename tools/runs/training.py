@@ -16,6 +16,7 @@ from ...common.errors import DemitasseError, notice
 from ...common.files import path_text
 from ...nets.deploy.record import record_training
 from ...nets.inspect.inputs import data_layers, fill_inputs
+from ...nets.run_folder import BEST, FINAL
 from ...proto import caffe_pb2 as pb
 from ...proto import to_text
 from ...solvers import Solver, get_solver
@@ -24,7 +25,7 @@ from ...solvers.config.net_specs import portable, separate_test_spec, train_spec
 from ...solvers.snapshots.store import check_room, rescue, weight_bytes, weights_name
 from ..printing import placement
 from ..process import flush_or_drop, handling_signals
-from .folder import BEST, FINAL, run_name
+from .folder import run_name
 from .progress import LogReporter, ProgressReporter, say
 from .settings import choose_seed
 from .startup import RunSetup, choose_folder

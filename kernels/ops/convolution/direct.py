@@ -91,7 +91,7 @@ class DirectTiling(Tiling):
     def reads_in_place(self) -> bool:
         """Whether a blocked float32 tensor already lies as the tiles want it, which spares the copy.
 
-        It does not if its blocks lie a power of two apart that exceeds the band: they would share few sets of the cache.
+        Not if its blocks lie a power of two apart that exceeds the band: they would share few sets of the cache.
         """
         window, words_are_lanes = self.geometry.window, self.micro.packing == 1 and self.source.pitch == BLOCK
         crowded = gcd(window.down.steps * window.across.steps, 1024) > self.bands.rows * window.across.steps

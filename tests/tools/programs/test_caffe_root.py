@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from training_files import write_solver
 
+from demitasse.nets.run_folder import read_run
 from demitasse.tools.commands.caffe_root import PROGRAMS
 from demitasse.tools.main import main
 from demitasse.tools.programs import converters
-from demitasse.tools.runs.folder import read_run
 
 GLOG_LINE = re.compile(r"[IWEF]\d{4} \d\d:\d\d:\d\d\.\d{6} +\d+ [\w.]+:\d+\] (.*)")
 CAFFE = "'my root/build/tools/caffe'"

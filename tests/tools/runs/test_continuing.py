@@ -9,9 +9,9 @@ import pytest
 from training_files import write_solver
 
 from demitasse import get_solver
+from demitasse.nets.run_folder import read_run
 from demitasse.solvers import solver as solver_module
 from demitasse.tools.main import main
-from demitasse.tools.runs.folder import read_run
 from demitasse.tools.runs.scripted import record_solvers
 
 

@@ -15,8 +15,8 @@ from data_files import encoded
 from training_files import NET, write_solver
 
 from demitasse import TEST, DemitasseError, Net
+from demitasse.nets.run_folder import read_run
 from demitasse.tools.main import train
-from demitasse.tools.runs.folder import read_run
 from demitasse.tools.runs.progress import ProgressReporter
 
 JOB = "--solver solver.prototxt --out a"
