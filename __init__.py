@@ -8,6 +8,7 @@ from .common.caffe_names import PUBLIC_MODULES, install_as_caffe
 
 # Each name loads on first use, so that a command can print its help without NumPy or LLVM.
 _NAMES = {
+    ".api.estimator": "Estimator",
     ".api.image_nets": "Classifier Detector",
     ".api.process": "NCCL Timer has_nccl init_log layer_type_list log set_device set_mode_cpu set_mode_gpu "
     "set_multiprocess set_solver_count set_solver_rank solver_count solver_rank",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from .api import draw as draw
     from .api import extend as extend
     from .api import io as io
+    from .api.estimator import Estimator as Estimator
     from .api.image_nets import Classifier as Classifier
     from .api.image_nets import Detector as Detector
     from .api.process import *  # noqa: F403

@@ -56,7 +56,7 @@ def deploy(
         if layer_types()[layer.type].is_loss or layer.type == "Accuracy" or not known.issuperset(layer.bottom):
             scorers.append(layer)
             known.difference_update(layer.top)
-        elif layer.top and not _reads_data(layer):
+        elif layer.top and not reads_data(layer):
             body.append(_bare(layer))
             known.update(layer.top)
     silenced = {bottom for layer in layers if layer.type == "Silence" for bottom in layer.bottom}
@@ -98,13 +98,13 @@ def _split(spec: pb.NetParameter) -> tuple[pb.NodeParameter, list[pb.NodeParamet
         spec.state.phase = phase
         check_types(layers := included_layers(spec))
         for index, layer in enumerate(layers):
-            if layer.top and (layer.type == "Input" or _reads_data(layer)):
+            if layer.top and (layer.type == "Input" or reads_data(layer)):
                 build_graph(spec, Clock())  # A misspelt bottom must not pass for a label.
                 return layers.pop(index), layers
     raise DemitasseError("the net has no input and no data layer", at=spec, fix="does it need --stage or --level?")
 
 
-def _reads_data(layer: pb.NodeParameter) -> bool:
+def reads_data(layer: pb.NodeParameter) -> bool:
     return issubclass(layer_types()[layer.type], DataLayer) or (layer.type == "Python" and not layer.bottom)
 
 

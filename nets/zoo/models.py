@@ -89,6 +89,17 @@ def fashion(folder: str = "/usr/share/datasets/fashion-mnist", batch_size: int =
     return n.finish("fashion", scores, _fashion(train, test, batch_size, mirror=True), label_smoothing=0.1)
 
 
+def mlp(widths: Sequence[int] = (256, 256), features: int = 16, outputs: int = 2) -> pb.NetParameter:
+    """A perceptron for tables. It has no loss, since `Estimator` adds the one that suits the targets."""
+    n, linear = NetSpec(), partial(L.InnerProduct, weight_filler={"type": "xavier"})
+    x = n.data = L.Input(shape={"dim": (32, features)})
+    for number, width in enumerate(widths, 1):
+        x = n[f"hidden{number}"] = linear(x, num_output=width)
+        x = n[f"hidden{number}/relu"] = L.ReLU(x, in_place=True)
+    n.scores = linear(x, num_output=outputs)
+    return pb.NetParameter(name="mlp", default_solver="AdamW", layer=n.to_proto().layer)
+
+
 def vit(
     classes: int = 1000,
     batch_size: int = 16,
@@ -236,7 +247,7 @@ def files() -> dict[Path, str]:
     """The text of each file that is written from here, with a layer to a line."""
     texts = {}
     modern = vit(), convnext(), unet(), encoder(), gpt()
-    for net in (resnet(18), resnet(50), mobilenet(), stochastic_depth(), fashion(), *modern):
+    for net in (resnet(18), resnet(50), mobilenet(), stochastic_depth(), fashion(), mlp(), *modern):
         lines = ["# Written by models.py. Make changes there.", f'name: "{net.name}"']
         lines += [f'default_solver: "{net.default_solver}"'] * net.HasField("default_solver")
         lines += [f"layer {{ {text_format.MessageToString(layer, as_one_line=True)} }}" for layer in net.layer]
