@@ -993,7 +993,7 @@ class MaskParameter(_message.Message):
     def __init__(self, values: _Optional[_Union[MaskParameter.Values, str]] = ..., shrink: _Optional[int] = ...) -> None: ...
 
 class VideoDataParameter(_message.Message):
-    __slots__ = ("source", "batch_size", "rand_skip", "shuffle", "root_folder", "new_height", "new_width", "is_color", "grayscale", "name_pattern", "modality", "new_length", "sampling_rate", "use_sampling_rate_jitter", "max_sampling_rate", "use_temporal_jitter", "num_segments", "stack_frames", "length_first", "use_image", "show_data", "encoded")
+    __slots__ = ("source", "batch_size", "rand_skip", "shuffle", "root_folder", "new_height", "new_width", "is_color", "grayscale", "name_pattern", "modality", "new_length", "sampling_rate", "use_sampling_rate_jitter", "max_sampling_rate", "use_temporal_jitter", "num_segments", "stack_frames", "length_first", "use_image", "show_data", "encoded", "scale", "mean_file", "crop_size", "mirror")
     class Modality(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         RGB: _ClassVar[VideoDataParameter.Modality]
@@ -1022,6 +1022,10 @@ class VideoDataParameter(_message.Message):
     USE_IMAGE_FIELD_NUMBER: _ClassVar[int]
     SHOW_DATA_FIELD_NUMBER: _ClassVar[int]
     ENCODED_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    MEAN_FILE_FIELD_NUMBER: _ClassVar[int]
+    CROP_SIZE_FIELD_NUMBER: _ClassVar[int]
+    MIRROR_FIELD_NUMBER: _ClassVar[int]
     source: str
     batch_size: int
     rand_skip: int
@@ -1044,7 +1048,11 @@ class VideoDataParameter(_message.Message):
     use_image: bool
     show_data: bool
     encoded: bool
-    def __init__(self, source: _Optional[str] = ..., batch_size: _Optional[int] = ..., rand_skip: _Optional[int] = ..., shuffle: _Optional[bool] = ..., root_folder: _Optional[str] = ..., new_height: _Optional[int] = ..., new_width: _Optional[int] = ..., is_color: _Optional[bool] = ..., grayscale: _Optional[bool] = ..., name_pattern: _Optional[str] = ..., modality: _Optional[_Union[VideoDataParameter.Modality, str]] = ..., new_length: _Optional[int] = ..., sampling_rate: _Optional[int] = ..., use_sampling_rate_jitter: _Optional[bool] = ..., max_sampling_rate: _Optional[int] = ..., use_temporal_jitter: _Optional[bool] = ..., num_segments: _Optional[int] = ..., stack_frames: _Optional[bool] = ..., length_first: _Optional[bool] = ..., use_image: _Optional[bool] = ..., show_data: _Optional[bool] = ..., encoded: _Optional[bool] = ...) -> None: ...
+    scale: float
+    mean_file: str
+    crop_size: int
+    mirror: bool
+    def __init__(self, source: _Optional[str] = ..., batch_size: _Optional[int] = ..., rand_skip: _Optional[int] = ..., shuffle: _Optional[bool] = ..., root_folder: _Optional[str] = ..., new_height: _Optional[int] = ..., new_width: _Optional[int] = ..., is_color: _Optional[bool] = ..., grayscale: _Optional[bool] = ..., name_pattern: _Optional[str] = ..., modality: _Optional[_Union[VideoDataParameter.Modality, str]] = ..., new_length: _Optional[int] = ..., sampling_rate: _Optional[int] = ..., use_sampling_rate_jitter: _Optional[bool] = ..., max_sampling_rate: _Optional[int] = ..., use_temporal_jitter: _Optional[bool] = ..., num_segments: _Optional[int] = ..., stack_frames: _Optional[bool] = ..., length_first: _Optional[bool] = ..., use_image: _Optional[bool] = ..., show_data: _Optional[bool] = ..., encoded: _Optional[bool] = ..., scale: _Optional[float] = ..., mean_file: _Optional[str] = ..., crop_size: _Optional[int] = ..., mirror: _Optional[bool] = ...) -> None: ...
 
 class InputParameter(_message.Message):
     __slots__ = ("shape",)

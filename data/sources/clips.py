@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from ...common.errors import DemitasseError
+from ...common.errors import DemitasseError, locate, notice
 from ...common.files import resolve_path
 from ...common.limits import Limit
 from ...proto import caffe_pb2 as pb
@@ -41,6 +41,11 @@ class Clips(SampleSource):
         self._node = node
         self._settings = settings = node.video_data_param
         self._channels, self._size = clip_shape(node)[1], size_from(node, "video_data_param", "new_height", "new_width")
+        for name in filter(settings.HasField, ("scale", "mean_file", "crop_size", "mirror")):
+            text = f"{name} has no effect here, as in C3D and TSN: it belongs in transform_param"
+            notice(locate(text, at=node, field=f"video_data_param.{name}"))
+        if settings.length_first and not settings.stack_frames:
+            notice(locate("length_first has no effect without stack_frames", at=node, field="video_data_param"))
         if settings.num_segments > 1 and not settings.use_temporal_jitter:
             field, fix = "video_data_param.num_segments", "set use_temporal_jitter, and count the frames in the list"
             raise DemitasseError("segments need the length of each video", at=node, field=field, fix=fix)

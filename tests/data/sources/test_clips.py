@@ -62,6 +62,11 @@ def test_a_list_with_a_heading_and_every_field_quoted():
     assert (clips[0, 0, 0, 0, 0], set(labels)) == (3, {7})
 
 
+def test_a_crop_in_the_wrong_block_gets_a_notice(caplog):
+    assert batch("v 1 0", "crop_size: 4")[0].shape[-2:] == (8, 12)
+    assert "crop_size has no effect here" in caplog.text
+
+
 def test_the_step_may_be_drawn():
     settings = "new_length: 4 use_temporal_jitter: true use_sampling_rate_jitter: true max_sampling_rate: 9"
     assert set(np.diff(batch("v 12 0", settings)[0][:, 0, :, 0, 0]).ravel()) == {1, 2, 3}
