@@ -14,6 +14,7 @@ from .sources.clips import Clips
 from .sources.image_list import ImageList
 from .sources.mask_list import MaskList
 from .sources.records import AnnotatedRecords, Records
+from .sources.texts import Texts
 from .windows import Windows
 
 
@@ -32,6 +33,7 @@ _SOURCES: dict[str, tuple[str, Callable[[pb.NodeParameter], SampleSource | Batch
     "ImageData": ("image_data_param", ImageList),
     "MaskData": ("image_data_param", MaskList),
     "NumpyData": ("numpy_data_param", open_numpy),
+    "TextData": ("text_data_param", Texts),
     "VideoData": ("video_data_param", Clips),
     "WindowData": ("window_data_param", Windows),
 }

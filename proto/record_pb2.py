@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from demitasse.proto import demitasse_pb2 as demitasse_dot_proto_dot_demitasse__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x64\x65mitasse/proto/record.proto\x12\x10\x64\x65mitasse.record\x1a\x1f\x64\x65mitasse/proto/demitasse.proto\"i\n\x0bModelRecord\x12+\n\x05input\x18\x01 \x03(\x0b\x32\x1c.demitasse.record.ModelInput\x12-\n\x06output\x18\x02 \x03(\x0b\x32\x1d.demitasse.record.ModelOutput\"\\\n\nModelInput\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x31\n\x05image\x18\x03 \x01(\x0b\x32\".demitasse.record.ImagePreparation\"\x84\x03\n\x10ImagePreparation\x12\x13\n\x08\x63hannels\x18\x01 \x01(\r:\x01\x33\x12\x0c\n\x04gray\x18\x02 \x01(\x08\x12\x0b\n\x03rgb\x18\x03 \x01(\x08\x12\x34\n\x08resizing\x18\x04 \x01(\x0b\x32\".demitasse.TransformationParameter\x12\x10\n\x05\x62lack\x18\x05 \x01(\x02:\x01\x30\x12\x12\n\x05white\x18\x06 \x01(\x02:\x03\x32\x35\x35\x12\x35\n\ttransform\x18\x07 \x01(\x0b\x32\".demitasse.TransformationParameter\x12\"\n\x04mean\x18\x08 \x01(\x0b\x32\x14.demitasse.BlobProto\x12>\n\x07\x61ssumed\x18\t \x03(\x0e\x32-.demitasse.record.ImagePreparation.Assumption\"I\n\nAssumption\x12\x08\n\x04SIZE\x10\x00\x12\x08\n\x04GRAY\x10\x01\x12\t\n\x05ORDER\x10\x02\x12\t\n\x05RANGE\x10\x03\x12\x11\n\rNORMALIZATION\x10\x04\"\xb7\x01\n\x0bModelOutput\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x36\n\x07meaning\x18\x02 \x01(\x0e\x32%.demitasse.record.ModelOutput.Meaning\x12\x12\n\nclass_name\x18\x03 \x03(\t\"N\n\x07Meaning\x12\n\n\x06VALUES\x10\x00\x12\x0b\n\x07\x43LASSES\x10\x01\x12\n\n\x06LABELS\x10\x02\x12\x08\n\x04MASK\x10\x03\x12\t\n\x05\x42OXES\x10\x04\x12\t\n\x05IMAGE\x10\x05\"\xc3\x01\n\x0cSourceTensor\x12\x0c\n\x04name\x18\x01 \x03(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\r\n\x05\x64type\x18\x03 \x01(\t\x12\x31\n\x04part\x18\x04 \x03(\x0b\x32#.demitasse.record.SourceTensor.Part\x12\x0f\n\x07\x63ontent\x18\x05 \x01(\x0c\x1a\x43\n\x04Part\x12\r\n\x05layer\x18\x01 \x01(\t\x12\x0c\n\x04\x62lob\x18\x02 \x01(\r\x12\x0e\n\x06places\x18\x03 \x01(\x0c\x12\x0e\n\x06is_sum\x18\x04 \x01(\x08\"r\n\x0fRecordedWeights\x12.\n\x06record\x18\x91N \x01(\x0b\x32\x1d.demitasse.record.ModelRecord\x12/\n\x06tensor\x18\x92N \x03(\x0b\x32\x1e.demitasse.record.SourceTensor')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x64\x65mitasse/proto/record.proto\x12\x10\x64\x65mitasse.record\x1a\x1f\x64\x65mitasse/proto/demitasse.proto\"w\n\x0bModelRecord\x12+\n\x05input\x18\x01 \x03(\x0b\x32\x1c.demitasse.record.ModelInput\x12-\n\x06output\x18\x02 \x03(\x0b\x32\x1d.demitasse.record.ModelOutput\x12\x0c\n\x04task\x18\x03 \x01(\t\"o\n\nModelInput\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x31\n\x05image\x18\x03 \x01(\x0b\x32\".demitasse.record.ImagePreparation\x12\x11\n\ttokenizer\x18\x04 \x01(\t\"\x84\x03\n\x10ImagePreparation\x12\x13\n\x08\x63hannels\x18\x01 \x01(\r:\x01\x33\x12\x0c\n\x04gray\x18\x02 \x01(\x08\x12\x0b\n\x03rgb\x18\x03 \x01(\x08\x12\x34\n\x08resizing\x18\x04 \x01(\x0b\x32\".demitasse.TransformationParameter\x12\x10\n\x05\x62lack\x18\x05 \x01(\x02:\x01\x30\x12\x12\n\x05white\x18\x06 \x01(\x02:\x03\x32\x35\x35\x12\x35\n\ttransform\x18\x07 \x01(\x0b\x32\".demitasse.TransformationParameter\x12\"\n\x04mean\x18\x08 \x01(\x0b\x32\x14.demitasse.BlobProto\x12>\n\x07\x61ssumed\x18\t \x03(\x0e\x32-.demitasse.record.ImagePreparation.Assumption\"I\n\nAssumption\x12\x08\n\x04SIZE\x10\x00\x12\x08\n\x04GRAY\x10\x01\x12\t\n\x05ORDER\x10\x02\x12\t\n\x05RANGE\x10\x03\x12\x11\n\rNORMALIZATION\x10\x04\"\xb7\x01\n\x0bModelOutput\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x36\n\x07meaning\x18\x02 \x01(\x0e\x32%.demitasse.record.ModelOutput.Meaning\x12\x12\n\nclass_name\x18\x03 \x03(\t\"N\n\x07Meaning\x12\n\n\x06VALUES\x10\x00\x12\x0b\n\x07\x43LASSES\x10\x01\x12\n\n\x06LABELS\x10\x02\x12\x08\n\x04MASK\x10\x03\x12\t\n\x05\x42OXES\x10\x04\x12\t\n\x05IMAGE\x10\x05\"\xc3\x01\n\x0cSourceTensor\x12\x0c\n\x04name\x18\x01 \x03(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\r\n\x05\x64type\x18\x03 \x01(\t\x12\x31\n\x04part\x18\x04 \x03(\x0b\x32#.demitasse.record.SourceTensor.Part\x12\x0f\n\x07\x63ontent\x18\x05 \x01(\x0c\x1a\x43\n\x04Part\x12\r\n\x05layer\x18\x01 \x01(\t\x12\x0c\n\x04\x62lob\x18\x02 \x01(\r\x12\x0e\n\x06places\x18\x03 \x01(\x0c\x12\x0e\n\x06is_sum\x18\x04 \x01(\x08\"r\n\x0fRecordedWeights\x12.\n\x06record\x18\x91N \x01(\x0b\x32\x1d.demitasse.record.ModelRecord\x12/\n\x06tensor\x18\x92N \x03(\x0b\x32\x1e.demitasse.record.SourceTensor')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,21 +33,21 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'demitasse.proto.record_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_MODELRECORD']._serialized_start=83
-  _globals['_MODELRECORD']._serialized_end=188
-  _globals['_MODELINPUT']._serialized_start=190
-  _globals['_MODELINPUT']._serialized_end=282
-  _globals['_IMAGEPREPARATION']._serialized_start=285
-  _globals['_IMAGEPREPARATION']._serialized_end=673
-  _globals['_IMAGEPREPARATION_ASSUMPTION']._serialized_start=600
-  _globals['_IMAGEPREPARATION_ASSUMPTION']._serialized_end=673
-  _globals['_MODELOUTPUT']._serialized_start=676
-  _globals['_MODELOUTPUT']._serialized_end=859
-  _globals['_MODELOUTPUT_MEANING']._serialized_start=781
-  _globals['_MODELOUTPUT_MEANING']._serialized_end=859
-  _globals['_SOURCETENSOR']._serialized_start=862
-  _globals['_SOURCETENSOR']._serialized_end=1057
-  _globals['_SOURCETENSOR_PART']._serialized_start=990
-  _globals['_SOURCETENSOR_PART']._serialized_end=1057
-  _globals['_RECORDEDWEIGHTS']._serialized_start=1059
-  _globals['_RECORDEDWEIGHTS']._serialized_end=1173
+  _globals['_MODELRECORD']._serialized_end=202
+  _globals['_MODELINPUT']._serialized_start=204
+  _globals['_MODELINPUT']._serialized_end=315
+  _globals['_IMAGEPREPARATION']._serialized_start=318
+  _globals['_IMAGEPREPARATION']._serialized_end=706
+  _globals['_IMAGEPREPARATION_ASSUMPTION']._serialized_start=633
+  _globals['_IMAGEPREPARATION_ASSUMPTION']._serialized_end=706
+  _globals['_MODELOUTPUT']._serialized_start=709
+  _globals['_MODELOUTPUT']._serialized_end=892
+  _globals['_MODELOUTPUT_MEANING']._serialized_start=814
+  _globals['_MODELOUTPUT_MEANING']._serialized_end=892
+  _globals['_SOURCETENSOR']._serialized_start=895
+  _globals['_SOURCETENSOR']._serialized_end=1090
+  _globals['_SOURCETENSOR_PART']._serialized_start=1023
+  _globals['_SOURCETENSOR_PART']._serialized_end=1090
+  _globals['_RECORDEDWEIGHTS']._serialized_start=1092
+  _globals['_RECORDEDWEIGHTS']._serialized_end=1206
 # @@protoc_insertion_point(module_scope)

@@ -9,22 +9,26 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ModelRecord(_message.Message):
-    __slots__ = ("input", "output")
+    __slots__ = ("input", "output", "task")
     INPUT_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
     input: _containers.RepeatedCompositeFieldContainer[ModelInput]
     output: _containers.RepeatedCompositeFieldContainer[ModelOutput]
-    def __init__(self, input: _Optional[_Iterable[_Union[ModelInput, _Mapping]]] = ..., output: _Optional[_Iterable[_Union[ModelOutput, _Mapping]]] = ...) -> None: ...
+    task: str
+    def __init__(self, input: _Optional[_Iterable[_Union[ModelInput, _Mapping]]] = ..., output: _Optional[_Iterable[_Union[ModelOutput, _Mapping]]] = ..., task: _Optional[str] = ...) -> None: ...
 
 class ModelInput(_message.Message):
-    __slots__ = ("name", "shape", "image")
+    __slots__ = ("name", "shape", "image", "tokenizer")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
+    TOKENIZER_FIELD_NUMBER: _ClassVar[int]
     name: str
     shape: _containers.RepeatedScalarFieldContainer[int]
     image: ImagePreparation
-    def __init__(self, name: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., image: _Optional[_Union[ImagePreparation, _Mapping]] = ...) -> None: ...
+    tokenizer: str
+    def __init__(self, name: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., image: _Optional[_Union[ImagePreparation, _Mapping]] = ..., tokenizer: _Optional[str] = ...) -> None: ...
 
 class ImagePreparation(_message.Message):
     __slots__ = ("channels", "gray", "rgb", "resizing", "black", "white", "transform", "mean", "assumed")

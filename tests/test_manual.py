@@ -1,5 +1,6 @@
 """The tutorial works as it stands, and the manual names only pages, commands, flags and variables that exist."""
 
+import itertools
 import json
 import re
 import shlex
@@ -64,6 +65,7 @@ def save_photo(path, stripes, random):
 
 @pytest.mark.usefixtures("in_tmp_path")
 def test_the_tutorial(capsys):
+    """The sections of the other tasks are run in tools/tasks."""
     page, random, printed = ROOT / "docs/tutorial.md", np.random.default_rng(0), {}
     for stripes in ("across", "down"):
         for index in range(2):
@@ -71,7 +73,7 @@ def test_the_tutorial(capsys):
     save_photo(Path("new.jpg"), "down", random)
     assert len(blocks(page, "sh")[0].splitlines()) == 5
 
-    for program, *arguments in shell_lines(page):
+    for program, *arguments in itertools.takewhile(lambda words: "tags.csv" not in words, shell_lines(page)):
         assert program == "demitasse"
         status = main(arguments)
         printed[arguments[0]], errors = capsys.readouterr()

@@ -197,8 +197,14 @@ def add_shapes(parser: Parser, text: str = "") -> None:
 def add_trained(parser: Parser) -> None:
     """Add the flags that name a trained net."""
     add = parser.add_argument
-    add("--net", "--model", required=True, metavar="FILE", help="a .prototxt, a run folder, or a name such as lenet")
-    add("--weights", metavar="FILE", help="a .caffemodel, or several with commas between (default: the run's)")
+    add(
+        "--net",
+        "--model",
+        required=True,
+        metavar="FILE",
+        help="a folder from train or import, a .prototxt, or a name such as lenet",
+    )
+    add("--weights", metavar="FILE", help="a .caffemodel, or several with commas between (default: the folder's)")
     add("--labels", metavar="FILE", help="the names of the classes, one on each line (default: the model's)")
     add_state(parser)
 

@@ -1,8 +1,8 @@
-"""Reporting each class's accuracy and the confusion matrix: as text, as JSON, or in a file."""
+"""Reporting each class's accuracy and F1, and the confusion matrix: as text, as JSON, or in a file."""
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -64,30 +64,43 @@ def _joined(confusion: Confusion, separator: str) -> Iterator[str]:
         yield "".join(pieces) + zero * (confusion.classes - done)
 
 
+def mean_of(scores: Sequence[float | None]) -> float | None:
+    """The mean over the classes that have a score."""
+    known = [score for score in scores if score is not None]
+    return sum(known) / len(known) if known else None
+
+
+def shown(score: float | None, form: str = ".3f") -> str:
+    return "-" if score is None else format(score, form)
+
+
 def classes_as_json(confusion: Confusion, names: list[str]) -> dict[str, object]:
-    entries = zip(names, confusion.samples().tolist(), confusion.accuracies(), strict=True)
+    entries = zip(names, confusion.samples().tolist(), confusion.accuracies(), confusion.f1_scores(), strict=True)
     return {
-        "classes": [{"name": name, "samples": count, "accuracy": share} for name, count, share in entries],
+        "classes": [
+            {"name": name, "samples": count, "accuracy": share, "f1": f1} for name, count, share, f1 in entries
+        ],
+        "mean_f1": mean_of(confusion.f1_scores()),
         "confusion": confusion.matrix() if len(names) <= _LARGEST_RECORDED else None,
     }
 
 
 def classes_as_text(confusion: Confusion, names: list[str]) -> list[str]:
     """Describe each class: the whole matrix for few, and for many the weakest, with their usual mistakes."""
-    samples, shares = confusion.samples(), confusion.accuracies()
+    samples, shares, f1 = confusion.samples(), confusion.accuracies(), confusion.f1_scores()
     scored = {k: share for k, share in enumerate(shares) if share is not None}
     if not scored:
         return []
-    header = ["class", "samples", "accuracy"]
-    rows = [[name, f"{samples[k]:,}", f"{scored[k]:.1%}" if k in scored else "-"] for k, name in enumerate(names)]
-    mean = f"Mean accuracy of a class: {sum(scored.values()) / len(scored):.1%}"
+    header = ["class", "samples", "accuracy", "F1"]
+    rows = [[name, f"{samples[k]:,}", shown(shares[k], ".1%"), shown(f1[k])] for k, name in enumerate(names)]
+    mean = f"Mean accuracy of a class: {mean_of(shares):.1%}; mean F1: {mean_of(f1):.3f}"
     if len(names) <= _WIDEST_MATRIX:
         columns = [f"{k}" for k in range(len(names))]
         body = [[k, *row, *map(str, counts)] for k, row, counts in zip(columns, rows, confusion.matrix(), strict=True)]
         legend = "On the right, how many samples of each class were taken for class 0, 1, ..."
-        return ["", table([["", *header, *columns], *body], "><>>" + ">" * len(names)), "", mean, legend]
+        return ["", table([["", *header, *columns], *body], "><>>>" + ">" * len(names)), "", mean, legend]
     mistakes = {pair[0]: pair[1] for pair, _ in confusion.counts.most_common()[::-1] if pair[0] != pair[1] >= 0}
     weakest = sorted(scored, key=scored.__getitem__)[:_LONGEST_LIST]
     body = [[*rows[k], names[mistakes[k]] if k in mistakes else ""] for k in weakest]
     legend = f"These are the weakest of {len(names):,} classes. --confusion FILE writes the whole matrix."
-    return ["", table([[*header, "most often taken for"], *body], "<>><"), "", mean, legend]
+    return ["", table([[*header, "most often taken for"], *body], "<>>><"), "", mean, legend]

@@ -1,6 +1,7 @@
-"""The kinds of model that `import` reads. Each gives itself as it is, or as an image classifier."""
+"""The kinds of model that `import` reads. Each gives itself as it is, as an image classifier, or for texts."""
 
 import argparse
+import os
 from abc import ABC, abstractmethod
 from functools import cached_property
 from importlib.util import find_spec
@@ -11,22 +12,33 @@ from google.protobuf import text_format
 
 from ..api.onnx.importer.array_training import ArrayData
 from ..api.onnx.importer.classifier import ImportedNet, as_classifier
-from ..api.onnx.importer.metadata import apply_config, read_metadata
+from ..api.onnx.importer.metadata import apply_config, read_metadata, stated_names
 from ..api.onnx.importer.model_files import Pretrained
+from ..api.onnx.importer.preprocessing import uncropped
 from ..api.onnx.importer.resnet import is_plain_resnet
 from ..common.errors import DemitasseError
 from ..kernels.ir.layout import Shape
+from ..nets.deploy.deploy_form import deploy, shape_of, source_of
 from ..nets.deploy.record import read_record
 from ..nets.importing.description import Description
-from ..nets.importing.saved import read_saved
+from ..nets.importing.saved import describe_net, read_saved
+from ..nets.lookup import packaged_nets
+from ..nets.net import Net
+from ..nets.zoo.models import encoder
+from ..proto import caffe_pb2 as pb
+from ..proto import read_net
 
 _BATCH = 2
 """Of the images that a model is traced with: no axis of 1 can be taken for it."""
+_LEAST_PHOTO = 96
+"""Smaller images are taken to be framed already, as digits are, and are neither cropped nor mirrored."""
 
 
 class FoundModel(ABC):
     own_flags: tuple[str, ...] = ()
     """The flags of classifiers that it obeys as it is, too."""
+    pretrained = True
+    """If not, its weights are random."""
 
     @abstractmethod
     def describe(self) -> Description:
@@ -36,12 +48,26 @@ class FoundModel(ABC):
     def classifier(self) -> ImportedNet:
         """The model as an image classifier, or else a NoClassifierError."""
 
+    def for_text(self, length: int, words: int, classes: int | None) -> Description:
+        """The model for so many tokens, if it leaves that open. `classes` asks for its library's head, if any."""
+        return self.describe()
+
+    def tokenizer(self) -> Path | None:
+        """The tokenizer.json that comes with it."""
+        return None
+
+    def class_names(self, count: int) -> list[str] | None:
+        """The names that its config gives to so many classes."""
+        return None
+
 
 def find_model(args: argparse.Namespace, arrays: ArrayData | None) -> FoundModel:
     if Path(args.source).suffix.lower() in (".prototxt", ".pbtxt"):
         return _SavedNet(args)
     if args.weights:
         raise DemitasseError("--weights is for a .prototxt: other models hold their own", fix="leave it out")
+    if args.source in packaged_nets("zoo") and not os.path.exists(args.source):
+        return _ZooNet(args)
     found = Pretrained(args.source)
     if not found.library or (is_plain_resnet(found.config) and not (arrays or args.as_is or args.shape)):
         return _WithoutPyTorch(found, args, arrays)
@@ -63,6 +89,9 @@ class _SavedNet(FoundModel):
     def describe(self) -> Description:
         return self._description
 
+    def tokenizer(self) -> Path | None:
+        return path if (path := self._path.with_name("tokenizer.json")).is_file() else None
+
     def classifier(self) -> ImportedNet:
         net = as_classifier(self._description, self._path)
         if record := read_record(self._weights):
@@ -71,10 +100,65 @@ class _SavedNet(FoundModel):
         return net
 
 
+class _ZooNet(FoundModel):
+    """A net of the zoo, without its data layers and its loss."""
+
+    pretrained = False
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        for flag in ("freeze", "keep_head", "shape"):
+            if getattr(args, flag):
+                cause = f"--{flag.replace('_', '-')} is for pretrained models, and the zoo's nets have no weights"
+                raise DemitasseError(cause, fix="leave it out")
+        self._args, self._path = args, packaged_nets("zoo")[args.source]
+
+    def describe(self) -> Description:
+        return self._untrained(read_net(self._path))
+
+    def classifier(self) -> ImportedNet:
+        net = as_classifier(self.describe(), self._path)
+        net.pretrained, net.assumed = False, set()
+        if min(net.image_shape[1:]) < _LEAST_PHOTO:
+            net.transform = uncropped(net.transform, net.image_shape)
+        return net
+
+    def for_text(self, length: int, words: int, classes: int | None) -> Description:
+        if self._args.source != "encoder":
+            raise DemitasseError(
+                "this net of the zoo does not classify texts", fix="import encoder, or a pretrained model"
+            )
+        return self._untrained(encoder(words=words, length=length, dropout=0.1))
+
+    def _untrained(self, spec: pb.NetParameter) -> Description:
+        source = source_of(spec)
+        sample = (1, 28, 28) if source.type == "IdxData" else shape_of(source)[1:]  # Its files need not be installed.
+        if self._args.size and len(sample) == 3:
+            sample = (sample[0], *self._args.size)
+        scores = [layer.bottom[0] for layer in spec.layer if layer.type == "SoftmaxWithLoss"][-1:]
+        deployed = deploy(spec, batch_size=_BATCH, shape=sample, blobs=scores).spec
+        deployed.ClearField("state")
+        return describe_net(deployed, Net(deployed, pb.TEST, engine="reference", seed=0))
+
+
 class _Pretrained(FoundModel):
     def __init__(self, found: Pretrained, args: argparse.Namespace, arrays: ArrayData | None) -> None:
         self._found, self._args, self._arrays = found, args, arrays
         self._given, self._stored = dict(args.shape), arrays.shapes if arrays else {}
+
+    def tokenizer(self) -> Path | None:
+        return self._found.tokenizer()
+
+    def class_names(self, count: int) -> list[str] | None:
+        return stated_names(self._found.config, (count,), self._found.config_file or self._found.weights)
+
+    def _with_names(self, net: ImportedNet) -> ImportedNet:
+        """A classifier that keeps its last layer gets timm's names for it, if it has no others."""
+        keeps_head = self._args.keep_head or not (self._args.data or self._args.classes)
+        if keeps_head and not net.classes and self._found.library == "timm" and find_spec("timm"):
+            from ..api.torch.hub import timm_class_names
+
+            net.classes = timm_class_names({"num_classes": net.class_count})
+        return net
 
 
 class _WithoutPyTorch(_Pretrained):
@@ -94,7 +178,16 @@ class _WithoutPyTorch(_Pretrained):
     def classifier(self) -> ImportedNet:
         if self._given and not self._found.graph:
             raise self._needs_config("--shape and --as-is")
-        return self._found.classifier(self._args.size, self._given)
+        return self._with_names(self._found.classifier(self._args.size, self._given))
+
+    def for_text(self, length: int, words: int, classes: int | None) -> Description:
+        if graph := self._found.graph:
+            declared = {name: graph.declared_shape(name) for name in graph.inputs}
+            for name, shape in declared.items():
+                if len(shape) == 2:
+                    own = zip(shape, (_BATCH, length), strict=True)
+                    self._given[name] = tuple(x if isinstance(x, int) else wanted for x, wanted in own)
+        return self.describe()
 
     def _needs_config(self, what: str) -> DemitasseError:
         cause = f"{what} are for ONNX models, and for those with a config.json"
@@ -130,7 +223,7 @@ class _Built(_Pretrained):
         net = as_classifier(self._description, Path(self._args.source))
         names = {"id2label": None} if self._args.classes else {}
         apply_config(net, config | names | {"pretrained_cfg": self._recipe}, path)
-        return net
+        return self._with_names(net)
 
 
 class _Timm(_Built):
@@ -158,3 +251,17 @@ class _Transformer(_Built):
         model = build_transformer(config, self._found.weights, classes, each_token=each_token)
         images = {"pixel_values": self._images} if model.main_input_name == "pixel_values" and not arrays else {}
         return describe_transformer(model, images | self._given, self._stored)
+
+    def for_text(self, length: int, words: int, classes: int | None) -> Description:
+        from ..api.torch.hub import build_transformer, describe_transformer
+
+        config = self._found.config
+        if not (
+            "ForSequenceClassification" in str(config.get("architectures"))
+            and (self._args.keep_head or not self._args.data)
+        ):
+            config = {
+                key: value for key, value in config.items() if key not in ("architectures", "id2label", "label2id")
+            }
+        model = build_transformer(config, self._found.weights, classes, each_token=False)
+        return describe_transformer(model, {"input_ids": (_BATCH, length)}, {})

@@ -1,4 +1,4 @@
-"""Reading the net that a command line names: a description, perhaps with weights, or a run folder."""
+"""Reading the net that a command line names: a description, perhaps with weights, a run, or what `import` wrote."""
 
 import argparse
 import os
@@ -19,6 +19,9 @@ from ..nets.weights.files import load_weights
 from ..proto import caffe_pb2 as pb
 from ..proto import read_net
 from ..proto.record_pb2 import ImagePreparation, ModelRecord
+
+IMPORTED_NET, IMPORTED_DEPLOY, IMPORTED_SOLVER = "net.prototxt", "deploy.prototxt", "solver.prototxt"
+IMPORTED_WEIGHTS = "weights.caffemodel"
 
 
 def read_spec(
@@ -52,6 +55,11 @@ class TrainedModel(NamedTuple):
     """The record of the last weights, if they have one."""
 
     @property
+    def task(self) -> str:
+        """The task that the net states, or else its weights. It is empty if neither does."""
+        return self.spec.task or (self.record.task if self.record else "")
+
+    @property
     def image(self) -> ImagePreparation | None:
         """How images were prepared in training, if the record says."""
         return self.record.input[0].image if self.record and self.record.input[0].HasField("image") else None
@@ -76,7 +84,7 @@ class TrainedModel(NamedTuple):
         loaded = net.parameters.loaded
         fresh = [step.node for step in net.parameters.steps.values() if not loaded.issuperset(step.parameters)]
         if fresh and whole:
-            fix = "give the weights that were trained with this net"
+            fix = "give the weights that were trained with this net; after import, train it first and name the run"
             raise fresh[0].error("the layer has no weights, so the results would mean nothing", fix=fix)
 
     def check_class_numbers(self, net: Net, source: pb.NodeParameter) -> None:
@@ -90,13 +98,19 @@ class TrainedModel(NamedTuple):
             raise DemitasseError(cause, at=source, found=found, expected=expected, fix=fix)
 
 
-def read_trained(args: argparse.Namespace, batch_size: int | None = None) -> TrainedModel:
-    """Read the model that the flags of `add_trained` name."""
+def read_trained(args: argparse.Namespace, batch_size: int | None = None, *, for_test: bool = False) -> TrainedModel:
+    """Read the model that the flags of `add_trained` name. Of an imported one, only a test takes the training net."""
     run = read_run(args.net) if os.path.isdir(args.net) and is_run(args.net) else None
-    spec = read_spec(run.test_net if run else find_net(args.net), pb.TEST, batch_size, args.stage, args.level)
+    imported = not run and all(Path(args.net, name).is_file() for name in (IMPORTED_DEPLOY, IMPORTED_WEIGHTS))
+    if imported:
+        path = Path(args.net, IMPORTED_NET)
+        path = path if for_test and path.is_file() else path.with_name(IMPORTED_DEPLOY)
+    else:
+        path = run.test_net if run else find_net(args.net)
+    spec = read_spec(path, pb.TEST, batch_size, args.stage, args.level)
     files = [args.weights] if args.weights and os.path.exists(args.weights) else (args.weights or "").split(",")
     weights = [str(read_run(file).weights) if is_run(file) else file for file in files if file]
-    weights = weights or ([str(run.weights)] if run else [])
+    weights = weights or ([str(run.weights)] if run else [os.path.join(args.net, IMPORTED_WEIGHTS)] * imported)
     record = read_record(weights[-1]) if weights else None
     if args.labels:
         classes: list[str] | None = read_names(Path(args.labels))

@@ -3,6 +3,7 @@
 import argparse
 import io
 import json
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -21,11 +22,14 @@ from .output_names import output_format
 from .printing import as_csv, table
 
 FORMATS = ".npy", ".npz", ".csv", ".json", ".png"
+_TOP, _WIDEST = 5, 8
 Rows = tuple[str, list[tuple[Any, ...]]]
 """An image, and for each of its best classes or boxes the class's number and name, the score, and any corners."""
 
 
-def extract(results: list[tuple[str, Array]], blob: str, meaning: int, path: str, *, rgb: bool) -> None:
+def extract(
+    results: list[tuple[str, Array]], blob: str, meaning: int, path: str, *, rgb: bool, key: str = "image"
+) -> None:
     """Write a blob's values for each image, and list the images. `rgb` is the order of the net's channels."""
     kind, content, (files, arrays) = output_format(path, FORMATS), io.BytesIO(), zip(*results, strict=True)
     if kind == ".npy":
@@ -34,7 +38,7 @@ def extract(results: list[tuple[str, Array]], blob: str, meaning: int, path: str
         np.savez(content, *arrays)
     elif kind == ".json":
         lists = [np.ma.masked_invalid(array).tolist() for array in arrays]  # JSON has null for what is not finite.
-        entries = [{"image": file, "values": each} for file, each in zip(files, lists, strict=True)]
+        entries = [{key: file, "values": each} for file, each in zip(files, lists, strict=True)]
         content.write(json.dumps(entries).encode())
     elif kind == ".csv":
         width = 7 if meaning == ModelOutput.BOXES else None
@@ -76,7 +80,7 @@ def _picture(values: Array, blob: str, meaning: int, *, rgb: bool) -> Array:
 
 
 def top_classes(
-    results: Iterable[tuple[str, Array]], trained: TrainedModel, net: Predictor, count: int
+    results: Iterable[tuple[str, Array]], trained: TrainedModel, net: Predictor, count: int | None
 ) -> Iterator[Rows]:
     names: list[str] = []
     blob = net.output
@@ -89,7 +93,7 @@ def top_classes(
         if net.meaning == ModelOutput.LABELS and len(scores) == 1 and len(trained.classes or ()) == 2:
             scores = np.r_[1 - scores, scores]
         names = names if len(names) == len(scores) else trained.names(len(scores))
-        best = np.argsort(scores, kind="stable")[::-1][:count]
+        best = np.argsort(scores, kind="stable")[::-1][: count or _TOP]
         yield file, [(int(index), names[index], float(f"{scores[index]:.7g}")) for index in best]
 
 
@@ -103,18 +107,41 @@ def detections(results: Iterable[tuple[str, Array]], names: list[str]) -> Iterat
         yield file, [(k, names[k] if k < len(names) else f"{k}", *numbers) for k, numbers in found]
 
 
-def show(images: Iterable[Rows], kind: str, args: argparse.Namespace) -> None:
+def show(images: Iterable[Rows], kind: str, args: argparse.Namespace, key: str = "image") -> None:
     """Print the "top" classes or the "boxes" of each image as JSON, CSV or a table. In CSV, classes have a rank."""
     ranked = kind == "top"
     fields = ["index", "class", "score", *([] if ranked else ["xmin", "ymin", "xmax", "ymax"])]
     if args.json:
         named = ((file, [dict(zip(fields, row, strict=True)) for row in rows]) for file, rows in images)
-        print(json.dumps([{"image": file, kind: rows} for file, rows in named]))
+        print(json.dumps([{key: file, kind: rows} for file, rows in named]))
     elif args.csv:
-        print(",".join(["image", *["rank"] * ranked, *fields]))
+        print(",".join([key, *["rank"] * ranked, *fields]))
         for file, rows in images:
             print(as_csv([file, *[rank] * ranked, *row] for rank, row in enumerate(rows, 1)), end="")
     else:
         for file, rows in images:
             lines = [["", f"{row[2]:.4f}", row[1], " ".join(f"{x:.4f}" for x in row[3:])] for row in rows]
             print(printable(file), table(lines, "<><<") if lines else "  nothing found", sep="\n", flush=True)
+
+
+def show_table(headings: list[str], rows: Iterable[list[Any]], args: argparse.Namespace) -> None:
+    """Print a row for each image, or write it to --out. A terminal gets only the first of many columns."""
+    kind = output_format(args.out, FORMATS) if args.out else ".json" if args.json else ".csv" if args.csv else None
+    rows = [[float(f"{x:.7g}") if isinstance(x, float) else x for x in row] for row in rows]
+    for row in rows:
+        if not all(math.isfinite(x) for x in row if isinstance(x, float)):
+            raise DemitasseError("the answer is not finite for this image", at=row[0], fix="check the weights")
+    if kind == ".json":
+        text = json.dumps([dict(zip(headings, row, strict=True)) for row in rows]) + "\n"
+    else:
+        rows = [["|".join(x) if isinstance(x, list) else x for x in row] for row in rows]
+        cells = [[f"{x:.6g}" if isinstance(x, float) else x for x in row[:_WIDEST]] for row in (headings, *rows)]
+        sides = "".join(">" if isinstance(x, float) else "<" for x in rows[0][:_WIDEST])
+        text = as_csv([headings, *rows]) if kind else table(cells, sides) + "\n"
+        if not kind and len(headings) > _WIDEST:
+            notice(f"{len(headings) - _WIDEST} more columns are left out; --csv prints all")
+    if args.out:
+        write_atomically(args.out, text.encode(errors="replace"))
+        print(printable(f"Wrote {len(rows)} rows to {args.out}"), file=sys.stderr)
+    else:
+        print(text, end="")

@@ -41,6 +41,14 @@ def describe_timm(config: Mapping[str, Any], weights: Path, shape: Shape) -> Des
     return description
 
 
+def timm_class_names(config: Mapping[str, Any]) -> list[str] | None:
+    """The names that timm has for a model's classes, if those are ImageNet's. Its configs leave them out."""
+    from timm.data import ImageNetInfo, infer_imagenet_subset
+
+    subset = infer_imagenet_subset(dict(config))
+    return [name.partition(",")[0] for name in ImageNetInfo(subset).label_descriptions()] if subset else None
+
+
 def build_transformer(config: Mapping[str, Any], weights: Path, classes: int | None, *, each_token: bool) -> Any:
     """The model of the class that the config names or, with `classes`, one that gives so many scores."""
     import transformers

@@ -87,7 +87,11 @@ def write_mean(path: Path, image: Array) -> None:
         np.save(file := io.BytesIO(), image.astype(np.float32))
         write_atomically(path, file.getvalue())
     else:
-        blob = array_to_blob(image)
-        blob.ClearField("shape")
-        blob.num, (blob.channels, blob.height, blob.width) = 1, image.shape
-        write_binary(path, blob)
+        write_binary(path, mean_blob(image))
+
+
+def mean_blob(image: Array) -> pb.BlobProto:
+    blob = array_to_blob(image)
+    blob.ClearField("shape")
+    blob.num, (blob.channels, blob.height, blob.width) = 1, image.shape
+    return blob

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...common.errors import DemitasseError, locate, notice, os_errors
+from ...common.errors import DemitasseError, locate, notice, os_errors, suggestion
 from ...common.files import read_text, search_path
 from ...common.limits import TEXT_BYTES
 from ...proto import caffe_pb2 as pb
@@ -15,12 +15,16 @@ from ..images.decoding import EXTENSIONS
 from .lists import Listing, normal_form, read_lines
 
 NAMES_FILE = "labels.txt"
+TEST_NAMES = "test", "val", "valid", "validation"
+"""What the test data is called beside "train", in order of preference."""
 _MOST_CLASSES = 2**20
 _PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def class_names(node: pb.NodeParameter) -> list[str] | None:
     """The names of a data layer's classes, if its source is at hand and keeps them."""
+    if named := node.target_param.class_name or node.target_param.column:
+        return list(named)
     if label_map := node.annotated_data_param.label_map_file:
         for file in filter(os.path.isfile, search_path(label_map, node)):
             return names_in(read_label_map(file))
@@ -67,8 +71,8 @@ def class_numbers(wanted: Sequence[str], names: Sequence[str]) -> list[int | Non
     return [exact.get(name, alike.get(name.strip().casefold())) for name in map(normal_form, wanted)]
 
 
-def read_class_folders(root: Path) -> Listing:
-    """All images under the folders of `root`, by absolute path. The classes are numbered as `names_at` gives them."""
+def read_class_folders(root: Path, names: Sequence[str] = ()) -> Listing:
+    """All images under the folders of `root`, by absolute path. `names` or else `names_at` number the classes."""
     folders = _class_folders(root)
     if not folders:
         expected = "a folder for each class, such as cats/tom.jpg and dogs/rex.jpg"
@@ -78,8 +82,10 @@ def read_class_folders(root: Path) -> Listing:
         fix = f"name one of them, such as {example}"
         raise DemitasseError("these folders are parts of a data set, not classes", at=root, found=found, fix=fix)
     paths, labels, others = [], [], []
-    numbers = class_numbers(list(folders), names_at(root, class_folders=True) or ())
+    numbers = class_numbers(list(folders), names or names_at(root, class_folders=True) or ())
     for (name, folder), number in zip(folders.items(), numbers, strict=True):
+        if number is None and names:
+            raise DemitasseError(f'the model has no class "{name}"', at=folder, fix=suggestion(name, names))
         if number is None:
             raise DemitasseError(f'the class folder "{name}" is not named here', at=root / NAMES_FILE)
         files = list(_files_under(folder, frozenset()))

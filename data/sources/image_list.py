@@ -1,6 +1,8 @@
-"""The source of an ImageData layer: image files named in a list, or sorted into class folders."""
+"""The source of an ImageData layer: image files named in a list or a table, or sorted into class folders."""
 
 import math
+import os
+from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +14,9 @@ from ..images.resizing import resize
 from ..images.settings import size_from
 from ..source import Array, Indices, Samples, SampleSource
 from .classes import read_class_folders
-from .lists import FileFinder, read_listing
+from .lists import FileFinder, Listing, normal_form, read_listing
+from .tables import read_table
+from .targets import chosen_part, read_targets
 
 
 class ImageList(SampleSource):
@@ -31,14 +35,20 @@ class ImageList(SampleSource):
         if settings.normalize:
             notice(locate("normalize has no effect on images", at=node, field="image_data_param.normalize"))
         tops = len(node.top) - 1
-        if path.is_dir():
+        if node.target_param.column:
+            for name in filter(settings.HasField, ("label_count", "skip_columns")):
+                notice(locate(f"{name} has no effect on a table", at=node, field=f"image_data_param.{name}"))
+            self._finder, self.listing = _read_image_table(node, path)
+        elif path.is_dir():
             for name in filter(settings.HasField, ("root_folder", "label_count", "skip_columns")):
                 notice(locate(f"{name} has no effect on class folders", at=node, field=f"image_data_param.{name}"))
-            self._finder, self.listing = FileFinder(node, path), read_class_folders(path)
+            self._finder, self.listing = FileFinder(node, path), read_class_folders(path, node.target_param.class_name)
         else:
             self._finder = FileFinder(node, path, settings.root_folder)
             count, skipped = settings.label_count or (tops if tops > 1 else 0), settings.skip_columns
             self.listing = read_listing(path, self._finder, labelled=tops > 0, label_count=count, skip_columns=skipped)
+        if node.HasField("holdout_param"):
+            self.listing = _part_of(self.listing, node, path)
         names, _, labels = self.listing
         self.size = len(names)
         if tops > 1 and labels.shape[1] != tops:
@@ -70,3 +80,19 @@ class ImageList(SampleSource):
         else:
             image = decode(content, color=self._settings.is_color, node=self._node, sample=sample)
         return resize(image, *self._size) if self._size else image
+
+
+def _read_image_table(node: pb.NodeParameter, path: Path) -> tuple[FileFinder, Listing]:
+    """The images may also lie in a folder beside the table that has its name, or is called images."""
+    table, root = read_table(path), node.image_data_param.root_folder
+    names = table.filled(node.target_param.input_column)
+    finders = [FileFinder(node, path, prefix) for prefix in ([root] if root else ["", f"{path.stem}/", "images/"])]
+    finder = next((each for each in finders if any(map(each.find, names[:10]))), finders[0])
+    return finder, Listing(names, table.lines, read_targets(table, node))
+
+
+def _part_of(listing: Listing, node: pb.NodeParameter, path: Path) -> Listing:
+    names, lines, labels = listing
+    keys = names if lines else [os.path.relpath(name, path) for name in names]
+    rows = chosen_part(node, [normal_form(key).replace("\\", "/") for key in keys], labels)
+    return Listing([names[row] for row in rows], lines and [lines[row] for row in rows], labels[rows])

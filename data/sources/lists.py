@@ -102,8 +102,8 @@ class Listing(NamedTuple):
     """A row for each name."""
 
 
-def read_lines(path: Path, kind: str) -> list[Line]:
-    """Read the lines that are not blank from a file in UTF-8, UTF-16 or Windows-1252."""
+def decoded_text(path: Path, kind: str) -> str:
+    """Read a file in UTF-8, UTF-16 or Windows-1252."""
     from charset_normalizer import from_bytes
 
     # Paths are not prose, so the first encoding that fits wins, however implausible the library finds the result.
@@ -112,7 +112,12 @@ def read_lines(path: Path, kind: str) -> list[Line]:
     if decoded is None or "\0" in (text := str(decoded)):
         expected = "text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark"
         raise DemitasseError(f"this is not a {kind} file", at=path, expected=expected)
-    lines = split_lines(text.replace("\ufeff", "").rstrip("\x1a"))  # Joined files have byte-order marks inside.
+    return text.replace("\ufeff", "").rstrip("\x1a")  # Joined files have byte-order marks inside.
+
+
+def read_lines(path: Path, kind: str) -> list[Line]:
+    """Read the lines of such a file that are not blank."""
+    lines = split_lines(decoded_text(path, kind))
     return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
 
 

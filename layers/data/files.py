@@ -55,19 +55,44 @@ class IdxData(Images):
 
 @register("ImageData")
 class ImageData(Images):
-    """Batches of the image files named in a list, or in a folder of class folders: (N, C, H, W) in BGR order.
+    """Batches of the image files named in a list or a table, or in class folders: (N, C, H, W) in BGR order.
 
     Labels are (N). Unlike in Caffe they may have fractions, and K of them on each line give (N, K), or K tops of (N).
+    `source` is a table if `target_param` names its columns.
     """
 
     tops = (Port("data"), Port("label", optional=True, repeated=True, differentiable=False))
     settings = Attribute[pb.ImageDataParameter]("image_data_param", required=True)
+    targets = Attribute[pb.TargetParameter]("target_param")
+    holdout = Attribute[pb.HoldoutParameter]("holdout_param")
 
     def known_shapes(self) -> list[Shape | None]:
         shapes = super().known_shapes()
-        if len(shapes) == 2 and self.settings.label_count > 1:
-            shapes[1] = (self.batch_size, self.settings.label_count)
+        if len(shapes) == 2:
+            shapes[1] = _label_shape(self.batch_size, self.targets, self.settings.label_count)
         return shapes
+
+
+@register("TextData")
+class TextData(DataLayer):
+    """Batches of a table's texts as the numbers of their tokens, (N, length), and their targets.
+
+    The targets are (N), or (N, K) for K labels or values. Caffe has no such layer.
+    """
+
+    tops = (Port("tokens", differentiable=False), Port("label", differentiable=False))
+    settings = Attribute[pb.TextDataParameter]("text_data_param", required=True)
+    targets = Attribute[pb.TargetParameter]("target_param", required=True)
+    holdout = ImageData.holdout
+
+    def known_shapes(self) -> list[Shape | None]:
+        return [(self.batch_size, self.settings.length), _label_shape(self.batch_size, self.targets)]
+
+
+def _label_shape(batch_size: int, targets: pb.TargetParameter, count: int = 1) -> Shape:
+    if targets.column:
+        count = 1 if targets.kind == targets.CLASS else len(targets.class_name or targets.column)
+    return (batch_size, count) if count > 1 else (batch_size,)
 
 
 @register("MaskData")

@@ -31,8 +31,8 @@ class Confusion:
         self.counts = Counter[tuple[int, int]]()
         """By label and prediction. Scores with a NaN predict the class -1."""
 
-    def add(self) -> None:
-        """Count the batch of the last pass. As for Accuracy, the later of equal scores wins."""
+    def add(self) -> tuple[Array, Array, Array]:
+        """Count the batch of the last pass, and give its scores, labels and predictions. The later of equals wins."""
         scores = self._scores.data_mirror.read().astype(np.float32, copy=False)
         scores = scores.reshape(self._node.extents(scores.shape))
         predicted = np.where(np.isnan(scores).any(1), -1, self.classes - 1 - scores[:, ::-1].argmax(1)).ravel()
@@ -41,6 +41,7 @@ class Confusion:
         for code, count in zip(*np.unique(codes, return_counts=True), strict=True):
             label, shifted = divmod(int(code), self.classes + 1)
             self.counts[label, shifted - 1] += int(count)
+        return scores, np.where(labels == self._node.ignore_label, predicted, labels), predicted
 
     def samples(self) -> Array:
         """How often each class is the label."""
@@ -50,6 +51,13 @@ class Confusion:
     def accuracies(self) -> list[float | None]:
         """For each class, the share of its samples that were predicted right, if it has any."""
         return [self.counts[k, k] / int(count) if count else None for k, count in enumerate(self.samples())]
+
+    def f1_scores(self) -> list[float | None]:
+        """For each class that is ever the label or the prediction, the harmonic mean of its precision and recall."""
+        totals = self.samples()
+        for (_, predicted), count in self.counts.items():
+            totals[predicted] += count * (predicted >= 0)
+        return [2 * self.counts[k, k] / int(total) if total else None for k, total in enumerate(totals)]
 
     def rows(self) -> list[dict[int, int]]:
         """For each label, the counts that are not zero, by prediction."""

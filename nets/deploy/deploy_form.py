@@ -48,8 +48,8 @@ def deploy(
     name = source.top[0]
     own = () if shape and batch_size else shape_of(source)
     entry = pb.NodeParameter(name=source.name, type="Input", top=[name], origin=source.origin)
-    if source.type == "Input":
-        entry.MergeFrom(pb.NodeParameter(dtype=source.dtype or None, exported_type=source.exported_type or None))
+    dtype = source.dtype if source.type == "Input" else None
+    entry.MergeFrom(pb.NodeParameter(dtype=dtype or None, exported_type=source.exported_type or None))
     entry.input_param.shape.add(dim=((batch_size,) if batch_size else own[:1]) + (shape or own[1:]))
     body, scorers, known = [], [], {name}
     for layer in [*_other_inputs(source), *_without_margins(layers)]:

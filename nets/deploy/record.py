@@ -11,6 +11,7 @@ from ...common.files import StrPath, read_bytes
 from ...common.limits import MESSAGE_BYTES
 from ...data.preparation import preparation_of, warn_of_differences
 from ...data.sources.classes import class_numbers
+from ...data.sources.texts import tokenizer_of
 from ...kernels.ir.layout import Shape
 from ...layers.registry import layer_types
 from ...layers.sources import DataLayer
@@ -46,7 +47,10 @@ def derive_record(spec: pb.NetParameter, earlier: ModelRecord | None = None) -> 
             notice(f"{text}; import --data with --keep-head matches them by name")
         elif class_numbers(classes, known) == list(range(len(classes))):
             classes += known[len(classes) :]
-    return record_of(deployed, image, classes)
+    record = record_of(deployed, image, classes, spec.task)
+    if deployed.source and deployed.source.type == "TextData":
+        record.input[0].tokenizer = tokenizer_of(deployed.source).content
+    return record
 
 
 def _shapes(deployed: Deployed) -> dict[str, Shape]:
@@ -56,9 +60,11 @@ def _shapes(deployed: Deployed) -> dict[str, Shape]:
         return {}
 
 
-def record_of(deployed: Deployed, image: ImagePreparation | None, classes: Sequence[str] | None) -> ModelRecord:
+def record_of(
+    deployed: Deployed, image: ImagePreparation | None, classes: Sequence[str] | None, task: str = ""
+) -> ModelRecord:
     """The record of a deploy form. `classes` are the names for the main output."""
-    record, shapes = ModelRecord(), _shapes(deployed)
+    record, shapes = ModelRecord(task=task or None), _shapes(deployed)
     record.input.add(name=deployed.input, shape=deployed.spec.layer[0].input_param.shape[0].dim[1:], image=image)
     for name in deployed.outputs:
         record.output.add(name=name, meaning=meaning_of(deployed.spec, name, shapes.get(name, ())[1:]))
@@ -68,7 +74,11 @@ def record_of(deployed: Deployed, image: ImagePreparation | None, classes: Seque
 
 def reads_images(source: pb.NodeParameter) -> bool:
     """Whether the settings and the data of this kind of layer can tell how its images are prepared."""
-    return issubclass(layer_types()[source.type], DataLayer) and source.type not in ("DummyData", "MemoryData")
+    return issubclass(layer_types()[source.type], DataLayer) and source.type not in (
+        "DummyData",
+        "MemoryData",
+        "TextData",
+    )
 
 
 def training_source(spec: pb.NetParameter, source: pb.NodeParameter) -> pb.NodeParameter | None:

@@ -1,5 +1,7 @@
 """Reading a saved net that Input layers feed, as an importer would describe it."""
 
+from dataclasses import replace
+
 from ...common.errors import DemitasseError
 from ...common.files import StrPath
 from ...proto import caffe_pb2 as pb
@@ -21,10 +23,15 @@ def read_saved(path: StrPath, weights: StrPath) -> Description:
         fix = "give it to train as it is, or import its deploy form"
         raise DemitasseError("this net has data layers already", at=found[0], fix=fix)
     net = Net(spec, pb.TEST, weights=weights, engine="reference")
-    steps = net.parameters.steps
-    for step in steps.values():
+    for step in net.parameters.steps.values():
         if not net.parameters.loaded.issuperset(step.parameters):
             raise step.node.error("the layer has no weights", fix="give the weights that were saved with this net")
+    return replace(describe_net(spec, net), tensors=read_tensors(weights))
+
+
+def describe_net(spec: pb.NetParameter, net: Net) -> Description:
+    """A net that Input layers feed, with the weights that it has now."""
+    steps = net.parameters.steps
     made = [top for layer in spec.layer for top in layer.top]
     return Description(
         spec,
@@ -35,5 +42,4 @@ def read_saved(path: StrPath, weights: StrPath) -> Description:
         check_net(spec).blobs,
         sorted(net.outputs, key=made.index),
         along_batch=None,
-        tensors=read_tensors(weights),
     )

@@ -92,6 +92,7 @@ _LAYER_PATHS = {
     "hdf5_data_param": ("source",),
     "idx_data_param": ("images", "labels"),
     "image_data_param": ("source",),
+    "text_data_param": ("source", "tokenizer"),
     "infogain_loss_param": ("source",),
     "transform_param": ("mean_file",),
     "video_data_param": ("source",),

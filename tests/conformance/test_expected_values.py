@@ -53,6 +53,7 @@ ELSEWHERE = {
     "SimpleMeanGrad Squeeze SqueezeGrad Uniform",
     "test_recurrent.py": "GRU",
     "test_resize.py": "Resize",
+    "test_tables.py": "TextData",
     "test_regions.py": "BoxAnnotatorOHEM DetectionEvaluate PSROIPooling ROIAlign SmoothL1LossOHEM SoftmaxWithLossOHEM",
     "test_sources.py": "IdxData",
     "test_update.py": "AdamW",

@@ -88,7 +88,9 @@ def _write_onnx(trained: TrainedModel, args: argparse.Namespace) -> None:
     if prepare or deployed.source:
         transform = prepare.settings() if prepare else testing_transform(source)
         metadata["transform_param"] = text_format.MessageToString(transform, as_one_line=True)
-    record = record_of(deployed, prepare.stated() if prepare else None, trained.classes)
+    record = record_of(deployed, prepare.stated() if prepare else None, trained.classes, trained.task)
+    if tokenizer := trained.record and trained.record.input[0].tokenizer:
+        metadata["tokenizer"] = tokenizer
     metadata["model_record"] = text_format.MessageToString(
         record, as_one_line=True, as_utf8=True, use_short_repeated_primitives=True
     )
@@ -99,6 +101,8 @@ def _write_onnx(trained: TrainedModel, args: argparse.Namespace) -> None:
         for port in ports:
             extents = (dim.dim_param or str(dim.dim_value or "?") for dim in port.type.tensor_type.shape.dim)
             print(f"{title} {printable(port.name)} ({', '.join(extents)})")
+    if tokenizer:
+        print('texts:  the tokens that the metadata "tokenizer" gives, which is a tokenizer.json')
     if prepare:
         image = prepare.image
         steps = describe(prepare.settings(for_bytes=False), sample, (image.black, image.white), gray=image.gray)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ....common.errors import DemitasseError
 from ....common.files import path_text
 from ....data.numpy_files import no_such_array, npz_names, read_npz
+from ....data.sources.classes import TEST_NAMES
 from ....kernels.ir.layout import Array, Shape
 from ....layers.dtypes import DType
 from ....layers.registry import make_spec
@@ -14,7 +15,7 @@ from ....nets.graph.rewrites.ops import Names
 from ....nets.importing.description import Description
 from ....nets.inspect.check import check_net
 from ....proto import caffe_pb2 as pb
-from .fine_tuning import TEST_NAMES, TrainingData, batch_size
+from .fine_tuning import TrainingData, batch_size
 
 IGNORED = -100
 """The label that counts for nothing, as in PyTorch."""
@@ -59,7 +60,7 @@ def training_net(model: Description, data: ArrayData, answers: str | None) -> tu
     dtypes = {name: values[0].dtype for name, values in check_net(model.spec).graph.values.items() if name in inputs}
     tops = {name: name if dtypes[name] is DType.FLOAT32 else names.fresh(f"{name}/stored") for name in inputs}
     spec, reader, label = pb.NetParameter(name=model.spec.name), names.fresh("data"), names.fresh("label")
-    size = _batch_for(model, batch_size(data.files))
+    size = batch_for(model, batch_size(data.files))
     for phase, path in (pb.TRAIN, data.files.train), (pb.TEST, data.files.test):
         if path:
             layer = spec.layer.add(name=reader, type="NumpyData", top=[*tops.values(), label])
@@ -88,7 +89,7 @@ def training_net(model: Description, data: ArrayData, answers: str | None) -> tu
     return spec, _LOSSES[answers]
 
 
-def _batch_for(model: Description, wanted: int) -> int:
+def batch_for(model: Description, wanted: int) -> int:
     """The batch size that is wanted, if the model takes it, or else its own."""
     shapes = {name: (wanted, *model.shapes[name][1:]) for name in model.inputs}
     try:

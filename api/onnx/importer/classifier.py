@@ -53,6 +53,8 @@ class ImportedNet:
         self.assumed = {ImagePreparation.NORMALIZATION, *[ImagePreparation.ORDER] * (self.image_shape[0] == 3)}
         """What the model does not state of its images."""
         self.classes: list[str] | None = None
+        self.pretrained = True
+        """If not, the weights are random."""
         for layer in self.layers:
             if layer.type in _PRODUCTS:
                 _product_settings(layer).weight_filler.type = "msra"

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,8 +24,9 @@ from .preprocessing import augmented
 EPOCHS, LEAST_UPDATES = 10, 100
 """A handful of photos still needs that many updates: it gets smaller batches, and then more epochs."""
 SMALLEST_BATCH, LARGEST_BATCH = 8, 32
-TEST_NAMES = "test", "val", "valid", "validation"
 _TESTS = 10
+_FROM_SCRATCH = 3
+"""A net that starts from random weights trains so many times as long."""
 _ACTIVATIONS = {ModelOutput.CLASSES: "Softmax", ModelOutput.LABELS: "Sigmoid"}
 _LOSSES = {
     ModelOutput.CLASSES: "SoftmaxWithLoss",
@@ -45,17 +47,29 @@ class TrainingData(NamedTuple):
     """For each image."""
     rgb: bool = False
     """Whether it is stored so, unlike image files."""
+    targets: pb.TargetParameter | None = None
+    """The columns to read, if the data is a table."""
+    test_share: float = 0
+    """Of the training data, to be held out as the test data."""
+
+    def layers(self, kind: str, tops: Sequence[str]) -> Iterator[tuple[pb.NodeParameter, Path]]:
+        """A data layer for each phase that has data, still without the settings of its type, and its source."""
+        for phase, source in (pb.TRAIN, self.train), (pb.TEST, self.train if self.test_share else self.test):
+            if source:
+                layer = pb.NodeParameter(
+                    name=IMAGES, type=kind, top=tops, include=[{"phase": phase}], target_param=self.targets
+                )
+                if self.test_share:
+                    layer.holdout_param.share, layer.holdout_param.test = self.test_share, phase == pb.TEST
+                yield layer, source
 
 
 NO_DATA = TrainingData(Path("data/train"), Path("data/test"))
 """Where `convert images PHOTOS data` would put it."""
 
 
-def find_data(path: Path, net: ImportedNet) -> TrainingData:
-    """Open and describe the data in a folder with train and test (or val), or the training data alone."""
-    path = Path(os.path.abspath(path))
-    test = next(filter(os.path.exists, [path / name for name in TEST_NAMES]), None)
-    data = TrainingData(path / "train", test) if os.path.exists(path / "train") else TrainingData(path)
+def inspect_data(data: TrainingData, net: ImportedNet) -> TrainingData:
+    """Open the data, and fill in what it tells of itself."""
     layers, found = _data_layers(net, data), []
     for layer in layers:
         layer.transform_param.ClearField("mean_file")  # It is yet to be written.
@@ -67,7 +81,7 @@ def find_data(path: Path, net: ImportedNet) -> TrainingData:
 
 
 def training_net(net: ImportedNet, data: TrainingData, *, freeze: bool) -> pb.NetParameter:
-    """Build the training net. With `freeze` only the last layer learns; otherwise a fresh one learns 10x faster."""
+    """The training net without its loss. With `freeze` only the last layer learns; else a fresh one, 10x faster."""
     spec = pb.NetParameter(name=net.name, layer=[*_data_layers(net, data), *net.layers])
     for layer in spec.layer:
         if freeze and layer.name in net.weights and layer.name != net.head.name:
@@ -75,14 +89,18 @@ def training_net(net: ImportedNet, data: TrainingData, *, freeze: bool) -> pb.Ne
             layer.param.extend(pb.ParamSpec(lr_mult=0, decay_mult=0) for _ in net.weights[layer.name])
             if layer.type == "BatchNorm":
                 layer.batch_norm_param.use_global_stats = True
-        elif not freeze and layer.type in ("Convolution", "InnerProduct") and layer.name not in net.weights:
+        elif (
+            not freeze
+            and net.pretrained
+            and layer.type in ("Convolution", "InnerProduct")
+            and layer.name not in net.weights
+        ):
             has_bias = layer.convolution_param.bias_term and layer.inner_product_param.bias_term
             layer.param.extend(pb.ParamSpec(lr_mult=10) for _ in range(1 + has_bias))
-    _add_loss_and_accuracy(spec, net, data)
     return spec
 
 
-def _add_loss_and_accuracy(spec: pb.NetParameter, net: ImportedNet, data: TrainingData) -> None:
+def add_loss_and_accuracy(spec: pb.NetParameter, net: ImportedNet, data: TrainingData) -> None:
     """Add the loss that suits the scores' meaning and, where an image has one class, the accuracy."""
     names, count = Names([name for layer in spec.layer for name in (layer.name, *layer.top)]), net.class_count
 
@@ -129,14 +147,17 @@ def weights_of(net: ImportedNet) -> pb.NetParameter:
     return weights_message(net.name, net.layers, net.weights, net.tensors, record)
 
 
-def solver(net: Path, weights: Path | None, data: TrainingData, *, freeze: bool) -> pb.SolverParameter:
+def solver(
+    net: Path, weights: Path | None, data: TrainingData, *, freeze: bool, pretrained: bool = True
+) -> pb.SolverParameter:
     """Build a solver with absolute paths. It uses AdamW, which needs no learning rate tuned for each model."""
     epochs = max(EPOCHS, math.ceil(LEAST_UPDATES * batch_size(data) / data.samples)) if data.samples else EPOCHS
+    epochs *= 1 if pretrained else _FROM_SCRATCH
     param = pb.SolverParameter(
         net=path_text(os.path.abspath(net)),
         weights=[path_text(os.path.abspath(weights))] if weights else [],
         type="AdamW",
-        base_lr=1e-2 if freeze else 1e-4,
+        base_lr=1e-2 if freeze else 1e-4 if pretrained else 1e-3,
         momentum=0.9,
         weight_decay=0.01,
         lr_policy="cosine",
@@ -147,7 +168,9 @@ def solver(net: Path, weights: Path | None, data: TrainingData, *, freeze: bool)
         snapshot_keep=2,
         solver_mode=pb.SolverParameter.CPU,
     )
-    if data.test:
+    if not pretrained:
+        param.warmup_epochs = 1
+    if data.test or data.test_share:
         param.test_epochs, param.test_initialization = epochs // _TESTS, False
     return param
 
@@ -160,10 +183,8 @@ def batch_size(data: TrainingData) -> int:
 
 def _data_layers(net: ImportedNet, data: TrainingData) -> list[pb.NodeParameter]:
     layers, color = [], net.image_shape[0] == 3
-    for phase, source in (pb.TRAIN, data.train), (pb.TEST, data.test):
-        if source is None:
-            continue
-        layer = pb.NodeParameter(name=IMAGES, type="Data", top=[IMAGES, "label"], include=[{"phase": phase}])
+    for layer, source in data.layers("Data", [IMAGES, "label"]):
+        phase = layer.include[0].phase
         layer.transform_param.CopyFrom(augmented(net.transform) if phase == pb.TRAIN else net.transform)
         if data.rgb:
             layer.transform_param.bgr2rgb = not net.transform.bgr2rgb

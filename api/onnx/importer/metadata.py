@@ -133,15 +133,19 @@ def _parsed(text: str) -> object:
 
 
 def _take_names(net: ImportedNet, entries: Mapping[str, object], path: Path) -> None:
-    """Set the class names from a list, or from a mapping between numbers and names in either direction."""
+    counts = (net.class_count, 2) if net.class_count == 1 else (net.class_count,)
+    net.classes = stated_names(entries, counts, path) or net.classes
+
+
+def stated_names(entries: Mapping[str, object], counts: tuple[int, ...], path: Path) -> list[str] | None:
+    """Find so many class names in a list, or in a mapping between numbers and names in either direction."""
     for key in (key for key in _NAME_KEYS if entries.get(key)):
         names = entries[key]
         if isinstance(names, dict):
             by_name = all(isinstance(value, int) for value in names.values())
             numbered = {str(v): k for k, v in names.items()} if by_name else {str(k): v for k, v in names.items()}
             names = [numbered.get(f"{number}") for number in range(len(names))]
-        counts = (net.class_count, 2) if net.class_count == 1 else (net.class_count,)
         if isinstance(names, list) and len(names) in counts and all(isinstance(name, str | int) for name in names):
-            net.classes = [normal_form(f"{name}".encode(errors="replace").decode()) for name in names]
-            return
-        notice(locate(f"{key} does not name the model's {net.class_count} classes, and is left aside", at=path))
+            return [normal_form(f"{name}".encode(errors="replace").decode()) for name in names]
+        notice(locate(f"{key} does not name the model's {counts[0]} classes, and is left aside", at=path))
+    return None

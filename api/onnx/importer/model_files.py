@@ -17,6 +17,7 @@ from .metadata import apply_config, processor_recipe, read_config, read_metadata
 from .resnet import check_config, read_resnet
 
 _WEIGHTS, _CONFIG, _PROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
+_TOKENIZER = "tokenizer.json"
 _PICKLES = (".bin", ".ckpt", ".pkl", ".pt", ".pth")
 
 
@@ -55,6 +56,15 @@ class Pretrained:
     @cached_property
     def weights(self) -> Path:
         return _download(self._path.as_posix(), _WEIGHTS) if self._on_hub else self._path
+
+    def tokenizer(self) -> Path | None:
+        """The tokenizer.json of the repository, or the one beside the model or its folder onnx."""
+        if self._on_hub:
+            return _download(self._path.as_posix(), _TOKENIZER)
+        folder = self._path.absolute().parent
+        return next(
+            filter(os.path.isfile, [x / _TOKENIZER for x in [folder, *[folder.parent] * (folder.name == "onnx")]]), None
+        )
 
     @property
     def library(self) -> str | None:

@@ -50,6 +50,14 @@ def fitted(transform: pb.TransformationParameter, shape: Shape) -> pb.Transforma
     return transform
 
 
+def uncropped(transform: pb.TransformationParameter, shape: Shape) -> pb.TransformationParameter:
+    """Return a copy of the transform that stretches the whole image to this shape, and so is never augmented."""
+    transform = copy.deepcopy(transform)
+    for field in ("crop_size", "crop_h", "crop_w", "shorter_side"):
+        transform.ClearField(field)
+    return fitted(transform, shape)
+
+
 def augmented(transform: pb.TransformationParameter) -> pb.TransformationParameter:
     """Return a copy of the transform for training, with random crops and mirroring if it crops photos."""
     transform = copy.deepcopy(transform)

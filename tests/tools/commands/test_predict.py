@@ -158,9 +158,9 @@ def test_each_sample_is_tested_once_and_counted_by_class(say):
     record = json.loads(say("test", "--net", "run", "--per-class", "--confusion", "matrix.csv"))
     assert record["outputs"]["top-1"] == pytest.approx(8 / 9)
     assert record["confusion"] == [[2, 0, 0], [1, 3, 0], [0, 0, 3]]
-    assert record["classes"][1] == {"name": "b", "samples": 4, "accuracy": 0.75}
+    assert record["classes"][1] == {"name": "b", "samples": 4, "accuracy": 0.75, "f1": 6 / 7}
     assert Path("matrix.csv").read_text() == "label,a,b,c\na,2,0,0\nb,1,3,0\nc,0,0,3\n"
-    assert ["1", "b", "4", "75.0%", "1", "3", "0"] in [
+    assert ["1", "b", "4", "75.0%", "0.857", "1", "3", "0"] in [
         line.split() for line in say("test", "--net", "run").splitlines()
     ]
 
@@ -183,7 +183,7 @@ def test_caffes_spellings_and_many_classes(say):
     assert said.startswith("Tested on 8 samples")
     assert "top-1 0\n" in said
     rows = [line.split() for line in say(*words).splitlines() if "0.0%  " in line]
-    assert rows == [["b", "3", "0.0%", "29"], ["c", "3", "0.0%", "29"]]  # Of equal scores, the last wins.
+    assert rows == [["b", "3", "0.0%", "0.000", "29"], ["c", "3", "0.0%", "0.000", "29"]]  # The last of equals wins.
 
 
 @pytest.mark.usefixtures("trained")
