@@ -1,7 +1,8 @@
-"""Drawing the loss, accuracy and learning rate of runs, with matplotlib."""
+"""Drawing the loss, accuracy, other outputs and learning rate of runs, with matplotlib."""
 
 import math
 from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from ...nets.run_folder import read_run
 from ...proto import read_net
 
 _PANELS = ("loss", "accuracy", "learning rate")
+_NOT_DRAWN = ("iter", "test_net", "wait_ms")
+_COLUMNS = 3
 _MARKERS = "os^Dv"
 _MOST_MARKED, _MOST_UNSMOOTHED = 50, 100
 
@@ -32,43 +35,51 @@ def curves_of(path: str, epochs: bool) -> dict[Curve, list[tuple[float, float]]]
     if epochs and not run.epoch:
         raise DemitasseError("the run's data has no epochs", at=path, fix="leave out --epochs")
     layers = [layer for file in {run.net, run.test_net} if file.is_file() for layer in read_net(file).layer]
-    accuracies = {top for layer in layers if layer.type in ("Accuracy", "DetectionEvaluate") for top in layer.top}
+    kinds = {top: layer.type for layer in layers for top in layer.top}
     curves = defaultdict(list)
     for record in run.metrics():
         phase = str(record["phase"]) + (f" {record['test_net']}" if "test_net" in record else "")
         step = record["iter"] / run.epoch if epochs and run.epoch else record["iter"]
-        for key, value in record.items():
-            if isinstance(value, int | float) and (curve := _curve_of(phase, key, accuracies)):
-                curves[curve].append((step, value))
+        numbers = {key: x for key, x in record.items() if isinstance(x, int | float) and key not in _NOT_DRAWN}
+        own_losses = [key for key in numbers if key != "average_loss" and _curve_of(phase, key, kinds).panel == "loss"]
+        if "average_loss" in numbers and len(own_losses) == 1:  # The average shows it, with less noise.
+            del numbers[own_losses[0]]
+        for key, value in numbers.items():
+            curves[_curve_of(phase, key, kinds)].append((step, value))
     if not curves:
         raise DemitasseError("the run has reported nothing yet", at=path, fix="wait, or train with display above 0")
     return curves
 
 
-def _curve_of(phase: str, key: str, accuracies: set[str]) -> Curve | None:
+def _curve_of(phase: str, key: str, kinds: dict[str, str]) -> Curve:
+    """Where a number belongs. `kinds` has the type of the layer that makes each blob."""
+    kind, name = kinds.get(key, ""), f"{phase} {printable(key)}"
     if key == "lr":
         return Curve("learning rate", phase)
-    if key == "average_loss":
-        return Curve("loss", phase)
-    name = phase if key in _PANELS else f"{phase} {printable(key)}"
-    if key in accuracies or "accuracy" in key.lower():
-        return Curve("accuracy", name)
-    return Curve("loss", name) if "loss" in key.lower() and phase != "train" else None
+    if kind in ("Accuracy", "DetectionEvaluate") or "accuracy" in key.lower():
+        return Curve("accuracy", phase if key == "accuracy" else name)
+    if "loss" in f"{kind} {key}".lower():
+        return Curve("loss", phase if key == ("average_loss" if phase == "train" else "loss") else name)
+    return Curve(printable(key), phase)
 
 
 def draw(runs: dict[str, dict[Curve, list[tuple[float, float]]]], unit: str, log: bool) -> Figure:
     """Draw a panel for each quantity. A colour stands for a run or, if there is only one, for a curve."""
     present = list(dict.fromkeys(curve for curves in runs.values() for curve in curves))
-    panels = [panel for panel in _PANELS if any(curve.panel == panel for curve in present)]
-    figure, several = Figure(figsize=(4.2 * len(panels), 3.9), layout="constrained"), len(runs) > 1
+    shown = [curve.panel for curve in present]
+    panels = list(dict.fromkeys([*(panel for panel in _PANELS if panel in shown), *shown]))
+    columns = 2 if len(panels) == _COLUMNS + 1 else min(len(panels), _COLUMNS)
+    rows, several = math.ceil(len(panels) / columns), len(runs) > 1
+    figure = Figure(figsize=(4.2 * columns, 0.3 + 3.6 * rows), layout="constrained")
     names = sorted({curve.name for curve in present}, key=lambda name: (name != "train", name))
-    for panel, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False, sharex=True)[0], strict=True):
-        keys = {}
+    for number, panel in enumerate(panels, 1):
+        axes, keys = figure.add_subplot(rows, columns, number, sharex=next(iter(figure.axes), None)), {}
         for index, curves in enumerate(runs.values()):
             for name in (name for name in names if Curve(panel, name) in curves):
                 style = names.index(name)
                 colour, marker = f"C{index if several else style}", _MARKERS[(style - 1) % len(_MARKERS)]
-                marker = "" if name == "train" else marker
+                # Among several runs, only its marker tells one training curve of a panel from another.
+                marker = "" if name == "train" or (name.startswith("train") and not several) else marker
                 _trace(axes, curves[Curve(panel, name)], colour, marker, smooth=panel != "learning rate")
                 key_colour = "0.3" if several else colour
                 keys[name] = Line2D([], [], color=key_colour, marker=marker, ls="--" if marker else "-")
@@ -87,17 +98,22 @@ def draw(runs: dict[str, dict[Curve, list[tuple[float, float]]]], unit: str, log
             axes.yaxis.set_major_formatter("{x:g}")
             low, high = axes.get_ylim()
             digits = "23456789" if high < 5 * low else "25" if high < 1000 * low else ""
-            axes.yaxis.set_minor_formatter(lambda y, _, digits=digits: f"{y:g}" * (f"{y:.0e}"[0] in digits))
+            axes.yaxis.set_minor_formatter(FuncFormatter(partial(_minor_label, digits)))
         if panel != "learning rate":
             axes.legend(keys.values(), keys, frameon=False)
     axes.locator_params("x", nbins=5, integer=unit == "iteration", min_n_ticks=1)  # The panels share this axis.
     _bound(axes.xaxis, 0, math.inf)
     if several:
         lines = [Line2D([], [], color=f"C{index}") for index in range(len(runs))]
-        figure.legend(lines, runs, loc="outside upper center", ncols=min(len(runs), 2 * len(panels)), frameon=False)
+        figure.legend(lines, runs, loc="outside upper center", ncols=min(len(runs), 2 * columns), frameon=False)
     else:
         figure.suptitle(next(iter(runs)))
     return figure
+
+
+def _minor_label(digits: str, value: float, _: int) -> str:
+    """The label of a minor tick, if its first digit is one of these."""
+    return f"{value:g}" * (f"{value:.0e}"[0] in digits)
 
 
 def _bound(axis: Axis, least: float, most: float) -> bool:
