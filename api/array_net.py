@@ -14,8 +14,8 @@ from ..proto import caffe_pb2 as pb
 
 CLASSES, LABELS, REGRESSION = "classes", "labels", "regression"
 LOSSES = {
-    CLASSES: ("SoftmaxWithLoss", "InfogainLoss", "MultinomialLogisticLoss", "HingeLoss"),
-    LABELS: ("SigmoidCrossEntropyLoss", "SigmoidCrossEntropyBalanceLoss"),
+    CLASSES: ("SoftmaxWithLoss", "InfogainLoss", "MultinomialLogisticLoss", "HingeLoss", "DiceLoss"),
+    LABELS: ("SigmoidCrossEntropyLoss", "SigmoidCrossEntropyBalanceLoss", "SigmoidDiceLoss"),
     REGRESSION: ("EuclideanLoss", "L1Loss", "SmoothL1Loss"),
 }
 """The losses of each task. A net without one gets the first."""

@@ -89,13 +89,16 @@ class Estimator:
                 layer.loss_param.ignore_label = _IGNORED
         solver = Solver(self._settings(made.spec, math.ceil(len(samples) / batch)), keep=[], alone=True)
         _train(solver, samples, (targets - mean) / spread)
-        if standardises and made.head:  # The last layer takes over the conversion to the targets' own units.
-            weights, bias = solver.net.params[made.head.name]
-            weights.data *= np.broadcast_to(np.reshape(spread, (-1, 1)), weights.shape)
-            bias.data = bias.data * np.ravel(spread) + np.ravel(mean)
-        deployed = deploy(made.spec, batch_size=batch)
-        shared = Net(deployed.spec, pb.TEST, keep=deployed.outputs, share=solver.net, precision=solver.param.precision)
-        self.net_ = copy.copy(shared)  # It owns its weights, so the solver's memory is freed.
+        with solver.averaged():
+            if standardises and made.head:  # The last layer takes over the conversion to the targets' own units.
+                weights, bias = solver.net.params[made.head.name]
+                weights.data *= np.broadcast_to(np.reshape(spread, (-1, 1)), weights.shape)
+                bias.data = bias.data * np.ravel(spread) + np.ravel(mean)
+            deployed = deploy(made.spec, batch_size=batch)
+            shared = Net(
+                deployed.spec, pb.TEST, keep=deployed.outputs, share=solver.net, precision=solver.param.precision
+            )
+            self.net_ = copy.copy(shared)  # It owns its weights, so the solver's memory is freed.
         self.task_, self.n_features_in_, self.n_iter_ = task, samples.shape[1], solver.iter
         self._output, self._loss, self._target_shape = deployed.outputs[0], loss, targets.shape[1:]
         vars(self).pop("classes_", None)

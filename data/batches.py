@@ -31,6 +31,8 @@ class BatchMaker:
     prefetch = True
     divisible = True
     """A batch may hold any number of samples."""
+    gives_partners = False
+    """A last array follows the tops: (N, 2), with the class that is mixed into each sample, and its share."""
 
     def make(self, order: Order, positions: Indices) -> Batch:
         raise NotImplementedError

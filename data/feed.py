@@ -58,11 +58,13 @@ class Feed:
     _prefetcher: Prefetcher[_Job, _Made] | None
     _made: _Made
     _made_on: _RankOrder
+    partners: Array | None = None
+    """If it `gives_partners`: (N, 2), the class that was mixed into each of the last samples, and its share."""
 
     def __init__(self, batches: BatchMaker, *, seed: int, rank: int = 0, ranks: int = 1) -> None:
         self.batch_size, self.shapes = batches.batch_size, batches.shapes
         self.seed, self.position, self.rank, self.ranks = seed, 0, rank, ranks
-        self._node, self._sweeping = batches.node, False
+        self._node, self._sweeping, self.gives_partners = batches.node, False, batches.gives_partners
         _EPOCH.check(self._node.feed_param.epoch_size, "epoch_size", at=self._node, field="feed_param.epoch_size")
         values = sum(map(math.prod, self.shapes))
         self._steps_in_job = min(_JOB_VALUES // max(values, 1), _MOST_IN_JOB) or 1 if batches.cheap else 1
@@ -90,7 +92,9 @@ class Feed:
         """
         batch = self.peek()
         self._taken = self._made_on, self._start(self._made_on)
-        del self._made[self._taken[1]]
+        made = self._made.pop(self._taken[1])
+        assert isinstance(made, list)
+        self.partners = made[-1] if self.gives_partners else None
         self.position += self.ranks * self.batch_size
         return batch
 
@@ -112,7 +116,7 @@ class Feed:
         if isinstance(batch, DemitasseError):
             del self._made[start]  # A second try reads the sample again.
             raise batch
-        return batch
+        return batch[:-1] if self.gives_partners else batch
 
     @contextlib.contextmanager
     def sweep(self, rank: int = 0, ranks: int = 1) -> Iterator[list[int]]:

@@ -8,6 +8,7 @@ from ..proto import caffe_pb2 as pb
 from .annotated import AnnotatedBatches
 from .batches import BatchMaker, SampleBatches
 from .feed import Feed
+from .mixing import MixedBatches
 from .source import SampleSource
 from .sources.arrays import open_idx, open_numpy
 from .sources.clips import Clips
@@ -49,7 +50,8 @@ def open_feed(node: pb.NodeParameter, *, train: bool, seed: int, rank: int = 0, 
     batches = open_source(node)
     if isinstance(batches, SampleSource):
         maker = AnnotatedBatches if isinstance(batches, AnnotatedRecords) else SampleBatches
-        batches = maker(node, batches, settings, train=train)
+        samples = maker(node, batches, settings, train=train)
+        batches = MixedBatches(samples) if train and node.transform_param.HasField("mix") else samples
     return Feed(batches, seed=seed, rank=rank, ranks=ranks)
 
 

@@ -118,7 +118,7 @@ def preparation_of(node: pb.NodeParameter) -> ImagePreparation:
 def testing_transform(node: pb.NodeParameter) -> pb.TransformationParameter:
     """The layer's settings, without those that give random or several results."""
     transform = copy.deepcopy(node.transform_param)
-    for field in ("mirror", "test_views", "color_jitter", "rotation", *FOR_BOXES):
+    for field in ("mirror", "test_views", "color_jitter", "rotation", "random_erasing", "mix", *FOR_BOXES):
         transform.ClearField(field)
     return transform
 

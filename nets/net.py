@@ -54,6 +54,7 @@ from .engine.trace import print_debug_info
 from .graph.branching import find_branches
 from .graph.domains import read_as_indices
 from .graph.gradients import choose_gradients, withheld_gradients
+from .graph.mixing import connect_mixed_labels
 from .graph.parameter_blob import ParameterBlob
 from .graph.steps import Step
 from .graph.wiring import build_graph
@@ -121,6 +122,7 @@ class Net:
         for feed in list(self.feeds.values())[:1]:
             for each in graph.nodes:
                 each.use_feed(feed)
+        connect_mixed_labels(graph, self.feeds)
         self.blobs = FixedDict(make_blobs(graph), "net.blobs", COPY_VALUES)
         self.branches = find_branches(graph)
         choose_gradients(graph, force=spec.force_backward)

@@ -20,6 +20,7 @@ from ..nets.net import Net
 from ..nets.weights.files import load_weights
 from ..nets.weights.gxm_checkpoint import read_checkpoint
 from ..proto import caffe_pb2 as pb
+from .config.additions import with_additions
 from .config.net_specs import specs_to_test, train_spec
 from .distributed.exchange import Exchange
 
@@ -28,7 +29,7 @@ def build_nets(
     param: pb.SolverParameter, *, keep: Iterable[str] | None, engine: str | None, seed: int, spare_arenas: int
 ) -> list[Net]:
     """Build the training net, then the test nets."""
-    specs = [train_spec(param), *specs_to_test(param)]
+    specs = [with_additions(train_spec(param), param), *specs_to_test(param)]
     _check_classes(specs)
     tops = [{top for layer in spec.layer for top in layer.top} for spec in specs]
     names = None if keep is None else as_list(keep)

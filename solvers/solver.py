@@ -4,7 +4,7 @@ import copy
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -22,6 +22,7 @@ from ..nets.weights.files import load_weights
 from ..proto import caffe_pb2 as pb
 from ..proto import read_solver, upgrade_solver
 from .accumulator import GradientAccumulator
+from .averaging import WeightAverage
 from .building import build_nets, check_memory, exchange_for, load_initial_history, load_initial_weights
 from .config.defaults import count_iterations, iterations
 from .config.validation import BUILD_ANEW, SettingsWatch, check_schedule, check_settings, check_type, only_scores
@@ -76,7 +77,8 @@ class Solver:
         rule, newest = RULES[self.type], world.first(lambda: _newest(param))
         seed = newest[1] if newest and newest[1] is not None else param.random_seed
         seed = world.broadcast(seed if seed >= 0 else fresh_seed())
-        nets = build_nets(param, keep=keep, engine=engine, seed=seed, spare_arenas=len(rule.history))
+        spare = len(rule.history) + 2 * bool(param.average_decay)  # The average, and the weights while it is in use.
+        nets = build_nets(param, keep=keep, engine=engine, seed=seed, spare_arenas=spare)
         check_memory(world, param, nets)
         self.net = nets[0]
         self.test_nets: list[Net] = FixedList(nets[1:], "solver.test_nets", BUILD_ANEW)
@@ -89,7 +91,8 @@ class Solver:
         self._exchange.share_weights()
         self._accumulator = GradientAccumulator(self.net, param, self._exchange)
         self._update = Update(self.net, param, rule, self._exchange)
-        self.tests = Tests(world, param, nets)
+        self._average = WeightAverage(self.net, param, self._exchange)
+        self.tests = Tests(world, param, nets, self._average.in_use)
         assign_files((node for net in nets for node in net.graph.nodes), world.rank, world.ranks)
         self._writer = store.SnapshotWriter(self.net, param, self._update.history)
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
@@ -201,6 +204,10 @@ class Solver:
         """Call one function before the passes of each iteration, and the other between them and the update."""
         self._callbacks.append((on_start, on_gradients_ready))
 
+    def averaged(self) -> AbstractContextManager[None]:
+        """A context in which the nets hold the average of the weights, if `average_decay` keeps one."""
+        return self._average.in_use()
+
     def share_weights(self, net: Net) -> None:
         """Make `net` use the training net's parameters, for layers of the same name."""
         net.share_with(self.net)
@@ -208,10 +215,12 @@ class Solver:
     def apply_update(self) -> None:
         """Update the weights from their `diff`, as a script's own passes have left it, and count an iteration."""
         self._watch.check()
+        self._average.check_not_in_use()
 
         def apply(_: Interrupts) -> None:
             skipped = self._accumulator.adopt()
             self._update.apply(self.iter, self.lr, self._gradient_norm(None), skipped)
+            self._average.update(self.iter)
             self.iter, self._saved = self.iter + 1, False
 
         run_uninterrupted(apply, atomic=True)
@@ -226,14 +235,17 @@ class Solver:
         run_uninterrupted(lambda _: self._restore(snapshot), atomic=True)
 
     def _restore(self, snapshot: Snapshot) -> None:
+        self._average.check_not_in_use()
         state = snapshot.state
         check_agreement(self._world, {"the snapshot's iteration": state.iter, "the snapshot's seed": state.seed})
         history = store.packed_history(self.net, snapshot, self.type)
+        average = store.packed_average(self.net, snapshot)
         carried = positions.carried_in(self._world, snapshot)
         load_weights(self.net.parameters, snapshot.weights() or [])
         positions.resume_nets(self._world, [self.net, *self.test_nets], snapshot, carried)
         for arena, restored in zip(self._update.history, history, strict=True):
             arena[:] = restored
+        self._average.resume(average)
         self._losses = deque(state.recent_losses, maxlen=self.param.average_loss)
         self.tests.resume(snapshot)
         self._plateau.resume(state)
@@ -253,6 +265,7 @@ class Solver:
         """One iteration, with the test before it and the snapshot after it. False if no more are to follow."""
         param, world = self.param, self._world
         self._watch.check()
+        self._average.check_not_in_use()
         self._start()
         if self.tests.due(self.iter) and (not self._test(interrupts) or self.tests.early_stopping.out_of_patience):
             return False
@@ -290,6 +303,7 @@ class Solver:
         if self._plateau.reached(self.iter, self._losses):
             rate = self.lr
         self._update.apply(self.iter, rate, norm, skipped)
+        self._average.update(self.iter)
         self.iter, self._saved = self.iter + 1, False
         self._waited, self._unreported = self._waited + self._world.waited - waited, self._unreported + 1
         interrupts.atomic = False
@@ -348,6 +362,7 @@ class Solver:
             self._snapshot(last=True)
 
     def _snapshot(self, *, last: bool) -> Path:
+        self._average.check_not_in_use()
         for arena in self._update.history:
             self._exchange.complete(arena)
         check_weights(self.net, self.iter, self._update.history)
@@ -366,7 +381,8 @@ class Solver:
             tuning=choices_of(self.net),
         )
         self._plateau.store(state)
-        path = Path(self._world.first(lambda: str(self._writer.save(state, self.tests.best_weights(), last=last))))
+        average, best = self._average.arenas, self.tests.best_weights()
+        path = Path(self._world.first(lambda: str(self._writer.save(state, average, best, last=last))))
         self._saved = True
         self.listener.on_snapshot(path)
         return path

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..common.errors import locate, notice
 from ..kernels.codegen.kernel import Machine
 from ..kernels.codegen.target import current
 from ..kernels.ir.expr import Expr, double, evaluate, given, load, sign, where
@@ -15,6 +16,7 @@ from ..kernels.plan.builder import Builder, Op
 from ..kernels.plan.program import Pass, Program
 from ..kernels.runtime.team import thread_count
 from ..nets.graph.parameter_blob import ALIGNMENT, ParameterBlob
+from ..nets.graph.steps import Value
 from ..nets.net import Net
 from ..proto import caffe_pb2 as pb
 from .distributed.exchange import Exchange
@@ -28,11 +30,12 @@ class Update:
     def __init__(self, net: Net, param: pb.SolverParameter, rule: Rule, exchange: Exchange) -> None:
         self._parameters, self._param, self._rule, self._exchange = net.parameters, param, rule, exchange
         self.history = [aligned_zeros(net.parameters.values.size) for _ in rule.history]
-        self._arenas = [_pieces(arena) for arena in (net.parameters.values, *self.history)]
-        self._gradients = _pieces(net.parameters.gradients)
+        self._arenas = [as_pieces(arena) for arena in (net.parameters.values, *self.history)]
+        self._gradients = as_pieces(net.parameters.gradients)
         blobs = net.parameters.blobs
         self._lengths = np.array([blob.size // ALIGNMENT for blob in blobs], int)
-        self._lr_mults = self._for_pieces([blob.lr_mult for blob in blobs])
+        self._depth_mults = self._for_pieces(depth_multipliers(net, param))
+        self._lr_mults = self._for_pieces([blob.lr_mult for blob in blobs]) * self._depth_mults
         self._decay_mults = self._for_pieces([blob.decay_mult for blob in blobs])
         self._ran = self._for_pieces([1] * len(blobs)) if net.branched else None
         self._terms = np.zeros((len(Terms._fields), 1), np.float32)
@@ -109,21 +112,21 @@ class Update:
             loads: list[Expr] = []
 
             def stream(pieces: Array) -> Expr:
-                loads.append(_load(pieces))
+                loads.append(load_pieces(pieces))
                 return loads[-1]
 
             formulas = self._formulas(span, stream, p.constant)
             p.write({old.data: new for old, new in zip(loads, formulas, strict=False)})
 
-        return _for_spans(self._exchange.updated, add)
+        return compile_spans(self._exchange.updated, add)
 
     @cached_property
     def _norm_kernels(self) -> Pass:
         def add(p: Builder, span: slice, index: int) -> None:
-            gradient = double(_load(self._gradients[span]))
+            gradient = double(load_pieces(self._gradients[span]))
             p.write({Tensor(Dims(c=BLOCK), DOUBLE, memory=self._squares[index]): p.sum(gradient * gradient)})
 
-        return _for_spans(self._exchange.counted, add)
+        return compile_spans(self._exchange.counted, add)
 
     def _adapt_rates(self, scale: float) -> None:
         """LARS (You, Gitman and Ginsburg, 2017) as Intel Caffe has it: the ratio takes the place of lr_mult."""
@@ -132,7 +135,7 @@ class Update:
             blob.lr_mult if blob.lr_mult <= 0 else _trust(weight, gradient, self._param)
             for blob, weight, gradient in zip(self._parameters.blobs, weights, gradients, strict=True)
         ]
-        self._lr_mults[:] = self._for_pieces(rates)
+        self._lr_mults[:] = self._for_pieces(rates) * self._depth_mults
 
     def _norms(self, pieces: Array) -> Array:
         """The norm of each blob that learns, in an arena."""
@@ -147,16 +150,33 @@ class Update:
         return np.repeat(np.array(values, np.float32), self._lengths)[:, None]
 
 
-def _pieces(arena: Array) -> Array:
+def depth_multipliers(net: Net, param: pb.SolverParameter) -> list[float]:
+    """Each blob's factor on the rate, which falls geometrically with its depth, from 1 to `first_lr_mult`.
+
+    The depth counts the layers with a matrix of weights on the longest way from the blob's layer to an output.
+    """
+    ahead: dict[Value, int] = {}
+    depths: dict[ParameterBlob, int] = {}
+    for step in reversed(net.graph.steps):
+        depth = max((ahead.get(top, 0) for top in step.tops), default=0)
+        ahead |= dict.fromkeys(step.bottoms, depth + any(len(blob.shape) > 1 for blob in step.parameters))
+        depths |= {blob: max(depth, depths.get(blob, 0)) for blob in step.parameters}
+    deepest = max(depths.values(), default=0)
+    if param.first_lr_mult != 1 and not deepest:
+        notice(locate("first_lr_mult has no effect: the net is one layer deep", at=param, field="first_lr_mult"))
+    return [param.first_lr_mult ** (depths[blob] / max(deepest, 1)) for blob in net.parameters.blobs]
+
+
+def as_pieces(arena: Array) -> Array:
     return arena.reshape(-1, ALIGNMENT)
 
 
-def _load(pieces: Array) -> Expr:
+def load_pieces(pieces: Array) -> Expr:
     """Load pieces of an arena into a formula, each piece as an image."""
     return load(Tensor(Dims(len(pieces), BLOCK, ALIGNMENT // BLOCK), memory=pieces))
 
 
-def _for_spans(spans: list[slice], add: Callable[[Builder, slice, int], None]) -> Pass:
+def compile_spans(spans: list[slice], add: Callable[[Builder, slice, int], None]) -> Pass:
     machine, calls = Machine(current(), thread_count()), list[Op]()
     for index, span in enumerate(spans):
         if span.stop > span.start:

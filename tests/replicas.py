@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from training_files import NET, SOLVER, Recorder
+from training_files import NET, RECIPE_NET, RECIPES, SOLVER, Recorder
 
 from demitasse import get_solver
 from demitasse.cluster import plan
@@ -41,6 +41,8 @@ WAYS = {
     "large batch, messages": f"sync_bn: true shared_memory: false {_LARGE_BATCH}",
     "sharded Adam": 'sync_bn: true type: "AdamW" delta: 0.01 shard_update: "on" clip_gradients: 2',
     "whole test": "sync_bn: true",
+    "recipes": f'sync_bn: true shard_update: "on" {RECIPES}',
+    "recipes, local batch norm": RECIPES,
     "bf16": 'sync_bn: true shared_memory: false compress: "bf16"',
     "sharded bf16": 'sync_bn: true compress: "bf16" shard_update: "on"',
 }
@@ -49,7 +51,7 @@ INEXACT = {"local batch norm", "bf16", "sharded bf16"}
 
 def train(way, ranks):
     """The weights, statistics, gradients, history and reports after STEPS updates."""
-    net = _NET.replace("batch_size: 4", f"batch_size: {GLOBAL_BATCH // ranks}")
+    net = (RECIPE_NET if "recipes" in way else _NET).replace("batch_size: 4", f"batch_size: {GLOBAL_BATCH // ranks}")
     if way == "without batch norm":
         net = net.replace('"BatchNorm"', '"TanH"')
     fields = SOLVER | {"base_lr": 0.01, "weight_decay": 0.001, "display": 10, "test_interval": 10, "test_iter": 3}
@@ -69,7 +71,7 @@ def train(way, ranks):
         "weights": weights,
         "statistics": statistics or weights,
         "gradients": [blob.diff.copy() for blob in blobs],
-        "history": [np.array(blob.data) for blob in state.history],
+        "history": [np.array(blob.data) for blob in (*state.history, *state.average)],
         "reports": [
             np.array([report.loss, *report.outputs.values()], np.float64) for report in solver.listener.reports
         ],

@@ -25,6 +25,18 @@ layer { name: "fc" type: "InnerProduct" bottom: "conv" top: "fc"
 layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" top: "loss" }
 layer { name: "accuracy" type: "Accuracy" bottom: "fc" bottom: "label" top: "accuracy" include { phase: TEST } }
 """
+RECIPE_NET = (
+    NET.replace("mirror: true", "mirror: true random_erasing {} mix { mixup: 0.5 cutmix: 1 }")
+    .replace(
+        'layer { name: "fc" type: "InnerProduct" bottom: "conv"',
+        """layer { name: "branch" type: "Convolution" bottom: "conv" top: "branch"
+  convolution_param { num_output: 5 kernel_size: 1 weight_filler { type: "xavier" } } }
+layer { name: "sum" type: "Eltwise" bottom: "conv" bottom: "branch" top: "sum" }
+layer { name: "fc" type: "InnerProduct" bottom: "sum\"""",
+    )
+    .replace('top: "loss"', 'top: "loss" loss_param { label_smoothing: 0.1 focal_gamma: 1 }')
+)
+RECIPES = "average_decay: 0.6 average_batches: 3 stochastic_depth: 0.3 first_lr_mult: 0.5 train_accuracy: true"
 SOLVER = {
     "net": '"net.prototxt"',
     "base_lr": 0.05,

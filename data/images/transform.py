@@ -11,6 +11,7 @@ from ...proto import caffe_pb2 as pb
 from ..order import Order
 from ..source import Array, Images, Indices, Shape
 from .colors import Normalizer, jitter
+from .erasing import check_erasing, erase
 from .resizing import Resizer
 from .settings import MAX_SIDE, crop_of, refusal, warn, within
 
@@ -37,6 +38,7 @@ class Transform:
         """Whether pixels may change their places."""
         for name, most in {"brightness": 1, "contrast": 1, "saturation": 1, "hue": 0.5}.items():
             within(node, f"color_jitter.{name}", getattr(settings.color_jitter, name), 0, most)
+        check_erasing(node)
         self.normalizer = Normalizer(node, mean)
         for name in filter(settings.HasField, FOR_BOXES if node.type != "AnnotatedData" else ()):
             warn(node, name, f"{name} has no effect: only AnnotatedData reads it")
@@ -79,7 +81,10 @@ class Transform:
             images = np.where(turned, 255 - images, images)
         if self._train and self._settings.HasField("color_jitter"):
             images = jitter(images, self._settings.color_jitter, order, positions)
-        return self._mirrored(self.normalizer.apply(images, mean), order, positions)
+        images = self._mirrored(self.normalizer.apply(images, mean), order, positions)
+        if self._train and self._settings.HasField("random_erasing"):
+            erase(images, self._settings.random_erasing, order, positions)
+        return images
 
     def move(self, masks: Array, order: Order, positions: Indices) -> Array:
         """Pad, crop and mirror NCHW masks as the images at these positions are, giving a new float32 array."""

@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from ...kernels.ir.expr import evaluate
+from ...kernels.ir.expr import evaluate, given
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.plan.builder import Builder
 from ..losses.bases import NormalizedLoss
@@ -55,7 +55,7 @@ class SoftmaxWithLossOHEM(SoftmaxWithLoss):
 
     def forward(self, inputs: Arrays) -> list[Array]:
         probabilities, targets, *_ = self._parts(inputs)
-        losses = (targets * -np.log(np.maximum(probabilities, self.smallest))).sum(1)
+        losses = (targets * evaluate(self.penalties(given(probabilities))[0])).sum(1)
         return [*super().forward(inputs), losses.reshape(inputs[1].shape)][: len(self.top_ports)]
 
     def lower(self, p: Builder, inputs: Exprs, bottoms: Shapes) -> Lowered | None:  # type: ignore[override]

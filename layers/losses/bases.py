@@ -15,6 +15,8 @@ from ..indexing.gather import IndexReader, check_values
 from ..node import Arrays, Exprs, LoweredViews, Node, Shapes, Views
 
 _MODES = pb.LossParameter
+LEAST_MISS = 1e-12
+"""A focal loss takes 1 - p for at least this, since its derivative divides by that."""
 
 
 class NormalizedLoss(Node):

@@ -12,7 +12,7 @@ from ...kernels.plan.builder import Builder, HostCall
 from ...proto import caffe_pb2 as pb
 from ..elementwise import absolute
 from ..node import Arrays, Attribute, Exprs, Fusion, Gradients, Lowered, Node, Port, Shapes, register
-from .bases import NormalizedLoss, or_one
+from .bases import LEAST_MISS, NormalizedLoss, or_one
 
 
 class PointwiseLoss(Node):
@@ -132,17 +132,31 @@ class SigmoidCrossEntropyLoss(NormalizedLoss, PointwiseLoss):
 
     `normalization` chooses another count, as in SoftmaxWithLoss. A target whose whole part is `ignore_label` does not
     count. Others outside 0 to 1, which leave the loss without a minimum, draw a warning.
+
+    For the focal loss (Lin et al., 2017), `focal_gamma` multiplies each term by (t (1 - p) + (1 - t) p)^gamma, and
+    `focal_alpha` by t alpha + (1 - t) (1 - alpha).
     """
 
     bottoms = (Port("scores"), Port("targets", differentiable=False))
     default_mode = pb.LossParameter.BATCH_SIZE
     ignore_label = Attribute[int | None]("loss_param.ignore_label", optional=True)
+    focal_gamma = Attribute[float]("loss_param.focal_gamma", at_least=0)
+    focal_alpha = Attribute[float | None]("loss_param.focal_alpha", optional=True, at_least=0, at_most=1)
 
     def terms(self, xs: Exprs) -> tuple[Expr, list[Expr]]:
         x, targets = xs
         tail = exp(-absolute(x))
         losses = maximum(x, 0) - x * targets + log(1 + tail)
-        return self._counted(targets, losses), [self._counted(targets, where(x > 0, 1, tail) / (1 + tail) - targets)]
+        yes, no = where(x > 0, 1, tail) / (1 + tail), where(x > 0, tail, 1) / (1 + tail)
+        slopes = yes - targets
+        if self.focal_gamma:
+            miss = maximum(targets * no + (1 - targets) * yes, LEAST_MISS)
+            slopes += losses * (1 - targets * 2) * (yes * no / miss) * self.focal_gamma
+            losses, slopes = (each * miss**self.focal_gamma for each in (losses, slopes))
+        if self.focal_alpha is not None:
+            weights = targets * self.focal_alpha + (1 - targets) * (1 - self.focal_alpha)
+            losses, slopes = losses * weights, slopes * weights
+        return self._counted(targets, losses), [self._counted(targets, slopes)]
 
     def divisor(self, xs: Exprs, shape: Shape) -> float | Expr:
         fixed = self.fixed_divisor(prod(shape[:1]), prod(shape))

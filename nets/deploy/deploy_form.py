@@ -20,8 +20,8 @@ from ..graph.wiring import build_graph
 from ..inspect.check import check_net
 
 _ACTIVATIONS = {
-    **dict.fromkeys(("InfogainLoss", "SoftmaxWithLoss"), "Softmax"),
-    **dict.fromkeys(("SigmoidCrossEntropyLoss", "SigmoidCrossEntropyBalanceLoss"), "Sigmoid"),
+    **dict.fromkeys(("DiceLoss", "InfogainLoss", "SoftmaxWithLoss"), "Softmax"),
+    **dict.fromkeys(("SigmoidCrossEntropyLoss", "SigmoidCrossEntropyBalanceLoss", "SigmoidDiceLoss"), "Sigmoid"),
 }
 """What these losses apply to their scores first."""
 

@@ -104,6 +104,7 @@ _DEMANDS: dict[str, Callable[[Step], dict[int, Domain]]] = {
     "SelectInput": lambda step: {-1: Below(len(step.bottoms) - 1)},
     "SelectOutput": lambda step: {1: Below(len(step.tops))},
     **dict.fromkeys(("SigmoidCrossEntropyLoss", "SigmoidCrossEntropyBalanceLoss"), lambda _: {1: _FLAGS}),
+    "SigmoidDiceLoss": lambda _: {1: _FLAGS},
     "SmoothL1Loss": lambda _: {2: Positive(), 3: Positive()},
     "SoftmaxWithLoss": lambda _: {2: Positive()},
 }

@@ -28,12 +28,13 @@ _LOSSES = {
     "Caffe chooses the algorithm": ["convolution_param.algotype"],
     "made-up labels are all 0": ["dummy_data_param.classes"],
     "the order of the data, its epochs and its sharing among ranks are Caffe's": ["data_param.shuffle", "feed_param"],
+    "Dropout drops single values": ["dropout_param.per_sample"],
     "testing sees the centre crop only": ["transform_param.test_views"],
     "training only crops and mirrors": [
         f"transform_param.{name}"
         for name in (
             *("color_jitter", "rotation", "random_resized_crop", "random_aspect_ratio_param", "max_shorter_side"),
-            *("multi_scale", "scale_ratios", "max_distort", "fix_crop", "more_fix_crop"),
+            *("multi_scale", "scale_ratios", "max_distort", "fix_crop", "more_fix_crop", "random_erasing", "mix"),
         )
     ],
     "listed images are resized to squares, and those in a database not at all": [

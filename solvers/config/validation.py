@@ -11,13 +11,17 @@ from ..rules import RULES
 from ..schedule import POLICIES
 
 _Range = tuple[Callable[[float], bool], str]
-_NOT_NEGATIVE = """base_lr decay_iter display max_epochs max_iter min_improvement min_lr patience snapshot
-    snapshot_epochs snapshot_keep stall_timeout start_epochs test_epochs test_interval test_offset tune_seconds
-    warmup_epochs warmup_iter warmup_start_lr weight_decay"""
+_NOT_NEGATIVE = """average_batches base_lr decay_iter display max_epochs max_iter min_improvement min_lr patience
+    snapshot snapshot_epochs snapshot_keep stall_timeout start_epochs test_epochs test_interval test_offset
+    tune_seconds warmup_epochs warmup_iter warmup_start_lr weight_decay"""
 _RANGES: dict[str, _Range] = {
     **dict.fromkeys(_NOT_NEGATIVE.split(), (lambda x: x >= 0, "0 or more")),
     **dict.fromkeys(("average_loss", "epoch_iter", "iter_size"), (lambda x: x >= 1, "1 or more")),
-    **dict.fromkeys(("momentum", "momentum2", "rms_decay"), (lambda x: 0 <= x < 1, "0 or more, and less than 1")),
+    **dict.fromkeys(
+        ("average_decay", "momentum", "momentum2", "rms_decay", "stochastic_depth"),
+        (lambda x: 0 <= x < 1, "0 or more, and less than 1"),
+    ),
+    "first_lr_mult": (lambda x: x > 0, "more than 0, such as 0.1"),
     "local_gw_ratio": (lambda x: x > 0, "more than 0, such as 0.001"),
 }
 _LEAST_DELTA = 2e-38  # Kernels take anything much smaller for zero, and would then divide by it.
@@ -31,6 +35,7 @@ _CHOICES = {
     "shard_update": ("auto", "on", "off"),
 }
 _DEPENDS_ON = {
+    "average_batches": ("average_decay",),
     "local_gw_ratio": ("local_lr_auto",),
     "min_improvement": ("patience",),
     "monitor": ("patience", "keep_best"),

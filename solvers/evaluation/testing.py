@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from ...cluster import World
@@ -18,10 +19,19 @@ from .scoring import Scorer
 
 
 class Tests:
-    """Runs a solver's tests when they fall due. `nets` are the training net and then the test nets."""
+    """Runs a solver's tests when they fall due. `nets` are the training net and then the test nets.
 
-    def __init__(self, world: World, param: pb.SolverParameter, nets: list[Net]) -> None:
-        self._world, self._param = world, param
+    The weights to test, and to save as the best, are those that the nets hold within `tested_weights()`.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        param: pb.SolverParameter,
+        nets: list[Net],
+        tested_weights: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._world, self._param, self._tested_weights = world, param, tested_weights
         self._net, *self._test_nets = nets
         lengths = param.test_iter or [None] * len(self._test_nets)
         self._scorers = {
@@ -48,12 +58,19 @@ class Tests:
 
     def run(self, iteration: int, listener: Listener, *, stopping: Callable[[], bool]) -> bool:
         """Test every test net. A round that is cut short is undone, so that a resumed run repeats it exactly."""
+        with self._tested_weights():
+            reports = self._judge(iteration, stopping)
+        for report in reports or ():
+            listener.on_report(report)
+        return reports is not None
+
+    def _judge(self, iteration: int, stopping: Callable[[], bool]) -> list[Report] | None:
         starts = [RewindPoint(net) for net in self._test_nets]
         reports: list[Report] = []
         try:
             for index, scorer in self._scorers.items():
                 if (scores := scorer.score(stopping)) is None:
-                    return False
+                    return None
                 reports.append(Report(iteration, "test", *scores, test_net=index))
         finally:
             if len(reports) < len(self._scorers):
@@ -65,9 +82,7 @@ class Tests:
                 not self._param.keep_best or self._save_best(iteration)
             )
             self.early_stopping.note(reports[0], is_best=is_best)
-        for report in reports:
-            listener.on_report(report)
-        return True
+        return reports
 
     def resume(self, snapshot: Snapshot) -> None:
         state = snapshot.state

@@ -8,7 +8,7 @@ import hashlib
 import io
 import mmap
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +42,10 @@ class Snapshot:
 
     path: Path
     state: pb.SolverState
-    """The state without the history, which may be too large for a message."""
+    """The state without the history and the average, which may be too large for a message."""
     history: list[Array]
+    average: list[Array] = field(default_factory=list)
+    """The average of each parameter, if the solver keeps one."""
 
     @property
     def seed(self) -> int | None:
@@ -88,7 +90,7 @@ def read_snapshot(path: StrPath) -> Snapshot:
         raise DemitasseError("this is not a snapshot file", at=path, found="weights", fix=fix)
     sealed = _is_sealed(path)
     try:
-        state, history = (_read_hdf5 if hdf5.is_hdf5(path) else _read_message)(path)
+        state, history, average = (_read_hdf5 if hdf5.is_hdf5(path) else _read_message)(path)
     except DemitasseError as error:
         raise DamagedSnapshot(path, error.found, error.cause) from None
     if state.format_version > FORMAT_VERSION:
@@ -106,9 +108,9 @@ def read_snapshot(path: StrPath) -> Snapshot:
         raise DamagedSnapshot(path, "only a part of a solver's state")
     if not isinstance(state.learned_net, str):  # Protobuf gives bytes for what is not UTF-8.
         state.learned_net = bytes(state.learned_net).decode(errors="replace")
-    if not all(np.isfinite(array).all() for array in history):
+    if not all(np.isfinite(array).all() for array in (*history, *average)):
         raise DamagedSnapshot(path, "an infinity or NaN in the history")
-    return Snapshot(Path(path), state, history)
+    return Snapshot(Path(path), state, history, average)
 
 
 def _is_sealed(path: StrPath) -> bool:
@@ -130,15 +132,18 @@ def _is_sealed(path: StrPath) -> bool:
 def _write_message(snapshot: Snapshot, content: io.BytesIO) -> None:
     """Write the binary format, as messages that merge. The history is last, so no part of ours passes for Caffe's."""
     content.write(snapshot.state.SerializeToString(deterministic=True))
+    for array in snapshot.average:
+        content.write(pb.SolverState(average=[array_to_blob(array)]).SerializeToString())
     for array in snapshot.history:
         content.write(pb.SolverState(history=[array_to_blob(array)]).SerializeToString())
 
 
-def _read_message(path: StrPath) -> tuple[pb.SolverState, list[Array]]:
+def _read_message(path: StrPath) -> tuple[pb.SolverState, list[Array], list[Array]]:
     state = read_binary(path, pb.SolverState, "snapshot")
-    history = [blob_to_array(blob, at=path) for blob in state.history]
+    history, average = ([blob_to_array(blob, at=path) for blob in blobs] for blobs in (state.history, state.average))
     state.ClearField("history")
-    return state, history
+    state.ClearField("average")
+    return state, history, average
 
 
 def _write_hdf5(snapshot: Snapshot, content: io.BytesIO) -> None:
@@ -150,16 +155,18 @@ def _write_hdf5(snapshot: Snapshot, content: io.BytesIO) -> None:
         history = file.create_group("history")
         for index, array in enumerate(snapshot.history):
             hdf5.write_array(history, f"{index}", array)
+        for index, array in enumerate(snapshot.average):
+            hdf5.write_array(file.require_group("average"), f"{index}", array)
 
 
-def _read_hdf5(path: StrPath) -> tuple[pb.SolverState, list[Array]]:
+def _read_hdf5(path: StrPath) -> tuple[pb.SolverState, list[Array], list[Array]]:
     import h5py
 
     state = pb.SolverState()
     with hdf5.reading(path, "snapshot") as file:
         if not all(isinstance(file.get(name, getlink=True), h5py.HardLink) for name in file):
             raise hdf5.WrongContent("a link to another place")
-        if "history" not in file or not isinstance(group := file["history"], h5py.Group):
+        if "history" not in file or not isinstance(file["history"], h5py.Group):
             raise hdf5.WrongContent('no group "history"')
         if _OURS in file:
             try:
@@ -170,7 +177,9 @@ def _read_hdf5(path: StrPath) -> tuple[pb.SolverState, list[Array]]:
             state.iter = _single(file["iter"])
             if "learned_net" in file:
                 state.learned_net = _single(file["learned_net"])
-        return state, [hdf5.read_array(group, f"{index}") for index in range(len(group))]
+        groups = [file[name] if isinstance(file.get(name), h5py.Group) else () for name in ("history", "average")]
+        history, average = ([hdf5.read_array(group, f"{index}") for index in range(len(group))] for group in groups)
+        return state, history, average
 
 
 def _single(dataset: Any) -> Any:

@@ -134,7 +134,9 @@ class SnapshotWriter:
 
     def __init__(self, net: Net, param: pb.SolverParameter, history: Sequence[Array]) -> None:
         self._net, self._param, self._history = net, param, history
-        history_bytes = 4 * len(history) * sum(blob.count for blob in net.parameters.blobs)
+        history_bytes = (
+            4 * (len(history) + bool(param.average_decay)) * sum(blob.count for blob in net.parameters.blobs)
+        )
         self._sizes = weight_bytes(net) * (1 + param.snapshot_diff), history_bytes
 
     def prepare(self, count: int = 0) -> None:
@@ -146,18 +148,18 @@ class SnapshotWriter:
         if max(self._sizes) > MOST_BYTES and self._param.snapshot_format != pb.SolverParameter.HDF5:
             notice("snapshots will be saved as HDF5: they are too large for Caffe's binary format, which ends at 2 GB")
 
-    def save(self, state: pb.SolverState, best: Path | None, *, last: bool) -> Path:
-        """Write a snapshot, with the `best` weights so far. A failure leaves no file behind.
+    def save(self, state: pb.SolverState, average: Sequence[Array], best: Path | None, *, last: bool) -> Path:
+        """Write a snapshot, with any `average` and the `best` weights so far. A failure leaves no file behind.
 
         The `last` of a run has no later one to make up for it, so it then goes to the system's temporary folder.
         """
         prefix = snapshot_prefix(self._param)
         try:
             self.prepare()
-            path = self._write(state, best, prefix)
+            path = self._write(state, average, best, prefix)
         except DemitasseError as error:
             stem = os.path.basename(prefix)
-            if not last or not (folder := rescue(lambda folder: self._write(state, best, str(folder / stem)))):
+            if not last or not (folder := rescue(lambda folder: self._write(state, average, best, str(folder / stem)))):
                 raise
             (rescued,) = snapshot_files(str(folder / stem), "solverstate")
             raise DemitasseError(f"{error}\nThe snapshot was saved as {rescued} instead") from None
@@ -165,7 +167,7 @@ class SnapshotWriter:
             prune(prefix, self._param.snapshot_keep, state.iter)
         return path
 
-    def _write(self, state: pb.SolverState, best: Path | None, prefix: str) -> Path:
+    def _write(self, state: pb.SolverState, average: Sequence[Array], best: Path | None, prefix: str) -> Path:
         as_hdf5 = self._param.snapshot_format == pb.SolverParameter.HDF5 or max(self._sizes) > MOST_BYTES
         weights, path = (
             f"{prefix}_iter_{state.iter}.{kind}" + ".h5" * as_hdf5 for kind in ("caffemodel", "solverstate")
@@ -177,13 +179,15 @@ class SnapshotWriter:
         try:
             state.learned_net = path_text(weights)
             state.weights_checksum = checksum(weights)
-            blobs = self._net.parameters.blobs  # As in Caffe, each has an array of history, statistics included.
-            history = [Storage(blob.stored_in(arena), blob.layout).read() for arena in self._history for blob in blobs]
-            write_snapshot(Snapshot(Path(path), state, history))
+            write_snapshot(Snapshot(Path(path), state, self._unpacked(self._history), self._unpacked(average)))
         except DemitasseError:
             remove([best_copy, Path(weights)] * new)
             raise
         return Path(path)
+
+    def _unpacked(self, arenas: Sequence[Array]) -> list[Array]:
+        blobs = self._net.parameters.blobs  # As in Caffe, each has an array of history, statistics included.
+        return [Storage(blob.stored_in(arena), blob.layout).read() for arena in arenas for blob in blobs]
 
 
 def _keep_best(best: Path | None, place: Path) -> None:
@@ -199,22 +203,33 @@ def _keep_best(best: Path | None, place: Path) -> None:
 
 def packed_history(net: Net, snapshot: Snapshot, kind: str) -> list[Array]:
     """New arenas with the snapshot's history, if it suits the net and this kind of solver."""
-
-    def misfit(what: str, found: str, expected: str) -> DemitasseError:
-        fix = "to start a new run from its weights, give its .caffemodel instead"
-        cause = f"the snapshot does not fit the {what}"
-        return DemitasseError(cause, at=snapshot.path, found=found, expected=expected, fix=fix)
-
     blobs, made_by, rule = net.parameters.blobs, snapshot.state.type or kind, RULES[kind]
     if made_by not in RULES or RULES[made_by].history != rule.history:
-        raise misfit("solver", f"the history of {made_by}", f"that of {kind}")
+        raise _misfit(snapshot, "solver", f"the history of {made_by}", f"that of {kind}")
     if len(snapshot.history) != len(blobs) * len(rule.history):
         expected = f"{len(blobs) * len(rule.history)}: {kind} keeps {len(rule.history)} for each parameter"
-        raise misfit("net and solver", f"{len(snapshot.history)} arrays of history", expected)
-    history, arrays = [np.zeros_like(net.parameters.values) for _ in rule.history], iter(snapshot.history)
-    for arena in history:
-        for blob, array in zip(blobs, arrays, strict=False):
-            if array.squeeze().shape != tuple(extent for extent in blob.shape if extent != 1):
-                raise misfit("net", f'history of shape {array.shape} for "{blob.name}"', f"{blob.shape}")
-            blob.layout.pack(array.reshape(blob.shape), blob.stored_in(arena))
-    return history
+        raise _misfit(snapshot, "net and solver", f"{len(snapshot.history)} arrays of history", expected)
+    return [_packed(net, snapshot, "history", snapshot.history[i * len(blobs) :]) for i in range(len(rule.history))]
+
+
+def packed_average(net: Net, snapshot: Snapshot) -> list[Array]:
+    """A new arena with the snapshot's average of the weights, if it has one."""
+    if len(snapshot.average) not in (0, count := len(net.parameters.blobs)):
+        raise _misfit(snapshot, "net", f"averages of {len(snapshot.average)} parameters", f"{count}")
+    return [_packed(net, snapshot, "an average", snapshot.average)] if snapshot.average else []
+
+
+def _packed(net: Net, snapshot: Snapshot, what: str, arrays: Sequence[Array]) -> Array:
+    """An arena with the first of the arrays, one for each parameter."""
+    arena = np.zeros_like(net.parameters.values)
+    for blob, array in zip(net.parameters.blobs, arrays, strict=False):
+        if array.squeeze().shape != tuple(extent for extent in blob.shape if extent != 1):
+            raise _misfit(snapshot, "net", f'{what} of shape {array.shape} for "{blob.name}"', f"{blob.shape}")
+        blob.layout.pack(array.reshape(blob.shape), blob.stored_in(arena))
+    return arena
+
+
+def _misfit(snapshot: Snapshot, what: str, found: str, expected: str) -> DemitasseError:
+    fix = "to start a new run from its weights, give its .caffemodel instead"
+    cause = f"the snapshot does not fit the {what}"
+    return DemitasseError(cause, at=snapshot.path, found=found, expected=expected, fix=fix)

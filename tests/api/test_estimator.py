@@ -67,6 +67,11 @@ def test_a_net_without_fillers_learns_by_its_own_loss(loss):
     assert model.score(X, y) > 0.9
 
 
+def test_the_fitted_net_has_the_average_of_the_weights():
+    scores = [Estimator("mlp", average_decay=decay, **QUICK).fit(X, X[:, 0]).predict(X) for decay in (0, 0.99)]
+    assert 0 < np.abs(scores[0] - scores[1]).max() < 0.1
+
+
 def test_a_search_over_a_pipeline_finds_the_rate_that_learns():
     wine = datasets.load_wine()
     pipeline = make_pipeline(StandardScaler(), Estimator(ending_in("SoftmaxWithLoss"), max_iter=60, random_state=1))

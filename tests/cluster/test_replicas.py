@@ -22,14 +22,14 @@ def check_job(launcher, ranks, ways, one_process, **environment):
 
 @pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_ranks_match_one_process(ranks, one_process):
-    ways = [way for way in replicas.WAYS if way != "local batch norm"]
+    ways = [way for way in replicas.WAYS if "local batch norm" not in way]
     results = check_job([*mpich(), "-n", ranks], ranks, ways, one_process)
     assert replicas.error(results["bf16"], results["messages"]) > 1e-5
     assert replicas.error(results["no overlap"], results["default"]) == 0
 
 
-def test_local_batch_norm_differs_but_replicas_do_not(one_process):
-    way = "local batch norm"
+@pytest.mark.parametrize("way", ["local batch norm", "recipes, local batch norm"])
+def test_local_batch_norm_differs_but_replicas_do_not(way, one_process):
     succeed([*mpich(), "-n", 2, *SCRIPT, way])
     first, second = (each[way] for each in replicas.load(2))
     assert replicas.error(first, second) == 0

@@ -52,6 +52,7 @@ CASES = [
     case("Bias", "bias", "axis: -1", [IMAGE, (7,)]),
     case("Axpy", bottoms=[(2, 4, 1, 1), IMAGE, IMAGE]),
     case("Dropout", "dropout", "dropout_ratio: 0.3"),
+    case("Dropout", "dropout", "per_sample: true", [(6, 2, 3)]),
     case("Dropout", phase=TEST),
     case("Dropout", "dropout", "sample_weights_test: true", phase=TEST),
     case("Dropout", "dropout", "scale_train: false", phase=TEST),

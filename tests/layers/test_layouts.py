@@ -68,7 +68,8 @@ class Chain:
 
     def simple(self):
         kind = self.pick("Dropout", "TanH", "Softmax", "LogSoftmax")
-        self.add(kind, f"softmax_param {{ axis: {self.axis} }}" * kind.endswith("Softmax"))
+        per_sample = "dropout_param { per_sample: true }" * (kind == "Dropout" and len(self.lines) % 2)
+        self.add(kind, f"softmax_param {{ axis: {self.axis} }}" * kind.endswith("Softmax") + per_sample)
 
     def broadcast(self):
         axis = self.axis

@@ -38,6 +38,8 @@ def settings_from(args: argparse.Namespace, world: World) -> pb.SolverParameter:
         _replace_batch_size(param, args.batch_size or _share_of(args.global_batch, world.ranks, param.iter_size))
     if args.epochs:
         set_epochs(param, args.epochs, world.ranks)
+    if not (args.as_caffe or param.HasField("train_accuracy")):
+        param.train_accuracy = True
     count_iterations(param, world.ranks)
     if not args.solver:
         add_defaults(param, world.ranks)

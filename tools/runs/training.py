@@ -140,7 +140,7 @@ def _train(
         return 128 + next(filter(None, world.gather(received)))[0]
     waiting = f", of which a rank waited {world.mean(world.waited - waited):.1f} s" * (world.ranks > 1)
     final, param, stopping = folder / weights_name(FINAL, solver.net), solver.param, solver.tests.early_stopping
-    with world.together():
+    with solver.averaged(), world.together():
         if reporter:
             _save_final(solver, final)
             reporter.finish(solver.iter, out_of_patience=param.patience * stopping.out_of_patience)

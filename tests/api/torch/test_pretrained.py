@@ -48,9 +48,7 @@ def test_the_trainer_fine_tunes(tmp_path, monkeypatch):
     words = ["bad", "good", "awful", "lovely", "poor", "superb"]
     tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM)
     samples = [{**tokenizer(f"the film was {'very ' * (i % 5)}{words[i % 6]}"), "label": i % 2} for i in range(60)]
-    settings = transformers.TrainingArguments(
-        tmp_path, use_cpu=True, learning_rate=1e-4, save_strategy="no"
-    )
+    settings = transformers.TrainingArguments(tmp_path, use_cpu=True, learning_rate=1e-4, save_strategy="no")
     model = transformers.AutoModelForSequenceClassification.from_pretrained(MINILM, num_labels=2)
     model.compile(backend="demitasse", options={"strict": True})
     trainer = transformers.Trainer(model, settings, train_dataset=samples, processing_class=tokenizer)

@@ -21,6 +21,8 @@ CASES = [
     ("ReLU", "", [()]),
     ("TanH", "", [(37,)]),
     ("Dropout", "", [(2, 3, 2, 5, 3)]),
+    ("Dropout", "dropout_param { per_sample: true }", [(7, 19, 3)]),
+    ("Dropout", "dropout_param { per_sample: true }", [(7,)]),
     ("Dropout", "dropout_param { dropout_ratio: 0 }", [(3, 1)]),
     ("Eltwise", "eltwise_param { operation: MAX }", [(2, 19, 3)] * 3),
     ("BatchNorm", "", [(9,)]),
