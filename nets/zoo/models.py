@@ -89,6 +89,24 @@ def fashion(folder: str = "/usr/share/datasets/fashion-mnist", batch_size: int =
     return n.finish("fashion", scores, _fashion(train, test, batch_size, mirror=True), label_smoothing=0.1)
 
 
+def fashion_resnet(folder: str = "/usr/share/datasets/fashion-mnist", batch_size: int = 128) -> pb.NetParameter:
+    """A residual net for all of Fashion-MNIST, whose images are mirrored, shifted, partly erased and mixed."""
+    n = Sketch(batch_size, 1, 28, 28)
+    x = n.data
+    for stage, width in enumerate((64, 128), 1):
+        x = n.convolved(name := f"conv{stage}", x, width)
+        x = n.normalised(name, n.add(f"{name}/pool", L.Pooling(x, pool=_MAX, kernel_size=2, stride=2)))
+        y = n.unit(f"res{stage}/b", n.unit(f"res{stage}/a", x, width), width)
+        x = n.add(f"res{stage}", L.Eltwise(x, y))
+    x = n.add("pool", L.Pooling(x, pool=_MAX, kernel_size=3, stride=2))
+    x = n.add("hidden", L.InnerProduct(x, num_output=384, bias_term=False, weight_filler={"type": "msra"}))
+    scores = n.scores(n.add("features", L.Power(n.normalised("hidden", x), scale=0.25)), 10)  # As in `fashion`.
+    train, test = (f"{folder}/{part}-{{}}-idx{{}}-ubyte.gz" for part in ("train", "t10k"))
+    mix = {"mixup": 0.2, "cutmix": 1, "prob": 0.2}
+    data = _fashion(train, test, batch_size, mirror=True, pad=1, random_erasing={"max_area": 0.25}, mix=mix)
+    return n.finish("fashion-resnet", scores, data, label_smoothing=0.1)
+
+
 def mlp(widths: Sequence[int] = (256, 256), features: int = 16, outputs: int = 2) -> pb.NetParameter:
     """A perceptron for tables. It has no loss, since `Estimator` adds the one that suits the targets."""
     n, linear = NetSpec(), partial(L.InnerProduct, weight_filler={"type": "xavier"})
@@ -208,10 +226,10 @@ def _data_layer(kind: Callable[..., Any], phase: int, **settings: Any) -> pb.Nod
     return n.to_proto().layer[0]
 
 
-def _fashion(train: str, test: str, batch_size: int, **augmentation: bool) -> list[pb.NodeParameter]:
+def _fashion(train: str, test: str, batch_size: int, **augmentation: object) -> list[pb.NodeParameter]:
     """The paths are patterns, for the kind of file and its number of axes."""
 
-    def read(phase: int, path: str, changes: dict[str, bool], **settings: int) -> pb.NodeParameter:
+    def read(phase: int, path: str, changes: dict[str, object], **settings: int) -> pb.NodeParameter:
         files = {"images": path.format("images", 3), "labels": path.format("labels", 1)}
         transform = {"mean_value": 73, "scale": 0.0111, **changes}  # about zero mean and unit variance
         return _data_layer(L.IdxData, phase, transform_param=transform, **files, **settings)
@@ -247,7 +265,7 @@ def files() -> dict[Path, str]:
     """The text of each file that is written from here, with a layer to a line."""
     texts = {}
     modern = vit(), convnext(), unet(), encoder(), gpt()
-    for net in (resnet(18), resnet(50), mobilenet(), stochastic_depth(), fashion(), mlp(), *modern):
+    for net in (resnet(18), resnet(50), mobilenet(), stochastic_depth(), fashion(), fashion_resnet(), mlp(), *modern):
         lines = ["# Written by models.py. Make changes there.", f'name: "{net.name}"']
         lines += [f'default_solver: "{net.default_solver}"'] * net.HasField("default_solver")
         lines += [f"layer {{ {text_format.MessageToString(layer, as_one_line=True)} }}" for layer in net.layer]
