@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +22,8 @@ TEXT_HEADINGS = "text", "sentence", "review", "message", "content", "comment", "
 TARGET_HEADINGS = "label", "labels", "class", "category", "target", "tags", "topic", "sentiment", "intent"
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _SEPARATORS = "\t;,|"
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_SPACED = re.compile(r"(?<=\d)[ '](?=\d{3}(?!\d))")
 _MOST_TITLES, _ROWS_FOR_LAYOUT = 20, 200
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -55,18 +57,24 @@ class Table:
         return cells
 
     def numbers(self, name: str) -> Array:
-        """A column's numbers. They may have decimal commas, if one of them cannot be a separator of thousands."""
+        """A column's numbers. Its commas may be decimal points or separate thousands, if only one reading fits."""
         cells = self.filled(name)
-        texts = [cell.replace("\N{MINUS SIGN}", "-") for cell in cells]
+        texts = [_SPACED.sub("", unicodedata.normalize("NFKC", x)).replace("\N{MINUS SIGN}", "-") for x in cells]
         if commas := [row for row, text in enumerate(texts) if "," in text]:
-            if any("." in text for text in texts) or all(_THOUSANDS.fullmatch(texts[row]) for row in commas):
+            are_thousands = all(_THOUSANDS.fullmatch(texts[row]) for row in commas)
+            dotted = [text for text in texts if "." in text]
+            swapped = [text.translate(str.maketrans(",.", ".,")) for text in dotted]
+            if are_thousands and any("." in texts[row] for row in commas):
+                texts = [text.replace(",", "") for text in texts]
+            elif not are_thousands and all(map(_THOUSANDS.fullmatch, swapped)):
+                texts = [text.replace(".", "").replace(",", ".") for text in texts]
+            else:
                 cause = f'cannot tell whether the comma of "{cells[commas[0]]}" in "{name}" is a decimal point'
                 raise self.error(commas[0], cause, fix="save the numbers with a decimal point, and no other separator")
-            texts = [text.replace(",", ".") for text in texts]
         for row, text in enumerate(texts):
             if not NUMBER.fullmatch(text) or abs(float(text)) > _LARGEST:
                 cause = f'"{cells[row][:80]}" in "{name}" is not a number that can be used'
-                raise self.error(row, cause, fix="write it without a unit or a separator of thousands")
+                raise self.error(row, cause, fix="write it as -12.5, without a unit")
         return np.array(texts, np.float64)
 
     def error(self, row: int, cause: str, **details: str | None) -> DemitasseError:
@@ -80,7 +88,8 @@ def is_image_name(cell: str) -> bool:
 def read_table(path: Path) -> Table:
     """Read a table, without its empty rows and columns, and without any title above its headings."""
     text = decoded_text(path, "table")
-    headings, rows = _json_rows(text, path) if re.match(r'\s*\{\s*"', text) else _csv_rows(text, path)
+    is_json = "json" in path.suffix.lower() or re.match(r'[\s\[]*\{\s*"', text)
+    headings, rows = _json_rows(text, path) if is_json else _csv_rows(text, path)
     if not rows:
         raise DemitasseError("the table has no rows", at=path, expected="a row of headings, and one for each sample")
     columns = {}
@@ -103,12 +112,16 @@ def _json_rows(text: str, path: Path) -> tuple[list[str], list[Row]]:
     def normal_text(value: str) -> str:
         return value.encode(errors="replace").decode().strip()  # JSON can spell half of a surrogate pair.
 
-    objects = {}
-    for line, content in enumerate(io.StringIO(text, newline=None), 1):
+    def parsed(content: str) -> object:
         try:
-            entry = json.loads(content, strict=False) if content.strip() else {}
+            return json.loads(content, strict=False) if content.strip() else {}
         except (ValueError, RecursionError):
-            entry = None
+            return None
+
+    objects, whole = {}, parsed(text)  # In one JSON list, the places of the objects stand for their lines.
+    contents = map(json.dumps, whole) if isinstance(whole, list) else io.StringIO(text, newline=None)
+    for line, content in enumerate(contents, 1):
+        entry = parsed(content)
         if not isinstance(entry, dict):
             expected = 'one on each line, such as {"text": "Well done", "label": "praise"}'
             raise DemitasseError("this is no JSON object", at=path, line=line, found=content[:80], expected=expected)

@@ -35,9 +35,13 @@ def listed_labels(cells: Sequence[str], known: Iterable[str] = ()) -> list[list[
 def distinct_names(names: Iterable[str], table: Table) -> list[str]:
     """The names in order, numerical if all are numbers. Of those that differ only in letter case, the commonest."""
     spellings: dict[str, str] = {}
-    for name, _ in Counter(names).most_common():
+    counts = Counter(names)
+    for name, _ in counts.most_common():
         if (usual := spellings.setdefault(name.casefold(), name)) != name:
             notice(locate(f'"{name}" is taken for "{usual}"', at=table.path))
+    if lone := [name for name in spellings.values() if counts[name] == 1]:
+        others = f", like {len(lone) - 1:,} more" * (len(lone) > 1)
+        notice(locate(f'"{lone[0][:80]}" has only one sample{others}; is it misspelt?', at=table.path))
     numbered = all(re.fullmatch(r"-?\d{1,18}", name) for name in spellings)
     return sorted(spellings.values(), key=int) if numbered else sorted(spellings.values())
 

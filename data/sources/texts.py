@@ -10,6 +10,7 @@ from ...common.errors import DemitasseError, Place
 from ...common.files import read_text, resolve_path
 from ...proto import caffe_pb2 as pb
 from ..source import Array, Indices, Samples, SampleSource
+from .lists import normal_form
 from .tables import read_table
 from .targets import chosen_part, read_targets
 
@@ -49,7 +50,7 @@ class Tokenizer:
             inner.enable_truncation(length)
 
     def __call__(self, texts: Sequence[str]) -> Array:
-        return np.array([each.ids for each in self._inner.encode_batch(list(texts))], np.float32)
+        return np.array([each.ids for each in self._inner.encode_batch(list(map(normal_form, texts)))], np.float32)
 
     def lengths(self, texts: Sequence[str]) -> Array:
         return np.array([len(each) for each in self._inner.encode_batch(list(texts))])

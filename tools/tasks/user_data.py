@@ -161,7 +161,9 @@ class UserData:
             return dict.fromkeys(("classes", "regression"), f"{names} holds whole numbers")
         if any("|" in cell or ";" in cell for cell in cells):
             return {"labels": f"{names} lists labels"}
-        alone = set(cells)
+        if "" in (alone := set(cells)):
+            line = self.table and self.table.lines[cells.index("")]
+            return dict.fromkeys(("classes", "labels"), f"{names} is empty on line {line}, as only labels may be")
         if any("," in cell or (" " in cell and alone.issuperset(cell.split())) for cell in cells):
             return dict.fromkeys(("classes", "labels"), f"some cells of {names} may list several names")
         return {"classes": f"{names} names a class"}

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from task_files import write_tokenizer
 
 import demitasse
 from demitasse.nets.deploy.record import read_record
@@ -164,3 +165,33 @@ def test_a_repositorys_code_is_not_run(capsys):
     assert main(["import", ".", "--out", "model"])
     assert "never run" in capsys.readouterr().err
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_model_of_transformers_learns_from_a_table_of_texts(freeze):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"vocab_size": 8, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    transformers.BertModel(transformers.BertConfig(intermediate_size=8, **sizes)).save_pretrained("bert")
+    write_tokenizer("bert/tokenizer.json")
+    Path("t.csv").write_text("text,label\ngood film,a\ngood plot,a\nbad film,b\nbad plot,b\na film,c\na plot,c")
+    succeed("import bert --data t.csv --out model" + " --freeze" * freeze)
+    succeed("train --solver model/solver.prototxt --max-iter 2 --out run")
+    succeed(f"predict --net run --blob {'states/mean' if freeze else 'logits'} --out y.npy good")
+    if freeze:
+        wanted = transformers.BertModel.from_pretrained("bert")(torch.tensor([[2]])).last_hidden_state[:, 0]
+    else:
+        succeed("export --net run --out back.safetensors")
+        model = transformers.BertForSequenceClassification.from_pretrained("bert", num_labels=3)
+        model.load_state_dict(load_file("back.safetensors"))
+        wanted = model(torch.tensor([[2]])).logits
+    np.testing.assert_allclose(np.load("y.npy"), wanted.detach(), atol=1e-5)
+
+
+def test_timm_names_imagenets_classes():
+    pytest.importorskip("timm")
+    from demitasse.api.torch.hub import timm_class_names
+
+    assert (timm_class_names({"num_classes": 1000})[:2], timm_class_names({"num_classes": 7})) == (
+        ["tench", "goldfish"],
+        None,
+    )

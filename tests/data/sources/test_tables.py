@@ -59,6 +59,9 @@ def test_a_table_of_images_needs_no_headings():
     ("text", "kind", "names", "wanted"),
     [
         ("f;y\na.jpg;1,5\nb.jpg;\N{MINUS SIGN}2,125", "VALUES", [], [[1.5], [-2.125]]),
+        ('f,y\na.jpg,"1,200.25"\nb.jpg,"3,000"', "VALUES", [], [[1200.25], [3000]]),
+        ("f;y\na.jpg;1.200,25\nb.jpg;3\xa0000", "VALUES", [], [[1200.25], [3000]]),
+        ('[{"f": "a.jpg", "y": 2}]', "VALUES", [], [[2]]),
         ("f,y\na.jpg,Dog \nb.jpg,cat", "CLASS", ["cat", "dog"], [[1], [0]]),
         ("f,y\na.jpg,1.0\nb.jpg,0", "CLASS", ["cat", "dog"], [[1], [0]]),
         ("f,y\na.jpg,7\nb.jpg,1", "CLASS", ["1", "7"], [[1], [0]]),
@@ -76,6 +79,7 @@ def test_targets(text, kind, names, wanted):
     ("rows", "kind", "message"),
     [
         ('b.jpg,"1,234"', "VALUES", "t.csv:3: cannot tell whether the comma"),
+        ('b.jpg,"1,5"\nc.jpg,2.5', "VALUES", "t.csv:3: cannot tell whether the comma"),
         ("b.jpg,3 kg", "VALUES", 't.csv:3: "3 kg" in "y" is not a number'),
         ("b.jpg,nan", "VALUES", "t.csv:3: .* is not a number"),
         ("b.jpg,", "VALUES", 't.csv:3: "y" is empty'),

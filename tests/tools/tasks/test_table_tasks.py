@@ -234,6 +234,7 @@ def test_a_net_of_the_zoo_learns_from_a_table(say):
         ("label", ["3", "5", "3"], "", "task:    classes"),
         ("a,b", ["x,2.5", "z,1", "x,3"], "--target B", "task:    regression"),
         ("age", ["3", "5", "3"], "", "--task classes or --task regression"),
+        ("seen", ["sun", "", "sea"], "", "is empty on line 3"),
         ("seen", ["sun", "sun sea", "sea"], "", "--task classes or --task labels"),
         ("a,b", ["u,2.5", "z,1", "u,3"], "", "give --target"),
         ("price", ["$3", "$5", "$3"], "", 't.csv:2: "$3" in "price" is not a number'),
