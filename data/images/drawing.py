@@ -1,8 +1,11 @@
 """Drawing masks and boxes on images, and sheets of images with captions."""
 
+import functools
 import io
 import math
 from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -51,7 +54,7 @@ def with_boxes(image: Image.Image, boxes: Iterable[Box]) -> Image.Image:
         corners = left, top, max(right - 1, left), max(bottom - 1, top)
         draw.rectangle(corners, outline=_color(label), width=max(size // 6, 1))
     for label, text, (left, top, _, _) in boxes:
-        width = draw.textlength(text, ImageFont.load_default(size)) + 4
+        width = draw.textlength(text, _font(size)) + 4
         _tag(draw, (max(min(left, image.width - width), 0), max(top - 1.3 * size, 0)), text, label, size)
     return image
 
@@ -65,12 +68,20 @@ def with_legend(image: Image.Image, names: Iterable[tuple[int, str]]) -> Image.I
     return image
 
 
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own font has only ASCII. That of the plot extra has accents, Greek and Cyrillic too."""
+    if (package := find_spec("matplotlib")) and package.origin:
+        return ImageFont.truetype(Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
+    return ImageFont.load_default(size)
+
+
 def _color(label: int) -> tuple[int, ...]:
     return tuple(palette(label + 1)[label].tolist())
 
 
 def _tag(draw: ImageDraw.ImageDraw, corner: tuple[float, float], text: str, label: int, size: int) -> None:
-    (left, top), font, color = corner, ImageFont.load_default(size), _color(label)
+    (left, top), font, color = corner, _font(size), _color(label)
     draw.rectangle((left, top, left + draw.textlength(text, font) + 4, top + 1.3 * size), color)
     draw.text((left + 2, top), text, "black" if np.dot(color, (0.3, 0.6, 0.1)) > 128 else "white", font)
 
@@ -89,7 +100,7 @@ def sheet(cells: Sequence[tuple[Sequence[Image.Image], str]]) -> Image.Image:
     pitch = width + _GAP, height + _GAP + (_TEXT + 3) * max(len(text.splitlines()) for _, text in cells)
     columns = min(math.ceil(math.sqrt(len(cells) * pitch[1] / pitch[0])), len(cells))
     whole = Image.new("RGB", (_GAP + columns * pitch[0], _GAP + math.ceil(len(cells) / columns) * pitch[1]), "white")
-    draw, font = ImageDraw.Draw(whole), ImageFont.load_default(_TEXT)
+    draw, font = ImageDraw.Draw(whole), _font(_TEXT)
     for index, (images, text) in enumerate(cells):
         left, top = _GAP + index % columns * pitch[0], _GAP + index // columns * pitch[1]
         for row, line in enumerate(text.splitlines()):

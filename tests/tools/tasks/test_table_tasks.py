@@ -17,6 +17,7 @@ from sklearn import metrics
 from task_files import tutorial_commands, write_colour_model, write_onnx, write_tokenizer, write_word_model
 
 from demitasse.data import Preprocessor
+from demitasse.data.images.drawing import sheet
 from demitasse.nets.deploy.record import read_record
 from demitasse.proto import read_net
 from demitasse.tools.main import main
@@ -92,6 +93,11 @@ def test_classes_from_a_table(say):
     say("test --net run --data other.csv --mistakes worst.png")
     worst = COLOURS[FILES.index(rows[0]["sample"].split('"')[1])]
     assert Image.open("worst.png").getpixel((50, 50)) == tuple(worst)
+
+
+def test_captions_have_accents():
+    acute, grave = (sheet([([Image.new("RGB", (9, 9))], text)]).tobytes() for text in "éè")
+    assert acute != grave
 
 
 def test_other_class_folders_are_matched_by_name(say):
