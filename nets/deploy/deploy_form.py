@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from ...common.errors import DemitasseError, suggestion
+from ...common.errors import DemitasseError, locate, notice, suggestion
 from ...data import open_feed
 from ...kernels.ir.layout import Shape
 from ...layers.losses.faces import Margin
@@ -24,6 +24,8 @@ _ACTIVATIONS = {
     **dict.fromkeys(("SigmoidCrossEntropyLoss", "SigmoidCrossEntropyBalanceLoss", "SigmoidDiceLoss"), "Sigmoid"),
 }
 """What these losses apply to their scores first."""
+_SCORED = {*_ACTIVATIONS, "EuclideanLoss", "HingeLoss", "L1Loss", "SmoothL1Loss"}
+"""The losses whose first bottom is the net's answer."""
 
 
 class Deployed(NamedTuple):
@@ -61,8 +63,11 @@ def deploy(
             known.update(layer.top)
     silenced = {bottom for layer in layers if layer.type == "Silence" for bottom in layer.bottom}
     detections = [layer.top[0] for layer in body if layer.type == "DetectionOutput" and scorers]
-    answers = detections or _add_answers(body, scorers, known) or [end for end in _ends(body) if end not in silenced]
-    outputs = list(blobs) or answers or [name]
+    answers = detections or _add_answers(body, scorers, known)
+    outputs = list(blobs) or answers or [end for end in _ends(body) if end not in silenced] or [name]
+    if not (blobs or answers) and (losses := [each for each in scorers if each.bottom and each.type in _SCORED]):
+        text = f'the scores "{losses[0].bottom[0]}" need more than "{name}", so the output is "{outputs[0]}"'
+        notice(locate(f"{text}; for the scores, use a deploy net that has an Input for each", at=losses[0]))
     for output in outputs:
         if output not in known:
             raise DemitasseError(

@@ -62,3 +62,9 @@ def test_any_blob_that_needs_no_label_can_be_the_output():
 def test_a_misspelt_bottom_is_not_taken_for_a_label():
     with pytest.raises(DemitasseError, match='"aa"'):
         derive(source("x", 8, 3), linear("a", "x"), linear("b", "aa"))
+
+
+def test_scores_that_need_a_second_input_are_not_replaced_in_silence(caplog):
+    lines = data("TEST", "x mask label"), linear("a", "x"), layer("Eltwise", "b", "a mask"), loss("l", "b label")
+    assert derive(*lines, shape=(3,)).outputs == ["a"]
+    assert 'the scores "b" need more than "x", so the output is "a"' in caplog.text
