@@ -1,4 +1,4 @@
-"""The batches of an AnnotatedData layer: SSD's augmentation, with the boxes following their image."""
+"""The batches of AnnotatedData and BoxData layers: SSD's augmentation, with the boxes following their image."""
 
 import math
 from functools import partial
@@ -11,10 +11,10 @@ from ..common.limits import Limit
 from ..proto import caffe_pb2 as pb
 from .batches import Batch, SampleBatches
 from .boxes.crops import CropSampler, Draw, Range, expansion, in_view, sample_crop
-from .boxes.geometry import relative_to
+from .boxes.geometry import relative_to, rotated
 from .images.colors import check_distortion, distort
-from .images.resizing import canvas, resize
-from .images.settings import refusal, within
+from .images.resizing import canvas, resize, rotate
+from .images.settings import crop_of, refusal, within
 from .images.transform import in_groups
 from .order import Order
 from .source import Array, Indices, SampleSource, Shape
@@ -32,7 +32,7 @@ class AnnotatedBatches(SampleBatches):
 
     def __init__(self, node: pb.NodeParameter, source: SampleSource, settings: Any, *, train: bool) -> None:
         self._settings = transform = node.transform_param
-        for name in filter(transform.HasField, ("rotation", "random_resized_crop", "random_aspect_ratio_param")):
+        for name in (name for name in ("multi_scale", "fix_crop") if getattr(transform, name)):
             raise refusal(node, name, f"boxes cannot follow {name}", fix="remove it; batch_sampler makes random crops")
         within(node, "expand_param.prob", transform.expand_param.prob, 0, 1)
         within(node, "expand_param.max_expand_ratio", transform.expand_param.max_expand_ratio, 1, 100)
@@ -49,12 +49,20 @@ class AnnotatedBatches(SampleBatches):
         self._check_declared(stored, indices)
         images, rows = [], []
         modes, mirrors = self._resizer.modes(order, positions), self._transform.mirrors(order, positions)
+        angles, crop_size = self._resizer.angles(order, positions), crop_of(self.node)
         for i, image in enumerate(stored):
             position = positions[i : i + 1]
             draw = partial(_draw, order, position)
             window, objects = self._window(image.shape[1:], labels[i] if self._has_boxes else np.zeros((0, 7)), draw)
-            size = self._resizer.size_for((window[3] - window[1], window[2] - window[0]), order, position)
+            size = window[3] - window[1], window[2] - window[0]
+            if crop_size and (box := self._resizer.random_box(size, order, position)):
+                window, objects, size = np.tile(window[:2], 2) + box, self._seen(objects, box / _sides(size)), crop_size
+            else:
+                size = self._resizer.size_for(size, order, position)
             images.append(self._resizer.padded(self._view(image, window, size, modes[i], draw, indices[i])))
+            if angles[i]:
+                images[-1], sides = rotate(images[-1], angles[i]), _sides(size)
+                objects[_CORNERS] = rotated(objects[_CORNERS] * sides, angles[i], sides[:2] / 2) / sides
             whole = images[-1].shape[1:]
             crop = self._transform.crop_box(whole, order, position)
             margins = np.subtract(whole, size)[[1, 0, 1, 0]] // 2

@@ -129,3 +129,12 @@ class SampleBatches(BatchMaker):
             if self._source.images:
                 return self._transform.apply(images, order, positions)
             return images.astype(np.float32, order="C")
+
+
+class PairBatches(SampleBatches):
+    """Makes batches of images and their targets, which have values from 0 to 1 and the images' order of channels."""
+
+    def make(self, order: Order, positions: Indices) -> Batch:
+        data, targets = super().make(order, positions)
+        assert targets is not None
+        return [data, targets[:, :: -1 if self.node.transform_param.bgr2rgb else 1] / np.float32(255)]

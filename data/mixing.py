@@ -29,7 +29,7 @@ class MixedBatches(BatchMaker):
         if not any(alphas):
             raise refusal(node, "mix", "mix needs mixup or cutmix", fix="add mixup: 0.2, cutmix: 1, or both")
         is_row = len(node.top) == 2 and sum(extent > 1 for extent in self.shapes[1][1:]) <= 1
-        if not is_row or node.type in ("AnnotatedData", "MaskData"):
+        if not is_row or node.type in ("AnnotatedData", "BoxData", "MaskData", "PairData"):
             expected = "two tops: images, and a class or a row of targets for each"
             raise refusal(node, "mix", "mix cannot mix this layer's labels", expected=expected)
         if self.batch_size < 2:  # The samples could then differ in shape.

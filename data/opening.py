@@ -6,14 +6,15 @@ from collections.abc import Callable
 from ..common.errors import DemitasseError
 from ..proto import caffe_pb2 as pb
 from .annotated import AnnotatedBatches
-from .batches import BatchMaker, SampleBatches
+from .batches import BatchMaker, PairBatches, SampleBatches
 from .feed import Feed
 from .mixing import MixedBatches
 from .source import SampleSource
 from .sources.arrays import open_idx, open_numpy
+from .sources.box_files import BoxFiles
 from .sources.clips import Clips
 from .sources.image_list import ImageList
-from .sources.mask_list import MaskList
+from .sources.mask_list import ImagePairs, MaskList
 from .sources.records import AnnotatedRecords, Records
 from .sources.texts import Texts
 from .windows import Windows
@@ -28,16 +29,19 @@ def _open_hdf5(node: pb.NodeParameter) -> SampleSource:
 # For each layer type: its block of settings, and its source.
 _SOURCES: dict[str, tuple[str, Callable[[pb.NodeParameter], SampleSource | BatchMaker]]] = {
     "AnnotatedData": ("data_param", AnnotatedRecords),
+    "BoxData": ("image_data_param", BoxFiles),
     "Data": ("data_param", Records),
     "HDF5Data": ("hdf5_data_param", _open_hdf5),
     "IdxData": ("idx_data_param", open_idx),
     "ImageData": ("image_data_param", ImageList),
     "MaskData": ("image_data_param", MaskList),
     "NumpyData": ("numpy_data_param", open_numpy),
+    "PairData": ("image_data_param", ImagePairs),
     "TextData": ("text_data_param", Texts),
     "VideoData": ("video_data_param", Clips),
     "WindowData": ("window_data_param", Windows),
 }
+_MAKERS = {"AnnotatedData": AnnotatedBatches, "BoxData": AnnotatedBatches, "PairData": PairBatches}
 
 
 def open_feed(node: pb.NodeParameter, *, train: bool, seed: int, rank: int = 0, ranks: int = 1) -> Feed:
@@ -49,7 +53,7 @@ def open_feed(node: pb.NodeParameter, *, train: bool, seed: int, rank: int = 0, 
         raise DemitasseError(f"{block} needs a batch_size of 1 or more", at=node, field=f"{block}.batch_size")
     batches = open_source(node)
     if isinstance(batches, SampleSource):
-        maker = AnnotatedBatches if isinstance(batches, AnnotatedRecords) else SampleBatches
+        maker = _MAKERS.get(node.type, SampleBatches)
         samples = maker(node, batches, settings, train=train)
         batches = MixedBatches(samples) if train and node.transform_param.HasField("mix") else samples
     return Feed(batches, seed=seed, rank=rank, ranks=ranks)

@@ -23,6 +23,7 @@ from .order import Order
 from .source import Array, SampleSource, Shape
 
 _FEW, _MANY, _MANY_BYTES = 8, 256, 2**24  # Samples to look at: of those that need decoding, and of others.
+FILE_READERS = "ImageData", "MaskData", "PairData", "BoxData"
 _WHITES = 1, 255, 65535
 _Assumed = ImagePreparation.Assumption
 _Note = pb.TransformationParameter | None  # See `conversion_note`.
@@ -184,7 +185,7 @@ def _declared_channels(node: pb.NodeParameter) -> int:
     settings = node.transform_param
     if node.feed_param.shape.dim:
         return node.feed_param.shape.dim[0]
-    if node.type in ("ImageData", "MaskData"):
+    if node.type in FILE_READERS:
         return 3 if node.image_data_param.is_color else 1
     if settings.force_gray or settings.force_color or node.data_param.force_encoded_color:
         return 1 if settings.force_gray else 3
@@ -194,7 +195,7 @@ def _declared_channels(node: pb.NodeParameter) -> int:
 
 def _stored(node: pb.NodeParameter) -> tuple[list[Array], bool]:
     """Some images as they are stored, or none if the data is not at hand; and whether they come from image files."""
-    files = node.type in ("ImageData", "MaskData", "WindowData") and not node.image_data_param.raw
+    files = node.type in (*FILE_READERS, "WindowData") and not node.image_data_param.raw
     if node.type != "WindowData":
         with contextlib.suppress(DemitasseError, KeyError):  # Some layer types read no files.
             source = open_source(node)
@@ -216,7 +217,7 @@ def _find_size(image: ImagePreparation, node: pb.NodeParameter, note: _Note, sha
         resizing.CopyFrom(note)
         for field in ("bgr2rgb", "force_gray"):
             resizing.ClearField(field)
-    elif not Resizer(node, train=False).resizes:
+    elif not Resizer(node, train=False).resizes and node.type != "PairData":
         sizes, sides = {shape[1:] for shape in shapes}, {min(shape[1:]) for shape in shapes}
         if len(sizes) == 1:
             resizing.resize_h, resizing.resize_w = min(sizes)

@@ -965,7 +965,7 @@ class IdxDataParameter(_message.Message):
     def __init__(self, images: _Optional[str] = ..., labels: _Optional[str] = ..., batch_size: _Optional[int] = ..., shuffle: _Optional[bool] = ...) -> None: ...
 
 class ImageDataParameter(_message.Message):
-    __slots__ = ("source", "batch_size", "rand_skip", "shuffle", "new_height", "new_width", "is_color", "scale", "mean_file", "crop_size", "mirror", "root_folder", "label_count", "skip_columns", "raw", "normalize")
+    __slots__ = ("source", "batch_size", "rand_skip", "shuffle", "new_height", "new_width", "is_color", "scale", "mean_file", "crop_size", "mirror", "root_folder", "label_count", "skip_columns", "raw", "normalize", "gray_targets")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     RAND_SKIP_FIELD_NUMBER: _ClassVar[int]
@@ -982,6 +982,7 @@ class ImageDataParameter(_message.Message):
     SKIP_COLUMNS_FIELD_NUMBER: _ClassVar[int]
     RAW_FIELD_NUMBER: _ClassVar[int]
     NORMALIZE_FIELD_NUMBER: _ClassVar[int]
+    GRAY_TARGETS_FIELD_NUMBER: _ClassVar[int]
     source: str
     batch_size: int
     rand_skip: int
@@ -998,23 +999,28 @@ class ImageDataParameter(_message.Message):
     skip_columns: int
     raw: bool
     normalize: bool
-    def __init__(self, source: _Optional[str] = ..., batch_size: _Optional[int] = ..., rand_skip: _Optional[int] = ..., shuffle: _Optional[bool] = ..., new_height: _Optional[int] = ..., new_width: _Optional[int] = ..., is_color: _Optional[bool] = ..., scale: _Optional[float] = ..., mean_file: _Optional[str] = ..., crop_size: _Optional[int] = ..., mirror: _Optional[bool] = ..., root_folder: _Optional[str] = ..., label_count: _Optional[int] = ..., skip_columns: _Optional[int] = ..., raw: _Optional[bool] = ..., normalize: _Optional[bool] = ...) -> None: ...
+    gray_targets: bool
+    def __init__(self, source: _Optional[str] = ..., batch_size: _Optional[int] = ..., rand_skip: _Optional[int] = ..., shuffle: _Optional[bool] = ..., new_height: _Optional[int] = ..., new_width: _Optional[int] = ..., is_color: _Optional[bool] = ..., scale: _Optional[float] = ..., mean_file: _Optional[str] = ..., crop_size: _Optional[int] = ..., mirror: _Optional[bool] = ..., root_folder: _Optional[str] = ..., label_count: _Optional[int] = ..., skip_columns: _Optional[int] = ..., raw: _Optional[bool] = ..., normalize: _Optional[bool] = ..., gray_targets: _Optional[bool] = ...) -> None: ...
 
 class MaskParameter(_message.Message):
-    __slots__ = ("values", "shrink")
+    __slots__ = ("values", "shrink", "color")
     class Values(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         CLASSES: _ClassVar[MaskParameter.Values]
         BINARY: _ClassVar[MaskParameter.Values]
         FAINT: _ClassVar[MaskParameter.Values]
+        COLORS: _ClassVar[MaskParameter.Values]
     CLASSES: MaskParameter.Values
     BINARY: MaskParameter.Values
     FAINT: MaskParameter.Values
+    COLORS: MaskParameter.Values
     VALUES_FIELD_NUMBER: _ClassVar[int]
     SHRINK_FIELD_NUMBER: _ClassVar[int]
+    COLOR_FIELD_NUMBER: _ClassVar[int]
     values: MaskParameter.Values
     shrink: int
-    def __init__(self, values: _Optional[_Union[MaskParameter.Values, str]] = ..., shrink: _Optional[int] = ...) -> None: ...
+    color: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, values: _Optional[_Union[MaskParameter.Values, str]] = ..., shrink: _Optional[int] = ..., color: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class VideoDataParameter(_message.Message):
     __slots__ = ("source", "batch_size", "rand_skip", "shuffle", "root_folder", "new_height", "new_width", "is_color", "grayscale", "name_pattern", "modality", "new_length", "sampling_rate", "use_sampling_rate_jitter", "max_sampling_rate", "use_temporal_jitter", "num_segments", "stack_frames", "length_first", "use_image", "show_data", "encoded", "scale", "mean_file", "crop_size", "mirror")

@@ -3,6 +3,8 @@
 import argparse
 import os
 from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Any
 from google.protobuf import text_format
 
 from ..api.onnx.importer.array_training import ArrayData
-from ..api.onnx.importer.classifier import ImportedNet, as_classifier
+from ..api.onnx.importer.classifier import ImportedNet, NoClassifierError, as_classifier, with_usual_names
 from ..api.onnx.importer.metadata import apply_config, read_metadata, stated_names
 from ..api.onnx.importer.model_files import Pretrained
 from ..api.onnx.importer.preprocessing import uncropped
@@ -47,6 +49,18 @@ class FoundModel(ABC):
     @abstractmethod
     def classifier(self) -> ImportedNet:
         """The model as an image classifier, or else a NoClassifierError."""
+
+    def image_net(self) -> ImportedNet:
+        """The model as a net from images to its first output, whatever that is."""
+        with suppress(NoClassifierError):
+            return self.classifier()
+        model = self.describe()
+        if [(len(shape := model.shapes[name]), shape[1:2]) for name in model.inputs] not in ([(4, (1,))], [(4, (3,))]):
+            found = f"inputs of shapes {[model.shapes[name] for name in model.inputs]}"
+            raise DemitasseError("the model does not take images", found=found, expected="one of (N, 3 or 1, H, W)")
+        net = ImportedNet(with_usual_names(replace(model, outputs=model.outputs[:1])))
+        net.pretrained, net.assumed = self.pretrained, net.assumed if self.pretrained else set()
+        return net
 
     def for_text(self, length: int, words: int, classes: int | None) -> Description:
         """The model for so many tokens, if it leaves that open. `classes` asks for its library's head, if any."""

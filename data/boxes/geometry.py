@@ -32,6 +32,15 @@ def relative_to(boxes: Array, window: Array) -> Array:
     return np.asarray((boxes - window[[0, 1, 0, 1]]) / _sides(window))
 
 
+def rotated(boxes: Array, degrees: float, centre: Array) -> Array:
+    """The smallest upright boxes around these, once turned anticlockwise about a point. The y axis points down."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    turn = np.array([[cos, -sin], [sin, cos]])
+    middles = ((boxes[:, :2] + boxes[:, 2:]) / 2 - centre) @ turn + centre
+    halves = (boxes[:, 2:] - boxes[:, :2]) / 2 @ np.abs(turn)
+    return np.concatenate([middles - halves, middles + halves], 1)
+
+
 def encode(boxes: Array, priors: Array, coding: str) -> Array:
     """The offsets that lead from the priors to the boxes.
 

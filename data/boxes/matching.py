@@ -23,6 +23,25 @@ def match_priors(overlaps: Array, threshold: float) -> Indices:
     return matches
 
 
+def match_detections(overlaps: Array, thresholds: Array, ignored: Array, crowds: Array) -> Array:
+    """For each threshold and each detection, given best first: 1 if it is true, 0 if false, and -1 if neither.
+
+    By the rule of COCO, a detection takes the free object that it overlaps most, and an `ignored` one only if there is
+    no other. `crowds` stay free.
+    """
+    verdicts, rows = np.zeros((len(thresholds), overlaps.shape[1]), int), np.arange(len(thresholds))
+    free = np.ones((len(thresholds), len(overlaps)), bool)
+    for index in np.flatnonzero((overlaps >= thresholds.min()).any(0)):
+        within = free & (overlaps[:, index] >= thresholds[:, None])
+        counted = within & ~ignored
+        within = np.where(counted.any(1, keepdims=True), counted, within)
+        best = len(overlaps) - 1 - np.where(within, overlaps[:, index], -1)[:, ::-1].argmax(1)  # The last of equals.
+        found = within.any(1)
+        verdicts[found, index] = np.where(ignored[best[found]], -1, 1)
+        free[rows[found], best[found]] = crowds[best[found]]
+    return verdicts
+
+
 def judge_detections(overlaps: Array, threshold: float, ignored: Array) -> tuple[Array, Array]:
     """Which detections, given best first, are true and which false, by the rule of PASCAL VOC.
 

@@ -158,7 +158,7 @@ def _add_objects(
                 notice(locate(f"{box} reaches outside {image}; it is cut to that when it is read", at=file))
             if label not in groups:
                 groups[label] = record.annotation_group.add(group_label=label)
-            bbox = pb.NormalizedBBox(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax, difficult=difficult)
+            bbox = pb.NormalizedBBox(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax, difficult=bool(difficult))
             groups[label].annotation.add(instance_id=len(groups[label].annotation), bbox=bbox)
 
 

@@ -79,6 +79,11 @@ def decode_classes(content: bytes, *, node: Place, sample: str) -> Array:
     return pixels[:1]
 
 
+def packed_colors(image: Array) -> Array:
+    """Each pixel of a BGR image as the number 0xrrggbb."""
+    return np.asarray(image[0] | image[1].astype(np.int64) << 8 | image[2].astype(np.int64) << 16)
+
+
 def is_plain(content: bytes, *, color: bool) -> bool:
     """Whether an image that `decode` accepts is a whole JPEG or PNG that needs no converting or turning."""
     with contextlib.suppress(Exception):

@@ -78,9 +78,18 @@ class Resizer:
         if self._cuts:
             images = [self._cut(image, order, positions[i : i + 1], mask=masks) for i, image in enumerate(images)]
         if self._rotation:
-            angles = order.uniform("rotation", positions, -self._rotation, self._rotation)
+            angles = self.angles(order, positions)
             images = [rotate(image, angle, mask=masks) for image, angle in zip(images, angles, strict=True)]
         return images
+
+    def angles(self, order: Order, positions: Indices) -> Array:
+        """The degrees by which each image is turned."""
+        return order.uniform("rotation", positions, -self._rotation, self._rotation)
+
+    def random_box(self, size: Shape, order: Order, position: Indices) -> tuple[int, int, int, int] | None:
+        """The left, top, right and bottom of the part of an image that `random_resized_crop` takes, if any."""
+        keeps = self._settings.keep_crop_sized and size == self._crop
+        return _random_box(size, self._box, order, position) if self._box and not keeps else None
 
     def modes(self, order: Order, positions: Indices) -> list[int]:
         """The interpolation of each image."""
@@ -134,8 +143,8 @@ class Resizer:
     def _resized(self, image: Array, order: Order, position: Indices, mode: int, *, mask: bool) -> Array:
         if self._settings.keep_crop_sized and image.shape[1:] == self._crop:
             return image
-        if self._box and self._crop and (part := _random_box(image, self._box, order, position)) is not None:
-            image, size = part, self._crop
+        if self._crop and (box := self.random_box(image.shape[1:], order, position)):
+            image, size = image[:, box[1] : box[3], box[0] : box[2]], self._crop
         else:
             size = self.size_for(image.shape[1:], order, position)
         if mask and mode != pb.ResizeParameter.NEAREST:
@@ -197,9 +206,11 @@ def _with_shorter_side(size: Shape, side: int) -> tuple[int, int]:
     return size[0] * side // min(size), size[1] * side // min(size)
 
 
-def _random_box(image: Array, box: pb.RandomResizedCrop, order: Order, position: Indices) -> Array | None:
+def _random_box(
+    size: Shape, box: pb.RandomResizedCrop, order: Order, position: Indices
+) -> tuple[int, int, int, int] | None:
     """The first of some random boxes that is smaller than the image both ways."""
-    _, height, width = image.shape
+    height, width = size
     attempts = position * box.attempts + np.arange(box.attempts)
     areas = height * width * order.uniform("area", attempts, box.min_area, box.max_area)
     aspects = order.uniform("aspect", attempts, box.min_aspect, box.max_aspect)
@@ -208,7 +219,7 @@ def _random_box(image: Array, box: pb.RandomResizedCrop, order: Order, position:
         if 0 < rows < height and 0 < columns < width:
             top = order.choose("box top", position, height - rows + 1).item()
             left = order.choose("box left", position, width - columns + 1).item()
-            return image[:, top : top + rows, left : left + columns]
+            return left, top, left + columns, top + rows
     return None
 
 

@@ -40,8 +40,8 @@ class Transform:
             within(node, f"color_jitter.{name}", getattr(settings.color_jitter, name), 0, most)
         check_erasing(node)
         self.normalizer = Normalizer(node, mean)
-        for name in filter(settings.HasField, FOR_BOXES if node.type != "AnnotatedData" else ()):
-            warn(node, name, f"{name} has no effect: only AnnotatedData reads it")
+        for name in filter(settings.HasField, FOR_BOXES if node.type not in ("AnnotatedData", "BoxData") else ()):
+            warn(node, name, f"{name} has no effect: only AnnotatedData and BoxData read it")
 
     def fits(self, size: Shape) -> bool:
         """Whether the crop can be cut from an image of this height and width."""
@@ -173,7 +173,7 @@ class Masks:
         for index, axis in self._channel_axes.items():
             top = tops[index]
             masks = list(top) if top.ndim == 1 else top[:, None] if top.ndim == 3 else np.moveaxis(top, axis, 1)
-            resized = self._resizer.apply(masks, order, positions, masks=True)
+            resized = self._resizer.apply(masks, order, positions, masks=self._node.type != "PairData")
             moved = in_groups(resized, lambda group, where: self._move(group, order, positions[where]))
             tops[index] = moved[:, 0] if top.ndim == 3 else np.moveaxis(moved, 1, axis)
         return tops

@@ -17,6 +17,8 @@ from .lists import Listing, normal_form, read_lines
 NAMES_FILE = "labels.txt"
 TEST_NAMES = "test", "val", "valid", "validation"
 """What the test data is called beside "train", in order of preference."""
+NAMES_FILES = NAMES_FILE, "classes.txt", "class_names.txt"
+"""What labelling tools call the list of classes."""
 _MOST_CLASSES = 2**20
 _PARTS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
@@ -88,7 +90,7 @@ def read_class_folders(root: Path, names: Sequence[str] = ()) -> Listing:
             raise DemitasseError(f'the model has no class "{name}"', at=folder, fix=suggestion(name, names))
         if number is None:
             raise DemitasseError(f'the class folder "{name}" is not named here', at=root / NAMES_FILE)
-        files = list(_files_under(folder, frozenset()))
+        files = list(files_under(folder))
         images = [file for file in files if file.lower().endswith(EXTENSIONS)]
         others += [file for file in files if not file.lower().endswith(EXTENSIONS)]
         if not images:
@@ -110,10 +112,10 @@ def _class_folders(root: Path | str) -> dict[str, str]:
     return {entry.name: os.path.abspath(entry) for entry in folders}
 
 
-def _files_under(folder: str, above: frozenset[str]) -> Iterator[str]:
+def files_under(folder: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
     if (real := os.path.realpath(folder)) not in above:  # A link may lead back up.
         for entry in _visible(folder):
-            yield from _files_under(entry.path, above | {real}) if entry.is_dir() else [entry.path]
+            yield from files_under(entry.path, above | {real}) if entry.is_dir() else [entry.path]
 
 
 def _visible(folder: Path | str) -> list[os.DirEntry[str]]:

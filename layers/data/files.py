@@ -35,8 +35,8 @@ class AnnotatedData(Images):
     """Batches of images and their objects, from a database of SSD's records: (N, C, H, W) and (1, 1, objects, 8).
 
     A row is (image, class, instance, xmin, ymin, xmax, ymax, difficult), with corners in fractions of the image. A
-    batch without objects has one row of -1. Boxes follow their image through expansion, sampling, resizing, cropping
-    and mirroring.
+    batch without objects has one row of -1. Boxes follow their image through expansion, sampling, resizing, rotation,
+    cropping and mirroring.
     """
 
     settings = Attribute[pb.DataParameter]("data_param", required=True)
@@ -97,19 +97,53 @@ def _label_shape(batch_size: int, targets: pb.TargetParameter, count: int = 1) -
 
 @register("MaskData")
 class MaskData(Images):
-    """Batches of images and their masks, from a list of pairs of files: (N, C, H, W) in BGR order, and (N, 1, H, W).
+    """Batches of images and their masks, from a folder or a list: (N, C, H, W) in BGR order, and (N, 1, H, W).
 
     A mask is resized, cropped and mirrored with its image. SegNet's DenseImageData and HED's ImageLabelmapData are
     read as this.
     """
 
     settings = Attribute[pb.ImageDataParameter]("image_data_param", required=True)
+    class_name = Attribute[tuple[str, ...]]("target_param.class_name")
+    holdout = ImageData.holdout
     values = Attribute[int]("mask_param.values")
+    color = Attribute[tuple[str, ...]]("mask_param.color")
     shrink = Attribute[int]("mask_param.shrink", at_least=1)
 
     def known_shapes(self) -> list[Shape | None]:
         image = super().known_shapes()[0]
         return [image, image and (image[0], 1, *(side // self.shrink for side in image[2:]))][: len(self.spec.top)]
+
+
+@register("PairData")
+class PairData(Images):
+    """Batches of images and the images to make of them, from a folder or a list: (N, C, H, W) and (N, 3 or 1, H, W).
+
+    A target is resized, cropped and mirrored with its image, and has its order of channels. Its values are 0 to 1.
+    """
+
+    settings = Attribute[pb.ImageDataParameter]("image_data_param", required=True)
+    holdout = ImageData.holdout
+
+    def known_shapes(self) -> list[Shape | None]:
+        image, channels = super().known_shapes()[0], 1 if self.settings.gray_targets else 3
+        return [image, image and (image[0], channels, *image[2:])][: len(self.spec.top)]
+
+
+@register("BoxData")
+class BoxData(Images):
+    """Batches of images and their objects, from a folder with VOC's XML, COCO's JSON or YOLO's text.
+
+    The tops and the augmentation are those of AnnotatedData.
+    """
+
+    settings = Attribute[pb.ImageDataParameter]("image_data_param", required=True)
+    class_name = MaskData.class_name
+    holdout = ImageData.holdout
+    batch_sampler = Attribute[tuple[pb.BatchSampler, ...]]("annotated_data_param.batch_sampler")
+
+    def known_shapes(self) -> list[Shape | None]:
+        return [super().known_shapes()[0], (1, 1, 1, 8)][: len(self.spec.top)]
 
 
 @register("VideoData")

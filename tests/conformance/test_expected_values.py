@@ -43,6 +43,7 @@ ELSEWHERE = {
     "test_elementwise.py": "Clip Swish",
     "test_faces.py": "AngularMargin CenterLoss CosinAddm LabelSpecificAdd",
     "test_focal_and_dice.py": "DiceLoss SigmoidDiceLoss",
+    "test_folders.py": "BoxData PairData",
     "test_general_operators.py": "Add Ceil Cos CumSum Equal Erf Floor Gather GatherElements GELU Less LogicalNot "
     "LogicalOr Maximum Minimum Mish Pad PixelShuffle PixelUnshuffle Pow ReduceMax ReduceMin Sin StridedSlice Sub Where",
     "test_indexing.py": "DetectionOutput Interp Permute PriorBox ROIPooling Upsample",

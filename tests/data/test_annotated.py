@@ -37,6 +37,7 @@ def feed(transform, annotated="", batch=6, source="db", **options):
         (SIZE % "interp_mode: [LINEAR, AREA, NEAREST, CUBIC]" + "expand_param { prob: 0.7 max_expand_ratio: 2 }", 6),
         (SIZE % "resize_mode: FIT_LARGE_SIZE_AND_PAD pad_value: [255, 0, 0]", 6),
         (SIZE % "resize_mode: FIT_SMALL_SIZE" + "crop_size: 50 pad: 3", 6),
+        ("crop_size: 50 random_resized_crop { min_area: 0.3 }", 6),
         ("shorter_side: 50 expand_param { max_expand_ratio: 2 }", 1),
     ],
 )
@@ -54,6 +55,19 @@ def test_boxes_follow_their_objects(transform, batch):
                 )
                 checked += 1
     assert checked > 15
+
+
+def test_boxes_turn_with_their_objects():
+    batches, checked = feed("resize_h: 60 resize_w: 70 rotation: 40 mirror: true"), 0
+    for _ in range(4):
+        images, labels = batches.next()
+        for image, label, _, *corners, _ in labels[labels[..., 0] >= 0]:
+            if min(corners) > 0 and max(corners) < 1:
+                rows, columns = np.nonzero(images[int(image), 3 - int(label)] > 127)
+                seen = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+                np.testing.assert_allclose(np.multiply(corners, [70, 60] * 2), seen, atol=2)
+                checked += 1
+    assert checked > 10
 
 
 def test_batches_depend_only_on_the_seed_and_the_position():
@@ -109,7 +123,7 @@ def test_bad_records_are_named(caplog):
 @pytest.mark.parametrize(
     ("transform", "annotated", "message"),
     [
-        ("rotation: 5", "", "boxes cannot follow rotation"),
+        ("crop_size: 9 fix_crop: true", "", "boxes cannot follow fix_crop"),
         ("resize_param { height: 5 }", "", "height and width go together"),
         ("resize_param {}", "", "needs a height and a width"),
         ("distort_param { contrast_lower: 2 contrast_upper: 1 }", "", "contrast_lower is out of range"),

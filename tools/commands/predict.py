@@ -2,7 +2,8 @@
 
 import argparse
 
-from ..arguments import COUNT, Parser, add_machine, add_preparation, add_trained
+from ...common.errors import DemitasseError
+from ..arguments import COUNT, Parser, add_machine, add_preparation, add_trained, checked
 
 
 def define(parser: Parser) -> None:
@@ -21,11 +22,17 @@ def define(parser: Parser) -> None:
     )
     add_trained(parser)
     add("--top", type=COUNT, metavar="N", help="how many classes to show for each image (default: 5)")
+    least = checked(float, lambda x: 0 <= x <= 1, "a number from 0 to 1")
+    add("--min-score", type=least, metavar="X", help="the least score of a detected object (default: 0.3)")
     add("--blob", metavar="NAME", help="the blob to use (default: the net's answer)")
     form = parser.exclusive()
     form("--json", action="store_true", help="print a JSON list with an object for each image")
     form("--csv", action="store_true", help="print a row for each image and class")
-    form("--out", metavar="FILE", help="write the blob as .npy, .npz, .csv, .json or .png, and list the images")
+    form(
+        "--out",
+        metavar="PATH",
+        help="a folder for masks, boxes or images; or the blob as .npy, .npz, .csv, .json or .png",
+    )
     add("--batch-size", type=COUNT, default=16, metavar="N", help="images in one pass (default: 16)")
     add_machine(parser)
     add_preparation(parser)
@@ -36,4 +43,8 @@ def run(args: argparse.Namespace) -> int:
     from ..tasks.choice import task_of
 
     trained = read_trained(args)
-    return task_of(trained).predict(trained, args)
+    task = task_of(trained)
+    for flag in ("top", "min_score"):
+        if getattr(args, flag) is not None and flag not in task.predict_flags:
+            raise DemitasseError(f'--{flag.replace("_", "-")} is not for the task "{task.name}"', fix="leave it out")
+    return task.predict(trained, args)

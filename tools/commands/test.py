@@ -107,7 +107,7 @@ def score(args: argparse.Namespace, on_batch: Callable[[Net], object] = lambda n
     solver = os.path.join(args.net, SOLVER)
     settings = read_solver(solver) if detects and os.path.isfile(solver) else pb.SolverParameter()
     settings.ap_version = args.ap_version or settings.ap_version
-    settings.show_per_class_result = args.per_class or not args.json
+    settings.show_per_class_result = (args.per_class or not args.json) and not metrics
     scorer = Scorer(world, net, args.iterations, settings)
 
     def each_batch() -> None:

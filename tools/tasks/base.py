@@ -75,6 +75,8 @@ class Task(ABC):
     """The flags of `import` that it obeys, beside --data. Others are refused."""
     test_flags: ClassVar[tuple[str, ...]] = ()
     """Likewise for `test`: of "confusion" and "mistakes"."""
+    predict_flags: ClassVar[tuple[str, ...]] = ("top",)
+    """Likewise for `predict`: of "top" and "min_score"."""
 
     @abstractmethod
     def recognise(self, data: UserData) -> str | None:

@@ -25,7 +25,7 @@ class ImagePredictions:
     """A net's results for the images of a command line. Without --out, one that cannot be read is passed over."""
 
     def __init__(self, trained: TrainedModel, args: argparse.Namespace) -> None:
-        self._trained, self._args, self.files = trained, args, _image_files(args.images)
+        self._trained, self._args, self.files = trained, args, image_files(args.images)
         self._failed: list[str] = []
         self.prepare = preprocessor_for(trained, args)
         self._samples = prepared_images(self.prepare, self.files, None if args.out else self._failed)
@@ -94,7 +94,7 @@ def _check_picture(files: list[str], out: str) -> None:
         raise DemitasseError("--out would replace the image", at=out)
 
 
-def _image_files(paths: list[str]) -> list[str]:
+def image_files(paths: list[str]) -> list[str]:
     files = []
     for path in paths:
         if not os.path.isdir(path):

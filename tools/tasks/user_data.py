@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ...common.errors import DemitasseError
+from ...data.sources.box_files import holds_boxes
 from ...data.sources.classes import NAMES_FILE, TEST_NAMES, read_names
 from ...data.sources.records import holds_database
 from ...data.sources.tables import SUFFIXES, TARGET_HEADINGS, TEXT_HEADINGS, Table, is_image_name, read_table
@@ -86,6 +87,8 @@ class UserData:
     def table(self) -> Table | None:
         """The training data, if it is a table. A list of paths and numbers stays a list where its classes are known."""
         args, suffix = self._args, self.train.suffix.lower()
+        if suffix == ".json" and holds_boxes(self.train):
+            return None
         if not (args.input or args.target or args.task not in (None, "classes")):
             if suffix not in SUFFIXES or not self.train.is_file():
                 return None

@@ -161,13 +161,18 @@ def as_classifier(model: Description, path: Path | None) -> ImportedNet:
         found = f"inputs of shapes {images}, and outputs of {scores}"
         expected = "one input of (N, 3 or 1, H, W), and one output of (N, classes)"
         raise NoClassifierError("this is not an image classifier", at=path, found=found, expected=expected)
+    return _scoring(with_usual_names(model), path)
+
+
+def with_usual_names(model: Description) -> Description:
+    """A copy of a net whose first input is IMAGES, and which leaves the RESERVED names free."""
     spec, names = copy.deepcopy(model.spec), Names(model.shapes)
     renamed = {name: names.fresh(name) for name in (IMAGES, *RESERVED)} | {model.inputs[0]: IMAGES}
     for blobs in (blobs for layer in spec.layer for blobs in (layer.bottom, layer.top)):
         blobs[:] = [renamed.get(name, name) for name in blobs]
     shapes = {renamed.get(name, name): shape for name, shape in model.shapes.items()}
     outputs = [renamed.get(name, name) for name in model.outputs]
-    return _scoring(replace(model, spec=spec, shapes=shapes, outputs=outputs), path)
+    return replace(model, spec=spec, shapes=shapes, outputs=outputs)
 
 
 def _scoring(model: Description, path: Path | None) -> ImportedNet:
