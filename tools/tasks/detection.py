@@ -136,7 +136,7 @@ class Detection(SpatialTask):
             print(f"wrote {printable(args.out)}")
         elif not args.out:
             show(answers, "boxes", args)
-        return bool(net.failed)
+        return 1 if net.failed else 0
 
 
 def _drawn(pixels: Array, answer: Rows) -> bytes:

@@ -103,7 +103,7 @@ class ImageToImage(SpatialTask):
         net, results = WholeImages(trained, args), Results(args, (".png",), args.out)
         for file, pixels, sample in net.samples(results.files):
             results.write(file, partial(encode, _restored(net, sample, pixels.shape[1:]), lossy=False))
-        return bool(net.failed)
+        return 1 if net.failed else 0
 
 
 TASK = ImageToImage()

@@ -128,7 +128,7 @@ class Segmentation(SpatialTask):
             )
         if rows and not args.out:
             show_table(["image", *names], rows, args)
-        return bool(net.failed)
+        return 1 if net.failed else 0
 
 
 def _mask(classes: Array, source: pb.NodeParameter) -> bytes:
