@@ -65,6 +65,7 @@ def test_a_misspelt_bottom_is_not_taken_for_a_label():
 
 
 def test_scores_that_need_a_second_input_are_not_replaced_in_silence(caplog):
-    lines = data("TEST", "x mask label"), linear("a", "x"), layer("Eltwise", "b", "a mask"), loss("l", "b label")
+    arrays = layer("HDF5Data", "data", "", 'hdf5_data_param { source: "gone" batch_size: 8 }', "x mask label")
+    lines = arrays, linear("a", "x"), layer("Eltwise", "b", "a mask"), loss("l", "b label")
     assert derive(*lines, shape=(3,)).outputs == ["a"]
     assert 'the scores "b" need more than "x", so the output is "a"' in caplog.text
