@@ -155,13 +155,14 @@ class _Emulation(_Instructions):
             (start + row * pitch).store(self._row(register, row).load())
 
     def multiply(self, sums: int, a: int, b: int) -> None:
+        """The instruction adds up its own products first, so the sums are rounded once for all of them."""
         for row in self.k.range(self.micro.run):
-            total = Variable(self._row(sums, row).load())
+            total = Variable(self.k.constant(0.0))
             for word in self.k.range(self.micro.step):
                 total.value = plus_pairs(
                     total.value, (self._row(a, row) + word).scalar().spread(), self._row(b, word).load()
                 )
-            self._row(sums, row).store(total.value)
+            self._row(sums, row).store(self._row(sums, row).load() + total.value)
 
 
 class _AmxTile(RegisterTile):
