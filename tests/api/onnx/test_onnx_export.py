@@ -27,7 +27,8 @@ def case(kind, block="", settings="", bottoms=(IMAGE,), tops="y"):
 SIMPLE = "AbsVal BNLL ELU Sigmoid TanH HSigmoid ReLU ReLU6 Swish PReLU Exp Dropout Flatten BatchNorm BN Softmax MVN"
 CASES = [
     *map(case, SIMPLE.split()),
-    *map(case, ["Normalize", "LRN", "SimpleMean", "ZerosLike", "Upsample", "ArgMax", "Reduction", "Bias"]),
+    case("Normalize", "norm", "across_spatial: true"),
+    *map(case, ["LRN", "SimpleMean", "ZerosLike", "Upsample", "ArgMax", "Reduction", "Bias"]),
     case("ReLU", "relu", "negative_slope: 0.2"),
     case("Clip", "clip", "min: -0.5 max: 1"),
     case("Swish", "swish", "beta: 2"),
