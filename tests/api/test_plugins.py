@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import demitasse
 from demitasse import TEST, TRAIN, DemitasseError, Net
 from demitasse import layers as L
 from demitasse.extend import Composite, Node, Setting, check_gradient, load_plugin, register
@@ -20,7 +19,7 @@ from demitasse.proto import parse_net, plugins, to_text
 from demitasse.solvers.distributed.agreement import job_fingerprint
 from demitasse.tools.main import main
 
-PAGE = (Path(demitasse.__file__).parent / "docs/nets.md").read_text().split("## Plugins")[1]
+PAGE = (Path(__file__).parents[2] / "docs/nets.md").read_text().split("## Plugins")[1]
 NET, FOCAL, COMMAND, CHECK = re.findall(r"```\w+\n(.*?)```", PAGE, re.DOTALL)[:4]
 GATED = """
 from demitasse.extend import Composite, Setting, register
