@@ -89,10 +89,11 @@ class ProgressReporter(Recorder):
         super().__init__(
             run, solver, solver.iter, tested=solver.tests.tested_at == solver.iter, tensorboard=tensorboard
         )
-        self._waiting = ""
+        self._waiting, self._display = "", solver.param.display
         self._start, self._stop = solver.iter, solver.param.max_iter
-        batch = next((blob.shape[0] for blob in solver.net.blobs.values() if blob.shape), 1)
-        self._images_per_step = batch * solver.param.iter_size * solver.ranks
+        batch = next((blob.shape for blob in solver.net.blobs.values() if blob.shape), (1,))
+        self._samples_per_step = batch[0] * solver.param.iter_size * solver.ranks
+        self._unit = "images/s" if len(batch) == 4 else "samples/s"
         self._bar: Progress | None = None
         self._losses: deque[float] = deque(maxlen=20)
         self._last_step = self._last_shown = time.perf_counter()
@@ -133,7 +134,7 @@ class ProgressReporter(Recorder):
             if self._bar:
                 with _showing_on(sys.stdout):
                     self._bar.update(self._bar.task_ids[0], completed=iteration, description=status, refresh=True)
-            elif iteration != self._stop:
+            elif iteration != self._stop and (not self._display or iteration % self._display):  # Else a report follows.
                 self._say(f"{self._heading(iteration)}  train  {status}")
 
     def on_report(self, report: Report) -> None:
@@ -162,9 +163,10 @@ class ProgressReporter(Recorder):
         """Give the speed, which leaves out tests and snapshots, and the time left, which includes them."""
         if not self._steps:
             return self._waiting
-        left = (self._stop - self._iteration) * (self._last_step - self._first_step) / self._steps
-        speed = self._steps * self._images_per_step / self._busy
-        return f"  {speed:,.{0 if speed >= 100 else 1}f} images/s{self._waiting}  {timedelta(seconds=round(left))} left"
+        each = (self._last_step - self._first_step) / self._steps
+        left = timedelta(seconds=round((self._stop - self._iteration) * each))
+        speed = self._steps * self._samples_per_step / self._busy
+        return f"  {speed:,.{0 if speed >= 100 else 1}f} {self._unit}{self._waiting}  {left} left"
 
     def _say(self, line: str) -> None:
         if self._bar:
