@@ -1,7 +1,6 @@
 """Models from PyTorch's two exporters give ONNX Runtime's outputs and PyTorch's gradients, train, and export again."""
 
 from collections import Counter, defaultdict
-from importlib.util import find_spec
 
 import numpy as np
 import onnx
@@ -35,8 +34,8 @@ MORE = [NEWER | {"optimize": False}, NEWER | {"dynamic_shapes": ({0: "batch"},)}
 
 @pytest.fixture(scope="module")
 def models():
-    if not (find_spec("torch") and find_spec("onnxscript")):
-        unavailable("PyTorch and onnxscript are not installed")
+    pytest.importorskip("torch")
+    pytest.importorskip("onnxscript")
     import torch_models
 
     return torch_models

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mpi_jobs import unavailable
 from small_nets import SMALL_NETS
 
 from demitasse.common.errors import DemitasseError
@@ -22,11 +21,7 @@ GAUSSIAN = 'filler { type: "gaussian" }'
 
 
 def pytorch():
-    try:
-        import torch
-    except ModuleNotFoundError:
-        unavailable("PyTorch is not installed")
-    return torch
+    return pytest.importorskip("torch")
 
 
 def net_around(*layers):
