@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..common.errors import DemitasseError, locate, notice
 from ..kernels.ir.layout import Shape
 from ..layers.registry import check_types, layer_types
-from ..nets.deploy.deploy_form import reads_data, shape_of
+from ..nets.deploy.deploy_form import reads_data, shape_of, weightiest_first
 from ..nets.graph.phases import in_state, included_layers
 from ..nets.inspect.check import check_net
 from ..proto import caffe_pb2 as pb
@@ -56,10 +56,8 @@ def for_arrays(
         _add_loss(spec, task)
     layers = included_layers(spec)
     for layer in spec.layer:
-        if block := _WEIGHTED.get(layer.type):
-            filler = getattr(layer, block).weight_filler
-            if not getattr(layer, block).HasField("weight_filler"):
-                filler.type = "xavier"
+        if (block := _WEIGHTED.get(layer.type)) and not getattr(layer, block).HasField("weight_filler"):
+            getattr(layer, block).weight_filler.type = "xavier"
     losses = _losses(layers)
     heads = [_head(layers, loss) for loss in losses]
     if task == CLASSES or not _is_sound(spec):
@@ -73,9 +71,8 @@ def for_arrays(
 
 
 def _losses(layers: list[pb.NodeParameter]) -> list[pb.NodeParameter]:
-    """Those that compare scores with targets, the weightiest first, and of equals the last."""
-    known = (layer for layer in reversed(layers) if layer.type in _TASKS and len(layer.bottom) > 1)
-    return sorted(known, key=lambda loss: -(loss.loss_weight or [1])[0])
+    """Those that compare scores with targets."""
+    return weightiest_first([layer for layer in layers if layer.type in _TASKS and len(layer.bottom) > 1])
 
 
 def _is_source(layer: pb.NodeParameter) -> bool:

@@ -58,7 +58,7 @@ from .graph.mixing import connect_mixed_labels
 from .graph.parameter_blob import ParameterBlob
 from .graph.steps import Step
 from .graph.wiring import build_graph
-from .weights.files import load_inline_weights, load_weights, save_weights
+from .weights.files import load_inline_weights, load_weights, save_weights, store_arrays
 from .weights.parameters import ParameterStore
 
 _FIXED = {
@@ -110,7 +110,7 @@ class Net:
         source = network_file if source is None else source
         spec, weights = read_request(source, phase, more, weights=weights, level=level, stages=stages, dialect=dialect)
         self.name, self.phase, self.engine_name = spec.name, spec.state.phase, choose_engine(engine)
-        self.debug_info, self._forces_backward = spec.debug_info, spec.force_backward
+        self.debug_info = spec.debug_info
         self.clock = Clock(fresh_seed() if seed is None else seed)
         self.graph = graph = build_graph(spec, self.clock)
         self.feeds: dict[str, Feed] = {}
@@ -188,9 +188,7 @@ class Net:
         spec = state["source"]
         Net.__init__(self, spec, spec.state.phase, level=spec.state.level, seed=state["seed"], **state["options"])
         for name, arrays in state["weights"].items():
-            for blob, array in zip(self.parameters.steps[name].parameters, arrays, strict=True):
-                blob.data_mirror.write(array)
-                self.parameters.loaded.add(blob)
+            store_arrays(self.parameters, dict(zip(self.parameters.steps[name].parameters, arrays, strict=True)))
         for name, array in state["inputs"].items():
             self.blobs[name].reshape(*array.shape)
             self.blobs[name].data_mirror.write(array)
@@ -372,7 +370,7 @@ class Net:
 
     def save_prototxt(self, path: StrPath) -> None:
         """Write the layers that this net has, without their weights."""
-        spec = pb.NetParameter(name=self.name, force_backward=self._forces_backward or None)
+        spec = pb.NetParameter(name=self.name, force_backward=self._spec.force_backward or None)
         spec.layer.extend(step.node.spec for step in self.graph.steps if not step.inserted)
         for layer in spec.layer:
             layer.ClearField("blobs")

@@ -141,13 +141,18 @@ def _bare(layer: pb.NodeParameter) -> pb.NodeParameter:
     return layer
 
 
+def weightiest_first(losses: list[pb.NodeParameter]) -> list[pb.NodeParameter]:
+    """Of equals, the later one goes first."""
+    return sorted(losses, key=lambda loss: (loss.loss_weight or [1])[0])[::-1]
+
+
 def _add_answers(body: list[pb.NodeParameter], scorers: list[pb.NodeParameter], known: set[str]) -> list[str]:
     """For each label, the scores that are compared with it, after their loss's activation. Auxiliary heads lose."""
     computed = {top for layer in body if layer.bottom for top in layer.top}
-    losses = [layer for layer in reversed(scorers) if layer_types()[layer.type].is_loss or any(layer.loss_weight)]
+    losses = [layer for layer in scorers if layer_types()[layer.type].is_loss or any(layer.loss_weight)]
     accuracies = [layer for layer in scorers if layer.type == "Accuracy"]
     answers: dict[tuple[str, ...], str] = {}
-    for scorer in [*sorted(losses, key=lambda loss: -(loss.loss_weight or [1])[0]), *reversed(accuracies)]:
+    for scorer in [*weightiest_first(losses), *reversed(accuracies)]:
         scores = next((bottom for bottom in scorer.bottom if bottom in computed), None)
         labels = tuple(bottom for bottom in scorer.bottom[:2] if bottom != scores)
         if scores is None or labels in answers:

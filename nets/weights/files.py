@@ -43,7 +43,7 @@ def load_weights(
             raise _no_match(path, stored, steps)
         arrays |= _arrays([(step, stored[name], path) for name, step in steps.items() if name in stored])
         skipped += [name for name in stored if name not in steps and name not in left_out]
-    _store(parameters, arrays)
+    store_arrays(parameters, arrays)
     if files:
         _report(parameters, arrays, skipped, ", ".join(map(str, files)))
     return set(arrays)
@@ -62,7 +62,7 @@ def load_inline_weights(parameters: ParameterStore, graph: Graph) -> set[Paramet
     own = set(parameters.blobs)
     steps = [step for step in graph.steps if step.node.spec.blobs and own.issuperset(step.parameters)]
     arrays = _arrays([(step, step.node.spec.blobs, step.node.spec) for step in steps])
-    _store(parameters, arrays)
+    store_arrays(parameters, arrays)
     return set(arrays)
 
 
@@ -202,7 +202,8 @@ def _array(blob: pb.BlobProto | Array | None, shape: Shape | None, what: str, at
     return array.reshape(shape) if old else array
 
 
-def _store(parameters: ParameterStore, arrays: Mapping[ParameterBlob, Array]) -> None:
+def store_arrays(parameters: ParameterStore, arrays: Mapping[ParameterBlob, Array]) -> None:
+    """Give parameters these values, and count them as loaded."""
     for blob, array in arrays.items():
         blob.data_mirror.write(array.reshape(blob.shape))
     parameters.loaded.update(arrays)
