@@ -6,13 +6,16 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: demo test lint proto
+.PHONY: demo test test-cluster lint proto
 
 demo: .venv/has-package
 	$(BIN)/train --net lenet
 
 test: .venv/has-tools
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m 'not cluster'
+
+test-cluster: .venv/has-tools
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m cluster
 
 # mypy names a package after its folder, so it reads the root through a link with the right name.
 lint: .venv/has-tools
