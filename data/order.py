@@ -6,11 +6,13 @@ would need saving, or whose stream could change with NumPy's version.
 
 import functools
 import hashlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .source import Array, Indices
+
+_STEP, _ROUNDS = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 
 
 class Order(NamedTuple):
@@ -48,22 +50,35 @@ class Order(NamedTuple):
 
     def uniform(self, purpose: str, positions: Indices, low: float, high: float) -> Array:
         """For each position, a number from low to high."""
-        return np.asarray(low + (self.draws(purpose, positions) >> 11) * (2.0**-53 * (high - low)))
+        return np.asarray(between(self.draws(purpose, positions), low, high))
 
     def draws(self, purpose: str, counters: Indices) -> Array:
         """Hash each counter to 64 random bits with SplitMix64 (Steele, Lea and Flood), which is a bijection."""
-        x: Array = counters.astype(np.uint64) * 0x9E3779B97F4A7C15 + np.uint64(self._key(purpose))
-        x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
-        x = (x ^ (x >> 27)) * 0x94D049BB133111EB
+        x: Array = counters.astype(np.uint64) * _STEP + np.uint64(_key(self.seed, purpose, self.name))
+        for shift, factor in _ROUNDS:
+            x = (x ^ (x >> shift)) * factor
         return np.asarray(x ^ (x >> 31))
 
+    def draw(self, purpose: str, counter: int) -> int:
+        """One of `draws`, in a tenth of the time that NumPy takes. A thread holds Python's lock for all of it."""
+        x = (counter * _STEP + _key(self.seed, purpose, self.name)) % 2**64
+        for shift, factor in _ROUNDS:
+            x = (x ^ (x >> shift)) * factor % 2**64
+        return x ^ (x >> 31)
+
     def _places(self, positions: Indices) -> tuple[Indices, Indices]:
-        skip = self._key("skip") % self.rand_skip if self.rand_skip else 0
+        skip = _key(self.seed, "skip", self.name) % self.rand_skip if self.rand_skip else 0
         return np.divmod(positions + skip * self.views, self.period or self.size * self.views)
 
-    def _key(self, purpose: str) -> int:
-        digest = hashlib.blake2b(f"{self.seed}/{purpose}/{self.name}".encode(), digest_size=8).digest()
-        return int.from_bytes(digest, "little")
+
+def between(bits: Any, low: float, high: float) -> Any:
+    """The number from low to high that a draw stands for, or those of an array of draws."""
+    return low + (bits >> 11) * (2.0**-53 * (high - low))
+
+
+@functools.lru_cache(256)
+def _key(seed: int, purpose: str, name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(f"{seed}/{purpose}/{name}".encode(), digest_size=8).digest(), "little")
 
 
 @functools.lru_cache(8)  # Threads work on both sides of an epoch's end, and for several layers.

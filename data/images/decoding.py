@@ -8,11 +8,12 @@ import struct
 import warnings
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from ...common.errors import DemitasseError, Place, locate, notice
 from ...common.limits import IMAGE_PIXELS
 from ..source import Array
+from .interleaved import to_array
 
 _COMMON = ("JPEG", "PNG")
 _NEVER = {"EPS", "IPTC", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}  # The first two start programs; the rest are stubs.
@@ -109,6 +110,7 @@ def _pixels(content: bytes, color: bool | None, exif: bytes = b"") -> Array:
     image = _open(content)
     if image.height * image.width > IMAGE_PIXELS.most:  # A file of a few bytes can claim any size.
         raise Image.DecompressionBombError
+    image.decodermaxblock = len(content)  # The decoder takes Python's lock again for each block.
     image.load()
     if exif:
         image.info["exif"] = exif
@@ -118,8 +120,8 @@ def _pixels(content: bytes, color: bool | None, exif: bytes = b"") -> Array:
         mode = "RGB" if color else "L"
     converted = _convert(image, mode)
     # OpenCV turns photographs upright only when it converts.
-    pixels = np.asarray(converted if color is None else _upright(converted, like=image))
-    return pixels[None] if mode == "L" else pixels.transpose(2, 0, 1)[[2, 1, 0, 3][: len(mode)]]
+    picture = converted if color is None else _upright(converted, like=image)
+    return np.asarray(picture)[None] if mode == "L" else to_array(picture)
 
 
 def sixteen_bits(content: bytes) -> Array | None:
@@ -128,7 +130,7 @@ def sixteen_bits(content: bytes) -> Array | None:
     return np.asarray(_upright(image, like=image)) if image.mode.startswith("I") else None
 
 
-def _open(content: bytes) -> Image.Image:
+def _open(content: bytes) -> ImageFile.ImageFile:
     common = content.startswith((_JPEG_START, _PNG_START))
     return Image.open(io.BytesIO(content), formats=_COMMON if common else _formats())
 

@@ -1,6 +1,7 @@
 """The part of transform_param that treats each image alone: resizing, random boxes and rotation."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -10,9 +11,11 @@ from PIL import Image
 
 from ...common.errors import DemitasseError
 from ...common.limits import IMAGE_PIXELS
+from ...kernels.ops.image_resizing import Taps, resize_bytes
 from ...proto import caffe_pb2 as pb
-from ..order import Order
+from ..order import Order, between
 from ..source import Array, Images, Indices, Shape
+from .interleaved import as_picture, to_array
 from .settings import MAX_SIDE, crop_of, refusal, size_from, within
 
 _MOST_ATTEMPTS = 1000
@@ -89,10 +92,12 @@ class Resizer:
     def random_box(self, size: Shape, order: Order, position: Indices) -> tuple[int, int, int, int] | None:
         """The left, top, right and bottom of the part of an image that `random_resized_crop` takes, if any."""
         keeps = self._settings.keep_crop_sized and size == self._crop
-        return _random_box(size, self._box, order, position) if self._box and not keeps else None
+        return _random_box(size, self._box, order, position.item()) if self._box and not keeps else None
 
     def modes(self, order: Order, positions: Indices) -> list[int]:
         """The interpolation of each image."""
+        if len(self._modes) == 1:
+            return [self._modes[0]] * len(positions)
         return [self._modes[choice] for choice in order.choose("interpolation", positions, len(self._modes))]
 
     def size_for(self, size: Shape, order: Order, position: Indices) -> tuple[int, int]:
@@ -100,7 +105,7 @@ class Resizer:
         if self.size:
             size = fitted(size, self.size, self._settings.resize_param.resize_mode)
         elif self._sides:
-            size = _with_shorter_side(size, self._sides[order.choose("side", position, len(self._sides)).item()])
+            size = _with_shorter_side(size, self._sides[order.draw("side", position.item()) % len(self._sides)])
         IMAGE_PIXELS.check(size[0] * size[1], f"an image resized to {size[0]}x{size[1]}", at=self._node)
         return size[0], size[1]
 
@@ -207,18 +212,18 @@ def _with_shorter_side(size: Shape, side: int) -> tuple[int, int]:
 
 
 def _random_box(
-    size: Shape, box: pb.RandomResizedCrop, order: Order, position: Indices
+    size: Shape, box: pb.RandomResizedCrop, order: Order, position: int
 ) -> tuple[int, int, int, int] | None:
     """The first of some random boxes that is smaller than the image both ways."""
-    height, width = size
-    attempts = position * box.attempts + np.arange(box.attempts)
-    areas = height * width * order.uniform("area", attempts, box.min_area, box.max_area)
-    aspects = order.uniform("aspect", attempts, box.min_aspect, box.max_aspect)
-    aspects = np.where(order.choose("upright", attempts, 2), 1 / aspects, aspects)
-    for rows, columns in np.rint(np.sqrt([areas / aspects, areas * aspects])).astype(int).T.tolist():
+    height, width = map(int, size)
+    for attempt in range(position * box.attempts, (position + 1) * box.attempts):
+        area = height * width * between(order.draw("area", attempt), box.min_area, box.max_area)
+        aspect = between(order.draw("aspect", attempt), box.min_aspect, box.max_aspect)
+        aspect = 1 / aspect if order.draw("upright", attempt) % 2 else aspect
+        rows, columns = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
         if 0 < rows < height and 0 < columns < width:
-            top = order.choose("box top", position, height - rows + 1).item()
-            left = order.choose("box left", position, width - columns + 1).item()
+            top = order.draw("box top", position) % (height - rows + 1)
+            left = order.draw("box left", position) % (width - columns + 1)
             return left, top, left + columns, top + rows
     return None
 
@@ -263,11 +268,13 @@ def resize(image: Array, height: int, width: int, mode: int = _Mode.LINEAR, *, a
     if antialias or mode == _Mode.AREA:
         method = Image.Resampling[_PILLOW_FILTERS[mode]]  # type: ignore[index]
         return _each_channel(image, lambda plane: plane.resize((width, height), method))
-    if height * columns <= rows * width:  # The smaller intermediate.
-        resized = _interpolate(_interpolate(image, 1, height, mode), 2, width, mode)
-    else:
-        resized = _interpolate(_interpolate(image, 2, width, mode), 1, height, mode)
-    return np.clip(resized + 0.5, 0, 255).astype(np.uint8) if image.dtype == np.uint8 else resized
+    down, across = _taps(rows, height, mode), _taps(columns, width, mode)
+    rows_first = height * columns <= rows * width  # The smaller intermediate.
+    if image.dtype == np.uint8:
+        return resize_bytes(image, down, across, rows_first=rows_first)
+    if rows_first:
+        return _interpolate(_interpolate(image, 1, down), 2, across)
+    return _interpolate(_interpolate(image, 2, across), 1, down)
 
 
 def resize_mask(mask: Array, height: int, width: int) -> Array:
@@ -284,15 +291,23 @@ def rotate(image: Array, degrees: float, *, mask: bool = False) -> Array:
 
 
 def _each_channel(image: Array, change: Callable[[Image.Image], Image.Image]) -> Array:
+    if (picture := as_picture(image)) is not None:
+        return to_array(change(picture))
     planes = np.ascontiguousarray(image, np.uint8 if image.dtype == np.uint8 else np.float32)
     return np.stack([np.asarray(change(Image.fromarray(plane))) for plane in planes])
 
 
-def _interpolate(image: Array, axis: int, count: int, mode: int) -> Array:
+@functools.lru_cache(1024)  # Random boxes have some hundreds of lengths.
+def _taps(extent: int, count: int, mode: int) -> Taps:
+    """What each of `count` new pixels takes from `extent` old ones."""
     radius, kernel = _KERNELS[mode]
-    places = (np.arange(count) + 0.5) * image.shape[axis] / count - 0.5
-    taps = np.floor(places).astype(np.intp) + np.arange(1 - radius, radius + 1)[:, None]
+    places = (np.arange(count) + 0.5) * extent / count - 0.5
+    taps = np.floor(places).astype(np.int64) + np.arange(1 - radius, radius + 1)[:, None]
     weights = kernel(np.abs(taps - places))
-    weights = (weights / weights.sum(axis=0)).astype(np.float32).reshape(-1, count, *[1] * (2 - axis))
-    terms = (image.take(tap, axis, mode="clip") * weight for tap, weight in zip(taps, weights, strict=True))
+    return Taps(taps.clip(0, extent - 1).T.copy(), (weights / weights.sum(axis=0)).T.astype(np.float32, order="C"))
+
+
+def _interpolate(image: Array, axis: int, taps: Taps) -> Array:
+    weights = taps.weights.T.reshape(-1, len(taps.weights), *[1] * (2 - axis))
+    terms = (image.take(tap, axis) * weight for tap, weight in zip(taps.places.T, weights, strict=True))
     return np.asarray(functools.reduce(operator.iadd, terms), np.float32)

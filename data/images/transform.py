@@ -131,8 +131,11 @@ class Transform:
 
 def in_groups(images: Images, change: Callable[[Array, slice], Array]) -> Array:
     """Change images all at once or, if their shapes differ, one by one. `change` is also told which ones it has."""
-    if isinstance(images, np.ndarray) or len({image.shape for image in images}) == 1:
-        return change(images if isinstance(images, np.ndarray) else np.stack(images), slice(None))
+    if isinstance(images, np.ndarray):
+        return change(images, slice(None))
+    if len({image.shape for image in images}) == 1:
+        # np.stack keeps the order in memory: slow for decoded channels, but sums of floats are rounded by it.
+        return change(np.array(images) if images[0].dtype == np.uint8 else np.stack(images), slice(None))
     return np.concatenate([change(image[None], slice(i, i + 1)) for i, image in enumerate(images)])
 
 
