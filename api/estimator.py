@@ -25,7 +25,9 @@ _OWN = ("net", "task", "batch_size", "epochs", "random_state")
 _REFUSED = {
     **dict.fromkeys(("net_param", "train_net", "train_net_param"), "give the net as the first argument"),
     **dict.fromkeys(("iter_size", "epoch_iter"), "set batch_size"),
-    **dict.fromkeys(("resume", "snapshot", "snapshot_epochs"), "pickle the fitted estimator, or save its net_"),
+    **dict.fromkeys(
+        ("resume", "snapshot", "snapshot_epochs", "snapshot_minutes"), "pickle the fitted estimator, or save its net_"
+    ),
 }
 """Solver settings that arrays cannot honour, each with what to do instead."""
 _IGNORED = -1

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from google.protobuf.empty_pb2 import Empty
@@ -16,6 +16,9 @@ from ..common.limits import AXES, BLOB_VALUES, MESSAGE_BYTES
 from . import caffe_pb2 as pb
 from .dialects import stored_pb2
 from .origins import M, without_origins
+
+Piece: TypeAlias = bytes | memoryview
+"""A run of bytes in a serialised message."""
 
 _SIGNATURES = {
     rb"\x89HDF\r\n\x1a\n": ("an HDF5 file", None),
@@ -154,18 +157,27 @@ def _raw_data(blob: pb.BlobProto, what: str, at: Place) -> NDArray[Any]:
 
 def array_to_blob(array: ArrayLike, diff: ArrayLike | None = None) -> pb.BlobProto:
     """Store an array, and perhaps its gradient, as float32."""
-    blob = pb.BlobProto(shape=pb.BlobShape(dim=np.shape(array)))
-    _fill(blob, pb.BlobProto.DATA_FIELD_NUMBER, array)
-    if diff is not None:
-        _fill(blob, pb.BlobProto.DIFF_FIELD_NUMBER, diff)
-    return blob
+    return pb.BlobProto.FromString(b"".join(_blob_pieces(array, diff)))
 
 
-def _fill(blob: pb.BlobProto, number: int, array: ArrayLike) -> None:
-    """Set a packed float field in one copy: on the wire it is the array's own bytes behind a short header."""
-    values = np.ascontiguousarray(as_float32(array, "the array to store"), "<f4").reshape(-1)
-    header = _varint(number << 3 | _LENGTH_DELIMITED) + _varint(values.nbytes)
-    blob.MergeFromString(header + values.data)
+def blob_field(number: int, array: ArrayLike, diff: ArrayLike | None = None) -> list[Piece]:
+    """Serialise a field that holds `array_to_blob(array, diff)`, in pieces that are views of the arrays."""
+    return message_field(number, _blob_pieces(array, diff))
+
+
+def message_field(number: int, pieces: list[Piece]) -> list[Piece]:
+    """Serialise a field that holds the message, or the packed numbers, in these pieces."""
+    return [_varint(number << 3 | _LENGTH_DELIMITED) + _varint(sum(map(len, pieces))), *pieces]
+
+
+def _blob_pieces(array: ArrayLike, diff: ArrayLike | None) -> list[Piece]:
+    """On the wire, a packed float field is the array's own bytes behind a short header."""
+    pieces: list[Piece] = []
+    for number, given in ((pb.BlobProto.DATA_FIELD_NUMBER, array), (pb.BlobProto.DIFF_FIELD_NUMBER, diff)):
+        if given is not None and np.size(given):
+            values = np.ascontiguousarray(as_float32(given, "the array to store"), "<f4").reshape(-1)
+            pieces += message_field(number, [values.view(np.uint8).data])
+    return [*pieces, pb.BlobProto(shape=pb.BlobShape(dim=np.shape(array))).SerializeToString()]
 
 
 def _varint(value: int) -> bytes:

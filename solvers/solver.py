@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,6 +13,7 @@ import numpy as np
 from ..cluster import SharedError, World, join
 from ..common.errors import DemitasseError, notice
 from ..common.files import StrPath
+from ..kernels.ir.layout import Array
 from ..layers.data.hdf5_output import assign_files
 from ..nets.arguments import fresh_seed
 from ..nets.blobs import FixedList
@@ -36,6 +37,7 @@ from .rules import RULES
 from .schedule import Plateau, learning_rate, steps_down
 from .snapshots import positions, store
 from .snapshots.state_files import Snapshot, read_snapshot
+from .snapshots.writer import SnapshotWriter
 from .update import Update
 
 NEW_SOLVER_HOOKS: list[Callable[["Solver"], None]] = []
@@ -94,14 +96,14 @@ class Solver:
         self._average = WeightAverage(self.net, param, self._exchange)
         self.tests = Tests(world, param, nets, self._average.in_use)
         assign_files((node for net in nets for node in net.graph.nodes), world.rank, world.ranks)
-        self._writer = store.SnapshotWriter(self.net, param, self._update.history)
+        self._writer = SnapshotWriter(self.net, param, self._update.history)
         self._callbacks: list[tuple[Callable[[], object], Callable[[], object]]] = []
         self._losses: deque[float] = deque(maxlen=param.average_loss)
         self._plateau = Plateau(param)
         self._waited, self._unreported = 0.0, 0
-        self._started = self._stopping = self._snapshot_requested = self._saved = False
+        self._started = self._stopping = self._snapshot_requested = self._saved = self._writing = False
         self._may_tune = True
-        if param.snapshot or param.snapshot_prefix:
+        if param.snapshot or param.snapshot_minutes or param.snapshot_prefix:
             world.first(self._writer.prepare)
         if newest:
             self.restore(newest[0])
@@ -139,6 +141,7 @@ class Solver:
     def step(self, iterations: int = 1) -> None:
         """Make this many updates, with the tests, reports and snapshots that fall due. Early stopping ends it.
 
+        Snapshots are written in the background, and are all on the disk when it returns.
         Ctrl-C, like any signal with a handler, acts between iterations. A second one undoes the iteration instead.
         """
         self.tests.rewind_best()
@@ -146,10 +149,16 @@ class Solver:
         def advance(interrupts: Interrupts) -> None:
             for _ in range(iterations):
                 if not self._advance(interrupts):
-                    return
+                    break
+            self._finish_snapshot()
 
         try:
             run_uninterrupted(advance)
+        except BaseException as error:
+            self._writer.wait()
+            if self._on_every_rank(error):
+                self._finish_snapshot()
+            raise
         finally:
             self._stopping = False
 
@@ -178,8 +187,8 @@ class Solver:
     def check_room(self) -> None:
         """Refuse a snapshot folder that cannot take the first of the snapshots to come. `solve` does so by itself."""
         param = self.param
-        count = max(param.max_iter - self.iter, 0) // (param.snapshot or 2**31) or int(param.snapshot_after_train)
-        if count:
+        count = max(param.max_iter - self.iter, 0) // (param.snapshot or 2**31)
+        if count := count or int(param.snapshot_after_train or param.snapshot_minutes > 0):
             self._world.first(lambda: self._writer.prepare(count))
 
     def tune(self) -> int | None:
@@ -231,6 +240,7 @@ class Solver:
 
     def restore(self, path: StrPath) -> None:
         """Continue from a .solverstate, ours or Caffe's, binary or HDF5. If it is refused, nothing changes."""
+        self._finish_snapshot()
         snapshot = read_snapshot(path)
         run_uninterrupted(lambda _: self._restore(snapshot), atomic=True)
 
@@ -250,6 +260,7 @@ class Solver:
         self.tests.resume(snapshot)
         self._plateau.resume(state)
         adopt_choices(self.net, state.tuning)
+        positions.check_global_batch(snapshot, self._global_batch())
         self.iter, self._saved, self._may_tune = state.iter, False, False
 
     def _start(self) -> None:
@@ -271,14 +282,17 @@ class Solver:
             return False
         self._iterate(interrupts)
         if param.snapshot and self.iter % param.snapshot == 0:
-            self._try_snapshot()
+            self._start_snapshot()
         interrupts.deliver()
-        if not world.any(self._stopping or self._snapshot_requested):
+        wanted = self._snapshot_requested or (not self.rank and self._writer.due)  # Only one clock counts.
+        if not world.any(self._stopping or wanted or self._writer.done):
             return True
-        if world.any(self._snapshot_requested):
+        if world.any(self._writer.done):
+            self._finish_snapshot()
+        if world.any(wanted):
             self._snapshot_requested = False
             if not self._saved:
-                self._try_snapshot()
+                self._start_snapshot()
         return not world.any(self._stopping)
 
     def _iterate(self, interrupts: Interrupts) -> None:
@@ -336,13 +350,9 @@ class Solver:
             self._saved = False
         return done
 
-    def _try_snapshot(self) -> None:
-        try:
-            self.snapshot()
-        except Diverged:
-            raise
-        except DemitasseError as error:
-            store.warn_of_skipping(f"the snapshot of iteration {self.iter}", error)
+    def _on_every_rank(self, error: BaseException) -> bool:
+        """Whether all ranks have met the error, so that they can still act together."""
+        return self.ranks == 1 or isinstance(error, SharedError)
 
     @contextmanager
     def _saving_on_error(self, start: int) -> Iterator[None]:
@@ -350,7 +360,7 @@ class Solver:
         try:
             yield
         except Exception as error:
-            if (self.ranks == 1 or isinstance(error, SharedError)) and not isinstance(error, Diverged):
+            if self._on_every_rank(error) and not isinstance(error, Diverged):
                 try:
                     self._save_last(self.iter != start)
                 except DemitasseError as second:  # The first error is the one to raise.
@@ -362,6 +372,36 @@ class Solver:
             self._snapshot(last=True)
 
     def _snapshot(self, *, last: bool) -> Path:
+        parts = self._prepare_snapshot()
+        path = Path(self._world.first(lambda: str(self._writer.save(*parts, last=last))))
+        self._saved = True
+        self.listener.on_snapshot(path)
+        return path
+
+    def _start_snapshot(self) -> None:
+        """Take a snapshot, which rank 0 writes while training goes on."""
+        try:
+            parts = self._prepare_snapshot()
+            self._world.first(lambda: self._writer.start(*parts))
+            self._saved = self._writing = True
+        except Diverged:
+            raise
+        except DemitasseError as error:
+            store.warn_of_skipping(f"the snapshot of iteration {self.iter}", error)
+
+    def _finish_snapshot(self) -> None:
+        """Wait for the snapshot that is being written, if any, and tell the listener."""
+        if self._writing:
+            path = self._world.first(self._writer.finish)
+            self._writing = False
+            if path:
+                self.listener.on_snapshot(Path(path))
+            else:
+                self._saved = False
+
+    def _prepare_snapshot(self) -> tuple[pb.SolverState, Sequence[Array], Path | None]:
+        """Bring rank 0's arrays up to date. Gives the state, the average of the weights, and the file of the best."""
+        self._finish_snapshot()
         self._average.check_not_in_use()
         for arena in self._update.history:
             self._exchange.complete(arena)
@@ -379,13 +419,14 @@ class Solver:
             tested=self.tests.tested_at == self.iter,
             best=self.tests.early_stopping.best,
             tuning=choices_of(self.net),
+            global_batch=self._global_batch(),
         )
         self._plateau.store(state)
-        average, best = self._average.arenas, self.tests.best_weights()
-        path = Path(self._world.first(lambda: str(self._writer.save(state, average, best, last=last))))
-        self._saved = True
-        self.listener.on_snapshot(path)
-        return path
+        return state, self._average.arenas, self.tests.best_weights()
+
+    def _global_batch(self) -> int:
+        """The samples in an update, or 0 without a data layer."""
+        return next((feed.batch_size for feed in self.net.feeds.values()), 0) * self.param.iter_size * self.ranks
 
 
 def read_settings(source: StrPath | pb.SolverParameter) -> pb.SolverParameter:

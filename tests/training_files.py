@@ -1,5 +1,6 @@
 """Small nets, data and solvers in the working directory."""
 
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,13 @@ def solver_for(text="", **changes):
     solver = get_solver(write_solver(text, **changes))
     solver.listener = Recorder()
     return solver
+
+
+def wait_for_snapshots():
+    """Let the threads that write snapshots end."""
+    for thread in threading.enumerate():
+        if thread.name.startswith("snapshot"):
+            thread.join()
 
 
 def weights_of(net):

@@ -12,8 +12,8 @@ from ..schedule import POLICIES
 
 _Range = tuple[Callable[[float], bool], str]
 _NOT_NEGATIVE = """average_batches base_lr decay_iter display max_epochs max_iter min_improvement min_lr patience
-    snapshot snapshot_epochs snapshot_keep stall_timeout start_epochs test_epochs test_interval test_offset
-    tune_seconds warmup_epochs warmup_iter warmup_start_lr weight_decay"""
+    snapshot snapshot_epochs snapshot_keep snapshot_minutes stall_timeout start_epochs test_epochs test_interval
+    test_offset tune_seconds warmup_epochs warmup_iter warmup_start_lr weight_decay"""
 _RANGES: dict[str, _Range] = {
     **dict.fromkeys(_NOT_NEGATIVE.split(), (lambda x: x >= 0, "0 or more")),
     **dict.fromkeys(("average_loss", "epoch_iter", "iter_size"), (lambda x: x >= 1, "1 or more")),
@@ -119,7 +119,7 @@ _ANY_TIME = """
     base_lr lr_policy gamma power stepsize stepvalue stagelr stageiter plateau_winsize min_lr decay_iter warmup_iter
     warmup_start_lr momentum momentum2 momentum_correction rms_decay delta weight_decay clip_gradients local_gw_ratio
     iter_size max_iter display debug_info test_interval test_offset test_initialization min_improvement snapshot
-    snapshot_prefix snapshot_diff snapshot_format snapshot_keep snapshot_after_train layer_wise_reduce
+    snapshot_prefix snapshot_diff snapshot_format snapshot_keep snapshot_minutes snapshot_after_train layer_wise_reduce
 """
 """These are read each time that they are needed."""
 _WITHOUT_EFFECT = "solver_mode device_id test_compute_loss origin"

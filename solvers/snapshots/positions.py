@@ -85,3 +85,10 @@ def resume_nets(
     if unknown := [f'"{name}"' for name in nets[0].feeds if name not in known]:
         text = f"the snapshot has no position for {', '.join(unknown)}; the data starts again"
         notice(locate(text, at=snapshot.path))
+
+
+def check_global_batch(snapshot: Snapshot, samples: int) -> None:
+    """Give notice if an update now takes other `samples` than before, as it does by default on fewer ranks."""
+    if samples and (before := snapshot.state.global_batch) not in (0, samples):
+        text = f"an update now takes {samples} samples, where this run had {before}; --global-batch {before} keeps that"
+        notice(locate(text, at=snapshot.path))

@@ -8,6 +8,7 @@ import hashlib
 import io
 import mmap
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,12 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from ...common.errors import DemitasseError, os_errors
-from ...common.files import StrPath, as_path, write_atomically
+from ...common.files import StrPath, as_path, atomic_path
 from ...kernels.ir.layout import Array
 from ...nets.weights import hdf5
-from ...proto import array_to_blob, blob_to_array, read_binary
+from ...proto import blob_to_array, read_binary
 from ...proto import caffe_pb2 as pb
+from ...proto.binary import Piece, blob_field
 
 FORMAT_VERSION = 2
 _SEAL = pb.SolverState(checksum=bytes(32)).SerializeToString()
@@ -74,12 +76,19 @@ def checksum(path: StrPath) -> bytes:
 def write_snapshot(snapshot: Snapshot) -> None:
     """Write the state atomically: as HDF5 if the name ends in .h5."""
     snapshot.state.format_version = FORMAT_VERSION
-    content = io.BytesIO()
-    (_write_hdf5 if snapshot.path.suffix == ".h5" else _write_message)(snapshot, content)
-    digest = hashlib.sha256(content.getbuffer()).digest()
-    content.seek(0, os.SEEK_END)
-    content.write(pb.SolverState(checksum=digest).SerializeToString())
-    write_atomically(snapshot.path, content.getvalue())
+    write_pieces(snapshot.path, (_as_hdf5 if snapshot.path.suffix == ".h5" else _as_message)(snapshot), sealed=True)
+
+
+def write_pieces(path: StrPath, pieces: Iterable[Piece], *, sealed: bool = False) -> bytes:
+    """Write a file atomically, and give the checksum of the pieces. If it is `sealed`, that also follows them."""
+    digest = hashlib.sha256()
+    with atomic_path(path) as temporary, open(temporary, "wb") as file:
+        for piece in pieces:
+            digest.update(piece)
+            file.write(piece)
+        if sealed:
+            file.write(pb.SolverState(checksum=digest.digest()).SerializeToString())
+    return digest.digest()
 
 
 def read_snapshot(path: StrPath) -> Snapshot:
@@ -129,13 +138,13 @@ def _is_sealed(path: StrPath) -> bool:
     return True
 
 
-def _write_message(snapshot: Snapshot, content: io.BytesIO) -> None:
-    """Write the binary format, as messages that merge. The history is last, so no part of ours passes for Caffe's."""
-    content.write(snapshot.state.SerializeToString(deterministic=True))
+def _as_message(snapshot: Snapshot) -> Iterator[Piece]:
+    """The binary format, as messages that merge. The history is last, so no part of ours passes for Caffe's."""
+    yield snapshot.state.SerializeToString(deterministic=True)
     for array in snapshot.average:
-        content.write(pb.SolverState(average=[array_to_blob(array)]).SerializeToString())
+        yield from blob_field(pb.SolverState.AVERAGE_FIELD_NUMBER, array)
     for array in snapshot.history:
-        content.write(pb.SolverState(history=[array_to_blob(array)]).SerializeToString())
+        yield from blob_field(pb.SolverState.HISTORY_FIELD_NUMBER, array)
 
 
 def _read_message(path: StrPath) -> tuple[pb.SolverState, list[Array], list[Array]]:
@@ -146,8 +155,8 @@ def _read_message(path: StrPath) -> tuple[pb.SolverState, list[Array], list[Arra
     return state, history, average
 
 
-def _write_hdf5(snapshot: Snapshot, content: io.BytesIO) -> None:
-    state = snapshot.state
+def _as_hdf5(snapshot: Snapshot) -> Iterator[Piece]:
+    state, content = snapshot.state, io.BytesIO()
     with hdf5.writing(content) as file:
         file["iter"], file["current_step"] = np.array([[state.iter], [state.current_step]], np.int32)
         file["learned_net"] = np.array(state.learned_net.encode(), f"S{len(state.learned_net.encode()) + 1}")
@@ -157,6 +166,7 @@ def _write_hdf5(snapshot: Snapshot, content: io.BytesIO) -> None:
             hdf5.write_array(history, f"{index}", array)
         for index, array in enumerate(snapshot.average):
             hdf5.write_array(file.require_group("average"), f"{index}", array)
+    yield content.getbuffer()
 
 
 def _read_hdf5(path: StrPath) -> tuple[pb.SolverState, list[Array], list[Array]]:

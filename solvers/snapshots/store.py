@@ -11,15 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import DemitasseError, locate, notice
-from ...common.files import atomic_path, path_text
+from ...common.files import atomic_path
 from ...kernels.ir.layout import Array
-from ...layers.mirror import Storage
 from ...nets.net import Net
 from ...nets.run_folder import snapshot_files
-from ...nets.weights.files import save_weights
 from ...proto import caffe_pb2 as pb
 from ..rules import RULES
-from .state_files import DamagedSnapshot, Snapshot, checksum, read_snapshot, write_snapshot
+from .state_files import DamagedSnapshot, Snapshot, read_snapshot
 
 MOST_BYTES = 2**31 - 2**24
 """The most bytes of numbers in one message. Protobuf stops at 2 GB, and names and shapes need some of that."""
@@ -127,78 +125,6 @@ def weight_bytes(net: Net) -> int:
 def weights_name(stem: str, net: Net) -> str:
     """The name for a file of weights alone: binary, unless they are too large for that."""
     return f"{stem}.caffemodel" + ".h5" * (weight_bytes(net) > MOST_BYTES)
-
-
-class SnapshotWriter:
-    """Writes one solver's snapshots. Only rank 0 may call its methods."""
-
-    def __init__(self, net: Net, param: pb.SolverParameter, history: Sequence[Array]) -> None:
-        self._net, self._param, self._history = net, param, history
-        history_bytes = (
-            4 * (len(history) + bool(param.average_decay)) * sum(blob.count for blob in net.parameters.blobs)
-        )
-        self._sizes = weight_bytes(net) * (1 + param.snapshot_diff), history_bytes
-
-    def prepare(self, count: int = 0) -> None:
-        """Check the folder, and its room if `count` snapshots are to come."""
-        folder, keep = Path(snapshot_prefix(self._param)).parent, self._param.snapshot_keep
-        prepare_folder(folder)
-        if count:
-            check_room(folder, sum(self._sizes), min(count, keep + 1) if keep else count)
-        if max(self._sizes) > MOST_BYTES and self._param.snapshot_format != pb.SolverParameter.HDF5:
-            notice("snapshots will be saved as HDF5: they are too large for Caffe's binary format, which ends at 2 GB")
-
-    def save(self, state: pb.SolverState, average: Sequence[Array], best: Path | None, *, last: bool) -> Path:
-        """Write a snapshot, with any `average` and the `best` weights so far. A failure leaves no file behind.
-
-        The `last` of a run has no later one to make up for it, so it then goes to the system's temporary folder.
-        """
-        prefix = snapshot_prefix(self._param)
-        try:
-            self.prepare()
-            path = self._write(state, average, best, prefix)
-        except DemitasseError as error:
-            stem = os.path.basename(prefix)
-            if not last or not (folder := rescue(lambda folder: self._write(state, average, best, str(folder / stem)))):
-                raise
-            (rescued,) = snapshot_files(str(folder / stem), "solverstate")
-            raise DemitasseError(f"{error}\nThe snapshot was saved as {rescued} instead") from None
-        if self._param.snapshot_keep:
-            prune(prefix, self._param.snapshot_keep, state.iter)
-        return path
-
-    def _write(self, state: pb.SolverState, average: Sequence[Array], best: Path | None, prefix: str) -> Path:
-        as_hdf5 = self._param.snapshot_format == pb.SolverParameter.HDF5 or max(self._sizes) > MOST_BYTES
-        weights, path = (
-            f"{prefix}_iter_{state.iter}.{kind}" + ".h5" * as_hdf5 for kind in ("caffemodel", "solverstate")
-        )
-        new = not os.path.exists(weights)
-        # The weights go first, so that a state always has them.
-        save_weights(self._net.graph, self._net.name, weights, diffs=self._param.snapshot_diff)
-        _keep_best(best, best_copy := best_beside(Path(path)))
-        try:
-            state.learned_net = path_text(weights)
-            state.weights_checksum = checksum(weights)
-            write_snapshot(Snapshot(Path(path), state, self._unpacked(self._history), self._unpacked(average)))
-        except DemitasseError:
-            remove([best_copy, Path(weights)] * new)
-            raise
-        return Path(path)
-
-    def _unpacked(self, arenas: Sequence[Array]) -> list[Array]:
-        blobs = self._net.parameters.blobs  # As in Caffe, each has an array of history, statistics included.
-        return [Storage(blob.stored_in(arena), blob.layout).read() for arena in arenas for blob in blobs]
-
-
-def _keep_best(best: Path | None, place: Path) -> None:
-    """Copy the best weights beside a snapshot, or else remove what an earlier one of its iteration left there."""
-    try:
-        if best and best.is_file():
-            duplicate(best, place)
-            return
-    except DemitasseError as error:
-        warn_of_skipping("a copy of the best weights in the snapshot", error)
-    remove([place])
 
 
 def packed_history(net: Net, snapshot: Snapshot, kind: str) -> list[Array]:

@@ -82,7 +82,10 @@ def test_one_rank_fails_under_open_mpi():
     [
         ("--net none", 'no net file "none"'),
         ("--net net.prototxt --nett", "did you mean --net?"),
-        ("--net net.prototxt --global-batch 10", "use a multiple of 3, such as 12"),
+        (
+            "--net net.prototxt --global-batch 10",
+            "use a multiple of 3, such as 12; or keep the batch, and start only 2",
+        ),
         ("--net net.prototxt --lr 1e38 --out a", "diverged"),
     ],
 )

@@ -50,7 +50,8 @@ def kill_at_random(command, rng, *, while_writing):
         assert any("results go to" in line for line in job.stdout), job.stderr.read()
         processes = family(job.pid)
         leftovers = shared_files(processes)
-        for _ in range(rng.randrange(6, 40)):
+        assert any("saved" in line for line in job.stdout), job.stderr.read()
+        for _ in range(rng.randrange(30)):
             assert job.stdout.readline(), job.stderr.read()
         time.sleep(rng.random() * 0.01)
         deadline = time.monotonic() + 0.5

@@ -27,6 +27,7 @@ def define(parser: Parser) -> None:
     add("--out", metavar="DIR", help="the folder for results and snapshots (default: a new runs/NAME-N)")
     add("--resume", action="store_true", help="go on from the newest whole snapshot in --out, or start if it has none")
     add("--overwrite", action="store_true", help="replace an earlier run's results, and delete its snapshots")
+    add("--snapshot-minutes", type=POSITIVE, metavar="M", help="take a snapshot whenever the last is M minutes old")
     add("--keep-snapshots", type=COUNT, metavar="N", help="delete all snapshots but the newest N (default: keep all)")
     add("--tensorboard", action="store_true", help="also log the metrics as events for TensorBoard")
     length = parser.exclusive()

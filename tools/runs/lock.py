@@ -15,25 +15,32 @@ _PATIENCE_SECONDS = 2  # The ranks of a job that was just killed may outlive the
 
 
 @contextmanager
-def locked(path: Path, what: str) -> Iterator[None]:
+def locked(path: Path, what: str, *, remote_patience: float = 0) -> Iterator[None]:
     """Hold the lock that this file stands for, which guards `what`.
 
-    The system drops a lock when its process ends in any way, so none goes stale. Unlike flock's, a POSIX lock does
-    not pass to the workers that a Python layer may fork, which could outlive us.
+    The system drops a lock when its process ends in any way. Unlike flock's, a POSIX lock does not pass to the workers
+    that a Python layer may fork, which could outlive us. If its whole host dies, a network file system drops it only
+    after a while, so another host's lock is awaited for `remote_patience` seconds. It is never broken: a host that is
+    merely cut off would go on writing when it returns.
     """
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    start, here = time.monotonic(), f" on {socket.gethostname()}"
     while (descriptor := _acquire(path)) is None:
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - start) > _PATIENCE_SECONDS:
             holder = None
             with suppress(OSError):
                 holder = path.read_text(errors="replace")[:200]
-            fix = "wait for it to end, or choose another --out or snapshot_prefix"
-            raise DemitasseError(f"another run is using {what}", at=path.parent, found=holder, fix=fix)
+            remote = holder and not holder.endswith(here)
+            if not remote or waited > remote_patience:
+                fix = "wait for it to end, or choose another --out or snapshot_prefix"
+                fix += f"; if that host has died, delete {path.parent / '.*lock'}" if remote else ""
+                raise DemitasseError(f"another run is using {what}", at=path.parent, found=holder, fix=fix)
+            text = f"{holder} has locked {what}; waiting up to {remote_patience:g} s, in case that host has died"
+            notice(locate(text, at=path.parent))
         time.sleep(0.1)
     try:
         with suppress(OSError):
             os.ftruncate(descriptor, 0)
-            os.write(descriptor, f"process {os.getpid()} on {socket.gethostname()}".encode())
+            os.write(descriptor, f"process {os.getpid()}{here}".encode())
         yield
     finally:
         with suppress(OSError):

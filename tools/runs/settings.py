@@ -14,7 +14,7 @@ from ...solvers.config.defaults import IN_EPOCHS, add_defaults, count_iterations
 from ...solvers.config.net_specs import read_train_net, train_net_field, train_spec
 
 _FIELDS_WITH_FLAGS = """base_lr random_seed snapshot_keep tune_seconds weights max_iter patience keep_best monitor
-    precision sync_bn compress shard_update stall_timeout dialect"""
+    snapshot_minutes precision sync_bn compress shard_update stall_timeout dialect"""
 _FLAG_NAMES = {"base_lr": "lr", "random_seed": "seed", "snapshot_keep": "keep_snapshots", "tune_seconds": "tune"}
 
 
@@ -63,6 +63,8 @@ def _share_of(samples: int, ranks: int, iter_size: int) -> int:
     if samples % parts:
         among = f"{ranks} ranks" + f" with iter_size {iter_size}" * (iter_size > 1)
         fix = f"use a multiple of {parts}, such as {samples + -samples % parts}"
+        if fewer := [count for count in range(1, ranks) if samples % (count * max(iter_size, 1)) == 0]:
+            fix += f"; or keep the batch, and start only {fewer[-1]} of the ranks"
         raise DemitasseError(f"--global-batch {samples} cannot be divided equally among {among}", fix=fix)
     return samples // parts
 

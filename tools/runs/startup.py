@@ -50,7 +50,9 @@ class RunSetup:
         self, args: argparse.Namespace, param: pb.SolverParameter, folder: Path, name: str, locks: ExitStack
     ) -> None:
         store.prepare_folder(folder)
-        locks.enter_context(locked(folder / ".lock", "this folder"))
+        # The other ranks are waiting meanwhile, and must not take this one for stalled.
+        patience = (param.stall_timeout or pb.SolverParameter().stall_timeout) / 2 * (args.resume or param.resume)
+        locks.enter_context(locked(folder / ".lock", "this folder", remote_patience=patience))
         self._earlier = earlier = read_run(folder) if is_run(folder) else Run(folder)
         self._name, resuming = name, (args.resume or param.resume) and not only_scores(param)
         self.prefix = earlier.prefix if resuming and earlier.snapshot_prefix else _prefix(args, param, folder, name)
@@ -58,7 +60,9 @@ class RunSetup:
             self.prefix = str(folder / os.path.basename(self.prefix))
         place, stem = os.path.split(self.prefix)
         store.prepare_folder(Path(place))
-        locks.enter_context(locked(Path(place, f".{stem}.lock"), f'the snapshot prefix "{stem}"'))
+        locks.enter_context(
+            locked(Path(place, f".{stem}.lock"), f'the snapshot prefix "{stem}"', remote_patience=patience)
+        )
 
         self.finished = resuming and _is_finished(earlier, param)
         newest = store.newest_snapshot(self.prefix, earlier.superseded) if resuming and not self.finished else None
@@ -157,7 +161,8 @@ def _must_leave_prefix(args: argparse.Namespace, param: pb.SolverParameter, pref
     """Whether the run must leave the prefix to another, whose snapshots it has no reason to refuse or to delete."""
     if only_scores(param):
         return not param.snapshot_after_train or bool(snapshot_files(prefix))
-    return not (param.snapshot or param.snapshot_after_train or args.snapshot) and bool(snapshot_files(prefix))
+    takes_snapshots = param.snapshot or param.snapshot_minutes or param.snapshot_after_train
+    return not (takes_snapshots or args.snapshot) and bool(snapshot_files(prefix))
 
 
 def _newest_to_score(args: argparse.Namespace, param: pb.SolverParameter, name: str) -> Snapshot | None:

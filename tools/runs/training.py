@@ -22,13 +22,15 @@ from ...proto import to_text
 from ...solvers import Solver, get_solver
 from ...solvers.building import load_initial_weights
 from ...solvers.config.net_specs import portable, separate_test_spec, train_spec
-from ...solvers.snapshots.store import check_room, rescue, weight_bytes, weights_name
+from ...solvers.snapshots.store import check_room, remove, rescue, weight_bytes, weights_name
 from ..printing import placement
 from ..process import flush_or_drop, handling_signals
 from .folder import run_name
 from .progress import LogReporter, ProgressReporter, say
 from .settings import choose_seed
 from .startup import RunSetup, choose_folder
+
+NEEDS_RESTART = ".needs-restart"
 
 
 def train_in_folder(args: argparse.Namespace, param: pb.SolverParameter, world: World) -> int:
@@ -48,7 +50,11 @@ def train_in_folder(args: argparse.Namespace, param: pb.SolverParameter, world: 
         finished, prefix, newest, seed = world.broadcast(
             (setup.finished, setup.prefix, setup.newest, setup.seed) if setup else (False, "", None, None)
         )
+        restart = folder / NEEDS_RESTART
+        if args.out and (args.resume or param.resume):
+            stack.enter_context(_asking_for_restart(restart, world))
         if finished:
+            remove([restart])
             say(f"The run in {folder} is finished already")
             return 0
         choose_seed(param, args, world, seed)
@@ -67,7 +73,27 @@ def train_in_folder(args: argparse.Namespace, param: pb.SolverParameter, world: 
         _introduce(solver, world, name, folder, defaults=None if args.solver else settings)
         _tune(solver)
         with _handling_signals(solver, args) as received:
-            return _train(solver, world, folder, reporter, received)
+            status = _train(solver, world, folder, reporter, received)
+        if solver.finished:
+            remove([restart])
+        return status
+
+
+@contextmanager
+def _asking_for_restart(marker: Path, world: World) -> Iterator[None]:
+    """Leave a file which tells a job's script that the same command would get further, unless the run itself fails.
+
+    An exit status cannot tell: a launcher may report an error, too, as the killing of the other ranks.
+    """
+    with world.together(), suppress(OSError):  # A full disk has messages of its own.
+        if not world.rank:
+            marker.touch()
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__ != "mpi4py.MPI":  # MPI fails when it loses a rank.
+            remove([marker])
+        raise
 
 
 def _refuse_test_only(spec: pb.NetParameter) -> None:

@@ -288,6 +288,8 @@ def fill_disk(monkeypatch, is_full):
 def test_a_full_disk_keeps_the_earlier_snapshots_and_the_run(monkeypatch, caplog, weights_fit):
     solver = solver_for("max_iter: 3 snapshot: 1 snapshot_keep: 2")
     fill_disk(monkeypatch, lambda: solver.iter == 2 and Path("solver_iter_2.caffemodel").exists() == weights_fit)
+    solver.step(1)
+    solver.step(1)
     solver.solve()
     assert saved() == pairs(1, 3)
     assert f"{pairs(2)[weights_fit]}: cannot write the file: No space left on device; training goes on" in caplog.text

@@ -58,6 +58,7 @@ def test_training_resuming_and_testing():
     log = shell(f"{CAFFE} train -solver solver.prototxt -gpu 0,1 --log_dir=logs")
     assert "multiply iter_size" in log[0]
     loss, test = read_run("runs/tiny-1").metrics()[-2:]
+    log = [line for line in log if "_iter_2" not in line]  # That snapshot is logged whenever it is written.
     words = [re.sub(r"\d+\.\d+(e-\d+)?", "X", line) for line in log]
     assert words[words.index("Solving tiny") + 1 : words.index("Iteration 1, lr = X")][:2] == [
         "Learning Rate Policy: fixed",

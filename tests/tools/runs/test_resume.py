@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from data_files import encoded
-from training_files import NET, write_solver
+from training_files import NET, wait_for_snapshots, write_solver
 
 from demitasse import TEST, DemitasseError, Net
 from demitasse.nets.run_folder import read_run
@@ -139,6 +139,37 @@ def test_two_runs_cannot_share_a_folder_or_a_prefix(lock, flags, monkeypatch, ca
     assert run(f"--solver solver.prototxt {flags}") == 0
 
 
+@pytest.mark.parametrize(("seconds", "status"), [(0.5, 0), (60, 1)])
+def test_a_resumed_run_waits_for_the_lock_of_another_host(seconds, status, monkeypatch, capsys, caplog):
+    """A network file system holds a dead host's lock for so many seconds."""
+    monkeypatch.setattr("demitasse.tools.runs.lock._PATIENCE_SECONDS", 0)
+    Path("a").mkdir()
+    Path("a/.lock").write_text("process 7 on dead-host")
+    holder = "import fcntl, time; fcntl.lockf(f := open('a/.lock', 'a'), fcntl.LOCK_EX); print(flush=True)"
+    with subprocess.Popen([sys.executable, "-c", f"{holder}; time.sleep({seconds})"], stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        assert run(f"{JOB} --resume --stall-timeout {1 if status else 60}") == status
+        other.kill()
+    assert "a: process 7 on dead-host has locked this folder; waiting up to" in caplog.text
+    assert ("if that host has died, delete a/.*lock" in capsys.readouterr().err) == bool(status)
+
+
+def test_only_a_run_that_was_cut_short_asks_for_a_restart(monkeypatch):
+    marker, command = Path("a/.needs-restart"), f"{JOB} --resume"
+    after_steps(monkeypatch, {2: lambda: signal.raise_signal(signal.SIGTERM)})
+    assert (run(command), marker.exists()) == (128 + signal.SIGTERM, True)
+    assert (run(f"{command} --lr 1e38 --set snapshot=0"), marker.exists()) == (1, False)
+    crash(monkeypatch, command, 5)
+    assert marker.exists()
+    assert (run(command), marker.exists()) == (0, False)
+    assert (run(command), marker.exists()) == (0, False)
+
+
+def test_snapshots_by_the_clock():
+    assert run(f"{JOB} --set snapshot=0 --snapshot-minutes 1e-9") == 0
+    assert states()[0] == 1
+
+
 def test_a_full_disk_costs_a_snapshot_but_no_report(monkeypatch, caplog):
     """A limit on the size of files makes writes stop halfway."""
     assert run("--solver solver.prototxt --out whole") == 0
@@ -147,6 +178,8 @@ def test_a_full_disk_costs_a_snapshot_but_no_report(monkeypatch, caplog):
     def limit(size):
         return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
 
+    on_step = ProgressReporter.on_step  # The limit must not change under a snapshot that is being written.
+    monkeypatch.setattr(ProgressReporter, "on_step", lambda *args: wait_for_snapshots() or on_step(*args))
     after_steps(monkeypatch, {4: limit(500), 8: limit(before[0])})
     monkeypatch.setattr("builtins.print", lambda *_, **__: None)  # pytest's capture is a file too.
     try:
