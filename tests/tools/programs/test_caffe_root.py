@@ -58,6 +58,7 @@ def test_training_resuming_and_testing():
     log = shell(f"{CAFFE} train -solver solver.prototxt -gpu 0,1 --log_dir=logs")
     assert "multiply iter_size" in log[0]
     loss, test = read_run("runs/tiny-1").metrics()[-2:]
+    assert [GLOG_LINE.fullmatch(line)[1] for line in Path("logs/caffe.INFO").read_text().splitlines()] == log
     log = [line for line in log if "_iter_2" not in line]  # That snapshot is logged whenever it is written.
     words = [re.sub(r"\d+\.\d+(e-\d+)?", "X", line) for line in log]
     assert words[words.index("Solving tiny") + 1 : words.index("Iteration 1, lr = X")][:2] == [
@@ -73,7 +74,6 @@ def test_training_resuming_and_testing():
     ]
     assert float(log[-10].split()[-1]) == pytest.approx(loss["average_loss"], rel=1e-5)
     assert log[-2] == "Optimization Done."
-    assert [GLOG_LINE.fullmatch(line)[1] for line in Path("logs/caffe.INFO").read_text().splitlines()] == log
 
     log = shell(f"{CAFFE} -iterations 4 test -model net.prototxt -weights solver_iter_4.caffemodel")
     assert log[-2] == f"accuracy = {test['accuracy']:g}"
