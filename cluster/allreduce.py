@@ -160,7 +160,7 @@ class AllReduce:
         while self._started < len(self._buckets) and self._buckets[self._started].start >= row:
             self._active[self._reduce(self._started)] = []
             self._started += 1
-        self._progress()
+        self._world.poller.drain(self._progress)
 
     def finish(self) -> None:
         """Send the rest, and wait for all."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..kernels.ir.layout import Array
 from .launchers import describe
 from .messages import decode, encode
 from .placement import allowed_cores, place
+from .progress import ProgressPoller
 from .supervisor import Supervisor
 from .watchdog import Watchdog
 from .world import SharedError, T, World
@@ -32,6 +34,8 @@ class MpiWorld(World):
         self.supervisor = Supervisor(self.comm.Dup(), watchdog, finalize=finalize)
         self.by_host = sorted(set(self.gather(tuple(self.neighbours))))
         self.hosts = len(self.by_host)
+        # A probe that finds a message returns at once, so this one asks where there are none.
+        self.poller = ProgressPoller(partial(self.comm.Iprobe, self.rank))
         place(cores, self.neighbours.index(self.rank))
 
     @property

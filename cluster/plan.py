@@ -1,10 +1,7 @@
-"""How an all-reduce is cut into buckets and groups of ranks, and a model of the time that a step then takes."""
+"""How an all-reduce is cut into buckets and groups of ranks."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 from ..kernels.ir.layout import ceil_div
 
@@ -50,52 +47,3 @@ def shard(span: slice, index: int, count: int) -> slice:
     """One of `count` nearly equal parts."""
     rows = span.stop - span.start
     return slice(span.start + rows * index // count, span.start + rows * (index + 1) // count)
-
-
-class Link(NamedTuple):
-    """The speed of the network between two ranks."""
-
-    latency: float
-    """Seconds for a short message."""
-    bandwidth: float
-    """Bytes a second that one rank sends, while it receives as many."""
-    effort: float = 0.0
-    """Seconds of its own processor for each of those bytes, which no overlap can hide."""
-
-
-class Bucket(NamedTuple):
-    """A run of gradients that leaves for the other ranks as one piece."""
-
-    size: int
-    """The size in bytes."""
-    lead: float
-    """Seconds from when it is complete to the end of the backward pass."""
-
-
-@dataclass(frozen=True)
-class StepModel:
-    """Predicts a step's time on many ranks from one process's. It knows nothing of slow ranks, or of congestion."""
-
-    compute: float
-    """Seconds for a step alone."""
-    buckets: list[Bucket]
-    """The buckets, in the order in which they leave."""
-    statistics: int
-    """Bytes that are averaged with the loss."""
-    summing: float
-    """Bytes a second that a rank adds to others."""
-
-    def seconds(self, link: Link, hosts: int, *, sharing: int = 1, overlap: bool = True, wire: float = 1) -> float:
-        """Predict a step, with `sharing` ranks in each host's memory and `wire` bytes sent for a byte of gradient."""
-        size, ranks = sum(bucket.size for bucket in self.buckets), hosts * sharing
-        added, copied = size * (1 - 1 / ranks), size * (1 - 1 / sharing)
-        messages = 2 * sum(members - 1 for members in group_sizes(hosts))
-        done = -math.inf  # When the link is free, counted from the end of the backward pass.
-        effort = 0.0
-        for bucket in self.buckets:
-            sent = 2 * (1 - 1 / hosts) * bucket.size / sharing * wire
-            done = max(done, -bucket.lead if overlap else 0) + messages * link.latency + sent / link.bandwidth
-            effort += sent * link.effort
-        # Three agreements (data, loss, stopping) each go up a tree and down again.
-        agreeing = 2 * math.ceil(math.log2(ranks)) * (3 * link.latency + self.statistics / link.bandwidth)
-        return self.compute + (added + copied) / self.summing + max(done, effort) + agreeing

@@ -1,12 +1,14 @@
 """What needs no MPI: placement, the plan of a reduction, and its arithmetic."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from demitasse import get_solver
-from demitasse.cluster import messages, plan, summing
+from demitasse.cluster import messages, plan, progress, summing
+from demitasse.cluster.model import Bucket, Job, Link, StepModel
 from demitasse.cluster.placement import fair_threads, near_cores, numa_nodes
-from demitasse.cluster.plan import Bucket, Link, StepModel
 from demitasse.nets.engine import gradient_progress
 
 
@@ -63,14 +65,56 @@ def test_groups_reach_every_rank_once(ranks, sizes):
     assert sorted(reached) == list(range(ranks))
 
 
+MODEL = StepModel(10, spread=0, update=0, buckets=[Bucket(300, lead=2), Bucket(100, lead=1)], statistics=0, adding=0)
+LINK = Link(latency=0, bandwidth=100)
+
+
 def test_the_model_hides_what_leaves_early():
-    model = StepModel(compute=10, buckets=[Bucket(300, lead=2), Bucket(100, lead=1)], statistics=0, summing=200)
-    link = Link(latency=0, bandwidth=100)
-    assert model.seconds(link, 1) == 10
-    assert model.seconds(link, 2, overlap=False) == 10 + 1 + 4
-    assert model.seconds(link, 2) == 10 + 1 + 2
-    assert model.seconds(link, 2, wire=0.5) == 10 + 1
-    assert model.seconds(link, 1, sharing=2) == 10 + 2
+    assert MODEL.seconds(LINK, Job(1)) == 10
+    assert MODEL.seconds(LINK, Job(2, overlap=False)) == 10 + 4
+    assert MODEL.seconds(LINK, Job(2)) == 10 + 2
+    assert MODEL.seconds(LINK, Job(2, compress=True)) == 10
+
+
+def test_the_model_hides_no_work():
+    model, fast = replace(MODEL, adding=1 / 200), Link(latency=0, bandwidth=1e9, effort=1 / 100)
+    assert model.seconds(fast, Job(2)) == model.seconds(fast, Job(2, overlap=False)) == 10 + 1 + 4
+    assert model.seconds(fast, Job(1, sharing=2)) == 10 + 2
+    rounding = replace(model, narrowing=1 / 400, widening=1 / 200)
+    assert rounding.seconds(fast, Job(2, compress=True)) == pytest.approx(10 + 1 + 2 + 1 + 3)
+
+
+def test_the_model_shards_the_update_and_then_waits_for_the_weights():
+    model = replace(MODEL, update=1)
+    assert model.seconds(LINK, Job(2, shard_update="on")) == 10 - 0.5 + 2
+    assert model.seconds(LINK, Job(1, sharing=4)) == 10 - 0.75
+    assert model.seconds(LINK, Job(1, sharing=4, shard_update="off")) == 10
+
+
+@pytest.mark.parametrize("ranks", [2, 16, 1024])
+def test_the_model_waits_for_the_slowest_rank(ranks):
+    slowest = np.random.default_rng(0).normal(10, 1, (2000, ranks)).max(axis=1).mean()
+    predicted = replace(MODEL, spread=1).seconds(LINK, Job(1, sharing=ranks))
+    assert predicted == pytest.approx(slowest, abs=0.07)  # The error of the sample is 0.02, and Blom's up to 0.03.
+
+
+@pytest.mark.parametrize(("waiting", "expected"), [([0], 0), ([40], 40), ([40, 30], 70), ([10**6], 512)])
+def test_polling_takes_what_has_arrived_and_waits_for_no_more(waiting, expected, monkeypatch):
+    """A call moves one piece. Each of `waiting` counts those of a message, which is sent once the last has arrived."""
+    clock, pieces, moved, messages = 0, 0, 0, iter(waiting)
+
+    def poll():
+        nonlocal clock, pieces, moved
+        clock, pieces, moved = (clock + 11, pieces - 1, moved + 1) if pieces else (clock + 1, 0, moved)
+
+    def advance():
+        nonlocal pieces
+        pieces = pieces or next(messages, 0)
+        return False
+
+    monkeypatch.setattr(progress, "perf_counter", lambda: clock)
+    progress.ProgressPoller(poll).drain(advance)
+    assert moved == expected
 
 
 def test_bfloat16_rounds_to_nearest_even():

@@ -8,18 +8,19 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from statistics import median
-from timeit import timeit
+from timeit import repeat
 from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
 from ...cluster import World, summing
+from ...cluster.model import Bucket, Job, Link, StepModel, expected_maximum
 from ...cluster.mpi_world import MpiWorld
-from ...cluster.plan import BUCKET_BYTES, Bucket, Link, StepModel, cut_buckets
+from ...cluster.plan import BUCKET_BYTES, cut_buckets
 from ...common.errors import DemitasseError
+from ...kernels.ir.layout import Array
 from ...nets.graph.parameter_blob import ALIGNMENT
-from ...nets.net import Net
 from ...proto import caffe_pb2 as pb
 from ...proto import set_field
 from ...proto.parser import parse
@@ -31,7 +32,7 @@ from .comparison import BenchmarkNet, Comparison
 from .workload import timing_solver
 
 _LEAST_SECONDS = 0.2
-_TCP_EFFORT = 0.6e-9  # Measured between network namespaces, on an AMD EPYC.
+_TCP_EFFORT = 0.8e-9  # Measured between network namespaces, on an AMD EPYC.
 _NETWORKS = {
     "TCP, 1 Gbit/s, 50 us": Link(50e-6, 1e9 / 8, _TCP_EFFORT),
     "TCP, 10 Gbit/s, 20 us": Link(20e-6, 10e9 / 8, _TCP_EFFORT),
@@ -41,16 +42,24 @@ _NODES = (4, 16, 64, 256, 1024)
 _STEPS = {"alone": "independent processes", "overlap": "ranks", "no_overlap": "ranks, without overlap"}
 
 
-def step_times(world: MpiWorld, steps: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """The median seconds of each kind of step. They take turns, so that all meet the same disturbances.
-
-    Over the ranks the mean is harmonic, so that it gives the sum of their throughputs.
-    """
+def step_times(world: MpiWorld, steps: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, Array]:
+    """The seconds of each kind of step, by rank, round and repeat. They take turns, to meet the same disturbances."""
     for step in steps.values():
         step()  # The first one compiles.
-    repeats = world.broadcast(1 + int(_LEAST_SECONDS / _timed(world, step, 1)))
-    times = [[_timed(world, step, repeats) for step in steps.values()] for _ in range(rounds)]
-    return dict(zip(steps, (1 / world.mean(1 / np.median(times, axis=0))).tolist(), strict=True))
+    repeats = world.broadcast(1 + int(_LEAST_SECONDS / _timed(world, step, 1)[0]))
+    times = np.array([[_timed(world, step, repeats) for step in steps.values()] for _ in range(rounds)])
+    return dict(zip(steps, np.moveaxis(np.array(world.gather(times)), 2, 0), strict=True))
+
+
+def typical_seconds(times: Array) -> float:
+    """The step of the median round. Over the ranks the mean is harmonic, to give the sum of their throughputs."""
+    return float(1 / np.mean(1 / np.median(times.mean(axis=2), axis=1)))
+
+
+def spread_seconds(times: Array) -> float:
+    """The standard deviation that explains how far the slowest rank is behind the mean, in the median round."""
+    lag = times.max(axis=0) - times.mean(axis=0)
+    return float(np.median(lag.mean(axis=1))) / expected_maximum(len(times))
 
 
 def measure_link(world: MpiWorld) -> Link:
@@ -58,27 +67,46 @@ def measure_link(world: MpiWorld) -> Link:
     order = [rank for host in world.by_host for rank in host]
     place, shift = order.index(world.rank), len(world.by_host[0]) % world.ranks or 1
     after, before = order[(place + shift) % world.ranks], order[place - shift]
+    sent, received = np.ones((2, 16, BUCKET_BYTES // 2), np.uint8)
 
-    sent, received = np.ones((2, 4 * BUCKET_BYTES), np.uint8)
+    def start(part: tuple[slice, ...]) -> Callable[[], bool]:
+        requests = [world.comm.Irecv(message, before) for message in received[part]]
+        requests += [world.comm.Isend(message, after) for message in sent[part]]
+        return partial(MPI.Request.Testall, requests)
 
-    def swap(size: int, nap: float = 0) -> None:
-        requests = [world.comm.Irecv(received[:size], before), world.comm.Isend(sent[:size], after)]
-        while nap and not MPI.Request.Testall(requests):
-            time.sleep(nap)
-        world.supervisor.wait(lambda: MPI.Request.Testall(requests))
+    def seconds(part: tuple[slice, ...], repeats: int) -> float:
+        return float(world.mean(median(_timed(world, lambda: world.supervisor.wait(start(part)), repeats))))
 
-    def seconds(size: int, repeats: int) -> float:
-        return float(world.mean(median(_timed(world, partial(swap, size), repeats) for _ in range(3))))
-
-    latency, transfer = seconds(8, 200), seconds(sent.size, 1)
-    start = time.thread_time()
-    swap(sent.size, nap=0.001)  # Sleeping between polls leaves only the work on the processor's clock.
-    return Link(latency, sent.size / transfer, float(world.mean(time.thread_time() - start)) / sent.size)
+    latency, transfer = seconds(np.s_[:1, :8], 200), seconds(np.s_[:, :], 5)
+    effort = median(_arithmetic_lost(world, partial(start, np.s_[:, :])) for _ in range(5))
+    return Link(latency, sent.size / transfer, max(float(world.mean(effort)), 0) / sent.size)
 
 
-def measure_model(world: MpiWorld, net: Net, compute: float) -> StepModel:
-    """Measure the inputs of the step model on `net`, which trains alone with steps of `compute` seconds."""
-    parameters, log = net.parameters, _GradientTimes()
+def _arithmetic_lost(world: MpiWorld, start: Callable[[], Callable[[], bool]]) -> float:
+    """The seconds that a transfer takes from arithmetic, between pieces of which it is advanced.
+
+    No clock of the process shows that: much of the work on packets is done in interrupts.
+    """
+    angles = np.ones((64, 4096))
+    arithmetic = partial(np.sin, angles, out=np.empty_like(angles))
+    undisturbed = median(_timed(world, arithmetic, 20))
+    world.any(False)
+    began, pieces, done = time.perf_counter(), 0, start()
+
+    def work_and_poll() -> bool:
+        nonlocal pieces
+        arithmetic()
+        pieces += 1
+        world.poller.drain(done)
+        return done()
+
+    world.supervisor.wait(work_and_poll)
+    return time.perf_counter() - began - pieces * undisturbed
+
+
+def measure_model(world: MpiWorld, solver: SGDSolver, times: Array) -> StepModel:
+    """Measure the inputs of the step model on a solver that trains alone, whose steps have taken these `times`."""
+    net, parameters, log = solver.net, solver.net.parameters, _GradientTimes()
     for _ in range(2):  # The first pass binds the kernels.
         net.run_forward()
         log.clear()
@@ -88,10 +116,18 @@ def measure_model(world: MpiWorld, net: Net, compute: float) -> StepModel:
     for span in cut_buckets(learning_spans(net), row_bytes):
         complete = next(when for offset, when in log if offset <= span.start * ALIGNMENT)
         buckets.append(Bucket((span.stop - span.start) * row_bytes, end - complete))
-    adding = _timed(world, lambda: summing.add(parameters.gradients, [parameters.values], 0.5), 3)
+    update = median(_timed(world, solver.apply_update, 3))
+    gradients, halves = parameters.gradients, np.empty(parameters.gradients.size, summing.BFLOAT16)
+    actions = (
+        partial(summing.add, gradients, [parameters.values], 0.5),
+        partial(summing.narrow, gradients, halves),
+        partial(summing.widen, halves, gradients),
+    )
+    costs = [median(_timed(world, action, 3)) / max(gradients.nbytes, 1) for action in actions]
     statistics = 8 * sum(blob.count for blob in parameters.blobs if blob.statistic)
-    compute, rows, adding = world.broadcast((compute, buckets, adding))
-    return StepModel(compute, [Bucket(*row) for row in rows], statistics, parameters.gradients.nbytes / adding)
+    update, rows, costs = world.broadcast((update, buckets, costs))
+    buckets = [Bucket(*row) for row in rows]
+    return StepModel(typical_seconds(times), spread_seconds(times), update, buckets, statistics, *costs)
 
 
 class _GradientTimes(list[tuple[int, float]]):
@@ -104,9 +140,9 @@ class _GradientTimes(list[tuple[int, float]]):
         self.advance(0)
 
 
-def _timed(world: MpiWorld, action: Callable[[], object], repeats: int) -> float:
+def _timed(world: MpiWorld, action: Callable[[], object], repeats: int) -> list[float]:
     world.any(False)  # All start together.
-    return timeit(action, gc.enable, number=repeats) / repeats
+    return repeat(action, gc.enable, repeat=repeats, number=1)
 
 
 def measure_scaling(args: argparse.Namespace, world: World, case: BenchmarkNet) -> dict[str, Any]:
@@ -118,18 +154,19 @@ def measure_scaling(args: argparse.Namespace, world: World, case: BenchmarkNet) 
         raise DemitasseError("scale chooses iter_size and layer_wise_reduce itself", fix="leave them out")
     alone, joined = (timing_solver(spec, args.engine, settings, alone=each) for each in (True, False))
     steps = alone.step, partial(_step, joined, overlap=True), partial(_step, joined, overlap=False)
-    seconds = step_times(world, dict(zip(_STEPS, steps, strict=True)), args.rounds)
-    model, link = measure_model(world, alone.net, seconds["alone"]), measure_link(world)
+    times = step_times(world, dict(zip(_STEPS, steps, strict=True)), args.rounds)
+    model, link = measure_model(world, alone, times["alone"]), measure_link(world)
     sharing = world.ranks // world.hosts if settings.shared_memory and world.ranks % world.hosts == 0 else 1
-    wire = 0.5 if settings.compress == "bf16" else 1
-    predict = partial(model.seconds, link, world.ranks // sharing, sharing=sharing, wire=wire)
+    job = Job(world.ranks // sharing, sharing, True, settings.compress == "bf16", settings.shard_update)
+    jobs = {"overlap": job, "no_overlap": job._replace(overlap=False)}
     projected = {
-        name: {nodes: model.compute / model.seconds(network, nodes, wire=wire) for nodes in _NODES}
+        name: {nodes: model.compute / model.seconds(network, job._replace(hosts=nodes, sharing=1)) for nodes in _NODES}
         for name, network in _NETWORKS.items()
     }
     return {
-        "ms": {name: value * 1e3 for name, value in seconds.items()},
-        "model_ms": {"overlap": predict() * 1e3, "no_overlap": predict(overlap=False) * 1e3},
+        "ms": {name: typical_seconds(each) * 1e3 for name, each in times.items()},
+        "model_ms": {name: model.seconds(link, each) * 1e3 for name, each in jobs.items()},
+        "spread_ms": model.spread * 1e3,
         "gradient_bytes": sum(bucket.size for bucket in model.buckets),
         "latency_us": link.latency * 1e6,
         "gbit_per_second": link.bandwidth * 8e-9,
@@ -166,7 +203,8 @@ def scaling_as_text(result: dict[str, Any]) -> str:
     link += f", for {result['processor_seconds_per_gb']:.2f} s of processor time a GB"
     lines = [
         f"{result['net']}, batch {result['batch_size']} on each of {result['placement']}",
-        f"{result['gradient_bytes'] / 1e6:.1f} MB of gradients; {link}\n",
+        f"{result['gradient_bytes'] / 1e6:.1f} MB of gradients; {link}",
+        f"The steps of independent processes differ by {result['spread_ms']:,.1f} ms (standard deviation)\n",
         table(rows, "<>>>>"),
     ]
     exchange = ms["no_overlap"] - ms["alone"]
