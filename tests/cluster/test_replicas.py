@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 import replicas
+from hosts import OVER_TCP, two_hosts
 from mpi_jobs import OPEN_MPI_LIBRARY, mpich, open_mpi, succeed, unavailable
-from two_hosts import OVER_TCP, two_hosts
 
 SCRIPT = [sys.executable, replicas.__file__]
 
@@ -50,5 +50,7 @@ def test_two_hosts_over_tcp(ranks, rate, one_process):
         except (OSError, subprocess.CalledProcessError) as error:
             unavailable(f"cannot make network namespaces: {error}")
         results = check_job(hosts.mpirun(*mpich(), ranks), sum(ranks), ways, one_process, **OVER_TCP)
-        assert hosts.bytes_sent() > replicas.STEPS * sum(array.nbytes for array in results["default"]["gradients"])
+        assert hosts.bytes_sent(hosts.names[0]) > replicas.STEPS * sum(
+            array.nbytes for array in results["default"]["gradients"]
+        )
     assert replicas.error(results["sharded bf16"], results["default"]) > 1e-5
