@@ -1,6 +1,7 @@
 """The batches of AnnotatedData and BoxData layers: SSD's augmentation, with the boxes following their image."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -75,8 +76,15 @@ class AnnotatedBatches(SampleBatches):
         data = in_groups(images, lambda group, where: self._finish(group, order, positions[where], indices[where][0]))
         if not self._has_boxes:
             return [data, labels.astype(np.float32).reshape(-1, 1, 1, 1)]
-        table = np.concatenate(rows)
-        return [data, np.array(table if len(table) else [[-1] * 8], np.float32, ndmin=4)]
+        return [data, _as_top(np.concatenate(rows))]
+
+    def join(self, top: int, parts: Sequence[Array], starts: Sequence[int]) -> Array:
+        if not (top and self._has_boxes):
+            return super().join(top, parts, starts)
+        table = np.concatenate(parts, axis=2)[0, 0]
+        is_object = table[:, 0] >= 0
+        table[:, 0] += np.repeat(starts, [part.shape[2] for part in parts])
+        return _as_top(table[is_object])
 
     def _window(self, size: Shape, objects: Array, draw: Draw) -> tuple[Array, Array]:
         """The window on an image, in its pixels; and the objects that remain, in fractions of the window."""
@@ -116,6 +124,10 @@ def pixels_in_unit(settings: pb.ResizeParameter) -> tuple[int, int] | None:
     """The height and width that boxes count as 1, if those are not their image's."""
     unit = settings.height_scale, settings.width_scale
     return unit if all(unit) and settings.resize_mode == settings.FIT_SMALL_SIZE else None
+
+
+def _as_top(table: Array) -> Array:
+    return np.array(table if len(table) else [[-1] * 8], np.float32, ndmin=4)
 
 
 def _sides(size: Shape) -> Array:

@@ -1,5 +1,7 @@
 """Making batches: reading, resizing and transforming the samples at some positions of the order."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +18,8 @@ from .sources.clips import Clips, clip_shape
 Batch: TypeAlias = list[Array | None]  # None leaves a top as it is.
 
 _SPARES = 100  # Samples to try in the place of a damaged one.
+# The stored and finished values of a piece: eight of ImageNet's photos. Each piece has a fixed cost in Python.
+_PIECE_VALUES, _MOST_DECODED = 6 * 10**6, 32
 
 
 class BatchMaker:
@@ -27,7 +31,9 @@ class BatchMaker:
     order: Order
     """The feed adds the seed, and what feed_param says."""
     cheap = False
-    """One thread is enough, and had better make several batches at once."""
+    """Small batches are better made several at once."""
+    piece_size = 0
+    """The samples that a thread makes at a time, if threads can share a batch."""
     prefetch = True
     divisible = True
     """A batch may hold any number of samples."""
@@ -36,6 +42,10 @@ class BatchMaker:
 
     def make(self, order: Order, positions: Indices) -> Batch:
         raise NotImplementedError
+
+    def join(self, top: int, parts: Sequence[Array], starts: Sequence[int]) -> Array:
+        """A batch's top from those of its pieces, which begin at these samples."""
+        return np.concatenate(parts)
 
     def describe(self, index: int) -> str:
         """Name a sample so that the user can find it."""
@@ -65,6 +75,8 @@ class SampleBatches(BatchMaker):
         labels = self._masks.apply(labels, self.order, first)
         self.shapes = [(self.batch_size, *shape), *((self.batch_size, *top.shape[1:]) for top in labels)]
         self.cheap = not (source.decodes or self._resizer.active or self.batch_size == 1)
+        self.piece_size = max(_PIECE_VALUES // (images[0].size + math.prod(shape) or 1), 1)
+        self.piece_size = self.piece_size if self.cheap else min(self.piece_size, _MOST_DECODED)
 
     def make(self, order: Order, positions: Indices) -> Batch:
         (images, labels), indices = self._read(order, order.indices(positions), positions)

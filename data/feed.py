@@ -14,16 +14,18 @@ from numpy.typing import ArrayLike
 from ..common.errors import DemitasseError
 from ..common.limits import Limit
 from ..kernels.runtime.capacity import gigabytes, memory_limit
-from ..kernels.runtime.team import available_cores
+from ..kernels.runtime.team import MAX_THREADS
 from ..proto import caffe_pb2 as pb
 from .batches import Batch, BatchMaker
 from .order import Order
-from .prefetch import Prefetcher
+from .pacing import Pace, own_cores
+from .pieces import Pieces
+from .prefetch import Job, Prefetcher
 from .source import Array, Indices, Shape
 
 _EPOCH = Limit(2**36, "samples")
 _MOST_AHEAD = 64
-# Waking a thread stalls the kernels' team for longer than a small batch takes to make, so one job makes several.
+# Waking a thread takes longer than a small batch takes to make, so one job makes several.
 _JOB_VALUES, _MOST_IN_JOB = 2**19, 16
 
 
@@ -68,10 +70,7 @@ class Feed:
         _EPOCH.check(self._node.feed_param.epoch_size, "epoch_size", at=self._node, field="feed_param.epoch_size")
         values = sum(map(math.prod, self.shapes))
         self._steps_in_job = min(_JOB_VALUES // max(values, 1), _MOST_IN_JOB) or 1 if batches.cheap else 1
-        # As in Caffe, data_param.prefetch serves every type of data layer.
-        prefetch, threads = self._node.data_param.prefetch, self._node.feed_param.threads
-        self._ahead = min(max(prefetch, threads), _MOST_AHEAD) if prefetch and batches.prefetch else 0
-        self._threads = threads or (1 if batches.cheap else available_cores())
+        self._ahead = _jobs_ahead(batches)
         self._check_memory(4 * values * (self._ahead + 2))  # One more is in use, and one is being made.
         self._attach(batches)
 
@@ -170,8 +169,11 @@ class Feed:
         self._divisible = batches.divisible
         self._made, self._made_on = {}, self._walk()
         self._taken, self._describe = (self._made_on, 0), weakref.WeakMethod(batches.describe)
-        threads = max(min(self._threads, self._ahead), 1)
-        self._prefetcher = Prefetcher(functools.partial(_make, batches), threads)
+        # Threads that shared small batches would only wait for Python's lock, and evict each other's blocks.
+        alone = self._steps_in_job > 1 or (batches.cheap and len(self._order.blocks) > 2)
+        pace = Pace(settings.threads, most=1 if alone else MAX_THREADS, node=self._node if batches.piece_size else None)
+        pieces = Pieces(batches) if self._ahead and 0 < batches.piece_size < self.batch_size else None
+        self._prefetcher = Prefetcher(functools.partial(_plan, batches, pieces), pace)
 
     def _walk(self) -> _RankOrder:
         settings, shards = self._node.feed_param, _shards(self._node, self.ranks)
@@ -211,6 +213,25 @@ def _shards(node: pb.NodeParameter, ranks: int) -> int:
         cause = f"{ranks} ranks cannot share {splits} splits equally"
         raise DemitasseError(cause, at=node, field="feed_param.splits", fix=f"use a multiple of {splits} ranks")
     return ranks // splits or 1
+
+
+def _jobs_ahead(batches: BatchMaker) -> int:
+    """What data_param.prefetch says, which as in Caffe serves every type of layer; or enough pieces for all threads."""
+    asked, threads = batches.node.data_param, batches.node.feed_param.threads
+    if not (asked.prefetch and batches.prefetch):
+        return 0
+    if not (threads or batches.cheap or asked.HasField("prefetch")) and batches.piece_size:
+        threads = own_cores()
+    pieces = math.ceil(batches.batch_size / (batches.piece_size or batches.batch_size))
+    return min(max(asked.prefetch, math.ceil(threads / pieces)), _MOST_AHEAD)
+
+
+def _plan(batches: BatchMaker, pieces: Pieces | None, job: _Job) -> Job[_Made]:
+    walk, starts = job
+    if pieces and len(starts) == 1:
+        work, join = pieces.cut(walk.order, walk.positions(starts[0]))
+        return Job(work, lambda results: {starts[0]: join(results)})
+    return Job([functools.partial(_make, batches, job)], list.pop)
 
 
 def _make(batches: BatchMaker, job: _Job) -> _Made:

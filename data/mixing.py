@@ -23,6 +23,7 @@ class MixedBatches(BatchMaker):
         self._batches, self._settings = batches, batches.node.transform_param.mix
         self.node, self.batch_size, self.shapes = batches.node, batches.batch_size, batches.shapes
         self.order, self.cheap = batches.order, batches.cheap
+        self.piece_size = batches.piece_size + batches.piece_size % 2
         node, settings = self.node, self._settings
         within(node, "mix.prob", settings.prob, 0, 1)
         alphas = [within(node, f"mix.{x}", getattr(settings, x), 0, _MOST_ALPHA) for x in ("mixup", "cutmix")]

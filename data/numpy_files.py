@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..common.errors import DemitasseError, suggestion
+from .pacing import storage_timer
 from .source import Array, Indices, Shape
 
 _NPY_START, _ZIP_START = b"\x93NUMPY", b"PK"
@@ -40,7 +41,7 @@ class FileRows:
 
     def __getitem__(self, indices: Indices) -> Array:
         size = math.prod(self.shape[1:]) * self._dtype.itemsize
-        with _errors(self._path):
+        with _errors(self._path), storage_timer():
             rows = b"".join([os.pread(self._descriptor, size, self._offset + i * size) for i in indices.tolist()])
         if len(rows) != len(indices) * size:
             raise DemitasseError("the file was changed while in use", at=self._path)

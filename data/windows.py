@@ -26,6 +26,7 @@ class Windows(BatchMaker):
     """Draws each batch of windows at random: first the background, with label 0, then the foreground."""
 
     divisible = False
+    piece_size = 4
 
     def __init__(self, node: pb.NodeParameter) -> None:
         self.node, self._settings = node, (settings := node.window_data_param)

@@ -14,7 +14,8 @@ from ...proto.binary import array_to_datum
 from ..images.decoding import decode, encode, is_jpeg, is_plain
 from ..images.resizing import Resizer
 from ..order import Order
-from ..prefetch import Prefetcher
+from ..pacing import Pace
+from ..prefetch import Job, Prefetcher
 from ..source import Array, Indices, Shape
 from ..sources.classes import class_numbers, names_at, read_names
 from ..sources.image_list import ImageList
@@ -119,6 +120,10 @@ def _split(labels: Array, options: Namespace) -> dict[str, Indices]:
 
 def in_parallel(make: Callable[[int], Record | None], indices: Sequence[int], threads: int) -> Iterator[Record | None]:
     """Make records on several threads, and yield them in order."""
-    with closing(Prefetcher(make, threads)) as prefetcher:
+
+    def job(index: int) -> Job[Record | None]:
+        return Job([lambda: make(index)], list.pop)
+
+    with closing(Prefetcher(job, Pace(threads))) as prefetcher:
         for following, index in enumerate(indices, 1):
             yield prefetcher.get(index, indices[following : following + 4 * threads])

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from ...common.errors import DemitasseError, Place, locate, notice
 from ...common.limits import IMAGE_PIXELS
 from ..source import Array
-from .interleaved import to_array
+from .interleaved import from_jpeg, to_array
 
 _COMMON = ("JPEG", "PNG")
 _NEVER = {"EPS", "IPTC", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}  # The first two start programs; the rest are stubs.
@@ -35,6 +35,9 @@ _UNSUPPORTED = {
 }
 """The signatures of formats that Pillow lacks, or may have been built without."""
 _JPEG_START, _JPEG_END, _PNG_START = b"\xff\xd8", b"\xff\xd9", b"\x89PNG\r\n\x1a\n"
+_SEGMENT = struct.Struct(">HHBHHB")  # A JPEG's marker and length, and then the fields of a frame's header.
+_FRAMES, _SCAN = (0xFFC0, 0xFFC1, 0xFFC2), 0xFFDA
+_HARMLESS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, 0xFFE0, *range(0xFFE2, 0xFFF0)}  # Tables, and metadata but EXIF and XMP.
 _PNG_DEPTH = 24  # Where the header has the bits of a sample.
 _UPRIGHT = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
 _UPRIGHT |= {6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90"}
@@ -46,6 +49,8 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg
 
 def decode(content: bytes, *, color: bool | None, node: Place, sample: str) -> Array:
     """Decode an image file to CHW bytes: BGR if `color`, gray if not, and with its own channels if None."""
+    if color is not False and (size := _plain_jpeg_size(content)) and (plain := from_jpeg(content, *size)) is not None:
+        return plain
     try:
         return _pixels(content, color)
     except Exception as error:  # Pillow's decoders raise a dozen types on damaged files.
@@ -104,6 +109,24 @@ def encode(image: Array, *, lossy: bool) -> bytes:
 
 def is_jpeg(content: bytes) -> bool:
     return content.startswith(_JPEG_START)
+
+
+def _plain_jpeg_size(content: bytes) -> tuple[int, int] | None:
+    """The width and height of a JPEG in 8-bit colour that has no orientation, and nothing unusual in its header.
+
+    Image.open reads the whole header in Python, which would double the time for which an image holds Python's lock.
+    """
+    start, size = len(_JPEG_START), None
+    while is_jpeg(content) and start + _SEGMENT.size <= len(content):
+        marker, length, bits, height, width, channels = _SEGMENT.unpack_from(content, start)
+        if marker == _SCAN:
+            return size
+        if marker in _FRAMES and not size and (bits, channels) == (8, 3) and 0 < height * width <= IMAGE_PIXELS.most:
+            size = width, height
+        elif marker not in _HARMLESS:
+            break
+        start += 2 + length
+    return None
 
 
 def _pixels(content: bytes, color: bool | None, exif: bytes = b"") -> Array:

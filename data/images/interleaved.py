@@ -12,15 +12,23 @@ from ..source import Array
 
 def to_array(picture: Image.Image) -> Array:
     """A copy of a picture of four bytes a pixel, seen as CHW: in BGR order or, if it has alpha, BGRA."""
-    width, height = picture.size
-    memory = np.empty((height + 1, width, 4), np.uint8)  # Pillow maps only whole rows, also for a crop at the bottom.
-    _mapped(memory, picture.size, 4 * width).im.paste(picture.im, (0, 0, width, height))  # Image.paste would convert.
-    planes = memory[:-1].transpose(2, 0, 1)
+    planes, canvas = _blank(*picture.size)
+    canvas.im.paste(picture.im, (0, 0, *picture.size))  # Image.paste would convert it, and then paste into a copy.
     return planes[[2, 1, 0, 3]] if picture.mode == "RGBA" else planes[2::-1]
 
 
+def from_jpeg(content: bytes, width: int, height: int) -> Array | None:
+    """Decode a colour JPEG of this size straight into such an array. Gives None if the file has any flaw."""
+    planes, canvas = _blank(width, height)
+    try:
+        canvas.frombytes(content, "jpeg", "RGB", "")
+    except ValueError:
+        return None
+    return planes[2::-1] if canvas.readonly else None  # Otherwise Pillow has written to a copy.
+
+
 def as_picture(image: Array) -> Image.Image | None:
-    """A picture that shares the memory of a BGR image, if that lies as `to_array` leaves it or is a crop of such."""
+    """A picture that shares the memory of a BGR image, if that was made here or is a crop of such a one."""
     memory, (channels, height, width), (between, down, across) = image.base, image.shape, image.strides
     if not (isinstance(memory, np.ndarray) and memory.flags.c_contiguous and memory.dtype == image.dtype == np.uint8):
         return None
@@ -28,6 +36,12 @@ def as_picture(image: Array) -> Image.Image | None:
         return None
     rest = memory.reshape(-1)[image[2].ctypes.data - memory.ctypes.data :]
     return _mapped(rest, (width, height), down) if len(rest) >= height * down else None
+
+
+def _blank(width: int, height: int) -> tuple[Array, Image.Image]:
+    """New memory, as four planes and as a picture."""
+    memory = np.empty((height + 1, width, 4), np.uint8)  # Pillow maps only whole rows, also for a crop at the bottom.
+    return memory[:-1].transpose(2, 0, 1), _mapped(memory, (width, height), 4 * width)
 
 
 def _mapped(memory: Array, size: tuple[int, int], row_bytes: int) -> Image.Image:

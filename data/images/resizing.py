@@ -304,7 +304,7 @@ def _taps(extent: int, count: int, mode: int) -> Taps:
     places = (np.arange(count) + 0.5) * extent / count - 0.5
     taps = np.floor(places).astype(np.int64) + np.arange(1 - radius, radius + 1)[:, None]
     weights = kernel(np.abs(taps - places))
-    return Taps(taps.clip(0, extent - 1).T.copy(), (weights / weights.sum(axis=0)).T.astype(np.float32, order="C"))
+    return Taps(taps.clip(0, extent - 1).T, (weights / weights.sum(axis=0)).T)
 
 
 def _interpolate(image: Array, axis: int, taps: Taps) -> Array:

@@ -13,6 +13,7 @@ from ...common.errors import DemitasseError, locate, notice, suggestion
 from ...common.files import read_bytes, resolve_path
 from ...proto import caffe_pb2 as pb
 from ..images.decoding import decode
+from ..pacing import storage_timer
 from ..source import Array, Indices, Samples, Shape
 from .annotations import Annotations, coco_images, read_annotations, read_yolo, reading, text_of
 from .classes import NAMES_FILES, class_numbers, read_names
@@ -64,7 +65,8 @@ class BoxFiles(PictureSource):
     def read(self, indices: Indices) -> Samples:
         images, tables = [], np.empty(len(indices), object)
         for place, index in enumerate(indices.tolist()):
-            content, color = read_bytes(self.path(index), "image"), self._node.image_data_param.is_color
+            with storage_timer():
+                content, color = read_bytes(self.path(index), "image"), self._node.image_data_param.is_color
             images.append(decode(content, color=color, node=self._node, sample=self.describe(index)))
             tables[place] = self._objects(self._images[index], images[-1].shape[1:])
         return images, [tables]

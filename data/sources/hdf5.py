@@ -17,6 +17,7 @@ from ...common.hdf5 import check_filters, open_hdf5
 from ...kernels.runtime.capacity import memory_limit
 from ...proto import caffe_pb2 as pb
 from ..numpy_files import FileRows, Rows, no_such_array, numbers
+from ..pacing import storage_timer
 from ..prefetch import finish_before_forks
 from ..source import Array, Indices, Samples, SampleSource, Shape
 from .arrays import as_images, check_shapes
@@ -49,7 +50,7 @@ class Hdf5Files(SampleSource):
         cuts = np.flatnonzero(np.diff(files)) + 1
         runs = []
         for file, run in zip(files[np.r_[0, cuts]], np.split(indices, cuts), strict=True):
-            with self._loading:
+            with self._loading, storage_timer():
                 arrays = self._load(self._paths[file])
             if len(arrays[0]) != self.blocks[file]:
                 raise DemitasseError("the file was changed while in use", at=self._paths[file])

@@ -60,7 +60,9 @@ class ImageList(SampleSource):
                 self._finder.require(names[index], self.describe(index))
 
     def read(self, indices: Indices) -> Samples:
-        return [self._image(index) for index in indices.tolist()], [top[indices] for top in self._labels]
+        # All files first: Python runs at half its speed once a decoder has swept the caches.
+        files = [(self.content(index), self.describe(index)) for index in indices.tolist()]
+        return [self._image(*file) for file in files], [top[indices] for top in self._labels]
 
     def describe(self, index: int) -> str:
         names, lines, _ = self.listing
@@ -69,8 +71,7 @@ class ImageList(SampleSource):
     def content(self, index: int) -> bytes:
         return self._finder.read(self.listing.names[index], self.describe(index))
 
-    def _image(self, index: int) -> Array:
-        sample, content = self.describe(index), self.content(index)
+    def _image(self, content: bytes, sample: str) -> Array:
         if self._settings.raw:
             channels, height, width = shape = tuple(self._node.feed_param.shape.dim)
             if len(content) != math.prod(shape):

@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 import re
+import stat
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ import numpy as np
 from ...common.errors import DemitasseError, locate, notice, os_errors
 from ...common.files import read_bytes, search_path, split_lines
 from ...proto import caffe_pb2 as pb
+from ..pacing import storage_timer
 from ..source import Array
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
@@ -68,8 +70,9 @@ class FileFinder:
 
     def read(self, name: str, sample: str) -> bytes:
         """The content of a file. `sample` names it in errors."""
-        with os_errors(f"cannot read {sample}", at=self._node):
-            return Path(self.require(name, sample)).read_bytes()
+        with os_errors(f"cannot read {sample}", at=self._node), storage_timer():
+            found = next(filter(None, map(_plain_content, self._places(name))), None)
+            return found or Path(self.require(name, sample)).read_bytes()
 
     def require(self, name: str, sample: str) -> str:
         if place := self.find(name):
@@ -93,6 +96,20 @@ class FileFinder:
                 part = matches[0]
             place = os.path.join(place, part)
         return place if self._exists(place) else None
+
+
+def _plain_content(path: str) -> bytes | None:
+    """A regular file's content, in fewer system calls than pathlib makes: each hands over Python's lock."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A pipe must not block.
+    except (OSError, ValueError):
+        return None
+    try:
+        status = os.fstat(descriptor)
+        content = os.read(descriptor, status.st_size) if stat.S_ISREG(status.st_mode) else b""
+        return content if len(content) == status.st_size else None
+    finally:
+        os.close(descriptor)
 
 
 class Listing(NamedTuple):

@@ -14,6 +14,7 @@ from ...common.files import resolve_path
 from ...proto import caffe_pb2 as pb
 from ..boxes.geometry import areas
 from ..images.decoding import decode
+from ..pacing import storage_timer
 from ..source import Array, Indices, Samples, SampleSource
 from .leveldb import LevelDb
 from .lmdb import Lmdb
@@ -34,7 +35,7 @@ class Records(SampleSource):
 
     def read(self, indices: Indices) -> Samples:
         numbers = indices.tolist()
-        values = self._database.values(numbers)
+        values = self._values(numbers)
         datums = list(map(self._parse, numbers, values))
         is_sequence = self._node.data_param.label_sequence
         labels = [np.array(list(map(self._labels, numbers, values)) if is_sequence else [d.label for d in datums])]
@@ -48,6 +49,10 @@ class Records(SampleSource):
 
     def describe(self, index: int) -> str:
         return f"record {repr(self._database.key(index)).removeprefix('b')} of {self._path}"
+
+    def _values(self, numbers: list[int]) -> list[bytes]:
+        with storage_timer(mapped=True):
+            return self._database.values(numbers)
 
     def _parse(self, index: int, value: bytes) -> pb.Datum:
         try:
@@ -101,7 +106,7 @@ class AnnotatedRecords(Records):
 
     def read(self, indices: Indices) -> Samples:
         numbers, images, labels = indices.tolist(), [], np.empty(len(indices), object if self.has_boxes else int)
-        for place, (index, value) in enumerate(zip(numbers, self._database.values(numbers), strict=True)):
+        for place, (index, value) in enumerate(zip(numbers, self._values(numbers), strict=True)):
             record = self._record(index, value)
             images.append(self._image(index, record.datum))
             labels[place] = self._objects(index, record) if self.has_boxes else record.datum.label

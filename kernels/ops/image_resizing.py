@@ -3,7 +3,6 @@
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -17,11 +16,12 @@ _LANES = 4
 """Channels that go through one vector."""
 
 
-class Taps(NamedTuple):
+class Taps:
     """For each new pixel along an axis, the old pixels that it sums, and their weights. Both are (pixels, taps)."""
 
-    places: Array
-    weights: Array
+    def __init__(self, places: Array, weights: Array) -> None:
+        self.places, self.weights = places.astype(np.int64, order="C"), weights.astype(np.float32, order="C")
+        self.addresses = self.places.ctypes.data, self.weights.ctypes.data
 
 
 def resize_bytes(image: Array, rows: Taps, columns: Taps, *, rows_first: bool) -> Array:
@@ -30,7 +30,7 @@ def resize_bytes(image: Array, rows: Taps, columns: Taps, *, rows_first: bool) -
     The sums run along one axis and then along the other, in float32 and without fusing, so they equal NumPy's.
     """
     result = np.empty((len(image), len(rows.places), len(columns.places)), np.uint8)
-    tables = [table.ctypes.data for table in (*rows, *columns)]
+    tables = *rows.addresses, *columns.addresses
     for first in range(0, len(image), _LANES):
         source, target = image[first : first + _LANES], result[first:]
         run = _function(len(source), rows.places.shape[1], rows_first)

@@ -126,17 +126,19 @@ def test_a_batch_size_is_required():
 
 
 @pytest.mark.parametrize("close", [True, False])
-def test_the_thread_ends_with_the_feed(close):
+def test_the_threads_end_with_the_feed(close):
     before = set(threading.enumerate())
-    source = feed(2)
+    source = feed(2, "} feed_param { threads: 1")
     source.next()
-    (thread,) = set(threading.enumerate()) - before
+    threads = set(threading.enumerate()) - before
+    assert threads
     if close:
         source.close()
     else:
         del source
-        thread.join(10)
-    assert not thread.is_alive()
+        for thread in threads:
+            thread.join(10)
+    assert not any(thread.is_alive() for thread in threads)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -1,9 +1,13 @@
-"""The quick ways to resize and to draw give exactly what the plain ones do."""
+"""The quick ways to decode, to resize and to draw give exactly what the plain ones do."""
+
+import io
 
 import numpy as np
 import pytest
+from data_files import encoded
 from PIL import Image
 
+from demitasse.data.images.decoding import decode
 from demitasse.data.images.interleaved import as_picture, to_array
 from demitasse.data.images.resizing import resize, rotate
 from demitasse.data.order import Order
@@ -49,3 +53,13 @@ def test_a_picture_never_reaches_past_its_memory():
 def test_one_draw_equals_that_of_an_array():
     order, counters = Order(5, seed=2**64 - 1, name="in"), [0, 1, 2**40 + 3, 2**63 - 1]
     assert [order.draw("x", each) for each in counters] == order.draws("x", np.array(counters)).tolist()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"progressive": True}, {"subsampling": 0, "comment": "x"}, {"keep_rgb": True, "icc_profile": b"x"}]
+)
+def test_a_plain_jpeg_is_decoded_directly_to_pillows_pixels(options, monkeypatch):
+    content = encoded(RGBA[:, :, :3], "JPEG", **options)
+    expected = np.asarray(Image.open(io.BytesIO(content))).transpose(2, 0, 1)[::-1]
+    monkeypatch.delattr(Image, "open")
+    np.testing.assert_array_equal(decode(content, color=True, node=None, sample="it"), expected, strict=True)
