@@ -17,7 +17,7 @@ from demitasse.tools.main import main, main_parser
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-FLAGS_OF_LAUNCHERS = {"--bind-to", "--map-by", "--mca", "--mpi"}
+FLAGS_OF_LAUNCHERS = {"--bind-to", "--map-by", "--mca", "--mpi", "--nodes", "--ntasks-per-node"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

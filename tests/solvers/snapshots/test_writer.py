@@ -7,8 +7,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from mpi_jobs import mpich, script, succeed
 from small_nets import small_gpt
-from training_files import NET, RECIPE_NET, RECIPES, solver_for, wait_for_snapshots
+from training_files import NET, RECIPE_NET, RECIPES, solver_for, wait_for_snapshots, write_solver
 
 from demitasse.common.errors import DemitasseError
 from demitasse.solvers.snapshots import writer
@@ -143,6 +144,22 @@ def test_the_clock_never_waits_for_a_slow_disk(monkeypatch):
     solver.add_callback(lambda: solver.iter == 5 and (release.set(), setattr(solver.param, "snapshot_minutes", 0)))
     solver.step(6)
     assert solver.listener.snapshots == ["solver_iter_1.solverstate"]
+
+
+def test_ranks_go_by_the_clock_of_rank_0_and_all_hear_of_each_snapshot():
+    write_solver("snapshot_minutes: 1e-9")
+    Path("solver_iter_1.solverstate").mkdir()  # The first cannot be written.
+    text = """
+if solver.rank:
+    demitasse.solvers.snapshots.writer.time = None
+heard = []
+solver.listener.on_snapshot = lambda path: heard.append(f"{path} at {solver.iter}")
+solver.step(1)
+solver.step(20)
+open(f"heard-{solver.rank}", "w").write("\\n".join(heard))"""
+    assert succeed([*mpich(), "-n", 2, *script(text)]).err.count("without the snapshot of iteration 1") == 1
+    assert Path("heard-0").read_text().startswith("solver_iter_2.solverstate at")
+    assert Path("heard-0").read_text() == Path("heard-1").read_text()
 
 
 def test_resuming_with_another_batch_gets_a_notice(caplog):
