@@ -139,16 +139,27 @@ class AllReduce:
     Each bucket is scattered through the groups, first among the ranks on a host, and then gathered in reverse. The
     first `sharded` groups gather nothing, which leaves each rank with the mean of its `held` rows alone. Messages
     advance only inside MPI calls, so `advance` must be called often.
+
+    Each bucket has a tag of its own. Another all-reduce may be in flight too, if it starts at this one's `next_tag`.
     """
 
     def __init__(
-        self, world: MpiWorld, gradients: SharedArena, spans: Sequence[slice], *, sharded: int | None, compress: bool
+        self,
+        world: MpiWorld,
+        gradients: SharedArena,
+        spans: Sequence[slice],
+        *,
+        sharded: int | None = 0,
+        compress: bool = False,
+        first_tag: int = 0,
     ) -> None:
         self._world, self._gradients, self._compress = world, gradients, compress
         self._groups = [Group(world.comm, members) for members in _members(world, bool(gradients.neighbours))]
         self._sharded = self._groups[:sharded]
-        self._buckets = cut_buckets(spans, gradients.own.strides[0])
-        assert len(self._buckets) <= _MOST_TAGS
+        self._buckets = cut_buckets(spans, gradients.own.shape[1] * gradients.own.itemsize)
+        self.next_tag = first_tag + len(self._buckets)
+        self._tags = range(first_tag, self.next_tag)
+        assert self.next_tag <= _MOST_TAGS
         self._started = 0
         self._active: dict[Transfer, list[MPI.Request]] = {}
         self.held = [_shards(bucket, self._sharded)[-1] for bucket in self._buckets]
@@ -158,7 +169,7 @@ class AllReduce:
     def advance(self, row: int) -> None:
         """Send the buckets that are complete, which are those from this row on, and advance those in flight."""
         while self._started < len(self._buckets) and self._buckets[self._started].start >= row:
-            self._active[self._reduce(self._started)] = []
+            self._active[self._reduce(self._buckets[self._started], self._tags[self._started])] = []
             self._started += 1
         self._world.poller.drain(self._progress)
 
@@ -170,19 +181,19 @@ class AllReduce:
 
     def complete(self, arena: SharedArena) -> None:
         """Fill an arena of the same extent from the rows that each rank holds of it."""
-        self._active = {self._complete(arena, tag): [] for tag in range(len(self._buckets))}
+        self._active = {self._complete(arena, *each): [] for each in zip(self._buckets, self._tags, strict=True)}
         self._world.supervisor.wait(self._progress)
 
-    def _reduce(self, tag: int) -> Transfer:
-        stages = list(zip(self._groups, _shards(self._buckets[tag], self._groups), strict=False))
+    def _reduce(self, bucket: slice, tag: int) -> Transfer:
+        stages = list(zip(self._groups, _shards(bucket, self._groups), strict=False))
         for group, span in stages:
             scale = 1 / self._world.ranks if group is self._groups[-1] else 1
             yield from group.scatter(self._gradients, span, tag, scale=scale, compress=self._compress)
         for group, span in reversed(stages[len(self._sharded) :]):
             yield from group.gather(self._gradients, span, tag, compress=self._compress)
 
-    def _complete(self, arena: SharedArena, tag: int) -> Transfer:
-        for group, span in reversed(list(zip(self._sharded, _shards(self._buckets[tag], self._sharded), strict=False))):
+    def _complete(self, arena: SharedArena, bucket: slice, tag: int) -> Transfer:
+        for group, span in reversed(list(zip(self._sharded, _shards(bucket, self._sharded), strict=False))):
             yield from group.gather(arena, span, tag, compress=False)
 
     def _progress(self) -> bool:

@@ -56,8 +56,6 @@ class StepModel:
     """The part of it that follows the backward pass."""
     buckets: list[Bucket]
     """The buckets, in the order in which they leave."""
-    statistics: int
-    """Bytes that are averaged with the loss."""
     adding: float
     """Seconds to add a byte of gradients to another, or to copy it."""
     narrowing: float = 0.0
@@ -69,8 +67,8 @@ class StepModel:
         ranks = job.hosts * job.sharing
         shards = {"off": 1, "auto": job.sharing, "on": ranks}[job.shard_update]
         slowest = self.compute + self.spread * expected_maximum(ranks) - self.update * (1 - 1 / shards)
-        # Three agreements (data, loss, stopping) each go up a tree and down again.
-        agreeing = 2 * math.ceil(math.log2(ranks)) * (3 * link.latency + self.statistics / link.bandwidth)
+        # Four agreements (data, loss, norm, stopping) each go up a tree and down again.
+        agreeing = 2 * math.ceil(math.log2(ranks)) * 4 * link.latency
         return slowest + self._exchange(link, job) + agreeing
 
     def _exchange(self, link: Link, job: Job) -> float:

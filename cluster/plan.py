@@ -1,7 +1,6 @@
 """How an all-reduce is cut into buckets and groups of ranks."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from ..kernels.ir.layout import ceil_div
 
@@ -15,13 +14,16 @@ MOST_MEMBERS = 32
 def cut_buckets(spans: Sequence[slice], row_bytes: int) -> list[slice]:
     """Runs of rows in the order in which a backward pass completes them, from the last to the first.
 
-    The one that leaves last cannot be hidden behind the pass, so it is a quarter of the others.
+    Those that leave last have little of the pass left to hide behind, so each of the last three is a quarter of the one
+    before it.
     """
     size = max(ceil_div(BUCKET_BYTES, row_bytes), ceil_div(sum(s.stop - s.start for s in spans), MOST_BUCKETS))
     buckets: list[slice] = []
     for span in spans:
-        cuts = range(span.start + (size if buckets else ceil_div(size, 4)), span.stop, size)
-        buckets += [slice(*ends) for ends in pairwise([span.start, *cuts, span.stop])]
+        start = span.start
+        while start < span.stop:
+            buckets.append(slice(start, min(start + ceil_div(size, 4 ** max(3 - len(buckets), 0)), span.stop)))
+            start = buckets[-1].stop
     return buckets[::-1]
 
 

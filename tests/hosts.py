@@ -131,6 +131,19 @@ def switched_hosts(count, *, delay, loss):
         yield hosts
 
 
+@contextmanager
+def if_possible(hosts):
+    """Enter one of the contexts above, or skip the test where that is not allowed."""
+    from mpi_jobs import unavailable  # The script needs no pytest.
+
+    with ExitStack() as stack:
+        try:
+            made = stack.enter_context(hosts)
+        except (OSError, subprocess.CalledProcessError) as error:
+            unavailable(f"cannot make network namespaces: {error}")
+        yield made
+
+
 def _call(line):
     return subprocess.run(line.split(), check=True, capture_output=True, text=True, timeout=20).stdout
 

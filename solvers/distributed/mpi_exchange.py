@@ -47,12 +47,23 @@ class MpiExchange(Exchange):
         self.counted = self._allreduce.summed
         if sharded != 0:
             self.updated = [span for span in self._allreduce.held if span.stop > span.start]
+        # In float64, a statistic that is alike on all ranks keeps its value.
+        self._statistics = np.zeros((self._differing.size, 1))
+        self._statistics_allreduce = AllReduce(
+            world,
+            SharedArena(self._statistics, {}),
+            [slice(0, self._differing.size)],
+            first_tag=self._allreduce.next_tag,
+        )
+        self._statistics_averaged = False
 
     def share_weights(self) -> None:
         with self._net.parameters.updating():
             self.world.overwrite(self._net.parameters.values)
 
     def backward(self, *, accumulate: bool, last: bool) -> None:
+        if last:  # The forward pass has completed them, so they can travel behind this one.
+            self._take_statistics()
         with self.world.together() if self._backward_may_fail else nullcontext():
             try:
                 self._net.run_backward(accumulate, self if last else None)
@@ -60,26 +71,35 @@ class MpiExchange(Exchange):
                 if last and self._backward_may_fail:
                     self.finish()  # The others are waiting for this rank's gradients, whatever those are worth.
                 raise
+        self._statistics_averaged = last
 
     def advance(self, offset: int) -> None:
         if self._param.layer_wise_reduce:
+            self._statistics_allreduce.advance(0)
             self._allreduce.advance(ceil_div(offset, ALIGNMENT))
 
     def finish(self) -> None:
+        self._statistics_allreduce.advance(0)
         self._allreduce.finish()
+        self._statistics_allreduce.finish()
 
     def average_results(self, loss: float, skipped: set[ParameterBlob]) -> tuple[float, set[ParameterBlob]]:
         parameters = self._net.parameters
         blobs = parameters.blobs if self._net.branches else []
         with parameters.updating():
-            own = np.append([loss, *(blob not in skipped for blob in blobs)], parameters.values[self._differing])
-            losses, ran, statistics = np.split(self.world.mean(own), [1, 1 + len(blobs)])
-            parameters.values[self._differing] = statistics
-        return float(losses[0]), {blob for blob, share in zip(blobs, ran, strict=True) if not share}
+            if not self._statistics_averaged:
+                self._take_statistics()
+                self._statistics_allreduce.finish()
+            parameters.values[self._differing], self._statistics_averaged = self._statistics[:, 0], False
+        loss, *ran = self.world.mean([loss, *(blob not in skipped for blob in blobs)]).tolist()
+        return loss, {blob for blob, share in zip(blobs, ran, strict=True) if not share}
 
     def complete(self, arena: Array) -> None:
         known = arena is self._net.parameters.values
         self._allreduce.complete(self._values if known else SharedArena(arena.reshape(-1, ALIGNMENT), {}))
+
+    def _take_statistics(self) -> None:
+        self._statistics[:, 0] = self._net.parameters.values[self._differing]
 
 
 def _sum_unless_failed(world: World, values: ArrayLike) -> Array:

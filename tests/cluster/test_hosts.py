@@ -1,15 +1,13 @@
 """Sixteen ranks on eight hosts, whose cables delay and lose packets. As a script, this file is one of the ranks."""
 
 import pickle
-import subprocess
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 import replicas
-from hosts import OVER_TCP, switched_hosts
-from mpi_jobs import finish, mpich, script, started, unavailable
+from hosts import OVER_TCP, if_possible, switched_hosts
+from mpi_jobs import finish, mpich, script, started
 
 from demitasse.cluster import join, plan
 from demitasse.nets.engine import gradient_progress
@@ -28,11 +26,7 @@ STAGES = {
 
 @pytest.fixture
 def hosts(request):
-    with ExitStack() as stack:
-        try:
-            made = stack.enter_context(switched_hosts(HOSTS, delay=DELAY, loss=request.param))
-        except (OSError, subprocess.CalledProcessError) as error:
-            unavailable(f"cannot make network namespaces: {error}")
+    with if_possible(switched_hosts(HOSTS, delay=DELAY, loss=request.param)) as made:
         yield made
 
 

@@ -52,7 +52,7 @@ def test_ranks_divide_numa_nodes_where_that_is_even(allowed, bound, tmp_path):
 
 def test_buckets_cover_the_spans_from_the_end():
     buckets = plan.cut_buckets([slice(0, 6000), slice(7000, 12000)], 1024)
-    ends = [(11096, 12000), (7000, 11096), (5120, 6000), (1024, 5120), (0, 1024)]
+    ends = [(11096, 12000), (7000, 11096), (5440, 6000), (1344, 5440), (320, 1344), (64, 320), (0, 64)]
     assert buckets == [slice(*each) for each in ends]
 
 
@@ -65,7 +65,7 @@ def test_groups_reach_every_rank_once(ranks, sizes):
     assert sorted(reached) == list(range(ranks))
 
 
-MODEL = StepModel(10, spread=0, update=0, buckets=[Bucket(300, lead=2), Bucket(100, lead=1)], statistics=0, adding=0)
+MODEL = StepModel(10, spread=0, update=0, buckets=[Bucket(300, lead=2), Bucket(100, lead=1)], adding=0)
 LINK = Link(latency=0, bandwidth=100)
 
 

@@ -1,13 +1,11 @@
 """R ranks of batch B do what one process of batch R * B does."""
 
-import subprocess
 import sys
-from contextlib import ExitStack
 
 import pytest
 import replicas
-from hosts import OVER_TCP, two_hosts
-from mpi_jobs import OPEN_MPI_LIBRARY, mpich, open_mpi, succeed, unavailable
+from hosts import OVER_TCP, if_possible, two_hosts
+from mpi_jobs import OPEN_MPI_LIBRARY, mpich, open_mpi, succeed
 
 SCRIPT = [sys.executable, replicas.__file__]
 
@@ -41,14 +39,29 @@ def test_open_mpi(one_process):
     check_job([*open_mpi(), "-n", 3], 3, ways, one_process, **OPEN_MPI_LIBRARY)
 
 
+def test_a_few_calls_between_kernels_move_megabytes_over_tcp():
+    """Each MPI call moves 64 KB. This bucket of 4 MB needs 3 turns, and over 30 with two calls in each."""
+    text = """
+import time, numpy as np
+from demitasse.cluster import join, plan
+world, plan.BUCKET_BYTES = join(), 2**30
+from demitasse.cluster.allreduce import AllReduce, SharedArena
+rows = np.full((4096, 256), world.rank, np.float32)
+allreduce = AllReduce(world, SharedArena(rows, {}), [slice(0, len(rows))])
+world.any(False)
+for turn in range(16):
+    time.sleep(0.03)
+    allreduce.advance(0)
+assert (rows == 0.5).all()
+"""
+    with if_possible(two_hosts()) as hosts:
+        succeed([*hosts.mpirun(*mpich(), (1, 1)), sys.executable, "-c", text], **OVER_TCP)
+
+
 @pytest.mark.parametrize(("ranks", "rate"), [((1, 1), "20mbit"), ((2, 2), None), ((2, 1), None)])
 def test_two_hosts_over_tcp(ranks, rate, one_process):
     ways = ["default", "large batch", "sharded bf16"]
-    with ExitStack() as stack:
-        try:
-            hosts = stack.enter_context(two_hosts(rate))
-        except (OSError, subprocess.CalledProcessError) as error:
-            unavailable(f"cannot make network namespaces: {error}")
+    with if_possible(two_hosts(rate)) as hosts:
         results = check_job(hosts.mpirun(*mpich(), ranks), sum(ranks), ways, one_process, **OVER_TCP)
         assert hosts.bytes_sent(hosts.names[0]) > replicas.STEPS * sum(
             array.nbytes for array in results["default"]["gradients"]

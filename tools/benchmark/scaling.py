@@ -124,10 +124,9 @@ def measure_model(world: MpiWorld, solver: SGDSolver, times: Array) -> StepModel
         partial(summing.widen, halves, gradients),
     )
     costs = [median(_timed(world, action, 3)) / max(gradients.nbytes, 1) for action in actions]
-    statistics = 8 * sum(blob.count for blob in parameters.blobs if blob.statistic)
     update, rows, costs = world.broadcast((update, buckets, costs))
     buckets = [Bucket(*row) for row in rows]
-    return StepModel(typical_seconds(times), spread_seconds(times), update, buckets, statistics, *costs)
+    return StepModel(typical_seconds(times), spread_seconds(times), update, buckets, *costs)
 
 
 class _GradientTimes(list[tuple[int, float]]):
