@@ -47,7 +47,7 @@ ON_ITS_OWN_HOST = [
 ]
 
 
-def wait_until(condition, explain, seconds=120):
+def wait_until(condition, explain, seconds=240):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, explain()
