@@ -10,9 +10,10 @@ from mpi4py import MPI
 from numpy.typing import ArrayLike
 
 from ..kernels.ir.layout import Array
+from ..kernels.runtime.cores import allowed_cores
 from .launchers import describe
 from .messages import decode, encode
-from .placement import allowed_cores, place
+from .placement import place
 from .progress import ProgressPoller
 from .supervisor import Supervisor
 from .watchdog import Watchdog

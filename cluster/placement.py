@@ -5,16 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
-from pathlib import Path
 
-from ..kernels.runtime.team import cpu_quotas, set_share
-
-Cores = frozenset[int]
-
-
-def allowed_cores() -> Cores:
-    """The cores that the launcher has bound this process to; all, if it has not."""
-    return frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+from ..kernels.runtime.cores import Cores, cpu_quotas, numa_nodes
+from ..kernels.runtime.team import set_share
 
 
 def place(allowed: Sequence[Cores], index: int) -> None:
@@ -45,9 +38,3 @@ def near_cores(allowed: Sequence[Cores], index: int, nodes: Sequence[Cores]) -> 
         return own
     first = before * len(parts) // ranks
     return frozenset().union(*parts[first : first + max(1, len(parts) // ranks)])
-
-
-def numa_nodes(root: Path = Path("/sys/devices/system/node")) -> list[Cores]:
-    """The cores of each node, or nothing where the system does not say."""
-    nodes = [frozenset(int(core.name[3:]) for core in node.glob("cpu[0-9]*")) for node in root.glob("node[0-9]*")]
-    return sorted(filter(None, nodes), key=min)

@@ -14,11 +14,11 @@ from numpy.typing import ArrayLike
 from ..common.errors import DemitasseError
 from ..common.limits import Limit
 from ..kernels.runtime.capacity import gigabytes, memory_limit
-from ..kernels.runtime.team import MAX_THREADS
+from ..kernels.runtime.team import MAX_THREADS, own_cores
 from ..proto import caffe_pb2 as pb
 from .batches import Batch, BatchMaker
 from .order import Order
-from .pacing import Pace, own_cores
+from .pacing import Pace
 from .pieces import Pieces
 from .prefetch import Job, Prefetcher
 from .source import Array, Indices, Shape

@@ -74,11 +74,6 @@ def _page_fetches() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_majflt
 
 
-def own_cores() -> int:
-    """The cores of this process, without those of the host's other ranks."""
-    return min(team.available_cores(), max(team._share or team.MAX_THREADS, team.thread_count()))
-
-
 class Pace:
     """The threads for one stream of jobs, by what the last job cost and how soon the next was asked for.
 
@@ -119,7 +114,7 @@ class Pace:
 
     @cached_property
     def _cores(self) -> int:
-        return own_cores()
+        return team.own_cores()
 
     @cached_property
     def _spare_cores(self) -> int:

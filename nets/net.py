@@ -465,6 +465,7 @@ class Net:
         self.parameters.place(aligned_zeros(size), aligned_zeros(size))
         if not self._budget.allows(self.blob_bytes(planned=False)):
             self._budget.approve(self.blob_bytes(planned=True))
+        self._pool.spread(self.parameters.values)
 
     def _fill_constants(self) -> None:
         """Write the constant tops of data layers. Labels lose their fraction, as when Caffe reads them."""

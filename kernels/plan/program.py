@@ -8,9 +8,12 @@ from itertools import groupby
 from typing import Protocol
 
 from ..codegen.kernel import Call, Machine
+from ..ir.expr import as_expr
+from ..ir.layout import BLOCK, Array, Dims
 from ..ir.tensor import Tensor
 from ..runtime.loop import Loop
 from ..runtime.team import Segment
+from ..runtime.team_code import GROUP
 from . import arena
 from .builder import Builder, HostCall, Op
 
@@ -73,13 +76,24 @@ class Program:
         forward = _independent_first(forward, written, conditions)
         backward = [op for op in ops if op in late and op not in early]
         lasting |= _passed_on(early, forward + backward)
-        forward = p.nest_producers(forward, _passing(ops, lasting), conditions)
+        passing = _passing(ops, lasting)
+        forward, backward = (p.nest_producers(part, passing, conditions) for part in (forward, backward))
+        if p.machine.threads > GROUP:  # It costs memory and cache, which a few threads would not win back.
+            forward, backward = (_spaced(part, conditions) for part in (forward, backward))
         self.owners = {op: list(p.owners[op]) for op in (*early, *forward, *backward)}
         if repeatable:
             lasting |= _passed_on(forward, backward)
         self.arena = arena.place([*early, *forward, *backward], lasting, approve)
         self.prepare = Pass(list(early), p.machine)
         self.forward, self.backward = (Pass(part, p.machine, conditions) for part in (forward, backward))
+
+
+def first_touch(zeros: Array, machine: Machine) -> None:
+    """Let each thread write its share of a new float32 array, which puts those pages into its own node's memory."""
+    if pages := zeros.size // 1024:
+        p = Builder(machine)
+        p.write({Tensor(Dims(pages, BLOCK, 1024 // BLOCK), memory=zeros[: pages * 1024]): as_expr(0)})
+        Program(p).forward()
 
 
 def _passing(ops: Sequence[Op], lasting: Collection[Tensor]) -> set[Tensor]:
@@ -121,6 +135,26 @@ def _independent_first(ops: Sequence[Op], written: set[Tensor], conditions: Mapp
 
     ordered = [op for _, run in groupby(ops, conditions.get) for op in sorted(run, key=waits)]
     return sorted(ordered, key=lambda op: op in conditions or waits(op))
+
+
+def _spaced(ops: Sequence[Op], conditions: Mapping[Op, Condition]) -> list[Op]:
+    """A call without products that serves the next one, say with weights, moves ahead of the call before it.
+
+    Threads then need not wait for its last tasks, nor perhaps for those of that other call.
+    """
+    spaced = list(ops)
+    for index in range(len(ops) - 2):
+        before, call, after = spaced[index : index + 3]
+        if isinstance(before, Call) and isinstance(call, Call) and not call.kernel.operations:
+            made, used = _roots(call.writes), _roots(call.reads)
+            free = made.isdisjoint(_roots(before.arguments)) and used.isdisjoint(_roots(before.writes))
+            if free and made & _roots(after.reads) and conditions.get(before) == conditions.get(call):
+                spaced[index : index + 2] = call, before
+    return spaced
+
+
+def _roots(tensors: Iterable[Tensor]) -> set[Tensor]:
+    return {tensor.root for tensor in tensors}
 
 
 def _steady_calls(ops: Sequence[Op], steady: Collection[Tensor]) -> dict[Op, None]:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from ..ir.layout import Array
-from .team import cgroups
+from .cores import cgroups
 
 _MEMBERSHIP, _ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 

@@ -32,6 +32,10 @@ class Loop:
         return self.turns * sum(call.kernel.operations for call in self.calls)
 
     @property
+    def traffic(self) -> int:
+        return sum(tensor.nbytes for tensor in self.reads + self.writes)
+
+    @property
     def reads(self) -> list[Tensor]:
         return self._swept([tensor for call in self.calls for tensor in call.reads])
 

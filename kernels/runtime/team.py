@@ -1,33 +1,44 @@
 """The process's persistent team of threads, which runs a list of calls in one native call without the GIL."""
 
 import ctypes
-import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from ...common.errors import DemitasseError
 from ..codegen import jit
 from ..codegen.access import argument_table
+from ..codegen.dsl import known
 from ..codegen.kernel import Call, Machine
 from ..codegen.target import for_host
 from ..ir.layout import Array, aligned_zeros, round_up
 from . import checked, team_code
 from .compiling import compile_calls
+from .cores import Cores, allowed_cores, available_cores, thread_homes
+from .dependencies import prerequisites
 from .loop import Loop
-from .team_code import APART, Row, Shared
+from .team_code import APART, Row, Shared, counter_lines
 
 MAX_THREADS = 1024
+
+
+class TimedRun(NamedTuple):
+    """One run of a segment, with the nanoseconds of each task of each turn, in the order of the turns."""
+
+    segment: "Segment"
+    durations: Array
+
 
 _chosen: int | None = None
 _share: int | None = None
 _openmp = ContextVar[object | None]("openmp", default=None)
+_timed_runs = ContextVar[list[TimedRun] | None]("timed runs", default=None)
 
 
 def set_threads(count: int) -> None:
@@ -48,6 +59,11 @@ def thread_count() -> int:
     return _chosen or (_checked(asked, "DEMITASSE_THREADS") if asked else _share or available_cores())
 
 
+def own_cores() -> int:
+    """The cores of this process, without those of the host's other ranks."""
+    return min(available_cores(), max(_share or MAX_THREADS, thread_count()))
+
+
 @contextmanager
 def openmp_threads(parallel: object | None) -> Iterator[None]:
     """Inside, this thread's calls run on the pool of an OpenMP library, if its `GOMP_parallel` is given.
@@ -61,60 +77,48 @@ def openmp_threads(parallel: object | None) -> Iterator[None]:
         _openmp.reset(token)
 
 
+@contextmanager
+def timing_tasks() -> Iterator[list[TimedRun]]:
+    """Inside, this thread runs all tasks by itself, whatever the number of threads, and lists their times."""
+    runs: list[TimedRun] = []
+    token = _timed_runs.set(runs)
+    try:
+        yield runs
+    finally:
+        _timed_runs.reset(token)
+
+
 def _checked(count: str, what: str) -> int:
     if not count.isdecimal() or not 1 <= int(count) <= MAX_THREADS:
         raise DemitasseError(f"{what} is {count}", expected=f"a whole number from 1 to {MAX_THREADS}")
     return int(count)
 
 
-def available_cores() -> int:
-    """The cores that affinity and the cgroup's quota allow."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([cores, *cpu_quotas()])
-
-
-def cgroups(membership: Path = Path("/proc/self/cgroup")) -> set[Path]:
-    """This process's cgroups and their ancestors, as relative paths."""
-    groups = {Path()}
-    with suppress(OSError):
-        for line in membership.read_text().splitlines():
-            group = Path(line.split(":", 2)[-1].lstrip("/"))
-            groups |= {group, *group.parents}
-    return groups
-
-
-def cpu_quotas(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
-    """The quotas, in whole cores, of this process's cgroups, in either version of cgroups."""
-    quotas = []
-    for group in cgroups(membership):
-        for folder, names in ((root, ["cpu.max"]), (root / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"])):
-            with suppress(OSError, ValueError):  # no such file, or "max"
-                quota, period = map(int, " ".join((folder / group / name).read_text() for name in names).split())
-                quotas += [math.ceil(quota / period)] if quota > 0 else []
-    return quotas
-
-
 class Segment:
     """Calls and loops of calls, compiled and bound to their tensors' addresses."""
 
     def __init__(self, ops: Sequence[Call | Loop], machine: Machine) -> None:
-        self._loops = [op if isinstance(op, Loop) else Loop(1, [op]) for op in ops]  # They keep their tensors alive.
-        calls = [(call, loop) for loop in self._loops for call in loop.calls]
+        self.loops = [op if isinstance(op, Loop) else Loop(1, [op]) for op in ops]  # They keep their tensors alive.
+        calls = [(call, loop) for loop in self.loops for call in loop.calls]
         self.threads, cores = machine.threads, min(machine.threads, available_cores())
         functions = compile_calls([call for call, _ in calls], machine.target, cores)
         self._functions = {call: function for (call, _), function in zip(calls, functions, strict=True)}
-        self._scratch = max(function.scratch for function in functions)
+        self.scratch = max(function.scratch for function in functions)
+        self.waits_for = prerequisites(self.loops) if self.threads > 1 else [0] * len(calls)
         self._arguments = [_arguments(call, loop) for call, loop in calls]
-        rows = zip(calls, self._arguments, strict=True)
-        self._table = np.array([self._row(call, table, len(loop.calls)) for (call, loop), table in rows], np.int64)
-        self._counters = aligned_zeros(len(calls) * (self.threads + 1) * APART, np.int64)
-        self._header = [self._table.ctypes.data, len(calls), self._counters.ctypes.data, self.threads]
+        rows = zip(calls, self._arguments, self.waits_for, strict=True)
+        self._table = np.array([self._row(c, table, len(loop.calls), n) for (c, loop), table, n in rows], np.int64)
+        self._tasks = sum(call.kernel.tasks * loop.turns for call, loop in calls)
+        self._job = _Job(self._table, self.threads)
         self._checked = checked.enabled()
 
     def __call__(self) -> None:
+        if (runs := _timed_runs.get()) is not None:
+            runs.append(TimedRun(self, np.empty(self._tasks, np.int64)))
+            return _team().run(self._job, self.scratch, durations=runs[-1].durations)
         if not self._checked:
-            return _team().run(self._header, self._scratch)
-        for loop in self._loops:
+            return _team().run(self._job, self.scratch)
+        for loop in self.loops:
             for turn in range(loop.turns):
                 loop.seek(turn)
                 for call in loop.calls:
@@ -122,16 +126,28 @@ class Segment:
             checked.poison(loop.frees)
         return None
 
-    def _row(self, call: Call, arguments: Array, loop_length: int) -> Row[int]:
-        turns, words = arguments.shape
-        return Row(self._functions[call].address, arguments.ctypes.data, words, call.kernel.tasks, loop_length, turns)
+    def _row(self, call: Call, arguments: Array, loop_length: int, waits_for: int) -> Row[int]:
+        (turns, words), address = arguments.shape, self._functions[call].address
+        return Row(address, arguments.ctypes.data, words, call.kernel.tasks, loop_length, turns, waits_for)
 
     def _run_checked(self, call: Call) -> None:
         floats, arguments = self._functions[call].scratch, np.array([argument_table(call.arguments)], np.int64)
-        scratch, row = checked.Guarded(self.threads * floats * 4), np.array(self._row(call, arguments, 1), np.int64)
+        scratch, row = checked.Guarded(self.threads * floats * 4), self._row(call, arguments, 1, 0)
         with checked.isolated(call) as arguments[0, : len(call.arguments)]:
-            _team().run([row.ctypes.data, 1, *self._header[2:]], floats, scratch.bytes)
+            _team().run(_Job(np.array([row], np.int64), self.threads), floats, scratch.bytes)
         assert scratch.intact, f"{call.kernel.title} wrote before its scratch memory"
+
+
+class _Job:
+    """A table of calls, with the counters that the team keeps for them."""
+
+    def __init__(self, table: Array, threads: int) -> None:
+        self.table, self.threads = table, threads
+        self.counters = aligned_zeros(len(table) * known(counter_lines(threads)) * APART, np.int64)
+        self.header = [table.ctypes.data, len(table), self.counters.ctypes.data, threads]
+        """The first words of `Shared`."""
+        self.runs: int | None = 0
+        """How often the counters have served. It is None during a run, and stays so if a signal or a fork cuts in."""
 
 
 def _arguments(call: Call, loop: Loop) -> Array:
@@ -144,6 +160,12 @@ def _arguments(call: Call, loop: Loop) -> Array:
     return tables
 
 
+@cache
+def _compiled(generate: jit.Generator, pointers: int) -> Callable[..., None]:
+    address = jit.function(generate.__name__, generate, for_host("")).address
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * pointers)(address)
+
+
 class _Team:
     def __init__(self) -> None:
         self.lock, self.libc, self.size = threading.Lock(), ctypes.CDLL(None), 1
@@ -153,13 +175,12 @@ class _Team:
         self.libc.pthread_mutex_init(ctypes.byref(self.shared, Shared.MUTEX * 8), None)
         self.libc.pthread_cond_init(ctypes.byref(self.shared, Shared.CONDITION * 8), None)
         self.scratch, self.scratch_address, self.stride = aligned_zeros(0), 0, 0
-        leader = jit.function("leader", team_code.leader, for_host(""))
-        self.lead = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(leader.address)
+        self.lead = _compiled(team_code.leader, 1)
 
-    def run(self, header: list[int], floats: int, scratch: Array | None = None) -> None:
-        """`header` is the first words of `Shared`. Each thread gets `floats` of the team's scratch, or of this."""
+    def run(self, job: _Job, floats: int, scratch: Array | None = None, durations: Array | None = None) -> None:
+        """Each thread gets `floats` of the team's scratch, or of this. With `durations`, one thread times the tasks."""
         with self.lock:
-            threads, parallel = max(header[Shared.THREADS], self.size), _openmp.get()
+            threads, parallel = max(job.threads if durations is None else 1, self.size), _openmp.get()
             if threads > self.size and not parallel:
                 self._hire(threads)
             if scratch is None:
@@ -169,24 +190,34 @@ class _Team:
                     self.scratch_address = self.scratch.ctypes.data
                 self.stride = floats
             address = self.scratch_address if scratch is None else scratch.ctypes.data
-            self.shared[: Shared.OPEN] = [*header, address, floats]
-            if parallel:
-                self._lead_openmp(self.shared, parallel)
+            if job.runs is None:
+                job.counters.fill(0)
+            runs, job.runs = job.runs or 0, None
+            self.shared[: Shared.OPEN] = [*job.header, runs, address, floats]
+            if durations is not None:
+                _compiled(team_code.stopwatch, 2)(self.shared, durations.ctypes.data)
+            elif parallel:
+                _compiled(team_code.openmp_leader, 2)(self.shared, parallel)
             else:
                 self.lead(self.shared)
-
-    @cached_property
-    def _lead_openmp(self) -> Callable[..., None]:
-        leader = jit.function("OpenMP leader", team_code.openmp_leader, for_host(""))
-        return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(leader.address)
+            job.runs = runs + (durations is None)
 
     def _hire(self, threads: int) -> None:
         serve = ctypes.c_void_p(jit.function("worker", team_code.worker, for_host("")).address)
+        homes, thread = thread_homes(threads, allowed_cores()), ctypes.c_void_p()
         while self.size < threads:
-            if error := self.libc.pthread_create(ctypes.byref(ctypes.c_void_p()), None, serve, self.shared):
+            if error := self.libc.pthread_create(ctypes.byref(thread), None, serve, self.shared):
                 cause = f"cannot start thread {self.size + 1} of {threads}: {os.strerror(error)}"
                 raise DemitasseError(cause, fix="ask for fewer with --threads or DEMITASSE_THREADS")
             self.size += 1
+            if homes:  # The leader stays free, since the threads and processes that it starts would inherit its core.
+                self._bind(thread, homes[self.size - 1])
+
+    def _bind(self, newest: ctypes.c_void_p, cores: Cores) -> None:
+        while self.shared[Shared.HIRED] < self.size - 1:  # It must take its number before the next one can.
+            os.sched_yield()
+        mask = sum(1 << core for core in cores).to_bytes(round_up(max(cores) + 1, 64) // 8, "little")
+        self.libc.pthread_setaffinity_np(newest, ctypes.c_size_t(len(mask)), mask)
 
 
 _team = cache(_Team)

@@ -6,8 +6,11 @@ from math import prod
 from ...common.errors import DemitasseError
 from ...kernels.codegen.kernel import Machine, Precision
 from ...kernels.codegen.target import current
+from ...kernels.ir.layout import Array
+from ...kernels.plan.program import first_touch
 from ...kernels.plan.tuning import Tuning
 from ...kernels.runtime.capacity import memory_limit
+from ...kernels.runtime.cores import spans_nodes
 from ...kernels.runtime.team import thread_count
 from ...layers.declarations import Fusion
 from ..weights.parameters import ParameterStore
@@ -69,6 +72,11 @@ class EnginePool:
     def measure(self, part: Subgraph) -> int:
         """The bytes that an engine would take. Planning one touches none of them, and compiles nothing."""
         return self._planned(part).nbytes if self._compiles(part) else unfused_bytes(part)
+
+    def spread(self, weights: Array) -> None:
+        """Share a new arena among the NUMA nodes, before one thread fills it. Kernels are the first to touch others."""
+        if self._name == "kernels" and spans_nodes():
+            first_touch(weights, Machine(current(), thread_count()))
 
     def forget(self) -> None:
         self._engines.clear()

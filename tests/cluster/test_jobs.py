@@ -13,7 +13,7 @@ from small_nets import small_gpt
 from training_files import NET, write_choices, write_solver
 
 from demitasse import TEST, Net, get_solver
-from demitasse.kernels.runtime.team import available_cores
+from demitasse.kernels.runtime.cores import available_cores
 from demitasse.proto import read_weights
 from demitasse.tools.main import main
 

@@ -8,7 +8,8 @@ import pytest
 from demitasse import get_solver
 from demitasse.cluster import messages, plan, progress, summing
 from demitasse.cluster.model import Bucket, Job, Link, StepModel
-from demitasse.cluster.placement import fair_threads, near_cores, numa_nodes
+from demitasse.cluster.placement import fair_threads, near_cores
+from demitasse.kernels.runtime.cores import numa_nodes
 from demitasse.nets.engine import gradient_progress
 
 

@@ -64,7 +64,8 @@ def define(parser: Parser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ...kernels.codegen.target import current
-    from ...kernels.runtime.team import available_cores, thread_count
+    from ...kernels.runtime.cores import available_cores
+    from ...kernels.runtime.team import thread_count
     from ...nets.engine.base import choose_engine
     from ...nets.inspect.inputs import with_made_up_data
     from ...nets.lookup import find_net, packaged_nets

@@ -64,7 +64,7 @@ def define_annoset(parser: Parser) -> None:
 
 def _convert_annoset(args: argparse.Namespace) -> None:
     from ...data.convert.annotated_records import PairList, annotated_set
-    from ...kernels.runtime.team import available_cores
+    from ...kernels.runtime.cores import available_cores
 
     if bool(args.resize_height) != bool(args.resize_width) or (args.resize_height and (args.min_dim or args.max_dim)):
         raise DemitasseError("give both --resize-height and --resize-width, or else --min-dim or --max-dim")
@@ -153,7 +153,7 @@ def define_images(parser: Parser) -> None:
 
 def _convert_images(args: argparse.Namespace) -> None:
     from ...data.convert.image_records import image_set
-    from ...kernels.runtime.team import available_cores
+    from ...kernels.runtime.cores import available_cores
 
     source = Path(args.source)
     if source.is_dir() and Path(args.out).resolve().is_relative_to(source.resolve()):
@@ -178,7 +178,7 @@ def define_mean(parser: Parser) -> None:
 
 def _convert_mean(args: argparse.Namespace) -> None:
     from ...data.convert.mean import measure, open_images, write_mean
-    from ...kernels.runtime.team import available_cores
+    from ...kernels.runtime.cores import available_cores
 
     out = Path(args.out) if args.out else None
     if out:

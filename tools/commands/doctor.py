@@ -27,7 +27,8 @@ def define(parser: Parser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ...kernels.codegen.target import current, for_host
-    from ...kernels.runtime.team import available_cores, thread_count
+    from ...kernels.runtime.cores import available_cores
+    from ...kernels.runtime.team import thread_count
     from ..benchmark.peak import peak_gflops
 
     target, best = current(), for_host("")

@@ -48,7 +48,7 @@ def _define_imageset(parser: Parser) -> None:
 
 def _convert_imageset(args: argparse.Namespace) -> None:
     from ...data.convert.image_records import image_set
-    from ...kernels.runtime.team import available_cores
+    from ...kernels.runtime.cores import available_cores
 
     size = args.resize_height, args.resize_width
     if min(size) <= 0 < max(size):
@@ -77,7 +77,7 @@ def _define_mean(parser: Parser) -> None:
 
 def _compute_mean(args: argparse.Namespace) -> None:
     from ...data.convert.mean import measure, open_images, write_mean
-    from ...kernels.runtime.team import available_cores
+    from ...kernels.runtime.cores import available_cores
 
     source = open_images(Path(args.source), None, None, gray=False)
     found = measure(source, whole_image=bool(args.out), threads=available_cores(), advance=lambda count: None)

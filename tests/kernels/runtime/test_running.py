@@ -1,5 +1,6 @@
 """The cache, the team and the choice of target."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kernel_checks import builder, computed, normal, stored
+from net_texts import build, layer, source
+from random_graphs import FILLERS
 
 from demitasse import DemitasseError
 from demitasse.kernels.codegen import cache, jit, target
@@ -16,7 +19,9 @@ from demitasse.kernels.codegen.bands import Bands
 from demitasse.kernels.codegen.kernel import Call
 from demitasse.kernels.ir.layout import Dims
 from demitasse.kernels.plan.elementwise import ElementwiseKernel
-from demitasse.kernels.runtime import team
+from demitasse.kernels.plan.program import Program
+from demitasse.kernels.runtime import cores, team
+from demitasse.nets.engine import pool
 from demitasse.tools.benchmark.peak import peak_bandwidth, peak_gflops
 
 
@@ -143,7 +148,60 @@ def test_cgroup_quotas(files, quotas, tmp_path):
     for name, text in {**files, "membership": "0::/job/step"}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert team.cpu_quotas(tmp_path / "membership", tmp_path) == quotas
+    assert cores.cpu_quotas(tmp_path / "membership", tmp_path) == quotas
+
+
+@pytest.mark.parametrize(
+    ("threads", "allowed", "homes"),
+    [
+        (8, range(8), [{0, 4}, {0, 4}, {2, 6}, {2, 6}, {1, 5}, {1, 5}, {3, 7}, {3, 7}]),
+        (4, range(8), [{0, 4}, {2, 6}, {1, 5}, {3, 7}]),
+        (3, [0, 1, 2], [{0}, {2}, {1}]),
+        (3, range(8), []),
+        (2, [0, 2], []),
+    ],
+)
+def test_a_team_that_fills_a_machine_is_placed_by_its_nodes_and_physical_cores(threads, allowed, homes, tmp_path):
+    """Two nodes take turns at the cores, and core i + 4 is the second hardware thread of core i."""
+    for core in range(8):
+        (tmp_path / f"node/node{core % 2}/cpu{core}").mkdir(parents=True)
+        (topology := tmp_path / f"cpu/cpu{core}/topology").mkdir(parents=True)
+        (topology / "thread_siblings").write_text(f"00000000,{17 << core % 4:08x}\n")
+    assert cores.thread_homes(threads, frozenset(allowed), tmp_path) == homes
+
+
+@pytest.mark.skipif(sys.platform != "linux" or len(cores.allowed_cores()) < 2, reason="it takes two cores of Linux")
+def test_workers_are_bound_to_their_homes_and_the_leader_is_not(monkeypatch):
+    allowed, before = cores.allowed_cores(), set(os.listdir("/proc/self/task"))
+    monkeypatch.setattr(team, "thread_homes", lambda *_: [{min(allowed)}, {max(allowed)}])
+    monkeypatch.setattr(team, "_team", functools.cache(team._Team))
+    assert tripled()
+    started = set(os.listdir("/proc/self/task")) - before
+    assert [os.sched_getaffinity(int(thread)) for thread in (0, *started)] == [allowed, {max(allowed)}]
+
+
+def test_weights_are_the_same_where_the_team_is_the_first_to_touch_them(monkeypatch):
+    lines = source("x", 2, 70), layer("InnerProduct", "y", "x", f"inner_product_param {{ num_output: 90 {FILLERS} }}")
+    plain, touched, first_touch = build(*lines, engine="kernels"), [], pool.first_touch
+    monkeypatch.setattr(pool, "spans_nodes", lambda: True)
+    monkeypatch.setattr(pool, "first_touch", lambda *args: touched.append(first_touch(*args)))
+    np.testing.assert_array_equal(build(*lines, engine="kernels").parameters.values, plain.parameters.values)
+    assert touched
+
+
+def test_a_run_that_was_cut_short_leaves_no_trace_in_the_counters(monkeypatch):
+    x, p = normal(5, 40, 30, 30), builder()
+    total = stored(x)
+    p.write({total.data: total + 1})
+    add_one = Program(p).forward
+    add_one()
+    lead = team._team().lead
+    with monkeypatch.context() as patch:
+        patch.setattr(team._team(), "lead", lambda shared: lead(shared) or 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            add_one()
+    add_one()
+    np.testing.assert_array_equal(total.data.read(), x + 1 + 1 + 1)
 
 
 @pytest.mark.parametrize(("name", "value"), [("THREADS", "0"), ("THREADS", "many"), ("TARGET", "sse9")])
