@@ -11,6 +11,7 @@ import numpy as np
 from ..common.errors import DemitasseError
 from ..kernels.ir.layout import Array, Layout, Shape
 from ..kernels.ir.tensor import FLOAT
+from ..kernels.ops.blocking import copied_by_team
 from ..kernels.runtime.capacity import gigabytes, memory_limit
 
 
@@ -31,7 +32,8 @@ class Storage(NamedTuple):
         return array
 
     def write(self, array: Array) -> None:
-        self.layout.pack(array, self.buffer)
+        if type(self.layout) is not Layout or not copied_by_team(array, self.buffer):
+            self.layout.pack(array, self.buffer)
 
     def copy_from(self, other: Storage) -> None:
         if other.layout != self.layout:
@@ -104,7 +106,7 @@ class Mirror:
     def follow(self, array: Array) -> None:
         """Use this array as the owner from now on. It may be another mirror's too."""
         self._held, self._owner = array, weakref.ref(array)
-        self.group.watched.add(self)
+        self.group.watched.add(weakref.ref(self))
 
     def bind(self, buffer: Array, layout: Layout) -> None:
         """Use this storage with what it holds, unless the user holds an array: that stays live, and is copied in."""
@@ -143,7 +145,7 @@ class Mirror:
         contents = self._contents(self._shown).read(self.dtype) if known else None
         self.shape = shape
         self._shown = self._fed = self._held = self._owner = None
-        self.group.watched.discard(self)
+        self.group.watched.discard(weakref.ref(self))
         if contents is not None:
             self.write(contents)
 
@@ -159,7 +161,7 @@ class Mirror:
         """Bring the user's arrays up to date, or stop being watched if there are none."""
         owner = self._live()
         if owner is None:
-            self.group.watched.discard(self)
+            self.group.watched.discard(weakref.ref(self))
         elif self._shown:
             self._shown.layout.unpack(self._shown.buffer, owner)
 
@@ -177,17 +179,23 @@ class MirrorGroup:
     """The mirrors of one arena. Only those that a user has touched cost any time."""
 
     def __init__(self) -> None:
-        self.watched = weakref.WeakSet[Mirror]()
-        """Weak, since each mirror refers to its group, and a cycle would keep a dropped net's arenas."""
+        self.watched = set[weakref.ref[Mirror]]()
+        """Weak, since each mirror refers to its group, and a cycle would keep a dropped net's arenas.
+
+        A WeakSet would cost each step a tenth of a millisecond, even when it is empty.
+        """
         self.version = 0
         """Advances whenever the storage may have been written through a mirror."""
 
     def pack(self) -> None:
         """Copy users' arrays into the arena. Call it before the arena is read."""
-        for mirror in list(self.watched):
+        for mirror in self._mirrors():
             mirror.pack()
 
     def refresh(self) -> None:
         """Copy the arena into users' arrays. Call it after the arena was written, which must follow a `pack`."""
-        for mirror in list(self.watched):
+        for mirror in self._mirrors():
             mirror.refresh()
+
+    def _mirrors(self) -> list[Mirror]:
+        return [mirror for reference in list(self.watched) if (mirror := reference())]

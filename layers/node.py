@@ -228,6 +228,11 @@ class Node:
         """Multiplications and additions of a matrix product that makes this top, counted as in direct convolution."""
         return 0
 
+    @classmethod
+    def keeps_state(cls) -> bool:
+        """Whether its passes may depend on earlier ones, other than through its parameters."""
+        return cls.carried is not Node.carried or cls.save_state is not Node.save_state
+
     def save_state(self) -> bytes | None:
         """Any state but `carried` that the next pass starts from. A solver saves it for snapshots, and to undo."""
         return None

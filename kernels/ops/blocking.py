@@ -1,7 +1,9 @@
 """Copying between strided float32 arrays, wherever they lie, and their blocked layouts, on all threads."""
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import Generic, NamedTuple, TypeVar
 
@@ -10,14 +12,18 @@ import numpy as np
 from ..codegen.access import Epilogue, Task
 from ..codegen.dsl import I64, Index, Pointer
 from ..codegen.kernel import Call, Kernel, Machine
+from ..codegen.target import current
 from ..gemm.packing import exchange
 from ..ir.layout import BLOCK, LINE, Array, Dims, Filters, Layout, Matrix, ceil_div
-from ..ir.tensor import Tensor
-from ..runtime.team import Segment
+from ..ir.tensor import FLOAT, Tensor
+from ..runtime.team import Segment, thread_count
 
 T = TypeVar("T")
 COLUMNS_EACH = {True: 1024, False: 64}
 """Of a task, by whether they are neighbours in the array. If not, each is a stream for the processor to follow."""
+LEAST_COPIED = 1 << 22
+"""Floats that one thread copies in about a millisecond."""
+_RUN = COLUMNS_EACH[False] * BLOCK
 
 
 class Panels(NamedTuple):
@@ -131,6 +137,26 @@ class Blocking:
         assert self._addresses.memory is not None
         self._addresses.memory[:] = addresses
         self._run()
+
+
+def copied_by_team(source: Array, target: Array) -> bool:
+    """Copy a large run of floats, such as a batch of photos, on all threads. Gives False for any other pair."""
+    if target.size < LEAST_COPIED or source.size != target.size or np.may_share_memory(source, target):
+        return False
+    if not all(each.dtype == FLOAT and each.flags.c_contiguous for each in (source, target)):
+        return False
+    source, target, whole = source.reshape(-1), target.reshape(-1), target.size - target.size % _RUN
+    _copier(target.ctypes.data, whole, Machine(current(), thread_count()))([source.ctypes.data])
+    target[whole:] = source[whole:]
+    return True
+
+
+@lru_cache(maxsize=8)
+def _copier(address: int, size: int, machine: Machine) -> Blocking:
+    """It does not keep the array at that address alive, and serves whichever lies there when it is asked for."""
+    runs = np.ctypeslib.as_array((ctypes.c_float * size).from_address(address)).reshape(-1, _RUN)
+    panels = Panels(len(runs), BLOCK, (_RUN, 1, BLOCK), np.arange(_RUN // BLOCK))
+    return Blocking([panels], [runs], machine, to_blocks=True)
 
 
 def _jobs(number: int, panels: Panels, buffer: Array, first_line: int) -> Array:

@@ -88,6 +88,7 @@ class Graph:
 
     def __init__(self, steps: list[Step]) -> None:
         self.steps, self.nodes = steps, [step.node for step in steps]
+        self.stateful = [node for node in self.nodes if node.keeps_state()]
         self.record = b""
         """A serialised RecordedWeights, if the files of weights are to describe the model's inputs and outputs."""
         self.values: dict[str, list[Value]] = {}

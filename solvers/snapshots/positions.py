@@ -21,7 +21,7 @@ class RewindPoint:
     def __init__(self, net: Net, statistics: Array = _NOWHERE) -> None:
         self._net, self._passes = net, net.clock.passes
         self._positions = {feed: feed.position for feed in net.feeds.values()}
-        self._states = [(node, node.carried, node.save_state()) for node in net.graph.nodes]
+        self._states = [(node, node.carried, node.save_state()) for node in net.graph.stateful]
         net.parameters.value_mirrors.pack()
         self._places, self._statistics = statistics, net.parameters.values[statistics]
 

@@ -5,6 +5,7 @@ import pytest
 
 from demitasse import DemitasseError
 from demitasse.kernels.ir.layout import Blocked, Layout
+from demitasse.kernels.ops import blocking
 from demitasse.layers.blob import Blob
 from demitasse.layers.mirror import Mirror, MirrorGroup, Storage
 
@@ -113,3 +114,13 @@ def test_shapes():
     blob.reshape(1, 1, 1, 1, 1)
     with pytest.raises(DemitasseError, match="5 axes"):
         _ = blob.width
+
+
+def test_a_large_plain_array_is_written_by_the_team(monkeypatch):
+    monkeypatch.setattr(blocking, "LEAST_COPIED", 2000)
+    arrays = np.random.default_rng(0).standard_normal((2, 3, 1111), np.float32)
+    storage, asked = Storage.of(np.zeros((3, 1111), np.float32)), blocking._copier.cache_info().hits
+    for array in (*arrays, arrays[0].astype(float), arrays[1, ::-1]):
+        storage.write(array)
+        np.testing.assert_array_equal(storage.buffer, array)
+    assert blocking._copier.cache_info().hits > asked
