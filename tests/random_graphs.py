@@ -19,7 +19,7 @@ BLOCKS += ["pooling", "concat", "lrn", "excitation", "softmax", "curve", "curve"
 BLOCKS += ["reshape", "operator", "deconvolution", "volume", "recurrent", "separable", "line"]
 BLOCKS += ["interp", "permute", "unpooling", "regions", "embed"]
 BLOCKS += ["channels_last", "channels_last", "attention", "group_norm", "matmul"]
-BLOCKS += ["function", "arithmetic", "resize", "places", "gather", "uneven"]
+BLOCKS += ["function", "arithmetic", "resize", "places", "gather", "uneven", "bottleneck"]
 """The methods of `RandomGraph` that add layers, each as often as it is to be drawn."""
 
 
@@ -119,6 +119,15 @@ class RandomGraph:
         other = self.pick(*others) if others else self.convolution(x, same_size=True, outputs=self.shapes[x][1])
         operation = self.pick("", "", "coeff: 0.5 coeff: -2", "operation: PROD", "operation: MAX")
         self.add("Eltwise", f"{x} {other}", f"eltwise_param {{ {operation} }}")
+
+    def bottleneck(self, x):
+        """A residual sum of two products, for the next 1x1 convolution to store."""
+        (n, _, *size), outputs = self.shapes[x], self.pick(16, 24, 40)
+        settings = f"convolution_param {{ num_output: {outputs} kernel_size: 1 {FILLERS} }}"
+        for _ in range(2):
+            x = self.add("Convolution", shortcut := x, settings, (n, outputs, *size))
+        self.normalisation(x)
+        self.add("Convolution", self.add("Eltwise", f"{shortcut} {list(self.shapes)[-1]}"), settings)
 
     def concat(self, x):
         n, _, *size = self.shapes[x]

@@ -87,6 +87,10 @@ class Kernel(ABC):
         """The greatest rate of its products, over that of float32's multiply-add."""
         return 1.0
 
+    def share_read(self, tensor: Tensor) -> float:
+        """The part of an operand that it brings from memory. Skipping within a row saves nothing."""
+        return 1.0
+
     @abstractmethod
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         """Write the code of one task."""
@@ -99,6 +103,15 @@ class Kernel(ABC):
     def inside(self, consumer: Kernel, result: Tensor, formula: Expr, machine: Machine) -> Kernel | None:
         """A kernel that does the work of `consumer`, and computes this one's `result` by `formula` as it stages it."""
         return None
+
+    def after(self, first: Kernel, stored: Tensor, formula: Expr, machine: Machine) -> Kernel | None:
+        """A kernel that does the work of `first` as well, and fills the tensor that that has `stored` by `formula`."""
+        return None
+
+    @property
+    def filled(self) -> list[Tensor]:
+        """The tensors among its fields that it writes by itself."""
+        return []
 
 
 @dataclass(eq=False)
@@ -116,14 +129,15 @@ class Call:
 
     @property
     def writes(self) -> list[Tensor]:
-        return [*self.stores, *self.sums]
+        return [*self.kernel.filled, *self.stores, *self.sums]
 
     @cached_property
     def operands(self) -> list[Tensor]:
         """What the kernel itself reads, in any order and more than once."""
         parts = list(_parts(self.kernel))
         formulas = [part for part in parts if isinstance(part, Expr)]
-        return [*(t for formula in formulas for t in formula.tensors), *(t for t in parts if isinstance(t, Tensor))]
+        tensors = [part for part in parts if isinstance(part, Tensor) and part not in self.kernel.filled]
+        return [*(t for formula in formulas for t in formula.tensors), *tensors]
 
     @property
     def reads(self) -> list[Tensor]:
@@ -133,6 +147,12 @@ class Call:
     @property
     def arguments(self) -> list[Tensor]:
         return list(dict.fromkeys(self.reads + self.writes))
+
+    @property
+    def traffic(self) -> int:
+        """The bytes that it moves, if it reads each operand from memory once and writes each result there."""
+        read = sum(int(tensor.nbytes * self.kernel.share_read(tensor)) for tensor in self.reads)
+        return read + sum(tensor.nbytes for tensor in self.writes)
 
     def signature(self, target: Target) -> str:
         """Equal for calls that can share their code.

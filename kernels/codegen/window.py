@@ -78,6 +78,10 @@ class Axis:
         """A strided window of one tap stages only the positions that it reads."""
         return self.stride if self.extent == 1 and not self.backward else 1
 
+    @property
+    def share_read(self) -> float:
+        return 1 / self._skip
+
     @cached_property
     def pace(self) -> int:
         """Staged positions from one step to the next."""

@@ -28,6 +28,8 @@ from .selection import Pick, select
 
 STRIP = 64
 """Queries at a time: the widest register tile, and deep enough for the sums that go into the keys' gradients."""
+MOST_PARTS = 8
+"""Of a head's gradient. Each takes the memory of the whole."""
 
 
 class AttentionSizes(NamedTuple):
@@ -86,8 +88,10 @@ class AttentionPasses:
     def gradients(self, dy: Expr) -> list[Expr]:
         """Of q, k and v, and then of the scores, which takes a kernel of its own."""
         p, sizes, dy = self.p, self.sizes, self._whole_blocks(dy, self.sizes.value_size)
-        kernel = AttentionGradient(self._work, dy)
-        joined, start, gradients = p.run(kernel, p.activation_type(kernel.dims)), 0, []
+        kernel = AttentionGradient(self._work, dy, self._gradient_parts())
+        results, each = p.run(kernel, p.activation_type(kernel.dims)), kernel.dims.c // kernel.parts
+        first, *others = (channels_of(p, results, part * each, each) for part in range(kernel.parts))
+        joined, start, gradients = sum(others, first), 0, []
         for heads, width, tokens in zip(
             self._heads, self._widths, (sizes.queries, sizes.keys, sizes.keys), strict=True
         ):
@@ -96,6 +100,16 @@ class AttentionPasses:
             gradients.append(select(p, part, picks, part.dims._replace(h=tokens)))
             start += heads * round_up(width)
         return [*gradients, p.run(ScoreGradient(self._work, dy), FLOAT)]
+
+    def _gradient_parts(self) -> int:
+        """Into how many tasks a head's strips are dealt. Each stages the keys anew, at about half a strip's cost."""
+        sizes, threads = self.sizes, self.p.machine.threads
+        strips, heads = sizes.queries / STRIP, sizes.batch * sizes.kv_heads
+
+        def time(parts: int) -> float:
+            return ceil_div(heads * parts, threads) * (min(strips, math.ceil(strips / parts)) + 0.5)
+
+        return min(range(1, min(math.ceil(strips), MOST_PARTS) + 1), key=time) if heads < threads else 1
 
     def _whole_blocks(self, x: Expr, width: int) -> Expr:
         return self.p.read_often(self._spaced(self.p.read_often(x), width, width, round_up(width)))
@@ -338,9 +352,14 @@ class AttentionKernel(_AttentionWork):
 
 @dataclass(frozen=True)
 class AttentionGradient(_AttentionWork):
-    """The gradients of q, k and v side by side, as one projection makes them. A task takes a head of k and v."""
+    """The gradients of q, k and v side by side, as one projection makes them.
+
+    A task takes a head of k and v, and one of so many `parts` of the queries. The parts' gradients lie side by side
+    too, and are yet to be added.
+    """
 
     dy: Expr
+    parts: int
 
     @property
     def title(self) -> str:
@@ -349,11 +368,12 @@ class AttentionGradient(_AttentionWork):
     @property
     def dims(self) -> Dims:
         s = self.work.sizes
-        return Dims(s.batch, s.heads * s.head_size + s.kv_heads * (s.head_size + s.value_size), max(s.queries, s.keys))
+        channels = s.heads * s.head_size + s.kv_heads * (s.head_size + s.value_size)
+        return Dims(s.batch, self.parts * channels, max(s.queries, s.keys))
 
     @property
     def tasks(self) -> int:
-        return self.work.sizes.batch * self.work.sizes.kv_heads
+        return self.work.sizes.batch * self.work.sizes.kv_heads * self.parts
 
     @property
     def pieces(self) -> int:
@@ -366,31 +386,34 @@ class AttentionGradient(_AttentionWork):
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         work, e = self.work, _Emitter(k, self.work)
         sizes, panels, group = work.sizes, e.panels, work.sizes.heads // work.sizes.kv_heads
-        (image, kv_head), size, value_size = unravel(task, sizes.kv_heads), sizes.head_size, sizes.value_size
+        image, kv_head, part = unravel(task, sizes.kv_heads, self.parts)
+        size, value_size, own = sizes.head_size, sizes.value_size, part * (self.dims.c // self.parts)
         keys = e.all_keys(work.k, image, kv_head, size, left=True, right=True)
         values = e.all_keys(work.v, image, kv_head, value_size, left=True, right=False)
         by_channel, changes = e.transposed(keys, size), panels.floats(e.keys, e.widest)
         weights = panels.operand(e.keys, e.widest, left=True, right=False, over=e.scores)
         dscores = panels.operand(e.keys, e.widest, left=True, right=True, over=changes)
         dq, sums = panels.floats(round_up(sizes.queries, e.line), size), panels.floats(size, e.widest)
-        dk, dv = (self._zeros(e, each) for each in (size, value_size))
+        dk, dv = (self._cleared(k, panels.floats(e.keys, each), each) for each in (size, value_size))
+        if self.parts > 1:
+            self._cleared(k, dq, size)
 
         def hand_over(x: Strip, start: int, head: Index, size: int, tokens: int) -> None:
             for block in k.range(size // BLOCK):
-                with out.block((start + head * size) // BLOCK + block, image) as put:
+                with out.block((own + start + head * size) // BLOCK + block, image) as put:
                     for row in k.range(self.dims.h):
                         put(
                             image, row, (k.integer(row) < tokens).pick(at(x, least(row, tokens - 1), block).load(), 0.0)
                         )
 
         for head in k.range(group):
-            for strip in e.strips(image, kv_head * group + head):
+            for strip in e.strips(image, kv_head * group + head, part, self.parts):
                 queries = e.dot_products(keys, work.q, size, strip, e.scores, work.terms.scale)
                 dy = e.dot_products(values, self.dy, value_size, strip, changes)
                 for line in k.range(strip.width // e.line):
-                    parts = [_Softmax(e, strip, block).backward(changes) for block in e.blocks_of(line)]
+                    softmaxes = [_Softmax(e, strip, block).backward(changes) for block in e.blocks_of(line)]
                     for first in k.range(0, strip.keys, 2):
-                        both = [[part(key) for part in parts] for key in (first, first + 1)]
+                        both = [[softmax(key) for softmax in softmaxes] for key in (first, first + 1)]
                         for which, to in enumerate((weights, dscores)):
                             panels.put(to, first, line, [[pair[which] for pair in row] for row in both])
                 panels.multiply(weights.left, dy.right, dv, (strip.keys, strip.width, value_size), e.keys, resume=True)
@@ -404,10 +427,9 @@ class AttentionGradient(_AttentionWork):
         hand_over(dv, (sizes.heads + sizes.kv_heads) * size, kv_head, value_size, sizes.keys)
 
     @staticmethod
-    def _zeros(e: _Emitter, size: int) -> Strip:
-        sums = e.panels.floats(e.keys, size)
-        for place in e.k.range(0, sums.pitch * (size // BLOCK), BLOCK):
-            (sums.start + place).store(e.k.constant(0.0))
+    def _cleared(k: Task, sums: Strip, size: int) -> Strip:
+        for place in k.range(0, sums.pitch * (size // BLOCK), BLOCK):
+            (sums.start + place).store(k.constant(0.0))
         return sums
 
 

@@ -26,11 +26,14 @@ class ChannelReduction(Tiled):
 
     source: Expr
     maximum: bool
+    second: Expr | None = None
+    """Reduced too, as a second result, while the band is in the cache. Its `result` stands for the first."""
 
     @staticmethod
-    def over(source: Expr, machine: Machine, *, maximum: bool = False) -> ChannelReduction:
-        bands = streaming_bands(source.dims, machine.threads, tasks_each=1)
-        return ChannelReduction(source.dims._replace(c=1), bands, source, maximum)
+    def over(source: Expr, machine: Machine, *, maximum: bool = False, second: Expr | None = None) -> ChannelReduction:
+        weight = 1 if second is None else ceil_div(source.dims.blocks, 2)
+        bands = streaming_bands(source.dims, machine.threads, tasks_each=1, weight=weight)
+        return ChannelReduction(source.dims._replace(c=1), bands, source, maximum, second)
 
     @property
     def title(self) -> str:
@@ -40,20 +43,28 @@ class ChannelReduction(Tiled):
         return (b > a).pick(b, a) if self.maximum else a + b
 
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
-        band, width, empty = self.bands[task], self.shape.w, -math.inf if self.maximum else 0.0
-        count, blocks = self.bands.images * self.bands.rows * width, self.source.dims.blocks
-        wide = blocks > LONG_SUM
+        band, totals = self.bands[task], [self._reduce(k, self.bands[task], self.source)]
+        if self.second is not None:
+            totals.append(self._reduce(k, band, self.second, *totals))
+        with out.block(0, task) as put:
+            for n, pixel, place in pixels(k, band, self.shape.w):
+                put(n, pixel, *((each + place * BLOCK).load().resized(F32) for each in totals))
+
+    def _reduce(self, k: Task, band: Band, source: Expr, *earlier: Pointer) -> Pointer:
+        """Scratch with a block for each pixel of the band, which has the result in all its lanes."""
+        width, empty = self.shape.w, -math.inf if self.maximum else 0.0
+        count, wide = self.bands.images * self.bands.rows * width, source.dims.blocks > LONG_SUM
         lanes = replace(k.scratch(count * BLOCK * (1 + wide)), element=F64 if wide else F32)
         for _, _, place in pixels(k, band, width):
             (lanes + place * BLOCK).store(k.constant(empty).resized(lanes.element))
-        for block in k.range(blocks):
-            read = reader(k, self.source, block, unused=empty)
+        for block in k.range(source.dims.blocks):
+            read = reader(k, source, block, unused=empty)
             for n, pixel, place in pixels(k, band, width):
-                at = lanes + place * BLOCK
-                at.store(self._combine(at.load(), read(n, pixel).resized(lanes.element)))
-        with out.block(0, task) as put:
-            for n, pixel, place in pixels(k, band, width):
-                put(n, pixel, (lanes + place * BLOCK).load().fold(self._combine).resized(F32))
+                at, known = lanes + place * BLOCK, ((each + place * BLOCK).load().resized(F32) for each in earlier)
+                at.store(self._combine(at.load(), read(n, pixel, *known).resized(lanes.element)))
+        for _, _, place in pixels(k, band, width):
+            (lanes + place * BLOCK).store((lanes + place * BLOCK).load().fold(self._combine))
+        return lanes
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ Layers hand each other formulas, not tensors. A formula costs nothing until some
   1. finished by the kernel that produced its newest operand, as that stores its results; or
   2. evaluated by the kernel that reads it, as that stages its source; or, failing both,
   3. given an element-wise call, which later formulas of the same extents may join.
-Once the program is known, a kernel whose result only the next one reads may move into that one's staging.
+Once the program is known, a call may move into the staging of the next, which hides its wait for memory.
 """
 
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -242,16 +242,11 @@ class Builder:
                 del self._stored[x]
 
     def nest_producers(self, ops: Sequence[Op], passing: Set[Tensor], apart: Container[Op]) -> list[Op]:
-        """With one call for two neighbours, where a kernel can do both and only `passing` tensors lie between them."""
+        """With one call for two neighbours, where a kernel can do both. Only the next op reads a `passing` tensor."""
         done = list(ops[:1])
         for op in ops[1:]:
             last = done[-1]
-            if (
-                passing >= set(last.writes)
-                and last not in apart
-                and op not in apart
-                and (both := self._nested(last, op))
-            ):
+            if last not in apart and op not in apart and (both := self._nested(last, op, passing)):
                 self.owners[both], done[-1] = self.owners[op] | self.owners[last], both
             else:
                 done.append(op)
@@ -263,14 +258,16 @@ class Builder:
         changes = {name: self._resolve_field(value, contributors) for name, value in vars(kernel).items()}
         return Call(replace(kernel, **changes)), contributors  # type: ignore[type-var]
 
-    def _nested(self, first: Op, second: Op) -> Call | None:
-        if not (isinstance(first, Call) and isinstance(second, Call) and len(first.stores) == 1 and not first.sums):
+    def _nested(self, first: Op, second: Op, passing: Set[Tensor]) -> Call | None:
+        if not (isinstance(first, Call) and isinstance(second, Call) and len(first.writes) == len(first.stores) == 1):
             return None
         ((tensor, formula),) = first.stores.items()
-        kernel = first.kernel.inside(second.kernel, tensor, formula, self.machine)
+        kernel = second.kernel.after(first.kernel, tensor, formula, self.machine)
+        if not kernel and tensor in passing:
+            kernel = first.kernel.inside(second.kernel, tensor, formula, self.machine)
         both = kernel and Call(kernel, second.stores, second.sums)
-        overwrites = {each.root for each in first.reads} & {each.root for each in second.writes}
-        return None if not both or overwrites or tensor in both.reads else both
+        overwrites = {each.root for each in first.reads} & {each.root for each in (tensor, *second.writes)}
+        return None if not both or overwrites or tensor.root in {each.root for each in both.reads} else both
 
     def _like(self, operands: Iterable[Tensor], dims: Dims) -> np.dtype[Any]:
         """In bfloat16 training, what is computed from narrow feature maps is narrow too."""
@@ -331,7 +328,7 @@ class Builder:
         raw = [t for t in x.tensors if call and call.stores.get(t) is result(x.dims)]
         return bool(raw) and raw[0] not in self._read_often
 
-    def _home(self, formulas: Iterable[Expr], dims: Dims, *, after: int = -1, summing: bool = False) -> int:
+    def _home(self, formulas: Collection[Expr], dims: Dims, *, after: int = -1, summing: bool = False) -> int:
         """The call that is to compute the formulas; a new one if need be."""
         newest, call = self._producer(formulas, dims)
         if call and newest > after and (call.kernel.pieces or not summing):
@@ -341,7 +338,8 @@ class Builder:
             other = self._open(index, dims)
             if other and isinstance(other.kernel, ElementwiseKernel) and (large or self.owner in self.owners[other]):
                 return index
-        self.add(Call(ElementwiseKernel.over(dims, self.machine)))
+        terms = [node.data.dims.n for formula in formulas for node in formula.nodes() if node.op == "total"]
+        self.add(Call(ElementwiseKernel.over(dims, self.machine, terms=max(terms, default=1))))
         return len(self.ops) - 1
 
     def _attach(

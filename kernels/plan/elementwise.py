@@ -51,8 +51,9 @@ class Tiled(Kernel):
 
 class ElementwiseKernel(Tiled):
     @staticmethod
-    def over(dims: Dims, machine: Machine, *, by_image: bool = False) -> ElementwiseKernel:
-        bands = streaming_bands(dims, machine.threads, tasks_each=dims.blocks)
+    def over(dims: Dims, machine: Machine, *, by_image: bool = False, terms: int = 1) -> ElementwiseKernel:
+        """Each result may be the sum of so many `terms`, which makes a short run of them worth a task."""
+        bands = streaming_bands(dims, machine.threads, tasks_each=dims.blocks, weight=min(terms, 64))
         return ElementwiseKernel(dims, replace(bands, images=1) if by_image else bands)
 
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:

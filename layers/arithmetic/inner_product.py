@@ -98,9 +98,9 @@ class InnerProduct(Node):
 
         def backward(dys: Exprs) -> list[View | Expr]:
             dy = p.read_often(dys[0])
-            dw = passes.weight_gradient(rows, dy)
-            parameters = [to_stored(load(p.store(dw))) if self.normalize else dw, *(p.sum(dy) for _ in bias)]
-            return [x.holding(moves.unflatten(p, passes.data_gradient(dy), x.axes.dims)), *parameters]
+            db = [p.sum(dy) for _ in bias]
+            dw, dx = passes.weight_gradient(rows, dy), moves.unflatten(p, passes.data_gradient(dy), x.axes.dims)
+            return [x.holding(dx), to_stored(load(p.store(dw))) if self.normalize else dw, *db]
 
         return LoweredViews([View(sum(bias, passes.forward(rows)), top)], backward)
 

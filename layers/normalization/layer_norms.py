@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from ...kernels.ir.axis_map import AxisMap
-from ...kernels.ir.expr import Expr, Operand, cast, double, load, maximum, sqrt, total
+from ...kernels.ir.expr import Expr, Operand, as_expr, cast, double, load, maximum, result, sqrt, total
 from ...kernels.ir.layout import Array, Shape
 from ...kernels.ir.tensor import DOUBLE, FLOAT
 from ...kernels.ops.channels import ChannelReduction, GroupSums
@@ -104,20 +104,27 @@ class LayerNorm(_Norm):
         shape = inputs[0].shape
         x = inputs[0].with_channels(p, range(self.affine_axes(shape).start, len(shape)))
 
-        def mean(terms: Expr) -> Expr:
-            return p.run(ChannelReduction.over(terms, p.machine)) * (1 / terms.dims.c)
+        values, share = p.read_often(x.values), 1 / x.values.dims.c
 
-        centred = p.read_often(x.values) - load(p.store(mean(x.values))) if self.centres else p.read_often(x.values)
-        gain = load(p.store(1 / sqrt(mean(centred * centred) + self.eps)))
-        unit = centred * gain
+        def means(terms: Expr, others: Expr) -> tuple[Expr, Expr]:
+            """Of the first, if the norm centres, and of the others, in one pass."""
+            if not self.centres:
+                return as_expr(0), p.run(ChannelReduction.over(others, p.machine)) * share
+            first = p.run(ChannelReduction.over(terms, p.machine, second=others))
+            return load(p.store(first * share)), p.second_result(first, FLOAT) * share
+
+        deviation = values - result(values.dims) * share if self.centres else values
+        mean, variance = means(values, deviation * deviation)
+        gain = load(p.store(1 / sqrt(variance + self.eps)))
+        unit = (values - mean if self.centres else values) * gain
         y, scale = self._affine(unit, inputs[1:])
 
         def backward(dys: Exprs) -> list[View | Expr]:
             dy = p.read_often(dys[0])
             learned = [p.sum(term) for term in [dy * unit] * self.scale_term + [dy] * self.bias_term]
             dunit = dy * scale
-            along = unit * load(p.store(mean(dunit * unit)))
-            return [x.holding((dunit - along - (load(p.store(mean(dunit))) if self.centres else 0)) * gain), *learned]
+            centre, along = means(dunit, dunit * unit)
+            return [x.holding((dunit - unit * load(p.store(along)) - centre) * gain), *learned]
 
         return LoweredViews([x.holding(y)], backward)
 

@@ -96,10 +96,9 @@ def profile(net: Net, repeats: int) -> list[LayerTime]:
     times = {step: LayerTime(step.node.name, step.node.type, step in fallbacks, *_operations(step)) for step in steps}
     for (_, backward, title, (first, *fused), call), ms in zip(parts, best, strict=True):
         if call and net.branches.runs(first):
-            touched = sum(tensor.nbytes for tensor in call.reads + call.writes)
             operations = call.kernel.operations if isinstance(call, Call) else call.operations
             speed = max(each.kernel.speed for each in ([call] if isinstance(call, Call) else call.calls))
-            times[first].calls.append(CallTime(title, backward, ms, operations, touched, speed))
+            times[first].calls.append(CallTime(title, backward, ms, operations, call.traffic, speed))
         times[first].forward_ms += 0 if backward else ms
         times[first].backward_ms += ms if backward else 0
         times[first].mention(" + ".join([title, *(step.node.name for step in fused)]), backward)

@@ -7,6 +7,23 @@ TASK = 500.0
 """Claiming a task and warming up to it."""
 LATENCY = 200.0
 """Waiting for the first line of a run that nothing has prefetched."""
+NODE_BYTES = 80
+"""What a node's memory delivers in a cycle to all its cores together: 200 GB/s at 2.5 GHz."""
+
+
+def through_memory(lines: float, machine: Machine) -> float:
+    """Cycles for a thread to write lines that the next call reads back, while all other threads do the same."""
+    return 2 * lines * max(machine.processor.memory_cycles, crowded_line(machine))
+
+
+def staging(machine: Machine) -> float:
+    """Cycles to stage a line. Where many threads do, even one that another has fetched is slow to come."""
+    return max(machine.processor.stage_cycles, crowded_line(machine) / 3)
+
+
+def crowded_line(machine: Machine) -> float:
+    """Cycles for a line, at a thread's share of the node's memory."""
+    return machine.threads * LINE / NODE_BYTES
 
 
 def streaming(size: float, machine: Machine) -> float:
@@ -24,7 +41,7 @@ def beyond_l1(size: float, sweeps: float, machine: Machine) -> float:
 
 def preparing(size: float, machine: Machine) -> float:
     """Cycles for a call that makes so many bytes of weights for the next one."""
-    return 0 if machine.steady_weights else size / LINE * 2 * machine.processor.memory_cycles / machine.threads
+    return 0 if machine.steady_weights else through_memory(size / LINE / machine.threads, machine)
 
 
 def spilling(lines: float, written: float, machine: Machine) -> float:
@@ -37,6 +54,10 @@ def restaged(tasks: int, splits: int, machine: Machine) -> float:
     return min(1, 1 / splits + 1.5 * (machine.threads - 1) / tasks)
 
 
+def rounds(tasks: int, machine: Machine) -> float:
+    """The tasks of the thread that ends last. Cores are never equally fast, so part of a task is lost at the end."""
+    return ceil_div(tasks, machine.threads) + (0.15 if machine.threads > 1 else 0)
+
+
 def elapsed(tasks: int, cycles: float, machine: Machine) -> float:
-    """Whole rounds of tasks. Cores are never equally fast, so part of a task is lost at the end."""
-    return (ceil_div(tasks, machine.threads) + (0.15 if machine.threads > 1 else 0)) * (cycles + TASK)
+    return rounds(tasks, machine) * (cycles + TASK)

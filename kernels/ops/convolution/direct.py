@@ -97,13 +97,21 @@ class DirectTiling(Tiling):
         crowded = gcd(window.down.steps * window.across.steps, 1024) > self.bands.rows * window.across.steps
         return window.is_pointwise and words_are_lanes and self.bands.images == 1 and not crowded
 
+    def stages_once(self, machine: Machine) -> bool:
+        """Whether it is rare that several threads stage the same band."""
+        return self.strips.splits == 1 or (self.chunks == 1 and self.bands.count >= machine.threads)
+
     def cycles(self, machine: Machine) -> float:
         g, strips, cpu = self.geometry, self.strips, machine.processor
         depth, runs = g.window.taps * self.words, known(self.runs(self.bands))
         weights, panel = 4 * depth * strips.channels * self.micro.planes, 4 * self.results.size * strips.widest
         each = self.chunks * self.micro.cycles(runs, depth // self.chunks, strips.channels, strips.typical, cpu)
         staging = (
-            self.source.size / self.source.pitch * g.in_blocks * cpu.stage_cycles * (0.6 if self.reads_in_place else 1)
+            self.source.size
+            / self.source.pitch
+            * g.in_blocks
+            * cost.staging(machine)
+            * (0.6 if self.reads_in_place else 1)
         )
         each += (
             staging
@@ -138,6 +146,10 @@ class Direct(TiledConvolution[DirectTiling]):
         return self.tiling.geometry.operations
 
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
+        self._emit_band(k, task, out, lambda _: None)
+
+    def _emit_band(self, k: Task, task: Index, out: Epilogue, also: Callable[[Strip], None]) -> None:
+        """One of the tiling's tasks. `also` may make another use of what is staged."""
         t, g, micro = self.tiling, self.tiling.geometry, self.tiling.micro
         piece, group, split = unravel(task, g.groups, t.strips.splits)
         band, result_band = t.bands[piece], g.window.results(t.bands[piece])
@@ -150,6 +162,7 @@ class Direct(TiledConvolution[DirectTiling]):
         for chunk in k.range(t.chunks):
             lines, last = Span(*portion(chunk, t.chunk, t.lines)), chunk >= t.chunks - 1
             staged = self._stage(k, band, group, lines, task // t.strips.splits * t.chunks + chunk)
+            also(staged)
             next_source = self._next_source(k, task * t.chunks + chunk + 1, tile_count * t.strips.each)
             for block, channels in t.strips.of(k, split):
                 panel = Strip(panels + ((block - t.strips.first_block(split)) * pitch if t.chunks > 1 else 0), pitch)
@@ -162,32 +175,36 @@ class Direct(TiledConvolution[DirectTiling]):
                         t.results.drain(k, panel.start + i * pitch, out, strip.first + i, result_band, piece)
 
     @property
+    def _multiplied(self) -> Expr:
+        """What staging copies."""
+        return self.source
+
+    @property
     def _fetched(self) -> tuple[Expr, PlaneWindow]:
         """What staging reads from memory, and through which window."""
         return self.source, self.tiling.geometry.window
 
     @property
     def _as_stored(self) -> bool:
-        x = self.source
+        x = self._multiplied
         return self.tiling.reads_in_place and x.op == "load" and x.data.dtype == FLOAT and not x.data.plain
 
     def _stage(self, k: Task, band: Band, group: Index, lines: Span, turn: Index) -> Strip:
-        t, g, packing = self.tiling, self.tiling.geometry, self.tiling.micro.packing
+        t = self.tiling
         if self._as_stored:
-            start = k.address(self.source.data, band.image, group * g.in_blocks + lines.first, band.row * self.dims.w)
-            return Strip(start, self.dims.pixels * BLOCK)
-        staged = Strip(k.scratch(t.plane * t.micro.planes), t.source.spacing)
+            first = band.image, group * t.geometry.in_blocks + lines.first, band.row * self.dims.w
+            staged = Strip(k.address(self._multiplied.data, *first), self.dims.pixels * BLOCK)
+        else:
+            staged = Strip(k.scratch(t.plane * t.micro.planes), t.source.spacing)
         with k.unless_staged(turn):
-            for line in k.range(lines.length):
-                first = (lines.first + line) * packing
-                self._fill(
-                    k,
-                    staged.start + line * staged.pitch,
-                    band,
-                    group * g.in_blocks + first,
-                    partial(self._store, first),
-                )
+            self._stage_lines(k, band, group, lines, staged)
         return staged
+
+    def _stage_lines(self, k: Task, band: Band, group: Index, lines: Span, to: Strip) -> None:
+        for line in k.range(0 if self._as_stored else lines.length):
+            first = (lines.first + line) * self.tiling.micro.packing
+            block = group * self.tiling.geometry.in_blocks + first
+            self._fill(k, to.start + line * to.pitch, band, block, partial(self._store, first))
 
     @property
     def _blocks_in_line(self) -> int:
@@ -198,7 +215,7 @@ class Direct(TiledConvolution[DirectTiling]):
     ) -> None:
         """Stage one line of each pixel, which begins with this block."""
         spans = self.tiling.geometry.window.spans(band)
-        self.tiling.source.fill(k, at, self.source, block, *spans, blocks=self._blocks_in_line, store=store)
+        self.tiling.source.fill(k, at, self._multiplied, block, *spans, blocks=self._blocks_in_line, store=store)
 
     def _store(self, first: Index, to: Pointer, blocks: list[Vec]) -> None:
         """Store a line, of a group's blocks from `first` on. If it has no second block, it is filled up with zeros."""

@@ -151,7 +151,10 @@ class DirectGradient(WeightGradient):
         g, bands, strips, micro, cpu = tiling.geometry, tiling.bands, tiling.strips, tiling.micro, machine.processor
         operands, rows = _operands(tiling), g.window.taps * tiling.rows
         each = micro.cycles(rows // micro.run, operands.words, strips.channels, strips.typical, cpu)
-        stage, transpose = cpu.stage_cycles * micro.planes**0.5, (micro.packing - 1) * micro.planes * TRANSPOSE_CYCLES
+        stage, transpose = (
+            cost.staging(machine) * micro.planes**0.5,
+            (micro.packing - 1) * micro.planes * TRANSPOSE_CYCLES,
+        )
         each += operands.x_pixels * tiling.chunk * (stage + transpose)
         each += 2 * operands.words * micro.packing * strips.blocks * stage
         each += cost.streaming(4 * rows * strips.channels, machine) if bands.count > tiling.parts else 0
@@ -168,7 +171,7 @@ class DirectGradient(WeightGradient):
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         tiling, g = self.tiling, self.tiling.geometry
         bands, strips, micro, operands = tiling.bands, tiling.strips, tiling.micro, _operands(tiling)
-        part, group, chunk, split = self.locate(task)
+        part, group, chunk, split = tiling.locate(task)
         first_block, blocks = portion(chunk, tiling.chunk, g.in_blocks)
         first_block += group * g.in_blocks
         rows = g.window.taps * tiling.rows
@@ -224,4 +227,4 @@ class DirectGradient(WeightGradient):
                     tile.store()
                 with k.when(last):
                     for i in k.range(strip.length):
-                        self.hand_over(k, task, out, block + i, sums + i * rows * BLOCK)
+                        tiling.hand_over(k, task, out, block + i, sums + i * rows * BLOCK)

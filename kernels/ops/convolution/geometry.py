@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from ...codegen.access import Task
+from ...codegen.access import Task, streams
 from ...codegen.bands import Bands, even_sizes
 from ...codegen.dsl import Index, least
 from ...codegen.kernel import Machine
 from ...codegen.window import PlaneWindow
 from ...gemm.microkernel import MicroKernel
+from ...ir.expr import Expr
 from ...ir.layout import BLOCK, Dims, ceil_div, round_up
+from ...ir.tensor import Tensor
 
 
 def is_lanewise(groups: int, inputs: int, outputs: int) -> bool:
@@ -79,6 +81,10 @@ class Geometry:
         """With each group on a new block."""
         size = (axis.outputs if axis.backward else axis.inputs for axis in self.window)
         return Dims(self.n, self.groups * round_up(self.inputs), *size)
+
+    def share_read(self, source: Expr, tensor: Tensor) -> float:
+        """As `Kernel.share_read`, for a kernel that reads `source` through this window."""
+        return self.window.down.share_read if tensor in streams(source.tensors, source.dims) else 1.0
 
     @property
     def weight_dims(self) -> Dims:

@@ -114,12 +114,10 @@ class Lanewise(Tiled):
         results.drain(k, panel, out, block, window.results(band), piece)
 
     def inside(self, consumer: Kernel, result: Tensor, formula: Expr, machine: Machine) -> Kernel | None:
-        if type(consumer) is not Direct or consumer.source is not load(result) or self.geometry.backward:
+        if not isinstance(consumer, Direct) or consumer.source is not load(result) or self.geometry.backward:
             return None
         t = consumer.tiling
-        # Tasks that share a band would each repeat this convolution.
-        once = t.strips.splits == 1 or (t.chunks == 1 and t.bands.count >= machine.threads)
-        if not (once and t.geometry.window.is_pointwise and t.source.pitch == BLOCK):
+        if not (t.stages_once(machine) and t.geometry.window.is_pointwise and t.source.pitch == BLOCK):
             return None
         source = formula if result.dtype == FLOAT else cast(formula, result.dtype)
         return Separable(source, consumer.weights, t, consumer.packing, first=replace(self, bands=t.bands))

@@ -23,6 +23,7 @@ from .lanewise import Diagonals, Lanewise, LanewiseGradient
 from .merging import merged, regrouping
 from .packed_weights import PackedWeights
 from .plans import Algorithm
+from .pointwise import Pointwise
 from .weight_gradient import GradientTiling
 from .winograd.forward import Winograd, WinogradTiling, WinogradWeights
 from .winograd.weight_gradient import WinogradGradient
@@ -48,6 +49,7 @@ class ConvolutionPasses:
         self.machine = p.machine._replace(steady_weights=(reused or p.machine.steady_weights) and not geometry.batched)
         self.weights = p.store(self._rearranged(load(weights), geometry, self.geometry))
         self._packed: dict[DirectTiling | WinogradTiling, Tensor] = {}
+        self._joint: dict[Expr, DirectTiling] = {}
         self._regroupings: dict[Expr, Expr] = {}
 
     def forward(self, x: Expr) -> Expr:
@@ -60,6 +62,11 @@ class ConvolutionPasses:
         p, g, x, dy = self.p, self.geometry, self._aligned(x), self._aligned(dy)
         if g.lanewise:
             dw = _summed(p.run(LanewiseGradient.over(x, dy, g, p.machine), FLOAT))
+        elif joint := plans.joint_tiling(g, self.algorithm, self.machine._replace(tuning=None)):
+            # If the data gradient follows at once, and both turn out to be needed, the program makes one call of them.
+            self._joint[dy] = joint.data
+            self._weights_for(joint.data)
+            dw = _correlate(p, x, dy, joint.weights)
         else:
             dw = _correlate(p, x, dy, self._choose(plans.gradient_tilings, g))
         return self._rearranged(dw, g, self.given)
@@ -80,11 +87,14 @@ class ConvolutionPasses:
             if g.inputs > 1:
                 weights = p.run(Diagonals(weights, g), FLOAT).data
             return p.run(Lanewise.over(source, weights, g, p.machine), p.activation_type(g.result_dims))
-        tiling = self._choose(plans.tilings, g)
-        if tiling not in self._packed:
-            self._packed[tiling] = _prepared(p, self.weights, tiling, self.machine)
-        results = _multiply(p, source, self._packed[tiling], tiling, self.machine)
+        tiling = (g.backward and self._joint.get(source)) or self._choose(plans.tilings, g)
+        results = _multiply(p, source, self._weights_for(tiling), tiling, self.machine)
         return self._regrouped(results, g.outputs, round_up(g.outputs), g.outputs)
+
+    def _weights_for(self, tiling: DirectTiling | WinogradTiling) -> Tensor:
+        if tiling not in self._packed:
+            self._packed[tiling] = _prepared(self.p, self.weights, tiling, self.machine)
+        return self._packed[tiling]
 
     def _aligned(self, x: Expr) -> Expr:
         """With each group on a new block. Two passes read each operand, so that is done once."""
@@ -123,7 +133,8 @@ def _multiply(
     if isinstance(tiling, WinogradTiling):
         kernel = Winograd(source, weights, tiling)
     else:
-        kernel = Direct(source, weights, tiling, packing=tiling.packs_in_tasks(machine))
+        kind = Pointwise if Pointwise.fits(tiling.geometry) else Direct
+        kernel = kind(source, weights, tiling, packing=tiling.packs_in_tasks(machine))
     return p.run(kernel, p.activation_type(kernel.dims))
 
 

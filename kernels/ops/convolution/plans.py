@@ -11,6 +11,7 @@ from ...codegen.kernel import Machine
 from .direct import DirectTiling
 from .direct_gradient import DirectGradient
 from .geometry import Geometry
+from .pointwise import JointTiling
 from .weight_gradient import GradientTiling
 from .winograd.forward import WinogradTiling
 from .winograd.weight_gradient import WinogradGradient
@@ -53,6 +54,17 @@ def gradient_tilings(g: Geometry, allowed: Algorithm, machine: Machine) -> dict[
         return (WinogradGradient if tiling.winograd else DirectGradient).cycles(tiling, machine)
 
     return _shortlist(options, cycles, lambda tiling: tiling.winograd or type(tiling.micro))
+
+
+@lru_cache(maxsize=4096)
+def joint_tiling(g: Geometry, allowed: Algorithm, machine: Machine) -> JointTiling | None:
+    """For both gradients, if they take less time in one kernel."""
+    rated = {joint: joint.cycles(machine) for joint in JointTiling.options(g, machine)}
+    if not rated:
+        return None
+    apart = min(tilings(g.reversed(), allowed, machine).values()) + min(gradient_tilings(g, allowed, machine).values())
+    best = min(rated, key=rated.__getitem__)
+    return best if rated[best] < apart else None
 
 
 def _shortlist(options: Iterable[T], cycles: Callable[[T], float], kind: Callable[[T], Hashable]) -> dict[T, float]:

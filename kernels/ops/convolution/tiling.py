@@ -71,3 +71,6 @@ class TiledConvolution(Kernel, Generic[T]):
     @property
     def pieces_within_images(self) -> bool:
         return self.tiling.bands.images == 1
+
+    def share_read(self, tensor: Tensor) -> float:
+        return self.tiling.geometry.share_read(self.source, tensor)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 from typing import TypeVar
 
 from ...codegen.access import Epilogue, Task
@@ -13,6 +14,7 @@ from ...codegen.kernel import Kernel, Machine
 from ...gemm.microkernel import MicroKernel
 from ...ir.expr import Expr
 from ...ir.layout import BLOCK, Dims, ceil_div, round_up
+from ...ir.tensor import Tensor
 from . import cost
 from .geometry import Geometry, Strips
 from .winograd.tiles import WinogradTiles
@@ -37,11 +39,12 @@ class GradientTiling:
     def options(
         geometry: Geometry, bands: Bands, micro: MicroKernel, machine: Machine, winograd: WinogradTiles | None = None
     ) -> Iterator[GradientTiling]:
+        most = min(bands.count, most_parts(geometry))
         wanted = [rounds * machine.threads for rounds in (1, 4, 8)]
         for chunk in _thinned(even_sizes(geometry.in_blocks)):
             chunks = geometry.groups * ceil_div(geometry.in_blocks, chunk)
             for strips in _thinned(Strips.for_tasks(geometry.outputs, chunks, micro, machine)):
-                counts = {min(ceil_div(tasks, chunks * strips.splits), bands.count) for tasks in wanted}
+                counts = {min(ceil_div(tasks, chunks * strips.splits), most) for tasks in wanted}
                 for parts in [geometry.n] if geometry.batched else sorted(counts):
                     yield GradientTiling(geometry, bands, strips, chunk, parts, micro, winograd)
 
@@ -66,8 +69,28 @@ class GradientTiling:
         """Cycles in all, with handing over each task's sums and adding up the parts."""
         lines = self.geometry.window.taps * self.channels * self.strips.blocks
         per_task += ceil_div(self.bands.count, self.parts) * per_band + lines * machine.processor.stage_cycles
-        per_task += lines * 2 * machine.processor.memory_cycles if self.parts > 1 else 0
+        per_task += cost.through_memory(lines, machine) if self.parts > 1 else 0
         return cost.elapsed(self.tasks, per_task, machine)
+
+    def locate(self, task: Index) -> list[Index]:
+        """Part, group, chunk and split."""
+        return unravel(task, self.geometry.groups, self.chunks, self.strips.splits)
+
+    def hand_over(self, k: Task, task: Index, out: Epilogue, block: Index, sums: Pointer) -> None:
+        """Give `out` one block of the task's sums, which lie as [tap][row][16]."""
+        g, (part, group, chunk, _) = self.geometry, self.locate(task)
+        first, channels = portion(chunk, self.channels, g.inputs)
+        used = k.lanes_below(g.outputs - block * BLOCK)
+        with out.block(group * g.out_blocks + block, 0) as put:
+            for tap in k.range(g.window.taps):
+                for channel in k.range(channels):
+                    value = (sums + (tap * self.rows + channel) * BLOCK).load()
+                    put(part, tap * g.inputs + first + channel, used.pick(value, 0.0) if g.outputs % BLOCK else value)
+
+
+def most_parts(geometry: Geometry) -> int:
+    """A weight gradient's partial sums take no more memory than its operands, however many threads there are."""
+    return max(1, (prod(geometry.source_dims) + prod(geometry.result_dims)) // prod(geometry.weight_dims))
 
 
 def _thinned(options: list[T]) -> list[T]:
@@ -99,17 +122,5 @@ class WeightGradient(Kernel):
     def speed(self) -> float:
         return self.tiling.micro.speed
 
-    def locate(self, task: Index) -> list[Index]:
-        """Part, group, chunk and split."""
-        return unravel(task, self.tiling.geometry.groups, self.tiling.chunks, self.tiling.strips.splits)
-
-    def hand_over(self, k: Task, task: Index, out: Epilogue, block: Index, sums: Pointer) -> None:
-        """Give `out` one block of the task's sums, which lie as [tap][row][16]."""
-        g, (part, group, chunk, _) = self.tiling.geometry, self.locate(task)
-        first, channels = portion(chunk, self.tiling.channels, g.inputs)
-        used = k.lanes_below(g.outputs - block * BLOCK)
-        with out.block(group * g.out_blocks + block, 0) as put:
-            for tap in k.range(g.window.taps):
-                for channel in k.range(channels):
-                    value = (sums + (tap * self.tiling.rows + channel) * BLOCK).load()
-                    put(part, tap * g.inputs + first + channel, used.pick(value, 0.0) if g.outputs % BLOCK else value)
+    def share_read(self, tensor: Tensor) -> float:
+        return self.tiling.geometry.share_read(self.x, tensor)

@@ -5,14 +5,16 @@ import os
 import random
 import re
 
+import numpy as np
 import pytest
 from net_texts import build
-from random_graphs import BLOCKS, CORNERS, JUMPS, RandomGraph, bfloat16_disagreements, disagreements
+from random_graphs import BLOCKS, CORNERS, JUMPS, RandomGraph, bfloat16_disagreements, disagreements, results
 
 from demitasse.kernels.codegen import jit
-from demitasse.kernels.codegen.kernel import Call
-from demitasse.kernels.codegen.target import TARGETS
+from demitasse.kernels.codegen.kernel import Call, Machine
+from demitasse.kernels.codegen.target import TARGETS, current
 from demitasse.kernels.ops.convolution import unfolding
+from demitasse.kernels.runtime.team import Segment
 from demitasse.nets.engine import pool as engine_pool
 
 CASES = list(itertools.product(("avx512", "avx2", "neon", "generic"), ("DIRECT", "WINOGRAD"), range(1, 5)))
@@ -51,6 +53,26 @@ def test_bfloat16_stays_near_the_reference(seed, monkeypatch):
     monkeypatch.setenv("DEMITASSE_TARGET", ("amx", "avx512bf16", "avx2")[seed % 3])
     graph = RandomGraph(seed, without=CORNERS if seed % 4 else JUMPS)
     assert not bfloat16_disagreements(graph, [] if seed % 5 else None), "\n".join(graph.lines)
+
+
+@pytest.mark.parametrize("seed", range(300 if os.environ.get("DEMITASSE_TEST_LONG") else 4))
+def test_calls_may_run_in_any_order_that_their_waits_allow(seed, monkeypatch):
+    """First on three groups of threads, and then one call at a time, each as early as it may."""
+    monkeypatch.setenv("DEMITASSE_THREADS", "19")
+    graph, moved = RandomGraph(seed, blocks=[random.Random(seed).choice(BLOCKS), "concat"]), []
+    together, run = results(graph, 0, keep=[], engine="kernels"), Segment.__call__
+
+    def overtaking(segment):
+        firsts = [0, *itertools.accumulate(len(loop.calls) for loop in segment.loops)]
+        order = sorted(range(len(segment.loops)), key=lambda index: (segment.waits_for[firsts[index]], -index))
+        moved.append(order != sorted(order))
+        for index in order:
+            run(Segment([segment.loops[index]], Machine(current(), 1)))
+
+    monkeypatch.setattr(Segment, "__call__", overtaking)
+    for name, array in results(graph, 0, keep=[], engine="kernels").items():
+        np.testing.assert_array_equal(array, together[name], name)
+    assert any(moved)
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -51,21 +51,24 @@ class WinogradWeights(Kernel):
 
     @property
     def tasks(self) -> int:
-        return self.dims.blocks
+        return self.dims.blocks * self._chunks
+
+    @property
+    def _chunks(self) -> int:
+        return ceil_div(self.winograd.geometry.inputs, AT_ONCE)
 
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         winograd, inputs = self.winograd, self.winograd.geometry.inputs
-        points = Points.of(k, winograd, 1, min(inputs, AT_ONCE))
-        for chunk in k.range(ceil_div(inputs, AT_ONCE)):
-            first, count = portion(chunk, AT_ONCE, inputs)
-            start, tap = self._filters(k, task, first, count)
-            for c in k.range(count):
-                taps = Grid(start + c * BLOCK, winograd.kernel[1] * tap, tap)
-                transform(k, winograd.matrices.weights, taps, points.grid(0, c), ahead=BLOCK)
-            with out.block(task, 0) as put:
-                for point in k.range(winograd.points):
-                    for c in k.range(count):
-                        put(0, point * inputs + first + c, points.at(point, 0, c).load())
+        points, (block, chunk) = Points.of(k, winograd, 1, min(inputs, AT_ONCE)), unravel(task, self._chunks)
+        first, count = portion(chunk, AT_ONCE, inputs)
+        start, tap = self._filters(k, block, first, count)
+        for c in k.range(count):
+            taps = Grid(start + c * BLOCK, winograd.kernel[1] * tap, tap)
+            transform(k, winograd.matrices.weights, taps, points.grid(0, c), ahead=BLOCK)
+        with out.block(block, 0) as put:
+            for point in k.range(winograd.points):
+                for c in k.range(count):
+                    put(0, point * inputs + first + c, points.at(point, 0, c).load())
 
     def _filters(self, k: Task, block: Index, first: Index, count: Index) -> tuple[Pointer, int]:
         """Where the first tap of `count` inputs from `first` lies, and the distance to the next tap."""

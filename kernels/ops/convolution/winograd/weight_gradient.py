@@ -58,7 +58,7 @@ class WinogradGradient(WeightGradient):
     def emit(self, k: Task, task: Index, out: Epilogue) -> None:
         tiling, winograd, g = self.tiling, self.winograd, self.tiling.geometry
         bands, strips, count, rows = tiling.bands, tiling.strips, winograd.tiles(tiling.bands), tiling.channels
-        part, group, chunk, split = self.locate(task)
+        part, group, chunk, split = tiling.locate(task)
         first_block, blocks = portion(chunk, tiling.chunk, g.in_blocks)
         first_block += group * g.in_blocks
         micro, matrices, point_pitch = tiling.micro, winograd.matrices, (rows | 1) * BLOCK
@@ -97,4 +97,4 @@ class WinogradGradient(WeightGradient):
                 points = Grid(sums + (block * pitch + c * BLOCK), winograd.sides[1] * point_pitch, point_pitch)
                 weights = Grid(taps + c * BLOCK, winograd.kernel[1] * rows * BLOCK, rows * BLOCK)
                 transform(k, matrices.weights.transposed(), points, weights)
-            self.hand_over(k, task, out, block, taps)
+            tiling.hand_over(k, task, out, block, taps)
