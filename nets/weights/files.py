@@ -1,10 +1,11 @@
 """Moving parameters to and from files: .caffemodel, Caffe's HDF5 layout, and GxM's checkpoint folders."""
 
+import copy
 import io
 import logging
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import pairwise, zip_longest
 from typing import Any, TypeAlias
 
@@ -12,9 +13,11 @@ import numpy as np
 
 from ...common.errors import DemitasseError, Place, did_you_mean, locate, notice
 from ...common.files import StrPath, as_path, write_atomically
+from ...common.limits import MESSAGE_BYTES
 from ...kernels.ir.layout import Array, Shape
-from ...proto import array_to_blob, blob_to_array, read_weights, write_binary
+from ...proto import blob_to_array, read_weights
 from ...proto import caffe_pb2 as pb
+from ...proto.binary import Piece, blob_field, message_field
 from ..graph.parameter_blob import ParameterBlob
 from ..graph.steps import Graph, Step
 from ..run_folder import is_run, read_run
@@ -72,22 +75,30 @@ def save_weights(graph: Graph, name: str, path: StrPath, *, diffs: bool = False,
     if path.lower().endswith((".h5", ".hdf5")) if hdf5 is None else hdf5:
         write_atomically(path, to_hdf5(graph, diffs=diffs))
     else:
-        write_binary(path, to_message(graph, name, diffs=diffs))
+        content = b"".join(to_pieces(graph, name, diffs=diffs))
+        MESSAGE_BYTES.check(len(content), "the file to write", at=path)
+        write_atomically(path, content)
 
 
-def to_message(graph: Graph, name: str, *, diffs: bool = False) -> pb.NetParameter:
-    """A NetParameter of every layer with its parameters, and perhaps their gradients."""
-    message = pb.NetParameter(name=name)
+def to_pieces(graph: Graph, name: str, *, diffs: bool) -> Iterator[Piece]:
+    """A serialised NetParameter of every layer with its parameters, and perhaps their gradients, a layer at a time.
+
+    Protobuf sees no array, as it would hold Python's lock.
+    """
+    yield pb.NetParameter(name=name).SerializeToString()
+    number = pb.NodeParameter.BLOBS_FIELD_NUMBER
     for step in graph.steps:
-        layer = message.layer.add()
-        layer.CopyFrom(step.node.spec)
-        layer.ClearField("origin")
-        layer.ClearField("blobs")
+        before = {field.name: value for field, value in step.node.spec.ListFields() if field.number < number}
+        after = copy.deepcopy(step.node.spec)
+        for field in (*before, "blobs", "origin"):
+            after.ClearField(field)
+        pieces: list[Piece] = [pb.NodeParameter(**before).SerializeToString(deterministic=True)]
         for declared, blob in zip(step.declared, step.parameters, strict=True):
             data = blob.data_mirror.read().reshape(declared.shape)
-            layer.blobs.append(array_to_blob(data, blob.diff_mirror.read() if diffs else None))
-    message.MergeFromString(graph.record)
-    return message
+            pieces += blob_field(number, data, blob.diff_mirror.read() if diffs else None)
+        pieces.append(after.SerializeToString(deterministic=True))
+        yield from message_field(pb.NetParameter.LAYER_FIELD_NUMBER, pieces)
+    yield graph.record
 
 
 def to_hdf5(graph: Graph, *, diffs: bool = False) -> bytes:

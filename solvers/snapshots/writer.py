@@ -3,7 +3,7 @@
 import copy
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent import futures
 from dataclasses import replace
 from pathlib import Path
@@ -16,9 +16,8 @@ from ...nets.graph.parameter_blob import ParameterBlob
 from ...nets.graph.steps import Graph
 from ...nets.net import Net
 from ...nets.run_folder import snapshot_files
-from ...nets.weights.files import to_hdf5
+from ...nets.weights.files import to_hdf5, to_pieces
 from ...proto import caffe_pb2 as pb
-from ...proto.binary import Piece, blob_field, message_field
 from . import store
 from .state_files import Snapshot, write_pieces, write_snapshot
 
@@ -151,7 +150,7 @@ class SnapshotCopy:
         graph, self._graph = self._graph, Graph([])
         if self._as_hdf5:
             return write_pieces(self._weights, [to_hdf5(graph, diffs=self._diffs)])
-        return write_pieces(self._weights, _weights_message(graph, self._name, diffs=self._diffs))
+        return write_pieces(self._weights, to_pieces(graph, self._name, diffs=self._diffs))
 
 
 def _with_copied_parameters(graph: Graph, *, diffs: bool) -> Graph:
@@ -169,24 +168,6 @@ def _with_copied_parameters(graph: Graph, *, diffs: bool) -> Graph:
     result = copy.copy(graph)
     result.steps = [replace(step, parameters=[twins[blob] for blob in step.parameters]) for step in graph.steps]
     return result
-
-
-def _weights_message(graph: Graph, name: str, *, diffs: bool) -> Iterator[Piece]:
-    """The bytes that `Net.save` writes, a layer at a time. Protobuf sees no array, as it would hold Python's lock."""
-    yield pb.NetParameter(name=name).SerializeToString()
-    number = pb.NodeParameter.BLOBS_FIELD_NUMBER
-    for step in graph.steps:
-        before = {field.name: value for field, value in step.node.spec.ListFields() if field.number < number}
-        after = copy.deepcopy(step.node.spec)
-        for field in (*before, "blobs", "origin"):
-            after.ClearField(field)
-        pieces: list[Piece] = [pb.NodeParameter(**before).SerializeToString(deterministic=True)]
-        for declared, blob in zip(step.declared, step.parameters, strict=True):
-            data = blob.data_mirror.read().reshape(declared.shape)
-            pieces += blob_field(number, data, blob.diff_mirror.read() if diffs else None)
-        pieces.append(after.SerializeToString(deterministic=True))
-        yield from message_field(pb.NetParameter.LAYER_FIELD_NUMBER, pieces)
-    yield graph.record
 
 
 def _unpack_all(stored: list[Storage]) -> list[Array]:
