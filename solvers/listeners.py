@@ -36,6 +36,9 @@ class Report:
 class Listener:
     """Receives a solver's reports. Override what you need, and assign an instance to `solver.listener`."""
 
+    background_snapshots = False
+    """Whether training may go on while a snapshot is written, so that `on_snapshot` comes some updates later."""
+
     def on_step(self, iteration: int, loss: float) -> None:
         """Called after every update, so it should be quick. `loss` is that iteration's own."""
 
@@ -55,6 +58,8 @@ class LoggingListener(Listener):
 
     `init_log(1)` silences it, as does GLOG_minloglevel.
     """
+
+    background_snapshots = True
 
     def __init__(self, param: pb.SolverParameter, nets: Sequence[Net]) -> None:
         """`nets` are the training net and then the test nets."""

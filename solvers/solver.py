@@ -141,7 +141,7 @@ class Solver:
     def step(self, iterations: int = 1) -> None:
         """Make this many updates, with the tests, reports and snapshots that fall due. Early stopping ends it.
 
-        Snapshots are written in the background, and are all on the disk when it returns.
+        Snapshots may be written in the background, but are all on the disk when it returns.
         Ctrl-C, like any signal with a handler, acts between iterations. A second one undoes the iteration instead.
         """
         self.tests.rewind_best()
@@ -379,7 +379,7 @@ class Solver:
         return path
 
     def _start_snapshot(self) -> None:
-        """Take a snapshot, which rank 0 writes while training goes on."""
+        """Take a snapshot, which rank 0 writes while training goes on, unless a script may count on its files."""
         try:
             parts = self._prepare_snapshot()
             self._world.first(lambda: self._writer.start(*parts))
@@ -388,6 +388,8 @@ class Solver:
             raise
         except DemitasseError as error:
             store.warn_of_skipping(f"the snapshot of iteration {self.iter}", error)
+        if self._world.any(bool(self._callbacks) or not getattr(self.listener, "background_snapshots", False)):
+            self._finish_snapshot()
 
     def _finish_snapshot(self) -> None:
         """Wait for the snapshot that is being written, if any, and tell the listener."""

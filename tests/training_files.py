@@ -115,6 +115,8 @@ def weights_of(net):
 
 
 class Recorder(Listener):
+    background_snapshots = True
+
     def __init__(self):
         self.losses, self.reports, self.snapshots = [], [], []
 

@@ -25,6 +25,8 @@ class Recorder(Listener):
     `tested` tells whether the test of that iteration has been reported already.
     """
 
+    background_snapshots = True
+
     def __init__(self, run: Run, solver: Solver, iteration: int, *, tested: bool, tensorboard: bool = False) -> None:
         self._run, self._ranks, self._test_nets = run, solver.ranks, len(solver.test_nets)
         self._log = MetricsLog(run, iteration, tested=tested, tensorboard=tensorboard)

@@ -34,6 +34,8 @@ class ScriptRecorder(Listener):
     The folder is chosen at the first report or step, since a script may restore a snapshot until then.
     """
 
+    background_snapshots = True
+
     def __init__(self, solver: Solver) -> None:
         self._solver: Solver = weakref.proxy(solver)  # A solver that is dropped must free its memory at once.
         self._listener, self._runs = solver.listener, runs_folder().absolute()

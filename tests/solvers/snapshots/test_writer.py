@@ -12,6 +12,8 @@ from small_nets import small_gpt
 from training_files import NET, RECIPE_NET, RECIPES, solver_for, wait_for_snapshots, write_solver
 
 from demitasse.common.errors import DemitasseError
+from demitasse.proto import caffe_pb2 as pb
+from demitasse.solvers import Listener
 from demitasse.solvers.snapshots import writer
 
 BEST = "keep_best: true test_interval: 1 test_iter: 2"
@@ -67,7 +69,20 @@ def test_the_weights_are_those_that_a_net_saves(tied, diffs):
     solver = solver_for(f"snapshot: 1 snapshot_diff: {str(diffs).lower()}")
     solver.step(1)
     solver.net.save("saved.caffemodel", diffs=diffs)
-    assert Path("solver_iter_1.caffemodel").read_bytes() == Path("saved.caffemodel").read_bytes()
+    saved = Path("saved.caffemodel").read_bytes()
+    assert Path("solver_iter_1.caffemodel").read_bytes() == saved
+    assert pb.NetParameter.FromString(saved).SerializeToString(deterministic=True) == saved
+
+
+def test_a_listener_of_a_script_hears_of_a_snapshot_before_the_next_update():
+    class Own(Listener):
+        def on_snapshot(self, state):
+            heard.append((solver.iter, state.exists()))
+
+    solver, heard = solver_for("snapshot: 2"), []
+    solver.listener = Own()
+    solver.step(5)
+    assert heard == [(2, True), (4, True)]
 
 
 def test_the_listener_hears_of_a_snapshot_after_the_next_update():
@@ -141,7 +156,7 @@ def test_snapshots_follow_the_clock(text, taken, monkeypatch):
 
 def test_the_clock_never_waits_for_a_slow_disk(monkeypatch):
     solver, release = solver_for("snapshot_minutes: 1e-9"), hold_writer(monkeypatch)
-    solver.add_callback(lambda: solver.iter == 5 and (release.set(), setattr(solver.param, "snapshot_minutes", 0)))
+    after_each_step(solver, lambda at: at == 5 and (release.set(), setattr(solver.param, "snapshot_minutes", 0)))
     solver.step(6)
     assert solver.listener.snapshots == ["solver_iter_1.solverstate"]
 
