@@ -35,6 +35,7 @@ class MpiWorld(World):
         self.supervisor = Supervisor(self.comm.Dup(), watchdog, finalize=finalize)
         self.by_host = sorted(set(self.gather(tuple(self.neighbours))))
         self.hosts = len(self.by_host)
+        self.supervisor.host_names = self.gather(MPI.Get_processor_name())
         # A probe that finds a message returns at once, so this one asks where there are none.
         self.poller = ProgressPoller(partial(self.comm.Iprobe, self.rank))
         place(cores, self.neighbours.index(self.rank))

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
 from types import TracebackType
@@ -25,6 +25,7 @@ _BUSY_SECONDS = 1.0  # A wait offers its core to others, and after this long it 
 _POLLS_BETWEEN_NAPS = 50  # A transfer advances only so far in each.
 _ROLL_CALL_SECONDS = 1.0
 _SILENCE_SECONDS = 4.0  # How long a rank relies on another to end the job.
+_ABORT_SECONDS = 5.0  # How long it relies on the launcher to end it.
 
 
 class Supervisor:
@@ -38,6 +39,8 @@ class Supervisor:
         self.name = f"rank {comm.rank}"
         self.timeout: float = pb.SolverParameter().stall_timeout
         self.waited = 0.0
+        self.host_names: Sequence[str] = ()
+        """The host of each rank, once that is known."""
         self._comm, self._finalize = comm, finalize
         self._waits, self._listened = 0, 0.0
         self._sending: list[MPI.Request] = []
@@ -66,7 +69,7 @@ class Supervisor:
                 fix = "every rank must make the same calls to the solver"
                 self.abort(str(DemitasseError(f"rank {rank} exited while the others were still at work", fix=fix)))
         if 0 < self.timeout < seconds:
-            self._end(str(_stalled(self._roll_call(), self.timeout)), 1)
+            self._end(str(_stalled(self._roll_call(), self.host_names, self.timeout)), 1)
 
     def _poll(self, done: Callable[[], bool], check: Callable[[float], None] = lambda _: None) -> None:
         start = time.perf_counter()
@@ -127,6 +130,8 @@ class Supervisor:
         time.sleep(0.2)  # A launcher drops the output that it has not yet passed on.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPICH would add a message of its own.
         MPI.COMM_WORLD.Abort(status)
+        time.sleep(_ABORT_SECONDS)  # MPICH only asks the launcher, which may be out of reach, and returns.
+        os._exit(status)
 
     def _on_exception(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         self.abort(str(error) if isinstance(error, SharedError) else f"{self.name}: {describe(error)}")
@@ -143,11 +148,19 @@ class Supervisor:
         self._watchdog.cancel()
 
 
-def _stalled(absent: list[int], seconds: float) -> DemitasseError:
+def _stalled(absent: list[int], host_names: Sequence[str], seconds: float) -> DemitasseError:
     fix = "if this is to be expected, raise --stall-timeout (stall_timeout in a solver)"
     if not absent:
         found = "every rank answers, so the network is slow or they made different calls to the solver"
         return DemitasseError(f"the ranks have waited {seconds:g} s for one another", found=found, fix=fix)
-    names = ", ".join(map(str, absent[:20])) + (f" and {len(absent) - 20} more" if absent[20:] else "")
-    who = f"ranks {names} have" if absent[1:] else f"rank {names} has"
-    return DemitasseError(f"{who} stalled: the others have waited {seconds:g} s", fix=fix)
+    who = f"ranks {_listed(absent)} have" if absent[1:] else f"rank {absent[0]} has"
+    message = f"{who} stalled: the others have waited {seconds:g} s"
+    if len(set(host_names)) < 2:
+        return DemitasseError(message, fix=fix)
+    hosts = list(dict.fromkeys(host_names[rank] for rank in absent))
+    found = f"no answer from {'hosts' if hosts[1:] else 'host'} {_listed(hosts)}"
+    return DemitasseError(message, found=found, fix=f"check the machine and its network link; {fix}")
+
+
+def _listed(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items[:20])) + (f" and {len(items) - 20} more" if items[20:] else "")

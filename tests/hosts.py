@@ -62,6 +62,14 @@ class Hosts:
     def processes(self, name):
         return list(map(int, _call(f"ip netns pids {self._prefix}{name}").split()))
 
+    def commands(self, name):
+        """The names of the programs that run on a host."""
+        names = []
+        for process in self.processes(name):
+            with suppress(OSError):  # It has just ended.
+                names.append(Path(f"/proc/{process}/comm").read_text().strip())
+        return names
+
     def cut(self, name):
         """Disconnect a host at the switch. Nobody is told: its packets just vanish."""
         self._run("switch", f"ip link set dev port{self.names.index(name)} nomaster")

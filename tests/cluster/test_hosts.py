@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -53,10 +54,11 @@ def test_sixteen_ranks_match_one_process(hosts, monkeypatch):
 
 # Without loss: TCP repeats a lost request to connect only after a second, which is as long as the roll call lasts.
 @pytest.mark.parametrize("hosts", [0], indirect=True)
-def test_a_cut_link_ends_the_job(hosts):
+def test_a_cut_link_ends_the_job_and_names_the_host(hosts):
     text = """
 solver.step(2)
 demitasse.cluster.join().set_timeout(4)  # Starting sixteen ranks on a few cores may take longer.
+solver.step(2)
 solver.rank or print("training", flush=True)
 solver.step(10**6)
 """
@@ -67,6 +69,11 @@ solver.step(10**6)
     assert result.status == 1
     assert result.err.count("error: ") == 1
     assert "ranks 10, 11 have stalled" in result.err
+    assert f"no answer from host {hosts.names[5]}\n" in result.err
+    deadline = time.monotonic() + 20
+    while any("python" in command for name in hosts.names for command in hosts.commands(name)):
+        assert time.monotonic() < deadline, "ranks have outlived the job"
+        time.sleep(0.2)
 
 
 def train_as_a_rank():
