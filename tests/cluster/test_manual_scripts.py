@@ -185,7 +185,8 @@ class Job(Project):
         return job["JobState"], int(job["Restarts"])
 
     def has_ended(self):
-        return self.slurm.job(self.number)["JobState"] not in ("PENDING", "RUNNING", "COMPLETING")
+        """A job that goes on passes through many states, such as SIGNALING at its time limit's warning."""
+        return self.slurm.job(self.number)["JobState"] in ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL")
 
 
 @pytest.fixture
@@ -317,7 +318,7 @@ def test_ctrl_c_ends_the_loop_with_a_snapshot():
 def test_the_first_commands():
     """The installation that they begin with is that of these tests."""
     shorter = {"--net lenet": "--net lenet --max-iter 20", "--sync-bn": "--sync-bn --max-iter 20"}
-    install, *commands = from_manual("Training on many ranks", shorter).splitlines()
+    install, *commands = from_manual("Training on many ranks and cores", shorter).splitlines()
     assert install.startswith("pip install '.[mpi]'")
     write_solver("max_iter: 3")
     Path("script.py").write_text(from_manual("From Python"))
