@@ -57,6 +57,17 @@ def test_both_passes(case, target, precision, monkeypatch):
         assert_close(np.append(got, 1), np.append(wanted, 1), 1e-5 if precision == "fp32" else 0.02)
 
 
+@pytest.mark.parametrize(
+    ("case", "target", "precision"),
+    [("causal", "", "fp32"), ("grouped, fewer keys", "", "fp32"), ("padded keys, dropout", "amx", "bf16")],
+)
+def test_a_gradient_in_parts_where_the_heads_are_fewer_than_the_threads(case, target, precision, monkeypatch):
+    monkeypatch.setenv("DEMITASSE_THREADS", "16")
+    calls = attention_net(*CASES[case]).engine.program.backward.ops
+    assert next(call.kernel.parts for call in calls if call.kernel.title == "attention gradient") > 1
+    test_both_passes(case, target, precision, monkeypatch)
+
+
 def test_memory_grows_with_the_tokens_and_not_with_their_square():
     def floats(tokens):
         net = attention_net(AttentionSizes(1, 2, 2, tokens, tokens, 64, 64), CAUSAL, None, keep=[])
