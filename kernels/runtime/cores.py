@@ -3,6 +3,7 @@
 import math
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 Cores = frozenset[int]
@@ -30,8 +31,9 @@ def cgroups(membership: Path = Path("/proc/self/cgroup")) -> set[Path]:
     return groups
 
 
+@cache
 def cpu_quotas(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
-    """The quotas, in whole cores, of this process's cgroups, in either version of cgroups."""
+    """The quotas, in whole cores, of this process's cgroups, in either version of cgroups. They are read once."""
     quotas = []
     for group in cgroups(membership):
         for folder, names in ((root, ["cpu.max"]), (root / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"])):
