@@ -103,21 +103,20 @@ class Segment:
         self.threads, cores = machine.threads, min(machine.threads, available_cores())
         functions = compile_calls([call for call, _ in calls], machine.target, cores)
         self._functions = {call: function for (call, _), function in zip(calls, functions, strict=True)}
-        self.scratch = max(function.scratch for function in functions)
+        self._scratch = max(function.scratch for function in functions)
         self.waits_for = prerequisites(self.loops) if self.threads > 1 else [0] * len(calls)
         self._arguments = [_arguments(call, loop) for call, loop in calls]
         rows = zip(calls, self._arguments, self.waits_for, strict=True)
-        self._table = np.array([self._row(c, table, len(loop.calls), n) for (c, loop), table, n in rows], np.int64)
         self._tasks = sum(call.kernel.tasks * loop.turns for call, loop in calls)
-        self._job = _Job(self._table, self.threads)
+        self._table = _CallTable([self._row(c, each, len(loop.calls), n) for (c, loop), each, n in rows], self.threads)
         self._checked = checked.enabled()
 
     def __call__(self) -> None:
         if (runs := _timed_runs.get()) is not None:
             runs.append(TimedRun(self, np.empty(self._tasks, np.int64)))
-            return _team().run(self._job, self.scratch, durations=runs[-1].durations)
+            return _team().run(self._table, self._scratch, durations=runs[-1].durations)
         if not self._checked:
-            return _team().run(self._job, self.scratch)
+            return _team().run(self._table, self._scratch)
         for loop in self.loops:
             for turn in range(loop.turns):
                 loop.seek(turn)
@@ -134,17 +133,17 @@ class Segment:
         floats, arguments = self._functions[call].scratch, np.array([argument_table(call.arguments)], np.int64)
         scratch, row = checked.Guarded(self.threads * floats * 4), self._row(call, arguments, 1, 0)
         with checked.isolated(call) as arguments[0, : len(call.arguments)]:
-            _team().run(_Job(np.array([row], np.int64), self.threads), floats, scratch.bytes)
+            _team().run(_CallTable([row], self.threads), floats, scratch.bytes)
         assert scratch.intact, f"{call.kernel.title} wrote before its scratch memory"
 
 
-class _Job:
-    """A table of calls, with the counters that the team keeps for them."""
+class _CallTable:
+    """A row for each call, with the counters that the team keeps for them."""
 
-    def __init__(self, table: Array, threads: int) -> None:
-        self.table, self.threads = table, threads
-        self.counters = aligned_zeros(len(table) * known(counter_lines(threads)) * APART, np.int64)
-        self.header = [table.ctypes.data, len(table), self.counters.ctypes.data, threads]
+    def __init__(self, rows: Sequence[Row[int]], threads: int) -> None:
+        self.rows, self.threads = np.array(rows, np.int64), threads
+        self.counters = aligned_zeros(len(rows) * known(counter_lines(threads)) * APART, np.int64)
+        self.header = [self.rows.ctypes.data, len(rows), self.counters.ctypes.data, threads]
         """The first words of `Shared`."""
         self.runs: int | None = 0
         """How often the counters have served. It is None during a run, and stays so if a signal or a fork cuts in."""
@@ -177,10 +176,10 @@ class _Team:
         self.scratch, self.scratch_address, self.stride = aligned_zeros(0), 0, 0
         self.lead = _compiled(team_code.leader, 1)
 
-    def run(self, job: _Job, floats: int, scratch: Array | None = None, durations: Array | None = None) -> None:
+    def run(self, table: _CallTable, floats: int, scratch: Array | None = None, durations: Array | None = None) -> None:
         """Each thread gets `floats` of the team's scratch, or of this. With `durations`, one thread times the tasks."""
         with self.lock:
-            threads, parallel = max(job.threads if durations is None else 1, self.size), _openmp.get()
+            threads, parallel = max(table.threads if durations is None else 1, self.size), _openmp.get()
             if threads > self.size and not parallel:
                 self._hire(threads)
             if scratch is None:
@@ -190,17 +189,17 @@ class _Team:
                     self.scratch_address = self.scratch.ctypes.data
                 self.stride = floats
             address = self.scratch_address if scratch is None else scratch.ctypes.data
-            if job.runs is None:
-                job.counters.fill(0)
-            runs, job.runs = job.runs or 0, None
-            self.shared[: Shared.OPEN] = [*job.header, runs, address, floats]
+            if table.runs is None:
+                table.counters.fill(0)
+            runs, table.runs = table.runs or 0, None
+            self.shared[: Shared.OPEN] = [*table.header, runs, address, floats]
             if durations is not None:
                 _compiled(team_code.stopwatch, 2)(self.shared, durations.ctypes.data)
             elif parallel:
                 _compiled(team_code.openmp_leader, 2)(self.shared, parallel)
             else:
                 self.lead(self.shared)
-            job.runs = runs + (durations is None)
+            table.runs = runs + (durations is None)
 
     def _hire(self, threads: int) -> None:
         serve = ctypes.c_void_p(jit.function("worker", team_code.worker, for_host("")).address)

@@ -145,8 +145,8 @@ def _denormals_flushed(k: Code) -> Iterator[None]:
 class _Job:
     """The open list of calls, as one thread sees it.
 
-    Counters are never cleared. They run on through the turns and the runs, so a thread that has fallen behind finds
-    nothing left of its turn.
+    The counters run on through the turns and the runs, so a thread that has fallen behind finds nothing left of its
+    turn.
     """
 
     def __init__(self, k: Code, shared: Pointer, me: Index) -> None:
